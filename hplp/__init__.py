@@ -1,0 +1,1 @@
+"""Probabilistic logic programs with guaranteed bounds."""

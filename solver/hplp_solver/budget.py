@@ -1,0 +1,46 @@
+"""Limits on time and memory, which every long loop polls."""
+
+import math
+import time
+from typing import Literal
+
+Reason = Literal["timeout", "memory", "precision", "interrupted"]
+MEMORY_POLL_SECONDS = 0.05
+
+
+class Stopped(Exception):  # noqa: N818 - a signal to keep the bounds so far, not a mistake
+    """Work ended early. Whatever bounds were reported before still hold."""
+
+    def __init__(self, reason: Reason) -> None:
+        super().__init__(reason)
+        self.reason: Reason = reason
+
+
+class Budget:
+    """A deadline in `seconds` from now and a cap on the process's resident `megabytes`."""
+
+    def __init__(self, seconds: float | None = None, megabytes: float | None = None) -> None:
+        now = time.monotonic()
+        self.deadline = math.inf if seconds is None else now + seconds
+        self.megabytes = megabytes
+        self._next_memory_poll = now
+
+    def seconds_left(self) -> float:
+        return self.deadline - time.monotonic()
+
+    def megabytes_left(self) -> float:
+        if self.megabytes is None:
+            return math.inf
+        import psutil  # Only runs with a cap pay for the import.
+
+        return self.megabytes - psutil.Process().memory_info().rss / 2**20
+
+    def check(self) -> None:
+        """Raises `Stopped` once a limit is reached. Cheap enough for every few microseconds."""
+        now = time.monotonic()
+        if now > self.deadline:
+            raise Stopped("timeout")
+        if self.megabytes is not None and now >= self._next_memory_poll:
+            self._next_memory_poll = now + MEMORY_POLL_SECONDS
+            if self.megabytes_left() < 0:
+                raise Stopped("memory")

@@ -1,0 +1,1 @@
+"""The distributions, each declared once."""

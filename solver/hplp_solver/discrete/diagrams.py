@@ -1,0 +1,72 @@
+"""Decision diagrams over opaque conditions, for planners that weigh the conditions themselves."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from hplp_solver.budget import Budget
+from hplp_solver.discrete.bdd import FIRST_CAPACITY, Attempt, race
+from hplp_solver.discrete.circuit import Circuit, lower
+from hplp_solver.discrete.managers import BYTES_PER_NODE, Table
+from hplp_solver.discrete.orders import orders
+from hplp_solver.nodes import Node
+
+WORKING_ROOM = 16  # Intermediate results may be this many times the size allowed for the last.
+
+
+class Diagram(NamedTuple):
+    """A reduced, ordered BDD. Index 0 is false, 1 is true and i + 2 is nodes[i]."""
+
+    root: int
+    nodes: list[tuple[Node, int, int]]  # Atom, index if true, index if false; children first.
+
+
+def diagram(
+    formula: Node, blocks: Sequence[Sequence[Node]], budget: Budget, max_nodes: int
+) -> Diagram | None:
+    """The BDD of a formula over the atoms in `blocks`, or None if no order that we try fits.
+
+    The atoms of a block are adjacent, in the order given, with the first nearest the root.
+    """
+    places = {atom: (i, j) for i, block in enumerate(blocks) for j, atom in enumerate(block)}
+    circuit = Circuit()
+    roots = lower(
+        circuit, [formula], places.__contains__, lambda atom: circuit.input(*places[atom]), budget
+    )
+
+    def atoms(order: list[int]) -> list[Node]:
+        return [atom for block in order for atom in blocks[block]]
+
+    def attempt(order: list[int]) -> Attempt:
+        levels = {places[atom]: level for level, atom in enumerate(atoms(order))}
+        cubes = {g: [(levels[at], True)] for g, at in circuit.inputs.items() if at in levels}
+        return Attempt(circuit, roots, order, cubes, len(atoms(order)))
+
+    def most_nodes() -> int:
+        wanted = FIRST_CAPACITY + WORKING_ROOM * max_nodes + 8 * len(circuit.args)
+        return int(min(wanted, 1 << 30, max(budget.megabytes_left(), 1) * 2**20 / BYTES_PER_NODE))
+
+    for outcome in race(map(attempt, orders(circuit, roots)), most_nodes, budget):
+        if not isinstance(outcome, int) and len(outcome[1].levels) <= max_nodes + 1:
+            result = _without_complements(outcome[1], atoms(outcome[0].order))
+            if len(result.nodes) <= max_nodes:
+                return result
+    return None
+
+
+def _without_complements(table: Table, atoms: list[Node]) -> Diagram:
+    levels, high, low = table.levels.tolist(), table.high.tolist(), table.low.tolist()
+    edges = range(2, 2 * len(levels))
+    live = set(table.roots)
+    for edge in reversed(edges):
+        if edge in live:
+            live.update((high[edge >> 1] ^ edge & 1, low[edge >> 1] ^ edge & 1))
+    index = {0: 0, 1: 1}
+    nodes: list[tuple[Node, int, int]] = []
+    for edge in edges:
+        if edge in live:
+            row, sign = divmod(edge, 2)
+            index[edge] = len(index)
+            nodes.append((atoms[levels[row]], index[high[row] ^ sign], index[low[row] ^ sign]))
+    return Diagram(index[table.roots[0]], nodes)

@@ -1,7 +1,7 @@
 """Matrices: a constant value, and the operators that make, combine and read them.
 
-In arrays a matrix fills the last two axes: its shape is (particles, rows, columns), or
-(rows, columns) where every particle has the same one. A NULL matrix is all NaN, or one plain NaN.
+In arrays a matrix has the shape (particles, rows, columns), and a first axis of length 1 stands for
+every particle. The same functions fold constants exactly, on arrays of Python numbers.
 Sizes and block limits are arguments like any other, but must be the same for every particle.
 """
 
@@ -43,6 +43,9 @@ class Matrix:
         floats.flags.writeable = False
         return floats
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.array, dtype, copy=copy)
+
     def __hash__(self) -> int:
         return self._hash
 
@@ -70,7 +73,7 @@ def _whole(x: Any) -> int:
 
 def _each(x: Any) -> Any:
     """A scalar for each particle, shaped to meet a matrix."""
-    return np.asarray(x)[..., None, None] if np.ndim(x) else x
+    return np.reshape(x, (-1, 1, 1))
 
 
 def _square(m: Any) -> Any:
@@ -99,8 +102,10 @@ def _product(a: Any, b: Any) -> Any:
     check_size(rows, columns)
     if a.dtype == object and rows * inner * columns > MAX_EXACT_STEPS:
         return None
-    if a.ndim == 2 and b.ndim == 3 and columns == 1:  # One large product beats many small ones.
-        return (b[:, :, 0] @ a.T)[:, :, None]
+    if len(a) == 1 and columns == 1:  # One large product beats many small ones.
+        return (b[:, :, 0] @ a[0].T)[:, :, None]
+    if len(b) == 1:
+        return (a.reshape(len(a) * rows, inner) @ b[0]).reshape(len(a), rows, columns)
     return a @ b
 
 
@@ -120,16 +125,16 @@ def _eliminate(m: Any) -> tuple[Any, Any]:
         row = work[i] / Fraction(work[i, i])
         work = work - np.outer(work[:, i], row)
         work[i] = row
-    return determinant, work[:, n:]
+    return determinant, work[None, :, n:]
 
 
 def _determinant(m: Any) -> Any:
-    return _eliminate(_square(m))[0] if m.dtype == object else np.linalg.det(_square(m))
+    return _eliminate(_square(m)[0])[0] if m.dtype == object else np.linalg.det(_square(m))
 
 
 def _inverse(m: Any) -> Any:
     if m.dtype == object:
-        return _eliminate(_square(m))[1]
+        return _eliminate(_square(m)[0])[1]
     sign, size = np.linalg.slogdet(_square(m))
     regular = _each((sign != 0) & np.isfinite(size))
     return np.where(regular, np.linalg.inv(np.where(regular, m, np.eye(m.shape[-1]))), np.nan)
@@ -183,15 +188,11 @@ def _span(axis: int) -> Callable[..., Any]:
 
 
 def _entry(m: Any, row: Any, column: Any) -> Any:
-    missing = np.isnan(np.asarray(row + column, dtype=float))
-    i, j = (np.where(missing, 0, index).astype(np.intp) for index in (row, column))
-    if np.any((i < 0) | (i >= m.shape[-2]) | (j < 0) | (j >= m.shape[-1])):
+    if np.any((row < 0) | (row >= m.shape[-2]) | (column < 0) | (column >= m.shape[-1])):
         raise ModelError(f"an index is outside its {_size(m)} matrix", hint="indices start at 0")
-    if i.ndim == 0:
-        found = m[..., int(i), int(j)]
-    else:
-        found = m[i, j] if m.ndim == 2 else m[np.arange(len(m)), i, j]
-    return np.where(missing, np.nan, found) if missing.any() else found
+    if row.size == column.size == 1:
+        return m[:, _whole(row), _whole(column)]
+    return m[np.arange(len(m)), row.astype(np.intp), column.astype(np.intp)]
 
 
 def _assemble(rows: Any, *entries: Any) -> Any:
@@ -200,33 +201,24 @@ def _assemble(rows: Any, *entries: Any) -> Any:
     return flat.reshape(*flat.shape[:-1], _whole(rows), len(entries) // _whole(rows))
 
 
-def _operator(
-    name: str, function: Callable[..., Any], matrices: int | None = 1, rational: bool = True
-) -> Operator:
-    """The first `matrices` arguments are matrices, or all if None; the rest are scalars."""
-
-    def array(*args: Any) -> Any:
-        if any(np.ndim(arg) < 2 for arg in args[:matrices]):
-            return np.float64(np.nan)
-        with np.errstate(invalid="ignore"):
-            return function(*args)
-
+def _operator(name: str, function: Callable[..., Any], rational: bool = True) -> Operator:
     def exact(*args: Any) -> Hashable:
-        result = function(*(a.entries if type(a) is Matrix else np.array(a, object) for a in args))
+        arrays = (a.entries[None] if type(a) is Matrix else np.array([a], object) for a in args)
+        result = function(*arrays)
         if not isinstance(result, np.ndarray):
             return result
-        return Matrix(result) if result.ndim else result.item()
+        return Matrix(result[0]) if result.ndim == 3 else result.item()
 
-    return Operator(name, array, exact if rational else None, numeric=False)
+    return Operator(name, function, exact if rational else None, numeric=False)
 
 
-ASSEMBLE = _operator("a matrix of random entries", _assemble, 0)
+ASSEMBLE = _operator("a matrix of random entries", _assemble)
 ENTRY = _operator("matrix indexing", _entry)
 COLUMN = _operator("matrix flattening", _column)
-ADD = _operator("matrix +", _add, 2)
+ADD = _operator("matrix +", _add)
 SHIFT = _operator("matrix + number", lambda m, x: m + _each(x))
 SCALE = _operator("matrix * number", lambda m, x: m * _each(x))
-PRODUCT = _operator("matrix *", _product, 2)
+PRODUCT = _operator("matrix *", _product)
 TRANSPOSE = _operator("transpose", lambda m: m.mT)
 INVERSE = _operator("inv", _inverse)
 DETERMINANT = _operator("det", _determinant)
@@ -234,12 +226,12 @@ LOG_DETERMINANT = _operator("logdet", _log_determinant, rational=False)
 TRACE = _operator("trace", lambda m: np.trace(_square(m), axis1=-2, axis2=-1))
 DIAGONAL = _operator("diag", _diagonal)
 REPEAT = _operator("repmat", _repeat)
-VSTACK = _operator("vstack", _stack(-2), None)
-HSTACK = _operator("hstack", _stack(-1), None)
+VSTACK = _operator("vstack", _stack(-2))
+HSTACK = _operator("hstack", _stack(-1))
 ROWS = _operator("getrows", _span(-2))
 COLUMNS = _operator("getcols", _span(-1))
-HEIGHT = _operator("numrows", lambda m: m.shape[-2])
-WIDTH = _operator("numcols", lambda m: m.shape[-1])
+HEIGHT = _operator("numrows", lambda m: np.array(m.shape[-2]))
+WIDTH = _operator("numcols", lambda m: np.array(m.shape[-1]))
 ROW_SUMS = _operator("rowsum", lambda m: m.sum(-1, keepdims=True))
 COLUMN_SUMS = _operator("colsum", lambda m: m.sum(-2, keepdims=True))
 TOTAL = _operator("matsum", lambda m: m.sum((-2, -1)))

@@ -58,6 +58,7 @@ class Graph:
         self._nodes: dict[Hashable, Any] = {}
         self._defined: dict[Node, Node] = {}
         self.labels: dict[Node, object] = {}  # What the program calls a node, for `explain`.
+        self.memo: dict[Hashable, Any] = {}  # What analyses remember, each under its own key.
         self.true = self.const(True)
         self.false = self.const(False)
         self.null = self.const(NULL)

@@ -76,6 +76,14 @@ def _log_gamma(x: Any) -> Any:
     return gammaln(x)
 
 
+def _xlogy(x: Any, y: Any) -> Any:
+    return x * np.log(np.where(y > 0, y, np.where((x == 0) & (y == 0), 1.0, np.nan)))
+
+
+def _exact_xlogy(x: Number, y: Number) -> Hashable:
+    return 0 if y == 1 or x == 0 <= y else NULL if y <= 0 else None
+
+
 MUL = Operator("*", np.multiply, lambda a, b: a * b)
 DIV = Operator("/", _divide, _dividing(Fraction))
 POW = Operator("**", np.float_power, _power)
@@ -89,6 +97,7 @@ LOG = Operator(
     lambda x: np.log(np.where(x > 0, x, np.nan)),
     lambda x: NULL if x <= 0 else _at(1, 0)(x),
 )
+XLOGY = Operator("xlogy", _xlogy, _exact_xlogy)  # x * log(y), and 0 where both are 0.
 SIN = Operator("sin", np.sin, _at(0, 0))
 COS = Operator("cos", np.cos, _at(0, 1))
 TAN = Operator("tan", np.tan, _at(0, 0))

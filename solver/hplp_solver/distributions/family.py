@@ -21,6 +21,7 @@ class Arithmetic(Protocol):
 
     @property
     def pi(self) -> Any: ...
+    def constant(self, number: Any) -> Any: ...
     def exp(self, x: Any) -> Any: ...
     def log(self, x: Any) -> Any: ...
     def sqrt(self, x: Any) -> Any: ...
@@ -55,6 +56,10 @@ class Family:
     name: str
     kind: Kind
     parameters: tuple[str, ...]
+    whole: tuple[int, ...] = ()  # The positions of parameters that must be whole numbers.
+
+    def __repr__(self) -> str:
+        return self.name
 
     def requirements(self, ops: Arithmetic, *parameters: Any) -> list[Requirement]:
         return []
@@ -93,7 +98,10 @@ class Family:
         raise NotImplementedError
 
     def log_density_range(self, x: Interval, *parameters: Interval) -> Interval:
-        """Over any x, infinite or outside the support too; the true range for point parameters."""
+        """Over any x, infinite or outside the support too; the true range for point parameters.
+
+        For a discrete family it ranges over the whole numbers in x.
+        """
         raise NotImplementedError
 
     def density(self, x: Interval, *parameters: Interval) -> Interval:

@@ -1,0 +1,174 @@
+"""The continuous families on a bounded range."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from hplp_solver.distributions import special
+from hplp_solver.distributions.family import Arithmetic, Noise, Requirement
+from hplp_solver.distributions.scalar import (
+    POSITIVE,
+    REAL,
+    Scalar,
+    image,
+    rising_mean,
+    share,
+    within,
+)
+from hplp_solver.distributions.scaled import stretch
+from hplp_solver.interval import INF, Interval, outward
+
+
+class Between(Scalar):
+    """The first and last parameters are the ends of the support."""
+
+    def requirements(self, ops: Arithmetic, *parameters: Any) -> list[Requirement]:
+        width = parameters[-1] - parameters[0]
+        return [Requirement(width, True, "the lower end must be below the upper end")]
+
+    def support(self, *parameters: Any) -> tuple[Any, Any]:
+        return parameters[0], parameters[-1]
+
+    def _norm(self, order: int, *parameters: Interval) -> Interval:
+        return outward.abs(parameters[0].hull(parameters[-1]))
+
+
+class Uniform(Between):
+    name = "uniform"
+    parameters = ("lower end", "upper end")
+    domains = (REAL, REAL)
+
+    def sample(self, rng: np.random.Generator, size: int, lo: Any, hi: Any) -> np.ndarray:
+        return stretch(rng.random(size), lo, hi - lo)
+
+    def log_density(self, ops: Arithmetic, x: Any, lo: Any, hi: Any) -> Any:
+        return -ops.log(hi - lo)
+
+    def noise(self, ops: Arithmetic, lo: Any, hi: Any) -> Noise:
+        return Noise(self, (ops.constant(0), ops.constant(1)), lambda z: lo + (hi - lo) * z)
+
+    def _tail(self, x: Interval, upper: bool, lo: Interval, hi: Interval) -> Interval:
+        return share(hi - x, x - lo) if upper else share(x - lo, hi - x)
+
+    def _slopes(self, x: Interval, lo: Interval, hi: Interval) -> tuple[Any, Any]:
+        return x.hi <= hi.lo, x.lo >= lo.hi
+
+    def _log_density_range(self, x: Interval, lo: Interval, hi: Interval) -> Interval:
+        # The density is positive only where the ends lie on either side of x.
+        reach = hi.clip(x.lo, INF) - lo.clip(-INF, x.hi)
+        return within(-outward.log(reach), x, lo, hi)
+
+    def _quantile(self, tail: np.ndarray, upper: bool, lo: float, hi: float) -> np.ndarray:
+        return hi - (hi - lo) * tail if upper else lo + (hi - lo) * tail
+
+
+class Triangular(Between):
+    name = "triangular"
+    parameters = ("lower end", "mode", "upper end")
+    domains = (REAL, REAL, REAL)
+
+    def requirements(self, ops: Arithmetic, lo: Any, mode: Any, hi: Any) -> list[Requirement]:
+        text = "the mode must lie between the ends"
+        sides = [Requirement(side, False, text) for side in (mode - lo, hi - mode)]
+        return super().requirements(ops, lo, hi) + sides
+
+    def sample(
+        self, rng: np.random.Generator, size: int, lo: Any, mode: Any, hi: Any
+    ) -> np.ndarray:
+        return rng.triangular(lo, mode, hi, size)
+
+    def log_density(self, ops: Arithmetic, x: Any, lo: Any, mode: Any, hi: Any) -> Any:
+        def ramp(part: Any, side: Any) -> Any:
+            upright = ops.power(ops.constant(0), side)  # 1 for a side of no width, or else 0.
+            return (part + upright) / (side + upright)
+
+        height = ops.minimum(ramp(x - lo, mode - lo), ramp(hi - x, hi - mode))
+        return ops.log(2 * height / (hi - lo))
+
+    def _tail(
+        self, x: Interval, upper: bool, lo: Interval, mode: Interval, hi: Interval
+    ) -> Interval:
+        if upper:
+            return self._tail(-x, False, -hi, -mode, -lo)
+
+        rise, fall = share(x - lo, mode - x), share(x - mode, hi - x)
+        past = (fall * (2 - fall)).meet(1 - outward.square(1 - fall))
+        mass = share(mode - lo, hi - mode) * outward.square(rise)
+        mass += share(hi - mode, mode - lo) * past
+        return Interval.where(x.lo >= hi.hi, 1, Interval.where(x.hi <= lo.lo, 0, mass))
+
+    def _mode(self, lo: Interval, mode: Interval, hi: Interval) -> Interval:
+        return mode
+
+    def _log_density_range(
+        self, x: Interval, lo: Interval, mode: Interval, hi: Interval
+    ) -> Interval:
+        def ramp(part: Interval, rest: Interval) -> Interval:
+            ratio = share(part, rest)  # At an upright side both are 0, and the height is full.
+            return Interval(np.where(rest.hi <= 0, 1.0, ratio.lo),
+                            np.where(rest.lo <= 0, 1.0, ratio.hi))  # fmt: skip
+
+        height = outward.minimum(ramp(x - lo, mode - x), ramp(hi - x, x - mode))
+        return within(outward.log(2 * height) - outward.log(hi - lo), x, lo, hi)
+
+    def _quantile(
+        self, tail: np.ndarray, upper: bool, lo: float, mode: float, hi: float
+    ) -> np.ndarray:
+        if upper:
+            return -self._quantile(tail, False, -hi, -mode, -lo)
+        left = lo + np.sqrt(tail * (hi - lo) * (mode - lo))
+        return np.where(left < mode, left, hi - np.sqrt((1 - tail) * (hi - lo) * (hi - mode)))
+
+
+class Beta(Scalar):
+    name = "beta"
+    parameters = ("first shape", "second shape")
+    domains = (POSITIVE, POSITIVE)
+
+    def support(self, *parameters: Any) -> tuple[Any, Any]:
+        return 0, 1
+
+    def sample(self, rng: np.random.Generator, size: int, a: Any, b: Any) -> np.ndarray:
+        return rng.beta(a, b, size)
+
+    def log_density(self, ops: Arithmetic, x: Any, a: Any, b: Any) -> Any:
+        constant = ops.lgamma(a + b) - ops.lgamma(a) - ops.lgamma(b)
+        return ops.xlogy(a - 1, x) + ops.xlogy(b - 1, 1 - x) + constant
+
+    def _tail(
+        self, x: Interval, upper: bool, a: Interval, b: Interval, log: bool = False
+    ) -> Interval:
+        return special.beta(b, a, 1 - x, x, log) if upper else special.beta(a, b, x, 1 - x, log)
+
+    def _log_tail(self, x: Interval, upper: bool, a: Interval, b: Interval) -> Interval:
+        return self._tail(x, upper, a, b, log=True)
+
+    def _slopes(self, x: Interval, a: Interval, b: Interval) -> tuple[Any, Any]:
+        def slope(end: Any) -> Interval:
+            """Has the sign of the density's slope, and is linear in x."""
+            t = Interval.point(end).clip(0.0, 1.0)
+            return (a - 1) * (1 - t) - (b - 1) * t
+
+        sign = slope(x.lo).hull(slope(x.hi))
+        outside = (x.hi < 0) | (x.lo > 1)
+        return outside | ((sign.lo >= 0) & (x.hi <= 1)), (sign.hi <= 0) & (x.lo >= 0)
+
+    def _log_density_range(self, x: Interval, a: Interval, b: Interval) -> Interval:
+        def turn() -> Interval:  # The mode, or the lowest point of a U.
+            return share(outward.abs(a - 1), outward.abs(b - 1))
+
+        value = image(lambda t: self.log_density(outward, t, a, b), x.clip(0.0, 1.0), turn)
+        return within(value, x, 0, 1)
+
+    def _norm(self, order: int, a: Interval, b: Interval) -> Interval:
+        most = Interval.point(a.hi)
+        bound = rising_mean(most, order) / rising_mean(most + b.lo, order)
+        return Interval.where(a.hi < INF, bound.clip(0.0, 1.0), 1)
+
+    def _quantile(self, tail: np.ndarray, upper: bool, a: float, b: float) -> np.ndarray:
+        from scipy.special import betainccinv, betaincinv
+
+        x = (betainccinv if upper else betaincinv)(a, b, tail)
+        return np.nan_to_num(x, nan=float(upper))  # The root finder gives up in the farthest tails.

@@ -1,0 +1,181 @@
+"""The scale families on the positive numbers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from hplp_solver.distributions import special
+from hplp_solver.distributions.family import Arithmetic, Noise
+from hplp_solver.distributions.scalar import POSITIVE, rising_mean, vanishing
+from hplp_solver.distributions.scaled import Scaled
+from hplp_solver.interval import INF, Interval, outward
+
+
+def exponential_tail(t: Interval, upper: bool) -> Interval:
+    """A tail of the standard exponential at t >= 0."""
+    return outward.exp(-t) if upper else -outward.expm1(-t)
+
+
+def exponential_log_tail(t: Interval, log_t: Interval, upper: bool) -> Interval:
+    """Takes log(t) too, which has the digits where t underflows."""
+    if upper:
+        return -t
+    return outward.log(exponential_tail(t, False)).meet(log_t - Interval(0.0, t.hi))
+
+
+class Exponential(Scaled):
+    name = "exponential"
+    parameters = ("rate",)
+    domains = (POSITIVE,)
+    positive = True
+
+    def _split(self, ops: Arithmetic, rate: Any) -> tuple[Any, ...]:
+        return 0, 1 / rate
+
+    def log_density(self, ops: Arithmetic, x: Any, rate: Any) -> Any:
+        return ops.log(rate) - rate * x
+
+    def noise(self, ops: Arithmetic, rate: Any) -> Noise:
+        return Noise(*self._standard(ops), lambda z: z / rate)
+
+    def _z_sample(self, rng: np.random.Generator, size: int) -> np.ndarray:
+        return rng.standard_exponential(size)
+
+    def _z_log_density(self, ops: Arithmetic, z: Any) -> Any:
+        return -z
+
+    def _z_log_density_range(self, z: Interval) -> Interval:
+        return -z
+
+    def _z_tail(self, z: Interval, upper: bool) -> Interval:
+        return exponential_tail(z, upper)
+
+    def _z_log_tail(self, z: Interval, upper: bool) -> Interval:
+        return exponential_log_tail(z, outward.log(z), upper)
+
+    def _z_norm(self, order: int) -> Interval:
+        return rising_mean(1, order)
+
+    def _z_quantile(self, tail: np.ndarray, upper: bool) -> np.ndarray:
+        return -np.log(tail) if upper else -np.log1p(-tail)
+
+
+EXPONENTIAL = Exponential()
+
+
+class ShapeAndScale(Scaled):
+    parameters = ("shape", "scale")
+    domains = (POSITIVE, POSITIVE)
+    positive = True
+
+
+class Weibull(ShapeAndScale):
+    """Z ** shape is exponential."""
+
+    name = "weibull"
+
+    def noise(self, ops: Arithmetic, shape: Any, scale: Any) -> Noise:
+        return Noise(*EXPONENTIAL._standard(ops), lambda z: scale * ops.power(z, 1 / shape))
+
+    def _z_sample(self, rng: np.random.Generator, size: int, shape: Any) -> np.ndarray:
+        draws = rng.standard_exponential(size)
+        draws **= 1 / shape
+        return draws
+
+    def _z_log_density(self, ops: Arithmetic, z: Any, shape: Any) -> Any:
+        return ops.log(shape) + ops.xlogy(shape - 1, z) - ops.power(z, shape)
+
+    def _z_mode(self, shape: Interval) -> Interval:
+        return outward.power((1 - 1 / shape).clip(0.0, 1.0), 1 / shape)
+
+    def _z_tail(self, z: Interval, upper: bool, shape: Interval) -> Interval:
+        return exponential_tail(_hazard(z, shape), upper)
+
+    def _z_log_tail(self, z: Interval, upper: bool, shape: Interval) -> Interval:
+        return exponential_log_tail(_hazard(z, shape), shape * outward.log(z), upper)
+
+    def _z_norm(self, order: int, shape: Interval) -> Interval:
+        return outward.exp(outward.lgamma(1 + order / shape) / order)
+
+    def _z_quantile(self, tail: np.ndarray, upper: bool, shape: float) -> np.ndarray:
+        return EXPONENTIAL._z_quantile(tail, upper) ** (1 / shape)
+
+
+def _hazard(z: Interval, shape: Interval) -> Interval:
+    return Interval.where((z.hi == 0) | (z.lo == INF), z, outward.power(z, shape))
+
+
+class Gamma(ShapeAndScale):
+    name = "gamma"
+
+    def log_density(self, ops: Arithmetic, x: Any, shape: Any, scale: Any) -> Any:
+        return ops.xlogy(shape - 1, x) - x / scale - (ops.lgamma(shape) + shape * ops.log(scale))
+
+    def _z_sample(self, rng: np.random.Generator, size: int, shape: Any) -> np.ndarray:
+        return rng.standard_gamma(shape, size)
+
+    def _z_log_density(self, ops: Arithmetic, z: Any, shape: Any) -> Any:
+        return ops.xlogy(shape - 1, z) - z - ops.lgamma(shape)
+
+    def _z_mode(self, shape: Interval) -> Interval:
+        return (shape - 1).clip(0.0, INF)
+
+    def _z_crest(self, z: Interval, shape: Interval) -> Interval:
+        return shape
+
+    def _z_tail(self, z: Interval, upper: bool, shape: Interval) -> Interval:
+        return special.gamma(shape, z, upper)
+
+    def _z_log_tail(self, z: Interval, upper: bool, shape: Interval) -> Interval:
+        return special.gamma(shape, z, upper, log=True)
+
+    def _z_norm(self, order: int, shape: Interval) -> Interval:
+        return rising_mean(shape.hi, order)
+
+    def _z_quantile(self, tail: np.ndarray, upper: bool, shape: float) -> np.ndarray:
+        from scipy.special import gammainccinv, gammaincinv
+
+        return (gammainccinv if upper else gammaincinv)(shape, tail)
+
+
+GAMMA = Gamma()
+
+
+class InverseGamma(ShapeAndScale):
+    """1 / Z is gamma(shape, 1)."""
+
+    name = "inverse_gamma"
+
+    def _z_sample(self, rng: np.random.Generator, size: int, shape: Any) -> np.ndarray:
+        with np.errstate(divide="ignore", over="ignore"):
+            return 1 / rng.standard_gamma(shape, size)
+
+    def _z_log_density(self, ops: Arithmetic, z: Any, shape: Any) -> Any:
+        return -(shape + 1) * ops.log(z) - 1 / z - ops.lgamma(shape)
+
+    def _z_log_density_at(self, z: Interval, shape: Interval) -> Interval:
+        return vanishing(super()._z_log_density_at(z, shape), z.hi == 0)
+
+    def _z_mode(self, shape: Interval) -> Interval:
+        return 1 / (shape + 1)
+
+    def _z_crest(self, z: Interval, shape: Interval) -> Interval:
+        return 1 / shape
+
+    def _z_tail(self, z: Interval, upper: bool, shape: Interval) -> Interval:
+        return special.gamma(shape, _inverse(z), not upper)
+
+    def _z_log_tail(self, z: Interval, upper: bool, shape: Interval) -> Interval:
+        return special.gamma(shape, _inverse(z), not upper, log=True)
+
+    def _z_norm(self, order: int, shape: Interval) -> Interval:
+        return 1 / rising_mean((shape - order).clip(0.0, 1e300).lo, order)
+
+    def _z_quantile(self, tail: np.ndarray, upper: bool, shape: float) -> np.ndarray:
+        return 1 / GAMMA._z_quantile(tail, not upper, shape)
+
+
+def _inverse(z: Interval) -> Interval:
+    return Interval.where(z.hi == 0, INF, 1 / z)

@@ -1,0 +1,192 @@
+"""The families on the whole real line."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from hplp_solver.distributions import special
+from hplp_solver.distributions.family import Arithmetic
+from hplp_solver.distributions.positive import exponential_log_tail, exponential_tail
+from hplp_solver.distributions.scalar import POSITIVE, REAL, Scalar, image, rising_mean, share
+from hplp_solver.distributions.scaled import Scaled, Symmetric
+from hplp_solver.interval import INF, Interval, outward
+
+
+def _exponential_tails_norm(order: int) -> Interval:
+    """For any density below exp(-|z|)."""
+    return rising_mean(1, order) * outward.exp(outward.log(2) / order)
+
+
+class Normal(Symmetric):
+    name = "normal"
+    parameters = ("mean", "standard deviation")
+    domains = (REAL, POSITIVE)
+
+    def _z_sample(self, rng: np.random.Generator, size: int) -> np.ndarray:
+        return rng.standard_normal(size)
+
+    def _z_log_density(self, ops: Arithmetic, z: Any) -> Any:
+        return (ops.square(z) + ops.log(2 * ops.pi)) / -2
+
+    def _z_cdf(self, z: Interval, log: bool) -> Interval:
+        return special.log_normal(z) if log else special.normal(z)
+
+    def _z_norm(self, order: int) -> Interval:
+        # For an even order n, the moment is 1 * 3 * ... * (n - 1).
+        return outward.sqrt(2 * rising_mean(0.5, (order + 1) // 2))
+
+    def _z_inverse_cdf(self, tail: np.ndarray) -> np.ndarray:
+        from scipy.special import ndtri
+
+        return ndtri(tail)
+
+
+NORMAL = Normal()
+
+
+class Gaussian(Normal):
+    name = "gaussian"
+    parameters = ("mean", "variance")
+
+    def _split(self, ops: Arithmetic, mean: Any, variance: Any) -> tuple[Any, ...]:
+        return mean, ops.sqrt(variance)
+
+    def _standard(self, ops: Arithmetic) -> tuple[Scalar, tuple[Any, ...]]:
+        return NORMAL._standard(ops)
+
+    def log_density(self, ops: Arithmetic, x: Any, mean: Any, variance: Any) -> Any:
+        return (ops.square(x - mean) / variance + ops.log(variance) + ops.log(2 * ops.pi)) / -2
+
+
+class Laplace(Symmetric):
+    name = "laplace"
+    parameters = ("location", "scale")
+    domains = (REAL, POSITIVE)
+
+    def _z_sample(self, rng: np.random.Generator, size: int) -> np.ndarray:
+        draws = rng.standard_exponential(size)
+        draws -= rng.standard_exponential(size)
+        return draws
+
+    def _z_log_density(self, ops: Arithmetic, z: Any) -> Any:
+        return -ops.abs(z) - ops.log(ops.constant(2))
+
+    def _z_cdf(self, z: Interval, log: bool) -> Interval:
+        left, right = z.clip(-INF, 0.0), outward.exp(-z.clip(0.0, INF)) / 2
+        return left + outward.log1p(-right) if log else outward.exp(left) * (1 - right)
+
+    def _z_norm(self, order: int) -> Interval:
+        return rising_mean(1, order)
+
+    def _z_inverse_cdf(self, tail: np.ndarray) -> np.ndarray:
+        return np.where(tail < 0.5, np.log(2 * tail), -np.log(2 - 2 * tail))
+
+
+class Logistic(Symmetric):
+    name = "logistic"
+    parameters = ("location", "scale")
+    domains = (REAL, POSITIVE)
+
+    def _z_sample(self, rng: np.random.Generator, size: int) -> np.ndarray:
+        return rng.logistic(size=size)
+
+    def _z_log_density(self, ops: Arithmetic, z: Any) -> Any:
+        size = ops.abs(z)
+        return -size - 2 * ops.log(1 + ops.exp(-size))
+
+    def _z_log_density_range(self, z: Interval) -> Interval:
+        return image(self._z_log_density_at, z, self._z_mode)
+
+    def _z_crest(self, z: Interval) -> Interval:
+        return super()._z_crest(z) * Interval(1.5434046384182, 1.5434046384183)  # z tanh(z/2) = 1
+
+    def _z_cdf(self, z: Interval, log: bool) -> Interval:
+        if not log:
+            return 1 / (1 + outward.exp(-z))
+        moderate = z.clip(-700.0, INF)  # Below this, the log is z to within rounding.
+        beyond = (z + 700).clip(-INF, 0.0)
+        return (beyond - outward.log1p(outward.exp(-moderate))).padded(1e-15)
+
+    def _z_norm(self, order: int) -> Interval:
+        return _exponential_tails_norm(order)
+
+    def _z_inverse_cdf(self, tail: np.ndarray) -> np.ndarray:
+        return np.log(tail) - np.log1p(-tail)
+
+
+class StudentT(Symmetric):
+    name = "student_t"
+    parameters = ("degrees of freedom", "location", "scale")
+    domains = (POSITIVE, REAL, POSITIVE)
+
+    def _split(self, ops: Arithmetic, df: Any, location: Any, scale: Any) -> tuple[Any, ...]:
+        return location, scale, df
+
+    def _z_sample(self, rng: np.random.Generator, size: int, df: Any) -> np.ndarray:
+        return rng.standard_t(df, size)
+
+    def _z_log_density(self, ops: Arithmetic, z: Any, df: Any) -> Any:
+        peak = ops.lgamma((df + 1) / 2) - ops.lgamma(df / 2) - ops.log(df * ops.pi) / 2
+        return peak - (df + 1) / 2 * ops.log(1 + ops.square(z) / df)
+
+    def _z_log_density_range(self, z: Interval, df: Interval) -> Interval:
+        # No t density passes the normal's peak, however wide the range of df.
+        return self._z_log_density(outward, z, df).clip(-INF, -0.9189385332)
+
+    def _z_cdf(self, z: Interval, log: bool, df: Interval) -> Interval:
+        def at(end: Any, high: bool) -> Interval:
+            # The tails thin as df grows, and lie above the normal's.
+            nu = Interval.point(np.where((end < 0) == high, df.lo, np.minimum(df.hi, 1e300)))
+            square = outward.square(end)
+            arguments = nu / 2, Interval.point(0.5), share(nu, square), share(square, nu)
+            both = special.beta(*arguments, log)
+            if log:
+                left = both - outward.log(2)
+                return Interval.where(end < 0, left, outward.log1p(-outward.exp(left)))
+            return Interval.where(end < 0, both / 2, 1 - both / 2)
+
+        return Interval(at(z.lo, False).lo, at(z.hi, True).hi)
+
+    def _z_norm(self, order: int, df: Interval) -> Interval:
+        # Z is a normal over the root of a gamma variable, and its moments fall as df grows.
+        nu = Interval.point(np.minimum(df.lo, 1e6))
+        log_moment = outward.lgamma((nu - order) / 2) - outward.lgamma(nu / 2)
+        return NORMAL._z_norm(order) * outward.sqrt(nu / 2) * outward.exp(log_moment / order)
+
+    def _z_inverse_cdf(self, tail: np.ndarray, df: float) -> np.ndarray:
+        from scipy.special import stdtrit
+
+        return np.copysign(stdtrit(df, tail), tail - 0.5)
+
+
+class Gumbel(Scaled):
+    """The law of maxima: exp(-Z) is exponential."""
+
+    name = "gumbel"
+    parameters = ("location", "scale")
+    domains = (REAL, POSITIVE)
+
+    def _z_sample(self, rng: np.random.Generator, size: int) -> np.ndarray:
+        return -np.log(rng.standard_exponential(size))
+
+    def _z_log_density(self, ops: Arithmetic, z: Any) -> Any:
+        return -z - ops.exp(-z)
+
+    def _z_crest(self, z: Interval) -> Interval:
+        # The roots of z (1 - exp(-z)) = 1.
+        right = Interval(1.3499764854011, 1.3499764854012)
+        return Interval.where(z.hi > 0, right, Interval(-0.8064659942364, -0.8064659942363))
+
+    def _z_tail(self, z: Interval, upper: bool) -> Interval:
+        return exponential_tail(outward.exp(-z), not upper)
+
+    def _z_log_tail(self, z: Interval, upper: bool) -> Interval:
+        return exponential_log_tail(outward.exp(-z), -z, not upper)
+
+    def _z_norm(self, order: int) -> Interval:
+        return _exponential_tails_norm(order)
+
+    def _z_quantile(self, tail: np.ndarray, upper: bool) -> np.ndarray:
+        return -np.log(-np.log1p(-tail) if upper else -np.log(tail))

@@ -1,0 +1,281 @@
+"""Translates a condition for Z3, as SMT-LIB text: far quicker than building terms call by call."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import z3
+
+from hplp_solver import operators
+from hplp_solver.budget import Budget
+from hplp_solver.graph import Graph, number_of
+from hplp_solver.nodes import (
+    And,
+    Apply,
+    Cases,
+    Const,
+    CredalVar,
+    Enclosed,
+    Equal,
+    Fixpoint,
+    Hole,
+    Less,
+    Loop,
+    Node,
+    Not,
+    Number,
+    Or,
+    Pending,
+    Select,
+    Slot,
+    Sum,
+    Var,
+    postorder,
+)
+from hplp_solver.regions.parts import support
+
+MAX_EXPONENT = 16
+MAX_BITS = 10_000  # Python refuses to print much longer integers.
+NUMBER = "0.0"  # The tag of every number. Any other value is tagged by the id of its Const.
+
+# Where an operator is defined and what it gives there, for arguments {0} and {1}.
+EXACT = {
+    operators.MUL: ("true", "(= {y} (* {0} {1}))"),
+    operators.DIV: ("(distinct {1} 0.0)", "(= (* {y} {1}) {0})"),
+    operators.ABS: ("true", "(= {y} (ite (< {0} 0.0) (- {0}) {0}))"),
+    operators.SQRT: ("(>= {0} 0.0)", "(and (>= {y} 0.0) (= (* {y} {y}) {0}))"),
+    operators.SIGN: ("true", "(= {y} (ite (< {0} 0.0) (- 1.0) (ite (> {0} 0.0) 1.0 0.0)))"),
+    operators.FLOOR: ("true", "(= {y} (to_real (to_int {0})))"),
+    operators.TRUNCATE: (
+        "true",
+        "(= {y} (to_real (ite (< {0} 0.0) (- (to_int (- {0}))) (to_int {0}))))",
+    ),
+    operators.MOD: ("(distinct {1} 0.0)", "(= {y} (- {0} (* {1} (to_real (to_int (/ {0} {1}))))))"),
+}
+# The same, with only some true facts about the result.
+LOOSE = {
+    operators.EXP: ("true", "(and (> {y} 0.0) (>= {y} (+ 1.0 {0})) (= (< {0} 0.0) (< {y} 1.0)))"),
+    operators.LOG: ("(> {0} 0.0)", "(and (<= {y} (- {0} 1.0)) (= (< {0} 1.0) (< {y} 0.0)))"),
+    operators.SIN: ("true", "(<= (- 1.0) {y} 1.0)"),
+    operators.COS: ("true", "(<= (- 1.0) {y} 1.0)"),
+    operators.TAN: ("true", "true"),
+    operators.ATAN: ("true", "(< (- 1.5708) {y} 1.5708)"),
+    operators.LGAMMA: ("(> {0} 0.0)", "true"),
+    operators.PI: ("true", "(< 3.14159265 {y} 3.14159266)"),
+}
+
+
+class Value(NamedTuple):
+    tag: str
+    number: str = "0.0"  # Matters only where the tag is NUMBER.
+
+
+def decide(graph: Graph, formula: Node, budget: Budget, seconds: float) -> bool | None:
+    script = Script(graph)
+    for node in postorder([formula]):
+        budget.check()
+        script.add(node)
+    script.require(script.truths[formula])
+    solver = z3.SimpleSolver(ctx=z3.Context())  # A context must stay in one thread.
+    solver.set("timeout", max(1, int(1000 * min(seconds, budget.seconds_left()))))
+    solver.set("ctrl_c", False)  # Z3 would swallow the signal.
+    solver.from_string("\n".join(script.lines))
+    verdict = solver.check()
+    if verdict == z3.unsat:
+        return False
+    budget.check()
+    return True if verdict == z3.sat and script.exact else None
+
+
+def _call(function: str, args: Iterable[str]) -> str:
+    return f"({function} {' '.join(args)})"
+
+
+def _numeric(values: Iterable[Value]) -> str:
+    tests = [f"(= {value.tag} {NUMBER})" for value in values if value.tag != NUMBER]
+    return _call("and", tests) if tests else "true"
+
+
+def _same(a: Value, b: Value) -> str:
+    return f"(and (= {a.tag} {b.tag}) (=> {_numeric([a])} (= {a.number} {b.number})))"
+
+
+class Script:
+    """Names each node's value. Every world gives a model; while `exact`, the converse holds."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.lines: list[str] = []
+        self.exact = True
+        self.truths: dict[Node, str] = {}
+        self._values: dict[Node, Value] = {}
+        self._open: set[Node] = set()  # Mention a Hole, so mean something only in their Fixpoint.
+        self._solutions: dict[Node, list[str]] = {}
+
+    def require(self, condition: str) -> None:
+        self.lines.append(f"(assert {condition})")
+
+    def _name(self, sort: str, definition: str | None = None) -> str:
+        name = f"v{len(self.lines)}"
+        self.lines.append(f"(declare-const {name} {sort})")
+        if definition:
+            self.require(f"(= {name} {definition})")
+        return name
+
+    def _literal(self, number: Number) -> str:
+        if number.numerator.bit_length() + number.denominator.bit_length() > MAX_BITS:
+            self.exact = False
+            return self._name("Real")
+        text = f"{abs(number.numerator)}.0"
+        if number.denominator != 1:
+            text = f"(/ {text} {number.denominator}.0)"
+        return f"(- {text})" if number < 0 else text
+
+    def _value(self, node: Node) -> Value:
+        if type(node) is Const:
+            number = number_of(node)
+            return Value(f"{node.id}.0") if number is None else Value(NUMBER, self._literal(number))
+        if node.boolean:
+            true, false = self.graph.true.id, self.graph.false.id
+            return Value(f"(ite {self.truths[node]} {true}.0 {false}.0)")
+        return self._values[node]
+
+    def _where(self, defined: str, number: str) -> Value:
+        if defined == "true":
+            return Value(NUMBER, number)
+        return Value(self._name("Real", f"(ite {defined} {NUMBER} {self.graph.null.id}.0)"), number)
+
+    def add(self, node: Node) -> None:
+        """Translates a node whose arguments have been added."""
+        if type(node) is Fixpoint:
+            self._solutions[node] = self._least_solution(node)
+        elif type(node) is Hole or not self._open.isdisjoint(node.args):
+            self._open.add(node)
+        elif node.boolean:
+            self.truths[node] = self._name("Bool", self._condition(node))
+        elif type(node) is not Const:
+            self._values[node] = self._term(node)
+
+    def _condition(self, node: Node) -> str:
+        match node:
+            case Const():
+                return str(node.value).lower()
+            case And() | Or() | Not():
+                return _call(type(node).__name__.lower(), map(self.truths.__getitem__, node.args))
+            case Loop():
+                return self._solutions[node.args[0]][node.index]
+            case Equal():
+                return _same(*map(self._value, node.args))
+            case Less():
+                a, b = map(self._value, node.args)
+                relation = "<" if node.strict else "<="
+                return f"(and {_numeric([a, b])} ({relation} {a.number} {b.number}))"
+            case Var():
+                chance, heads = self._value(node.args[0]), self._name("Bool")
+                self.require(
+                    f"(ite {heads} (and {_numeric([chance])} (> {chance.number} 0.0))"
+                    f" (=> {_numeric([chance])} (< {chance.number} 1.0)))"
+                )
+                return heads
+        return f"(= {self._term(node).tag} {self.graph.true.id}.0)"
+
+    def _term(self, node: Node) -> Value:
+        args = [self._value(arg) for arg in node.args]
+        match node:
+            case Sum():
+                pairs = zip(map(self._literal, node.weights), args, strict=True)
+                terms = [self._literal(node.offset), *(f"(* {w} {a.number})" for w, a in pairs)]
+                return self._where(_numeric(args), self._name("Real", _call("+", terms)))
+            case Var() if node.family.kind != "vector":
+                return self._variable(node, args)
+            case Apply() if result := self._apply(node, args):
+                return result
+            case Cases():
+                conditions = [self.truths[condition] for condition in node.args[:-1:2]]
+                return self._first(conditions, args[1::2], args[-1])
+            case Select():
+                conditions = [_same(args[0], self._value(key)) for key in node.keys]
+                return self._first(conditions, args[1:-1], args[-1])
+            case CredalVar():
+                return Value(NUMBER, self._name("Real"))
+        self.exact = False
+        number = self._name("Real")
+        if type(node) is Enclosed:
+            self.require(f"(<= {self._literal(node.lower)} {number} {self._literal(node.upper)})")
+        if type(node) in (Enclosed, Slot):
+            return Value(NUMBER, number)
+        anything = Value(self._name("Real"), number)
+        if type(node) is Pending:
+            return self._first([self.truths[node.args[0]]], [anything], args[1])
+        return anything
+
+    def _first(self, conditions: Sequence[str], values: Sequence[Value], result: Value) -> Value:
+        for condition, value in zip(reversed(conditions), reversed(values), strict=True):
+            fields = zip(value, result, strict=True)
+            result = Value(
+                *(
+                    a if a == b else self._name("Real", f"(ite {condition} {a} {b})")
+                    for a, b in fields
+                )
+            )
+        return result
+
+    def _variable(self, node: Var, args: list[Value]) -> Value:
+        kind = node.family.kind
+        x = f"(to_real {self._name('Int')})" if kind == "count" else self._name("Real")
+        # Parameters need be valid only where the clause applies; elsewhere any value will do.
+        valid = [_numeric(args)]
+        if kind == "index":
+            positive = [f"(> {weight.number} 0.0)" for weight in args]
+            valid.append(_call("or", positive))
+            within = _call("or", (f"(and (= {x} {i}.0) {p})" for i, p in enumerate(positive)))
+        else:
+            low, high = (self._value(e).number if e else x for e in support(self.graph, node))
+            if x not in (low, high):
+                valid.append(f"(<= {low} {high})")
+            within = f"(<= {low} {x} {high})"
+        self.require(f"(=> {_call('and', valid)} {within})")
+        return self._where(valid[0], x)
+
+    def _apply(self, node: Apply, args: list[Value]) -> Value | None:
+        operator, numbers = node.operator, [arg.number for arg in args]
+        exponent = number_of(node.args[1]) if operator is operators.POW else None
+        if operator in (operators.MIN, operators.MAX):
+            side = "<=" if operator is operators.MIN else ">="
+            reached = _call("or", (f"(= {{y}} {x})" for x in numbers))
+            beyond = (f"({side} {{y}} {x})" for x in numbers)
+            domain, facts = "true", _call("and", [reached, *beyond])
+        elif type(exponent) is int and abs(exponent) <= MAX_EXPONENT:
+            power = _call("* 1.0 1.0", ["{0}"] * abs(exponent))
+            domain, facts = "true", f"(= {{y}} {power})"
+            if exponent < 0:
+                domain, facts = "(distinct {0} 0.0)", f"(= (* {{y}} {power}) 1.0)"
+        elif rule := EXACT.get(operator) or LOOSE.get(operator):
+            domain, facts = rule
+            self.exact &= operator in EXACT
+        else:
+            return None
+        y = self._name("Real")
+        self.require(f"(=> {domain} {facts})".format(*numbers, y=y))
+        defined = _numeric(args)
+        if domain != "true":
+            defined = f"(and {defined} {domain.format(*numbers)})"
+        return self._where(defined, y)
+
+    def _least_solution(self, system: Node) -> list[str]:
+        """Whatever holds has a reason of lower rank, so that nothing supports itself."""
+        inside = [n for n in postorder(system.args, self._open.__contains__) if n in self._open]
+        truth = {node: self._name("Bool") for node in inside}
+        rank = {node: self._name("Real") for node in inside}
+        for node in inside:
+            reasons = (system.args[node.index],) if type(node) is Hole else node.args
+            connective = "and" if type(node) is And else "or"
+            holds = [truth.get(reason) or self.truths[reason] for reason in reasons]
+            earlier = [
+                f"(and {held} (< {rank[reason]} {rank[node]}))" if reason in rank else held
+                for reason, held in zip(reasons, holds, strict=True)
+            ]
+            self.require(f"(= {truth[node]} {_call(connective, holds)})")
+            self.require(f"(=> {truth[node]} {_call(connective, earlier)})")
+        return [truth.get(equation) or self.truths[equation] for equation in system.args]

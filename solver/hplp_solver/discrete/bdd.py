@@ -4,17 +4,26 @@ from __future__ import annotations
 
 import sys
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 from hplp_solver.budget import Budget
 from hplp_solver.discrete.circuit import AND, INPUT, Circuit
-from hplp_solver.discrete.managers import Full, Manager, NativeManager, SmallManager, Table
+from hplp_solver.discrete.managers import (
+    BYTES_PER_NODE,
+    Full,
+    Manager,
+    NativeManager,
+    SmallManager,
+    Table,
+)
 
 Cubes = dict[int, list[tuple[int, bool]]]  # An input gate as a conjunction of levels and signs.
 
 FIRST_CAPACITY = 1 << 15
+LARGEST_CAPACITY = 1 << 29
 GROWTH = 4
 
 
@@ -89,30 +98,42 @@ def _read(manager: Manager, values: dict[int, Any], literals: Iterable[int]) -> 
     return [manager.negate(values[a >> 1]) if a & 1 else values[a >> 1] for a in literals]
 
 
-def race(
-    attempts: Iterator[Attempt], most_nodes: Callable[[], int], budget: Budget
-) -> Iterator[tuple[Attempt, Table] | int]:
-    """Yields each attempt that succeeds, and the cap after each round.
+class Race:
+    """Attempts that have not succeeded yet, those that got furthest first."""
 
-    It ends when no remaining attempt fits in `most_nodes()`.
-    """
-    first = next(attempts)
-    steps = 2_000 if "oxidd" in sys.modules else 10_000
-    try:
-        yield first, first.run(SmallManager(first.levels, steps + 4 * first.levels, budget))
-    except Full:
-        attempts = chain([first], attempts)
-    capacity = FIRST_CAPACITY + 8 * first.levels
-    while True:
-        capacity = min(capacity, limit := most_nodes())
-        failed = []
+    def __init__(self, attempts: Iterator[Attempt], budget: Budget) -> None:
+        self._failed = [next(attempts)]
+        self._untried = attempts
+        self._budget = budget
+
+    def small(self) -> Iterator[tuple[Attempt, Table]]:
+        """Yields the first attempt's result if it is tiny."""
+        first = self._failed[0]
+        steps = (2_000 if "oxidd" in sys.modules else 10_000) + 4 * first.levels
+        with suppress(Full):
+            yield first, first.run(SmallManager(first.levels, steps, self._budget))
+
+    def round(self, capacity: int) -> Iterator[tuple[Attempt, Table]]:
+        """Yields the result of each attempt that needs at most `capacity` nodes at a time."""
+        attempts, self._failed = chain(self._failed, self._untried), []
         for attempt in attempts:
             try:
-                yield attempt, NativeManager(attempt.levels, capacity, budget).run(attempt.run)
+                manager = NativeManager(attempt.levels, capacity + 8 * attempt.levels, self._budget)
+                yield attempt, manager.run(attempt.run)
             except Full:
-                failed.append(attempt)
-        if not failed or capacity == limit:
+                self._failed.append(attempt)
+        self._failed.sort(key=lambda attempt: -attempt.progress)
+
+
+def capacities(most_nodes: float, budget: Budget) -> Iterator[int]:
+    """Growing caps on the number of nodes, up to what memory allows."""
+    capacity = FIRST_CAPACITY
+    while True:
+        room = max(budget.megabytes_left(), 0) * 2**20 / BYTES_PER_NODE
+        most = int(min(most_nodes, room, LARGEST_CAPACITY))
+        if capacity >= most:
+            if most > capacity * 1.5 / GROWTH or capacity == FIRST_CAPACITY:
+                yield max(most, 1024)
             return
         yield capacity
-        attempts = islice(sorted(failed, key=lambda attempt: -attempt.progress), None)
         capacity *= GROWTH

@@ -61,6 +61,19 @@ class Circuit:
         self.cycle.update(dict.fromkeys(range(first, len(self.args)), first))
         return unknowns
 
+    def copy_cycle(self, old: Circuit, cycle: list[int], read: Callable[[int], int]) -> list[int]:
+        """The literals of a copy of a cycle; `read` translates its arguments from outside."""
+        first = len(self.args)
+        inner = {2 * gate: 2 * copy for copy, gate in enumerate(cycle, first)}
+        for gate in cycle:
+            kind = old.kinds[gate]
+            args = dict.fromkeys(inner.get(a) or read(a) for a in old.args[gate])
+            args.pop(kind, None)
+            if not args or kind ^ 1 in args:
+                args = {kind ^ bool(args): None}
+            self.cycle[self.append(kind, tuple(args)) >> 1] = first
+        return list(inner.values())
+
     def cone(self, roots: Iterable[int]) -> list[int]:
         """The gates that the literals `roots` depend on, in order."""
         args = self.args

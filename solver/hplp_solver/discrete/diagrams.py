@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from hplp_solver.budget import Budget
-from hplp_solver.discrete.bdd import FIRST_CAPACITY, Attempt, race
+from hplp_solver.discrete.bdd import FIRST_CAPACITY, Attempt, Race, capacities
 from hplp_solver.discrete.circuit import Circuit, lower
-from hplp_solver.discrete.managers import BYTES_PER_NODE, Table
+from hplp_solver.discrete.managers import Table
 from hplp_solver.discrete.orders import orders
 from hplp_solver.nodes import Node
 
@@ -43,13 +44,11 @@ def diagram(
         cubes = {g: [(levels[at], True)] for g, at in circuit.inputs.items() if at in levels}
         return Attempt(circuit, roots, order, cubes, len(atoms(order)))
 
-    def most_nodes() -> int:
-        wanted = FIRST_CAPACITY + WORKING_ROOM * max_nodes + 8 * len(circuit.args)
-        return int(min(wanted, 1 << 30, max(budget.megabytes_left(), 1) * 2**20 / BYTES_PER_NODE))
-
-    for outcome in race(map(attempt, orders(circuit, roots)), most_nodes, budget):
-        if not isinstance(outcome, int) and len(outcome[1].levels) <= max_nodes + 1:
-            result = _without_complements(outcome[1], atoms(outcome[0].order))
+    race = Race(map(attempt, orders(circuit, roots)), budget)
+    rounds = map(race.round, capacities(FIRST_CAPACITY + WORKING_ROOM * max_nodes, budget))
+    for winner, table in chain(race.small(), chain.from_iterable(rounds)):
+        if len(table.levels) <= max_nodes + 1:
+            result = _without_complements(table, atoms(winner.order))
             if len(result.nodes) <= max_nodes:
                 return result
     return None

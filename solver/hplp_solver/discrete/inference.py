@@ -1,0 +1,96 @@
+"""The anytime loop: exact methods under growing caps, and relaxations while none fits."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
+from itertools import zip_longest
+
+from hplp_solver.budget import Budget, Stopped
+from hplp_solver.discrete.bdd import capacities
+from hplp_solver.discrete.circuit import TRUE
+from hplp_solver.discrete.managers import BYTES_PER_NODE
+from hplp_solver.discrete.masses import UNKNOWN, Mass
+from hplp_solver.discrete.model import weighted_circuit
+from hplp_solver.discrete.plan import DEFAULT_MEGABYTES, Part, Plan
+from hplp_solver.discrete.relaxation import Relaxation
+from hplp_solver.discrete.simplify import Question
+from hplp_solver.errors import EvidenceError
+from hplp_solver.graph import Graph
+from hplp_solver.nodes import Node
+from hplp_solver.problem import Bounds, Tolerance
+
+METHODS = frozenset({"modules", "elimination", "bdd", "relaxation"})
+RELAX_FROM = 1 << 19  # Nodes: smaller BDDs are built before anyone misses the bounds.
+RELAXED_SHARE = 8  # A relaxation gets this many times fewer nodes than the exact attempts.
+MOST_PRECISE_WORK = 1 << 20
+
+
+def refine(
+    graph: Graph,
+    queries: Sequence[Node],
+    evidence: Node,
+    tolerance: Tolerance,
+    budget: Budget,
+    methods: Collection[str] = METHODS,
+) -> Iterator[list[Bounds]]:
+    """Ever tighter bounds on P(query | evidence), for formulas that pass `is_propositional`.
+
+    It returns once they meet the tolerance, or are exact up to rounding.
+    """
+    circuit, (given, *literals), weights = weighted_circuit([evidence, *queries], budget)
+    question = Question(circuit, literals, [given] if given != TRUE else [])
+    plan = Plan(question, weights, budget, methods)
+    last = None
+    for _ in _improve(plan, tolerance):
+        if any(not mass.upper for mass in _evidence_masses(plan)):
+            raise EvidenceError(
+                "the evidence has probability 0", hint="remove or correct an observation"
+            )
+        bounds = [odds.true.share(odds.false).bounds() for odds in plan.odds()]
+        possible = all(mass.lower for mass in _evidence_masses(plan))
+        if not possible and plan.open_parts():  # Not even 0 or 1 counts as an answer yet.
+            bounds = [UNKNOWN.bounds()] * len(bounds)
+        if bounds != last:
+            yield (last := bounds)
+        if possible and all(map(tolerance.met, bounds)):
+            return
+
+
+def _evidence_masses(plan: Plan) -> Iterator[Mass]:
+    for top in plan.tops:
+        if top.question.evidence:
+            masses = [odds.true.plus(odds.false) for odds in top.odds]
+            yield Mass(max(mass.lower for mass in masses), min(mass.upper for mass in masses))
+
+
+def _improve(plan: Plan, tolerance: Tolerance) -> Iterator[None]:
+    """Yields whenever the plan's odds may have tightened."""
+    budget = plan.budget
+    most = DEFAULT_MEGABYTES * 2**20 / BYTES_PER_NODE if budget.megabytes is None else math.inf
+    relaxations = {part: Relaxation(part, plan.methods) for part in plan.open_parts()}
+
+    def wanted(part: Part, index: int) -> bool:
+        false, true = part.odds[index]
+        settled = (true.lower or false.lower) and tolerance.met(true.share(false).bounds())
+        return part.variable is not None or not settled
+
+    def relax(capacity: int) -> Iterator[None]:
+        climbs = [relaxations[p].climb(capacity, partial(wanted, p)) for p in plan.open_parts()]
+        for _ in zip_longest(*climbs) if "relaxation" in plan.methods else ():
+            plan.evaluate()
+            yield
+
+    for capacity in capacities(most, budget):
+        plan.compile(capacity)
+        plan.evaluate()
+        yield
+        if not plan.open_parts():
+            plan.evaluate(lambda part: part.work <= MOST_PRECISE_WORK)
+            yield
+            return
+        if capacity >= RELAX_FROM:
+            yield from relax(capacity // RELAXED_SHARE)
+    yield from relax(capacity)
+    raise Stopped("memory")

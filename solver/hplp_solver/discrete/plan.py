@@ -1,0 +1,164 @@
+"""Exact inference: splits a question into parts, and finds the method that fits each."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import NamedTuple
+
+from hplp_solver.budget import Budget
+from hplp_solver.discrete.bdd import Attempt, Race
+from hplp_solver.discrete.circuit import AND, INPUT, TRUE, Circuit
+from hplp_solver.discrete.counting import Counter
+from hplp_solver.discrete.elimination import Elimination
+from hplp_solver.discrete.managers import Table
+from hplp_solver.discrete.masses import CERTAIN, NEVER, UNKNOWN, Mass
+from hplp_solver.discrete.model import Weights, outcomes
+from hplp_solver.discrete.modules import Module, components, find_modules
+from hplp_solver.discrete.recipes import TooWide
+from hplp_solver.discrete.simplify import Question, simplify
+
+ENTRIES_PER_NODE = 100  # Elimination fills about this many in the time of one BDD node.
+TINY_QUESTION = 60  # Gates.
+DEFAULT_MEGABYTES = 1000
+
+
+class Odds(NamedTuple):
+    """The mass of the evidence where a query fails, and where it holds."""
+
+    false: Mass
+    true: Mass
+
+
+class Part:
+    """A question that shares no variable with others, though it may use a module's."""
+
+    def __init__(
+        self, question: Question, weights: Weights, budget: Budget, variable: int | None = None
+    ) -> None:
+        self.question, self.weights, self.budget = question, weights, budget
+        self.variable = variable  # The one that stands for it, if it is a module.
+        self.odds = [Odds(UNKNOWN, UNKNOWN)] * len(question.queries)
+        self.count: Callable[[bool], list[Mass]] | None = None  # Once an exact method fits.
+        self.work = 0  # The nodes or table entries that `count` goes through.
+
+    @cached_property
+    def _counter(self) -> Counter:
+        return Counter(self.question, self.weights)
+
+    @cached_property
+    def _race(self) -> Race:
+        return Race(self._counter.attempts(), self.budget)
+
+    @cached_property
+    def _elimination(self) -> Elimination | None:
+        with suppress(TooWide):
+            return Elimination(self.question, self.weights, self.budget)
+        return None
+
+    def compile(self, capacity: int, methods: Collection[str]) -> None:
+        """Looks for an exact method that costs no more than a BDD of `capacity` nodes."""
+        untried = "_race" not in vars(self) and "bdd" in methods
+        gates = len(self.question.circuit.cone(self.question.roots))
+        if untried and gates <= TINY_QUESTION and self._take_bdd(self._race.small()):
+            return
+        if "elimination" in methods and (plan := self._elimination):
+            room = (
+                DEFAULT_MEGABYTES if self.budget.megabytes is None else self.budget.megabytes_left()
+            )
+            if plan.work <= ENTRIES_PER_NODE * capacity and plan.megabytes <= max(room, 1):
+                self.count, self.work = plan.count, plan.work
+                return
+        if "bdd" in methods:
+            self._take_bdd(self._race.round(capacity))
+
+    def _take_bdd(self, results: Iterator[tuple[Attempt, Table]]) -> bool:
+        for attempt, table in results:
+            self.count = partial(self._counter.count, attempt.order, table, self.budget)
+            self.work = len(table.levels)
+            return True
+        return False
+
+    def tighten(self, index: int, odds: Odds) -> None:
+        false, true = self.odds[index]
+        self.odds[index] = Odds(false.meet(odds.false), true.meet(odds.true))
+        if self.variable is not None:
+            self.weights[self.variable] = self.odds[0]
+
+
+class Plan:
+    def __init__(
+        self, question: Question, weights: Weights, budget: Budget, methods: Collection[str]
+    ) -> None:
+        self.weights, self.budget, self.methods = list(weights), budget, methods
+        modules: list[Module] = []
+        if "modules" in methods:
+            question, modules = find_modules(simplify(question, budget), len(weights), budget)
+        self.weights += [(UNKNOWN, UNKNOWN)] * len(modules)
+        circuit = question.circuit
+        self.parts: list[Part] = []  # Each after the modules that it uses.
+        for variable, literal, read_once in modules:
+            budget.check()
+            part = Part(Question(circuit, [literal], []), self.weights, budget, variable)
+            if read_once:
+                part.count = partial(_read_once, circuit, literal, self.weights)
+            self.parts.append(part)
+        self.tops = [self._top(component) for component in components(question)]
+        self.parts += self.tops
+        places = {q: (top, i) for top in self.tops for i, q in enumerate(top.question.queries)}
+        self.places = [places[query] for query in question.queries]
+
+    def _top(self, question: Question) -> Part:
+        circuit, queries, evidence = question
+        self.budget.check()
+        if not queries:  # It only remains to show that this evidence is possible.
+            queries.append(evidence[0])
+        part = Part(question, self.weights, self.budget)
+        gate = queries[0] >> 1
+        if {*queries, *evidence} == {queries[0]} and (not gate or circuit.kinds[gate] == INPUT):
+            part.count = partial(_lone_literal, question, self.weights)
+        return part
+
+    def open_parts(self) -> list[Part]:
+        return [part for part in self.parts if part.count is None]
+
+    def compile(self, capacity: int) -> None:
+        for part in self.open_parts():
+            part.compile(capacity, self.methods)
+
+    def evaluate(self, precise: Callable[[Part], bool] = lambda part: False) -> None:
+        for part in self.parts:
+            self.budget.check()
+            if part.count:
+                masses = part.count(precise(part))
+                for index, odds in enumerate(zip(masses[::2], masses[1::2], strict=True)):
+                    part.tighten(index, Odds(*odds))
+
+    def odds(self) -> list[Odds]:
+        """For each query, up to a factor from the evidence that is independent of it."""
+        return [top.odds[index] for top, index in self.places]
+
+
+def _sides(circuit: Circuit, literal: int, weights: Weights) -> list[Mass]:
+    """The masses with which a constant or an input is false and true."""
+    if literal <= TRUE:
+        true, false = NEVER, CERTAIN
+    else:
+        variable, value = circuit.inputs[literal >> 1]
+        true, false = outcomes(weights[variable], [value])
+    return [true, false] if literal & 1 else [false, true]
+
+
+def _lone_literal(question: Question, weights: Weights, precise: bool) -> list[Mass]:
+    false, true = _sides(question.circuit, question.queries[0], weights)
+    return [NEVER if question.evidence else false, true]
+
+
+def _read_once(circuit: Circuit, literal: int, weights: Weights, precise: bool) -> list[Mass]:
+    dual = circuit.kinds[literal >> 1] != AND
+    fails, holds = NEVER, CERTAIN
+    for arg in circuit.args[literal >> 1]:
+        false, true = _sides(circuit, arg ^ dual, weights)
+        fails, holds = fails.plus(holds.times(false)), holds.times(true)
+    return [holds, fails] if dual ^ literal & 1 else [fails, holds]

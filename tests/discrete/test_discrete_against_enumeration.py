@@ -1,0 +1,95 @@
+"""Every method, on its own, against exact enumeration of random models."""
+
+import os
+
+import pytest
+from propositional_oracle import enumerate_worlds, random_model
+
+from hplp_solver.budget import Budget, Stopped
+from hplp_solver.discrete import (
+    cycles,
+    inference,
+    is_propositional,
+    managers,
+    network,
+    plan,
+    refine,
+    relaxation,
+)
+from hplp_solver.errors import EvidenceError
+from hplp_solver.nodes import Loop, postorder
+from hplp_solver.problem import Tolerance
+
+SEEDS = range(int(os.environ.get("HPLP_DISCRETE_SEEDS", 150)))
+
+
+def check(seed, methods=inference.METHODS):
+    graph, queries, evidence, laws = random_model(seed)
+    assert is_propositional([evidence, *queries])
+    truths = enumerate_worlds(queries, evidence, laws)
+    steps = refine(graph, queries, evidence, Tolerance(), Budget(), methods)
+    if truths is None:
+        with pytest.raises(EvidenceError):
+            assert all(bounds[:2] == (0, 1) for step in steps for bounds in step), seed
+        return
+    last = [(0, 1)] * len(queries)
+    try:
+        for step in steps:
+            for before, now, truth in zip(last, step, truths, strict=True):
+                assert before[0] <= now.lower <= truth <= now.upper <= before[1], seed
+            last = step
+    except Stopped:
+        assert "relaxation" in methods
+    for now, truth in zip(last, truths, strict=True):
+        assert now.upper - now.lower <= 1e-13 * truth + 1e-320, seed
+        assert truth not in (0, 1) or now.lower == now.upper, seed
+
+
+def refuse(*_):
+    raise managers.Full
+
+
+@pytest.fixture(params=["floats", "decimals"])
+def arithmetic(request, monkeypatch):
+    if request.param == "floats":
+        monkeypatch.setattr(inference, "MOST_PRECISE_WORK", -1)
+
+
+def test_all_methods_together():
+    for seed in SEEDS:
+        check(seed)
+
+
+@pytest.mark.parametrize("methods", [{"bdd"}, {"bdd", "modules"}])
+def test_small_bdds(methods, arithmetic):
+    for seed in SEEDS:
+        check(seed, methods)
+
+
+def test_native_bdds_with_iterated_cycles(monkeypatch):
+    monkeypatch.setattr(managers.SmallManager, "export", refuse)
+    monkeypatch.setattr(cycles, "MOST_PRODUCTS", -1000)
+    for seed in SEEDS:
+        check(seed, {"bdd", "modules"})
+
+
+@pytest.mark.parametrize("methods", [{"elimination"}, {"elimination", "modules"}])
+@pytest.mark.parametrize("parents", [1, 3])
+def test_elimination(methods, parents, arithmetic, monkeypatch):
+    monkeypatch.setattr(network, "PARENTS_IN_A_LINK", parents)
+    for seed in SEEDS:
+        _, queries, evidence, _ = random_model(seed)
+        if not any(type(node) is Loop for node in postorder([evidence, *queries])):
+            check(seed, methods)
+
+
+def test_relaxations_close_in_on_the_truth(monkeypatch):
+    class Unsolvable(plan.Plan):
+        def compile(self, capacity):
+            pass
+
+    monkeypatch.setattr(inference, "Plan", Unsolvable)
+    monkeypatch.setattr(relaxation, "FIRST_KEPT", 1)
+    for seed in SEEDS:
+        if enumerate_worlds(*random_model(seed)[1:]):
+            check(seed)

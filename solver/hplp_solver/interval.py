@@ -106,6 +106,10 @@ class Interval:
     def magnitude(self) -> Any:
         return np.maximum(-self.lo, self.hi)
 
+    def infinite(self) -> Any:
+        """Where this is an infinite point, such as the log of an exact 0."""
+        return (self.lo == INF) | (self.hi == -INF)
+
     @quiet
     def padded(self, relative: Any) -> Interval:
         """Moves each end outward by a fraction, below 1, of its size."""
@@ -235,9 +239,12 @@ def _widen(lo: Any, hi: Any, relative: Any = EPS) -> Interval:
     return Interval(lo * (1 - np.copysign(relative, lo)), hi * (1 + np.copysign(relative, hi)))
 
 
-def _overflowed(x: Interval) -> Interval:
-    """Where a result overflowed, the true value is finite."""
-    return Interval(np.minimum(x.lo, HUGE), np.maximum(x.hi, -HUGE))
+def _overflowed(x: Interval, *operands: Interval) -> Interval:
+    """Where a result overflowed the true value is finite, unless an operand is infinite."""
+    if np.max(x.lo, initial=0) < INF and np.min(x.hi, initial=0) > -INF:
+        return x
+    limit = np.where(reduce(np.logical_or, [a.infinite() for a in operands], False), INF, HUGE)
+    return Interval(np.minimum(x.lo, limit), np.maximum(x.hi, -limit))
 
 
 @_trapping
@@ -248,7 +255,7 @@ def _plain_sum(a: Interval, b: Interval) -> Interval:
 
 @quiet
 def _careful_sum(a: Interval, b: Interval) -> Interval:
-    return _overflowed(_widen(np.fmax(a.lo + b.lo, -INF), np.fmin(a.hi + b.hi, INF)))
+    return _overflowed(_widen(np.fmax(a.lo + b.lo, -INF), np.fmin(a.hi + b.hi, INF)), a, b)
 
 
 @_trapping
@@ -263,8 +270,9 @@ def _plain_product(a: Interval, b: Interval, positive: bool) -> Interval:
 def _careful_product(a: Interval, b: Interval, positive: bool) -> Interval:
     """Allows for underflow, overflow and 0 * inf."""
     if positive:
-        lo = np.minimum(np.fmax(a.lo * b.lo * (1 - EPS) - TINY, 0.0), HUGE)
-        return Interval(lo, np.where((a.hi > 0) & (b.hi > 0), a.hi * b.hi * (1 + EPS) + TINY, 0.0))
+        lo = np.fmax(a.lo * b.lo * (1 - EPS) - TINY, 0.0)
+        hi = np.where((a.hi > 0) & (b.hi > 0), a.hi * b.hi * (1 + EPS) + TINY, 0.0)
+        return _overflowed(Interval(lo, hi), a, b)
     corners = [x * y for x in _ends(a) for y in _ends(b)]
     # A NaN is 0 * inf. Another corner then gives 0 or passes it, unless all are NaN.
     lo, hi = reduce(np.fmin, corners), reduce(np.fmax, corners)
@@ -273,12 +281,12 @@ def _careful_product(a: Interval, b: Interval, positive: bool) -> Interval:
     negative = ((a.lo < 0) & (b.hi > 0)) | ((a.hi > 0) & (b.lo < 0))
     plus = ((a.hi > 0) & (b.hi > 0)) | ((a.lo < 0) & (b.lo < 0))
     lo = np.maximum(wide.lo - TINY, np.where(negative, -INF, 0.0))
-    return _overflowed(Interval(lo, np.minimum(wide.hi + TINY, np.where(plus, INF, 0.0))))
+    return _overflowed(Interval(lo, np.minimum(wide.hi + TINY, np.where(plus, INF, 0.0))), a, b)
 
 
 @quiet
 def _reciprocal(x: Interval) -> Interval:
-    # A reciprocal is at least 2 ** -1024, so even a subnormal one is within 2 EPS.
+    # A reciprocal is at least 2 ** -1024, so rounding moves even a subnormal one by 2 EPS.
     inverse = _overflowed(_widen(np.divide(1.0, x.hi), np.divide(1.0, x.lo), 4 * EPS))
     if _least(x.lo) > 0:
         return inverse
@@ -358,9 +366,9 @@ class Outward:
     def exp(self, x: Any) -> Interval:
         x = Interval.of(x)
         y = x.map(np.exp)
-        lo = np.minimum(np.maximum(y.lo * (1 - ELEMENTARY_PAD) - TINY, x.lo >= 0), HUGE)
+        lo = np.maximum(y.lo * (1 - ELEMENTARY_PAD) - TINY, x.lo >= 0)
         hi = y.hi * (1 + ELEMENTARY_PAD) + TINY * (x.hi > -INF)
-        return Interval(lo, np.where(x.hi <= 0, np.minimum(hi, 1.0), hi)[()])
+        return _overflowed(Interval(lo, np.where(x.hi <= 0, np.minimum(hi, 1.0), hi)[()]), x)
 
     @quiet
     def expm1(self, x: Any) -> Interval:

@@ -148,7 +148,7 @@ def invalid(graph: Graph, family: Family, nodes: Sequence[Node]) -> list[tuple[N
             extent = enclose(node)
             if extent.lo > 0 or (extent.lo == 0 and not strict):
                 continue
-            if extent.hi < 0 and graph.defined(node) is graph.true:
+            if extent.hi < 0 and (graph.defined(node) is graph.true or _is_fixed(node)):
                 node = graph.const(-1)
         found.append((graph.less(node, zero, not strict), text))
     for position in family.whole:
@@ -156,6 +156,10 @@ def invalid(graph: Graph, family: Family, nodes: Sequence[Node]) -> list[tuple[N
             text = f"the {family.parameters[position]} must be a whole number"
             found.append((graph.less(graph.apply(op.FLOOR, node), node), text))
     return [(condition, text) for condition, text in found if condition is not graph.false]
+
+
+def _is_fixed(root: Node) -> bool:
+    return all(type(node) in (Const, Sum, Apply) for node in postorder([root]))
 
 
 def is_whole(root: Node) -> bool:

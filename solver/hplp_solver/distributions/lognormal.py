@@ -9,7 +9,7 @@ import numpy as np
 from hplp_solver.distributions.family import Arithmetic, Noise
 from hplp_solver.distributions.real import NORMAL
 from hplp_solver.distributions.scalar import POSITIVE, REAL, Scalar, image, vanishing
-from hplp_solver.interval import INF, Interval, outward, quiet
+from hplp_solver.interval import Interval, outward, quiet
 
 
 class Lognormal(Scalar):
@@ -45,7 +45,7 @@ class Lognormal(Scalar):
     def _log_density_range(self, x: Interval, mu: Interval, sigma: Interval) -> Interval:
         def at(log_x: Interval) -> Interval:
             value = NORMAL._log_density_range(log_x, mu, sigma) - log_x
-            return vanishing(value, log_x.hi == -INF)
+            return vanishing(value, log_x.infinite())
 
         return image(at, outward.log(x), lambda: mu - outward.square(sigma))
 

@@ -137,17 +137,25 @@ class StudentT(Symmetric):
 
     def _z_cdf(self, z: Interval, log: bool, df: Interval) -> Interval:
         def at(end: Any, high: bool) -> Interval:
-            # The tails thin as df grows, and lie above the normal's.
-            nu = Interval.point(np.where((end < 0) == high, df.lo, np.minimum(df.hi, 1e300)))
+            # The tails thin as df grows, towards the normal's.
+            heavy, limit = (end < 0) == high, 2 * special.PADS["betainc"].shapes[1]
+            nu = Interval.point(np.clip(np.where(heavy, df.lo, df.hi), 1e-300, limit))
             square = outward.square(end)
-            arguments = nu / 2, Interval.point(0.5), share(nu, square), share(square, nu)
-            both = special.beta(*arguments, log)
+            half = nu.map(lambda n: n / 2)
+            both = special.beta(
+                half, Interval.point(0.5), share(nu, square), share(square, nu), log
+            )
             if log:
                 left = both - outward.log(2)
-                return Interval.where(end < 0, left, outward.log1p(-outward.exp(left)))
-            return Interval.where(end < 0, both / 2, 1 - both / 2)
+                value = Interval.where(end < 0, left, outward.log1p(-outward.exp(left)))
+            else:
+                value = Interval.where(end < 0, both / 2, 1 - both / 2)
+            if np.any(beyond := ~heavy & (df.hi > limit)):
+                value = Interval.where(beyond, NORMAL._z_cdf(Interval.point(end), log), value)
+            flat = heavy & (df.lo < 1e-300) & np.isfinite(end)  # Half the mass is at each end.
+            return Interval.where(flat, outward.log(0.5) if log else 0.5, value)
 
-        return Interval(at(z.lo, False).lo, at(z.hi, True).hi)
+        return Interval(at(np.asarray(z.lo), False).lo, at(np.asarray(z.hi), True).hi)
 
     def _z_norm(self, order: int, df: Interval) -> Interval:
         # Z is a normal over the root of a gamma variable, and its moments fall as df grows.

@@ -52,7 +52,7 @@ class Scaled(Scalar):
         raise NotImplementedError
 
     def _z_log_density_at(self, z: Interval, *shapes: Interval) -> Interval:
-        return vanishing(self._z_log_density(outward, z, *shapes), (z.lo == INF) | (z.hi == -INF))
+        return vanishing(self._z_log_density(outward, z, *shapes), z.infinite())
 
     def _z_log_density_range(self, z: Interval, *shapes: Interval) -> Interval:
         return image(lambda t: self._z_log_density_at(t, *shapes), z, lambda: self._z_mode(*shapes))
@@ -76,8 +76,7 @@ class Scaled(Scalar):
         location, scale, *shapes = self._split(outward, *parameters)
         z = (x - location) / scale
         # An infinite x stays so whatever finite values unbounded parameters take.
-        infinite = (x.lo == INF) | (x.hi == -INF)
-        if np.any(infinite):
+        if np.any(infinite := x.infinite()):
             z = Interval.where(infinite, x, z)
         return (z.clip(0.0, INF) if self.positive else z), shapes
 
@@ -107,7 +106,7 @@ class Scaled(Scalar):
             distance = outward.abs(x - location)
             other = image(moment, z, lambda: self._z_crest(z, *shapes)) - outward.log(distance)
             result = result.meet(Interval.where(distance.lo > 0, other, WHOLE_LINE))
-        result = vanishing(result, (x.lo == INF) | (x.hi == -INF))
+        result = vanishing(result, x.infinite())
         return within(result, x, 0, INF) if self.positive else result
 
     def _norm(self, order: int, *parameters: Interval) -> Interval:

@@ -7,6 +7,7 @@ Outside that range, and below the smallest double, the proved bounds of `series`
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,12 +27,36 @@ def _depth(value: Any) -> Any:
     return -np.log(np.maximum(value, TINY))
 
 
+def _smaller_tail(value: Any) -> Any:
+    """A value near 1 comes from its complement, and has only that one's error."""
+    return np.minimum(1, 4 * np.abs(1 - value))
+
+
+def _gamma_ulps(value: Any, a: Any, x: Any) -> Any:
+    # Away from the centre SciPy forms exp(a log x - x - lgamma(a)), whose terms cancel.
+    terms = (
+        (np.abs(a - x) > 0.39 * a) * (a <= LARGE_SHAPE) * np.fmin(np.abs(a * np.log(x)) + x, 1e7)
+    )
+    corner = (a < 1.25) & (x > 0.3) & (x < 3)  # Its series and fraction both lose digits here.
+    return 320 + 32 * _depth(value) + (24 * terms + 3000 * corner) * _smaller_tail(value)
+
+
+def _beta_ulps(value: Any, a: Any, b: Any) -> Any:
+    small, large, depth = np.minimum(a, b), np.maximum(a, b), _depth(value)
+    ulps = 200 + 24 * depth + 24 * np.sqrt(np.minimum(small, 1e9) * (1 + depth))
+    # Shapes up to 40 go through finite sums: binomial ones, or else an asymptotic series.
+    both_whole = (np.floor(a) == a) & (np.floor(b) == b)
+    extra = np.where(both_whole, 6 * np.minimum(large, 1e9), 6e4 * (large > 15))
+    return ulps + extra * (small < 41) * _smaller_tail(value)
+
+
 PADS = {
-    "ndtr": Pad(lambda value, z: 24 + 12 * np.square(np.clip(z, -40, 0)), TINY),
+    "ndtr": Pad(lambda value, z: 32 + 12 * np.square(np.clip(z, -40, 0)), TINY),
     "log_ndtr": Pad(lambda value, z: 32 + 12 * np.square(np.clip(z, 0, 40)), TINY),
-    "gammainc": Pad(lambda value, a, x: 4e6, 1e-300, (1e-10, 1e5)),
-    "betainc": Pad(lambda value, a, b: 4e6, 1e-240, (1e-10, 1e5)),
+    "gammainc": Pad(_gamma_ulps, 1e-300, (1e-10, 1e12)),
+    "betainc": Pad(_beta_ulps, 1e-240, (1e-10, 1e9)),
 }
+LARGE_SHAPE = 1e5  # Past this SciPy's gamma integral is wrong, and Temme's expansion serves.
 
 
 def _padded(name: str, value: Any, *arguments: Any) -> Interval:
@@ -82,26 +107,33 @@ def log_normal(z: Interval) -> Interval:
     return _exactly(result, z.hi == -INF, z.lo == INF, True)
 
 
-@quiet
 def _monotone(
-    at: Callable[..., Interval], arguments: tuple[Interval, ...], rising: tuple[bool, ...]
+    at: Callable[..., Interval],
+    arguments: tuple[Interval, ...],
+    rising: tuple[bool, ...],
+    growth: Any,
 ) -> Interval:
-    """The range of a function that rises or falls in each argument, from two corners."""
+    """The range of a function that rises or falls in each argument, from two corners.
 
-    def corner(high: bool) -> Interval:
-        ends = [x.hi if up == high else x.lo for x, up in zip(arguments, rising, strict=True)]
-        spread = np.broadcast_arrays(*(np.asarray(end, float) for end in ends))
-        flat = at(*(end.ravel() for end in spread))
-        return flat.map(lambda end: end.reshape(spread[0].shape)[()])
-
-    low = corner(False)
-    if all(x.lo is x.hi or np.all(x.lo == x.hi) for x in arguments):
-        return low
-    return Interval(low.lo, corner(True).hi)
+    `growth` bounds the log of the ratio of the corners; where it is tiny, one corner is enough.
+    """
+    lows = [x.lo if up else x.hi for x, up in zip(arguments, rising, strict=True)]
+    highs = [x.hi if up else x.lo for x, up in zip(arguments, rising, strict=True)]
+    growth, *ends = np.broadcast_arrays(growth, *lows, *highs)
+    flat = [np.asarray(end, float).ravel() for end in ends]
+    lows, highs = flat[: len(lows)], flat[len(lows) :]
+    result = at(*lows)
+    close = growth.ravel() < 1e-13
+    result.hi = np.where(close, np.minimum(result.hi * (1 + 1.01 * growth.ravel()), 1), result.hi)
+    apart = ~close & reduce(np.logical_or, map(np.not_equal, lows, highs))
+    if apart.any():
+        result.hi[apart] = at(*(end[apart] for end in highs)).hi
+    return result.map(lambda end: end.reshape(growth.shape)[()])
 
 
 def _completed(
     value: Interval,
+    floor: float,
     tested: Any,
     ends: tuple[Any, Any],
     log: bool,
@@ -110,8 +142,7 @@ def _completed(
     """Fills in where SciPy's value is of no use, from series for this tail or its complement."""
     if not tested.all():
         value = Interval.where(tested, value, Interval(0.0, 1.0))
-    open_ = ~(ends[0] | ends[1])
-    far = open_ & (~tested | (value.lo < 1e-12 * PADS["betainc"].floor ** 0.9 if log else False))
+    far = ~(ends[0] | ends[1]) & (~tested | (log & (value.lo < 1e13 * floor)))
     result = outward.log(value) if log else value
     if far.any():
         bound = log_tail(far, False)
@@ -122,48 +153,90 @@ def _completed(
     return _exactly(result, *ends, log)
 
 
+def _temme(a: np.ndarray, x: np.ndarray, upper: bool) -> np.ndarray:
+    """Temme's uniform expansion of the gamma integral (DLMF 8.12), to three terms."""
+    from scipy.special import ndtr
+
+    s = np.clip((x - a) / a, -0.14, 0.14)  # Further out the tail underflows.
+    eta = s * np.sqrt(np.polyval(2 / np.arange(22, 1, -1), -s))  # eta^2 / 2 = s - log(1 + s)
+    c0 = -571 / 261273600, 1 / 25515, -139 / 777600, 1 / 2835, 1 / 864, -2 / 135, 1 / 12, -1 / 3
+    c1 = 1 / 4860, -77 / 77760, 1 / 378, -1 / 288, -1 / 540
+    terms = np.polyval(c0, eta) + (np.polyval(c1, eta) + 25 / 6048 / a) / a
+    z = eta * np.sqrt(a)
+    rest = np.exp(-z * z / 2) / np.sqrt(2 * np.pi * a) * terms
+    return ndtr(-z) + rest if upper else ndtr(z) - rest
+
+
+def _gamma_value(a: np.ndarray, x: np.ndarray, upper: bool) -> np.ndarray:
+    from scipy.special import gammainc, gammaincc
+
+    large = a > LARGE_SHAPE
+    value = (gammaincc if upper else gammainc)(np.where(large, 1.0, a), x)
+    if large.any():
+        value[large] = _temme(a[large], x[large], upper)
+    return value
+
+
+@quiet
 def gamma(shape: Interval, x: Interval, upper: bool, log: bool = False) -> Interval:
     """The lower or upper tail of gamma(shape, 1) at x, or its log."""
-    from scipy.special import gammainc, gammaincc
 
     def at(a: Any, x: Any) -> Interval:
         tested = _tested("gammainc", a)
-        value = (gammaincc if upper else gammainc)(np.where(tested, a, 1.0), x)
         return _completed(
-            _padded("gammainc", value, a, x),
+            _padded("gammainc", _gamma_value(np.where(tested, a, 1.0), x, upper), a, x),
+            PADS["gammainc"].floor,
             tested,
             (x == INF, x == 0) if upper else (x == 0, x == INF),
             log,
             lambda far, other: series.log_gamma_tail(a[far], x[far], upper != other),
         )
 
-    return _monotone(at, (shape, x.clip(0.0, INF)), (upper, not upper))
+    x = x.clip(0.0, INF)
+    # x times the density is at most x + 1 times the upper tail, and `shape` times the lower.
+    growth = (x.hi - x.lo) / x.lo * (x.hi + 1 if upper else shape.hi)
+    growth = np.where((shape.lo == shape.hi) & (not log), growth, INF)
+    return _monotone(at, (shape, x), (upper, not upper), growth)
 
 
-def beta(a: Interval, b: Interval, x: Interval, y: Interval, log: bool = False) -> Interval:
-    """The lower tail of beta(a, b) at x, or its log. y is 1 - x, and has the digits near 1."""
+NEAR_ONE = 1 / 64  # Closer to 1 than this, x has lost digits that 1 - x still has.
+
+
+def _beta_value(a: np.ndarray, b: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     from scipy.special import betainc, betaincc
 
-    def at(a: Any, b: Any, x: Any, y: Any) -> Interval:
-        tested = _tested("betainc", a) & _tested("betainc", b)
-        near_one = y < 1 / 64  # betaincc is much the slower, so it serves only here.
-        value = np.zeros(x.shape)
-        for part, function, arguments in (
-            (tested & ~near_one, betainc, (a, b, x)),
-            (tested & near_one, betaincc, (b, a, y)),
-        ):
-            value[part] = function(*(argument[part] for argument in arguments))
+    near = y < NEAR_ONE
+    if not near.any():
+        return betainc(a, b, x)
+    value = betainc(np.where(near, b, a), np.where(near, a, b), np.where(near, y, x))
+    cancels = near & (value > 0.5)
+    value = np.where(near, 1 - value, value)
+    value[cancels] = betaincc(b[cancels], a[cancels], y[cancels])  # It is many times slower.
+    return value
 
+
+@quiet
+def beta(a: Interval, b: Interval, x: Interval, y: Interval, log: bool = False) -> Interval:
+    """The lower tail of beta(a, b) at x, or its log; y is 1 - x."""
+
+    def at(a: Any, b: Any, x: Any, y: Any) -> Interval:
         def log_tail(far: Any, other: bool) -> Interval:
-            small = Interval.point(np.where(near_one, y, x)[far])
-            u = Interval.where(near_one[far], 1 - small, small)
-            v = Interval.where(near_one[far], small, 1 - small)
+            near = y[far] < NEAR_ONE
+            given = Interval.point(np.where(near, y[far], x[far]))
+            u, v = Interval.where(near, 1 - given, given), Interval.where(near, given, 1 - given)
             if other:
                 return series.log_beta_tail(b[far], a[far], v, u)
             return series.log_beta_tail(a[far], b[far], u, v)
 
-        padded = _padded("betainc", value, a, b)
-        return _completed(padded, tested, (x == 0, (y == 0) & (x > 0)), log, log_tail)
+        least = np.minimum(x, y)  # SciPy's products of it underflow.
+        tested = _tested("betainc", a) & _tested("betainc", b) & ((least == 0) | (least > 1e-280))
+        value = _beta_value(np.where(tested, a, 1.0), np.where(tested, b, 1.0), x, y)
+        padded, floor = _padded("betainc", value, a, b), PADS["betainc"].floor
+        return _completed(padded, floor, tested, (x == 0, (y == 0) & (x > 0)), log, log_tail)
 
-    arguments = a, b, x.clip(0.0, 1.0), y.clip(0.0, 1.0)
-    return _monotone(at, arguments, (False, True, True, False))
+    x, y = x.clip(0.0, 1.0), y.clip(0.0, 1.0)
+    # x times the density is at most a times the tail, divided by y if b is below 1.
+    width = np.where(y.hi < NEAR_ONE, y.hi - y.lo, x.hi - x.lo)
+    growth = width / x.lo * a.hi / np.where(b.lo < 1, y.lo, 1.0)
+    growth = np.where((a.lo == a.hi) & (b.lo == b.hi) & (not log), growth, INF)
+    return _monotone(at, (a, b, x, y), (False, True, True, False), growth)

@@ -1,0 +1,153 @@
+"""Interval operations against Fractions and mpmath, on scalars and on arrays."""
+
+import itertools
+import math
+import operator
+import subprocess
+import sys
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from numerics_oracles import mp
+
+from hplp_solver import operators as op
+from hplp_solver.interval import HUGE, INF, Interval, down, outward, up
+from hplp_solver.ranges import RULES, SLOPES
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+SIZES = [5e-324, 1e-200, 0.1, 1.0, 3.0, HUGE, INF]
+ENDS = sorted([0.0, *SIZES, *(-size for size in SIZES)])
+PAIRS = [(a, b) for a in ENDS for b in ENDS if a <= b and a < INF and b > -INF]
+
+
+def inside(lo, hi):
+    return {min(max(x, lo), hi) for x in (-HUGE, 0.0, HUGE)}
+
+
+def as_array(lo, hi):
+    return Interval(np.array([lo]), np.array([hi]))
+
+
+@pytest.mark.parametrize("operation", [operator.add, operator.sub, operator.mul, operator.truediv])
+def test_arithmetic_encloses_exact_results(operation):
+    rng = np.random.default_rng(1)
+    cases = [(PAIRS[i], PAIRS[j]) for i, j in rng.integers(len(PAIRS), size=(1200, 2))]
+    cases += [(sorted(a), sorted(b)) for a, b in rng.normal(size=(200, 2, 2)).tolist()]
+    together = operation(*(Interval(*np.array(side).T) for side in zip(*cases, strict=True)))
+    for i, (a, b) in enumerate(cases):
+        results = together[i], operation(Interval(*a), Interval(*b))
+        results += (operation(as_array(*a), as_array(*b))[0],)
+        for x, y in itertools.product(inside(*a), inside(*b)):
+            if y or operation is not operator.truediv:
+                truth = operation(Fraction(x), Fraction(y))
+                assert all(float(r.lo) <= truth <= float(r.hi) for r in results), (a, b, results)
+
+
+@pytest.mark.parametrize("make", [Interval, as_array])
+def test_zeros_and_signs_stay_exact(make):
+    zero, line, positive = make(0.0, 0.0), make(-INF, INF), make(0.0, INF)
+    for result in zero * line, zero / positive, zero + zero, outward.xlogy(zero, zero):
+        assert result.lo == 0 == result.hi
+    small = make(1e-200, 1e-190)
+    for result in (
+        positive * positive, positive + positive, 1 / positive, small * small, -(small * -small),
+        outward.square(line), outward.exp(line), outward.sqrt(line), outward.expm1(positive),
+        outward.power(positive, 0.3), outward.log1p(positive),
+    ):  # fmt: skip
+        assert result.lo == 0
+
+
+@pytest.mark.parametrize(
+    "number", [0, 7, Fraction(1, 10), Fraction(-1, 3), 2**53 + 1, 10**400, Fraction(-1, 10**400)]
+)
+def test_exact_is_tightest(number):
+    found = Interval.exact(number)
+    assert float(found.lo) <= number <= float(found.hi)
+    assert found.hi <= math.nextafter(found.lo, INF)
+    assert (found.lo is found.hi) == (number in (0, 7))
+
+
+def test_down_up_and_mid():
+    x = np.array(ENDS)
+    assert np.all(down(x)[1:] < x[1:]) and np.all(up(x)[:-1] > x[:-1])
+    cells = Interval(*np.array(PAIRS).T)
+    assert np.all((cells.lo <= cells.mid()) & (cells.mid() <= cells.hi) & np.isfinite(cells.mid()))
+
+
+def positive(function):
+    return lambda x: function(x) if x > 0 else None
+
+
+def power(x, y):
+    return None if (x < 0 and y % 1) or (x == 0 and y < 0) else x**y
+
+
+TRUTHS = {
+    op.MUL: operator.mul,
+    op.DIV: lambda x, y: x / y if y else None,
+    op.POW: power,
+    op.MIN: lambda x, y: min(x, y),
+    op.MAX: lambda x, y: max(x, y),
+    op.MOD: lambda x, y: x % y if y else None,
+    op.XLOGY: lambda x, y: x * mp.log(y) if y > 0 else 0 if x == y == 0 else None,
+    op.ABS: abs,
+    op.SQRT: lambda x: mp.sqrt(x) if x >= 0 else None,
+    op.EXP: mp.exp,
+    op.LOG: positive(mp.log),
+    op.SIN: mp.sin,
+    op.COS: mp.cos,
+    op.TAN: mp.tan,
+    op.ATAN: mp.atan,
+    op.LGAMMA: positive(mp.loggamma),
+    op.SIGN: mp.sign,
+    op.FLOOR: mp.floor,
+    op.TRUNCATE: lambda x: mp.mpf(int(x)),
+}
+BINARY = list(TRUTHS)[:7]
+
+
+def boxes(rng, count=300):
+    special = rng.choice([0, 1, -1, 2, -2, 3, 0.5, 1e-30, math.pi / 2, 800, -800], count)
+    centres = np.where(rng.random(count) < 0.5, special, rng.normal(0, 3, count))
+    reach = rng.choice([0, 0, 0, 1e-9, 0.5, 1, 4, INF], (2, count))
+    return centres, Interval(centres - reach[0], centres + reach[1])
+
+
+def test_every_operator_has_a_rule():
+    assert set(RULES) >= {value for value in vars(op).values() if isinstance(value, op.Operator)}
+    assert RULES[op.PI]().lo < mp.pi < RULES[op.PI]().hi
+
+
+@pytest.mark.parametrize("operator", TRUTHS, ids=lambda operator: operator.name)
+def test_rules_are_true_and_tight_at_points(operator):
+    rng = np.random.default_rng(2)
+    centres, ranges = zip(*(boxes(rng) for _ in range(1 + (operator in BINARY))), strict=True)
+    wide, narrow = RULES[operator](*ranges), RULES[operator](*map(Interval.point, centres))
+    assert np.all(wide.lo <= wide.hi)
+    for i, at in enumerate(zip(*centres, strict=True)):
+        if (truth := TRUTHS[operator](*map(mp.mpf, at))) is not None:
+            for found in wide[i], narrow[i], RULES[operator](*(x[i] for x in ranges)):
+                assert found.lo <= truth <= found.hi, (at, [x[i] for x in ranges])
+            if operator is not op.MOD and abs(truth) < 1e15:
+                assert narrow[i].hi - narrow[i].lo < 1e-13 * (1 + abs(truth)), at
+
+
+@pytest.mark.parametrize("operator", SLOPES, ids=lambda operator: operator.name)
+def test_slopes_enclose_secants(operator):
+    centres, x = boxes(np.random.default_rng(3))
+    slopes, function = SLOPES[operator](x), TRUTHS[operator]
+    for i, a in enumerate(map(mp.mpf, centres)):
+        b = mp.mpf(min(x.hi[i], centres[i] + 5))
+        if a < b and function(a) is not None:
+            assert slopes.lo[i] <= (function(b) - function(a)) / (b - a) <= slopes.hi[i]
+
+
+def test_scipy_loads_only_when_it_is_needed():
+    code = (
+        "import sys, hplp_solver.terms, hplp_solver.distributions as d, hplp_solver.interval as i\n"
+        "d.FLIP.density(i.Interval.point(1), i.Interval.point(0.5))\n"
+        "sys.exit('scipy' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

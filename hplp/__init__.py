@@ -1,1 +1,60 @@
-"""Probabilistic logic programs with guaranteed bounds."""
+"""Probabilistic logic programs with guaranteed bounds. Start with `load` or `parse`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from hplp_solver.errors import (
+    EvidenceError,
+    HplpError,
+    LimitError,
+    ModelError,
+    ParseError,
+    UnsupportedError,
+)
+
+if TYPE_CHECKING:
+    from hplp.answers import Answer, Distribution
+    from hplp.extensions import Law
+    from hplp.model import Model, load, parse
+    from hplp.sampling import Estimate
+    from hplp_solver.nodes import NULL
+
+__version__ = "0.1.0"
+__all__ = [
+    "NULL",
+    "Answer",
+    "Distribution",
+    "Estimate",
+    "EvidenceError",
+    "HplpError",
+    "Law",
+    "LimitError",
+    "Model",
+    "ModelError",
+    "ParseError",
+    "UnsupportedError",
+    "load",
+    "parse",
+]
+
+# Loaded on first use, so that the command line pays only for what its command needs.
+_HOMES = {
+    "NULL": "hplp_solver.nodes",
+    "Answer": "hplp.answers",
+    "Distribution": "hplp.answers",
+    "Estimate": "hplp.sampling",
+    "Law": "hplp.extensions",
+    "Model": "hplp.model",
+    "load": "hplp.model",
+    "parse": "hplp.model",
+}
+
+if not TYPE_CHECKING:  # A type checker should still catch a misspelt name.
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'hplp' has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)
+
+    def __dir__() -> list[str]:
+        return __all__

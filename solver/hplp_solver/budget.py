@@ -24,6 +24,11 @@ class Budget:
         self.deadline = math.inf if seconds is None else now + seconds
         self.megabytes = megabytes
         self._next_memory_poll = now
+        self._reason: Reason = "timeout"
+
+    def stop(self, reason: Reason) -> None:
+        """Makes every later `check` raise. Another thread or a signal handler may call it."""
+        self._reason, self.deadline = reason, -math.inf
 
     def seconds_left(self) -> float:
         return self.deadline - time.monotonic()
@@ -39,7 +44,7 @@ class Budget:
         """Raises `Stopped` once a limit is reached. Cheap enough for every few microseconds."""
         now = time.monotonic()
         if now > self.deadline:
-            raise Stopped("timeout")
+            raise Stopped(self._reason)
         if self.megabytes is not None and now >= self._next_memory_poll:
             self._next_memory_poll = now + MEMORY_POLL_SECONDS
             if self.megabytes_left() < 0:

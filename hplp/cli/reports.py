@@ -1,0 +1,146 @@
+"""What a command has found so far, and how that is printed."""
+
+from __future__ import annotations
+
+import json
+import math
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, cast
+
+from hplp.answers import Answer, Answers
+from hplp.cli.terminal import MOST_LINES, bar
+from hplp.tables import printable, write_records
+from hplp_solver.budget import Reason
+from hplp_solver.errors import HplpError
+
+if TYPE_CHECKING:
+    from hplp.explanations import Explanation
+    from hplp.sampling import Estimate, Estimates
+    from hplp.sweeps import Sweep
+
+NOTES_SHOWN = 5
+
+
+def json_text(value: Any) -> str:
+    """JSON has no infinity, but 1e999 is valid and reads back as one; null would compare as 0."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{json.dumps(k)}: {json_text(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(json_text, value))}]"
+    if isinstance(value, float) and not math.isfinite(value):
+        return "null" if math.isnan(value) else "1e999" if value > 0 else "-1e999"
+    return json.dumps(value, default=float)
+
+
+def _ended(results: Any, reason: Reason) -> Any:
+    return type(results)(replace(r, status=reason) if r.status == "running" else r for r in results)
+
+
+@dataclass(frozen=True)
+class Report:
+    """Bounds or estimates. `done` of `total` is the progress of work that can be counted."""
+
+    results: Answers | Estimates
+    done: int = 0
+    total: int = 0
+    draw: Callable[[str], None] | None = None  # Writes the file of --plot or --output.
+
+    def rows(self) -> Sequence[Answer | Estimate]:
+        return self.results
+
+    def cut_short(self, reason: Reason) -> Report:
+        return replace(self, results=_ended(self.results, reason))
+
+    def progress(self, elapsed: float) -> list[str]:
+        if self.total:
+            return [f"{bar(self.done, self.total)}, {elapsed:.1f} s"]
+        answers = Answers(row for row in self.results if isinstance(row, Answer))
+        more = len(answers) - MOST_LINES
+        lines = str(Answers(answers[:MOST_LINES])).splitlines() + [f"and {more} more"] * (more > 0)
+        return [*lines, f"{elapsed:.1f} s; Ctrl-C stops and prints what is known"]
+
+    def print(self, arguments: Namespace) -> None:
+        if arguments.json:
+            print(json_text(self.document()))
+        elif arguments.csv or arguments.sweep:
+            write_records(sys.stdout, self.records())
+        elif text := self.text(arguments):
+            print(text)
+
+    def document(self) -> dict[str, Any]:
+        return {"results": [row.as_dict() for row in self.results]}
+
+    def records(self) -> list[dict[str, Any]]:
+        from hplp.sweeps import Point, Sweep
+
+        return Sweep([Point({}, self.results)]).records()
+
+    def text(self, arguments: Namespace) -> str:
+        return "" if arguments.command == "plot" else str(self.results)
+
+    def save(self, arguments: Namespace) -> None:
+        if self.draw and (path := arguments.plot or arguments.output):
+            try:
+                self.draw(path)
+            except OSError as error:
+                raise HplpError(f"cannot write {path}: {error.strerror}") from None
+
+    def stops(self) -> list[Reason]:
+        statuses = dict.fromkeys(row.status for row in self.rows())
+        return [cast(Reason, status) for status in statuses if status != "converged"]
+
+    def refuted(self) -> bool:
+        return any(isinstance(row, Answer) and row.verdict is False for row in self.rows())
+
+    def remarks(self) -> list[str]:
+        if not self.rows():
+            return ["nothing to answer: no goal was given or can hold, and the file has no query"]
+        found: list[str] = []
+        for row in self.rows():
+            if not isinstance(row, Answer):
+                found += (f"warning: {warning}" for warning in row.warnings)
+            elif row.note and row.status != "converged":
+                found.append(row.note)
+        return [printable(remark) for remark in dict.fromkeys(found)][:NOTES_SHOWN]
+
+
+@dataclass(frozen=True)
+class SweepReport(Report):
+    """`results` stands in for each of `points` that `finished` has not reached."""
+
+    points: Sequence[dict[str, Any]] = ()
+    finished: Sweep = field(kw_only=True)  # Only grows, and only its first `done` count.
+
+    def whole(self) -> Sweep:
+        from hplp.sweeps import Point, Sweep
+
+        waiting = (Point(settings, self.results) for settings in self.points[self.done :])
+        return Sweep([*self.finished[: self.done], *waiting])
+
+    def rows(self) -> Sequence[Answer | Estimate]:
+        return [row for point in self.whole() for row in point.results]
+
+    def document(self) -> dict[str, Any]:
+        rows = [
+            {"settings": settings, **row.as_dict()}
+            for settings, results in self.whole()
+            for row in results
+        ]
+        return {"results": rows}
+
+    def records(self) -> list[dict[str, Any]]:
+        return self.whole().records()
+
+
+@dataclass(frozen=True)
+class ExplanationReport(Report):
+    explanation: Explanation = field(kw_only=True)
+
+    def document(self) -> dict[str, Any]:
+        return super().document() | {"steps": self.explanation.records()}
+
+    def text(self, arguments: Namespace) -> str:
+        return str(self.results if arguments.output else self.explanation)

@@ -1,0 +1,135 @@
+"""Runs a command in a thread, while this one enforces its limits and shows its progress.
+
+The work polls its budget and normally stops by itself. If it does not, say inside a native call
+or the parser, it is abandoned and its latest report is printed: every report is valid.
+"""
+
+from __future__ import annotations
+
+import sys
+import threading
+import time
+from argparse import Namespace
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from hplp.cli.terminal import LiveLines
+from hplp_solver.budget import Budget, Reason, Stopped
+from hplp_solver.errors import HplpError
+
+if TYPE_CHECKING:
+    from hplp.cli.reports import Report
+
+MISTAKE, STOPPED_EARLY, CLAIM_FAILS, INTERNAL_ERROR, INTERRUPTED = 1, 3, 4, 70, 130
+POLL_SECONDS = 0.04
+GRACE_SECONDS = {"timeout": 0.4, "interrupted": 0.4, "memory": 0.05}
+STACK_BYTES = 200 * 2**20  # Only reserved. Decision diagrams recurse once a variable.
+WHY = {
+    "timeout": "the time ran out; raise --timeout or ask for less",
+    "memory": "the memory ran out; raise --max-memory or ask for less",
+    "precision": "floating-point precision allows no tighter bounds",
+    "interrupted": "interrupted",
+}
+
+
+class Session:
+    """What the working thread and the supervisor share."""
+
+    def __init__(self, arguments: Namespace) -> None:
+        self.arguments = arguments
+        self.started = time.monotonic()
+        points = 1
+        for _, values in arguments.sweep or ():
+            points *= len(values)
+        self.budget = Budget(arguments.timeout * points, arguments.max_memory)
+        self.report: Report | None = None  # Replaced whole, never changed.
+        self.resources = ExitStack()  # Closed by the supervisor, even if the work is abandoned.
+        self.error: BaseException | None = None
+        self.done = threading.Event()
+
+    def work(self) -> None:
+        try:
+            from hplp.cli.commands import carry_out
+
+            carry_out(self)
+        except BaseException as error:
+            self.error = error
+        self.done.set()
+
+
+def supervise(arguments: Namespace) -> int:
+    session = Session(arguments)
+    usual = threading.stack_size(STACK_BYTES)
+    threading.Thread(target=session.work, daemon=True).start()
+    threading.stack_size(usual)
+    with session.resources:
+        reason = _watch(session)
+        report, error = session.report, session.error
+        if isinstance(error, Stopped | MemoryError):
+            reason = reason or (error.reason if isinstance(error, Stopped) else "memory")
+        elif error is not None:
+            return _explain_failure(error)
+        if report is None:
+            print(f"hplp: stopped before starting: {WHY[reason or 'timeout']}", file=sys.stderr)
+            return INTERRUPTED if reason == "interrupted" else STOPPED_EARLY
+        try:
+            return _conclude(report.cut_short(reason) if reason else report, arguments, reason)
+        except HplpError as failure:
+            return _explain_failure(failure)
+
+
+def _watch(session: Session) -> Reason | None:
+    """Waits for the work to end, or for a limit and a short grace. Returns the limit."""
+    reason: Reason | None = None
+    with LiveLines(sys.stderr) as live:
+        try:
+            while not (reason or session.done.wait(POLL_SECONDS)):
+                reason = _limit_reached(session)
+                if live.wanted(elapsed := time.monotonic() - session.started) and session.report:
+                    live.show(session.report.progress(elapsed))
+        except KeyboardInterrupt:
+            reason = "interrupted"
+        if reason:
+            session.budget.stop(reason)
+            session.done.wait(GRACE_SECONDS[reason])
+    return reason
+
+
+def _limit_reached(session: Session) -> Reason | None:
+    budget = session.budget
+    if budget.seconds_left() < 0:
+        return "timeout"
+    if budget.megabytes is None:
+        return None
+    import psutil
+
+    left = budget.megabytes_left()
+    for worker in psutil.Process().children() if session.arguments.jobs else ():
+        try:
+            left -= worker.memory_info().rss / 2**20
+        except psutil.Error:
+            continue  # It has just ended.
+    return "memory" if left < 0 else None
+
+
+def _conclude(report: Report, arguments: Namespace, reason: Reason | None) -> int:
+    report.print(arguments)
+    sys.stdout.flush()
+    stops = report.stops()
+    for remark in (*(f"stopped early: {WHY[stop]}" for stop in stops), *report.remarks()):
+        print(f"hplp: {remark}", file=sys.stderr)
+    report.save(arguments)
+    if reason == "interrupted":
+        return INTERRUPTED
+    return CLAIM_FAILS if report.refuted() else STOPPED_EARLY if stops else 0
+
+
+def _explain_failure(error: BaseException) -> int:
+    if isinstance(error, HplpError):
+        print(error if error.span else f"hplp: {error}", file=sys.stderr)
+        return MISTAKE
+    import traceback
+
+    traceback.print_exception(error)
+    print("hplp: this is a fault in hplp, not in your program; please report it", file=sys.stderr)
+    return INTERNAL_ERROR

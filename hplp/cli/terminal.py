@@ -1,0 +1,45 @@
+"""Progress that redraws itself in place, on a terminal only."""
+
+import os
+from collections.abc import Sequence
+from typing import Self, TextIO
+
+QUIET_SECONDS = 0.5  # Short runs show nothing.
+FRAME_SECONDS = 0.1
+BAR_WIDTH = 30
+MOST_LINES = 10
+
+
+def bar(done: int, total: int) -> str:
+    filled = BAR_WIDTH * done // total
+    return f"[{'#' * filled}{'.' * (BAR_WIDTH - filled)}] {done:,} of {total:,}"
+
+
+class LiveLines:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self._enabled = stream.isatty() and os.environ.get("TERM") != "dumb"
+        self._next_frame = QUIET_SECONDS
+        self._shown = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._shown:
+            self.show([])
+
+    def wanted(self, elapsed: float) -> bool:
+        if not self._enabled or elapsed < self._next_frame:
+            return False
+        self._next_frame = elapsed + FRAME_SECONDS
+        return True
+
+    def show(self, lines: Sequence[str]) -> None:
+        """Lines are cut to the screen, since one that wraps or scrolls could not be erased."""
+        columns, rows = os.get_terminal_size(self._stream.fileno())
+        kept = [line[: (columns or 80) - 1] for line in lines[: (rows or 24) - 1]]
+        erase = f"\r\x1b[{self._shown}A\x1b[J" if self._shown else ""
+        self._stream.write(erase + "".join(f"{line}\n" for line in kept))
+        self._stream.flush()
+        self._shown = len(kept)

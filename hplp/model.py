@@ -1,0 +1,221 @@
+"""The library's front door: load a model, then ask it questions."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack, cast
+
+from hplp import bounding
+from hplp.answers import Answer, Answers, Distribution
+from hplp.grounding import Grounder, Question, only
+from hplp.jobs import DEFAULT_TIMEOUT, Limits, Options, job_for
+from hplp.program import Reading
+from hplp.source import FilePath, Source, language_of, read_text
+from hplp_solver.budget import Budget
+from hplp_solver.errors import LimitError
+
+if TYPE_CHECKING:
+    from hplp_solver.sampling import Draws
+
+    from hplp.bands import Band
+    from hplp.explanations import Explanation
+    from hplp.extensions import Law
+    from hplp.sampling import Estimate, Estimates
+    from hplp.sweeps import Sweep
+
+Goals = str | Iterable[str]
+ANSWERS_KEPT = 1024
+
+
+class Additions(TypedDict, total=False):
+    include: FilePath | Iterable[FilePath]  # Further files of the same model.
+    facts: Mapping[str, Any]  # For each predicate, rows of values.
+    settings: Mapping[str, Any]  # For each name, the value that replaces the program's own.
+    distributions: Mapping[str, Law]
+    functions: Mapping[str, Callable[..., Any]]
+
+
+class SampleOptions(Limits, total=False):
+    n: int
+    seed: int | None
+    method: str  # "lw", "rejection", "mh" or "smc".
+    filtering: bool
+
+
+def load(path: FilePath, **additions: Unpack[Additions]) -> Model:
+    """Reads a .pl, .pclp, .blog or .dblog file."""
+    return parse(read_text(path), file=os.fspath(path), **additions)
+
+
+def parse(
+    text: str, language: str | None = None, file: str = "<text>", **additions: Unpack[Additions]
+) -> Model:
+    """Reads a program in `language`: "pl", "pclp" or "blog"; by default, as `file` ends."""
+    return Model(Source(text, file, language or language_of(file)).adding(**additions))
+
+
+def _question(goals: Goals | None, given: Goals, reading: Reading) -> Question:
+    def texts(some: Goals) -> tuple[str, ...]:
+        found = (some,) if isinstance(some, str) else tuple(some)
+        if not all(isinstance(text, str) for text in found):
+            raise TypeError("goals and evidence are strings, such as 'fails(9)'")
+        return found
+
+    return Question(None if goals is None else texts(goals), texts(given), reading)
+
+
+class Model:
+    """A program that remembers what it has ground and answered. Threads take turns on it."""
+
+    def __init__(self, source: Source) -> None:
+        self._grounder = Grounder(source)
+        self._lock = threading.RLock()
+        self._settled: dict[object, Answers] = {}
+
+    def __repr__(self) -> str:
+        return f"<hplp.Model {self._grounder.source.file}>"
+
+    def __reduce__(self) -> tuple[type[Model], tuple[Source]]:
+        return Model, (self._grounder.source,)
+
+    def but(self, **additions: Unpack[Additions]) -> Model:
+        """A new model with more files, or with these settings and predicates' rows replaced."""
+        return Model(self._grounder.source.adding(**additions))
+
+    # Bounds
+
+    def query(self, goal: str, given: Goals = (), **options: Unpack[Options]) -> Answer:
+        """Bounds on the probability of `goal`. They hold even if its `status` is a timeout."""
+        question = _question(goal, given, "goal")
+        return self._single(self._settle(question, options), question)
+
+    def query_all(
+        self, goals: Goals | None = None, given: Goals = (), **options: Unpack[Options]
+    ) -> Answers:
+        """A row for each instance of each goal; by default, of the program's own queries."""
+        return self._settle(_question(goals, given, "either"), options)
+
+    def expect(self, expression: str, given: Goals = (), **options: Unpack[Options]) -> Answer:
+        """Bounds on the mean of `expression`. An end is infinite if no finite one is proved."""
+        question = _question(expression, given, "either")
+        return only(self._settle(question, options, means=True), question)
+
+    def refine(self, goal: str, given: Goals = (), **options: Unpack[Options]) -> Iterator[Answer]:
+        """Ever tighter bounds, until the caller, a tolerance, the time or the precision ends it."""
+        question = _question(goal, given, "goal")
+        with job_for({"eps": 0.0, **options}) as job:
+            steps = bounding.narrow(self._grounder, question, job)
+            before = None
+            while True:
+                with self._lock:  # Not held while the caller runs, who may ask other things.
+                    answers = next(steps, None)
+                if answers is None:
+                    return
+                if (answer := self._single(answers, question)) != before:
+                    yield (before := answer)
+
+    def distribution(
+        self, expression: str, given: Goals = (), **options: Unpack[Options]
+    ) -> Distribution:
+        """Bounds on the probability of each value of a discrete `expression`."""
+        question = _question(expression, given, "either")
+        with self._lock, job_for(options) as job:
+            return Distribution(bounding.last(bounding.tabulate(self._grounder, question, job)))
+
+    def cdf(self, expression: str, given: Goals = (), **options: Unpack[Options]) -> Band:
+        """A band that contains the distribution function of `expression`."""
+        from hplp.bands import bands
+
+        with self._lock, job_for(options) as job:
+            return bounding.last(bands(self._grounder, _question(expression, given, "value"), job))
+
+    def explain(
+        self, goals: Goals | None = None, given: Goals = (), **options: Unpack[Options]
+    ) -> Explanation:
+        """How the bounds were found, and where the remaining gap sits."""
+        from hplp.explanations import explain
+
+        with self._lock, job_for(options) as job:
+            return explain(self._grounder, _question(goals, given, "goal"), job)
+
+    def sweep(
+        self,
+        goals: Goals | None,
+        values: Mapping[str, Iterable[Any]],
+        given: Goals = (),
+        *,
+        expect: bool = False,
+        **options: Unpack[Options],
+    ) -> Sweep:
+        """Answers for every combination of the settings in `values`, each with its own timeout."""
+        from hplp.sweeps import Sweep, grid, sweep
+
+        task = partial(bounding.settle, question=_question(goals, given, "either"), means=expect)
+        seconds = options.get("timeout", DEFAULT_TIMEOUT)
+        with job_for(options, Budget(None, options.get("max_memory"))) as job:
+            return Sweep(sweep(self._grounder.source, grid(values), task, job, seconds))
+
+    def _settle(self, question: Question, options: Options, means: bool = False) -> Answers:
+        with self._lock, job_for(options) as job:
+            key = question, means, job.tolerance, job.claim, job.method
+            answers = self._settled.get(key) or bounding.settle(
+                self._grounder, question, job, means
+            )
+            if all(answer.status == "converged" for answer in answers):
+                if len(self._settled) >= ANSWERS_KEPT:
+                    self._settled.clear()
+                self._settled[key] = answers
+            return Answers(answers)
+
+    @staticmethod
+    def _single(answers: Answers, question: Question) -> Answer:
+        """A goal with no instance that can hold has probability 0."""
+        return only(
+            answers or [Answer("".join(question.queries or ()), 0, 0, "converged")], question
+        )
+
+    # Samples
+
+    def sample(self, goal: str, given: Goals = (), **options: Unpack[SampleOptions]) -> Estimate:
+        """A sampled probability, distribution or mean, with its standard error."""
+        question = _question(goal, given, "either")
+        return only(self._sample(question, options), question)
+
+    def sample_all(
+        self, goals: Goals | None = None, given: Goals = (), **options: Unpack[SampleOptions]
+    ) -> Estimates:
+        """Estimates from one set of samples; by default, of the program's own queries."""
+        return self._sample(_question(goals, given, "either"), options)
+
+    def draws(
+        self, goals: Goals | None = None, given: Goals = (), **options: Unpack[SampleOptions]
+    ) -> Draws:
+        """The weighted samples themselves, as an array for each goal or expression."""
+        from hplp_solver.sampling import Draws
+
+        chunks: list[Draws] = []
+        self._sample(_question(goals, given, "either"), options, chunks.append)
+        if not chunks:
+            raise LimitError("no sample was drawn within the limits", hint="raise the timeout")
+        return Draws.join(chunks)
+
+    def _sample(
+        self,
+        question: Question,
+        options: SampleOptions,
+        keep: Callable[[Draws], None] | None = None,
+    ) -> Estimates:
+        from hplp.sampling import Sampling, estimate
+
+        limits: dict[str, Any] = dict(options)
+        sampling = Sampling(**{name: limits.pop(name) for name in Sampling._fields & limits.keys()})
+        if unknown := limits.keys() - Limits.__optional_keys__:
+            raise TypeError(f"sampling has no option {min(unknown)!r}")
+        with self._lock, job_for(cast(Options, limits)) as job:
+            estimates = estimate(self._grounder, question, job, sampling, keep)
+        if any(row.status == "interrupted" for row in estimates):
+            raise KeyboardInterrupt  # Ctrl-C must reach the caller's own loops.
+        return estimates

@@ -195,6 +195,12 @@ def _entry(m: Any, row: Any, column: Any) -> Any:
     return m[np.arange(len(m)), row.astype(np.intp), column.astype(np.intp)]
 
 
+def _only_entry(m: Any) -> Any:
+    if m.shape[-2:] != (1, 1):
+        raise ModelError(f"a number is needed, but got a {_size(m)} matrix", hint="index it")
+    return m[:, 0, 0]
+
+
 def _assemble(rows: Any, *entries: Any) -> Any:
     """A matrix from its entries, row after row."""
     flat = np.stack(np.broadcast_arrays(*entries), axis=-1)
@@ -214,6 +220,7 @@ def _operator(name: str, function: Callable[..., Any], rational: bool = True) ->
 
 ASSEMBLE = _operator("a matrix of random entries", _assemble)
 ENTRY = _operator("matrix indexing", _entry)
+ONLY_ENTRY = _operator("a 1x1 matrix as a number", _only_entry)
 COLUMN = _operator("matrix flattening", _column)
 ADD = _operator("matrix +", _add)
 SHIFT = _operator("matrix + number", lambda m, x: m + _each(x))

@@ -3,6 +3,7 @@
 import os
 import pickle
 from fractions import Fraction
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -110,10 +111,14 @@ def test_enclosures_at_points_are_true_and_tight(family, parameters):
 def test_log_tails_stay_tight_below_the_smallest_double(name, parameters, x):
     family, tails = FAMILIES[name], law(name, x, parameters)[:2]
     assert min(tails) < mp.mpf("1e-320")
-    for method, tail in zip((family.log_cdf, family.log_sf), tails, strict=True):
+    for method, pair in (family.log_cdf, tails), (family.log_sf, tails[::-1]):
         found = method(Interval.point(x), *points(parameters))
-        assert found.lo <= mp.log(tail) <= found.hi
+        assert found.lo <= log_tail(*pair) <= found.hi
         assert found.hi - found.lo < 1e-9 * (1 + abs(found.lo))
+
+
+def log_tail(mass, rest):
+    return mp.log(mass) if mass < rest else mp.log1p(-rest)
 
 
 def widened(rng, centres):
@@ -133,7 +138,7 @@ def test_enclosures_over_boxes_contain_the_truth(family, parameters):
     results = [method(x, *boxes) for method in methods]
     for i, at in enumerate(xs):
         lower, upper, density = law(family.name, at, parameters)
-        truths = lower, upper, density, mp.log(lower), mp.log(upper)
+        truths = lower, upper, density, log_tail(lower, upper), log_tail(upper, lower)
         for method, found, truth in zip(methods, results, truths, strict=True):
             if method == family.density and on_an_edge(family, at, parameters):
                 continue
@@ -185,7 +190,7 @@ def test_samples_follow_the_distribution(family, parameters, varying):
         assert moment <= family.norm(order, *points(parameters)) * 1.3
     norms = [family.norm(order, *points(parameters)) for order in (1, 2, 64, 1024)]
     assert norms[0] == INF or norms[0] <= 3 * np.mean(np.abs(draws.astype(float))) + 3
-    assert all(a <= b * 1.5 for a, b in zip(norms, norms[1:], strict=False))
+    assert all(a <= b * 1.5 for a, b in pairwise(norms))
 
 
 @each_case

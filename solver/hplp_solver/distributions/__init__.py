@@ -2,9 +2,7 @@
 
 from hplp_solver.distributions import bounded, choices, counts, lognormal, positive, real
 from hplp_solver.distributions.family import Family
-from hplp_solver.distributions.plain import arrays
-
-__all__ = ["FAMILIES", "Family", "arrays"]
+from hplp_solver.distributions.plain import arrays as arrays
 
 NORMAL: Family = real.NORMAL
 GAUSSIAN: Family = real.Gaussian()

@@ -1,5 +1,8 @@
 """Choices among a few alternatives, numbered from 0."""
 
+# Each family names the parameters that the base classes take as a list.
+# mypy: disable-error-code="override"
+
 from __future__ import annotations
 
 from itertools import accumulate

@@ -1,5 +1,8 @@
 """The families on whole numbers."""
 
+# Each family names the parameters that the base classes take as a list.
+# mypy: disable-error-code="override"
+
 from __future__ import annotations
 
 import math
@@ -42,15 +45,22 @@ def _plus(a: Interval, b: Any) -> Interval:
 
 
 def invert(cumulative: Any, rng: np.random.Generator, size: int) -> np.ndarray:
-    """Draws how many of the rising `cumulative` probabilities a uniform number reaches."""
-    u = rng.random(size)
-    if len(cumulative) > 48 and np.ndim(cumulative[0]) == 0:
-        return np.searchsorted(cumulative, u, side="right")
-    count = np.zeros(size, np.int8 if len(cumulative) < 127 else np.int32)
-    for edge in cumulative:
-        passed = u >= edge
-        count += passed.view(np.int8)
-    return count
+    """Draws how many of the rising `cumulative` probabilities, floats or arrays, a uniform passes."""
+    u, edges = rng.random(size), len(cumulative)
+    if edges < 20 or np.ndim(cumulative[-1]):
+        count: Any = np.zeros(size, np.int8 if edges < 20 else np.int32)
+        for edge in cumulative:
+            count += (u >= edge).view(np.int8)
+        return count
+    # A guide table over equal cells settles nearly every draw with one look-up.
+    cells = 32 << edges.bit_length()
+    scaled = np.multiply(cumulative, cells)
+    guide = np.searchsorted(scaled, np.arange(cells + 1), side="right").astype(np.int32)
+    u *= cells
+    draws = np.where(guide[:-1] == guide[1:], guide[:-1], np.int32(-1)).take(u.astype(np.intp))
+    unsettled = np.flatnonzero(draws < 0)
+    draws[unsettled] = np.searchsorted(scaled, u[unsettled], side="right")
+    return draws
 
 
 class Count(Scalar):
@@ -144,7 +154,7 @@ class Poisson(Count):
             return rng.poisson(mean, size)
         # The table runs on until what is left is far below the spacing of uniform doubles.
         ratios = mean / np.arange(1, 20 + mean + 10 * math.sqrt(mean))
-        return _from_table(np.cumprod(np.append(math.exp(-mean), ratios)), rng, size)
+        return invert(np.cumprod(np.append(math.exp(-mean), ratios)).cumsum(), rng, size)
 
     def log_density(self, ops: Arithmetic, x: Any, mean: Any) -> Any:
         return ops.xlogy(x, mean) - mean - ops.lgamma(x + 1)
@@ -160,19 +170,6 @@ class Poisson(Count):
 
     def _norm(self, order: int, mean: Interval) -> Interval:
         return rising_mean(mean.hi, order)  # Its moments are below those of gamma(mean, 1).
-
-
-def _from_table(masses: np.ndarray, rng: np.random.Generator, size: int) -> np.ndarray:
-    """Inversion through a guide table, which settles nearly every draw with one look-up."""
-    cells = 1024
-    cumulative = np.cumsum(masses[:-1]) * cells
-    guide = np.searchsorted(cumulative, np.arange(cells + 1), side="right").astype(np.int16)
-    u = rng.random(size)
-    u *= cells
-    draws = np.where(guide[:-1] == guide[1:], guide[:-1], np.int16(-1)).take(u.astype(np.intp))
-    unsettled = np.flatnonzero(draws < 0)
-    draws[unsettled] = np.searchsorted(cumulative, u[unsettled], side="right")
-    return draws
 
 
 class Binomial(Count):

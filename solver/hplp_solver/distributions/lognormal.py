@@ -1,5 +1,8 @@
 """The exponential of a normal variable."""
 
+# Each family names the parameters that the base classes take as a list.
+# mypy: disable-error-code="override"
+
 from __future__ import annotations
 
 from typing import Any

@@ -1,5 +1,8 @@
 """The scale families on the positive numbers."""
 
+# Each family names the parameters that the base classes take as a list.
+# mypy: disable-error-code="override"
+
 from __future__ import annotations
 
 from typing import Any

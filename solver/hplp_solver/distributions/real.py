@@ -1,5 +1,8 @@
 """The families on the whole real line."""
 
+# Each family names the parameters that the base classes take as a list.
+# mypy: disable-error-code="override"
+
 from __future__ import annotations
 
 from typing import Any
@@ -9,7 +12,15 @@ import numpy as np
 from hplp_solver.distributions import special
 from hplp_solver.distributions.family import Arithmetic
 from hplp_solver.distributions.positive import exponential_log_tail, exponential_tail
-from hplp_solver.distributions.scalar import POSITIVE, REAL, Scalar, image, rising_mean, share
+from hplp_solver.distributions.scalar import (
+    POSITIVE,
+    REAL,
+    Scalar,
+    image,
+    is_narrow,
+    rising_mean,
+    share,
+)
 from hplp_solver.distributions.scaled import Scaled, Symmetric
 from hplp_solver.interval import INF, Interval, outward
 
@@ -136,26 +147,30 @@ class StudentT(Symmetric):
         return self._z_log_density(outward, z, df).clip(-INF, -0.9189385332)
 
     def _z_cdf(self, z: Interval, log: bool, df: Interval) -> Interval:
-        def at(end: Any, high: bool) -> Interval:
+        limit = 2 * special.PADS["betainc"].shapes[1]
+
+        def at(t: Interval, high: bool) -> Interval:
             # The tails thin as df grows, towards the normal's.
-            heavy, limit = (end < 0) == high, 2 * special.PADS["betainc"].shapes[1]
+            heavy = (t.lo < 0) == high
             nu = Interval.point(np.clip(np.where(heavy, df.lo, df.hi), 1e-300, limit))
-            square = outward.square(end)
+            square = outward.square(t)
             half = nu.map(lambda n: n / 2)
             both = special.beta(
                 half, Interval.point(0.5), share(nu, square), share(square, nu), log
             )
             if log:
                 left = both - outward.log(2)
-                value = Interval.where(end < 0, left, outward.log1p(-outward.exp(left)))
+                value = Interval.where(t.lo < 0, left, outward.log1p(-outward.exp(left)))
             else:
-                value = Interval.where(end < 0, both / 2, 1 - both / 2)
+                value = Interval.where(t.lo < 0, both / 2, 1 - both / 2)
             if np.any(beyond := ~heavy & (df.hi > limit)):
-                value = Interval.where(beyond, NORMAL._z_cdf(Interval.point(end), log), value)
-            flat = heavy & (df.lo < 1e-300) & np.isfinite(end)  # Half the mass is at each end.
+                value = Interval.where(beyond, NORMAL._z_cdf(t, log), value)
+            flat = heavy & (df.lo < 1e-300) & np.isfinite(t.lo)  # Half the mass is at each end.
             return Interval.where(flat, outward.log(0.5) if log else 0.5, value)
 
-        return Interval(at(np.asarray(z.lo), False).lo, at(np.asarray(z.hi), True).hi)
+        if is_narrow(z) and np.all((df.lo == df.hi) & (df.lo > 1e-300) & (df.lo <= limit)):
+            return at(z, False)
+        return Interval(at(Interval.point(z.lo), False).lo, at(Interval.point(z.hi), True).hi)
 
     def _z_norm(self, order: int, df: Interval) -> Interval:
         # Z is a normal over the root of a gamma variable, and its moments fall as df grows.

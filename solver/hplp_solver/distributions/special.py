@@ -43,11 +43,9 @@ def _gamma_ulps(value: Any, a: Any, x: Any) -> Any:
 
 def _beta_ulps(value: Any, a: Any, b: Any) -> Any:
     small, large, depth = np.minimum(a, b), np.maximum(a, b), _depth(value)
-    ulps = 200 + 24 * depth + 24 * np.sqrt(np.minimum(small, 1e9) * (1 + depth))
-    # Shapes up to 40 go through finite sums: binomial ones, or else an asymptotic series.
-    both_whole = (np.floor(a) == a) & (np.floor(b) == b)
-    extra = np.where(both_whole, 6 * np.minimum(large, 1e9), 6e4 * (large > 15))
-    return ulps + extra * (small < 41) * _smaller_tail(value)
+    ulps = 256 + 32 * depth + 40 * np.sqrt(np.minimum(small, 1e9) * (1 + depth))
+    # A shape up to 40 goes through finite sums, whose error grows with the other shape.
+    return ulps + (small < 41) * np.minimum(16 * large, 3000) * _smaller_tail(value)
 
 
 PADS = {
@@ -202,9 +200,20 @@ def gamma(shape: Interval, x: Interval, upper: bool, log: bool = False) -> Inter
 NEAR_ONE = 1 / 64  # Closer to 1 than this, x has lost digits that 1 - x still has.
 
 
+def _off_whole(shape: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """SciPy's formulas for a small whole shape cancel when the other is large or fractional.
+
+    One ulp lower it takes a general path; the pad is measured with this shift in place.
+    """
+    risky = (shape < 41) & (np.floor(shape) == shape)
+    risky &= (other > 100) | ((other > 5) & (np.floor(other) != other))
+    return np.where(risky, shape * (1 - EPS / 2), shape) if risky.any() else shape
+
+
 def _beta_value(a: np.ndarray, b: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     from scipy.special import betainc, betaincc
 
+    a, b = _off_whole(a, b), _off_whole(b, a)
     near = y < NEAR_ONE
     if not near.any():
         return betainc(a, b, x)

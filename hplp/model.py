@@ -14,13 +14,14 @@ from hplp.grounding import Grounder, Question, only
 from hplp.jobs import DEFAULT_TIMEOUT, Limits, Options, job_for
 from hplp.program import Reading
 from hplp.source import FilePath, Source, language_of, read_text
-from hplp_solver.budget import Budget
+from hplp_solver.budget import Budget, Stopped
 from hplp_solver.errors import LimitError
 
 if TYPE_CHECKING:
     from hplp_solver.sampling import Draws
+    from matplotlib.figure import Figure
 
-    from hplp.bands import Band
+    from hplp.bands import Band, Posterior
     from hplp.explanations import Explanation
     from hplp.extensions import Law
     from hplp.sampling import Estimate, Estimates
@@ -127,10 +128,11 @@ class Model:
 
     def cdf(self, expression: str, given: Goals = (), **options: Unpack[Options]) -> Band:
         """A band that contains the distribution function of `expression`."""
-        from hplp.bands import bands
+        return cast("Band", self._posterior(expression, given, options, bars=False))
 
-        with self._lock, job_for(options) as job:
-            return bounding.last(bands(self._grounder, _question(expression, given, "value"), job))
+    def plot(self, expression: str, given: Goals = (), **options: Unpack[Options]) -> Figure:
+        """Guaranteed bars for a discrete `expression`, or else the band around its CDF."""
+        return self._posterior(expression, given, options, bars=True).figure()
 
     def explain(
         self, goals: Goals | None = None, given: Goals = (), **options: Unpack[Options]
@@ -169,6 +171,17 @@ class Model:
                     self._settled.clear()
                 self._settled[key] = answers
             return Answers(answers)
+
+    def _posterior(self, expression: str, given: Goals, options: Options, bars: bool) -> Posterior:
+        from hplp.bands import posteriors
+
+        question = _question(expression, given, "either")
+        with self._lock, job_for(options) as job:
+            try:
+                return bounding.last(posteriors(self._grounder, question, job, bars))
+            except Stopped as stop:
+                problem = f"grounding {expression} stopped early ({stop.reason})"
+                raise LimitError(problem, hint="raise timeout or max_memory") from None
 
     @staticmethod
     def _single(answers: Answers, question: Question) -> Answer:

@@ -1,0 +1,161 @@
+"""The solver's plan for a query, cut down to an outline that a person can read."""
+
+from __future__ import annotations
+
+import heapq
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from hplp.answers import Answer, Answers, Status
+from hplp.bounding import DEFAULT_TOLERANCE, boundable, unanswered
+from hplp.digits import interval_text
+from hplp.grounding import Grounder, Question
+from hplp.jobs import Job
+from hplp.source import FilePath
+from hplp.tables import printable
+from hplp_solver import bounds as solver
+from hplp_solver.budget import Stopped
+from hplp_solver.problem import Bounds
+
+if TYPE_CHECKING:
+    from hplp_solver.bounds import Step
+
+MOST_STEPS = 120
+MOST_CHILDREN = 8
+MOST_DEPTH = 16
+LONGEST_TEXT = 100
+SMALLEST_SHARE = 0.005
+
+
+class Line(NamedTuple):
+    """A step of the outline, or a stand-in for steps that are left out or shown elsewhere."""
+
+    depth: int
+    parent: int | None  # The place of a line in the outline.
+    kind: str
+    text: str
+    bounds: str = ""
+    share: float = 0.0
+    same_as: int | None = None
+
+    def gap(self) -> str:
+        return f"{self.share:.0%} of the gap" if self.share >= SMALLEST_SHARE else ""
+
+
+def _share(step: Step) -> float:
+    return step.share or 0.0
+
+
+def _expanded(roots: Sequence[Step]) -> dict[int, list[Step]]:
+    """The children to show, by the id of their parent: most gap first, then shallowest."""
+    shown: dict[int, list[Step]] = {}
+    queue = [(-1.0, 0, place, root) for place, root in enumerate(roots)]
+    count = len(queue)
+    while queue and count < MOST_STEPS + len(roots):
+        _, depth, _, step = heapq.heappop(queue)
+        if id(step) in shown or depth == MOST_DEPTH:
+            continue
+        widest = {id(child) for child in heapq.nlargest(MOST_CHILDREN, step.children, key=_share)}
+        shown[id(step)] = [c for c in step.children if id(c) in widest][:MOST_CHILDREN]
+        for child in shown[id(step)]:
+            count += 1
+            heapq.heappush(queue, (-_share(child), depth + 1, count, child))
+    return shown
+
+
+def outline(roots: Sequence[Step]) -> list[Line]:
+    shown = _expanded(roots)
+    lines: list[Line] = []
+    places: dict[int, int] = {}
+
+    def add(step: Step, depth: int, parent: int | None) -> None:
+        text = printable(step.text)
+        text = text if len(text) <= LONGEST_TEXT else text[: LONGEST_TEXT - 3] + "..."
+        if id(step) in places:
+            lines.append(Line(depth, parent, step.kind, text, same_as=places[id(step)]))
+            return
+        place = places[id(step)] = len(lines)
+        known = step.lower is not None and step.upper is not None
+        bounds = interval_text(step.lower, step.upper) if known else ""
+        lines.append(Line(depth, parent, step.kind, text, bounds, _share(step) if depth else 0.0))
+        children = shown.get(id(step), []) if depth < MOST_DEPTH else []
+        for child in children:
+            add(child, depth + 1, place)
+        if hidden := len(step.children) - len(children):
+            share = sum(map(_share, step.children)) - sum(map(_share, children))
+            text = f"{hidden:,} more step{'s' * (hidden > 1)}"
+            lines.append(Line(depth + 1, place, "...", text, share=share))
+
+    for root in roots:
+        add(root, 0, None)
+    return lines
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """`roots` holds the whole plan of each answer; text and pictures show its outline."""
+
+    answers: Answers
+    roots: Sequence[Step] = ()
+
+    def __str__(self) -> str:
+        from hplp.drawings import as_text
+
+        return as_text(outline(self.roots)) if self.roots else str(self.answers)
+
+    __repr__ = __str__
+
+    def svg(self) -> str:
+        from hplp.drawings import as_svg
+
+        return as_svg(outline(self.roots))
+
+    _repr_svg_ = svg
+
+    def dot(self) -> str:
+        from hplp.drawings import as_dot
+
+        return as_dot(outline(self.roots))
+
+    def save(self, path: FilePath) -> None:
+        """As .svg, as Graphviz .dot, or else as text."""
+        suffix = os.path.splitext(path)[1].lower()
+        with open(path, "w", encoding="utf-8") as stream:
+            print({".svg": self.svg, ".dot": self.dot}.get(suffix, self.__str__)(), file=stream)
+
+    def records(self) -> list[dict[str, Any]]:
+        """Every step once, roots first, with its children as places in this list."""
+        steps = list(self.roots)
+        places = {id(step): place for place, step in enumerate(steps)}
+        for step in steps:
+            for child in step.children:
+                if id(child) not in places:
+                    places[id(child)] = len(steps)
+                    steps.append(child)
+        return [
+            {name: getattr(step, name) for name in ("kind", "text", "lower", "upper", "share")}
+            | {"children": [places[id(child)] for child in step.children]}
+            for step in steps
+        ]
+
+
+def explain(grounder: Grounder, question: Question, job: Job) -> Explanation:
+    tolerance = job.tolerance or DEFAULT_TOLERANCE
+    try:
+        problem = boundable(grounder, question, job.budget)
+        roots = solver.explain(problem, tolerance, job.budget)
+    except Stopped as stop:
+        return Explanation(unanswered(question, stop.reason, means=False))
+    ending: Status = "precision"
+    try:
+        job.budget.check()
+    except Stopped as stop:
+        ending = stop.reason
+    answers = Answers()
+    for row, root in zip(problem.queries, roots, strict=True):
+        bounds = Bounds(root.lower or 0.0, 1.0 if root.upper is None else root.upper)
+        status = "converged" if tolerance.met(bounds) else ending
+        answers.append(Answer(row.label, bounds.lower, bounds.upper, status))
+    return Explanation(answers, roots)

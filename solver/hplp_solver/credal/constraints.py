@@ -58,7 +58,7 @@ class Constraints:
         self.graph, self.budget = graph, budget
         self.inequalities: dict[Node, Inequality] = {}
         self.hulls: dict[Node, tuple[Number, Number]] = {}  # Of variables with bounded regions.
-        self._bits: dict[CredalVar, int] = {}
+        self._variables: list[CredalVar] = []  # By bit.
         self._masks: dict[Node, int] = {}
         self._linear: dict[Node, Node] = {}
 
@@ -67,18 +67,26 @@ class Constraints:
         masks = self._masks
         if root not in masks:
             for node in postorder([root], lambda n: n not in masks):
+                if node in masks:
+                    continue
+                masks[node] = 0
+                for arg in node.args:
+                    masks[node] |= masks[arg]
                 if type(node) is CredalVar:
-                    masks[node] = self._bits.setdefault(node, 1 << len(self._bits))
-                elif node not in masks:
-                    mask = 0
-                    for arg in node.args:
-                        mask |= masks[arg]
-                    masks[node] = mask
+                    masks[node] = 1 << len(self._variables)
+                    self._variables.append(node)
         return masks[root]
 
     def variables(self, root: Node) -> list[CredalVar]:
+        mask, found = self.mask(root), []
+        while mask:
+            found.append(self._variables[mask.bit_length() - 1])
+            mask ^= 1 << mask.bit_length() - 1
+        return found[::-1]
+
+    def first_variable(self, root: Node) -> CredalVar:
         mask = self.mask(root)
-        return sorted((x for x, bit in self._bits.items() if bit & mask), key=by_id)
+        return self._variables[(mask & -mask).bit_length() - 1]
 
     def make(self, inequality: Inequality, decide: bool = False) -> Node:
         """With `decide`, one that holds or fails throughout its variables' hulls is a constant."""
@@ -191,7 +199,7 @@ class Constraints:
         return result
 
     def _unsupported(self, node: Node) -> UnsupportedError:
-        variable = self.variables(node)[0]
+        variable = self.first_variable(node)
         use = "a part of the program that is ground on demand"
         if type(node) is Apply:
             use = f"the nonlinear operation {node.operator.name}"

@@ -23,7 +23,7 @@ from hplp_solver.regions.parts import Terms, conjuncts
 
 # "For some values": of a set's variables within its regions, or of one variable among all reals.
 Scope = CredalSet | CredalVar
-Goal = tuple[Scope, Node]
+Goal = tuple[Scope | None, Node]  # None stands for every set.
 Steps = Generator[Goal, Node, Node]
 POSITIVE, NEGATIVE, BOTH = 1, 2, 3
 
@@ -48,6 +48,7 @@ class Quantifiers:
         self.constraints = Constraints(graph, budget)
         self._regions: dict[CredalSet, list[Region]] = {}
         self._members: dict[CredalSet, list[CredalVar]] = {}
+        self._joint: list[int] = []  # The variables of each set that has several.
         self._memo: dict[Goal, Node] = {}
 
     def surely(self, formula: Node) -> Node:
@@ -59,15 +60,14 @@ class Quantifiers:
         for variable in variables:
             if variable not in self._members.setdefault(variable.owner, []):
                 self._members[variable.owner].append(variable)
-        owners = dict.fromkeys(variable.owner for variable in variables)
-        for owner in owners:
+        for owner in dict.fromkeys(variable.owner for variable in variables):
             if owner not in self._regions:
                 self._read(owner)
-        for owner in owners:
-            formula = self._some(owner, formula)
-        return formula
+        several = (members for members in self._members.values() if len(members) > 1)
+        self._joint = [sum(map(self.constraints.mask, members)) for members in several]
+        return self._some(None, formula)
 
-    def _some(self, scope: Scope, formula: Node) -> Node:
+    def _some(self, scope: Scope | None, formula: Node) -> Node:
         return recurse(self._step, (scope, formula), self._memo, self.budget)
 
     def _read(self, owner: CredalSet) -> None:
@@ -121,19 +121,46 @@ class Quantifiers:
         return [scope] if isinstance(scope, CredalVar) else self._members[scope]
 
     def _step(self, goal: Goal) -> Steps:
-        graph, mask, (scope, formula) = self.graph, self.constraints.mask, goal
-        bits = sum(map(mask, self._bound(scope)))
-        if not mask(formula) & bits:
+        graph, (scope, formula) = self.graph, goal
+        bits = sum(map(self.constraints.mask, self._bound(scope))) if scope else -1
+        if not self.constraints.mask(formula) & bits:
             return formula
         negated = type(formula) is Not
         inner = formula.args[0] if negated else formula
         if type(inner) in (And, Or):
             # The negation stays outside, so that the result has the shape of the formula.
             flip = graph.negate if negated else lambda node: node
-            if (type(inner) is Or) != negated or sum(bool(mask(a) & bits) for a in inner.args) == 1:
-                parts = yield from each((scope, flip(arg)) for arg in inner.args)
-                return flip(graph.rebuild(inner, [flip(part) for part in parts]))
-        elif inner in self.constraints.inequalities and isinstance(scope, CredalSet):
+            join = graph.conjoin if type(inner) is And else graph.disjoin
+            parts = list(inner.args)
+            if (type(inner) is And) != negated:
+                parts = [join(group) for group in self._unrelated(parts, bits)]
+            if len(parts) > 1:
+                parts = yield from each((scope, flip(part)) for part in parts)
+                return flip(join(map(flip, parts)))
+        if scope is None:
+            first = self.constraints.first_variable(formula)
+            return (yield None, (yield first.owner, formula))
+        return (yield from self._eliminate(scope, formula, bits))
+
+    def _unrelated(self, conditions: list[Node], bits: int) -> list[list[Node]]:
+        """Groups of the conditions, no two of which have a quantified set in common."""
+        groups: dict[int, list[Node]] = {}
+        free, used = [], 0
+        for condition in conditions:
+            mask, group = self.constraints.mask(condition) & bits, [condition]
+            if not mask:
+                free.append(group)
+                continue
+            for joint in self._joint:
+                mask |= joint if mask & joint else 0
+            for other in [other for other in groups if other & mask] if mask & used else ():
+                mask, group = mask | other, groups.pop(other) + group
+            groups[mask], used = group, used | mask
+        return [*free, *groups.values()]
+
+    def _eliminate(self, scope: Scope, formula: Node, bits: int) -> Steps:
+        graph, inner = self.graph, formula.args[0] if type(formula) is Not else formula
+        if inner in self.constraints.inequalities and isinstance(scope, CredalSet):
             return (yield from self._by_region(scope, formula))
         signs = self._signs(formula, bits)
         atoms = [node for node in signs if node in self.constraints.inequalities]
@@ -199,7 +226,7 @@ class Quantifiers:
             weights = [
                 self.constraints.inequalities[atom].terms.get(x, 0) for x in self._bound(scope)
             ]
-            scale = sum(map(abs, weights)) * (1 if signs[atom] == POSITIVE else -1)
+            scale = sum(abs(weight) for weight in weights) * (1 if signs[atom] == POSITIVE else -1)
             directions.add(tuple(Fraction(weight, scale) for weight in weights))
         return len(directions) == 1
 

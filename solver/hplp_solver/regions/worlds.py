@@ -209,7 +209,7 @@ def _ends(graph: Graph, node: Node) -> tuple[Number | None, Number | None] | Non
         return None, None
     if node.family.kind not in ("count", "continuous") or None in map(number_of, node.args):
         return None
-    low, high = (end and number_of(end) for end in support(graph, node))
+    low, high = (number_of(end) if end else None for end in support(graph, node))
     return low, high
 
 

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import sys
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
 from typing import Any
 
 from hplp_solver.budget import Budget
@@ -19,23 +18,22 @@ from hplp_solver.discrete.managers import (
     SmallManager,
     Table,
 )
+from hplp_solver.discrete.orders import Order, Orders
 
 Cubes = dict[int, list[tuple[int, bool]]]  # An input gate as a conjunction of levels and signs.
 
 FIRST_CAPACITY = 1 << 15
 LARGEST_CAPACITY = 1 << 29
 GROWTH = 4
+FAVOURITES = 10  # In the first round; later ones have fewer.
 
 
 class Attempt:
     """The compilation of `roots` with the variables in one order."""
 
-    def __init__(
-        self, circuit: Circuit, roots: Sequence[int], order: list[int], cubes: Cubes, levels: int
-    ) -> None:
-        self.circuit, self.roots = circuit, roots
-        self.order, self.cubes, self.levels = order, cubes, levels
-        self.progress = 0  # The operations that the last run completed.
+    def __init__(self, circuit: Circuit, roots: Sequence[int], cubes: Cubes, levels: int) -> None:
+        self.circuit, self.roots, self.cubes, self.levels = circuit, roots, cubes, levels
+        self.progress = 0.0  # The share of the gates that are done, and a little for each step.
 
     def run(self, manager: Manager) -> Table:
         circuit = self.circuit
@@ -43,7 +41,6 @@ class Attempt:
         readers = Counter(literal >> 1 for gate in gates for literal in circuit.args[gate])
         readers.update(root >> 1 for root in self.roots)
         values: dict[int, Any] = {}
-        self.progress = 0
         for stage in circuit.stages(gates):
             manager.check()
             if isinstance(stage, list):
@@ -53,6 +50,7 @@ class Attempt:
             else:
                 values[stage] = self._gate(manager, values, stage)
             for gate in stage if isinstance(stage, list) else (stage,):
+                self.progress += 1 / len(gates)
                 for literal in circuit.args[gate]:
                     readers[literal >> 1] -= 1
                     if not readers[literal >> 1]:
@@ -74,7 +72,7 @@ class Attempt:
         result = parts[0] if parts else manager.false
         for part in parts[1:]:
             result = connect(result, part)
-            self.progress += 1
+            self.progress += 1e-9
         return result
 
     def _iterate(self, manager: Manager, values: dict[int, Any], cycle: list[int]) -> None:
@@ -99,30 +97,45 @@ def _read(manager: Manager, values: dict[int, Any], literals: Iterable[int]) -> 
 
 
 class Race:
-    """Attempts that have not succeeded yet, those that got furthest first."""
+    """Tries the orders that look best, beside the one that has got furthest."""
 
-    def __init__(self, attempts: Iterator[Attempt], budget: Budget) -> None:
-        self._failed = [next(attempts)]
-        self._untried = attempts
-        self._budget = budget
+    def __init__(self, orders: Orders, attempt: Callable[[Order], Attempt], budget: Budget) -> None:
+        self._orders, self._attempt, self._budget = orders, attempt, budget
+        self._progress: dict[Order, float] = {}
+        self._finished: set[Order] = set()
 
-    def small(self) -> Iterator[tuple[Attempt, Table]]:
-        """Yields the first attempt's result if it is tiny."""
-        first = self._failed[0]
-        steps = (2_000 if "oxidd" in sys.modules else 10_000) + 4 * first.levels
+    @property
+    def progress(self) -> float:
+        """The largest share of the work that an attempt has completed."""
+        return max(self._progress.values(), default=0.0)
+
+    def small(self) -> Iterator[tuple[Order, Table]]:
+        """Yields the first order's result if it is tiny."""
+        order = self._orders.first
+        attempt = self._attempt(order)
+        steps = (2_000 if "oxidd" in sys.modules else 10_000) + 4 * attempt.levels
         with suppress(Full):
-            yield first, first.run(SmallManager(first.levels, steps, self._budget))
+            table = attempt.run(SmallManager(attempt.levels, steps, self._budget))
+            self._finished.add(order)
+            yield order, table
 
-    def round(self, capacity: int) -> Iterator[tuple[Attempt, Table]]:
+    def round(self, capacity: int) -> Iterator[tuple[Order, Table]]:
         """Yields the result of each attempt that needs at most `capacity` nodes at a time."""
-        attempts, self._failed = chain(self._failed, self._untried), []
-        for attempt in attempts:
+        ranked = [order for order in self._orders.ranked(capacity) if order not in self._finished]
+        favourites = max(FAVOURITES * FIRST_CAPACITY // max(capacity, FIRST_CAPACITY), 2)
+        furthest = sorted(ranked, key=lambda order: -self._progress.get(order, 0))[:1]
+        for order in dict.fromkeys([*ranked[:1], *furthest, *ranked[:favourites]]):
+            attempt = self._attempt(order)
+            manager = NativeManager(attempt.levels, capacity + 8 * attempt.levels, self._budget)
             try:
-                manager = NativeManager(attempt.levels, capacity + 8 * attempt.levels, self._budget)
-                yield attempt, manager.run(attempt.run)
+                table = manager.run(attempt.run)
             except Full:
-                self._failed.append(attempt)
-        self._failed.sort(key=lambda attempt: -attempt.progress)
+                self._progress[order] = attempt.progress
+            else:
+                self._finished.add(order)
+                yield order, table
+            finally:
+                del manager  # Before the next takes its memory.
 
 
 def capacities(most_nodes: float, budget: Budget) -> Iterator[int]:

@@ -14,7 +14,7 @@ from hplp_solver.discrete.circuit import AND
 from hplp_solver.discrete.managers import Table
 from hplp_solver.discrete.masses import Mass, Scaled, evaluate, total
 from hplp_solver.discrete.model import Weights, outcomes
-from hplp_solver.discrete.orders import orders
+from hplp_solver.discrete.orders import Order
 from hplp_solver.discrete.simplify import Question
 
 ROWS_AT_ONCE = 1 << 16
@@ -34,26 +34,25 @@ class Counter:
             if gate in circuit.inputs:
                 self.atoms[circuit.inputs[gate][0]].append(gate)
 
-    def attempts(self) -> Iterator[Attempt]:
+    def attempt(self, order: Order) -> Attempt:
         circuit, queries, evidence = self.question
         given = circuit.gate(AND, evidence)
         roots = [circuit.gate(AND, (q ^ sign, given)) for q in queries for sign in (1, 0)]
-        for order in orders(circuit, self.question.roots):
-            cubes: Cubes = {}
-            level = 0
-            for variable in order:
-                atoms = self.atoms[variable]
-                cubes.update((gate, []) for gate in atoms)
-                for start, middle, end in _splits(self._outcome_count(variable)):
-                    for i, gate in enumerate(atoms[start:end], start):
-                        cubes[gate].append((level, i < middle))
-                    level += 1
-            yield Attempt(circuit, roots, order, cubes, level)
+        cubes: Cubes = {}
+        level = 0
+        for variable in order:
+            atoms = self.atoms[variable]
+            cubes.update((gate, []) for gate in atoms)
+            for start, middle, end in _splits(self._outcome_count(variable)):
+                for i, gate in enumerate(atoms[start:end], start):
+                    cubes[gate].append((level, i < middle))
+                level += 1
+        return Attempt(circuit, roots, cubes, level)
 
     def _outcome_count(self, variable: int) -> int:
         return min(len(self.atoms[variable]) + 1, len(self.weights[variable]))
 
-    def count(self, order: list[int], table: Table, budget: Budget, precise: bool) -> list[Mass]:
+    def count(self, order: Order, table: Table, budget: Budget, precise: bool) -> list[Mass]:
         """For each query, the mass of the evidence without it and with it."""
         inputs = self.question.circuit.inputs
         bits: list[Sequence[Mass]] = []

@@ -10,7 +10,7 @@ from hplp_solver.budget import Budget
 from hplp_solver.discrete.bdd import FIRST_CAPACITY, Attempt, Race, capacities
 from hplp_solver.discrete.circuit import Circuit, lower
 from hplp_solver.discrete.managers import Table
-from hplp_solver.discrete.orders import orders
+from hplp_solver.discrete.orders import Order, Orders
 from hplp_solver.nodes import Node
 
 WORKING_ROOM = 16  # Intermediate results may be this many times the size allowed for the last.
@@ -36,19 +36,19 @@ def diagram(
         circuit, [formula], places.__contains__, lambda atom: circuit.input(*places[atom]), budget
     )
 
-    def atoms(order: list[int]) -> list[Node]:
+    def atoms(order: Order) -> list[Node]:
         return [atom for block in order for atom in blocks[block]]
 
-    def attempt(order: list[int]) -> Attempt:
+    def attempt(order: Order) -> Attempt:
         levels = {places[atom]: level for level, atom in enumerate(atoms(order))}
         cubes = {g: [(levels[at], True)] for g, at in circuit.inputs.items() if at in levels}
-        return Attempt(circuit, roots, order, cubes, len(atoms(order)))
+        return Attempt(circuit, roots, cubes, len(atoms(order)))
 
-    race = Race(map(attempt, orders(circuit, roots)), budget)
+    race = Race(Orders(circuit, roots, budget), attempt, budget)
     rounds = map(race.round, capacities(FIRST_CAPACITY + WORKING_ROOM * max_nodes, budget))
-    for winner, table in chain(race.small(), chain.from_iterable(rounds)):
+    for order, table in chain(race.small(), chain.from_iterable(rounds)):
         if len(table.levels) <= max_nodes + 1:
-            result = _without_complements(table, atoms(winner.order))
+            result = _without_complements(table, atoms(order))
             if len(result.nodes) <= max_nodes:
                 return result
     return None

@@ -19,6 +19,7 @@ from hplp_solver.discrete.simplify import Question
 
 LARGEST_TABLE = 1 << 24
 CHEAP_TABLE = 1 << 9  # An order with no larger table is not worth improving.
+WORKING_TABLES = 5
 TOP = -1  # The bucket above all others, which has no variable.
 
 Buckets = dict[int, set[int]]  # In order of elimination, each variable's neighbours by then.
@@ -28,7 +29,7 @@ class Elimination:
     """A plan to answer a question. Making one raises `TooWide` if there is none."""
 
     def __init__(self, question: Question, weights: Weights, budget: Budget) -> None:
-        self.question, self.weights, self.budget = question, weights, budget
+        self.weights, self.budget = weights, budget
         self.network = Network(question, lambda variable: len(weights[variable]), budget)
         variables = self.network.variables
         self.sizes = [len(variable.recipe.patterns) for variable in variables]
@@ -39,12 +40,23 @@ class Elimination:
         buckets = self._best_order()
         tables = self._table_sizes(buckets)
         self.work = sum(tables)
-        self.megabytes = 8 * (self.work + 8 * max(tables, default=0)) / 2**20
         self.rank = {variable: rank for rank, variable in enumerate(buckets)}
         self.axes = {
             v: [v, *sorted(rest, key=self.rank.__getitem__)] for v, rest in buckets.items()
         }
         self.axes[TOP] = [TOP]
+        self.queries = [self.network.states_where(query) for query in question.queries]
+        self.asked = {v if v in buckets else TOP for v, _ in self.queries}
+        self.revisited = {TOP, *self.asked}  # On the way down.
+        entries = WORKING_TABLES * max(tables, default=0)
+        for v, size in zip(buckets, tables, strict=True):
+            if v in self.revisited:
+                self.revisited.add(self._above(v))
+                entries += size
+        self.megabytes = 8 * entries / 2**20
+
+    def _above(self, bucket: int) -> int:
+        return (*self.axes[bucket], TOP)[1]
 
     def _table_sizes(self, buckets: Buckets) -> list[int]:
         return [math.prod(map(self.sizes.__getitem__, (v, *rest))) for v, rest in buckets.items()]
@@ -132,17 +144,15 @@ class Elimination:
         return product
 
     def _propagate(self, masses: np.ndarray) -> list[Scaled]:
-        queries = [self.network.states_where(query) for query in self.question.queries]
-        asked = {v if v in self.rank else TOP for v, _ in queries}
         tables = self._tables(masses)
         waiting: dict[int, dict[int, Scaled]] = defaultdict(dict)  # Messages owed an answer.
         for v, axes in self.axes.items():
             self.budget.check()
             if v != TOP:
-                above = axes[1] if len(axes) > 1 else TOP
+                above = self._above(v)
                 message = self._product([*tables[v], *waiting.get(v, {}).values()]).sum([0])
                 message = self._align(message.rescaled(), axes[1:], above)
-                if v in asked or v in waiting:
+                if v in self.revisited:
                     waiting[above][v] = message
                 else:
                     tables[above].append(message)
@@ -151,7 +161,7 @@ class Elimination:
         tables[TOP].append(Scaled(np.ones(1, masses.dtype)))
         marginals = {}
         for v in reversed(self.axes):
-            if v not in tables and v not in waiting:
+            if v not in self.revisited:
                 continue
             axes, messages = self.axes[v], waiting.pop(v, {})
             # Each child gets the product of the others' messages, without any division.
@@ -163,13 +173,13 @@ class Elimination:
                 answer = product.times(later.pop()) if later else product
                 answer = self._fill(answer, v).sum(i for i, u in enumerate(axes) if u not in kept)
                 tables[child].append(self._align(answer.rescaled(), kept, child))
-                if v in asked or len(messages) > 1:
+                if v in self.asked or len(messages) > 1:
                     product = _times(product, message)
-            if v in asked:
+            if v in self.asked:
                 marginals[v] = self._fill(product, v).sum(range(1, len(axes)))
 
         results = []
-        for v, truths in queries:
+        for v, truths in self.queries:
             marginal = marginals[v if v in self.rank else TOP]
             sides = np.array([[not truth for truth in truths], truths], int).astype(masses.dtype)
             results.append(marginal.reshape([1, -1]).times(Scaled(sides)).sum([1]))

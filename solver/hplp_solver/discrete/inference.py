@@ -22,8 +22,10 @@ from hplp_solver.nodes import Node
 from hplp_solver.problem import Bounds, Tolerance
 
 METHODS = frozenset({"modules", "elimination", "bdd", "relaxation"})
-RELAX_FROM = 1 << 19  # Nodes: smaller BDDs are built before anyone misses the bounds.
-RELAXED_SHARE = 8  # A relaxation gets this many times fewer nodes than the exact attempts.
+# Relaxations start once exact attempts of this many nodes have failed; later if those came close.
+RELAX_FROM, PATIENCE = 1 << 17, 1 << 21
+HURRY = 10  # Seconds left, below which there is no patience.
+RELAXED_SHARE = 4  # A relaxation gets this many times fewer nodes than the exact attempts.
 MOST_PRECISE_WORK = 1 << 20
 
 
@@ -90,7 +92,8 @@ def _improve(plan: Plan, tolerance: Tolerance) -> Iterator[None]:
             plan.evaluate(lambda part: part.work <= MOST_PRECISE_WORK)
             yield
             return
-        if capacity >= RELAX_FROM:
+        hopeful = budget.seconds_left() > HURRY and all(map(Part.nearly_fits, plan.open_parts()))
+        if capacity >= (PATIENCE if hopeful else RELAX_FROM):
             yield from relax(capacity // RELAXED_SHARE)
     yield from relax(capacity)
     raise Stopped("memory")

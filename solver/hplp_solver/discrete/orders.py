@@ -1,43 +1,182 @@
-"""Candidate orders of a circuit's variables for its BDD, from the top level down."""
+"""Candidate orders of a circuit's variables for its BDD, from the top level down.
+
+No one heuristic is near the best on every circuit: walks suit fault trees, and centring and
+closing suit graphs and trees that share events at random.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from random import Random
 
+import numpy as np
+
+from hplp_solver.budget import Budget
 from hplp_solver.discrete.circuit import Circuit
 
+LARGEST_SUPPORT_MATRIX = 1 << 24  # Gates times variables, for the heuristics that are quadratic.
+CENTRING_ROUNDS = 60
+NEARLY_CLOSED = 12  # Variables that a gate lacks.
+BITS_PER_OPEN_GATE = 0.5
+STANDARD, MOST_ORDERS = 10, 400  # Past the standard ones come restarts from random ties.
+NODES_PER_GATE = 20  # Finding an order takes about as long as making this many.
 
-def orders(circuit: Circuit, roots: Sequence[int]) -> Iterator[list[int]]:
-    seen = []
-    for order in _candidates(circuit, roots):
-        if order not in seen:
-            seen.append(order)
-            yield order
-
-
-def _candidates(circuit: Circuit, roots: Sequence[int]) -> Iterator[list[int]]:
-    depth: dict[int, int] = {}
-    for gate in circuit.cone(roots):
-        depth[gate] = 1 + max([depth.get(a >> 1, 0) for a in circuit.args[gate]], default=0)
-    for key in (lambda a: -depth[a >> 1]), None, (lambda a: depth[a >> 1]):
-        order = depth_first(circuit, roots, key)
-        yield order[::-1]
-        yield order
+Order = tuple[int, ...]
 
 
-def depth_first(
-    circuit: Circuit, roots: Sequence[int], key: Callable[[int], float] | None
-) -> list[int]:
+class Orders:
+    def __init__(self, circuit: Circuit, roots: Sequence[int], budget: Budget) -> None:
+        self._circuit, self._roots, self._budget = circuit, roots, budget
+        self._gates = circuit.cone(roots)
+        self._depth: dict[int, int] = {}
+        for gate in self._gates:
+            below = [self._depth.get(a >> 1, 0) for a in circuit.args[gate]]
+            self._depth[gate] = 1 + max(below, default=0)
+        self.first = _depth_first(circuit, roots, lambda a: self._depth[a >> 1])
+        self._source = self._candidates()
+        self._drawn = 0
+        self._costs: dict[Order, float] = {}
+
+    def ranked(self, effort: int) -> list[Order]:
+        """The most promising first. `effort` is the number of BDD nodes that are at stake."""
+        wanted = max(STANDARD, min(effort // (NODES_PER_GATE * len(self._gates)), MOST_ORDERS))
+        for order in map(tuple, islice(self._source, max(wanted - self._drawn, 0))):
+            self._drawn += 1
+            if order not in self._costs:
+                self._costs[order] = self._cost(order)
+        return sorted(self._costs, key=self._costs.__getitem__)
+
+    def _candidates(self) -> Iterator[Sequence[int]]:
+        circuit, gates, budget = self._circuit, self._gates, self._budget
+        yield self.first
+        start = list(_depth_first(circuit, self._roots, lambda a: -self._depth[a >> 1]))
+        if len(start) < 2:
+            return
+        centred = _centred(circuit, gates, start, budget)
+        yield from (start, start[::-1], centred, centred[::-1])
+        if len(gates) * len(start) > LARGEST_SUPPORT_MATRIX:
+            return
+        supports = _supports(circuit, gates, start)
+        yield [start[i] for i in _fewest_first(circuit, self._roots, supports, budget)]
+        matrix = np.array(list(supports.values()))
+        columns = list(range(len(start)))
+        rng = Random(0)
+        while True:
+            closing = [start[columns[i]] for i in _closing(matrix[:, columns], budget)]
+            centred = _centred(circuit, gates, closing, budget)
+            yield from (closing, closing[::-1], centred, centred[::-1])
+            rng.shuffle(columns)
+
+    def _cost(self, order: Order) -> float:
+        """Guesses the BDD's log size from the gates that know only some arguments at each level."""
+        self._budget.check()
+        inputs, args = self._circuit.inputs, self._circuit.args
+        level = {variable: i for i, variable in enumerate(order)}
+        finish: dict[int, int] = {}
+        change = [0] * (len(order) + 1)
+        for gate in self._gates:
+            if gate in inputs:
+                finish[gate] = level[inputs[gate][0]]
+            elif known := [finish[a >> 1] for a in args[gate] if a >> 1 in finish]:
+                finish[gate] = max(known)
+                change[min(known)] += 1
+                change[finish[gate]] -= 1
+        return float(np.logaddexp2.reduce(np.cumsum(change) * BITS_PER_OPEN_GATE))
+
+
+def _depth_first(circuit: Circuit, roots: Sequence[int], key: Callable[[int], int]) -> Order:
     """Variables as a walk meets them that takes each gate's arguments in the order of `key`."""
     order: dict[int, None] = {}
     seen = set()
-    stack = list(reversed(roots))
+    stack = sorted(roots, key=key)[::-1]
     while stack:
         gate = stack.pop() >> 1
         if gate not in seen:
             seen.add(gate)
             if gate in circuit.inputs:
                 order[circuit.inputs[gate][0]] = None
-            args = circuit.args[gate]
-            stack += reversed(sorted(args, key=key) if key else args)
-    return list(order)
+            stack += sorted(circuit.args[gate], key=key)[::-1]
+    return tuple(order)
+
+
+def _centred(circuit: Circuit, gates: list[int], start: list[int], budget: Budget) -> list[int]:
+    """Moves each gate again and again to the centre of its neighbours: the FORCE heuristic."""
+    rank = {variable: i for i, variable in enumerate(start)}
+    places: dict[int, float] = {}
+    for gate in gates:
+        below = [places[a >> 1] for a in circuit.args[gate] if a >> 1 in places] or [0]
+        own = circuit.inputs.get(gate)
+        places[gate] = rank[own[0]] if own else sum(below) / len(below)
+    pins = [(gate, a >> 1) for gate in gates for a in circuit.args[gate]]
+    pins += [(gate, gate) for gate in gates if gate not in circuit.inputs]
+    atoms: dict[int, int] = {}  # Those of one variable share a level, so they pull on each other.
+    for gate in gates:
+        if gate in circuit.inputs:
+            first = atoms.setdefault(circuit.inputs[gate][0], gate)
+            pins += [(gate, gate), (gate, first)] if first != gate else []
+    nets, members = np.searchsorted(gates, pins).T
+    count = len(gates)
+    net_sizes, degrees = (np.bincount(ends, None, count).clip(1) for ends in (nets, members))
+    position = np.array(list(places.values()), float)
+    for _ in range(CENTRING_ROUNDS):
+        budget.check()
+        centres = np.bincount(nets, position[members], count) / net_sizes
+        order = np.argsort(np.bincount(members, centres[nets], count) / degrees, kind="stable")
+        position[order] = np.arange(count)
+    inputs = filter(None, (circuit.inputs.get(gates[i]) for i in order.tolist()))
+    return list(dict.fromkeys(variable for variable, _ in inputs))
+
+
+def _supports(circuit: Circuit, gates: list[int], variables: list[int]) -> dict[int, np.ndarray]:
+    """For each gate, which of `variables` it depends on, other than by going round a cycle."""
+    column = {variable: i for i, variable in enumerate(variables)}
+    supports = dict(zip(gates, np.zeros((len(gates), len(variables)), bool), strict=True))
+    for gate, support in supports.items():
+        if gate in circuit.inputs:
+            support[column[circuit.inputs[gate][0]]] = True
+        for a in circuit.args[gate]:
+            support |= supports[a >> 1]
+    return supports
+
+
+def _fewest_first(
+    circuit: Circuit, roots: Sequence[int], supports: dict[int, np.ndarray], budget: Budget
+) -> list[int]:
+    """A walk that always takes the argument that brings the fewest new variables."""
+    masks = {
+        g: int.from_bytes(np.packbits(s, None, "little"), "little") for g, s in supports.items()
+    }
+    missing = -1
+    order = []
+    seen = set()
+    stack = [[root >> 1 for root in roots]]
+    while stack:
+        budget.check()
+        stack[-1] = [gate for gate in stack[-1] if gate not in seen]
+        if not stack[-1]:
+            stack.pop()
+            continue
+        gate = min(stack[-1], key=lambda gate: (masks[gate] & missing).bit_count())
+        seen.add(gate)
+        stack.append([a >> 1 for a in circuit.args[gate]])
+        if gate in circuit.inputs and masks[gate] & missing:
+            order.append(masks[gate].bit_length() - 1)
+            missing ^= masks[gate]
+    return order
+
+
+def _closing(supports: np.ndarray, budget: Budget) -> list[int]:
+    """Always takes the variable that does most to finish the gates that have been begun."""
+    sizes = supports.sum(axis=1)
+    lacking = sizes.copy()
+    free = np.ones(supports.shape[1], bool)
+    order = []
+    for _ in range(len(free)):
+        budget.check()
+        near = np.flatnonzero((lacking > 0) & (lacking < sizes) & (lacking <= NEARLY_CLOSED))
+        scores = (supports[near] / lacking[near, None] ** 2).sum(axis=0)
+        order.append(int(np.argmax(np.where(free, scores, -1))))
+        free[order[-1]] = False
+        lacking -= supports[:, order[-1]]
+    return order

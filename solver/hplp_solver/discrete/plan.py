@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from hplp_solver.budget import Budget
-from hplp_solver.discrete.bdd import Attempt, Race
+from hplp_solver.discrete.bdd import Race
 from hplp_solver.discrete.circuit import AND, INPUT, TRUE, Circuit
 from hplp_solver.discrete.counting import Counter
 from hplp_solver.discrete.elimination import Elimination
@@ -16,11 +16,13 @@ from hplp_solver.discrete.managers import Table
 from hplp_solver.discrete.masses import CERTAIN, NEVER, UNKNOWN, Mass
 from hplp_solver.discrete.model import Weights, outcomes
 from hplp_solver.discrete.modules import Module, components, find_modules
+from hplp_solver.discrete.orders import Order, Orders
 from hplp_solver.discrete.recipes import TooWide
 from hplp_solver.discrete.simplify import Question, simplify
 
 ENTRIES_PER_NODE = 100  # Elimination fills about this many in the time of one BDD node.
 TINY_QUESTION = 60  # Gates.
+NEARLY = 0.85  # Of the gates compiled.
 DEFAULT_MEGABYTES = 1000
 
 
@@ -49,7 +51,8 @@ class Part:
 
     @cached_property
     def _race(self) -> Race:
-        return Race(self._counter.attempts(), self.budget)
+        orders = Orders(self.question.circuit, self.question.roots, self.budget)
+        return Race(orders, self._counter.attempt, self.budget)
 
     @cached_property
     def _elimination(self) -> Elimination | None:
@@ -73,12 +76,15 @@ class Part:
         if "bdd" in methods:
             self._take_bdd(self._race.round(capacity))
 
-    def _take_bdd(self, results: Iterator[tuple[Attempt, Table]]) -> bool:
-        for attempt, table in results:
-            self.count = partial(self._counter.count, attempt.order, table, self.budget)
+    def _take_bdd(self, results: Iterator[tuple[Order, Table]]) -> bool:
+        for order, table in results:
+            self.count = partial(self._counter.count, order, table, self.budget)
             self.work = len(table.levels)
             return True
         return False
+
+    def nearly_fits(self) -> bool:
+        return self._race.progress > NEARLY or self._elimination is not None
 
     def tighten(self, index: int, odds: Odds) -> None:
         false, true = self.odds[index]

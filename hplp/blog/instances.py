@@ -19,6 +19,7 @@ MAX_INSTANCES = 5_000_000
 STRETCH, MAX_STRETCHES = 40, 3
 # Recursive calls that some worlds never make are ground this many times; the rest wait for demand.
 FIRST_CREDIT, LATER_CREDIT = 128, 8
+MIN_ALLOWANCE = 5.0  # Seconds.
 
 T = TypeVar("T")
 
@@ -42,6 +43,7 @@ class _TooDeepError(Exception):
 class Instances:
     def __init__(self, compute: Callable[[Instance], Value], spell: Callable[[Instance], str]):
         self.budget = Budget()
+        self._allowance = MIN_ALLOWANCE
         self.doubt = 0  # How many random conditions stand between the query and here.
         self._compute, self._spell = compute, spell
         self._values: dict[Instance, Value] = {}
@@ -51,9 +53,15 @@ class Instances:
         self._calls: defaultdict[Function, list[_Frame]] = defaultdict(list)
         self._depth = self._stretches = self._credit = 0
 
-    def run(self, work: Callable[[], T], first: bool = False) -> T:
-        """The way in for a query, and for each part that is ground on demand."""
-        self._credit = FIRST_CREDIT if first else LATER_CREDIT
+    def run(self, work: Callable[[], T], budget: Budget | None = None) -> T:
+        """The way in for a query, and without a budget for each part that is ground on demand.
+
+        Such a part may be needed long after the query's deadline, so it gets a span of its own.
+        """
+        if budget:
+            self._allowance = max(budget.seconds_left(), MIN_ALLOWANCE)
+        self.budget = budget or Budget(self._allowance)
+        self._credit = FIRST_CREDIT if budget else LATER_CREDIT
         self.budget.check()
         try:
             return work()

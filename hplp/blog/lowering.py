@@ -231,7 +231,8 @@ class Lowering:
 
     def _on_if(self, expression: Expr, scope: Scope) -> Any:
         graph, build, args = self.graph, self.build, expression.args
-        branches, left = [], graph.true  # `left` holds where no branch is taken yet.
+        branches = []
+        left: Node = graph.true  # Where no branch is taken yet.
         for test, end in zip(args[:-1:2], args[1::2], strict=True):
             value = self._where(left, test, scope)
             holds = build.truth(value)

@@ -76,9 +76,7 @@ class BlogProgram:
         checker.symbols = dict(self._checker.symbols)  # Names from `given` last for this call.
         extra = [definitions.evidence(checker, parse_goal(text, "<given>")) for text in given]
         asked = self._queries if queries is None else [_query(checker, text) for text in queries]
-        instances = self._lowering.instances
-        instances.budget = budget
-        run = partial(instances.run, first=True)
+        run = partial(self._lowering.instances.run, budget=budget)
         if self._rows is None:
             for item in self._evidence:
                 run(partial(self._note, item))

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from fractions import Fraction
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -19,9 +18,10 @@ from hplp.blog.types import BOOLEAN, INTEGER, MAP, REAL, SET, STRING, TIMESTEP, 
 from hplp.blog.values import Bag, Run, Single, Value
 from hplp_solver import operators
 from hplp_solver.errors import UnsupportedError
-from hplp_solver.nodes import NULL, Cases, Const, Node, Var
+from hplp_solver.nodes import NULL, Cases, Const, Node, Var, is_number
 from hplp_solver.terms import is_whole
 
+LARGEST = 10**308
 Limits = Sequence[tuple[str, Any]]  # Comparisons that a value passes, such as ("<", node).
 
 
@@ -52,9 +52,11 @@ class Universe:
                 return self._objects[kind][~value][1]
             name = self._declared.object_name(kind, value)
             return name or f"({kind}, {value - self._declared.sizes[kind] + 1})"
-        if type(value) is Fraction or (kind == REAL and type(value) is int):
-            return repr(float(value)) if abs(value) < 1e308 else "a huge number"
-        return str(value) if type(value) is not int or abs(value) < 1e308 else "a huge number"
+        if is_number(value) and not -LARGEST < value < LARGEST:
+            return "a huge number"
+        return (
+            repr(float(value)) if is_number(value) and (kind == REAL or value % 1) else str(value)
+        )
 
     def spelled(self, value: Any, kind: Type) -> Node:
         """A string that shows any value, or null."""
@@ -231,7 +233,8 @@ class Universe:
 
     def _integers(self, kind: Type, limits: Limits) -> Value:
         graph, build = self._graph, self._build
-        lows, highs = [build.zero] if kind == TIMESTEP else [], []
+        lows: list[Node] = [build.zero] if kind == TIMESTEP else []
+        highs = []
         for sign, value in limits:
             if sign[0] != "<":
                 lows.append(graph.add(value, graph.const(int(sign == ">"))))

@@ -3,15 +3,16 @@
 import os
 import pickle
 from fractions import Fraction
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
 from numerics_oracles import law, mp
 
 from hplp_solver.distributions import FAMILIES, arrays
+from hplp_solver.errors import LimitError
 from hplp_solver.graph import Graph
-from hplp_solver.interval import INF, Interval
+from hplp_solver.interval import INF, Interval, outward
 from hplp_solver.ranges import enclose
 from hplp_solver.terms import Terms
 
@@ -226,6 +227,40 @@ def test_noise_gives_the_same_distribution(family, parameters):
         masses = np.array([0.01, 0.4, 0.9])
         x = noise.shape(noise.family.quantile(masses, False, *noise.parameters))
         assert x == pytest.approx(family.quantile(masses, False, *parameters))
+
+
+@pytest.mark.parametrize("family", FAMILIES.values(), ids=str)
+def test_extreme_parameters_give_consistent_enclosures(family):
+    sizes = [0, 1e-300, 1e-12, 1, 1e13, 1e300]
+    rows = np.array(list(product([-1e300, -1, *sizes], *[sizes] * len(family.parameters)))).T
+    valid = np.all([rows[1 + i] % 1 == 0 for i in family.whole] + [rows[0] < INF], axis=0)
+    with np.errstate(over="ignore"):
+        requirements = family.requirements(arrays, *rows[1:])
+    for value, strict, _ in requirements:
+        valid &= value > 0 if strict else value >= 0
+    x, *parameters = points(rows[:, valid])
+    lower, upper = family.cdf(x, *parameters), family.sf(x, *parameters)
+    assert np.all(((lower + upper).lo <= 1) & ((lower + upper).hi >= 1))
+    for found, log in (lower, family.log_cdf), (upper, family.log_sf):
+        both = found.meet(outward.exp(log(x, *parameters)))
+        assert np.all(both.lo <= both.hi)
+    density = family.density(x, *parameters)
+    assert np.all(density.lo <= density.hi)
+    assert family.norm(3, *parameters) >= 0
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [
+        ("poisson", (1e20,)),
+        ("binomial", (1e20, 0.5)),
+        ("negative_binomial", (5, 1e-30)),
+        ("uniform_int", (-1e20, 0)),
+    ],
+)
+def test_counts_too_large_to_sample_are_refused(name, parameters):
+    with pytest.raises(LimitError, match=name):
+        FAMILIES[name].sample(np.random.default_rng(0), 10, *parameters)
 
 
 def test_a_normal_is_accurate_enough_for_conditioning_in_its_tail():

@@ -26,6 +26,7 @@ from hplp_solver.distributions.scalar import (
     vanishing,
     within,
 )
+from hplp_solver.errors import LimitError
 from hplp_solver.interval import INF, Interval, outward, quiet
 
 EXACT = 2.0**53  # Doubles hold every whole number up to this.
@@ -45,7 +46,7 @@ def _plus(a: Interval, b: Any) -> Interval:
 
 
 def invert(cumulative: Any, rng: np.random.Generator, size: int) -> np.ndarray:
-    """Draws how many of the rising `cumulative` probabilities, floats or arrays, a uniform passes."""
+    """Counts the `cumulative` probabilities, floats or arrays, that a uniform draw passes."""
     u, edges = rng.random(size), len(cumulative)
     if edges < 20 or np.ndim(cumulative[-1]):
         count: Any = np.zeros(size, np.int8 if edges < 20 else np.int32)
@@ -81,6 +82,15 @@ class Count(Scalar):
     def _ends(self, *parameters: Interval) -> tuple[Interval, Interval]:
         least, greatest = self.support(*parameters)
         return Interval.of(least), Interval.of(INF if greatest is None else greatest)
+
+    def _drawable(self, count: Any) -> Any:
+        """Passes on a mean or an end that NumPy's 64-bit integers can hold."""
+        if np.max(np.abs(count), initial=0) > 1e18:
+            raise LimitError(
+                f"{self.name} cannot be sampled with counts above 1e18",
+                hint="use a continuous distribution at this size",
+            )
+        return count
 
     def _whole_tail(self, k: Interval, upper: bool, log: bool, *parameters: Interval) -> Interval:
         raise NotImplementedError
@@ -151,7 +161,7 @@ class Poisson(Count):
 
     def sample(self, rng: np.random.Generator, size: int, mean: Any) -> np.ndarray:
         if np.ndim(mean) or mean > 30 or size < 2000:
-            return rng.poisson(mean, size)
+            return rng.poisson(self._drawable(mean), size)
         # The table runs on until what is left is far below the spacing of uniform doubles.
         ratios = mean / np.arange(1, 20 + mean + 10 * math.sqrt(mean))
         return invert(np.cumprod(np.append(math.exp(-mean), ratios)).cumsum(), rng, size)
@@ -182,7 +192,7 @@ class Binomial(Count):
         return 0, n
 
     def sample(self, rng: np.random.Generator, size: int, n: Any, p: Any) -> np.ndarray:
-        return rng.binomial(np.asarray(n).astype(np.int64), p, size)
+        return rng.binomial(np.asarray(self._drawable(n)).astype(np.int64), p, size)
 
     def log_density(self, ops: Arithmetic, x: Any, n: Any, p: Any) -> Any:
         ways = ops.lgamma(n + 1) - ops.lgamma(x + 1) - ops.lgamma(n - x + 1)
@@ -212,7 +222,7 @@ class NegativeBinomial(Count):
     domains = (POSITIVE, POSITIVE_PROBABILITY)
 
     def sample(self, rng: np.random.Generator, size: int, r: Any, p: Any) -> np.ndarray:
-        return rng.negative_binomial(r, p, size)
+        return rng.poisson(self._drawable(rng.standard_gamma(r, size) * ((1 - p) / p)))
 
     def log_density(self, ops: Arithmetic, x: Any, r: Any, p: Any) -> Any:
         ways = ops.lgamma(x + r) - ops.lgamma(x + 1) - ops.lgamma(r)
@@ -285,6 +295,7 @@ class UniformInt(Count):
         return lo, hi
 
     def sample(self, rng: np.random.Generator, size: int, lo: Any, hi: Any) -> np.ndarray:
+        lo, hi = self._drawable(lo), self._drawable(hi)
         if np.ndim(lo) == np.ndim(hi) == 0:
             dtype = np.int32 if max(-lo, hi) < 2**30 else np.int64
             return rng.integers(int(lo), int(hi) + 1, size, dtype)

@@ -11,7 +11,7 @@ ROOT = Path(__file__).resolve().parent.parent
 TRUTH = 0.10004503854371177
 OTHER_LANGUAGES = {
     "coin.blog": "random Boolean Heads ~ BooleanDistrib(0.25); query Heads;",
-    "coin.pclp": "~coin ~ flip(0.25). heads <- ~coin = true. query heads.",
+    "coin.pclp": "~coin ~ flip(0.25).\nheads <- ~coin = true.\nquery heads.\n",
 }
 TYPED = """
 from importlib.resources import files

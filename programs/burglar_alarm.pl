@@ -1,7 +1,7 @@
-% Pearl's alarm network. John phones to say that the alarm is ringing, but Mary does
+% The classic alarm network. John phones to say that the alarm is ringing, but Mary does
 % not. Is there a burglar?
 %
-%   hplp query programs/burglar_alarm.pl                                  0.0008109 for burglary
+%   hplp query programs/burglar_alarm.pl                                  0.0002232 for burglary
 
 0.001::burglary.
 0.002::earthquake.

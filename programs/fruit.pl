@@ -1,5 +1,5 @@
 % A large harvest lowers the price of fruit, and a subsidy raises it. Will a customer
-% buy? After Binder, Koller, Russell and Kanazawa (1997), as told by Michels and others.
+% buy? After Binder and others (1997), as adapted in Arjen Hommersom's talk on IHPMC.
 %
 %   hplp query programs/fruit.pl "buy(apple)"                             0.4640787
 %   hplp query programs/fruit.pl "buy(apple) ; buy(banana)"               0.5457078

@@ -1,5 +1,5 @@
 % American grades end at 4 and Indian ones at 10, and a few students in each country get
-% the very top grade. After a puzzle by Stuart Russell.
+% the very top grade.
 %
 %   hplp query programs/indian_gpa.pl american --given "gpa ~= 4"         1
 %   hplp query programs/indian_gpa.pl american --given "gpa ~= 3"         0.7142857

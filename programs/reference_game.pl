@@ -1,6 +1,6 @@
 % A speaker picks one word to point at one of three things, and says "blue". Two things
 % are blue, but for the circle "circle" would have been clearer, so a listener leans
-% towards the square. After Frank and Goodman (2012).
+% towards the square. After Noah Goodman's talk on WebPPL.
 %
 %   hplp query programs/reference_game.pl                                 0.6 for blue_square
 

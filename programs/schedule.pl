@@ -1,7 +1,7 @@
 % A project whose tasks take uncertain numbers of days. Each starts when all that it
 % waits for are done. Will it be late?
 %
-%   hplp query programs/schedule.pl
+%   hplp query programs/schedule.pl                                       0.1003157
 %   hplp query programs/schedule.pl late --below 0.2
 
 deadline(36).

@@ -2,7 +2,7 @@
 % Sums of independent variables cost time in proportion to their length, whatever
 % their distributions.
 %
-%   hplp query programs/tolerance_stack.pl
+%   hplp query programs/tolerance_stack.pl                                0.0137766
 %   hplp query programs/tolerance_stack.pl --sweep housing_mean=70.1:70.3:0.05
 
 spacers(8).

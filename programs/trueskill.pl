@@ -1,5 +1,4 @@
-% Skill is hidden; games show only who played better. After TrueSkill (Herbrich, Minka
-% and Graepel, 2006).
+% Skill is hidden; games show only who played better. This is the TrueSkill model.
 %
 %   hplp query programs/trueskill.pl                                      0.8246
 %   hplp expect programs/trueskill.pl "skill(ann)"                        105.7

@@ -1,5 +1,5 @@
 % Two teams pull a rope. Now and then a player slacks and pulls at half strength. What
-% does one win say about the players? After the tutorials of Church and BLOG.
+% does one win say about the players? After BLOG's tutorial.
 %
 %   hplp query programs/tug_of_war.pl                                     0.6934
 

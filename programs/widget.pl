@@ -2,7 +2,7 @@
 % normals. After Islam, Ramakrishnan and Ramakrishnan (2012).
 %
 %   hplp query programs/widget.pl                                         0.5732893
-%   hplp query programs/widget.pl "machine ~= M" --given heavy            0.1657811 for a
+%   hplp query programs/widget.pl "machine ~= M" --given heavy            0.1657680 for a
 
 machine ~ {0.3: a, 0.7: b}.
 

@@ -22,7 +22,7 @@ MOST_STARTS = 3
 
 
 class Workers:
-    """Work is done in the calling thread until the job has lasted `patience` seconds.
+    """Work is done in the calling thread until the job has lasted long enough to gain.
 
     `start` gives the executor, and is called again if that one breaks; whoever supplies it shuts
     it down. `count` is about how many pieces can run at once. `alive` says whether anyone is
@@ -34,12 +34,11 @@ class Workers:
         start: Callable[[], Executor],
         count: int,
         budget: Budget,
-        patience: float = PATIENCE_SECONDS,
         alive: Callable[[], bool] = lambda: True,
     ) -> None:
         self.count = count
         self._start, self._budget, self._alive = start, budget, alive
-        self._worthwhile_at = time.monotonic() + patience
+        self._worthwhile_at = time.monotonic() + PATIENCE_SECONDS
         self._starts = 0
         self._executor: Executor | None = None
 

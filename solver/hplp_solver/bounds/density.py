@@ -1,0 +1,147 @@
+"""Log densities as operators of the ground model."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hplp_solver import operators as op
+from hplp_solver.bounds.forms import Forms, flattened
+from hplp_solver.distributions import GAUSSIAN, NORMAL
+from hplp_solver.distributions.family import Family
+from hplp_solver.graph import Graph
+from hplp_solver.interval import EPS, Interval
+from hplp_solver.nodes import Apply, Node, Number, Sum
+from hplp_solver.operators import Operator
+from hplp_solver.terms import Terms
+
+ELEMENTS_AT_ONCE = 1 << 16
+
+
+@dataclass(frozen=True, eq=False)
+class Observed(Operator):
+    """The log density at args[0] for the parameters args[1:], as the planner sees it.
+
+    Given `data`, it is the sum over all those values, and args are the parameters alone.
+    """
+
+    family: Family = field(kw_only=True)
+    data: tuple[Number, ...] | None = field(kw_only=True, default=None)
+
+
+@dataclass(frozen=True, eq=False)
+class LogDensity(Operator):
+    """Equal to its formula args[0], which is poor on wide cells; the family has the true range.
+
+    Its other args and `data` are those of an `Observed`.
+    """
+
+    family: Family = field(kw_only=True)
+    data: Interval | None = field(kw_only=True, default=None)
+
+    @staticmethod
+    def of(operator: Observed) -> LogDensity:
+        ends = [Interval.exact(x) for x in operator.data or ()]
+        data = (
+            Interval(np.array([x.lo for x in ends]), np.array([x.hi for x in ends]))
+            if ends
+            else None
+        )
+        return LogDensity(operator.name, operator.array, family=operator.family, data=data)
+
+    def range(self, args: Sequence[Interval]) -> Interval:
+        if self.data is None:
+            return self.family.log_density_range(*args)
+        count = len(self.data.lo)
+        shape = np.broadcast_shapes(*(np.shape(arg.lo) for arg in args))
+        step = max(ELEMENTS_AT_ONCE // int(np.prod(shape)), 1)
+        columns = [
+            Interval(np.asarray(arg.lo)[..., None], np.asarray(arg.hi)[..., None]) for arg in args
+        ]
+        total = Interval.point(0.0)
+        for start in range(0, count, step):
+            data = Interval(self.data.lo[start : start + step], self.data.hi[start : start + step])
+            each = self.family.log_density_range(data, *columns)
+            lo = np.sum(each.lo, axis=-1) - count * EPS * np.sum(np.abs(each.lo), axis=-1)
+            hi = np.sum(each.hi, axis=-1) + count * EPS * np.sum(np.abs(each.hi), axis=-1)
+            never = np.any(each.hi == -np.inf, axis=-1)
+            total = total + Interval(
+                np.fmax(lo, -np.inf), np.where(never, -1e300, np.fmin(hi, np.inf))
+            )
+        return total
+
+
+def observation(graph: Graph, family: Family, data: tuple[Number, ...] | None = None) -> Operator:
+    key = Observed, family, data
+    return graph.memo.setdefault(
+        key, Observed(f"log {family.name} density", np.add, family=family, data=data)
+    )
+
+
+def observed(
+    forms: Forms, family: Family, value: Node, parameters: Sequence[Node]
+) -> tuple[Node, Node]:
+    """The condition that `value` is in the support, and its log density there."""
+    graph = forms.graph
+    least, most = (
+        end if isinstance(end, Node | None) else graph.const(end)
+        for end in family.support(*parameters)
+    )
+    inside = [forms.less(a, b, strict=False) for a, b in ((least, value), (value, most)) if a and b]
+    return forms.conjoin(inside), graph.apply(observation(graph, family), value, *parameters)
+
+
+def spelled_out(forms: Forms, weight: Node) -> Node:
+    """A weight without free variables, ready to be evaluated. NULL is the logarithm of 0."""
+    terms, offset = flattened(weight)
+    return forms.graph.linear([(scale, _spelled_out(forms, term)) for scale, term in terms], offset)
+
+
+def _spelled_out(forms: Forms, node: Node) -> Node:
+    if type(node) is not Apply or not isinstance(operator := node.operator, Observed):
+        return node
+    graph, family, ops = forms.graph, operator.family, Terms(forms.graph)
+    args = list(map(ops.wrap, node.args))
+    if operator.data is None:
+        formula = ops.node(family.log_density(ops, *args))
+    else:
+        counts = Counter(operator.data).items()
+        each = [(n, ops.node(family.log_density(ops, ops.constant(x), *args))) for x, n in counts]
+        formula = _collected(forms, graph.linear(each))
+    fixed_scale = family in (NORMAL, GAUSSIAN) and not forms.mask(node.args[-1])
+    if fixed_scale or not forms.mask(node):  # Then the formula's own range is tight.
+        return formula
+    tight = graph.memo.setdefault((LogDensity, operator), LogDensity.of(operator))
+    return graph.apply(tight, formula, *node.args)
+
+
+def _collected(forms: Forms, formula: Node) -> Node:
+    """Adds up the constant factors of like terms, which leaves the sufficient statistics."""
+    graph, one = forms.graph, forms.graph.const(1)
+    factors: dict[Node, list[tuple[Number, Node]]] = defaultdict(list)
+    stack: list[tuple[Number, Node, Node]] = [(1, one, formula)]
+    while stack:
+        scale, factor, node = stack.pop()
+        operator = node.operator if type(node) is Apply else None
+        if not forms.mask(node):
+            factors[one].append((scale, graph.multiply(factor, node)))
+        elif type(node) is Sum:
+            factors[one].append((scale * node.offset, factor))
+            stack += [
+                (scale * own, factor, arg) for own, arg in zip(node.weights, node.args, strict=True)
+            ]
+        elif operator is op.MUL and not all(map(forms.mask, node.args)):
+            fixed, moving = sorted(node.args, key=forms.mask)
+            stack.append((scale, graph.multiply(factor, fixed), moving))
+        elif operator is op.DIV and node.args[0] is not one and not forms.mask(node.args[0]):
+            stack.append(
+                (scale, graph.multiply(factor, node.args[0]), graph.divide(one, node.args[1]))
+            )
+        else:
+            factors[node].append((scale, factor))
+    return graph.add(
+        *(graph.multiply(graph.linear(parts), node) for node, parts in factors.items())
+    )

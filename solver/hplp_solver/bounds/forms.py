@@ -1,0 +1,419 @@
+"""The normal form in which the planner works, so that equal models look equal.
+
+Numbers are never NULL here. A sum is `scale * primitive + offset`, where the primitive has sorted
+terms, a first weight of 1 and no offset. An atom is a flip, `Equal(index variable, constant)` or
+`Less(primitive, constant)`. The conditions of a `Cases` exclude each other. Variables are *free*;
+slots are the *context*, whose values are given.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from fractions import Fraction
+from functools import reduce
+from typing import NamedTuple
+
+from hplp_solver import operators as op
+from hplp_solver.distributions import GAUSSIAN
+from hplp_solver.graph import Graph, number_of
+from hplp_solver.interval import Interval
+from hplp_solver.nodes import (
+    And,
+    Apply,
+    Cases,
+    Const,
+    Less,
+    Node,
+    Number,
+    Or,
+    Slot,
+    Sum,
+    Var,
+    by_id,
+    postorder,
+)
+from hplp_solver.operators import Operator
+from hplp_solver.ranges import enclose
+from hplp_solver.terms import invalid
+
+CONTEXT = 1  # The bit of a mask that says "reads a slot"; each variable has one of the others.
+HALF = Fraction(1, 2)
+KEEP_SMOOTH = (op.EXP, op.LOG, op.ABS, op.SIN, op.COS, op.TAN, op.ATAN, op.MIN, op.MAX)
+
+Terms = list[tuple[Number, Node]]
+
+
+class Task(NamedTuple):
+    """The mean of exp(weight) where `formula` holds, and of 0 elsewhere."""
+
+    formula: Node
+    weight: Node
+
+
+def ratio(a: Number, b: Number) -> Number:
+    return a * b if b in (1, -1) else Fraction(a) / b
+
+
+def split(node: Node) -> tuple[Number, Node, Number]:
+    """The scale, primitive and offset."""
+    if type(node) is Sum and len(node.args) == 1:
+        return node.weights[0], node.args[0], node.offset
+    return 1, node, 0
+
+
+def terms_of(node: Node) -> tuple[Terms, Number]:
+    """The direct terms and the offset."""
+    if (value := number_of(node)) is not None:
+        return [], value
+    scale, primitive, offset = split(node)
+    if type(primitive) is not Sum:
+        return [(scale, primitive)], offset
+    return [
+        (scale * w, arg) for w, arg in zip(primitive.weights, primitive.args, strict=True)
+    ], offset
+
+
+def flattened(root: Node) -> tuple[Terms, Number]:
+    """The terms that are not sums themselves, and the offset, in time linear in the DAG."""
+    weights: dict[Node, Number] = {root: 1}
+    terms: Terms = []
+    offset: Number = 0
+    for node in reversed(postorder([root], lambda n: type(n) is Sum)):
+        weight = weights[node]
+        if type(node) is Sum:
+            offset += weight * node.offset
+            for own, arg in zip(node.weights, node.args, strict=True):
+                weights[arg] = weights.get(arg, 0) + weight * own
+        elif (value := number_of(node)) is not None:
+            offset += weight * value
+        elif weight:
+            terms.append((weight, node))
+    return terms[::-1], offset
+
+
+def is_normal(node: Node) -> bool:
+    """Normal variables have mean 0 and a rational variance, their second argument."""
+    return type(node) is Var and node.family is GAUSSIAN
+
+
+def _gcd(a: Number | None, b: Number | None) -> Number | None:
+    if a is None or b is None:
+        return None
+    top = math.gcd(a.numerator * b.denominator, b.numerator * a.denominator)
+    return Fraction(top, a.denominator * b.denominator)
+
+
+class Forms:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.zero = graph.const(0)
+        self.variables: list[Var] = []  # Bit i + 1 of a mask stands for variables[i].
+        self.bits: dict[Node, int] = {}
+        self.continuous = self.counts = self.choices = self.normals = 0  # Masks by kind.
+        self.dependent = 0  # The variables whose parameters have free variables.
+        self.ranges: dict[Node, Interval] = {}
+        self.centres: dict[Node, Node] = {}  # The mean that was taken out of a normal variable.
+        self.noises: set[object] = (
+            set()
+        )  # Tags of variables that are only the noise in a named one.
+        self._masks: dict[Node, int] = {}
+        self._unbounded: set[Node] = set()
+        self._switching: set[Node] = set()  # Has a Cases in it.
+        self._smooth: dict[Node, bool] = {}
+        self._grains: dict[Node, Number | None] = {}
+        self._atoms: dict[tuple[Node, Number, bool], Node] = {}
+
+    # What a node depends on
+
+    def mask(self, root: Node) -> int:
+        masks = self._masks
+        if root not in masks:
+            shallow = all(arg in masks for arg in root.args)
+            for node in [root] if shallow else postorder([root], lambda n: n not in masks):
+                if node not in masks:
+                    self._admit(node)
+        return masks[root]
+
+    def _admit(self, node: Node) -> None:
+        kind = type(node)
+        mask = CONTEXT if kind is Slot else 0
+        for arg in node.args:
+            mask |= self._masks[arg]
+        if type(node) is Var:
+            self.variables.append(node)
+            bit = self.bits[node] = 1 << len(self.variables)
+            self.dependent |= bit if mask > CONTEXT else 0
+            mask |= bit
+            if node.family.kind == "continuous":
+                self.continuous |= bit
+                self.normals |= bit if is_normal(node) else 0
+            elif node.family.kind == "count":
+                self.counts |= bit
+            else:
+                self.choices |= bit
+        self._masks[node] = mask
+        if (
+            kind is Slot
+            or is_normal(node)
+            or (kind is Sum and not self._unbounded.isdisjoint(node.args))
+        ):
+            self._unbounded.add(node)
+        if kind is Cases or (not node.boolean and not self._switching.isdisjoint(node.args)):
+            self._switching.add(node)
+
+    def free(self, node: Node) -> int:
+        return self.mask(node) & ~CONTEXT
+
+    def variables_in(self, mask: int) -> Iterator[Var]:
+        mask >>= 1
+        while mask:
+            yield self.variables[(mask & -mask).bit_length() - 1]
+            mask &= mask - 1
+
+    def switches(self, node: Node) -> bool:
+        self.mask(node)
+        return node in self._switching
+
+    def range(self, node: Node) -> tuple[float, float]:
+        self.mask(node)
+        if node in self._unbounded:
+            return -math.inf, math.inf
+        extent = enclose(node, self.ranges)
+        return float(extent.lo), float(extent.hi)
+
+    def smooth(self, root: Node) -> bool:
+        """Whether, in every context, the node provably takes no value with positive probability."""
+        known = self._smooth
+        if root not in known:
+            for node in postorder([root], lambda n: n not in known and not n.boolean):
+                if node not in known:
+                    known[node] = not node.boolean and self._smooth_given_arguments(node)
+        return known[root]
+
+    def _smooth_given_arguments(self, node: Node) -> bool:
+        smooth = [self._smooth[arg] for arg in node.args]
+        if type(node) is Var:
+            return node.family.kind == "continuous"
+        if type(node) is Cases:
+            return all(smooth[1::2]) and smooth[-1]
+        if type(node) is Apply and node.operator is op.POW:
+            return smooth[0] and type(node.args[1]) is Const
+        if type(node) is Apply and node.operator in KEEP_SMOOTH:
+            return all(smooth)
+        if type(node) is Sum or (type(node) is Apply and node.operator is op.MUL):
+            seen = shared = 0
+            for arg in node.args:
+                shared |= seen & self.free(arg)
+                seen |= self.free(arg)
+            if not any(
+                ok and not self.free(arg) & shared
+                for arg, ok in zip(node.args, smooth, strict=True)
+            ):
+                return False
+            ranges = (self.range(arg) for arg, ok in zip(node.args, smooth, strict=True) if not ok)
+            return type(node) is Sum or all(lo > 0 or hi < 0 for lo, hi in ranges)
+        return False
+
+    def grain(self, root: Node) -> Number | None:
+        """A number of which every value of the node is a whole multiple, if one is evident."""
+        known = self._grains
+        for node in postorder([root], lambda n: n not in known and not n.boolean):
+            if node in known:
+                continue
+            parts = [] if node.boolean else [known[arg] for arg in node.args if not arg.boolean]
+            grain: Number | None = number_of(node)
+            if (type(node) is Var and node.family.kind == "count") or (
+                type(node) is Apply and node.operator.integer
+            ):
+                grain = 1
+            elif exact := [part for part in parts if part is not None] if None not in parts else []:
+                if type(node) is Sum:
+                    grain = reduce(
+                        _gcd, map(Fraction.__mul__, map(Fraction, exact), node.weights), node.offset
+                    )
+                elif type(node) is Cases or (
+                    type(node) is Apply and node.operator in (op.MIN, op.MAX, op.ABS, op.MOD)
+                ):
+                    grain = reduce(_gcd, exact, 0)
+                elif type(node) is Apply and node.operator is op.MUL:
+                    grain = exact[0] * exact[1]
+                elif (
+                    type(node) is Apply
+                    and node.operator is op.POW
+                    and number_of(node.args[1]) in (2, 3, 4)
+                ):
+                    grain = exact[0] ** int(exact[1])
+            known[node] = grain if grain is None else abs(grain)
+        return known[root]
+
+    # Building
+
+    def sum(self, terms: Iterable[tuple[Number, Node]], offset: Number = 0) -> Node:
+        """Nested sums stay nested unless they are all context or may cancel with other terms."""
+        merged: dict[Node, Number] = {}
+        todo = list(terms)
+        while todo:
+            for weight, node in todo:
+                if type(node) is Const:
+                    offset += weight * node.value  # type: ignore[operator]
+                elif type(node) is Sum and (len(node.args) == 1 or not self.free(node)):
+                    offset += weight * node.offset if node.offset else 0
+                    todo.extend(zip((weight * own for own in node.weights), node.args, strict=True))
+                else:
+                    merged[node] = merged[node] + weight if node in merged else weight
+            todo = []
+            if len(merged) > 1 and any(type(node) is Sum for node in merged):
+                seen = shared = 0
+                for node in merged:
+                    shared |= seen & self.free(node)
+                    seen |= self.free(node)
+                for node in [n for n in merged if type(n) is Sum and self.free(n) & shared]:
+                    weight = merged.pop(node)
+                    todo += [(weight * own, arg) for own, arg in flattened(node)[0]]
+        kept = sorted((n for n, w in merged.items() if w), key=lambda n: (not self.free(n), n.id))
+        if len(kept) < 2:
+            return self.graph.linear([(merged[node], node) for node in kept], offset)
+        lead = merged[kept[0]]
+        primitive = self.graph.linear([(ratio(merged[node], lead), node) for node in kept])
+        return self.graph.linear([(lead, primitive)], offset)
+
+    def subtract(self, left: Node, right: Node) -> Node:
+        return self.sum([(1, left), (-1, right)])
+
+    def apply(self, operator: Operator, *args: Node) -> Node:
+        """Outside the operator's domain the value is arbitrary: formulas test the domain."""
+        graph = self.graph
+        if operator is op.DIV:
+            return self.apply(op.MUL, args[0], self.power(args[1], -1))
+        if operator is op.SQRT:
+            return self.power(args[0], HALF)
+        if operator is op.POW and (exponent := number_of(args[1])) is not None:
+            return self.power(args[0], exponent)
+        if (
+            operator is op.POW
+            and not self.mask(args[0])
+            and self.mask(args[1])
+            and self.range(args[0])[0] > 0
+        ):
+            return self.apply(op.EXP, self.apply(op.MUL, args[1], self.apply(op.LOG, args[0])))
+        if operator is op.LOG and type(inner := args[0]) is Apply and inner.operator is op.EXP:
+            return inner.args[0]
+        if operator is op.MUL:
+            return self._multiply(*args)
+        if operator in (op.MIN, op.MAX) and len(args := tuple(sorted(set(args), key=by_id))) == 1:
+            return args[0]
+        result = graph.apply(operator, *args)
+        return self.zero if result is graph.null else result
+
+    def _multiply(self, left: Node, right: Node) -> Node:
+        if type(left) is Const or type(right) is Const:
+            return self.graph.multiply(left, right)
+        scale: Number = 1
+        factors = []
+        for side in (left, right):
+            own, primitive, offset = split(side)
+            scale *= own
+            factors.append(self.sum([(1, primitive)], ratio(offset, own)))
+        if factors[0] is factors[1]:
+            return self.graph.scale(scale, self.power(factors[0], 2))
+        return self.graph.scale(scale, self.graph.multiply(*sorted(factors, key=by_id)))
+
+    def power(self, base: Node, exponent: Number) -> Node:
+        if type(base) is Apply and base.operator is op.POW:
+            inner = number_of(base.args[1])
+            if inner is not None and (inner.denominator > 1 or exponent.denominator == 1):
+                base, exponent = base.args[0], inner * exponent
+        if exponent in (0, 1):
+            return base if exponent else self.graph.const(1)
+        result = self.graph.apply(op.POW, base, self.graph.const(exponent))
+        return self.zero if result is self.graph.null else result
+
+    def normal(self, name: object, variance: Number, tag: object = None) -> Node:
+        return self.graph.variable(name, GAUSSIAN, [self.zero, self.graph.const(variance)], tag)
+
+    def conjoin(self, parts: Iterable[Node]) -> Node:
+        return self.graph.conjoin(sorted(parts, key=by_id))
+
+    def disjoin(self, parts: Iterable[Node]) -> Node:
+        return self.graph.disjoin(sorted(parts, key=by_id))
+
+    def options(self, node: Cases) -> list[tuple[Node, Node]]:
+        """Every branch with its condition, the default too."""
+        return [
+            *node.branches(),
+            (self.graph.negate(self.disjoin(node.args[:-1:2])), node.args[-1]),
+        ]
+
+    def less(self, left: Node, right: Node, strict: bool = True) -> Node:
+        difference = self.subtract(left, right)
+        if type(difference) is Const:
+            return self.graph.less(difference, self.zero, strict)
+        scale, primitive, offset = split(difference)
+        key = primitive, ratio(-offset, scale), strict == (scale > 0)
+        if key not in self._atoms:
+            self._atoms[key] = self._atom(*key)
+        return self._atoms[key] if scale > 0 else self.graph.negate(self._atoms[key])
+
+    def _atom(self, primitive: Node, limit: Number, strict: bool) -> Node:
+        graph, smooth = self.graph, self.smooth(primitive)
+        if not smooth and (
+            grain := self.grain(primitive)
+        ):  # Halfway between values, no tie is left.
+            steps = Fraction(limit) / grain
+            limit = grain * (math.ceil(steps) - HALF if strict else math.floor(steps) + HALF)
+            smooth = True
+        lo, hi = self.range(primitive)
+        if hi < limit or (hi == limit and (smooth or not strict)):
+            return graph.true
+        if lo > limit or (lo == limit and (smooth or strict)):
+            return graph.false
+        if primitive in self._switching:
+            terms, _ = terms_of(primitive)
+            [(weight, switch), *others] = [term for term in terms if term[1] in self._switching]
+            if not others and type(switch) is Cases and self._switching.isdisjoint(switch.args):
+                rest = self.sum([term for term in terms if term[1] is not switch], -limit)
+                return self.disjoin(
+                    self.conjoin(
+                        [when, self.less(self.sum([(weight, value), (1, rest)]), self.zero, strict)]
+                    )
+                    for when, value in self.options(switch)
+                )
+        return graph.less(primitive, graph.const(limit), strict or smooth)
+
+    # Rewriting
+
+    def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
+        if tuple(args) == node.args:
+            return node
+        match node:
+            case And():
+                return self.conjoin(args)
+            case Or():
+                return self.disjoin(args)
+            case Sum():
+                return self.sum(zip(node.weights, args, strict=True), node.offset)
+            case Less():
+                return self.less(args[0], args[1], node.strict)
+            case Apply():
+                return self.apply(node.operator, *args)
+            case Var() if any(
+                wrong is self.graph.true for wrong, _ in invalid(self.graph, node.family, args)
+            ):
+                return self.zero  # Its clause does not apply in this branch.
+        return self.graph.rebuild(node, args)
+
+    def substitute(self, task: Task, replacements: Mapping[Node, Node]) -> Task:
+        touched = 0
+        for node in replacements:
+            touched |= self.bits.get(node) or self.mask(node)
+        masks, new = self._masks, dict(replacements)
+        self.mask(task.formula), self.mask(task.weight)
+        for node in postorder(task, lambda n: masks[n] & touched != 0 and n not in replacements):
+            if node not in new:
+                new[node] = (
+                    self.rebuild(node, [new[arg] for arg in node.args])
+                    if masks[node] & touched
+                    else node
+                )
+        return Task(new[task.formula], new[task.weight])

@@ -1,0 +1,1 @@
+"""From plans to numbers, over arrays of cells."""

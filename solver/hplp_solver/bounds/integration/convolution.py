@@ -1,0 +1,244 @@
+"""Tabulates t -> integral of kernel(t + x) weight(x) dF(x), to second order in the lattice step.
+
+The kernel is replaced by its cell means and the measure by its cell masses. Their correlation is
+exact at the lattice points, with straight lines between. What that leaves out is a product of
+two small things, the kernel's variation on a cell and the measure's departure from an even
+spread, so it can be bounded by further correlations. Only the CDF is needed, not a density, and
+jumps may lie anywhere.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hplp_solver.bounds.integration import laws, semiring
+from hplp_solver.bounds.integration.evaluator import Evaluator
+from hplp_solver.bounds.integration.lookup import Table
+from hplp_solver.bounds.integration.placement import Spread
+from hplp_solver.bounds.integration.taylor import ROUNDING, Array, Taylor
+from hplp_solver.bounds.plan import Convolution, Law, Plan
+from hplp_solver.interval import EPS, TINY
+
+DIRECT_PRODUCTS = 1 << 21  # Above this many, an FFT is faster.
+SUBDIVISIONS, SUBDIVISION_ROUNDS = 32, 3
+SAFETY = 1 + 1e-8  # Covers the rounding of the error terms themselves.
+
+
+def lattice(lo: float, hi: float, step: float) -> tuple[int, int]:
+    """The first index and the number of cells that cover [lo, hi] with room to spare."""
+    first = math.floor(lo / step - 1e-3)
+    return first, math.floor(hi / step + 1e-3) + 1 - first
+
+
+def lattice_step(width: float, size: float, count: int) -> float:
+    """A step with so short a mantissa that its multiples up to `size` are exact."""
+    mantissa, exponent = math.frexp(max(width / count, size * 2.0**-44, 1e-200))
+    return math.ldexp(math.ceil(mantissa * 32), exponent - 5)
+
+
+class Pieces(NamedTuple):
+    """A function's models on the lattice's cells, some subdivided, then on two infinite cells."""
+
+    edges: Array
+    starts: Array  # The first piece of each lattice cell.
+    share: Array  # Of its lattice cell's width.
+    centre: Array
+    slope: Array
+    radius: Array
+    lo: Array  # These two have the infinite cells at their ends.
+    hi: Array
+    exponent: int
+
+    def per_cell(self, values: Array) -> Array:
+        return np.add.reduceat(values, self.starts)
+
+
+def _models(evaluator: Evaluator, plan: Plan, lo: Array, hi: Array) -> Taylor:
+    step, rows = evaluator.chunk(plan, 1), []
+    for start in range(0, len(lo), step):
+        x = Taylor.axis(0, lo[start : start + step], hi[start : start + step])
+        y = evaluator.evaluate(plan, [semiring.ZERO, x]).narrowed().settled()
+        fields = (
+            y.centre,
+            y.slopes.get(0, 0.0),
+            y.radius,
+            y.lo,
+            y.hi,
+            0 if y.exponent is None else y.exponent,
+        )
+        rows.append(np.stack(np.broadcast_arrays(*fields, x.lo)[:-1]))
+    centre, slope, radius, low, high, exponent = np.concatenate(rows, axis=1)
+    return Taylor(
+        centre, {0: slope}, radius, low, high, exponent.astype(np.int64) if exponent.any() else None
+    )
+
+
+def _pieces(evaluator: Evaluator, plan: Plan, points: Array) -> Pieces:
+    cuts = evaluator.spreads.cuts(plan, 1)
+    edges = np.concatenate(
+        [[-np.inf], np.union1d(points, cuts[(cuts > points[0]) & (cuts < points[-1])]), [np.inf]]
+    )
+    lo, hi = edges[:-1], edges[1:]
+    models = _models(evaluator, plan, lo, hi)
+    exponent = 0 if models.exponent is None else int(semiring.exponent_of(models)[1:-1].max())
+
+    def rows(y: Taylor) -> Array:
+        y = semiring.rescaled(y, exponent) if y.exponent is not None or exponent else y
+        return np.stack([y.centre, y.slopes[0], y.radius, y.lo, y.hi])
+
+    data = rows(models)
+    for _ in range(SUBDIVISION_ROUNDS):  # Corners jumps and sharp bends.
+        error = np.where(np.isfinite(hi - lo), data[2] * (hi - lo), 0.0)
+        rough = np.flatnonzero(error > error.sum() * max(0.01, 100 / len(error)))
+        if not len(rough):
+            break
+        fine = np.linspace(lo[rough], hi[rough], SUBDIVISIONS + 1, axis=1)
+        fine = np.minimum(fine, hi[rough, None])
+        new_lo, new_hi = fine[:, :-1].ravel(), fine[:, 1:].ravel()
+        new_lo, new_hi = new_lo[new_lo < new_hi], new_hi[new_lo < new_hi]
+        lo, hi = np.append(np.delete(lo, rough), new_lo), np.append(np.delete(hi, rough), new_hi)
+        data = np.hstack(
+            [np.delete(data, rough, axis=1), rows(_models(evaluator, plan, new_lo, new_hi))]
+        )
+        order = np.argsort(lo, kind="stable")
+        lo, hi, data = lo[order], hi[order], data[:, order]
+    edges = lo[1:]
+    share = np.diff(edges) / (points[1] - points[0])
+    centre, slope, radius = data[:3, 1:-1]
+    return Pieces(
+        edges,
+        np.searchsorted(edges, points[:-1]),
+        share,
+        centre,
+        slope,
+        radius,
+        data[3],
+        data[4],
+        exponent,
+    )
+
+
+class Masses(NamedTuple):
+    """weight(x) dF(x) is an even spread of `even` on each cell, plus a measure of total size at
+    most `loose` there, plus one whose running total stays within `wobble` of 0 there."""
+
+    even: Array
+    loose: Array
+    wobble: Array
+    outside: float  # The most that lies beyond the lattice.
+
+
+def _increments(evaluator: Evaluator, law: Law, edges: Array) -> tuple[Array, Array, Array, float]:
+    """An estimate of the CDF: its increments, its error at the edges and on the cells, and a
+    bound on both tails. Errors are kept at the edges because there they nearly cancel."""
+    split = int(np.clip(np.searchsorted(edges, evaluator.median(law)), 1, len(edges) - 1))
+    estimates, errors, sags, outside = [], [], [], 0.0
+    for upper, points, cells in (
+        (False, edges[:split], edges[: split + 1]),
+        (True, edges[split:], edges[split:]),
+    ):
+        ends = semiring.plain(laws.tail(evaluator, law, Taylor.flat(points, points), upper))
+        middle = 0.5 * (ends.lo + ends.hi)
+        estimates.append(-middle if upper else middle)
+        errors.append(0.5 * (ends.hi - ends.lo) + ROUNDING * ends.hi)
+        outside += ends.hi[-1 if upper else 0]
+        if len(cells) > 1:
+            model = semiring.plain(
+                laws.tail(evaluator, law, Taylor.axis(0, cells[:-1], cells[1:]), upper)
+            )
+            sags.append(np.fmin(2 * model.radius, model.hi - model.lo))
+    increments, error = np.diff(np.concatenate(estimates)), np.concatenate(errors)
+    increments[split - 1] += 1
+    error[split] += ROUNDING
+    return increments, error, np.concatenate(sags), outside
+
+
+def _masses(evaluator: Evaluator, law: Law, weight: Pieces) -> Masses:
+    increments, error, sag, outside = _increments(evaluator, law, weight.edges)
+    slack = error[:-1] + error[1:]
+    most = np.abs(increments) + slack
+    height = np.abs(weight.centre)
+    pieces = weight.centre * increments
+    even = weight.per_cell(pieces)
+    # The weight's mean on a piece is near its centre; by parts, edge errors count where it steps.
+    loose = weight.radius * most + np.abs(weight.slope) * np.minimum(2 * sag, most)
+    steps = error * np.abs(np.diff(weight.centre, prepend=0.0, append=0.0))
+    loose = loose + steps[:-1] + ROUNDING * np.abs(pieces)
+    loose[-1] += steps[-1]
+    wobble = height * (sag + slack) + 0.5 * (np.abs(weight.slope) + weight.radius) * most
+    owner = np.repeat(even, np.diff(weight.starts, append=len(pieces)))
+    uneven = weight.per_cell(np.abs(pieces - owner * weight.share))
+    wobble = np.maximum.reduceat(wobble, weight.starts) + uneven + ROUNDING * np.abs(even)
+    loose = weight.per_cell(loose) + len(pieces) * EPS * weight.per_cell(np.abs(pieces))
+    return Masses(even, loose, wobble, outside * max(weight.hi[0], weight.hi[-1]))
+
+
+def _correlate(short: Array, long: Array, direct: bool) -> tuple[Array, float]:
+    """sum(short[i] * long[i + k]) for each k, and a bound on its rounding beyond the relative."""
+    count = len(long) - len(short) + 1
+    if direct or count * len(short) <= DIRECT_PRODUCTS:
+        return np.correlate(long, short, "valid"), len(short) * TINY
+    size = 1 << (len(long) - 1).bit_length()
+    result = np.fft.irfft(np.fft.rfft(long, size) * np.fft.rfft(short, size).conj(), size)[:count]
+    # Percival's bound for radix 2 is under 13 log2(size) half-ulps of the product of the norms.
+    norms = (np.linalg.norm(short) + 1e-150) * (np.linalg.norm(long) + 1e-150)
+    return result, float(32 * math.log2(size) * EPS * norms)
+
+
+def _pairs(values: Array) -> Array:
+    """The larger of each two neighbours, with zeros beyond the ends."""
+    return np.maximum(np.append(0.0, values), np.append(values, 0.0))
+
+
+def convolve(evaluator: Evaluator, plan: Convolution, domain: Spread, direct: bool) -> Table:
+    """`direct` forgoes the FFT, whose absolute error would swamp far tails."""
+    _, least, most = evaluator.spreads.of_law(plan.law, evaluator.tail)
+    size = max(abs(domain.lo), abs(domain.hi)) + max(abs(least), abs(most))
+    step = lattice_step(domain.hi - domain.lo + most - least, size, evaluator.resolution)
+    (first, count), (x_first, x_count) = (
+        lattice(domain.lo, domain.hi, step),
+        lattice(least, most, step),
+    )
+    weight = _pieces(evaluator, plan.weight, (x_first + np.arange(x_count + 1.0)) * step)
+    kernel = _pieces(
+        evaluator, plan.kernel, (first + x_first + np.arange(count + x_count + 1.0)) * step
+    )
+    even, loose, wobble, outside = _masses(evaluator, plan.law, weight)
+
+    means = kernel.per_cell(kernel.centre * kernel.share)
+    radii = kernel.per_cell(kernel.radius)
+    left, right = kernel.centre - kernel.slope, kernel.centre + kernel.slope
+    size = np.maximum.reduceat(np.abs(kernel.centre) + np.abs(kernel.slope), kernel.starts)
+    jumps = np.abs(left - np.append(left[0], right[:-1]))
+    variation = kernel.per_cell(2 * np.abs(kernel.slope) + jumps + ROUNDING * np.abs(kernel.centre))
+    rounding = (len(kernel.share) + 8) * EPS * np.abs(even)
+    uneven = _pairs(wobble + loose) + 0.25 * np.abs(np.diff(even, prepend=0.0, append=0.0))
+    errors = [
+        (_pairs(np.abs(even)), kernel.per_cell(kernel.radius * kernel.share)),
+        (uneven, variation + 2 * radii),
+        (loose + rounding, np.maximum(size[:-1], size[1:])),
+    ]
+    values, radius = _correlate(even, means, direct)
+    beyond = outside * kernel.hi.max() if outside else 0.0
+    for short, long in errors:
+        error, slack = _correlate(short, long, direct)
+        radius = radius + error + slack
+    radius = (radius + beyond) * SAFETY
+
+    # Past either end of the table, the kernel is at most its largest value on that side.
+    heaviest = np.abs(even) + loose + 2 * _pairs(wobble)[:-1] + 2 * _pairs(wobble)[1:]
+    tops = np.maximum.reduceat(kernel.hi[1:-1], kernel.starts)
+    before = np.maximum.accumulate(np.append(kernel.hi[0], tops))[1 : x_count + 1]
+    after = np.maximum.accumulate(np.append(tops, kernel.hi[-1])[::-1])[::-1][count:-1]
+    ends = [(heaviest @ side + beyond) * SAFETY + TINY for side in (before, after)]
+    lo = np.minimum(values[:-1], values[1:]) * (1 - ROUNDING) - radius
+    hi = np.maximum(values[:-1], values[1:]) * (1 + ROUNDING) + radius
+    exponent = weight.exponent + kernel.exponent
+    ceiling = 1.0 if plan.bounded and not exponent else np.inf
+    lo, hi = np.pad(np.fmax(lo, 0.0), 1), np.fmin(np.concatenate([ends[:1], hi, ends[1:]]), ceiling)
+    return Table(
+        first, step, np.nan_to_num(values, posinf=0.0, neginf=0.0), radius, lo, hi, exponent
+    )

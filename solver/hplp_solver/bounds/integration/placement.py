@@ -1,0 +1,186 @@
+"""Where to put cells. Everything here is an estimate: it affects speed, and never a bound."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hplp_solver.bounds.integration.taylor import Array
+from hplp_solver.bounds.plan import Integral, Law, Plan, below
+from hplp_solver.interval import Interval
+from hplp_solver.nodes import Apply, Cases, Const, Less, Node, Slot, Sum, postorder
+from hplp_solver.ranges import RULES, enclose
+
+POINTS = 256
+GRID_RATIO = 12  # A nested grid costs its size squared, so it is this much coarser than a lattice.
+LARGEST = 1e150
+
+
+class Spread(NamedTuple):
+    """Typical values of a quantity, and a range that it rarely leaves."""
+
+    points: Array
+    lo: float
+    hi: float
+
+
+class Shape(NamedTuple):
+    median: float
+    scale: float
+    points: Array
+
+
+def deviations(tail: float) -> float:
+    """About how many standard deviations leave this much in a normal tail."""
+    return max(math.sqrt(-2 * math.log(tail)) - 0.4, 1.0)
+
+
+def fixed(value: float) -> Spread:
+    return Spread(np.full(POINTS, value), value, value)
+
+
+def union(spreads: Sequence[Spread]) -> Spread:
+    points = np.choose(np.arange(POINTS) % len(spreads[:30]), [s.points for s in spreads[:30]])
+    return Spread(points, min(s.lo for s in spreads), max(s.hi for s in spreads))
+
+
+def total(terms: Sequence[tuple[float, Spread]], offset: float, tail: float) -> Spread:
+    """Tails of independent terms add in quadrature, as those of normals do."""
+    points = offset + sum(weight * term.points for weight, term in terms)
+    ends = np.array([sorted((w * term.lo, w * term.hi)) for w, term in terms])
+    means = np.array([w * term.points.mean() for w, term in terms])
+    reach = np.sqrt(np.square(ends - means[:, None]).sum(axis=0))
+    down, up = np.maximum(reach, 1.05 * deviations(tail) * np.std(points))
+    least, most = offset + ends.sum(axis=0)
+    return Spread(points, max(least, np.mean(points) - down), min(most, np.mean(points) + up))
+
+
+class Spreads:
+    def __init__(self) -> None:
+        self._rng = np.random.default_rng(0)
+        self._shapes: dict[Law, Shape] = {}
+        self._spreads: dict[tuple[Law, float], Spread] = {}
+        self._cuts: dict[Plan, dict[int, Array]] = {}
+
+    def _quantiles(self, law: Law, tails: Array, upper: bool) -> Array:
+        values = (float(value.lo) for value in law.values or ())
+        return np.clip(law.family.quantile(tails, upper, *values), -LARGEST, LARGEST)
+
+    def shape(self, law: Law) -> Shape:
+        if law not in self._shapes:
+            if law.fixed and not law.merged:
+                points = self._quantiles(law, (np.arange(POINTS) + 0.5) / POINTS, False)
+            else:
+                points = np.sort(self.of_law(law, 1e-6).points)
+            low, median, high = points[[POINTS // 6, POINTS // 2, -POINTS // 6]]
+            scale = max((high - low) / 2, abs(median) * 1e-12) or 1.0
+            self._shapes[law] = Shape(float(median), float(scale), points)
+        return self._shapes[law]
+
+    def of_law(self, law: Law, tail: float) -> Spread:
+        """Its points are shuffled anew, as those of an independent variable."""
+        if (law, tail) not in self._spreads:
+            if law.merged:
+                leaves = {var: self.of_law(own, tail) for var, own in law.merged.laws.items()}
+                points, lo, hi = self.of(law.merged.expression, leaves, tail)
+            elif law.fixed:
+                points = self.shape(law).points
+                lo, hi = (
+                    self._quantiles(law, np.array([tail]), upper)[0] for upper in (False, True)
+                )
+            else:  # Nothing is known but the support.
+                reach = deviations(tail) ** 4
+                lo, hi = (
+                    max(law.support.lo, min(law.support.hi, 0) - reach),
+                    min(law.support.hi, max(law.support.lo, 0) + reach),
+                )
+                points = np.clip(np.linspace(-4, 4, POINTS), lo, hi)
+            lo, hi = max(lo, law.support.lo), min(hi, law.support.hi)
+            self._spreads[law, tail] = Spread(points, float(lo), float(hi))
+        points, lo, hi = self._spreads[law, tail]
+        return Spread(self._rng.permutation(points), lo, hi)
+
+    def of(self, root: Node, leaves: dict[Node, Spread] | Sequence[Spread], tail: float) -> Spread:
+        """`leaves` gives the spreads of the variables, or those of the slots."""
+        known: dict[Node, Spread] = dict(leaves) if isinstance(leaves, dict) else {}
+        for node in postorder([root], lambda n: not n.boolean and n not in known):
+            if node.boolean or node in known:
+                continue
+            args = [known[arg] for arg in node.args if not arg.boolean]
+            if type(node) is Slot and not isinstance(leaves, dict):
+                known[node] = leaves[node.index]
+            elif type(node) is Sum:
+                known[node] = total(
+                    list(zip(map(float, node.weights), args, strict=True)), float(node.offset), tail
+                )
+            elif type(node) is Cases:
+                known[node] = union(args)
+            elif type(node) is Apply and args and node.operator in RULES:
+                points = np.nan_to_num(
+                    node.operator.array(*(arg.points for arg in args)), posinf=0, neginf=0
+                )
+                image = RULES[node.operator](*(Interval(arg.lo, arg.hi) for arg in args))
+                reach = deviations(tail) ** 2 * np.ptp(points)
+                known[node] = Spread(
+                    points, max(image.lo, points.min() - reach), min(image.hi, points.max() + reach)
+                )
+            else:
+                known[node] = args[0] if args else fixed(float(enclose(node).lo))
+        return known[root]
+
+    def cuts(self, body: Plan, slot: int) -> Array:
+        """The floats on either side of each constant that `body` compares a slot with."""
+        if body not in self._cuts:
+            plans = below([body], lambda plan: () if plan.closed else plan.parts())
+            found: dict[int, list[float]] = {}
+            for node in postorder(e for plan in plans for e in plan.expressions()):
+                if (
+                    type(node) is Less
+                    and type(node.args[0]) is Slot
+                    and type(node.args[1]) is Const
+                ):
+                    limit = enclose(node.args[1])
+                    sides = np.nextafter(limit.lo, -np.inf), np.nextafter(limit.hi, np.inf)
+                    found.setdefault(node.args[0].index, []).extend(sides)
+            self._cuts[body] = {index: np.unique(points) for index, points in found.items()}
+        return self._cuts[body].get(slot, np.empty(0))
+
+    def edges(self, law: Law, count: int, tail: float, cuts: Iterable[float]) -> Array:
+        """About `count` cells that cover the support, closer together where the mass is."""
+        _, lo, hi = self.of_law(law, tail)
+        median, scale, _ = self.shape(law)
+        if count < 2:
+            inner = np.empty(0)
+        elif np.isfinite(law.support.hi - law.support.lo) and hi - lo < 12 * scale:
+            inner = np.linspace(law.support.lo, law.support.hi, count + 1)
+        else:
+            ends = np.arcsinh((np.array([lo, hi]) - median) / (1.5 * scale))
+            inner = median + 1.5 * scale * np.sinh(np.linspace(*ends, count - 1))
+        points = np.concatenate([inner, list(cuts)])
+        least, most = float(law.support.lo), float(law.support.hi)
+        if law.discrete:
+            points, least, most = np.floor(points) + 0.5, np.ceil(least) - 0.5, np.floor(most) + 0.5
+        return np.unique(
+            np.concatenate([[least, most], points[(points > least) & (points < most)]])
+        )
+
+    def grid(
+        self, plan: Integral, count: int, tail: float, most_cuts: int = 4096
+    ) -> tuple[Array, Array]:
+        """The lower and upper corners of about `count` boxes that cover an integral's variables."""
+        size = len(plan.laws)
+        each, edges = int(count ** (1 / max(size, 1))), []
+        for i, law in enumerate(plan.laws):
+            cuts = self.cuts(plan.body, plan.arity + i)
+            edges.append(
+                self.edges(law, each, tail, cuts if (len(cuts) + 1) ** size <= most_cuts else ())
+            )
+        lo, hi = np.empty((0, 1)), np.empty((0, 1))
+        for own in edges:
+            boxes = lo.shape[1]
+            lo = np.vstack([np.repeat(lo, len(own) - 1, axis=1), np.tile(own[:-1], boxes)])
+            hi = np.vstack([np.repeat(hi, len(own) - 1, axis=1), np.tile(own[1:], boxes)])
+        return lo, hi

@@ -1,0 +1,92 @@
+"""Upper bounds on the moments of an expression under the prior, for bounding its tails."""
+
+from __future__ import annotations
+
+import math
+
+from hplp_solver import operators as op
+from hplp_solver.bounds.forms import Forms, flattened, is_normal
+from hplp_solver.bounds.planning.merge import variance
+from hplp_solver.bounds.trampoline import Steps, run
+from hplp_solver.distributions import GAMMA, POISSON
+from hplp_solver.graph import number_of
+from hplp_solver.nodes import Apply, Cases, Node, Sum, Var
+from hplp_solver.ranges import enclose
+
+SLACK = 1 + 1e-9  # Far more than the rounding of any one step.
+MOST_ORDER = 1024
+
+
+def norm(forms: Forms, root: Node, order: int) -> float:
+    """At least E[|root| ** order] ** (1 / order), by the inequalities of Minkowski and Hoelder."""
+    known: dict[tuple[Node, int], float] = {}
+
+    def visit(node: Node, order: int) -> Steps[float]:
+        if (node, order) not in known:
+            largest = max(map(abs, forms.range(node)))
+            found = (
+                (yield step(node, order)) * SLACK
+                if order <= MOST_ORDER and forms.mask(node)
+                else math.inf
+            )
+            known[node, order] = found if found < largest else largest
+        return known[node, order]
+
+    def step(node: Node, order: int) -> Steps[float]:
+        operator = node.operator if type(node) is Apply else None
+        if type(node) is Var:
+            if node.family in (POISSON, GAMMA) and forms.mask(node.args[0]):
+                # Given a mean or shape a, the norm of either is at most a + order, times any scale.
+                scale = max(forms.range(node.args[1])) if node.family is GAMMA else 1
+                return ((yield visit(node.args[0], order)) + order) * scale
+            return node.family.norm(order, *map(enclose, node.args))
+        if type(node) in (Sum, Cases) or operator in (
+            op.MIN,
+            op.MAX,
+            op.ABS,
+            op.FLOOR,
+            op.TRUNCATE,
+        ):
+            total = abs(float(node.offset)) if type(node) is Sum else float(operator is op.FLOOR)
+            for index, arg in enumerate(node.args):
+                weight = abs(float(node.weights[index])) if type(node) is Sum else 1
+                total += 0 if arg.boolean else weight * (yield visit(arg, order))
+            return total
+        if operator is op.MUL:
+            order *= 2 if forms.free(node.args[0]) & forms.free(node.args[1]) else 1
+            return (yield visit(node.args[0], order)) * (yield visit(node.args[1], order))
+        if operator is op.POW and (exponent := number_of(node.args[1]) or 0) > 0:
+            return _exp(
+                float(exponent)
+                * math.log((yield visit(node.args[0], math.ceil(order * exponent))) + 1e-300)
+            )
+        if operator is op.EXP:
+            terms, offset = flattened(node.args[0])
+            normal = sum(
+                weight * weight * variance(term) for weight, term in terms if is_normal(term)
+            )
+            rest = forms.range(
+                forms.sum((term for term in terms if not is_normal(term[1])), offset)
+            )[1]
+            return _exp(rest + order * float(normal) / 2)
+        return math.inf
+
+    return run(visit(root, order))
+
+
+def _exp(x: float) -> float:
+    return math.exp(x) + 1e-300 if x < 700 else math.inf
+
+
+def reach(forms: Forms, node: Node, log_excess: float) -> float:
+    """A limit u with E[max(|node| - u, 0)] <= exp(log_excess); infinite if none can be proved.
+
+    By Markov's inequality, that mean is at most norm * (norm / u) ** (order - 1).
+    """
+    best, order = math.inf, 2
+    while order <= MOST_ORDER and math.isfinite(size := norm(forms, node, order) + 1e-300):
+        limit = _exp(math.log(size) + max(math.log(size) - log_excess, 0) / (order - 1)) * SLACK
+        if limit > 1.5 * best:
+            break
+        best, order = min(best, limit), 2 * order
+    return best

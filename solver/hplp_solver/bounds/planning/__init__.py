@@ -1,0 +1,1 @@
+"""From tasks to plans: the hybrid probability tree as a DAG."""

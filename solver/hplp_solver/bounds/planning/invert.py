@@ -1,0 +1,167 @@
+"""Solves constraints for what they constrain, wherever the outermost function is monotone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from hplp_solver import operators as op
+from hplp_solver.bounds.forms import Forms, Task, flattened, ratio, terms_of
+from hplp_solver.bounds.planning.structure import atoms_of, union
+from hplp_solver.graph import number_of
+from hplp_solver.nodes import Apply, Cases, Less, Node, Number, Sum, Var, postorder
+
+MOST_PATHS = 3000
+
+
+def _solve(forms: Forms, term: Node, bound: Node, strict: bool) -> Node | None:
+    """`term` < `bound`, one function further in; `bound` has no free variable."""
+    graph, zero, less = forms.graph, forms.zero, forms.less
+    if type(term) is Sum:
+        terms, offset = terms_of(term)
+        return less(forms.sum([*terms, (-1, bound)], offset), zero, strict)
+    if type(term) is Cases and (
+        forms.free(term).bit_count() == 1 or not any(map(forms.switches, term.args))
+    ):
+        return forms.disjoin(
+            forms.conjoin([when, less(value, bound, strict)]) for when, value in forms.options(term)
+        )
+    if type(term) is not Apply:
+        return None
+    inner = term.args[0]
+    match term.operator:
+        case op.MAX | op.MIN:
+            join = forms.conjoin if term.operator is op.MAX else forms.disjoin
+            return join(less(arg, bound, strict) for arg in term.args)
+        case op.ABS:
+            return forms.conjoin(less(graph.scale(sign, inner), bound, strict) for sign in (1, -1))
+        case op.EXP:
+            return forms.conjoin(
+                [less(zero, bound), less(inner, forms.apply(op.LOG, bound), strict)]
+            )
+        case op.LOG:
+            return less(inner, forms.apply(op.EXP, bound), strict)
+        case op.FLOOR:
+            sign = -1 if strict else 1
+            whole = forms.apply(op.FLOOR, graph.scale(sign, bound))
+            return less(inner, forms.sum([(sign, whole)], 0 if strict else 1))
+        case op.POW if (exponent := number_of(term.args[1])) is not None:
+            return _solve_power(forms, inner, exponent, bound, strict)
+        case op.MUL if not all(map(forms.free, term.args)):
+            inner, factor = sorted(term.args, key=lambda arg: not forms.free(arg))
+            return _solve_multiple(forms, inner, factor, bound, strict)
+    return None
+
+
+def _solve_multiple(forms: Forms, inner: Node, factor: Node, bound: Node, strict: bool) -> Node:
+    less, negate = forms.less, forms.graph.negate
+    positive, negative = less(forms.zero, factor), less(factor, forms.zero)
+    quotient = forms.apply(op.DIV, bound, factor)
+    return forms.disjoin([
+        forms.conjoin([positive, less(inner, quotient, strict)]),
+        forms.conjoin([negative, less(quotient, inner, strict)]),
+        forms.conjoin([negate(positive), negate(negative), less(forms.zero, bound, strict)]),
+    ])  # fmt: skip
+
+
+def _solve_power(forms: Forms, base: Node, exponent: Number, bound: Node, strict: bool) -> Node:
+    graph, less, zero = forms.graph, forms.less, forms.zero
+
+    def for_positive(base: Node, bound: Node, strict: bool) -> Node:
+        root = forms.power(bound, ratio(1, exponent))
+        if exponent > 0:
+            return forms.conjoin([less(zero, bound, strict), less(base, root, strict)])
+        return forms.conjoin([less(zero, bound), less(root, base, strict)])
+
+    if exponent.denominator > 1 or forms.range(base)[0] >= 0:
+        return for_positive(base, bound, strict)
+    if exponent % 2 == 0:
+        return for_positive(forms.apply(op.ABS, base), bound, strict)
+    negative = less(base, zero)
+    mirrored = graph.negate(for_positive(graph.scale(-1, base), graph.scale(-1, bound), not strict))
+    return forms.disjoin([
+        forms.conjoin([graph.negate(negative), for_positive(base, bound, strict)]),
+        forms.conjoin([negative, mirrored]),
+    ])  # fmt: skip
+
+
+def _coefficient(forms: Forms, root: Node, variable: Node) -> Node | None:
+    """The slope of `root` in its only free variable, if it is affine in it."""
+    slopes: dict[Node, Node] = {variable: forms.graph.const(1)}
+    for node in postorder([root], lambda n: bool(forms.free(n)) and n is not variable):
+        if node is variable or not forms.free(node):
+            continue
+        moving = [arg for arg in node.args if arg in slopes]
+        if type(node) is Sum:
+            slopes[node] = forms.sum(
+                (w, slopes[arg])
+                for w, arg in zip(node.weights, node.args, strict=True)
+                if arg in slopes
+            )
+        elif type(node) is Apply and node.operator is op.MUL and len(moving) == 1:
+            slopes[node] = forms.apply(op.MUL, *(slopes.get(arg, arg) for arg in node.args))
+        else:
+            return None
+    return slopes[root]
+
+
+def _step(forms: Forms, atom: Less) -> Node | None:
+    terms, _ = terms_of(atom.args[0])
+    free = [term for term in terms if forms.free(term[1])]
+    if len(free) == 1 and type(free[0][1]) is not Var:
+        bound = forms.sum([(1, atom.args[1]), *((-w, node) for w, node in terms[1:])])
+        return _solve(forms, free[0][1], bound, atom.strict)  # Its weight is 1, since it is first.
+    if len(free) > 1 and (mask := union(forms.free(node) for _, node in free)).bit_count() == 1:
+        [variable] = forms.variables_in(mask)
+        if slope := _coefficient(forms, atom.args[0], variable):
+            rest = forms.substitute(
+                Task(forms.graph.true, atom.args[0]), {variable: forms.zero}
+            ).weight
+            return _solve_multiple(
+                forms, variable, slope, forms.subtract(atom.args[1], rest), atom.strict
+            )
+    return None
+
+
+def _rewritten(
+    forms: Forms, task: Task, step: Callable[[Forms, Less], Node | None], most: int
+) -> Task | None:
+    """Rewrites atoms until none changes; None if that makes more than `most` of them."""
+    done: set[Node] = set()
+    while len(done) <= most:
+        atoms = [
+            atom for atom in atoms_of([task.formula]) if type(atom) is Less and atom not in done
+        ]
+        steps = {atom: step(forms, atom) or atom for atom in atoms if forms.free(atom)}
+        done.update(atom for atom in atoms if steps.get(atom, atom) is atom)
+        if not (changes := {atom: new for atom, new in steps.items() if new is not atom}):
+            return task
+        most -= len(changes)
+        task = forms.substitute(task, changes)
+    return None
+
+
+def invert(forms: Forms, task: Task) -> Task:
+    return _rewritten(forms, task, _step, 10**9) or task
+
+
+def _distribute(forms: Forms, atom: Less) -> Node | None:
+    terms, _ = flattened(atom.args[0])
+    for weight, term in reversed(terms):
+        if type(term) is Apply and term.operator in (op.MAX, op.MIN, op.ABS) and forms.free(term):
+            rest = forms.sum(other for other in terms if other[1] is not term)
+            args = (
+                [*term.args, forms.graph.scale(-1, term.args[0])]
+                if term.operator is op.ABS
+                else term.args
+            )
+            join = forms.conjoin if (term.operator is not op.MIN) == (weight > 0) else forms.disjoin
+            return join(
+                forms.less(forms.sum([(weight, arg), (1, rest)]), atom.args[1], atom.strict)
+                for arg in args
+            )
+    return None
+
+
+def distribute_extremes(forms: Forms, task: Task) -> Task:
+    """max(a, b) + c < t becomes one constraint for each path, which have fewer variables each."""
+    return _rewritten(forms, task, _distribute, MOST_PATHS) or task

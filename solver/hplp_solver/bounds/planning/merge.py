@@ -1,0 +1,243 @@
+"""Variables that occur only in one combination become one variable."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass
+from fractions import Fraction
+
+from hplp_solver import operators as op
+from hplp_solver.bounds.forms import (
+    CONTEXT,
+    Forms,
+    Task,
+    Terms,
+    flattened,
+    is_normal,
+    ratio,
+    split,
+    terms_of,
+)
+from hplp_solver.bounds.planning.structure import (
+    components,
+    free_in,
+    has_context,
+    shared_bits,
+    union,
+)
+from hplp_solver.distributions import LOGNORMAL
+from hplp_solver.distributions.family import Family
+from hplp_solver.graph import number_of
+from hplp_solver.interval import Interval
+from hplp_solver.nodes import Apply, Less, Node, Not, Number, Sum, Var, postorder
+
+
+@dataclass(frozen=True)
+class Combination:
+    """The name of a variable that stands for an expression."""
+
+    expression: Node
+
+
+class Merged(Family):
+    """The law of a combination that has no point masses. The planner derives its CDF."""
+
+    name = "merged"
+    kind = "continuous"
+    parameters = ()
+
+
+MERGED = Merged()
+
+
+def variance(normal: Node) -> Number:
+    return number_of(normal.args[1]) or 0
+
+
+def _variable_for(forms: Forms, expression: Node) -> Node:
+    scale, primitive, offset = split(expression)
+    if type(primitive) is Var:
+        return expression
+    variable = forms.graph.variable(Combination(primitive), MERGED, ())
+    forms.ranges[variable] = Interval(*forms.range(primitive))
+    return forms.sum([(scale, variable)], offset)
+
+
+def unmerged(forms: Forms, formula: Node) -> Node:
+    """With each merged variable spelled out again."""
+    while merged := [
+        v
+        for v in forms.variables_in(forms.free(formula))
+        if isinstance(v.name, Combination) and v.family is MERGED
+    ]:
+        [formula] = forms.graph.substitute([formula], {v: v.name.expression for v in merged})  # type: ignore[attr-defined]
+    return formula
+
+
+def _merge_normals(forms: Forms, terms: Terms) -> Terms:
+    shared = shared_bits(forms.free(node) for _, node in terms)
+    private = [(w, node) for w, node in terms if is_normal(node) and not forms.free(node) & shared]
+    if len(private) < 2:
+        return terms
+    scale, primitive, _ = split(forms.sum(private))
+    total = Fraction(sum(weight * weight * variance(node) for weight, node in private)) / (
+        scale * scale
+    )
+    gone = {node for _, node in private}
+    return [
+        (scale, forms.normal(Combination(primitive), total)),
+        *(t for t in terms if t[1] not in gone),
+    ]
+
+
+def _halves(forms: Forms, terms: Terms) -> Terms:
+    """A long sum is a balanced tree of convolutions, in which equal halves are computed once."""
+    clusters = [
+        forms.sum(cluster) for cluster in components(terms, lambda term: forms.free(term[1]))
+    ]
+    smooth = [cluster for cluster in clusters if forms.smooth(cluster)]
+    if len(clusters) < 2:
+        return terms
+
+    def likeness(cluster: Node) -> tuple[object, ...]:
+        scale, primitive, _ = split(cluster)
+        laws = [
+            (v.family.name, [arg.id for arg in v.args])
+            for v in forms.variables_in(forms.free(primitive))
+        ]
+        return laws, scale
+
+    smooth.sort(key=likeness)
+    middle = 1 << max(len(smooth) - 1, 1).bit_length() - 1
+    halves = [
+        forms.sum((1, cluster) for cluster in half)
+        for half in (smooth[:middle], smooth[middle:])
+        if half
+    ]
+    rough = [cluster for cluster in clusters if not forms.smooth(cluster)]
+    return [(1, part) for part in [*(_variable_for(forms, half) for half in halves), *rough]]
+
+
+def inline_sums(forms: Forms, task: Task) -> Task:
+    """A sum that only one other sum uses becomes part of it, however the program spelled them."""
+    nodes = postorder(task, lambda n: bool(forms.free(n)))
+    uses = Counter(arg for node in nodes for arg in node.args) + Counter(task)
+    sums = [node for node in nodes if type(node) is Sum and len(node.args) > 1 and forms.free(node)]
+    inner = {arg for node in sums for arg in node.args if type(arg) is Sum and uses[arg] == 1}
+    if not inner:
+        return task
+    new: dict[Node, Node] = {}
+    for node in nodes:
+        if type(node) is Sum and not inner.isdisjoint(node.args) and node not in inner:
+            stack: Terms = [(1, node)]
+            terms: Terms = []
+            while stack:
+                scale, part = stack.pop()
+                for weight, arg in terms_of(part)[0]:
+                    (stack if arg in inner else terms).append((scale * weight, arg))
+            new[node] = forms.sum(((weight, new[arg]) for weight, arg in terms), node.offset)
+        elif node not in inner:
+            new[node] = (
+                forms.rebuild(node, [new[arg] for arg in node.args]) if forms.free(node) else node
+            )
+    return Task(new[task.formula], new[task.weight])
+
+
+def merge(forms: Forms, task: Task, modules: set[Node]) -> Task:
+    """Returns the task itself if nothing merges."""
+    literal = task.formula.args[0] if type(task.formula) is Not else task.formula
+    everything = free_in(forms, task) if type(literal) is Less and task.weight is forms.zero else 0
+    small = free_in(forms, task).bit_count() <= 2 and not has_context(forms, task)
+    roots = [task.formula, *(arg for _, term in terms_of(task.weight)[0] for arg in term.args)]
+    parents: dict[Node, list[tuple[Node, Number]]] = defaultdict(list)
+    for node in postorder(task, lambda n: bool(forms.free(n))):
+        weights = node.weights if type(node) is Sum else [0] * len(node.args)
+        for weight, arg in zip(weights, node.args, strict=True):
+            parents[arg].append((node, weight))
+
+    def mergeable(node: Node) -> bool:
+        return node in modules and not forms.mask(node) & CONTEXT and forms.smooth(node)
+
+    replacements: dict[Node, Node] = {}
+    while roots and not replacements:  # The outermost combinations first.
+        groups: dict[Hashable, Terms] = defaultdict(list)
+        for node in filter(
+            mergeable, postorder(roots, lambda n: bool(forms.free(n)) and not mergeable(n))
+        ):
+            lead = parents[node][0][1]
+            if all(weight for _, weight in parents[node]):
+                groups[tuple((parent, ratio(w, lead)) for parent, w in parents[node])].append(
+                    (lead, node)
+                )
+            else:
+                groups[node].append((1, node))
+        roots = []
+        for group in groups.values():
+            mask = union(forms.free(node) for _, node in group)
+            first, alone = group[0][1], mask.bit_count() == 1
+            if alone and (type(first) is Var or small or not _beside_others(forms, first, parents)):
+                continue
+            old, offset = flattened(forms.graph.linear(group))
+            terms = _merge_normals(forms, old)
+            if not small and mask == everything:
+                terms = _halves(forms, terms)
+            elif not small and not (len(terms) == 1 and type(terms[0][1]) is Var):
+                terms = [(1, _variable_for(forms, forms.sum(terms)))]
+            new = forms.sum(terms, offset)
+            if forms.free(new) == mask:
+                roots += [arg for _, node in group for arg in node.args]
+                continue
+            replacements |= {node: forms.zero for _, node in group}
+            replacements[first] = forms.graph.scale(ratio(1, group[0][0]), new)
+    return forms.substitute(task, replacements) if replacements else task
+
+
+def _beside_others(
+    forms: Forms, node: Node, parents: dict[Node, list[tuple[Node, Number]]]
+) -> bool:
+    """Whether a function of one variable is a term of a sum with other variables."""
+    return all(weight for _, weight in parents[node]) and any(
+        forms.free(parent) != forms.free(node) for parent, _ in parents[node]
+    )
+
+
+def take_logs(forms: Forms, task: Task) -> Task:
+    """A bound on a product of independent positive factors is a bound on a sum."""
+    atom = task.formula.args[0] if type(task.formula) is Not else task.formula
+    if type(atom) is not Less or task.weight is not forms.zero:
+        return task
+    (_, product), *context = terms_of(atom.args[0])[0]
+    if any(forms.free(node) for _, node in context) or type(product) is not Apply:
+        return task
+    factors: Terms = []
+    stack: Terms = [(1, product)]
+    while stack and len(factors) < 1000:
+        power, node = stack.pop()
+        if type(node) is Apply and node.operator is op.MUL:
+            stack += [(power, arg) for arg in node.args]
+        elif (
+            type(node) is Apply
+            and node.operator is op.POW
+            and (own := number_of(node.args[1]))
+            and forms.range(node.args[0])[0] >= 0
+        ):
+            stack.append((power * own, node.args[0]))
+        else:
+            factors.append((power, node))
+    random = [node for _, node in factors if forms.free(node)]
+    ranges = [(forms.range(node)[0], forms.smooth(node)) for _, node in factors]
+    positive = all(lo > 0 or (lo == 0 and smooth) for lo, smooth in ranges)
+    if stack or len(random) < 2 or not positive or shared_bits(map(forms.free, random)):
+        return task
+    bound = forms.sum([(1, atom.args[1]), *((-w, node) for w, node in context)])
+    total = forms.sum((power, _logarithm(forms, node)) for power, node in factors)
+    less = forms.less(total, forms.apply(op.LOG, bound), atom.strict)
+    return forms.substitute(task, {atom: forms.conjoin([forms.less(forms.zero, bound), less])})
+
+
+def _logarithm(forms: Forms, node: Node) -> Node:
+    log = forms.apply(op.LOG, node)
+    if type(node) is Var and node.family is LOGNORMAL and (sigma := number_of(node.args[1])):
+        return forms.sum([(1, node.args[0]), (1, forms.normal(Combination(log), sigma * sigma))])
+    return log

@@ -1,0 +1,187 @@
+"""How the parts of a task depend on each other."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, TypeVar
+
+from hplp_solver.bounds.forms import CONTEXT, Forms, Task, flattened, terms_of
+from hplp_solver.nodes import And, Cases, Less, Node, Not, Or, Var, by_id, postorder
+
+T = TypeVar("T")
+CONNECTIVES = (And, Or, Not)
+
+
+def conjuncts(forms: Forms, formula: Node) -> tuple[list[Node], set[Node]]:
+    """The parts of nested conjunctions, and all the nodes met on the way, which hold too."""
+    negate = forms.graph.negate
+    seen, stack, parts = {formula}, [formula], []
+    while stack:
+        node = stack.pop()
+        if type(node) is And:
+            inner: Iterable[Node] = node.args
+        elif type(node) is Not and type(node.args[0]) is Or:
+            inner = map(negate, node.args[0].args)
+        else:
+            parts.append(node)
+            continue
+        fresh = [part for part in inner if part not in seen]
+        seen.update(fresh)
+        stack += fresh
+    return sorted(parts, key=by_id), seen
+
+
+def components(items: Iterable[T], mask_of: Callable[[T], int]) -> list[list[T]]:
+    """Groups the items that share a bit, directly or through others."""
+    masks: list[int] = []
+    parent: list[int] = []
+    owner: dict[int, int] = {}
+    seen, items = 0, list(items)
+
+    def find(index: int) -> int:
+        while parent[index] != index:
+            parent[index] = index = parent[parent[index]]
+        return index
+
+    for index, item in enumerate(items):
+        mask = mask_of(item)
+        shared, fresh = mask & seen, mask & ~seen
+        seen |= mask
+        parent.append(index)
+        while fresh:
+            owner[fresh.bit_length()] = index
+            fresh ^= 1 << (fresh.bit_length() - 1)
+        while shared:
+            other = find(owner[shared.bit_length()])
+            shared &= ~masks[other]
+            mask, masks[other], parent[other] = mask | masks[other], 0, index
+        masks.append(mask)
+    groups: dict[int, list[T]] = {}
+    for index, item in enumerate(items):
+        groups.setdefault(find(index), []).append(item)
+    return list(groups.values())
+
+
+def commonest(masks: Iterable[int], allowed: int) -> int:
+    """The allowed bits that the most masks have, counted for all bits at once in binary."""
+    planes: list[int] = []
+    for carry in masks:
+        for place, plane in enumerate(planes):
+            if not carry:
+                break
+            planes[place], carry = plane ^ carry, plane & carry
+        if carry:
+            planes.append(carry)
+    for plane in reversed(planes):
+        allowed = allowed & plane or allowed
+    return allowed
+
+
+def shared_bits(masks: Iterable[int]) -> int:
+    seen = shared = 0
+    for mask in masks:
+        shared |= seen & mask
+        seen |= mask
+    return shared
+
+
+def union(masks: Iterable[int]) -> int:
+    total = 0
+    for mask in masks:
+        total |= mask
+    return total
+
+
+def atoms_of(roots: Iterable[Node]) -> list[Node]:
+    nodes = postorder(roots, lambda n: type(n) in CONNECTIVES)
+    return [node for node in nodes if type(node) not in CONNECTIVES]
+
+
+def is_threshold(forms: Forms, atom: Node) -> bool:
+    """Whether the atom compares one variable, whose parameters are given, with the context."""
+    if type(atom) is not Less:
+        return False
+    (_, lead), *others = terms_of(atom.args[0])[0]
+    single = type(lead) is Var and forms.free(lead) == forms.bits[lead]
+    return single and not (others and forms.free(others[0][1]))
+
+
+class Site(NamedTuple):
+    """An atom or a weight that cannot be an exact leaf until more variables are given."""
+
+    node: Node
+    mask: int  # Its continuous and count variables.
+    weight: bool
+
+
+def hard_sites(forms: Forms, task: Task) -> list[Site]:
+    conditions, values = [task.formula], []
+    stack, seen = [task.weight], set()
+    while stack:
+        for _, term in flattened(stack.pop())[0]:
+            if term not in seen:
+                seen.add(term)
+                if type(term) is Cases:
+                    conditions += term.args[:-1:2]
+                    stack += [*term.args[1::2], term.args[-1]]
+                else:
+                    values.append(term)
+    atoms = [
+        atom for atom in atoms_of(conditions) if forms.free(atom) and not is_threshold(forms, atom)
+    ]
+    for value in values:
+        forms.mask(value)
+    numeric = forms.continuous | forms.counts
+    sites = [Site(node, forms.mask(node) & numeric, not node.boolean) for node in atoms + values]
+    return [site for site in sites if site.mask]
+
+
+def width(sites: Sequence[Site], most: int = 4) -> int:
+    """About how many variables must be integrated at once to make every site a leaf."""
+    widest = 0
+    for group in components(sites, lambda site: site.mask):
+        limit, count = min(len(group) - (not any(site.weight for site in group)), most), 0
+        while count < limit and (
+            masks := [s.mask for s in group if s.weight or s.mask & (s.mask - 1)]
+        ):
+            if not (best := commonest(masks, union(masks))):
+                break
+            group = [site._replace(mask=site.mask & ~(best & -best)) for site in group]
+            count += 1
+        widest = max(widest, count)
+    return widest
+
+
+def has_context(forms: Forms, task: Task) -> bool:
+    return bool((forms.mask(task.formula) | forms.mask(task.weight)) & CONTEXT)
+
+
+def free_in(forms: Forms, task: Task) -> int:
+    return forms.free(task.formula) | forms.free(task.weight)
+
+
+def find_modules(forms: Forms, roots: Sequence[Node]) -> set[Node]:
+    """The nodes whose variables are reached through them alone (Dutuit and Rauzy's visit dates)."""
+    first: dict[Node, int] = {}
+    last: dict[Node, int] = {}
+    left: dict[Node, int] = {}
+    stack, clock = [(root, False) for root in roots if forms.free(root)], 0
+    while stack:
+        node, leaving = stack.pop()
+        clock += 1
+        last[node] = clock
+        if leaving:
+            left[node] = clock
+        elif node not in first:
+            first[node] = clock
+            stack.append((node, True))
+            stack += [(arg, False) for arg in node.args if forms.mask(arg) > CONTEXT]
+    modules = set()
+    for node, done in left.items():  # Children first; their dates now span their descendants'.
+        inner = [arg for arg in node.args if arg in left]
+        earliest = min((first[arg] for arg in inner), default=done)
+        latest = max((last[arg] for arg in inner), default=0)
+        if earliest > first[node] and latest < done:
+            modules.add(node)
+        first[node], last[node] = min(first[node], earliest), max(last[node], latest)
+    return modules

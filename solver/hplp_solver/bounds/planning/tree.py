@@ -1,0 +1,39 @@
+"""Plain IHPMC: one integral over every variable, with three-valued constraints and no structure."""
+
+from __future__ import annotations
+
+from hplp_solver.bounds.forms import Task
+from hplp_solver.bounds.plan import Integral, Plan
+from hplp_solver.bounds.planning.planner import Planner
+from hplp_solver.bounds.planning.structure import free_in
+from hplp_solver.bounds.prepare.lower import choice_by_thresholds
+from hplp_solver.bounds.trampoline import Steps
+from hplp_solver.nodes import Node, by_id
+
+
+def plain_tree(planner: Planner, task: Task) -> Steps[Plan]:
+    forms, graph, original = planner.forms, planner.forms.graph, task
+    atoms: dict[Node, Node] = {}
+    for choice in forms.variables_in(free_in(forms, task) & forms.choices):
+        for when, value in choice_by_thresholds(forms, choice, choice.args):
+            atoms |= {} if value is graph.false else {graph.equal(choice, value): when}
+    task = forms.substitute(task, atoms)
+    laws, variables = [], []
+    while free := free_in(forms, task):  # Parameters come before what depends on them.
+        ready = sorted(forms.variables_in(free & ~forms.dependent), key=by_id)
+        for variable in ready:
+            laws.append((yield planner.law(variable)))
+        task = forms.substitute(
+            task, {v: graph.slot(i) for i, v in enumerate(ready, len(variables))}
+        )
+        variables += ready
+    factors = (
+        (yield planner.given(Task(task.formula, forms.zero))),
+        (yield planner.plan(Task(graph.true, task.weight))),
+    )
+    if (body := planner.plans.product(factors)).closed:
+        return body
+    integral = planner.plans.make(Integral, 0, tuple(laws), body)
+    planner.axes.setdefault(integral, tuple(variables))
+    planner.note(integral, original)
+    return integral

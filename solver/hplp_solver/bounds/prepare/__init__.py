@@ -1,0 +1,1 @@
+"""From a ground model to tasks in normal form."""

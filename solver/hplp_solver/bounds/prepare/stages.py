@@ -1,0 +1,168 @@
+"""Runs the stages that take a problem to conditions and weights in normal form."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from hplp_solver.bounds.density import LogDensity, Observed
+from hplp_solver.bounds.forms import Forms, Task
+from hplp_solver.bounds.prepare import gaussian, likelihood
+from hplp_solver.bounds.prepare.lower import Lowering
+from hplp_solver.bounds.prepare.observe import Observations
+from hplp_solver.bounds.prepare.rails import Rails, rails
+from hplp_solver.bounds.prepare.unfold import Unfolding
+from hplp_solver.budget import Budget
+from hplp_solver.errors import UnsupportedError
+from hplp_solver.graph import Graph
+from hplp_solver.interval import Interval
+from hplp_solver.nodes import Apply, Fixpoint, Hole, Loop, Node, Var, postorder
+from hplp_solver.problem import Problem
+from hplp_solver.ranges import enclose
+
+
+@dataclass
+class Prepared:
+    """A problem at one depth of unfolding, with one number of densities in its evidence."""
+
+    forms: Forms
+    sure: Task  # The evidence where nothing is undecided.
+    possible: Task  # An upper bound on it everywhere.
+    queries: list[Rails]  # For a value: where it surely is a number, and where it possibly is.
+    values: list[Node | None]  # For a value, that number; None if the query is a condition.
+    most_excess: int = 0
+    variables: list[Var] = field(default_factory=list)  # As the front end made them.
+
+    def roots(self) -> list[Node]:
+        return [*self.sure, *self.possible, *(node for query in self.queries for node in query)]
+
+    @property
+    def undecided(self) -> bool:
+        return self.sure != self.possible or any(
+            sure is not possible for sure, possible in self.queries
+        )
+
+
+def prepare(
+    problem: Problem, level: int, excess: int, budget: Budget, closed_forms: bool = True
+) -> Prepared:
+    graph, count = problem.graph, len(problem.queries)
+    unfolding = Unfolding(graph, level, budget)
+    nodes = unfolding(
+        [row.node for row in problem.queries + problem.log_weights + problem.evidence]
+    )
+    split = count + len(problem.log_weights)
+    rows = [
+        row._replace(node=node) for row, node in zip(problem.evidence, nodes[split:], strict=True)
+    ]
+    seen = Observations(graph, rows, nodes[:split], budget)
+    if seen.most_excess:
+        seen.conditions.append(graph.equal(graph.add(*seen.excess), graph.const(excess)))
+    weights, others = (
+        seen.weights + seen.others[count:],
+        [graph.conjoin(seen.conditions), *seen.others[:count]],
+    )
+    if weights and closed_forms:
+        weights, others = gaussian.condition(graph, weights, others, budget)
+    evidence, *rest = rails(graph, others + weights)
+    forms = Forms(graph)
+    lowering = Lowering(forms, budget)
+    queries, values = [], []
+    for node, (sure, possible) in zip(others[1:], rest, strict=False):
+        if node.boolean:
+            queries.append(Rails(lowering.condition(sure), lowering.condition(possible)))
+            values.append(None)
+        else:
+            (defined, value), doubt = lowering.number(sure), lowering.condition(possible)
+            queries.append(
+                Rails(
+                    graph.conjoin([defined, graph.negate(doubt)]), graph.disjoin([defined, doubt])
+                )
+            )
+            values.append(value)
+    tasks = _weighted(lowering, evidence, list(zip(weights, rest[count:], strict=True)))
+    return Prepared(forms, *tasks, queries, values, seen.most_excess, list(unfolding.variables))
+
+
+def _weighted(
+    lowering: Lowering, evidence: Rails, weights: list[tuple[Node, Rails]]
+) -> tuple[Task, Task]:
+    forms, graph = lowering.forms, lowering.graph
+    sure, possible = ([lowering.condition(rail)] for rail in evidence)
+    common, lower, upper = [], [], []
+    for index, (weight, (known, doubt)) in enumerate(weights):
+        options, doubt = lowering.options(known), lowering.condition(doubt)
+        positive, log = lowering.number(known)
+        if doubt is not graph.false:
+            lower.append((1, log))
+            upper.append((1, graph.cases([(doubt, _ceiling(graph, weight))], log)))
+        elif any(forms.mask(value) for _, value in options):
+            common.append((1, log))
+        else:
+            positive = likelihood.as_coins(forms, options, (weight, index))
+        sure.append(graph.conjoin([positive, graph.negate(doubt)]))
+        possible.append(graph.disjoin([positive, doubt]))
+    pooled = 1, likelihood.pooled(forms, forms.sum(common))
+    return Task(graph.conjoin(sure), forms.sum([pooled, *lower])), Task(
+        graph.conjoin(possible), forms.sum([pooled, *upper])
+    )
+
+
+def greatest(root: Node) -> float:
+    """An upper bound on a log weight."""
+    ranges: dict[Node, Interval] = {}
+    for node in postorder([root], lambda n: not n.boolean):
+        if type(node) is Apply and isinstance(node.operator, Observed):
+            args = [enclose(arg, ranges) for arg in node.args]
+            ranges[node] = LogDensity.of(node.operator).range(args)
+    return float(enclose(root, ranges).hi)
+
+
+def _ceiling(graph: Graph, weight: Node) -> Node:
+    if not math.isfinite(most := greatest(weight)):
+        raise UnsupportedError(
+            "a weight or a density depends on an unbounded part of the model, and has no upper bound",
+            hint="bound the count or the recursion, or use `hplp sample`",
+        )
+    return graph.const(math.ceil(most))
+
+
+def unrolled(graph: Graph, roots: Sequence[Node], budget: Budget) -> list[Node]:
+    """Without cycles: n unknowns settle within n sweeps, in every world."""
+    new: dict[Node, Node] = {}
+    solutions: dict[Node, list[Node]] = {}
+    nodes = postorder(roots)
+    if not any(type(node) is Loop for node in nodes):
+        return list(roots)
+    for node in nodes:
+        if type(node) is Fixpoint:
+            solutions[node] = _solved(graph, [new[arg] for arg in node.args], budget)
+        elif type(node) is Loop:
+            new[node] = solutions[node.args[0]][node.index]
+        else:
+            new[node] = graph.rebuild(node, [new[arg] for arg in node.args])
+    return [new[root] for root in roots]
+
+
+def _solved(graph: Graph, equations: list[Node], budget: Budget) -> list[Node]:
+    open_: set[Node] = set()
+    for node in postorder(equations):
+        open_.update([node] if type(node) is Hole or not open_.isdisjoint(node.args) else [])
+    steps = [
+        [n for n in postorder([equation], open_.__contains__) if n in open_]
+        for equation in equations
+    ]
+    values: list[Node] = [graph.false] * len(equations)
+    for _ in equations:
+        budget.check()
+        for index, equation in enumerate(equations):
+            new: dict[Node, Node] = {}
+            for node in steps[index]:
+                new[node] = (
+                    values[node.index]
+                    if type(node) is Hole
+                    else graph.rebuild(node, [new.get(arg, arg) for arg in node.args])
+                )
+            values[index] = new.get(equation, equation)
+    return values

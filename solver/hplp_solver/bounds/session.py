@@ -1,0 +1,164 @@
+"""One prepared problem with its planner: what probabilities and expectations both build on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+
+from hplp_solver.bounds.forms import Task, flattened
+from hplp_solver.bounds.ledger import Ledger
+from hplp_solver.bounds.mass import UNIT
+from hplp_solver.bounds.plan import Plan
+from hplp_solver.bounds.planning.planner import RULES, Planner
+from hplp_solver.bounds.planning.structure import atoms_of, components, conjuncts
+from hplp_solver.bounds.planning.tree import plain_tree
+from hplp_solver.bounds.prepare.rails import Rails
+from hplp_solver.bounds.prepare.stages import Prepared, unrolled
+from hplp_solver.bounds.trampoline import run
+from hplp_solver.bounds.wording import Wording, listed
+from hplp_solver.budget import Budget, Stopped
+from hplp_solver.errors import EvidenceError
+from hplp_solver.nodes import Node
+from hplp_solver.workers import Workers
+
+PLANNING_SHARE = 0.6  # Of the time left; after that, plain boxes get the rest.
+
+
+@dataclass(frozen=True)
+class Options:
+    budget: Budget
+    method: str = "auto"
+    workers: Workers | None = None
+    rules: frozenset[str] = RULES
+
+
+class _Allowance(Budget):
+    """An earlier deadline within a budget."""
+
+    def __init__(self, whole: Budget, share: float) -> None:
+        super().__init__(whole.seconds_left() * share, whole.megabytes)
+        self.whole = whole
+
+    def check(self) -> None:
+        self.whole.check()
+        super().check()
+
+
+def impossible() -> EvidenceError:
+    return EvidenceError(
+        "the evidence is impossible: it has probability 0",
+        hint="remove the pieces that contradict each other",
+    )
+
+
+class Session:
+    def __init__(self, prepared: Prepared, level: int, options: Options) -> None:
+        self.options, self.forms = options, prepared.forms
+        forms, graph = prepared.forms, prepared.forms.graph
+        roots = unrolled(
+            graph,
+            prepared.roots() + [value or forms.zero for value in prepared.values],
+            options.budget,
+        )
+        self.evidence = Task(*roots[:2]), Task(*roots[2:4])
+        pairs = roots[4 : 4 + 2 * len(prepared.queries)]
+        self.queries = list(map(Rails, pairs[::2], pairs[1::2]))
+        self.values = roots[4 + len(pairs) :]
+        self.undecided = prepared.undecided
+        self.tree = options.method == "tree"
+        tail = max(10.0 ** -(15 << min(level, 5)), 1e-300)
+        self.planner = Planner(
+            forms, _Allowance(options.budget, PLANNING_SHARE), tail, options.rules
+        )
+        self.pieces: list[Task] = []  # The independent parts of the evidence.
+        if self.evidence[0] == self.evidence[1]:
+            formula, weight = self.evidence[0]
+            parts = [(1, part) for part in conjuncts(forms, formula)[0] if part is not graph.true]
+            for group in components(
+                parts + flattened(weight)[0], lambda factor: forms.free(factor[1])
+            ):
+                self.pieces.append(
+                    Task(
+                        forms.conjoin(n for _, n in group if n.boolean),
+                        forms.sum(t for t in group if not t[1].boolean),
+                    )
+                )
+        self._apart: dict[Task, None] = {}
+        self._witnesses: list[Plan] = []
+        self.ledger: Ledger
+
+    def mask(self, task: Task) -> int:
+        return self.forms.free(task.formula) | self.forms.free(task.weight)
+
+    def evidence_for(self, mask: int) -> tuple[Task, Task]:
+        """The evidence that bears on these variables, sure and possible. The rest cancels."""
+        if self.evidence[0] != self.evidence[1]:
+            return self.evidence
+        near = [piece for piece in self.pieces if self.mask(piece) & mask]
+        self._apart |= dict.fromkeys(piece for piece in self.pieces if not self.mask(piece) & mask)
+        task = Task(
+            self.forms.conjoin(piece.formula for piece in near),
+            self.forms.sum((1, piece.weight) for piece in near),
+        )
+        return task, task
+
+    def plan(self, evidence: Task, *conditions: Node) -> Plan:
+        task = Task(self.forms.conjoin([evidence.formula, *conditions]), evidence.weight)
+        if not self.tree:
+            try:
+                return run(self.planner.plan(task))
+            except Stopped:
+                self.options.budget.check()
+                self.tree, self.planner.names = True, ()
+        self.planner.allow(self.options.budget)
+        return run(plain_tree(self.planner, task))
+
+    def open(self, roots: Iterable[Plan]) -> None:
+        """Gives every plan its first bounds."""
+        self._witnesses = [self.plan(piece) for piece in self._apart]
+        self.ledger = Ledger(
+            self.planner, [*roots, *self._witnesses], self.options.budget, self.options.workers
+        )
+
+    def unproved(self) -> list[Plan]:
+        """The parts of the evidence that cancel, but are not yet known to be possible."""
+        masses = self.ledger.masses
+        if any(not masses[plan].hi for plan in self._witnesses):
+            raise impossible()
+        return [plan for plan in self._witnesses if not masses[plan].lo]
+
+    def proofs(self) -> list[dict[Plan, Decimal]]:
+        requests = (
+            self.ledger.targets(self.ledger.open_shares({plan: UNIT}), 0.1)
+            for plan in self.unproved()
+        )
+        return [request for request in requests if request]
+
+    @property
+    def can_deepen(self) -> bool:
+        return self.undecided or self.planner.truncated
+
+    def obstacle(self, shares: Mapping[Plan, Decimal]) -> str:
+        """Names the integral that holds the largest share of a gap."""
+        if not shares:
+            return (
+                "part of the model is unbounded, and is ground only so far"
+                if self.can_deepen
+                else ""
+            )
+        plan, wording = max(shares, key=shares.__getitem__), Wording(self.forms)
+        axes: Sequence[Node] = self.planner.axes.get(plan, ())
+        text = f"most of the gap is in an integral over {listed(map(wording.name, axes), len(axes), most=10) or 'a table'}"
+        if plan not in self.planner.origins:
+            return text
+        atoms = atoms_of([self.planner.origins[plan][0].formula])
+        atoms = sorted(
+            (atom for atom in atoms if self.forms.free(atom)),
+            key=lambda atom: -self.forms.free(atom).bit_count(),
+        )
+        return (
+            f"{text}, under the constraints {listed(map(wording, atoms), len(atoms), '; ', 3)}"
+            if atoms
+            else text
+        )

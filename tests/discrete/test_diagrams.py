@@ -5,7 +5,7 @@ import pytest
 from propositional_oracle import holds, random_formulas
 
 from hplp_solver.budget import Budget
-from hplp_solver.discrete import diagram, managers
+from hplp_solver.discrete import diagram
 from hplp_solver.graph import Graph
 
 
@@ -22,12 +22,9 @@ def follow(result, world):
 
 
 @pytest.mark.parametrize("native", [False, True])
-def test_a_diagram_is_reduced_keeps_blocks_in_order_and_means_its_formula(native, monkeypatch):
-    def refuse(*_):
-        raise managers.Full
-
+def test_a_diagram_is_reduced_keeps_blocks_in_order_and_means_its_formula(native, request):
     if native:
-        monkeypatch.setattr(managers.SmallManager, "export", refuse)
+        request.getfixturevalue("only_oxidd")
     for seed in range(60):
         graph = Graph()
         atoms = opaque_atoms(graph, 8)

@@ -10,7 +10,6 @@ from hplp_solver.discrete import (
     cycles,
     inference,
     is_propositional,
-    managers,
     network,
     plan,
     refine,
@@ -45,10 +44,6 @@ def check(seed, methods=inference.METHODS):
         assert truth not in (0, 1) or now.lower == now.upper, seed
 
 
-def refuse(*_):
-    raise managers.Full
-
-
 @pytest.fixture(params=["floats", "decimals"])
 def arithmetic(request, monkeypatch):
     if request.param == "floats":
@@ -66,8 +61,7 @@ def test_small_bdds(methods, arithmetic):
         check(seed, methods)
 
 
-def test_native_bdds_with_iterated_cycles(monkeypatch):
-    monkeypatch.setattr(managers.SmallManager, "export", refuse)
+def test_native_bdds_with_iterated_cycles(only_oxidd, monkeypatch):
     monkeypatch.setattr(cycles, "MOST_PRODUCTS", -1000)
     for seed in SEEDS:
         check(seed, {"bdd", "modules"})

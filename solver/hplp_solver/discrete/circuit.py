@@ -100,15 +100,6 @@ class Circuit:
                 stages.append(cycles.setdefault(first, [gate]))
         return stages
 
-    def users(self, gates: Iterable[int]) -> dict[int, list[int]]:
-        """For each of `gates`, those among them that have it as an argument."""
-        users: dict[int, list[int]] = {gate: [] for gate in gates}
-        for gate in users:
-            for literal in self.args[gate]:
-                if literal >> 1 in users:
-                    users[literal >> 1].append(gate)
-        return users
-
 
 def lower(
     circuit: Circuit,

@@ -9,13 +9,14 @@ from itertools import pairwise
 import numpy as np
 
 from hplp_solver.budget import Budget
-from hplp_solver.discrete.bdd import Attempt, Cubes
+from hplp_solver.discrete.bdd import Cubes, Race
 from hplp_solver.discrete.circuit import AND
-from hplp_solver.discrete.managers import Table
 from hplp_solver.discrete.masses import Mass, Scaled, evaluate, total
 from hplp_solver.discrete.model import Weights, outcomes
-from hplp_solver.discrete.orders import Order
+from hplp_solver.discrete.orders import Order, Orders
 from hplp_solver.discrete.simplify import Question
+from hplp_solver.discrete.small import Table
+from hplp_solver.discrete.worker import Worker
 
 ROWS_AT_ONCE = 1 << 16
 
@@ -34,10 +35,14 @@ class Counter:
             if gate in circuit.inputs:
                 self.atoms[circuit.inputs[gate][0]].append(gate)
 
-    def attempt(self, order: Order) -> Attempt:
+    def race(self, worker: Worker) -> Race:
         circuit, queries, evidence = self.question
+        orders = Orders(circuit, self.question.roots, worker.budget)
         given = circuit.gate(AND, evidence)
         roots = [circuit.gate(AND, (q ^ sign, given)) for q in queries for sign in (1, 0)]
+        return Race(circuit, roots, orders, self._encode, worker)
+
+    def _encode(self, order: Order) -> tuple[Cubes, int]:
         cubes: Cubes = {}
         level = 0
         for variable in order:
@@ -47,7 +52,7 @@ class Counter:
                 for i, gate in enumerate(atoms[start:end], start):
                     cubes[gate].append((level, i < middle))
                 level += 1
-        return Attempt(circuit, roots, cubes, level)
+        return cubes, level
 
     def _outcome_count(self, variable: int) -> int:
         return min(len(self.atoms[variable]) + 1, len(self.weights[variable]))

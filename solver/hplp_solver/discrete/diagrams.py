@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import closing
 from itertools import chain
 from typing import NamedTuple
 
 from hplp_solver.budget import Budget
-from hplp_solver.discrete.bdd import FIRST_CAPACITY, Attempt, Race, capacities
+from hplp_solver.discrete.bdd import FIRST_CAPACITY, Cubes, Race, capacities
 from hplp_solver.discrete.circuit import Circuit, lower
-from hplp_solver.discrete.managers import Table
 from hplp_solver.discrete.orders import Order, Orders
+from hplp_solver.discrete.small import Table
+from hplp_solver.discrete.worker import Worker
 from hplp_solver.nodes import Node
 
 WORKING_ROOM = 16  # Intermediate results may be this many times the size allowed for the last.
@@ -39,18 +41,19 @@ def diagram(
     def atoms(order: Order) -> list[Node]:
         return [atom for block in order for atom in blocks[block]]
 
-    def attempt(order: Order) -> Attempt:
+    def encode(order: Order) -> tuple[Cubes, int]:
         levels = {places[atom]: level for level, atom in enumerate(atoms(order))}
         cubes = {g: [(levels[at], True)] for g, at in circuit.inputs.items() if at in levels}
-        return Attempt(circuit, roots, cubes, len(atoms(order)))
+        return cubes, len(atoms(order))
 
-    race = Race(Orders(circuit, roots, budget), attempt, budget)
-    rounds = map(race.round, capacities(FIRST_CAPACITY + WORKING_ROOM * max_nodes, budget))
-    for order, table in chain(race.small(), chain.from_iterable(rounds)):
-        if len(table.levels) <= max_nodes + 1:
-            result = _without_complements(table, atoms(order))
-            if len(result.nodes) <= max_nodes:
-                return result
+    with closing(Worker(budget)) as worker:
+        race = Race(circuit, roots, Orders(circuit, roots, budget), encode, worker)
+        rounds = map(race.round, capacities(FIRST_CAPACITY + WORKING_ROOM * max_nodes, budget))
+        for order, table in chain(race.small(), chain.from_iterable(rounds)):
+            if len(table.levels) <= max_nodes + 1:
+                result = _without_complements(table, atoms(order))
+                if len(result.nodes) <= max_nodes:
+                    return result
     return None
 
 

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterator, Sequence
-from functools import partial
+from contextlib import closing
+from functools import cache, partial
 from itertools import zip_longest
 
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.discrete.bdd import capacities
 from hplp_solver.discrete.circuit import TRUE
-from hplp_solver.discrete.managers import BYTES_PER_NODE
 from hplp_solver.discrete.masses import UNKNOWN, Mass
 from hplp_solver.discrete.model import weighted_circuit
-from hplp_solver.discrete.plan import DEFAULT_MEGABYTES, Part, Plan
+from hplp_solver.discrete.plan import DEFAULT_MEGABYTES, Means, Part, Plan
 from hplp_solver.discrete.relaxation import Relaxation
 from hplp_solver.discrete.simplify import Question
+from hplp_solver.discrete.worker import BYTES_PER_NODE, Worker
 from hplp_solver.errors import EvidenceError
 from hplp_solver.graph import Graph
 from hplp_solver.nodes import Node
@@ -43,7 +44,11 @@ def refine(
     """
     circuit, (given, *literals), weights = weighted_circuit([evidence, *queries], budget)
     question = Question(circuit, literals, [given] if given != TRUE else [])
-    plan = Plan(question, weights, budget, methods)
+    with closing(Worker(budget)) as worker:
+        yield from _report(Plan(question, weights, Means(budget, methods, worker)), tolerance)
+
+
+def _report(plan: Plan, tolerance: Tolerance) -> Iterator[list[Bounds]]:
     last = None
     for _ in _improve(plan, tolerance):
         if any(not mass.upper for mass in _evidence_masses(plan)):
@@ -69,9 +74,9 @@ def _evidence_masses(plan: Plan) -> Iterator[Mass]:
 
 def _improve(plan: Plan, tolerance: Tolerance) -> Iterator[None]:
     """Yields whenever the plan's odds may have tightened."""
-    budget = plan.budget
+    budget, methods, _ = plan.means
     most = DEFAULT_MEGABYTES * 2**20 / BYTES_PER_NODE if budget.megabytes is None else math.inf
-    relaxations = {part: Relaxation(part, plan.methods) for part in plan.open_parts()}
+    relaxation = cache(Relaxation)
 
     def wanted(part: Part, index: int) -> bool:
         false, true = part.odds[index]
@@ -79,8 +84,9 @@ def _improve(plan: Plan, tolerance: Tolerance) -> Iterator[None]:
         return part.variable is not None or not settled
 
     def relax(capacity: int) -> Iterator[None]:
-        climbs = [relaxations[p].climb(capacity, partial(wanted, p)) for p in plan.open_parts()]
-        for _ in zip_longest(*climbs) if "relaxation" in plan.methods else ():
+        parts = plan.open_parts() if "relaxation" in methods else []
+        climbs = [relaxation(part).climb(capacity, partial(wanted, part)) for part in parts]
+        for _ in zip_longest(*climbs):
             plan.evaluate()
             yield
 

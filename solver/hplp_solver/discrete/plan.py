@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from functools import cached_property, partial
+from itertools import chain
 from typing import NamedTuple
 
 from hplp_solver.budget import Budget
@@ -12,13 +13,14 @@ from hplp_solver.discrete.bdd import Race
 from hplp_solver.discrete.circuit import AND, INPUT, TRUE, Circuit
 from hplp_solver.discrete.counting import Counter
 from hplp_solver.discrete.elimination import Elimination
-from hplp_solver.discrete.managers import Table
 from hplp_solver.discrete.masses import CERTAIN, NEVER, UNKNOWN, Mass
 from hplp_solver.discrete.model import Weights, outcomes
 from hplp_solver.discrete.modules import Module, components, find_modules
-from hplp_solver.discrete.orders import Order, Orders
+from hplp_solver.discrete.orders import Order
 from hplp_solver.discrete.recipes import TooWide
 from hplp_solver.discrete.simplify import Question, simplify
+from hplp_solver.discrete.small import Table
+from hplp_solver.discrete.worker import Worker
 
 ENTRIES_PER_NODE = 100  # Elimination fills about this many in the time of one BDD node.
 TINY_QUESTION = 60  # Gates.
@@ -33,17 +35,24 @@ class Odds(NamedTuple):
     true: Mass
 
 
+class Means(NamedTuple):
+    budget: Budget
+    methods: Collection[str]
+    worker: Worker
+
+
 class Part:
     """A question that shares no variable with others, though it may use a module's."""
 
     def __init__(
-        self, question: Question, weights: Weights, budget: Budget, variable: int | None = None
+        self, question: Question, weights: Weights, means: Means, variable: int | None = None
     ) -> None:
-        self.question, self.weights, self.budget = question, weights, budget
+        self.question, self.weights, self.means = question, weights, means
         self.variable = variable  # The one that stands for it, if it is a module.
         self.odds = [Odds(UNKNOWN, UNKNOWN)] * len(question.queries)
         self.count: Callable[[bool], list[Mass]] | None = None  # Once an exact method fits.
         self.work = 0  # The nodes or table entries that `count` goes through.
+        self._tried_small = False
 
     @cached_property
     def _counter(self) -> Counter:
@@ -51,34 +60,37 @@ class Part:
 
     @cached_property
     def _race(self) -> Race:
-        orders = Orders(self.question.circuit, self.question.roots, self.budget)
-        return Race(orders, self._counter.attempt, self.budget)
+        return self._counter.race(self.means.worker)
 
     @cached_property
     def _elimination(self) -> Elimination | None:
         with suppress(TooWide):
-            return Elimination(self.question, self.weights, self.budget)
+            return Elimination(self.question, self.weights, self.means.budget)
         return None
 
-    def compile(self, capacity: int, methods: Collection[str]) -> None:
+    def compile(self, capacity: int) -> None:
         """Looks for an exact method that costs no more than a BDD of `capacity` nodes."""
-        untried = "_race" not in vars(self) and "bdd" in methods
-        gates = len(self.question.circuit.cone(self.question.roots))
-        if untried and gates <= TINY_QUESTION and self._take_bdd(self._race.small()):
+        budget, methods, _ = self.means
+        small = self._small_bdd()
+        tiny = len(self.question.circuit.cone(self.question.roots)) <= TINY_QUESTION
+        if tiny and self._take_bdd(small):
             return
         if "elimination" in methods and (plan := self._elimination):
-            room = (
-                DEFAULT_MEGABYTES if self.budget.megabytes is None else self.budget.megabytes_left()
-            )
+            room = DEFAULT_MEGABYTES if budget.megabytes is None else budget.megabytes_left()
             if plan.work <= ENTRIES_PER_NODE * capacity and plan.megabytes <= max(room, 1):
                 self.count, self.work = plan.count, plan.work
                 return
         if "bdd" in methods:
-            self._take_bdd(self._race.round(capacity))
+            self._take_bdd(chain(small, self._race.round(capacity)))
+
+    def _small_bdd(self) -> Iterator[tuple[Order, Table]]:
+        if "bdd" in self.means.methods and not self._tried_small:
+            self._tried_small = True
+            yield from self._race.small()
 
     def _take_bdd(self, results: Iterator[tuple[Order, Table]]) -> bool:
         for order, table in results:
-            self.count = partial(self._counter.count, order, table, self.budget)
+            self.count = partial(self._counter.count, order, table, self.means.budget)
             self.work = len(table.levels)
             return True
         return False
@@ -94,10 +106,9 @@ class Part:
 
 
 class Plan:
-    def __init__(
-        self, question: Question, weights: Weights, budget: Budget, methods: Collection[str]
-    ) -> None:
-        self.weights, self.budget, self.methods = list(weights), budget, methods
+    def __init__(self, question: Question, weights: Weights, means: Means) -> None:
+        self.weights, self.means = list(weights), means
+        budget, methods, _ = means
         modules: list[Module] = []
         if "modules" in methods:
             question, modules = find_modules(simplify(question, budget), len(weights), budget)
@@ -106,7 +117,7 @@ class Plan:
         self.parts: list[Part] = []  # Each after the modules that it uses.
         for variable, literal, read_once in modules:
             budget.check()
-            part = Part(Question(circuit, [literal], []), self.weights, budget, variable)
+            part = Part(Question(circuit, [literal], []), self.weights, means, variable)
             if read_once:
                 part.count = partial(_read_once, circuit, literal, self.weights)
             self.parts.append(part)
@@ -117,10 +128,10 @@ class Plan:
 
     def _top(self, question: Question) -> Part:
         circuit, queries, evidence = question
-        self.budget.check()
+        self.means.budget.check()
         if not queries:  # It only remains to show that this evidence is possible.
             queries.append(evidence[0])
-        part = Part(question, self.weights, self.budget)
+        part = Part(question, self.weights, self.means)
         gate = queries[0] >> 1
         if {*queries, *evidence} == {queries[0]} and (not gate or circuit.kinds[gate] == INPUT):
             part.count = partial(_lone_literal, question, self.weights)
@@ -131,11 +142,11 @@ class Plan:
 
     def compile(self, capacity: int) -> None:
         for part in self.open_parts():
-            part.compile(capacity, self.methods)
+            part.compile(capacity)
 
     def evaluate(self, precise: Callable[[Part], bool] = lambda part: False) -> None:
         for part in self.parts:
-            self.budget.check()
+            self.means.budget.check()
             if part.count:
                 masses = part.count(precise(part))
                 for index, odds in enumerate(zip(masses[::2], masses[1::2], strict=True)):

@@ -8,71 +8,93 @@ above comes from the negation, for which other variables are worth keeping.
 from __future__ import annotations
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Collection, Container, Iterator
+from collections import defaultdict, deque
+from collections.abc import Callable, Container, Iterator
+from dataclasses import dataclass
+from decimal import Decimal
 from functools import partial
 
 from hplp_solver.budget import Budget
 from hplp_solver.discrete.bdd import capacities
 from hplp_solver.discrete.circuit import AND, FALSE, INPUT, TRUE, Circuit
 from hplp_solver.discrete.masses import ONE, UNKNOWN, ZERO, Mass
-from hplp_solver.discrete.model import Weights
 from hplp_solver.discrete.plan import Odds, Part, Plan
+from hplp_solver.discrete.rankings import Proofs
 from hplp_solver.discrete.simplify import Question
 
 FIRST_KEPT = 12
-GROWTH = 1.25
-SWEEPS = 8  # Through a cycle, for estimates.
+GROWTH = 1.3
+
+
+@dataclass
+class Ladder:
+    """Relaxations of a literal that keep ever more of its variables, in one order."""
+
+    literal: int
+    ranking: list[int]
+    kept: int = 0  # The most that fitted,
+    lower: Decimal = ZERO  # and the bound that they gave.
 
 
 class Relaxation:
-    def __init__(self, part: Part, methods: Collection[str]) -> None:
-        self.part, self.methods = part, methods
-        self._rankings: dict[int, list[int]] = {}
-        self._kept: dict[int, int] = defaultdict(int)  # For each literal, the most that fitted.
-
-    def climb(self, capacity: int, wanted: Callable[[int], bool]) -> Iterator[None]:
-        """Keeps ever more variables while that fits, and yields after each gain.
-
-        `wanted` tells whether the query with this index needs more work.
-        """
-        circuit, queries, evidence = self.part.question
+    def __init__(self, part: Part) -> None:
+        self.part = part
+        circuit, queries, evidence = part.question
         given = circuit.gate(AND, evidence)
-        targets: dict[int, list[tuple[int, int, int]]] = defaultdict(list)
+        # For each literal, the odds that it bounds: a query, a side, and whether from above.
+        self._uses: dict[int, list[tuple[int, int, int]]] = defaultdict(list)
         for index, query in enumerate(queries):
             for side in (1, 0):
                 joint = circuit.gate(AND, (query ^ side ^ 1, given))
                 for sign in (0, 1):
-                    targets[joint ^ sign].append((index, side, sign))
-        while targets:
-            for literal, uses in list(targets.items()):
-                sure = any(wanted(use[0]) for use in uses) and self._step(literal, capacity)
-                if not sure:
-                    del targets[literal]
-                    continue
-                for index, side, sign in uses:
-                    mass = Mass(ZERO, sure.false.upper) if sign else Mass(sure.true.lower, ONE)
-                    self.part.tighten(index, Odds(UNKNOWN, mass) if side else Odds(mass, UNKNOWN))
-                yield
+                    self._uses[joint ^ sign].append((index, side, sign))
+        self._proofs = Proofs(circuit, list(self._uses), part.weights, part.means.budget)
+        self._ladders: dict[int, list[Ladder]] = {}
 
-    def _step(self, literal: int, capacity: int) -> Odds | None:
-        circuit, weights, budget = self.part.question.circuit, self.part.weights, self.part.budget
-        if literal not in self._rankings:
-            self._rankings[literal] = rank_variables(circuit, literal, weights, budget)
-        ranking = self._rankings[literal]
-        count = max(FIRST_KEPT, math.ceil(self._kept[literal] * GROWTH))
-        if self._kept[literal] >= max(len(ranking), 1):
-            return None
-        plan = Plan(
-            surely(circuit, literal, set(ranking[:count]), budget), weights, budget, self.methods
-        )
+    def climb(self, capacity: int, wanted: Callable[[int], bool]) -> Iterator[None]:
+        """Keeps ever more variables while that fits, and yields after each step.
+
+        `wanted` tells whether the query with this index needs more work.
+        """
+        climbing = deque(self._first_ladders(literal) for literal in self._uses)
+        while climbing:
+            ladders = climbing.popleft()
+            for ladder in ladders:
+                if any(wanted(index) for index, _, _ in self._uses[ladder.literal]) and self._step(
+                    ladder, capacity
+                ):
+                    climbing.append(iter([ladder]))
+                    yield
+
+    def _first_ladders(self, literal: int) -> Iterator[Ladder]:
+        """All at first; later the one that has done best, unless none has shown anything."""
+        if literal not in self._ladders:
+            rankings = [
+                self._proofs.best(literal),
+                *map(self._proofs.bottlenecks, (literal ^ 1, literal)),
+            ]
+            self._ladders[literal] = [Ladder(literal, ranking) for ranking in rankings]
+        best = max(ladder.lower for ladder in self._ladders[literal])
+        yield from [ladder for ladder in self._ladders[literal] if ladder.lower == best]
+
+    def _step(self, ladder: Ladder, capacity: int) -> bool:
+        part, budget = self.part, self.part.means.budget
+        if ladder.kept > len(ladder.ranking):
+            return False
+        count = max(FIRST_KEPT, math.ceil(ladder.kept * GROWTH))
+        sure = surely(part.question.circuit, ladder.literal, set(ladder.ranking[:count]), budget)
+        plan = Plan(sure, part.weights, part.means)
         for cap in capacities(capacity, budget):
             plan.compile(cap)
-            if not plan.open_parts():
-                plan.evaluate()
-                self._kept[literal] = count
-                return plan.odds()[0]
-        return None
+        if plan.open_parts():
+            return False
+        plan.evaluate()
+        [(false, true)] = plan.odds()
+        ladder.kept, ladder.lower = count, true.lower
+        for index, side, sign in self._uses[ladder.literal]:
+            mass = Mass(ZERO, false.upper) if sign else Mass(true.lower, ONE)
+            part.tighten(index, Odds(UNKNOWN, mass) if side else Odds(mass, UNKNOWN))
+        return True
 
 
 def surely(old: Circuit, root: int, kept: Container[int], budget: Budget) -> Question:
@@ -97,52 +119,3 @@ def surely(old: Circuit, root: int, kept: Container[int], budget: Budget) -> Que
                 args = [sure[a ^ sign] for a in old.args[stage]]
                 sure[2 * stage + sign] = new.gate(old.kinds[stage] ^ sign, args)
     return Question(new, [sure[root]], [])
-
-
-def rank_variables(circuit: Circuit, root: int, weights: Weights, budget: Budget) -> list[int]:
-    """The variables that a proof of `root` is most likely to use come first.
-
-    A proof needs all the arguments of a conjunction, and one of a disjunction's, picked by its
-    chance. The chances are guesses that ignore dependence; no bound uses them.
-    """
-    stages = circuit.stages(circuit.cone([root]))
-    chance = _guess_chances(circuit, stages, weights, budget)
-    need: dict[int, float] = defaultdict(float, {root: 1.0})
-    scores: dict[int, float] = defaultdict(float)
-    for stage in reversed(stages):
-        for gate in stage[::-1] * SWEEPS if isinstance(stage, list) else (stage,):
-            budget.check()
-            for sign in (0, 1):
-                flow = min(need.pop(2 * gate + sign, 0.0), 1.0)
-                args = [a ^ sign for a in circuit.args[gate]]
-                if gate in circuit.inputs:
-                    scores[circuit.inputs[gate][0]] += flow
-                elif circuit.kinds[gate] ^ sign == AND:
-                    for a in args:
-                        need[a] += flow
-                elif flow and (whole := sum([chance[a] for a in args])):
-                    for a in args:
-                        need[a] += flow * chance[a] / whole
-    return sorted(scores, key=lambda variable: -scores[variable])
-
-
-def _guess_chances(
-    circuit: Circuit, stages: list[int | list[int]], weights: Weights, budget: Budget
-) -> dict[int, float]:
-    chance: dict[int, float] = defaultdict(float)
-    for stage in stages:
-        if isinstance(stage, list):
-            chance.update((2 * gate + 1, 1.0) for gate in stage)
-        for gate in stage * SWEEPS if isinstance(stage, list) else (stage,):
-            budget.check()
-            if gate in circuit.inputs:
-                variable, value = circuit.inputs[gate]
-                holds = sum(map(float, weights[variable][value])) / 2
-                chance[2 * gate], chance[2 * gate + 1] = holds, 1 - holds
-                continue
-            dual = circuit.kinds[gate] != AND
-            fails, holds = 0.0, 1.0
-            for a in circuit.args[gate]:
-                fails, holds = fails + holds * chance[a ^ dual ^ 1], holds * chance[a ^ dual]
-            chance[2 * gate + dual], chance[2 * gate + 1 - dual] = holds, fails
-    return chance

@@ -1,0 +1,209 @@
+"""Builds the BDDs of a circuit's roots. Run as a script, it does so with OxiDD for a `Worker`.
+
+It imports only the standard library, so that the script starts quickly.
+"""
+
+from __future__ import annotations
+
+import marshal
+import operator
+import os
+import queue
+import signal
+import sys
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, Protocol
+
+STACK_BYTES_PER_LEVEL = 600
+SMALLEST_CACHE = 1 << 18  # With less, operations redo their work exponentially often.
+POLL_SECONDS = 0.02
+
+
+class Job(NamedTuple):
+    """Gates are numbered and negated as in a `Circuit`."""
+
+    stages: list[int | list[int]]  # A gate, or the gates of a cycle.
+    gates: dict[int, tuple[bool, tuple[int, ...]]]  # Whether it is a conjunction, and of what.
+    cubes: dict[int, list[tuple[int, bool]]]  # An input as a conjunction of levels with signs.
+    roots: list[int]
+    levels: int
+
+
+class Manager(Protocol):
+    false: Any
+    true: Any
+
+    def variable(self, level: int) -> Any: ...
+    def negate(self, f: Any, /) -> Any: ...
+    def conjoin(self, f: Any, g: Any) -> Any: ...
+    def disjoin(self, f: Any, g: Any) -> Any: ...
+    def top(self, f: Any) -> int:
+        """The level of the first variable; constants are below every variable."""
+
+
+class Compiler:
+    def __init__(self, job: Job, manager: Manager) -> None:
+        self._job, self._manager = job, manager
+        self._values: dict[int, Any] = {}
+        self.progress = 0.0  # The share of the gates that are done, and a little for each step.
+
+    def run(self) -> list[Any]:
+        job, values = self._job, self._values
+        readers = Counter(a >> 1 for _, args in job.gates.values() for a in args)
+        readers.update(root >> 1 for root in job.roots)
+        for stage in job.stages:
+            if isinstance(stage, list):
+                self._iterate(stage)
+            else:
+                values[stage] = self._cube(stage) if stage in job.cubes else self._gate(stage)
+            for gate in stage if isinstance(stage, list) else (stage,):
+                self.progress += 1 / len(job.gates)
+                for a in job.gates[gate][1]:
+                    readers[a >> 1] -= 1
+                    if not readers[a >> 1]:
+                        del values[a >> 1]  # Lets the manager reuse its nodes.
+        return self._read(job.roots)
+
+    def _read(self, literals: Iterable[int]) -> list[Any]:
+        negate, values = self._manager.negate, self._values
+        return [negate(values[a >> 1]) if a & 1 else values[a >> 1] for a in literals]
+
+    def _cube(self, gate: int) -> Any:
+        manager = self._manager
+        cube = manager.true
+        for level, sign in reversed(self._job.cubes[gate]):
+            bit = manager.variable(level)
+            cube = manager.conjoin(bit if sign else manager.negate(bit), cube)
+        return cube
+
+    def _gate(self, gate: int) -> Any:
+        manager = self._manager
+        conjunction, args = self._job.gates[gate]
+        parts = self._read(args)
+        if len(parts) > 2:  # From the bottom up, each step adds nodes above the others.
+            parts.sort(key=manager.top, reverse=True)
+        connect = manager.conjoin if conjunction else manager.disjoin
+        result = parts[0] if parts else manager.false
+        for part in parts[1:]:
+            result = connect(result, part)
+            self.progress += 1e-9
+        return result
+
+    def _iterate(self, cycle: list[int]) -> None:
+        """Raises the gates of a cycle from false until none changes."""
+        self._values.update(dict.fromkeys(cycle, self._manager.false))
+
+        def update(gate: int) -> bool:
+            before, self._values[gate] = self._values[gate], self._gate(gate)
+            return before != self._values[gate]
+
+        settle({gate: self._job.gates[gate][1] for gate in cycle}, update)
+
+
+def settle(cycle: dict[int, tuple[int, ...]], update: Callable[[int], bool]) -> None:
+    """Updates each gate, and again whenever `update` reports a change in one of its arguments."""
+    users: dict[int, list[int]] = {gate: [] for gate in cycle}
+    for gate, args in cycle.items():
+        for a in args:
+            users.get(a >> 1, []).append(gate)
+    pending, waiting = deque(cycle), set(cycle)
+    while pending:
+        gate = pending.popleft()
+        waiting.remove(gate)
+        for user in users[gate] if update(gate) else ():
+            if user not in waiting:
+                waiting.add(user)
+                pending.append(user)
+
+
+class NativeManager:
+    """OxiDD, with room for `capacity` nodes. Past that it raises a MemoryError."""
+
+    negate = staticmethod(operator.invert)
+
+    def __init__(self, levels: int, capacity: int) -> None:
+        from oxidd.bcdd import BCDDManager
+
+        self._levels, self._capacity = levels, capacity
+        self.store = BCDDManager(capacity, max(capacity // 2, SMALLEST_CACHE), 1)
+        self.store.add_vars(levels)
+        self.false, self.true = self.store.false(), self.store.true()
+
+    def variable(self, level: int) -> Any:
+        return self._apply(self.store.var, level)
+
+    def top(self, f: Any) -> int:
+        level = f.node_level()
+        return self._levels if level is None else level
+
+    def conjoin(self, f: Any, g: Any) -> Any:
+        return self._apply(operator.and_, f, g)
+
+    def disjoin(self, f: Any, g: Any) -> Any:
+        return self._apply(operator.or_, f, g)
+
+    def _apply(self, operation: Callable[..., Any], *operands: Any) -> Any:
+        try:
+            return operation(*operands)
+        except MemoryError:
+            self.store.gc()
+            if self.store.num_inner_nodes() > self._capacity * 0.6:
+                raise  # Going on would mostly collect garbage.
+            return operation(*operands)
+
+
+def _attempt(job: Job, capacity: int, seconds: float, path: str) -> tuple[str, float]:
+    """How it ended ("done", "full", "slow" or "failed"), and its progress."""
+    manager = NativeManager(job.levels, capacity)
+    compiler = Compiler(job, manager)
+    outcome = "failed"
+    deadline = time.process_time() + seconds
+
+    def work() -> None:
+        nonlocal outcome, deadline
+        try:
+            roots = compiler.run()
+            deadline = float("inf")
+            manager.store.export_dddmp(path, roots, ascii=True)
+            outcome = "done"
+        except MemoryError:
+            outcome = "full"
+
+    # Operations recurse once for each level.
+    threading.stack_size((8 + (job.levels * STACK_BYTES_PER_LEVEL >> 20)) << 20)
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    while thread.is_alive():
+        thread.join(POLL_SECONDS)
+        if thread.is_alive() and time.process_time() > deadline:
+            return "slow", compiler.progress
+    return outcome, compiler.progress
+
+
+def _serve() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides what Ctrl-C means.
+    sys.path[:] = marshal.load(sys.stdin.buffer)
+    requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    def listen() -> None:
+        try:
+            while True:
+                requests.put(marshal.loads(marshal.load(sys.stdin.buffer)))
+        finally:
+            os._exit(0)  # The parent is gone, however that came about.
+
+    threading.Thread(target=listen, daemon=True).start()
+    while True:
+        job, *limits = requests.get()
+        print(*_attempt(Job(*job), *limits), flush=True)
+
+
+if __name__ == "__main__":
+    try:
+        _serve()
+    except BaseException as error:
+        print(repr(error), file=sys.stderr, flush=True)
+        os._exit(1)

@@ -1,0 +1,109 @@
+"""Runs OxiDD in a child process, because nothing can interrupt a call into it.
+
+A thread would not do: it would go on using a core after a timeout, and can crash Python's exit.
+"""
+
+from __future__ import annotations
+
+import marshal
+import os
+import sys
+from contextlib import ExitStack, suppress
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from hplp_solver.budget import Budget
+from hplp_solver.discrete import compiler
+from hplp_solver.discrete.compiler import POLL_SECONDS, Job
+from hplp_solver.discrete.small import Table
+
+BYTES_PER_NODE = 110  # In OxiDD's store, unique table, cache and export.
+
+# An attempt that needs far more processor time than its nodes and gates explain is given up.
+SECONDS, SECONDS_PER_NODE, SECONDS_PER_GATE = 0.1, 3e-6, 1e-4
+
+
+class Worker:
+    """Starts its process when first needed, and ends it in `close`."""
+
+    def __init__(self, budget: Budget) -> None:
+        self.budget = budget
+        self._resources = ExitStack()
+        self._process: Any = None
+
+    @property
+    def running(self) -> bool:
+        return self._process is not None
+
+    def close(self) -> None:
+        self._resources.close()
+        self._process = None
+
+    def _start(self) -> None:
+        import subprocess
+        import tempfile
+        from concurrent.futures import ThreadPoolExecutor
+
+        enter, pipe = self._resources.enter_context, subprocess.PIPE
+        self._path = os.path.join(enter(tempfile.TemporaryDirectory(prefix="hplp-")), "bdd")
+        self._talker = enter(ThreadPoolExecutor(1))
+        enter(suppress(BrokenPipeError))  # From flushing what a killed child did not read.
+        command = [sys.executable, "-P", compiler.__file__]
+        self._process = enter(subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe))
+        self._resources.callback(self._process.kill)
+        marshal.dump(list(map(str, sys.path)), self._process.stdin)
+
+    def compile(self, job: Job, capacity: int) -> Table | float:
+        """The BDDs or, if they need more than `capacity` nodes at a time, the share done."""
+        from concurrent.futures import wait
+
+        if not self.running:
+            self._start()
+        process = self._process
+        seconds = SECONDS + SECONDS_PER_NODE * capacity + SECONDS_PER_GATE * len(job.gates)
+        request = marshal.dumps((tuple(job), capacity, seconds, self._path))
+
+        def talk() -> bytes:
+            with suppress(OSError):  # The child has died, and the empty answer says so.
+                marshal.dump(request, process.stdin)
+                process.stdin.flush()
+            return process.stdout.readline()
+
+        answer = self._talker.submit(talk)
+        while not wait([answer], POLL_SECONDS).done:
+            self.budget.check()
+        outcome, progress = answer.result().split() or (b"died", 0)
+        if outcome == b"done":
+            with open(self._path, "rb") as file:
+                return _read_dddmp(file, job.levels, self.budget)
+        if outcome == b"failed" or (outcome == b"died" and process.wait() == 1):
+            process.kill()
+            raise RuntimeError(f"OxiDD failed: {process.stderr.read().decode(errors='replace')}")
+        if outcome != b"full":  # It is still at work, or the system killed it for its size.
+            self.close()
+        return float(progress)
+
+
+def _read_dddmp(file: BinaryIO, depth: int, budget: Budget) -> Table:
+    """Its nodes count from 1, which is true; a negative number is a complemented edge."""
+    header = {}
+    while (words := file.readline().split())[0] != b".nodes":
+        header[words[0]] = words[1:]
+    file.readline()
+    chunks = [np.array([-1, 1, 1], np.int32)]
+    while text := file.read(1 << 21) + file.readline():
+        budget.check()
+        if text := text.partition(b".end")[0].strip():
+            chunks.append(np.fromstring(text, np.int32, sep=" ").reshape(-1, 4)[:, 1:].ravel())
+    support, high, low = np.concatenate(chunks).reshape(-1, 3).T
+    levels = np.array([*map(int, header.get(b".permids", [])), depth], np.int32)[support]
+    if (np.diff(levels) > 0).any():
+        raise RuntimeError("OxiDD did not export its nodes level by level")
+
+    def edges(numbers: np.ndarray) -> np.ndarray:
+        rows = np.abs(numbers) - 1
+        return 2 * rows + ((numbers < 0) ^ (rows == 0))
+
+    roots = edges(np.array([*map(int, header[b".rootids"])])).tolist()
+    return Table(levels, edges(high), edges(low), roots)

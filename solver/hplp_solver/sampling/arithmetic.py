@@ -1,0 +1,145 @@
+"""Sums, comparisons and operators on columns, keeping exact ties tied."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from hplp_solver import operators
+from hplp_solver.errors import ModelError
+from hplp_solver.nodes import NULL, Sum
+from hplp_solver.operators import Operator
+from hplp_solver.sampling import columns
+from hplp_solver.sampling.columns import TIE, Column, Symbols
+
+# These turn NaN into NaN by themselves.
+SCALAR = frozenset(x for x in vars(operators).values() if isinstance(x, Operator)) - {operators.POW}
+DIGITS = 12
+LEAST_EXPONENT = -1080
+
+
+class Total:
+    """Adds up a Sum one term at a time, so that no term need be kept."""
+
+    def __init__(self, node: Sum, symbols: Symbols, discrete: bool) -> None:
+        self._symbols, self._discrete = symbols, discrete
+        self._terms = len(node.args)
+        self._total = symbols.column(node.offset)
+        self._empty = not node.offset
+        self._size = np.abs(self._total)
+
+    def add(self, weight: float, column: Column) -> None:
+        if not (column.dtype.kind in "bi" and type(weight) is int and self._fits(weight, column)):
+            column, weight = self._symbols.numbers(column), float(weight)
+        elif column.dtype != np.int64:
+            column = column.astype(np.int64)
+        if self._empty:
+            self._total, self._empty = column if weight == 1 else weight * column, False
+        elif weight == -1:
+            self._total = self._total - column
+        else:
+            self._total = self._total + (column if weight == 1 else weight * column)
+        self._discrete &= self._total.ndim == 1
+        if self._total.dtype == float and (self._discrete or len(self._total) == 1):
+            self._size = self._size + np.abs(weight * column) + np.abs(self._total) / self._terms
+
+    def _fits(self, weight: int, column: Column) -> bool:
+        size = 2**31 if column.itemsize < 8 else max(int(column.max()), -int(column.min()))
+        return self._total.dtype != float and abs(weight) * size * self._terms < 2**62
+
+    def result(self) -> Column:
+        if self._total.dtype == float and (self._discrete or len(self._total) == 1):
+            return snap(self._total, self._size * self._terms**0.5)
+        return self._total
+
+
+@cache
+def _grids() -> np.ndarray:
+    """For each binary exponent, the power of ten that keeps DIGITS digits."""
+    digits = DIGITS - np.floor(np.arange(LEAST_EXPONENT, 1026) * np.log10(2))
+    return 10.0 ** np.clip(digits, 0, 300)
+
+
+def snap(values: Column, size: Column) -> Column:
+    """Moves values onto a short decimal that only rounding at this size keeps them from."""
+    if (values == np.rint(values)).all():
+        return values
+    grid = _grids().take(np.frexp(size)[1] - LEAST_EXPONENT, mode="clip")
+    short = np.rint(values * grid) / grid
+    return np.where(np.abs(short - values) <= TIE / 4 * size, short, values)
+
+
+def less(left: Column, right: Column, strict: bool, symbols: Symbols) -> Column:
+    if not left.dtype.kind == right.dtype.kind == "i":
+        left, right = symbols.numbers(left), symbols.numbers(right)
+        if len(left) < len(right):  # Shifting the constant side costs nothing.
+            left = _shifted(left, up=strict)
+        else:
+            right = _shifted(right, up=not strict)
+    return left < right if strict else left <= right
+
+
+def _shifted(x: Column, up: bool) -> Column:
+    """Just past everything that ties with x."""
+    factor = np.copysign(TIE, x)
+    (np.add if up else np.subtract)(1, factor, out=factor)
+    return np.multiply(factor, x, out=factor)
+
+
+def apply(operator: Operator, args: Sequence[Column], symbols: Symbols, discrete: bool) -> Column:
+    if operator in SCALAR:
+        numbers = [symbols.numbers(arg) for arg in args]
+        result = np.atleast_1d(operator.array(*numbers))
+        if operator is operators.MOD and (discrete or len(result) == 1):
+            result = snap(result, np.abs(numbers[0]) + np.abs(numbers[1]))
+            return np.where(columns.equal(result, numbers[1]), 0.0, result)
+    elif not operator.numeric and any(map(columns.has_symbols, args)):
+        result = _exactly(operator, args, symbols)
+    elif all(map(columns.is_regular, args)):
+        result = _on_arrays(operator, args, symbols)
+    else:
+        parts = [
+            (places, _on_arrays(operator, part, symbols))
+            for places, part in columns.regular_parts(args)
+        ]
+        result = columns.null_elsewhere(max(map(len, args)), parts)
+    if operator.boolean:
+        return columns.truth(result)
+    rounded = result.ndim == 1 and result.dtype == float and not operator.integer
+    return snap(result, np.abs(result)) if rounded and (discrete or len(result) == 1) else result
+
+
+def _on_arrays(operator: Operator, args: Sequence[Column], symbols: Symbols) -> Column:
+    ready = [
+        arg
+        if (arg.ndim == 3 or arg.dtype == bool) and not operator.numeric
+        else symbols.numbers(arg)
+        for arg in args
+    ]
+    result = np.atleast_1d(operator.array(*ready))
+    if result.dtype != bool:
+        result = result.astype(float, copy=False)
+    if result.ndim == 3 and np.isnan(result.sum()):
+        result = np.where(np.isnan(result).any(axis=(1, 2), keepdims=True), np.nan, result)
+    return result
+
+
+def _exactly(operator: Operator, args: Sequence[Column], symbols: Symbols) -> Column:
+    """Calls the operator once for each combination of values that occurs."""
+    size = max(map(len, args))
+    combinations = np.zeros(size, np.intp)
+    for arg in args:
+        groups = columns.group(arg)
+        combinations = columns.group(combinations * (groups.slots[-1] + 1) + groups.codes).codes
+    _, first, codes = np.unique(combinations, return_index=True, return_inverse=True)
+    values = [symbols.decode(columns.spread(arg, size)[first]) for arg in args]
+    results = []
+    for given in zip(*values, strict=True):
+        exact = operator.exact or (lambda *_: None)
+        result = NULL if NULL in given else exact(*map(columns.exactly, given))
+        if result is None:
+            raise ModelError(f"{operator.name} cannot take {', '.join(map(str, given))}")
+        results.append(result)
+    return symbols.table(results).take(codes, axis=0)

@@ -1,0 +1,164 @@
+"""Runs a method's chunks, here or on workers, and merges what they find in a fixed order."""
+
+from __future__ import annotations
+
+import operator
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hplp_solver.budget import Budget, Stopped
+from hplp_solver.errors import EvidenceError, UnsupportedError
+from hplp_solver.problem import Problem
+from hplp_solver.sampling.chains import Chains
+from hplp_solver.sampling.draws import Draws
+from hplp_solver.sampling.estimates import Estimate, Status, summarise
+from hplp_solver.sampling.filters import Filters
+from hplp_solver.sampling.method import Method, Outcome, Settings
+from hplp_solver.sampling.weighting import Weighting
+
+if TYPE_CHECKING:
+    from collections.abc import Generator
+
+    from hplp_solver.workers import Workers
+
+METHODS: dict[str, type[Method]] = {
+    "lw": Weighting,
+    "rejection": Weighting,
+    "mh": Chains,
+    "smc": Filters,
+}
+
+
+def sample(
+    problem: Problem,
+    *,
+    method: str = "lw",
+    n: int = 100_000,
+    seed: int | None = None,
+    budget: Budget | None = None,
+    filtering: bool = False,
+    keep: Callable[[Draws], None] | None = None,
+    progress: Callable[[int, int], None] | None = None,
+    workers: Workers | None = None,
+    recipe: Callable[[], Problem] | None = None,
+) -> list[Estimate]:
+    """Estimates each query from `n` samples, or from those drawn before the budget ran out.
+
+    `keep` is handed the samples chunk by chunk. `workers` get their own copy of the problem from
+    `recipe`, which must pickle, and make no difference to the result.
+    """
+    settings = _settings(method, n, seed, filtering, keep is not None)
+    budget, total = budget or Budget(), Outcome()
+    status: Status = "converged"
+    try:
+        run = METHODS[method](problem, settings, budget)
+        with closing(_outcomes(run, budget, workers, recipe)) as outcomes:
+            for outcome in outcomes:
+                _merge(outcome, total)
+                for draws in outcome.draws if keep else ():
+                    keep(draws)  # type: ignore[misc]
+                if progress:
+                    progress(total.n, n)
+                if total.n < n:
+                    budget.check()
+    except Stopped as stop:
+        status = stop.reason
+    except KeyboardInterrupt:
+        status = "interrupted"
+    except MemoryError:
+        status = "memory"
+    estimates = []
+    for query, row in enumerate(problem.queries):
+        groups = [tally for (own, _), tally in total.tallies.items() if own == query]
+        if groups:
+            rhat = total.rhats[query] if total.rhats else None
+            with np.errstate(all="ignore"):
+                estimates.append(summarise(row, groups, run.independent, status, total.n, rhat))
+        elif status == "converged":
+            raise _no_sample(run, total)
+        else:
+            estimates.append(Estimate(row.label, status, 0, 0.0))
+    return estimates
+
+
+def _settings(method: str, n: int, seed: int | None, filtering: bool, keep: bool) -> Settings:
+    if method not in METHODS:
+        raise ValueError(f"the method must be one of {', '.join(METHODS)}, not {method!r}")
+    if operator.index(n) < 1:
+        raise ValueError(f"n must be at least 1, not {n}")
+    if seed is not None and operator.index(seed) < 0:
+        raise ValueError(f"the seed must not be negative, but is {seed}")
+    if filtering and method != "smc":
+        raise ValueError("filtering needs the method smc")
+    if filtering and keep:
+        raise UnsupportedError(
+            "filtering gives each query samples of its own, which do not fit in one table",
+            hint="keep the samples without filtering",
+        )
+    entropy: Any = np.random.SeedSequence(seed).entropy
+    return Settings(method, int(n), int(entropy), filtering, keep)
+
+
+def _merge(outcome: Outcome, total: Outcome) -> None:
+    with np.errstate(all="ignore"):
+        for (query, group), tally in outcome.tallies.items():
+            total.add(query, group, tally)
+    total.rhats = list(map(max, total.rhats, outcome.rhats)) or total.rhats or outcome.rhats
+    total.fatal_step = max(total.fatal_step, outcome.fatal_step)
+    total.n += outcome.n
+
+
+def _no_sample(run: Method, total: Outcome) -> EvidenceError:
+    row = run.plan.steps[min(total.fatal_step, len(run.plan.steps) - 1)][-1].row
+    hint = "`hplp query` answers under rare evidence, and tells if it is impossible"
+    if run.settings.method == "rejection":
+        hint = f"the method lw can weigh what rejection never hits; {hint}"
+    return EvidenceError(
+        f"no sample out of {total.n:,} met the evidence: the last failed at {row.label}",
+        row.span,
+        hint,
+    )
+
+
+def _outcomes(
+    run: Method, budget: Budget, workers: Workers | None, recipe: Callable[[], Problem] | None
+) -> Generator[Outcome, None, None]:
+    done = 0
+    while done < run.chunks and (not (workers and recipe) or workers.patience_left() > 0):
+        yield run.chunk(done, budget)
+        done += 1
+    if workers and recipe:
+        for outcomes in workers.stream(Task(run, budget, recipe), _shares(run, done, budget)):
+            yield from outcomes
+
+
+def _shares(run: Method, start: int, budget: Budget) -> Iterator[tuple[range, float]]:
+    for first in range(start, run.chunks, run.chunks_per_task):
+        yield range(first, min(first + run.chunks_per_task, run.chunks)), budget.seconds_left()
+
+
+class Task:
+    """Runs some chunks. Away from the thread that made it, it works on a problem of its own."""
+
+    def __init__(self, run: Method, budget: Budget, recipe: Callable[[], Problem]) -> None:
+        self.settings, self.recipe = run.settings, recipe
+        self._home: tuple[int, Method, Budget] | None = threading.get_ident(), run, budget
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_home": None}
+
+    def __call__(self, work: tuple[range, float]) -> list[Outcome]:
+        chunks, seconds = work
+        if self._home and self._home[0] == threading.get_ident():
+            _, run, budget = self._home
+        else:
+            problem, budget = self.recipe(), self._home[2] if self._home else Budget(seconds)
+            run = problem.graph.memo.get(Task)
+            if run is None or run.settings != self.settings or run.problem != problem:
+                run = METHODS[self.settings.method](problem, self.settings, budget)
+                problem.graph.memo[Task] = run
+        return [run.chunk(index, budget) for index in chunks]

@@ -1,0 +1,207 @@
+"""Sequential Monte Carlo: independent particle filters, weighted by how well each explains all."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import partial
+
+import numpy as np
+
+from hplp_solver.budget import Budget
+from hplp_solver.nodes import Node, Var
+from hplp_solver.problem import Problem
+from hplp_solver.sampling.columns import Column, Rows, spread, take
+from hplp_solver.sampling.laws import Law
+from hplp_solver.sampling.memo import Memo
+from hplp_solver.sampling.method import GROUPS, TRIAL_SIZE, Method, Outcome, Settings, room, share
+from hplp_solver.sampling.plan import Plan
+from hplp_solver.sampling.traces import Move, Rerun, Trace, can_shift
+from hplp_solver.sampling.world import Context, World
+
+LEAST_FILTERS, USUAL_FILTERS, USUAL_SIZE = 10, 20, 10_000
+LONG_LIFE = 8  # What is still used this many steps after it was drawn is a static parameter.
+MOVES = 3
+HISTORY_BYTES = 48 << 20  # A move needs the whole past. Beyond this, it is let go.
+
+
+class Filters(Method):
+    def __init__(self, problem: Problem, settings: Settings, budget: Budget) -> None:
+        super().__init__(problem, settings, budget)
+        self._static: list[Var] = []
+        self._due: dict[int, list[int]] = {}
+        _, self.plan, trial = self.attempt(0, budget, partial(self._filter, TRIAL_SIZE, 0))
+        if trial.expansions:
+            self.plan = self.plan.reordered(trial.expansions)
+            _, self.plan, trial = self.attempt(0, budget, partial(self._filter, TRIAL_SIZE, 0))
+        born = _births(self.plan)
+        self._static = _static_parameters(self.plan, born)
+        if settings.filtering:
+            self._due = _due_steps(self.plan, born)
+        usual = min(max(settings.n // USUAL_SIZE, LEAST_FILTERS), USUAL_FILTERS, settings.n)
+        self.chunks = max(usual, -(-settings.n // room(trial, copies=2)))
+
+    def chunk(self, index: int, budget: Budget) -> Outcome:
+        size = share(self.settings.n, self.chunks, index)
+        return self.attempt(index + 1, budget, partial(self._filter, size, index % GROUPS))[0]
+
+    def _filter(self, size: int, group: int, plan: Plan, context: Context) -> Outcome:
+        outcome, waiting = Outcome(size), dict.fromkeys(range(len(self.problem.queries)))
+        due = self._due if plan.steps is self.plan.steps else _due_steps(plan, _births(plan))
+        world = Remembering(context, plan, Trace.empty(size), 0) if self._static else None
+        if world is None:
+            plan.prepare(world := World(context, size, plan.eagerness("adaptive")))  # type: ignore[assignment]
+        assert world is not None
+        rows = world.memo.everyone
+        for step in range(len(plan.steps)):
+            if step and (parents := resample(world, rows)) is not None:
+                if isinstance(world, Remembering) and world.impoverished(step):
+                    world = world.moved(self._static, step)
+                rows = parents
+            if not len(rows := plan.take_in(world, step, rows)):
+                outcome.fatal_step = step
+                return outcome
+            if self.settings.filtering and (ready := due.get(step)):
+                self.answer(world, rows, ready, group, outcome)
+                world.release(self.problem.queries[query].node for query in ready)
+                for query in ready:
+                    del waiting[query]
+        self.answer(world, rows, list(waiting), group, outcome)
+        return outcome
+
+
+def resample(world: World, rows: Rows) -> Rows | None:
+    """Resamples systematically once half the particles are wasted, and returns the new rows.
+
+    Particles with different counts of densities cannot be compared until the end, since later
+    evidence may add more to some, so each count is resampled apart.
+    """
+    size = world.size
+    logs, densities = spread(take(world.log_weights, rows), len(rows)), take(world.densities, rows)
+    levels = np.unique(densities) if densities.min() < densities.max() else densities[:1]
+    if len(levels) == 1:
+        tops = logs.max(keepdims=True)
+        weights, level = np.exp(logs - tops), np.zeros(1, np.intp)
+        totals = weights.sum(keepdims=True)
+    else:
+        level, tops = levels.searchsorted(densities), np.full(len(levels), -np.inf)
+        np.maximum.at(tops, level, logs)
+        weights = np.exp(logs - tops[level])
+        totals = np.bincount(level, weights)
+    quotas = 0.5 ** np.arange(len(levels))
+    quotas *= size / quotas.sum()
+    weights *= (quotas / totals)[level]  # Now the number of children that each can expect.
+    if np.einsum("i,i", weights, weights) < 2 * size:
+        return None
+    ends = np.minimum((weights.cumsum() + world.context.rng.random()).astype(np.intp), size)
+    places = np.bincount(ends[:-1], minlength=size + 1)[:size].cumsum()
+    world.select(rows.take(places))
+    world.log_weights = (tops + np.log(totals / quotas))[
+        level if len(levels) == 1 else level[places]
+    ]
+    return world.memo.everyone
+
+
+class Remembering(Rerun):
+    """A filter that keeps its past, so that moves can spread the static parameters out again."""
+
+    def __init__(self, context: Context, plan: Plan, trace: Trace, steps: int) -> None:
+        super().__init__(context, plan, trace, Move())
+        self._past: list[tuple[Memo, np.ndarray]] | None = []  # Draws, and who descends from them.
+        self._drawn = Memo(self.size)
+        self._founders = self.memo.everyone
+        self._moved_at, self._bytes = steps, 0
+        self._drawn = self.take_in(steps).values
+        self.old = Trace.empty(0)
+
+    def draw(self, var: Var, law: Law, rows: Rows) -> Column:
+        values = super().draw(var, law, rows)
+        if not self.tracing and self._past is not None:
+            self._drawn.add(var, rows, values)
+        return values
+
+    def select(self, parents: np.ndarray) -> None:
+        super().select(parents)
+        self._founders = self._founders.take(parents)
+        self._bytes += self._drawn.nbytes() + parents.nbytes
+        if self._past is not None and self._bytes < HISTORY_BYTES:
+            self._past.append((self._drawn, parents))
+        else:
+            self._past = None
+        self._drawn = Memo(self.size)
+
+    def impoverished(self, step: int) -> bool:
+        """A move runs through all the steps so far, so each waits for their number to double."""
+        distinct = 1 + np.count_nonzero(self._founders[1:] != self._founders[:-1])
+        return self._past is not None and step >= 2 * self._moved_at and distinct * 3 < self.size
+
+    def moved(self, parameters: list[Var], steps: int) -> Remembering:
+        values, lineage = Memo(self.size), self.memo.everyone
+        for drawn, parents in reversed(self._past or []):
+            lineage = parents.take(lineage)
+            inherited = drawn.descendants(lineage)
+            for var in inherited:
+                values.add(var, *inherited.known(var))
+        context, plan, rng = self.context, self.plan, self.context.rng
+        trace = Rerun(
+            context, plan, Trace.empty(self.size)._replace(values=values), Move()
+        ).take_in(steps)
+        reals = [var for var in parameters if can_shift(var)]
+        others = [var for var in parameters if not can_shift(var)]
+        moves = [Move(set(reals), 1.4 / len(reals) ** 0.5, values)] * MOVES if reals else []
+        moves += [Move({others[i]}) for i in rng.permutation(len(others))[:MOVES]]
+        for move in moves:
+            world = Rerun(context, plan, trace, move)
+            new = world.take_in(steps)
+            trace = trace.updated(new, world.accepted(new, across_densities=False))
+        fresh = Remembering(context, plan, trace, steps)
+        fresh.log_weights, fresh.densities = self.log_weights, self.densities
+        return fresh
+
+
+def _births(plan: Plan) -> dict[Node, int]:
+    """The first step of evidence that needs each node."""
+    seen: set[Node] = set()
+    return {
+        node: number
+        for number, step in enumerate(plan.steps)
+        for node in plan.cone([part.node for part in step], seen)
+    }
+
+
+def _static_parameters(plan: Plan, born: dict[Node, int]) -> list[Var]:
+    lasting = [
+        used for node in born for used in plan.uses(node) if born[node] - born[used] >= LONG_LIFE
+    ]
+    observed = {var for var, _ in plan.clamps.values()}
+    under = set(plan.cone(lasting, set(observed)))
+    return [node for node in born if type(node) is Var and node in under]
+
+
+def _due_steps(plan: Plan, born: dict[Node, int]) -> dict[int, list[int]]:
+    """For filtering, the queries to answer after each step.
+
+    A query waits for the evidence that needs its variables, and then for as long as no further
+    variable of the same declarations appears, since that would be the next time step.
+    """
+    arrivals: defaultdict[str, list[int]] = defaultdict(list)
+    for node, step in born.items():
+        if type(node) is Var:
+            arrivals[_declaration(node)].append(step)
+    due: defaultdict[int, list[int]] = defaultdict(list)
+    for query, row in enumerate(plan.problem.queries):
+        nearest, seen, stack = [], {row.node}, [row.node]
+        while stack:  # Down to the variables, and past those that no evidence needs.
+            if type(node := stack.pop()) is Var and node in born:
+                nearest.append(node)
+            else:
+                stack += (new := set(plan.uses(node)) - seen)
+                seen |= new
+        now = max((born[var] for var in nearest), default=len(plan.steps))
+        names = {_declaration(var) for var in nearest if born[var] == now}
+        later = [step for name in names for step in arrivals[name] if step > now]
+        due[min(later, default=len(plan.steps)) - 1].append(query)
+    return due
+
+
+def _declaration(var: Var) -> str:
+    return str(var.name).partition("(")[0]

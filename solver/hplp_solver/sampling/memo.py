@@ -1,0 +1,149 @@
+"""What is known so far: for each node, its values in some or all of the particles."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+
+import numpy as np
+
+from hplp_solver.sampling.columns import Column, Rows, combine, spread, take, unify
+
+SPARSE = 32  # Values of fewer than one particle in this many are searched, not indexed.
+
+
+def narrow(rows: Rows, places: Rows) -> Rows:
+    """The rows in these places."""
+    if len(places) == len(rows):
+        return rows
+    return places if rows[-1] == len(rows) - 1 else rows.take(places)
+
+
+def where(rows: Rows, mask: np.ndarray) -> Rows:
+    """The rows for which a mask, which may be a constant, holds."""
+    if len(mask) == 1:
+        return rows if mask[0] else rows[:0]
+    return narrow(rows, mask.nonzero()[0]) if len(rows) else rows
+
+
+class Partial:
+    """Values of some particles. Pieces are only put together when someone looks across them."""
+
+    __slots__ = ("count", "mask", "pieces", "size", "values")
+
+    def __init__(self, size: int) -> None:
+        self.size, self.count = size, 0
+        self.pieces: list[tuple[Rows, Column]] = []
+        self.mask: np.ndarray | None = None
+        self.values: Column = np.empty(0)
+
+    def gather(self) -> None:
+        """Leaves one sorted piece, or none and everything under `mask`."""
+        if self.count * SPARSE < self.size:
+            if len(self.pieces) > 1:
+                rows = np.concatenate([rows for rows, _ in self.pieces])
+                values = np.concatenate(unify([spread(v, len(r)) for r, v in self.pieces]))
+                order = rows.argsort(kind="stable")
+                self.pieces = [(rows[order], values[order])]
+        elif self.pieces:
+            if self.mask is None:
+                self.mask = np.zeros(self.size, bool)
+                self.values = combine(self.size, self.pieces)
+            else:
+                self.values, *new = unify([self.values, *(v for _, v in self.pieces)])
+                for (rows, _), values in zip(self.pieces, new, strict=True):
+                    self.values[rows] = values
+            for rows, _ in self.pieces:
+                self.mask[rows] = True
+            self.pieces = []
+
+    def has(self, rows: Rows) -> np.ndarray:
+        self.gather()
+        if self.mask is not None:
+            return take(self.mask, rows)
+        known = self.pieces[0][0]
+        return known.take(known.searchsorted(rows), mode="clip") == rows
+
+    def get(self, rows: Rows) -> Column:
+        if self.pieces and self.pieces[-1][0] is rows:
+            return self.pieces[-1][1]
+        self.gather()
+        if self.mask is not None:
+            return take(self.values, rows)
+        known, values = self.pieces[0]
+        return take(values, known.searchsorted(rows))
+
+    def all(self) -> tuple[Rows, Column]:
+        self.gather()
+        if self.mask is None:
+            return self.pieces[0]
+        rows = self.mask.nonzero()[0]
+        return rows, take(self.values, rows)
+
+
+class Memo:
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.everyone = np.arange(size)
+        self.full: dict[Hashable, Column] = {}
+        self.partial: dict[Hashable, Partial] = {}
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self.full or key in self.partial
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter([*self.full, *self.partial])
+
+    def complete(self, key: Hashable) -> bool:
+        return key in self.full or (key in self.partial and self.partial[key].count == self.size)
+
+    def has(self, key: Hashable, rows: Rows) -> np.ndarray:
+        """For each row, or for all at once, whether its value is known."""
+        if self.complete(key):
+            return np.ones(1, bool)
+        return self.partial[key].has(rows) if key in self.partial else np.zeros(1, bool)
+
+    def missing(self, key: Hashable, rows: Rows) -> Rows:
+        return where(rows, ~self.has(key, rows)) if key in self else rows
+
+    def get(self, key: Hashable, rows: Rows) -> Column:
+        """The values of rows that are all known."""
+        return take(self.full[key], rows) if key in self.full else self.partial[key].get(rows)
+
+    def known(self, key: Hashable) -> tuple[Rows, Column]:
+        return (self.everyone, self.full[key]) if key in self.full else self.partial[key].all()
+
+    def add(self, key: Hashable, rows: Rows, values: Column) -> None:
+        """Takes the values of rows that were all missing."""
+        if len(rows) == self.size:
+            self.full[key] = values
+        elif len(rows):
+            if (partial := self.partial.get(key)) is None:
+                partial = self.partial[key] = Partial(self.size)
+            partial.pieces.append((rows, values))
+            partial.count += len(rows)
+
+    def drop(self, key: Hashable) -> None:
+        self.full.pop(key, None)
+        self.partial.pop(key, None)
+
+    def nbytes(self) -> int:
+        total = sum(values.nbytes for values in self.full.values())
+        for partial in self.partial.values():
+            total += partial.values.nbytes + sum(r.nbytes + v.nbytes for r, v in partial.pieces)
+        return total
+
+    def descendants(self, parents: np.ndarray) -> Memo:
+        """The memo in which particle i is a copy of particle parents[i]; parents never fall."""
+        new = Memo(len(parents))
+        for key, values in self.full.items():
+            new.full[key] = values if len(values) == 1 else values.take(parents, axis=0)
+        if self.partial:
+            children = np.bincount(parents, minlength=self.size)
+            ends = children.cumsum()
+        for key, partial in self.partial.items():
+            rows, values = partial.all()
+            counts = children.take(rows)
+            origins = np.arange(len(rows)).repeat(counts)
+            heirs = (ends.take(rows) - counts.cumsum()).take(origins) + np.arange(len(origins))
+            new.add(key, heirs, values if len(values) == 1 else values.take(origins, axis=0))
+        return new

@@ -1,0 +1,199 @@
+"""The order in which evidence is taken in, which conflicts correct, and who needs which node."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from hplp_solver.errors import UnsupportedError
+from hplp_solver.nodes import And, Const, Equal, Node, Not, Or, Var, is_number
+from hplp_solver.problem import Problem, Row
+from hplp_solver.sampling.columns import Rows
+from hplp_solver.sampling.pushback import Observer
+from hplp_solver.sampling.traits import Traits
+from hplp_solver.sampling.world import Conflict, Eagerness, World
+
+
+class Part(NamedTuple):
+    """One conjunct of the evidence, or one log weight."""
+
+    node: Node
+    row: Row
+    factor: bool = False
+
+
+Step = tuple[Part, ...]  # Its parts fix their variables before any of them is weighed.
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    problem: Problem
+    steps: tuple[Step, ...]
+    pushing: bool  # Whether evidence fixes variables, or only rejects.
+    freeing: bool
+    strict: bool = False
+    wary: bool = False
+    expansions: Mapping[Node, Iterable[Node]] = field(default_factory=dict)  # Seen in a trial.
+    moved: frozenset[tuple[Node, Node]] = frozenset()  # The conflicts that moved a part forward.
+
+    def uses(self, node: Node) -> Sequence[Node]:
+        if (
+            type(node) is Var
+            and node.guard is not None
+            and any(type(a) is not Const for a in node.args)
+        ):
+            return (*node.args, node.guard)
+        return (*node.args, *self.expansions.get(node, ()))
+
+    def cone(self, roots: Iterable[Node], seen: set[Node]) -> Iterator[Node]:
+        """The nodes under `roots` that are not yet in `seen`, each after those it uses."""
+        stack = [(root, False) for root in roots]
+        while stack:
+            node, finished = stack.pop()
+            if finished:
+                yield node
+            elif node not in seen:
+                seen.add(node)
+                stack += [(node, True), *((used, False) for used in self.uses(node))]
+
+    @cached_property
+    def users(self) -> Counter[Node]:
+        roots = [part.node for step in self.steps for part in step]
+        roots += [row.node for row in self.problem.queries]
+        users = Counter(roots)
+        for node in self.cone(roots, set()):
+            users.update(self.uses(node))
+        return users
+
+    @cached_property
+    def clamps(self) -> dict[Node, tuple[Var, Node]]:
+        """The parts that observe a variable directly, with its value: true from the start."""
+        graph, found = self.problem.graph, {}
+        for part in (part for step in self.steps for part in step if not part.factor):
+            node = part.node
+            var, value = (node.args[0], graph.false) if type(node) is Not else (node, graph.true)
+            if type(node) is Equal and type(right := node.args[1]) is Const:
+                if is_number(right.value) or hasattr(right.value, "shape"):
+                    var, value = node.args
+            if type(var) is Var and var not in found and self.pushing:
+                found[var] = node, value
+        return {node: (var, value) for var, (node, value) in found.items()}
+
+    def eagerness(self, preferred: Eagerness) -> Eagerness:
+        return "strict" if self.strict else preferred
+
+    def prepare(self, world: World) -> None:
+        for var, value in self.clamps.values():
+            world.memo.full[var] = world.value(value, world.memo.everyone)
+            world.pins[var] = [world.memo.full[var]]
+        if self.freeing:
+            world.users, world.uses = self.users.copy(), self.uses
+
+    def take_in(self, world: World, number: int, rows: Rows) -> Rows:
+        """Weighs living rows by one step of evidence, and returns those that survive."""
+        world.step, observer = number, Observer(world, self.wary)
+        deaths, index = world.deaths, 0
+        try:
+            for index, (node, _, factor) in enumerate(self.steps[number]):  # noqa: B007
+                if factor:
+                    values = world.symbols.numbers(world.value(node, rows))
+                    world.weigh(rows, np.where(values == values, values, 0.0))
+                elif node in self.clamps:
+                    var, value = self.clamps[node]
+                    observer.weigh_later(var, rows, world.value(value, rows))
+                elif self.pushing:
+                    observer.require(node, rows)
+                else:
+                    observer.test(node, True, rows)
+                if world.deaths != deaths:
+                    deaths, rows = world.deaths, world.living(rows)
+                if not len(rows):
+                    return rows
+            observer.settle()
+        except Conflict as conflict:
+            conflict.step, conflict.part = number, index
+            near = self.cone([conflict.node], set()) if conflict.node else ()
+            drawn = [world.drawn_at.get(node, number) for node in near if type(node) is Var]
+            conflict.drawn_at = drawn[-1] if drawn else number
+            raise
+        if self.freeing:
+            world.release(part.node for part in self.steps[number])
+            for key in world.memo:  # What pushing back has built can be computed again.
+                if key not in world.users and type(key) is not Var:
+                    world.memo.drop(key)
+        return rows if world.deaths == deaths else world.living(rows)
+
+    def after(self, conflict: Conflict) -> Plan:
+        """A plan that avoids the conflict."""
+        if conflict.kind == "hidden":
+            return replace(self, wary=True)
+        if conflict.kind == "freed":
+            return replace(self, freeing=False)
+        if conflict.kind == "eager":
+            return replace(self, strict=True)
+        steps = [list(step) for step in self.steps]
+        part = steps[conflict.step].pop(conflict.part)
+        if conflict.node and (part.node, conflict.node) not in self.moved:
+            steps[conflict.drawn_at].insert(0, part)
+            moved = self.moved | {(part.node, conflict.node)}
+            return replace(self, steps=tuple(tuple(step) for step in steps if step), moved=moved)
+        if not self.strict:
+            return replace(self, strict=True, freeing=False, moved=frozenset())
+        raise UnsupportedError(
+            f"the sampler cannot solve the observation {part.row.label} for a variable of its own",
+            part.row.span,
+            "observe a variable that has this quantity as its mean, or observe a small range",
+        )
+
+    def reordered(self, expansions: Mapping[Node, Iterable[Node]]) -> Plan:
+        """Sorts again, now that the depth of the parts that are ground on demand is known."""
+        plan = replace(self, expansions=expansions, freeing=not self.strict)
+        heights: dict[Node, int] = {}
+        for node in plan.cone([part.node for step in self.steps for part in step], set()):
+            heights[node] = 1 + max((heights.get(used, 0) for used in plan.uses(node)), default=0)
+        if self.moved:
+            return plan
+        return replace(plan, steps=_sorted(self.problem, self.problem.graph.memo[Traits], heights))
+
+
+def first_plan(problem: Problem, traits: Traits, pushing: bool) -> Plan:
+    rows = (*problem.queries, *problem.evidence, *problem.log_weights)
+    lazy = any([traits[row.node].lazy for row in rows])  # noqa: C419 - refuses every credal row
+    return Plan(problem, _sorted(problem, traits, {}), pushing, freeing=not lazy)
+
+
+def _sorted(problem: Problem, traits: Traits, heights: Mapping[Node, int]) -> tuple[Step, ...]:
+    """Evidence about causes goes before evidence about their effects."""
+    keys: dict[Node, tuple[int, bool, Part]] = {}
+    for row in problem.evidence:
+        highest = 0
+        for node in _conjuncts(problem, row.node):
+            trait = traits[node]
+            highest = max(highest, height := heights.get(node, trait.height))
+            # What is ground on demand need be well founded only where the earlier parts hold.
+            key = (highest, True) if trait.lazy else (height, not trait.dense[True])
+            keys.setdefault(node, (*key, Part(node, row)))
+    factors = [
+        (heights.get(row.node, traits[row.node].height), True, Part(row.node, row, factor=True))
+        for row in problem.log_weights
+    ]
+    return tuple((key[2],) for key in sorted([*keys.values(), *factors], key=lambda key: key[:2]))
+
+
+def _conjuncts(problem: Problem, root: Node) -> Iterator[Node]:
+    graph, seen, stack = problem.graph, set(), [root]
+    while stack:
+        if (node := stack.pop()) in seen:
+            continue
+        seen.add(node)
+        if type(node) is And:
+            stack += reversed(node.args)
+        elif type(node) is Not and type(node.args[0]) is Or:
+            stack += map(graph.negate, reversed(node.args[0].args))
+        elif node is not graph.true:
+            yield node

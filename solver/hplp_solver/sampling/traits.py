@@ -1,0 +1,122 @@
+"""What can be told about a node without sampling, and without grounding anything more."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from hplp_solver.errors import UnsupportedError
+from hplp_solver.nodes import (
+    And,
+    Apply,
+    Cases,
+    Const,
+    CredalVar,
+    Equal,
+    Fixpoint,
+    Lookup,
+    Loop,
+    Node,
+    Not,
+    Or,
+    Pending,
+    Select,
+    Sum,
+    Var,
+    postorder,
+)
+
+CHOICES = (Cases, Select, Lookup, Pending)
+
+
+class Trait(NamedTuple):
+    height: int
+    lazy: bool  # Something under it is ground on demand.
+    continuous: bool  # Its value may have a density.
+    dense: tuple[bool, bool]  # Whether observing it false, and true, may observe a density.
+
+
+class Traits(dict[Node, Trait]):
+    """Looks a node's trait up, working it out the first time."""
+
+    def __init__(self) -> None:
+        self._prints: dict[Node, int] = {}
+
+    def __missing__(self, root: Node) -> Trait:
+        for node in postorder([root], lambda n: n not in self):
+            if node not in self:
+                self[node] = self._given_arguments(node)
+        return self[root]
+
+    def _given_arguments(self, node: Node) -> Trait:
+        if type(node) is CredalVar:
+            raise UnsupportedError(
+                f"{node.name} is a credal variable, which has no one distribution to sample",
+                node.owner.span,
+                "use `hplp query` for its lower and upper probability",
+            )
+        args = [self[arg] for arg in node.args]
+        sources = [self[source] for source in value_sources(node)]
+        dense = (False, False)
+        if type(node) is Equal:
+            defined = type(right := node.args[1]) is not Const or not _is_symbol(right)
+            dense = (False, defined and any(arg.continuous for arg in args))
+        elif type(node) is Not:
+            dense = args[0].dense[1], args[0].dense[0]
+        elif type(node) in (And, Or, Fixpoint, Loop, *CHOICES):
+            parts = sources if type(node) in CHOICES else args
+            dense = any(part.dense[0] for part in parts), any(part.dense[1] for part in parts)
+        return Trait(
+            1 + max((arg.height for arg in args), default=0),
+            type(node) in (Lookup, Pending) or any(arg.lazy for arg in args),
+            has_density(node) or any(source.continuous for source in sources),
+            dense,
+        )
+
+    def in_order(self, nodes: Iterable[Node]) -> list[Node]:
+        """Highest first, in an order that does not depend on when the nodes were made."""
+        return sorted(nodes, key=lambda node: (-self[node].height, self._fingerprint(node)))
+
+    def _fingerprint(self, root: Node) -> int:
+        prints = self._prints
+        for node in postorder([root], lambda n: n not in prints):
+            if node not in prints:
+                own = node.name if type(node) is Var else node.value if type(node) is Const else ""
+                text = f"{type(node).__name__} {own} {sum(prints[arg] for arg in node.args)}"
+                prints[node] = zlib.crc32(text.encode(errors="replace"))
+        return prints[root]
+
+
+def _is_symbol(node: Const) -> bool:
+    return not hasattr(node.value, "denominator") and not hasattr(node.value, "__array__")
+
+
+def has_density(node: Node) -> bool:
+    if type(node) is not Var:
+        return False
+    return node.family.kind == "continuous" or getattr(node.family, "continuous", False)
+
+
+def value_sources(node: Node) -> Sequence[Node]:
+    """The arguments that can make a node's value continuous."""
+    if type(node) is Cases:
+        return (*node.args[1::2], node.args[-1])
+    if type(node) in (Select, Pending):
+        return node.args[1:]
+    if type(node) is Sum or (type(node) is Apply and not (node.boolean or node.operator.integer)):
+        return node.args
+    return ()
+
+
+def is_continuous(root: Node, expansions: Mapping[Node, Iterable[Node]]) -> bool:
+    """Like the trait, but also looks into the parts that have been ground on demand."""
+    seen, stack = {root}, [root]
+    while stack:
+        if has_density(node := stack.pop()):
+            return True
+        if not node.boolean:
+            new = {*value_sources(node), *expansions.get(node, ())} - seen
+            seen |= new
+            stack += new
+    return False

@@ -1,0 +1,47 @@
+"""Likelihood weighting, and rejection, which is the same without pushing evidence back."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from hplp_solver.budget import Budget
+from hplp_solver.problem import Problem
+from hplp_solver.sampling.method import TRIAL_SIZE, Method, Outcome, Settings, room, share
+from hplp_solver.sampling.plan import Plan
+from hplp_solver.sampling.world import Context, World
+
+CROWDED = 0.8  # The dead are cleared away once no more than this share of particles is alive.
+
+
+class Weighting(Method):
+    independent = True
+    chunks_per_task = 8
+
+    def __init__(self, problem: Problem, settings: Settings, budget: Budget) -> None:
+        super().__init__(problem, settings, budget)
+        first = min(settings.n, TRIAL_SIZE)
+        self._first, self.plan, trial = self.attempt(0, budget, partial(self._weigh, first))
+        self._rest = settings.n - first
+        self.chunks = 1 - (-self._rest // room(trial))
+
+    def chunk(self, index: int, budget: Budget) -> Outcome:
+        if not index:
+            return self._first
+        size = share(self._rest, self.chunks - 1, index - 1)
+        return self.attempt(index, budget, partial(self._weigh, size))[0]
+
+    def _weigh(self, size: int, plan: Plan, context: Context) -> Outcome:
+        world = World(context, size, plan.eagerness("adaptive"))
+        plan.prepare(world)
+        rows = world.memo.everyone
+        for step in range(len(plan.steps)):
+            rows = plan.take_in(world, step, rows)
+            if not len(rows):
+                world.measure()
+                return Outcome(size, fatal_step=step)
+            if len(rows) <= CROWDED * world.size:
+                world.select(rows)
+                rows = world.memo.everyone
+        outcome = Outcome(size)
+        self.answer(world, rows, range(len(self.problem.queries)), 0, outcome)
+        return outcome

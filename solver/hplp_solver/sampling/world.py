@@ -1,0 +1,200 @@
+"""A batch of particles: possible worlds, each filled in only as far as someone has asked."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import Any, Literal
+
+import numpy as np
+
+from hplp_solver.budget import Budget
+from hplp_solver.errors import ModelError
+from hplp_solver.graph import Graph
+from hplp_solver.nodes import Const, Node, Var
+from hplp_solver.sampling import rules
+from hplp_solver.sampling.columns import Column, Rows, Symbols, take
+from hplp_solver.sampling.laws import Law
+from hplp_solver.sampling.memo import Memo, where
+from hplp_solver.sampling.scheduler import Scheduler, Steps
+from hplp_solver.sampling.traits import Traits
+
+# How far evaluation may go beyond what each particle needs, where nothing is ground on demand.
+# "adaptive": wherever that is faster. "steady": only through And and Or, so that the variables of
+# a particle do not depend on the other particles. "strict": not at all.
+Eagerness = Literal["adaptive", "steady", "strict"]
+
+CALL_COST = 1500  # Evaluating a node at all costs as much as doing so for this many more particles.
+SPARE_BYTES = 64 << 20  # The most that is spent on values that no particle has asked for.
+
+
+class Conflict(Exception):  # noqa: N818 - a signal to plan differently, not a mistake
+    """A run cannot go on as planned. The kinds:
+
+    "drawn": evidence fixes `node`, which has been drawn already. "freed": `node` is needed again.
+    "hidden": an alternative that is ground on demand observes a density.
+    "eager": evaluating more than was needed has led to an error.
+    """
+
+    def __init__(self, kind: str, node: Node | None = None) -> None:
+        super().__init__(kind)
+        self.kind, self.node = kind, node
+        self.step = self.part = self.drawn_at = 0  # Where in the plan, once that is known.
+
+
+class Context:
+    """What the worlds of one chunk share."""
+
+    def __init__(self, graph: Graph, rng: np.random.Generator, budget: Budget) -> None:
+        self.graph, self.rng, self.budget = graph, rng, budget
+        self.traits: Traits = graph.memo.setdefault(Traits, Traits())
+        self.symbols = Symbols()
+        self.constants: dict[Node, Column] = {}
+        self.expansions: dict[Node, dict[Node, None]] = {}  # The branches that particles reached.
+        self.peak = 0.0  # The most bytes that a particle has taken up.
+
+
+class World:
+    def __init__(self, context: Context, size: int, eagerness: Eagerness) -> None:
+        self.context, self.size, self.eagerness = context, size, eagerness
+        self.graph, self.traits, self.symbols = context.graph, context.traits, context.symbols
+        self.expansions = context.expansions
+        self.memo = Memo(size)
+        self.log_weights = np.zeros(1)
+        self.densities = np.zeros(1, np.int32)  # How many of a weight's factors are densities.
+        self.deaths = 0  # Changes whenever a weight becomes 0.
+        self.step = 0
+        self.drawn_at: dict[Node, int] = {}
+        self.pins: dict[Node, list[Column]] = {}  # The constants that evidence has fixed nodes at.
+        self.compared_reals = False
+        self.users: Counter[Node] = Counter()  # For nodes that may be freed: who still needs them.
+        self.uses: Callable[[Node], Iterable[Node]] = lambda node: ()
+        self.freed: set[Node] = set()
+        self._retired: set[Node] = set()
+        self._spent: dict[Node, int] = {}
+        self._spare = SPARE_BYTES
+        self._stores = 0
+
+    # Evaluation
+
+    def value(self, node: Node, rows: Rows) -> Column:
+        known = self.recall(node, rows)
+        return self.run(lambda: _ask(node, rows)) if known is None else known
+
+    def run(self, steps: Callable[[], Steps]) -> Any:
+        try:
+            return Scheduler(self).run(steps())
+        except ModelError:
+            if self.eagerness == "strict":
+                raise
+            if self.eagerness == "steady":
+                raise Conflict("eager") from None
+        # The fault may lie where no particle needs to go. What was drawn stays, so nothing is biased.
+        self.eagerness = "strict"
+        return Scheduler(self).run(steps())
+
+    def recall(self, node: Node, rows: Rows) -> Column | None:
+        if (full := self.memo.full.get(node)) is not None:
+            return take(full, rows)
+        if type(node) is Const:
+            constants = self.context.constants
+            if node not in constants:
+                constants[node] = self.symbols.column(node.value)
+            return constants[node]
+        return None
+
+    def may_widen(self, node: Node) -> bool:
+        return self.eagerness == "adaptive" and not self.traits[node].lazy
+
+    def wanted(self, node: Node, rows: Rows) -> Rows:
+        """The rows to evaluate: those missing, or all once piecemeal work has cost as much."""
+        self.context.budget.check()
+        if node in self.freed:
+            raise Conflict("freed", node)
+        missing = self.memo.missing(node, rows)
+        if len(rows) < self.size and self.may_widen(node) and self._spare > 0:
+            before = self._spent.get(node, 0)
+            self._spent[node] = before + CALL_COST + len(rows) * (3 if before else 1)
+            if self._spent[node] >= self.size and len(missing):
+                self._spare -= 0 if node in self.users else 8 * (self.size - len(rows))
+                return self.memo.missing(node, self.memo.everyone)
+        return missing
+
+    def compute(self, node: Node, rows: Rows) -> Steps:
+        return rules.RULES[type(node)](self, node, rows)
+
+    def draw(self, var: Var, law: Law, rows: Rows) -> Column:
+        self.drawn_at.setdefault(var, self.step)
+        return law.draw(self.context.rng)
+
+    def store(self, node: Node, rows: Rows, values: Column) -> None:
+        self.memo.add(node, rows, values)
+        self._stores += 1
+        if self._stores > 16 + len(self.memo.full) // 2:
+            self.measure()
+        if node in self.users and self.memo.complete(node):
+            self.retire(node)
+
+    def measure(self) -> None:
+        self._stores = 0
+        self.context.peak = max(self.context.peak, self.memo.nbytes() / self.size)
+
+    # Weights
+
+    def weigh(self, rows: Rows, log_weights: Column, densities: int = 0) -> None:
+        self.log_weights = self._increased(self.log_weights, rows, log_weights)
+        if densities:
+            self.densities = self._increased(self.densities, rows, np.array([densities], np.int32))
+        if log_weights.min() == -np.inf:
+            self.deaths += 1
+
+    def _increased(self, totals: Column, rows: Rows, amounts: Column) -> Column:
+        if len(rows) == self.size:
+            return totals + amounts
+        if len(totals) < self.size:
+            totals = totals.repeat(self.size)
+        np.add.at(totals, rows, amounts[0] if len(amounts) == 1 else amounts)
+        return totals
+
+    def kill(self, rows: Rows) -> None:
+        if len(rows):
+            self.weigh(rows, np.array([-np.inf]))
+
+    def living(self, rows: Rows) -> Rows:
+        return where(rows, take(self.log_weights, rows) > -np.inf) if self.deaths else rows
+
+    def select(self, parents: np.ndarray) -> None:
+        """Makes particle i a copy of the living particle parents[i]."""
+        self.measure()
+        self.memo, self.size, self.deaths = self.memo.descendants(parents), len(parents), 0
+        self.log_weights, self.densities = (
+            totals if len(totals) == 1 else totals.take(parents)
+            for totals in (self.log_weights, self.densities)
+        )
+
+    # Freeing
+
+    def retire(self, node: Node) -> None:
+        """Notes that a node will not look at its arguments again."""
+        if node not in self._retired:
+            self._retired.add(node)
+            self.release(self.uses(node))
+
+    def release(self, nodes: Iterable[Node]) -> None:
+        users, stack = self.users, list(nodes)
+        while stack:
+            if (node := stack.pop()) in users:
+                users[node] -= 1
+                if not users[node]:
+                    self.free(node)
+                    if node not in self._retired:
+                        self._retired.add(node)
+                        stack += self.uses(node)
+
+    def free(self, node: Node) -> None:
+        self.memo.drop(node)
+        self.freed.add(node)
+
+
+def _ask(node: Node, rows: Rows) -> Steps:
+    return (yield node, rows)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from hplp.blog.core import Builtin
 from hplp.blog.functions import Lower, check_index
 from hplp.blog.parser import parse_number
 from hplp.blog.types import COUNTS, INTEGER, MATRIX, REAL, STRING, Type, array_of
+from hplp.source import read_text
 from hplp_solver import matrices as mx
 from hplp_solver import operators
 from hplp_solver.errors import ModelError, Span
@@ -127,7 +128,9 @@ def _only_entry(call: Call, m: Node) -> Node:
 
 
 def _side_by_side(call: Call, array: Any) -> Node:
-    stack = lambda ms: ms if type(ms) is Const else call.build.matrix(mx.HSTACK, ms)  # noqa: E731
+    def stack(ms: Any) -> Node:
+        return ms if type(ms) is Const else call.build.matrix(mx.HSTACK, ms)
+
     return call.build.open(array, stack, MATRIX)
 
 
@@ -139,22 +142,19 @@ def assemble(rows: int, call: Call, *entries: Node) -> Node:
 
 def _load(call: Call, name: Node) -> Node:
     def load(name: Any) -> Node:
-        path = Path(name.value)
-        try:
-            if not path.is_file():
-                path = Path(call.expression.span.file).parent / path
-            if not path.is_file():
-                hint = "paths start from the working directory, or else from the model's"
-                raise ModelError(f"there is no file {name.value}", hint=hint)
-            text = path.read_text("utf-8-sig")
-        except (OSError, ValueError) as error:
-            raise ModelError(f"cannot read {name.value}: {error}") from None
-        return call.graph.const(Matrix(_read_rows(text, str(path), call) or [[]]))
+        path = name.value
+        if not os.path.isfile(path):
+            path = os.path.join(os.path.dirname(call.expression.span.file), path)
+        if not os.path.isfile(path):
+            hint = "paths start from the working directory, or else from the model's"
+            raise ModelError(f"there is no file {name.value}", hint=hint)
+        return call.graph.const(Matrix(_read_rows(path, call) or [[]]))
 
     return call.build.spread_all([name], load, MATRIX)
 
 
-def _read_rows(text: str, file: str, call: Call) -> list[list[Number]]:
+def _read_rows(file: str, call: Call) -> list[list[Number]]:
+    text = read_text(file)
     rows: list[list[Number]] = []
     for number, line in enumerate(text.split("\n"), 1):
         call.build.instances.budget.check()

@@ -78,6 +78,8 @@ class Builder:
     def choose(self, branches: Iterable[tuple[Node, Any]], default: Any) -> Any:
         """The value after the first condition that holds."""
         branches = list(branches)
+        if branches and branches[0][0] is self.graph.true:
+            return branches[0][1]
         values = [*(value for _, value in branches), default]
         if all(isinstance(value, Node) for value in values):
             return self._shaped(self.graph.cases(branches, default), values)
@@ -91,7 +93,10 @@ class Builder:
         if all(isinstance(value, Node) for value in values):
             return self._shaped(self.graph.pick(index, values), values)
         table = {self.graph.const(i): value for i, value in enumerate(values)}
-        branch = lambda key: table.get(key, self.graph.null)  # noqa: E731
+
+        def branch(key: Const) -> Any:
+            return table.get(key, self.graph.null)
+
         return branch(index) if type(index) is Const else Split(index, branch)
 
     def spread(self, key: Any, branch: Callable[[Any], Any], kind: Type, room: int = EAGER) -> Any:
@@ -103,9 +108,10 @@ class Builder:
             return Split(key, cache(branch))
         values = self.supports.of(key)
         if values is None or len(values) > room:
-            ground = lambda value: self.instances.run(  # noqa: E731
-                lambda: self._as(kind, branch(value))
-            )
+
+            def ground(value: Const) -> Node:
+                return self.instances.run(lambda: self._as(kind, branch(value)))
+
             node = graph.lookup(object(), key, ground, kind == BOOLEAN)
             if kind in self._sizes:
                 self.supports.declare(node, [*range(self._sizes[kind]), NULL])
@@ -130,7 +136,10 @@ class Builder:
             if key is None:
                 return self._as(kind, branch(*keys))
             left = room // len(self.supports.of(key) or [key])
-            fix = lambda value: step([value if k is key else k for k in keys], left)  # noqa: E731
+
+            def fix(value: Const) -> Any:
+                return step([value if k is key else k for k in keys], left)
+
             return self.spread(key, fix, kind, min(room, EAGER))
 
         return step(keys, EAGER * 8)
@@ -147,7 +156,10 @@ class Builder:
         if kind.parts:
             key = graph.pending(object(), graph.true, graph.null, lambda: self.zero)
             return self.spread(key, lambda _: work(), kind)
-        expand = lambda: self.instances.run(lambda: self._as(kind, work()))  # noqa: E731
+
+        def expand() -> Node:
+            return self.instances.run(lambda: self._as(kind, work()))
+
         return graph.pending(token or object(), graph.true, self._as(kind, graph.null), expand)
 
     def guarded(self, work: Callable[[], Any], kind: Type, guard: Node | None = None) -> Any:

@@ -195,13 +195,18 @@ def _item(call: Call, array: Any, index: Node) -> Any:
 
 
 def _length(call: Call, array: Any) -> Node:
-    length = lambda items: items if type(items) is Const else call.graph.const(len(items))  # noqa: E731
+    def length(items: Any) -> Node:
+        return items if type(items) is Const else call.graph.const(len(items))
+
     return call.build.open(array, length, INTEGER)
 
 
 def distinct_object(first: int, length: int, call: Call, index: Node) -> Node:
     """An element of an array of distinct objects."""
-    number = lambda i: call.graph.const(first + check_index(i, length))  # noqa: E731
+
+    def number(i: Const) -> Node:
+        return call.graph.const(first + check_index(i, length))
+
     return call.build.spread_all([index], number, call.expression.type)
 
 

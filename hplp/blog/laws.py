@@ -6,8 +6,6 @@ from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any
 
-from hplp_solver.distributions.vector import VECTOR_FAMILIES
-
 from hplp.blog.algebra import flat_entry
 from hplp.blog.calls import Call
 from hplp.blog.core import Builtin
@@ -16,6 +14,7 @@ from hplp.blog.types import BOOLEAN, COUNTS, INTEGER, MAP, MATRIX, REAL, SET, Ty
 from hplp.blog.values import Single, Union
 from hplp_solver import matrices
 from hplp_solver.distributions import FAMILIES, Family
+from hplp_solver.distributions.vector import VECTOR_FAMILIES
 from hplp_solver.errors import ModelError
 from hplp_solver.graph import number_of
 from hplp_solver.nodes import Apply, Const, Node

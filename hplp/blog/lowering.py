@@ -14,7 +14,7 @@ from hplp.blog.core import Expr, Function
 from hplp.blog.declarations import Declarations
 from hplp.blog.instances import Instance, Instances
 from hplp.blog.sets import Sets
-from hplp.blog.types import ANY, BOOLEAN, COUNTS, MATRIX, REAL, SET
+from hplp.blog.types import ANY, BOOLEAN, COUNTS, MATRIX, REAL, SET, Type
 from hplp.blog.universe import Universe
 from hplp.blog.values import Single, Value
 from hplp_solver.distributions import UNIFORM_INT
@@ -96,8 +96,10 @@ class Lowering:
         result = build.spread_all(keys, branch, _kind(function)) if keys else branch()
         # A call on null is null, which needs saying unless the result sees to that itself.
         unsafe = arguments if function.total else [x for x in arguments if x not in keys]
-        defined = [c for x in unsafe if not _spoils(x, result, c := build.defined(x), graph)]
-        return build.choose([(graph.conjoin(defined), result)], graph.null) if defined else result
+        unsafe = [
+            x for x in unsafe if build.defined(x) is not graph.true and not _spoils(x, result)
+        ]
+        return build.choose([(graph.conjoin(map(build.defined, unsafe)), result)], graph.null)
 
     def _splits(self, function: Function, position: int, argument: Value) -> bool:
         """Whether a call branches on a random argument's value, rather than passing it in."""
@@ -289,7 +291,10 @@ class Lowering:
             bag = self._range(expression, scope)
             filtered = body.form != "keep" or body.args[0].args
             inner = body if filtered else body.args[1]
-            visit = lambda member: self.value(inner, scope.bind(name, member))  # noqa: E731
+
+            def visit(member: Value) -> Value:
+                return self.value(inner, scope.bind(name, member))
+
             self._loops[key] = self.sets.bind(bag, visit) if filtered else self.sets.map(bag, visit)
         return self._loops[key]
 
@@ -343,18 +348,19 @@ def _replacing(use: Callable[[list[Any]], Value], items: Sequence[Any], i: int, 
     return use([*items[:i], item, *items[i + 1 :]])
 
 
-def _loose(kind: Any) -> Any:
+def _loose(kind: Type) -> Type:
     """The kind to build a value of this type with, if a Boolean may be null."""
     return ANY if kind == BOOLEAN else kind
 
 
-def _kind(function: Function) -> Any:
+def _kind(function: Function) -> Type:
     return BOOLEAN if function.total else _loose(function.result)
 
 
-def _spoils(argument: Value, result: Value, defined: Node, graph: Graph) -> bool:
+def _spoils(argument: Value, result: Value) -> bool:
     """Whether the result is evidently null wherever the argument is."""
-    if defined is graph.true:
-        return True
-    strict = lambda node: type(node) in (Sum, Apply) and not node.boolean  # noqa: E731
+
+    def strict(node: Node) -> bool:
+        return type(node) in (Sum, Apply) and not node.boolean
+
     return isinstance(result, Node) and argument in postorder([result], strict)

@@ -91,7 +91,10 @@ class Sets:
         if type(bag) is not Run:
             return bag
         build, const = self.build, self.graph.const
-        part = lambda i: Single(bag.member(const(i)))  # noqa: E731
+
+        def part(i: int) -> Value:
+            return Single(bag.member(const(i)))
+
         extent = build.supports.extent(bag.count)
         if extent is None or extent[1] - max(extent[0], 0) > EAGER:
             return Repeat(bag.count, part)
@@ -126,7 +129,9 @@ class Sets:
             return build.choose([(condition, value)], fold.unit)
 
         def rest(repeat: Repeat, i: int) -> Node:
-            more = lambda: fold.combine([on_part(repeat.part(i)), rest(repeat, i + 1)])  # noqa: E731
+            def more() -> Node:
+                return fold.combine([on_part(repeat.part(i)), rest(repeat, i + 1)])
+
             return self._within(repeat, i, more, fold.kind, fold.unit)
 
         match self._unrolled(bag):
@@ -202,7 +207,9 @@ class Sets:
         return graph.false
 
     def _extra(self, bag: Bag, other: Bag) -> Node:
-        within = lambda x: self.exists(other, lambda y: self.equal(x, y))  # noqa: E731
+        def within(x: Value) -> Node:
+            return self.exists(other, lambda y: self.equal(x, y))
+
         return self.exists(bag, lambda x: self.graph.negate(within(x)))
 
 

@@ -76,7 +76,10 @@ class Universe:
 
         def show(value: Any) -> Node:
             if isinstance(value, Bag):
-                one = lambda x: joined([self.spelled(x, kind.element)], tuple)  # noqa: E731
+
+                def one(x: Value) -> Node:
+                    return joined([self.spelled(x, kind.element)], tuple)
+
                 names = self._sets.fold(value, Fold(merge, graph.const(()), STRING), one)
                 return joined([names], lambda xs: "{" + ", ".join(*xs) + "}")
             if type(value) is tuple:
@@ -190,8 +193,13 @@ class Universe:
         """The objects that a statement makes for every combination of origins."""
         build = self._build
         if len(chosen) < len(domains):
-            onward = lambda origin: self._broods(kind, statement, domains, (*chosen, origin))  # noqa: E731
-            bound = lambda origin: build.spread_all([origin], onward, SET)  # noqa: E731
+
+            def onward(origin: Node) -> Value:
+                return self._broods(kind, statement, domains, (*chosen, origin))
+
+            def bound(origin: Value) -> Value:
+                return build.spread_all([origin], onward, SET)
+
             return self._sets.bind(domains[len(chosen)], bound)
 
         def number(index: Any) -> Node:

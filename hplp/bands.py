@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hplp.answers import Answer, Answers, Status
-from hplp.bounding import Target, as_number, boundable, outcomes, solve
+from hplp.bounding import Target, boundable, outcomes, solve
 from hplp.grounding import Grounder, Question, only
 from hplp.jobs import Job
 from hplp.source import FilePath
 from hplp_solver.budget import Budget, Stopped
-from hplp_solver.errors import HplpError, UnsupportedError
+from hplp_solver.errors import HplpError, LimitError, UnsupportedError
 from hplp_solver.problem import Problem, Row, Tolerance
+from hplp_solver.terms import Terms
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -82,7 +83,8 @@ def posteriors(
     row = only(problem.queries, question)
     targets = _bars(problem, row, job.budget) if bars else None
     if targets is None:
-        for answers in _cdf(problem, as_number(problem, row), job):
+        number = row._replace(node=Terms(problem.graph).wrap(row.node).node)
+        for answers in _cdf(problem, number, job):
             yield Band(row.label, question.given, answers)
     else:
         for answers in solve(problem, targets, job):
@@ -92,7 +94,7 @@ def posteriors(
 def _bars(problem: Problem, row: Row, budget: Budget) -> list[Target] | None:
     try:
         targets = outcomes(problem, row, budget)
-    except UnsupportedError:
+    except (UnsupportedError, LimitError):
         return None
     numeric = all(isinstance(target.value, int | float | None) for target in targets)
     return None if numeric and len(targets) > MOST_BARS else targets

@@ -14,6 +14,7 @@ from hplp.jobs import Claim, Job
 from hplp_solver import bounds as solver
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.errors import UnsupportedError
+from hplp_solver.nodes import NULL, Const, Number, is_number
 from hplp_solver.problem import Bounds, Problem, Row, Tolerance
 
 DEFAULT_TOLERANCE = Tolerance(relative=1e-3)
@@ -33,7 +34,7 @@ def unanswered(question: Question, status: Status, means: bool) -> Answers:
     """What holds before grounding ends."""
     labels = question.queries or ("every query",)
     lower, upper = (ANY_NUMBER if means else ANY_PROBABILITY)[:2]
-    note = "the program was still being read and ground"
+    note = "the run ended while the program was being read, ground or planned"
     return Answers(Answer(label, lower, upper, status, note=note) for label in labels)
 
 
@@ -44,7 +45,7 @@ def narrow(
     try:
         problem = boundable(grounder, question, job.budget)
         if means:
-            targets = [Target(as_number(problem, row), mean=True) for row in problem.queries]
+            targets = [Target(row, mean=True) for row in problem.queries]
         else:
             targets = [t for row in problem.queries for t in spread(problem, row, job.budget)]
     except Stopped as stop:
@@ -59,14 +60,6 @@ def boundable(grounder: Grounder, question: Question, budget: Budget) -> Problem
         rows = problem.queries + problem.evidence + problem.log_weights
         grounder.extensions.refuse_unbounded([row.node for row in rows])
     return problem
-
-
-def as_number(problem: Problem, row: Row) -> Row:
-    """A condition counts as 0 or 1."""
-    if not row.node.boolean:
-        return row
-    graph = problem.graph
-    return row._replace(node=graph.cases([(row.node, graph.const(1))], graph.const(0)))
 
 
 def spread(problem: Problem, row: Row, budget: Budget) -> list[Target]:
@@ -91,12 +84,18 @@ def outcomes(problem: Problem, row: Row, budget: Budget) -> list[Target]:
             Row(f"{row.label} = {value_text(c.value)}", graph.equal(row.node, c), row.span),
             value=python_value(c.value),
         )
-        for c in values
+        for c in sorted(values, key=_listing_order)
     ]
     if not complete:
         rest = graph.negate(graph.disjoin(target.row.node for target in targets))
         targets.append(Target(Row(f"{row.label} = any other value", rest, row.span)))
     return targets
+
+
+def _listing_order(constant: Const) -> tuple[int, Number]:
+    """Numbers by size, then names as the program met them, then NULL."""
+    value = constant.value
+    return (0, value) if is_number(value) else (1 + (value is NULL), 0)
 
 
 def solve(problem: Problem, targets: Sequence[Target], job: Job) -> Iterator[Answers]:

@@ -18,7 +18,6 @@ from hplp_solver.budget import Budget, Stopped
 from hplp_solver.errors import LimitError
 
 if TYPE_CHECKING:
-    from hplp_solver.sampling import Draws
     from matplotlib.figure import Figure
 
     from hplp.bands import Band, Posterior
@@ -26,6 +25,7 @@ if TYPE_CHECKING:
     from hplp.extensions import Law
     from hplp.sampling import Estimate, Estimates
     from hplp.sweeps import Sweep
+    from hplp_solver.sampling import Draws
 
 Goals = str | Iterable[str]
 ANSWERS_KEPT = 1024

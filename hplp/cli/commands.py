@@ -16,10 +16,9 @@ from hplp.tables import write_csv
 from hplp_solver.errors import HplpError
 
 if TYPE_CHECKING:
-    from hplp_solver.sampling import Draws
-
     from hplp.cli.supervisor import Session
     from hplp.sweeps import Task
+    from hplp_solver.sampling import Draws
 
 
 def carry_out(session: Session) -> None:
@@ -38,7 +37,7 @@ def carry_out(session: Session) -> None:
 def _source(arguments: Namespace) -> Source:
     facts: dict[str, list[Any]] = {}
     for name, path in arguments.facts:
-        from hplp.cli.csv_facts import read_rows
+        from hplp.csv_rows import read_rows
 
         facts.setdefault(name, []).extend(read_rows(path))
     source = Source(read_text(arguments.file), arguments.file, language_of(arguments.file))

@@ -80,7 +80,7 @@ def test_elimination(methods, parents, arithmetic, monkeypatch):
 def test_relaxations_close_in_on_the_truth(monkeypatch):
     class Unsolvable(plan.Plan):
         def compile(self, capacity):
-            pass
+            return iter(())
 
     monkeypatch.setattr(inference, "Plan", Unsolvable)
     monkeypatch.setattr(relaxation, "FIRST_KEPT", 1)

@@ -149,6 +149,18 @@ def test_a_choice_among_many_values():
         assert_tight(answer(graph, [same], graph.disjoin(left[:7]), {method})[0], Fraction(1, 40))
 
 
+def test_queries_that_are_easy_alone_and_hard_together():
+    graph, rng = Graph(), random.Random(0)
+    p = Fraction(1, 10)
+    parts = [flip(graph, i, p) for i in range(80)]
+    queries = []
+    for _ in range(6):
+        rng.shuffle(parts)
+        queries.append(graph.disjoin(map(graph.conjoin, zip(parts[:40], parts[40:], strict=True))))
+    for bounds in answer(graph, queries, methods=inference.METHODS - {"relaxation"}):
+        assert_tight(bounds, 1 - (1 - p * p) ** 40)
+
+
 def reachable_in_a_clique(graph, size, p):
     """That node 0 is joined to the last, and the chance of it by counting connected graphs."""
 

@@ -55,7 +55,7 @@ class Race:
         """Yields the first order's result if it is small."""
         order = self._orders.first
         job = self._job(order)
-        steps = (STEPS_TO_CALL if self._worker.running else STEPS_TO_START) + 2 * len(job.gates)
+        steps = (STEPS_TO_CALL if self._worker.running else STEPS_TO_START) + 4 * len(job.gates)
         manager = SmallManager(job.levels, steps, self._worker.budget)
         with suppress(Full):
             table = manager.export(Compiler(job, manager).run())

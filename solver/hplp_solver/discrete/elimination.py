@@ -76,6 +76,7 @@ class Elimination:
     def _eliminate(self, greedy: bool) -> Buckets | None:
         graph: Buckets = defaultdict(set)
         for scope in self.scopes:
+            self.budget.check()
             for v in scope:
                 graph[v].update(scope)
         for v, neighbours in graph.items():

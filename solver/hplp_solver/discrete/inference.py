@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from functools import cache, partial
@@ -27,6 +28,7 @@ METHODS = frozenset({"modules", "elimination", "bdd", "relaxation"})
 RELAX_FROM, PATIENCE = 1 << 17, 1 << 21
 HURRY = 10  # Seconds left, below which there is no patience.
 RELAXED_SHARE = 4  # A relaxation gets this many times fewer nodes than the exact attempts.
+REPORT_SECONDS = 0.25
 MOST_PRECISE_WORK = 1 << 20
 
 
@@ -91,7 +93,12 @@ def _improve(plan: Plan, tolerance: Tolerance) -> Iterator[None]:
             yield
 
     for capacity in capacities(most, budget):
-        plan.compile(capacity)
+        reported = time.monotonic()
+        for _ in plan.compile(capacity):
+            if time.monotonic() > reported + REPORT_SECONDS:
+                plan.evaluate()
+                yield
+                reported = time.monotonic()
         plan.evaluate()
         yield
         if not plan.open_parts():

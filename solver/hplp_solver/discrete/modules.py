@@ -12,20 +12,20 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hplp_solver.budget import Budget
-from hplp_solver.discrete.circuit import INPUT, Circuit
+from hplp_solver.discrete.circuit import INPUT, TRUE, Circuit
 from hplp_solver.discrete.simplify import Copy, Question
 
 
 class Module(NamedTuple):
     variable: int
     literal: int
-    read_once: bool  # Whether it is a gate over inputs of distinct variables.
+    read_once: bool  # Whether it is a tree over inputs of distinct variables.
 
 
 class Units:
     """The circuit as a DAG in which a cycle, or all the atoms of a variable, are one node."""
 
-    def __init__(self, circuit: Circuit, roots: Sequence[int]) -> None:
+    def __init__(self, circuit: Circuit, roots: Sequence[int], budget: Budget) -> None:
         self.gates = circuit.cone(roots)
         unit: dict[int, int] = {}
         self.unit = unit
@@ -37,6 +37,7 @@ class Units:
                 unit[gate] = circuit.cycle.get(gate, gate)
         self.below: dict[int, list[int]] = {}  # Its keys are in order.
         for gate, own in unit.items():
+            budget.check()
             below = [unit[a >> 1] for a in circuit.args[gate]]
             if gate in circuit.cycle:
                 self.below.setdefault(own, []).extend(u for u in below if u != own)
@@ -49,44 +50,61 @@ def find_modules(
 ) -> tuple[Question, list[Module]]:
     """The question over new variables, numbered from `variables`, and their modules in order."""
     old = question.circuit
-    units = Units(old, question.roots)
-    entered, left, spans = _visits(units, [units.unit[root >> 1] for root in question.roots])
+    units = Units(old, question.roots, budget)
+    unit = units.unit
+    entered, left, spans = _visits(units, [unit[root >> 1] for root in question.roots], budget)
+    exclusive = {u for u, span in spans.items() if span == (entered[u], left[u])}  # One user.
+    pinned = {root >> 1 for root in question.roots}
+    pinned.update(a >> 1 for gate in old.cycle for a in old.args[gate])
     copy = Copy(old)
     new = copy.new
     modules: list[Module] = []
+    trees: set[int] = set()  # Read-once gates, which wait to join their user's module.
 
-    def as_input(literal: int, read_once: bool) -> int:
-        if new.kinds[literal >> 1] == INPUT or literal < 2:
+    def as_input(literal: int) -> int:
+        if new.kinds[literal >> 1] == INPUT or literal <= TRUE:
             return literal
-        modules.append(Module(variables + len(modules), literal, read_once))
+        modules.append(Module(variables + len(modules), literal, literal >> 1 in trees))
         return new.input(modules[-1].variable, 1)
 
-    for stage in old.stages(units.gates):
-        budget.check()
-        if isinstance(stage, list) or old.kinds[stage] == INPUT:
-            copy.carry(stage)
-            continue
-        kind, args = old.kinds[stage], old.args[stage]
-        groups: list[list[int]] = []  # Arguments whose spans overlap, with the span of them all.
-        for (first, last), a in sorted([(spans[units.unit[a >> 1]], a) for a in args]):
+    def private_groups(gate: int) -> list[list[int]]:
+        alone, shared = [], []
+        for a in old.args[gate]:
+            if unit[a >> 1] in exclusive:
+                alone.append([a])
+            else:
+                shared.append((*spans[unit[a >> 1]], a))
+        groups: list[list[int]] = []  # A span, then the arguments that overlap within it.
+        for first, last, a in sorted(shared):
             if groups and first <= groups[-1][1]:
                 groups[-1][1] = max(groups[-1][1], last)
                 groups[-1].append(a)
             else:
                 groups.append([first, last, a])
-        private = [g[2:] for g in groups if entered[stage] < g[0] and g[1] < left[stage]]
-        if not private:
+        return alone + [sorted(g[2:]) for g in groups if entered[gate] < g[0] and g[1] < left[gate]]
+
+    for stage in old.stages(units.gates):
+        budget.check()
+        if isinstance(stage, list) or not (private := private_groups(stage)):
             copy.carry(stage)
             continue
-        inputs = [as_input(new.gate(kind, map(copy.read, sorted(g))), False) for g in private]
-        module = as_input(new.gate(kind, inputs), True)
+        kind, args = old.kinds[stage], old.args[stage]
+        parts = [new.gate(kind, map(copy.read, group)) for group in private]
+        tree = new.gate(kind, [part if part >> 1 in trees else as_input(part) for part in parts])
+        trees.add(tree >> 1)
         gone = {a for group in private for a in group}
-        copy.image[stage] = new.gate(kind, [module if a in gone else copy.read(a) for a in args])
+        if len(gone) == len(args) and stage in exclusive and stage not in pinned:
+            copy.image[stage] = tree
+        else:
+            module = as_input(tree)
+            copy.image[stage] = new.gate(
+                kind, [module if a in gone else copy.read(a) for a in args]
+            )
     return question.mapped(new, copy.read), modules
 
 
 def _visits(
-    units: Units, roots: list[int]
+    units: Units, roots: list[int], budget: Budget
 ) -> tuple[dict[int, int], dict[int, int], dict[int, tuple[int, int]]]:
     """When each unit is entered and left, and the first and last visit to anything under it."""
     entered: dict[int, int] = {}
@@ -106,6 +124,7 @@ def _visits(
             stack += units.below[unit]
     spans: dict[int, tuple[int, int]] = {}
     for unit, below in units.below.items():
+        budget.check()
         first, last = entered[unit], latest[unit]
         for child in below:
             child_first, child_last = spans[child]
@@ -117,11 +136,11 @@ def _visits(
     return entered, left, spans
 
 
-def components(question: Question) -> list[Question]:
+def components(question: Question, budget: Budget) -> list[Question]:
     """Questions that share no variable, and together have all the queries and evidence."""
     if len(question.roots) == 1:
         return [question]
-    units = Units(question.circuit, question.roots)
+    units = Units(question.circuit, question.roots, budget)
     neighbours: dict[int, list[int]] = defaultdict(list)
     for unit, below in units.below.items():
         neighbours[unit] += below

@@ -82,6 +82,7 @@ class Network:
         bodies: dict[int, list[list[int]]] = {}
         inlined = set()
         for gate in reversed(gates):
+            self._budget.check()
             if kinds[gate] == INPUT or gate in inlined:
                 continue
             terms = bodies[2 * gate + kinds[gate]] = []  # AND is the negation of a disjunction.
@@ -105,6 +106,7 @@ class Network:
             if gate in inputs and inputs[gate][0] in shared
         }
         for head, terms in reversed(bodies.items()):
+            self._budget.check()
             rules[head] = []
             for term in terms:
                 noise = [a for a in term if a >> 1 in inputs and inputs[a >> 1][0] not in shared]
@@ -125,6 +127,7 @@ class Network:
         leader: dict[int, int] = {}
         families: dict[int, dict[int, list[Term]]] = defaultdict(dict)
         for start in rules:
+            self._budget.check()
             stack = [start]
             while stack:
                 head = stack.pop()

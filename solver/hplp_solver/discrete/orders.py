@@ -7,6 +7,7 @@ closing suit graphs and trees that share events at random.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from itertools import islice
 from random import Random
 
@@ -16,10 +17,11 @@ from hplp_solver.budget import Budget
 from hplp_solver.discrete.circuit import Circuit
 
 LARGEST_SUPPORT_MATRIX = 1 << 24  # Gates times variables, for the heuristics that are quadratic.
+CHAIN = 30  # Gates deep.
 CENTRING_ROUNDS = 60
 NEARLY_CLOSED = 12  # Variables that a gate lacks.
 BITS_PER_OPEN_GATE = 0.5
-STANDARD, MOST_ORDERS = 10, 400  # Past the standard ones come restarts from random ties.
+STANDARD, MOST_ORDERS = 12, 400  # Past the standard ones come restarts from random ties.
 NODES_PER_GATE = 20  # Finding an order takes about as long as making this many.
 
 Order = tuple[int, ...]
@@ -31,12 +33,22 @@ class Orders:
         self._gates = circuit.cone(roots)
         self._depth: dict[int, int] = {}
         for gate in self._gates:
+            budget.check()
             below = [self._depth.get(a >> 1, 0) for a in circuit.args[gate]]
             self._depth[gate] = 1 + max(below, default=0)
-        self.first = _depth_first(circuit, roots, lambda a: self._depth[a >> 1])
+        self._shallow = _depth_first(circuit, roots, lambda a: self._depth[a >> 1])
         self._source = self._candidates()
         self._drawn = 0
         self._costs: dict[Order, float] = {}
+
+    @cached_property
+    def _deep(self) -> Order:
+        return _depth_first(self._circuit, self._roots, lambda a: -self._depth[a >> 1])
+
+    @property
+    def first(self) -> Order:
+        """A quick choice. With its last links on top, a chain's BDD grows a link at a time."""
+        return self._deep[::-1] if max(self._depth.values(), default=0) > CHAIN else self._shallow
 
     def ranked(self, effort: int) -> list[Order]:
         """The most promising first. `effort` is the number of BDD nodes that are at stake."""
@@ -49,12 +61,13 @@ class Orders:
 
     def _candidates(self) -> Iterator[Sequence[int]]:
         circuit, gates, budget = self._circuit, self._gates, self._budget
-        yield self.first
-        start = list(_depth_first(circuit, self._roots, lambda a: -self._depth[a >> 1]))
+        yield self._shallow
+        start = list(self._deep)
         if len(start) < 2:
             return
         centred = _centred(circuit, gates, start, budget)
-        yield from (start, start[::-1], centred, centred[::-1])
+        written = _depth_first(circuit, self._roots, lambda a: 0)
+        yield from (start, start[::-1], centred, centred[::-1], written, written[::-1])
         if len(gates) * len(start) > LARGEST_SUPPORT_MATRIX:
             return
         supports = _supports(circuit, gates, start)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from itertools import chain
@@ -23,8 +23,9 @@ from hplp_solver.discrete.small import Table
 from hplp_solver.discrete.worker import Worker
 
 ENTRIES_PER_NODE = 100  # Elimination fills about this many in the time of one BDD node.
-TINY_QUESTION = 60  # Gates.
+TINY_QUESTION, HUGE_QUESTION = 60, 40_000  # Gates; planning to eliminate pays off in between.
 NEARLY = 0.85  # Of the gates compiled.
+WORTH_HALVING = 0.8
 DEFAULT_MEGABYTES = 1000
 
 
@@ -52,6 +53,7 @@ class Part:
         self.odds = [Odds(UNKNOWN, UNKNOWN)] * len(question.queries)
         self.count: Callable[[bool], list[Mass]] | None = None  # Once an exact method fits.
         self.work = 0  # The nodes or table entries that `count` goes through.
+        self.final = False  # Whether the odds are those of exact methods throughout.
         self._tried_small = False
 
     @cached_property
@@ -72,8 +74,8 @@ class Part:
         """Looks for an exact method that costs no more than a BDD of `capacity` nodes."""
         budget, methods, _ = self.means
         small = self._small_bdd()
-        tiny = len(self.question.circuit.cone(self.question.roots)) <= TINY_QUESTION
-        if tiny and self._take_bdd(small):
+        gates = len(self.question.circuit.cone(self.question.roots))
+        if not TINY_QUESTION < gates < HUGE_QUESTION and self._take_bdd(small):
             return
         if "elimination" in methods and (plan := self._elimination):
             room = DEFAULT_MEGABYTES if budget.megabytes is None else budget.megabytes_left()
@@ -95,6 +97,21 @@ class Part:
             return True
         return False
 
+    def halves(self) -> list[Part]:
+        """Parts with half of the queries each, if that makes one of them much smaller."""
+        circuit, queries, evidence = self.question
+        if len(queries) < 2 or self._elimination:
+            return []
+        queries = sorted(queries)
+        middle = len(queries) // 2
+        halves = [
+            Question(circuit, half, evidence) for half in (queries[:middle], queries[middle:])
+        ]
+        smallest = min(len(circuit.cone(half.roots)) for half in halves)
+        if smallest > WORTH_HALVING * len(circuit.cone(self.question.roots)):
+            return []
+        return [Part(half, self.weights, self.means) for half in halves]
+
     def nearly_fits(self) -> bool:
         return self._race.progress > NEARLY or self._elimination is not None
 
@@ -114,17 +131,15 @@ class Plan:
             question, modules = find_modules(simplify(question, budget), len(weights), budget)
         self.weights += [(UNKNOWN, UNKNOWN)] * len(modules)
         circuit = question.circuit
-        self.parts: list[Part] = []  # Each after the modules that it uses.
+        self.modules: list[Part] = []  # Each after those that it uses.
         for variable, literal, read_once in modules:
             budget.check()
             part = Part(Question(circuit, [literal], []), self.weights, means, variable)
             if read_once:
-                part.count = partial(_read_once, circuit, literal, self.weights)
-            self.parts.append(part)
-        self.tops = [self._top(component) for component in components(question)]
-        self.parts += self.tops
-        places = {q: (top, i) for top in self.tops for i, q in enumerate(top.question.queries)}
-        self.places = [places[query] for query in question.queries]
+                part.count = partial(_read_once, circuit, literal, self.weights, budget)
+            self.modules.append(part)
+        self.tops = [self._top(component) for component in components(question, budget)]
+        self._queries = question.queries
 
     def _top(self, question: Question) -> Part:
         circuit, queries, evidence = question
@@ -137,24 +152,47 @@ class Plan:
             part.count = partial(_lone_literal, question, self.weights)
         return part
 
+    @property
+    def parts(self) -> list[Part]:
+        return self.modules + self.tops
+
     def open_parts(self) -> list[Part]:
         return [part for part in self.parts if part.count is None]
 
-    def compile(self, capacity: int) -> None:
-        for part in self.open_parts():
+    def compile(self, capacity: int) -> Iterator[None]:
+        """Tries each open part, and yields after it."""
+        pending = self.open_parts()[::-1]
+        while pending:
+            part = pending.pop()
             part.compile(capacity)
+            # A part is halved at its first failure or never, so no bounds are lost.
+            if part.count is None and (halves := part.halves()):
+                self.tops.remove(part)
+                self.tops += halves
+                pending += reversed(halves)
+            yield
 
-    def evaluate(self, precise: Callable[[Part], bool] = lambda part: False) -> None:
+    def evaluate(self, precise: Callable[[Part], bool] | None = None) -> None:
+        """Updates the odds; with `precise`, counts again in decimals the parts that it picks."""
+        exact = True
         for part in self.parts:
-            self.means.budget.check()
-            if part.count:
-                masses = part.count(precise(part))
+            if part.count is None:
+                exact = exact and part.variable is None
+            elif precise or not part.final:
+                self.means.budget.check()
+                masses = part.count(precise is not None and precise(part))
                 for index, odds in enumerate(zip(masses[::2], masses[1::2], strict=True)):
                     part.tighten(index, Odds(*odds))
+                part.final = exact
 
     def odds(self) -> list[Odds]:
         """For each query, up to a factor from the evidence that is independent of it."""
-        return [top.odds[index] for top, index in self.places]
+        odds = {
+            query: odds
+            for top in self.tops
+            for query, odds in zip(top.question.queries, top.odds, strict=True)
+        }
+        return [odds[query] for query in self._queries]
 
 
 def _sides(circuit: Circuit, literal: int, weights: Weights) -> list[Mass]:
@@ -172,10 +210,23 @@ def _lone_literal(question: Question, weights: Weights, precise: bool) -> list[M
     return [NEVER if question.evidence else false, true]
 
 
-def _read_once(circuit: Circuit, literal: int, weights: Weights, precise: bool) -> list[Mass]:
-    dual = circuit.kinds[literal >> 1] != AND
-    fails, holds = NEVER, CERTAIN
-    for arg in circuit.args[literal >> 1]:
-        false, true = _sides(circuit, arg ^ dual, weights)
-        fails, holds = fails.plus(holds.times(false)), holds.times(true)
-    return [holds, fails] if dual ^ literal & 1 else [fails, holds]
+def _read_once(
+    circuit: Circuit, literal: int, weights: Weights, budget: Budget, precise: bool
+) -> list[Mass]:
+    sides: dict[int, tuple[Mass, Mass]] = {}  # The masses of false and true, until they are read.
+
+    def read(literal: int) -> Sequence[Mass]:
+        if literal >> 1 not in sides:
+            return _sides(circuit, literal, weights)
+        return sides.pop(literal >> 1)[:: -1 if literal & 1 else 1]
+
+    for gate in circuit.cone([literal]):
+        if gate not in circuit.inputs:
+            budget.check()
+            dual = circuit.kinds[gate] != AND
+            fails, holds = read(circuit.args[gate][0] ^ dual)
+            for arg in circuit.args[gate][1:]:
+                false, true = read(arg ^ dual)
+                fails, holds = fails.plus(holds.times(false)), holds.times(true)
+            sides[gate] = (holds, fails) if dual else (fails, holds)
+    return list(read(literal))

@@ -6,6 +6,7 @@ import heapq
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain, zip_longest
 
 from hplp_solver.budget import Budget
 from hplp_solver.discrete.circuit import AND, Circuit
@@ -80,8 +81,26 @@ class Proofs:
                     heapq.heappush(heap, (regret + extra, len(seen), part))
         return list(ranking)
 
-    def bottlenecks(self, root: int) -> list[int]:
-        """The variables by the share of good proofs that use them, which a refutation needs."""
+    def ends(self, root: int) -> list[int]:
+        """By turns those of the best proofs, and those nearest the base cases of a refutation.
+
+        A proof that there is no path is most likely a cut around one of its two ends.
+        """
+        inputs = self._circuit.inputs
+        seen, stack = {root ^ 1}, [root ^ 1]
+        while stack:
+            parts = set(self._parts(stack.pop())[1]) - seen
+            seen |= parts
+            stack += parts
+        self._budget.check()
+        rising = sorted(seen, key=self._costs.__getitem__)
+        gates = (a >> 1 for literal in rising for a in self._circuit.args[literal >> 1])
+        far = dict.fromkeys(inputs[gate][0] for gate in gates if gate in inputs)
+        turns = chain.from_iterable(zip_longest(self.best(root), far))
+        return [variable for variable in dict.fromkeys(turns) if variable is not None]
+
+    def busiest(self, root: int) -> list[int]:
+        """The variables by the share of good proofs that use them."""
         inputs, costs = self._circuit.inputs, self._costs
         flows: dict[int, float] = defaultdict(float, {root: 1.0})
         scores = dict.fromkeys(self.best(root), 0.0)

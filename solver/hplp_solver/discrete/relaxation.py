@@ -24,6 +24,7 @@ from hplp_solver.discrete.simplify import Question
 
 FIRST_KEPT = 12
 GROWTH = 1.3
+WIDEST_MERGE = 64
 
 
 @dataclass
@@ -69,11 +70,8 @@ class Relaxation:
     def _first_ladders(self, literal: int) -> Iterator[Ladder]:
         """All at first; later the one that has done best, unless none has shown anything."""
         if literal not in self._ladders:
-            rankings = [
-                self._proofs.best(literal),
-                *map(self._proofs.bottlenecks, (literal ^ 1, literal)),
-            ]
-            self._ladders[literal] = [Ladder(literal, ranking) for ranking in rankings]
+            rankings = self._proofs.best, self._proofs.ends, self._proofs.busiest
+            self._ladders[literal] = [Ladder(literal, rank(literal)) for rank in rankings]
         best = max(ladder.lower for ladder in self._ladders[literal])
         yield from [ladder for ladder in self._ladders[literal] if ladder.lower == best]
 
@@ -85,7 +83,7 @@ class Relaxation:
         sure = surely(part.question.circuit, ladder.literal, set(ladder.ranking[:count]), budget)
         plan = Plan(sure, part.weights, part.means)
         for cap in capacities(capacity, budget):
-            plan.compile(cap)
+            deque(plan.compile(cap), maxlen=0)
         if plan.open_parts():
             return False
         plan.evaluate()
@@ -101,10 +99,28 @@ def surely(old: Circuit, root: int, kept: Container[int], budget: Budget) -> Que
     """The event that `root` holds whatever the values of the variables that are not kept."""
     new = Circuit()
     sure = {FALSE: FALSE, TRUE: TRUE}
+    wires: set[int] = set()  # Gates with one argument left.
 
     def read(sign: int, literal: int) -> int:
         """Where the literal surely holds or, with the sign, possibly holds."""
         return sure[literal ^ sign] ^ sign
+
+    def connect(kind: int, gate: int, sign: int) -> int:
+        """Merges through the wires that are left where variables were dropped.
+
+        Otherwise a dropped region stays as a mesh of gates that is as wide as before.
+        """
+        args: list[int] = []
+        for a in old.args[gate]:
+            image = sure[a ^ sign]
+            below = new.args[image >> 1]
+            plain = not image & 1 and image >> 1 not in new.cycle and len(below) <= WIDEST_MERGE
+            merge = a ^ sign in wires and plain and new.kinds[image >> 1] == kind
+            args += below if merge else (image,)
+        result = new.gate(kind, args)
+        if sum(sure[a ^ sign] != kind for a in old.args[gate]) == 1:
+            wires.add(2 * gate + sign)
+        return result
 
     for stage in old.stages(old.cone([root])):
         budget.check()
@@ -116,6 +132,5 @@ def surely(old: Circuit, root: int, kept: Container[int], budget: Budget) -> Que
                 known = old.inputs[stage][0] in kept
                 sure[2 * stage + sign] = new.input(*old.inputs[stage]) ^ sign if known else FALSE
             else:
-                args = [sure[a ^ sign] for a in old.args[stage]]
-                sure[2 * stage + sign] = new.gate(old.kinds[stage] ^ sign, args)
+                sure[2 * stage + sign] = connect(old.kinds[stage] ^ sign, stage, sign)
     return Question(new, [sure[root]], [])

@@ -109,6 +109,7 @@ def _flatten(question: Question, budget: Budget) -> Question:
     gates = old.cone(question.roots)
     uses = Counter(a >> 1 for gate in gates for a in old.args[gate])
     uses.update(root >> 1 for root in question.roots)
+    budget.check()
     merged = {
         a >> 1
         for gate in gates
@@ -146,6 +147,7 @@ def _pair_companions(question: Question, budget: Budget) -> Question:
     gates = old.cone(question.roots)
     uses: dict[int, list[tuple[int, int]]] = defaultdict(list)
     for gate in gates:
+        budget.check()
         for a in old.args[gate]:
             if a >> 1 in old.inputs:  # An argument of AND counts as its negation under OR.
                 uses[a >> 1].append((gate, a & 1 ^ old.kinds[gate]))

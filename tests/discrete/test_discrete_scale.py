@@ -8,6 +8,7 @@ import sys
 from collections import Counter
 from fractions import Fraction
 
+import psutil
 import pytest
 from propositional_oracle import choice, flip
 
@@ -70,12 +71,13 @@ def test_every_marginal_of_a_chain_with_evidence_below_the_smallest_float(method
 
 
 @pytest.mark.parametrize("method", ["elimination", "bdd"])
-def test_a_hypothesis_that_falls_below_the_smallest_float_can_recover(method):
+@pytest.mark.parametrize("signs", [6, 40])  # Within a long double's range, and past it.
+def test_a_hypothesis_that_falls_below_the_smallest_float_can_recover(method, signs):
     graph = Graph()
     cause = flip(graph, "cause", Fraction(1, 3))
     sides = [cause, graph.negate(cause)]
     rare = Fraction(1, 10**200)
-    seen = [graph.disjoin([sides[i < 6], flip(graph, i, rare)]) for i in range(12)]
+    seen = [graph.disjoin([sides[i < signs], flip(graph, i, rare)]) for i in range(2 * signs)]
     [bounds] = answer(graph, [cause], graph.conjoin(seen), {method})
     assert_tight(bounds, Fraction(1, 3))
 
@@ -200,11 +202,13 @@ def test_a_graph_too_dense_for_the_memory_still_gets_useful_bounds(monkeypatch):
     assert last.lower > 0.9 and last.upper < 1
 
 
-def test_a_deadline_stops_the_work():
+def test_a_deadline_stops_the_work_and_leaves_no_process():
     graph = Graph()
     query, _ = reachable_in_a_clique(graph, 30, HALF)
+    before = set(psutil.Process().children())
     with pytest.raises(Stopped, match="timeout"):
-        list(refine(graph, [query], graph.true, Tolerance(), Budget(seconds=0.4)))
+        list(refine(graph, [query], graph.true, Tolerance(), Budget(seconds=0.6)))
+    assert set(psutil.Process().children()) <= before
 
 
 def test_a_tiny_question_loads_no_heavy_library():

@@ -28,6 +28,7 @@ METHODS = frozenset({"modules", "elimination", "bdd", "relaxation"})
 RELAX_FROM, PATIENCE = 1 << 17, 1 << 21
 HURRY = 10  # Seconds left, below which there is no patience.
 RELAXED_SHARE = 4  # A relaxation gets this many times fewer nodes than the exact attempts.
+TOO_LARGE = "the discrete choices are too entangled to compile, so only some are counted"
 REPORT_SECONDS = 0.25
 MOST_PRECISE_WORK = 1 << 20
 
@@ -61,6 +62,8 @@ def _report(plan: Plan, tolerance: Tolerance) -> Iterator[list[Bounds]]:
         possible = all(mass.lower for mass in _evidence_masses(plan))
         if not possible and plan.open_parts():  # Not even 0 or 1 counts as an answer yet.
             bounds = [UNKNOWN.bounds()] * len(bounds)
+        if plan.open_parts():
+            bounds = [b if tolerance.met(b) else b._replace(note=TOO_LARGE) for b in bounds]
         if bounds != last:
             yield (last := bounds)
         if possible and all(map(tolerance.met, bounds)):

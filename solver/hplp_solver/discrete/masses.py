@@ -9,6 +9,7 @@ from __future__ import annotations
 import decimal
 import math
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from functools import reduce
 from typing import NamedTuple
@@ -109,7 +110,7 @@ class Scaled(NamedTuple):
     def rescaled(self) -> Scaled:
         if self.values.dtype == object:
             return self
-        shift = math.frexp(self.values.max())[1]
+        shift = int(np.frexp(self.values.max())[1])
         if abs(shift) < 32:
             return self
         return Scaled(np.ldexp(self.values, -shift), self.exponent + shift, self.roundings)
@@ -127,11 +128,9 @@ def evaluate(
     lowers = [mass.lower for masses in variables for mass in masses]
     uppers = [mass.upper for masses in variables for mass in masses]
 
-    def in_floats(weights: list[Decimal]) -> list[tuple[Decimal, Decimal]]:
-        if min(filter(None, weights), default=ONE) < SMALLEST_FLOAT_WEIGHT:
-            raise FloatingPointError
+    def in_floats(weights: list[Decimal], dtype: type) -> list[tuple[Decimal, Decimal]]:
         with np.errstate(all="raise"):
-            results = polynomials(np.array(list(map(float, weights))))
+            results = polynomials(np.array(list(map(float, weights)), dtype))
         return [ends for result in results for ends in _widen(result, len(variables))]
 
     def in_decimals(weights: list[Decimal], context: decimal.Context) -> list[Decimal]:
@@ -139,16 +138,18 @@ def evaluate(
             results = polynomials(np.array(weights, object))
         return [Decimal(value) for result in results for value in result.values.flat]
 
-    try:
-        if precise:
-            raise FloatingPointError
-        ends = in_floats(lowers)
-        lows, spread = [low for low, _ in ends], _spread(variables)
-        if spread < NEGLIGIBLE_SPREAD:
-            highs = [UP.multiply(high, spread) for _, high in ends]
-        else:
-            highs = [high for _, high in in_floats(uppers)]
-    except FloatingPointError:
+    smallest = min(filter(None, lowers + uppers), default=ONE)
+    # On most processors a long double reaches far below a double.
+    for dtype in () if precise or smallest < SMALLEST_FLOAT_WEIGHT else (float, np.longdouble):
+        with suppress(FloatingPointError):
+            ends = in_floats(lowers, dtype)
+            lows, spread = [low for low, _ in ends], _spread(variables)
+            if spread < NEGLIGIBLE_SPREAD:
+                highs = [UP.multiply(high, spread) for _, high in ends]
+            else:
+                highs = [high for _, high in in_floats(uppers, dtype)]
+            break
+    else:
         lows, highs = in_decimals(lowers, DOWN), in_decimals(uppers, UP)
     return [Mass(low, min(high, ONE)) for low, high in zip(lows, highs, strict=True)]
 
@@ -168,8 +169,10 @@ def _widen(result: Scaled, conversions: int) -> list[tuple[Decimal, Decimal]]:
     slack = DOWN.subtract(ONE, UP.multiply(result.roundings + conversions, ROUNDOFF))
     below = DOWN.multiply(_power_of_two(result.exponent, DOWN), slack)
     above = UP.divide(_power_of_two(result.exponent, UP), slack)
-    values = map(Decimal.from_float, result.values.ravel().tolist())
-    return [(DOWN.multiply(value, below), UP.multiply(value, above)) for value in values]
+    return [
+        (DOWN.multiply(DOWN.divide(*ratio), below), UP.multiply(UP.divide(*ratio), above))
+        for ratio in [value.as_integer_ratio() for value in result.values.flat]
+    ]
 
 
 def _power_of_two(exponent: int, context: decimal.Context) -> Decimal:

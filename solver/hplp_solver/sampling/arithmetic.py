@@ -27,26 +27,28 @@ class Total:
         self._symbols, self._discrete = symbols, discrete
         self._terms = len(node.args)
         self._total = symbols.column(node.offset)
+        self._offset = abs(node.offset)
         self._empty = not node.offset
-        self._size = np.abs(self._total)
+        self._size = np.abs(self._total * 1.0)
 
     def add(self, weight: float, column: Column) -> None:
         if not (column.dtype.kind in "bi" and type(weight) is int and self._fits(weight, column)):
             column, weight = self._symbols.numbers(column), float(weight)
-        elif column.dtype != np.int64:
-            column = column.astype(np.int64)
+        else:
+            small = column.itemsize == 1 and abs(weight) * self._terms < 2**20
+            column = column.astype(np.int32 if small else np.int64, copy=False)
         if self._empty:
             self._total, self._empty = column if weight == 1 else weight * column, False
         elif weight == -1:
             self._total = self._total - column
         else:
             self._total = self._total + (column if weight == 1 else weight * column)
-        self._discrete &= self._total.ndim == 1
         if self._total.dtype == float and (self._discrete or len(self._total) == 1):
             self._size = self._size + np.abs(weight * column) + np.abs(self._total) / self._terms
 
     def _fits(self, weight: int, column: Column) -> bool:
         size = 2**31 if column.itemsize < 8 else max(int(column.max()), -int(column.min()))
+        size = max(size, self._offset)
         return self._total.dtype != float and abs(weight) * size * self._terms < 2**62
 
     def result(self) -> Column:
@@ -71,21 +73,20 @@ def snap(values: Column, size: Column) -> Column:
     return np.where(np.abs(short - values) <= TIE / 4 * size, short, values)
 
 
-def less(left: Column, right: Column, strict: bool, symbols: Symbols) -> Column:
+def less(left: Column, right: Column, strict: bool, symbols: Symbols, rounded: bool) -> Column:
     if not left.dtype.kind == right.dtype.kind == "i":
         left, right = symbols.numbers(left), symbols.numbers(right)
-        if len(left) < len(right):  # Shifting the constant side costs nothing.
+        if rounded and len(left) < len(right):  # Shifting the constant side costs nothing.
             left = _shifted(left, up=strict)
-        else:
+        elif rounded:
             right = _shifted(right, up=not strict)
     return left < right if strict else left <= right
 
 
 def _shifted(x: Column, up: bool) -> Column:
     """Just past everything that ties with x."""
-    factor = np.copysign(TIE, x)
-    (np.add if up else np.subtract)(1, factor, out=factor)
-    return np.multiply(factor, x, out=factor)
+    larger = x * (1 + TIE)
+    return (np.maximum if up else np.minimum)(larger, x * (1 - TIE), out=larger)
 
 
 def apply(operator: Operator, args: Sequence[Column], symbols: Symbols, discrete: bool) -> Column:

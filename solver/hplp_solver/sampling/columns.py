@@ -41,7 +41,7 @@ class Symbols:
         if type(value) is bool:
             return np.array([value])
         if type(value) is int and abs(value) < 2**63:
-            return np.array([value])
+            return np.array([value], np.int8 if abs(value) < 128 else np.int64)
         if is_number(value):
             try:
                 return np.array([float(value)])

@@ -55,6 +55,7 @@ def sample(
     budget, total = budget or Budget(), Outcome()
     status: Status = "converged"
     try:
+        _keep_memory()
         run = METHODS[method](problem, settings, budget)
         with closing(_outcomes(run, budget, workers, recipe)) as outcomes:
             for outcome in outcomes:
@@ -83,6 +84,14 @@ def sample(
         else:
             estimates.append(Estimate(row.label, status, 0, 0.0))
     return estimates
+
+
+def _keep_memory() -> None:
+    """Halves the time under glibc, which otherwise returns each chunk's arrays to the system.
+
+    It keeps up to twice the largest block that has been freed. This one is never touched.
+    """
+    np.empty(30 << 20, np.uint8)
 
 
 def _settings(method: str, n: int, seed: int | None, filtering: bool, keep: bool) -> Settings:
@@ -157,6 +166,7 @@ class Task:
             _, run, budget = self._home
         else:
             problem, budget = self.recipe(), self._home[2] if self._home else Budget(seconds)
+            _keep_memory()
             run = problem.graph.memo.get(Task)
             if run is None or run.settings != self.settings or run.problem != problem:
                 run = METHODS[self.settings.method](problem, self.settings, budget)

@@ -11,10 +11,10 @@ import numpy as np
 
 from hplp_solver import operators as ops
 from hplp_solver.graph import Graph
-from hplp_solver.nodes import Apply, Const, Node, Number, Sum, Var, is_number, postorder
+from hplp_solver.nodes import Apply, Const, Node, Number, Sum, Var, postorder
 from hplp_solver.sampling.columns import Rows, equal, has_symbols, is_null, spread, take, truth
-from hplp_solver.sampling.memo import narrow, where
-from hplp_solver.sampling.traits import CHOICES, has_density, is_continuous
+from hplp_solver.sampling.memo import first, narrow, where
+from hplp_solver.sampling.traits import CHOICES, has_density, is_continuous, is_quantity
 from hplp_solver.sampling.world import Conflict, World
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def observe(observer: Observer, node: Node, rows: Rows) -> None:
         observer.branch(left, rows, lambda branch: _equate(observer, branch, right))
     elif type(right) in CHOICES and open_ended and type(left) is not Sum:
         observer.branch(right, rows, lambda branch: _equate(observer, branch, left))
-    elif type(right) is Const and not (is_number(right.value) or hasattr(right.value, "shape")):
+    elif type(right) is Const and not is_quantity(right):
         observer.test(node, True, rows)
     elif type(right) is Const and type(left) is Var and not has_density(left):
         observer.fix(left, world.value(right, rows), rows)
@@ -92,7 +92,10 @@ def _solve(observer: Observer, equation: Equation, rows: Rows) -> None:
     terms = dict(equation.terms)
     while True:
         unknown = [t for t in terms if not _pinned(world, t, rows).all()]
-        real = [t for t in unknown if traits[t].continuous or (traits[t].lazy and not t.boolean)]
+        hidden = [t for t in unknown if traits[t].lazy and not (t.boolean or traits[t].continuous)]
+        if len(hidden) > 1 and not observer.wary:  # Looking into each would splinter the particles.
+            hidden = []
+        real = [t for t in unknown if traits[t].continuous] + hidden
         real = traits.in_order(real) if len(real) > 1 else real
         equation = equation._replace(terms=terms)
         for term in real or traits.in_order(unknown):
@@ -193,7 +196,7 @@ def _pivot(observer: Observer, equation: Equation, var: Var, rows: Rows) -> None
         return
     absent = is_null(value) | has_symbols(value)
     observer.then(partial(observer.test, equation.origin, True), where(rows, absent))
-    if len(places := where(np.arange(len(rows)), ~absent)):
+    if len(places := where(first(len(rows)), ~absent)):
         observer.fix(var, take(value, places), narrow(rows, places), take(slopes, places))
 
 
@@ -244,6 +247,8 @@ def _compare(observer: Observer, equation: Equation, rows: Rows) -> None:
     for term in [*equation.terms, equation.target] if len(failed) else ():
         if is_continuous(term, world.expansions):
             loose = ~_pinned(world, term, failed) & ~is_null(world.value(term, failed))
+            if loose.any() and not (observer.wary or world.traits[term].continuous):
+                raise Conflict("hidden", term)
             if loose.any():
                 raise Conflict("drawn", term)
     world.kill(failed)

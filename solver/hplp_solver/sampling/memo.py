@@ -3,12 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
+from functools import cache
 
 import numpy as np
 
 from hplp_solver.sampling.columns import Column, Rows, combine, spread, take, unify
 
 SPARSE = 32  # Values of fewer than one particle in this many are searched, not indexed.
+
+
+@cache
+def _numbers(size: int) -> Rows:
+    numbers = np.arange(size)
+    numbers.flags.writeable = False
+    return numbers
+
+
+def first(count: int) -> Rows:
+    """0, 1, ..., count - 1, without filling an array each time."""
+    return _numbers(1 << count.bit_length())[:count]
 
 
 def narrow(rows: Rows, places: Rows) -> Rows:
@@ -61,6 +74,10 @@ class Partial:
         if self.mask is not None:
             return take(self.mask, rows)
         known = self.pieces[0][0]
+        if len(rows) * SPARSE > self.size:
+            mask = np.zeros(self.size, bool)
+            mask[known] = True
+            return take(mask, rows)
         return known.take(known.searchsorted(rows), mode="clip") == rows
 
     def get(self, rows: Rows) -> Column:
@@ -83,7 +100,7 @@ class Partial:
 class Memo:
     def __init__(self, size: int) -> None:
         self.size = size
-        self.everyone = np.arange(size)
+        self.everyone = first(size)
         self.full: dict[Hashable, Column] = {}
         self.partial: dict[Hashable, Partial] = {}
 
@@ -137,13 +154,16 @@ class Memo:
         new = Memo(len(parents))
         for key, values in self.full.items():
             new.full[key] = values if len(values) == 1 else values.take(parents, axis=0)
-        if self.partial:
-            children = np.bincount(parents, minlength=self.size)
-            ends = children.cumsum()
         for key, partial in self.partial.items():
-            rows, values = partial.all()
-            counts = children.take(rows)
-            origins = np.arange(len(rows)).repeat(counts)
-            heirs = (ends.take(rows) - counts.cumsum()).take(origins) + np.arange(len(origins))
+            partial.gather()
+            if partial.mask is not None:
+                heirs = partial.mask.take(parents).nonzero()[0]
+                new.add(key, heirs, partial.values.take(parents.take(heirs), axis=0))
+                continue
+            rows, values = partial.pieces[0]
+            ends = parents.searchsorted(rows, side="right")
+            counts = ends - parents.searchsorted(rows)
+            origins = first(len(rows)).repeat(counts)
+            heirs = (ends - counts.cumsum()).take(origins) + first(len(origins))
             new.add(key, heirs, values if len(values) == 1 else values.take(origins, axis=0))
         return new

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from hplp_solver.errors import UnsupportedError
-from hplp_solver.nodes import And, Const, Equal, Node, Not, Or, Var, is_number
+from hplp_solver.nodes import And, Const, Equal, Node, Not, Or, Var
 from hplp_solver.problem import Problem, Row
 from hplp_solver.sampling.columns import Rows
 from hplp_solver.sampling.pushback import Observer
-from hplp_solver.sampling.traits import Traits
+from hplp_solver.sampling.traits import Traits, is_quantity
 from hplp_solver.sampling.world import Conflict, Eagerness, World
 
 
@@ -77,9 +77,8 @@ class Plan:
         for part in (part for step in self.steps for part in step if not part.factor):
             node = part.node
             var, value = (node.args[0], graph.false) if type(node) is Not else (node, graph.true)
-            if type(node) is Equal and type(right := node.args[1]) is Const:
-                if is_number(right.value) or hasattr(right.value, "shape"):
-                    var, value = node.args
+            if type(node) is Equal and is_quantity(node.args[1]):
+                var, value = node.args
             if type(var) is Var and var not in found and self.pushing:
                 found[var] = node, value
         return {node: (var, value) for var, (node, value) in found.items()}

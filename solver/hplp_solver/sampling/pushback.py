@@ -18,7 +18,7 @@ from hplp_solver.nodes import And, Const, Equal, Lookup, Loop, Node, Not, Or, Pe
 from hplp_solver.sampling import equations, rules
 from hplp_solver.sampling.columns import Column, Rows, equal, spread, take, truth
 from hplp_solver.sampling.laws import Law
-from hplp_solver.sampling.memo import Memo, narrow, where
+from hplp_solver.sampling.memo import Memo, first, narrow, where
 from hplp_solver.sampling.scheduler import check_progress
 from hplp_solver.sampling.traits import CHOICES, has_density
 from hplp_solver.sampling.world import Conflict, World
@@ -26,6 +26,7 @@ from hplp_solver.sampling.world import Conflict, World
 Action = Callable[[Rows], None]
 
 SPLINTER = 16  # Discrete evidence is simply tested where fewer than one particle in this many is.
+RETURNS = 64  # Other terms of an equation can lead back to a node, but only a circle this often.
 SHALLOW = 8  # Choices no higher than this cannot splinter the particles much.
 
 
@@ -60,7 +61,7 @@ class Observer:
                 action(rows)
 
     def then(self, action: Action, rows: Rows) -> None:
-        """Schedules an action for those of the rows that are alive by then. The last comes first."""
+        """Schedules an action for the rows that are still alive by then. The last comes first."""
         self._stack.append((action, rows, self.world.deaths))
 
     def push(self, node: Node, wanted: bool, rows: Rows) -> None:
@@ -133,7 +134,7 @@ class Observer:
             raise Conflict("freed", node)
         if type(node) in (Lookup, Pending):
             self._depth += 1
-            check_progress(node, rows, self._inside[node], self._depth, world)
+            check_progress(node, rows, self._inside[node][RETURNS:], self._depth, world)
             self._inside[node].append(rows)
             self._stack.append((partial(self._leave, node), rows, -1))
         for branch, places in reversed(world.run(lambda: rules.split(world, node, rows))):
@@ -230,7 +231,7 @@ class Observer:
         world = self.world
         if var in world.freed:
             raise Conflict("freed", var)
-        if len(places := where(np.arange(len(rows)), world.memo.has(var, rows))):
+        if len(places := where(first(len(rows)), world.memo.has(var, rows))):
             known = narrow(rows, places)
             world.kill(where(known, ~equal(world.memo.get(var, known), take(value, places))))
             places = (~spread(world.memo.has(var, rows), len(rows))).nonzero()[0]

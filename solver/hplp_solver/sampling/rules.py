@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
@@ -32,7 +32,7 @@ from hplp_solver.sampling import arithmetic, columns
 from hplp_solver.sampling.columns import Groups, Rows, spread, truth
 from hplp_solver.sampling.fixpoints import Equations
 from hplp_solver.sampling.laws import Law
-from hplp_solver.sampling.memo import narrow, where
+from hplp_solver.sampling.memo import first, narrow, where
 from hplp_solver.sampling.scheduler import Steps
 
 if TYPE_CHECKING:
@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 
 FEW = 4  # Singling particles out pays when fewer than one in this many need a node.
 SMALL = 1000  # In batches of up to this size it never does.
+CHEAP_NODES = 16  # So many coins and comparisons together cost about as much as a normal draw.
 
 
 def _arguments(nodes: Any, rows: Rows) -> Steps:
@@ -88,7 +89,8 @@ def _apply(world: World, node: Apply, rows: Rows) -> Steps:
 
 def _less(world: World, node: Less, rows: Rows) -> Steps:
     left, right = yield from _arguments(node.args, rows)
-    return arithmetic.less(left, right, node.strict, world.symbols)
+    rounded = any(type(side) not in (Var, Const) or side in world.pins for side in node.args)
+    return arithmetic.less(left, right, node.strict, world.symbols, rounded)
 
 
 def _equal(world: World, node: Equal, rows: Rows) -> Steps:
@@ -105,36 +107,63 @@ def _not(world: World, node: Not, rows: Rows) -> Steps:
     return ~truth((yield node.args[0], rows))
 
 
-def _connective(world: World, node: Node, rows: Rows) -> Steps:
-    """A particle stays open while every part so far has had the neutral value."""
-    neutral = type(node) is And
-    size, places, still = len(rows), None, np.ones(1, bool)
-    if not neutral and world.traits[node].lazy:
-        yield from _side_by_side(world, node, rows)
-    for part in node.args:
-        left = np.count_nonzero(still) * (len(rows) // len(still))
-        if world.eagerness != "steady" or world.traits[part].lazy:
+def _first(world: World, parts: Sequence[Node], sought: bool, rows: Rows, eager: bool) -> Steps:
+    """Groups the particles by the first part with the sought value; after the last comes "none".
+
+    If `eager`, all particles evaluate each part that is not ground on demand.
+    """
+    numbers = local = np.zeros(1, np.min_scalar_type(len(parts)))
+    left, places, still, found = len(rows), None, np.ones(1, bool), []
+    for number, part in enumerate(parts):
+        if not eager or world.traits[part].lazy:
             if not left:
                 break
             if left < len(rows) and not _worth_all(world, part, left, len(rows)):
                 kept = still.nonzero()[0]
-                places = kept if places is None else places.take(kept)
+                if places is None:
+                    numbers, places = local, kept
+                else:
+                    numbers[places], places = local, places.take(kept)
                 rows, still = narrow(rows, kept), np.ones(1, bool)
+                local = np.full(1, number, local.dtype)
         values = truth((yield part, rows))
-        values = values if neutral else ~values
+        values = ~values if sought else values
         if len(values) > 1 or not values[0]:
             still = values if len(still) == 1 and still[0] else still & values
-    if places is not None:
-        among, still = still, np.zeros(size, bool)
-        still[places] = among
-    return still if neutral else ~still
+        before, left = left, int(np.count_nonzero(still)) * (len(rows) // len(still))
+        found += [number] * (left < before)
+        local = local + still.view(np.uint8)
+    if places is None:
+        numbers = local
+    else:
+        numbers[places] = local
+    slots = np.array(found + [len(parts)] * (left > 0))
+    return Groups(slots, slots, numbers)
+
+
+def _connective(world: World, node: Node, rows: Rows) -> Steps:
+    either = type(node) is Or
+    if either and world.traits[node].lazy:
+        yield from _side_by_side(world, node, rows)
+    groups = yield from _first(world, node.args, either, rows, world.eagerness == "steady")
+    return groups.codes < len(node.args) if either else groups.codes == len(node.args)
 
 
 def _worth_all(world: World, node: Node, needed: int, size: int) -> bool:
     """Whether to ask for `node` in all of `size` particles, when only so many need it."""
-    if node in world.memo.full or type(node) is Const:
+    full = world.memo.full
+    if node in full or type(node) is Const:
         return True
-    return world.may_widen(node) and (needed * FEW > size or size <= SMALL)
+    if not world.may_widen(node):
+        return False
+    if needed * FEW > size or size <= SMALL:
+        return True
+    cheap, stack = CHEAP_NODES, [node]
+    while stack and cheap >= 0:
+        if (top := stack.pop()) not in full and type(top) is not Const:
+            cheap -= 1 if top.boolean else CHEAP_NODES + 1
+            stack += top.args
+    return cheap >= 0 and needed * FEW * CHEAP_NODES > size
 
 
 def leading(world: World, part: Node) -> Node:
@@ -163,7 +192,17 @@ def _side_by_side(world: World, node: Node, rows: Rows) -> Steps:
 
 
 def _outcomes(world: World, node: Node, rows: Rows) -> Steps:
-    """The groups of a Select's or Lookup's key, and the branch of each."""
+    """Groups the particles by the way that they go at a choice, and gives each group's branch."""
+    if type(node) in (Cases, Pending):
+        conditions = node.args[:-1:2]
+        groups = yield from _first(world, conditions, True, rows, eager=False)
+        values = (*node.args[1:-1:2], node.args[-1])
+        if type(node) is Pending:
+            if groups.slots[0]:
+                return groups, [node.args[1]]
+            values = (node.expand(), node.args[1])
+            world.expansions[node] = {values[0]: None}
+        return groups, [values[slot] for slot in groups.slots.tolist()]
     groups = columns.group((yield node.args[0], rows))
     graph = world.graph
     keys = [graph.const(columns.exactly(value)) for value in world.symbols.decode(groups.values)]
@@ -191,31 +230,15 @@ def _by_branch(groups: Groups, branches: list[Node], everyone: Rows) -> list[tup
 
 def split(world: World, node: Node, rows: Rows) -> Steps:
     """The branches that a choice takes, each with the places among `rows` that take it."""
-    places = world.memo.everyone[: len(rows)]
-    if type(node) in (Select, Lookup):
-        return _by_branch(*(yield from _outcomes(world, node, rows)), places)
-    taken = []
-    for condition, value in node.branches() if type(node) is Cases else [node.args]:
-        holds = truth((yield condition, narrow(rows, places)))
-        if len(chosen := where(places, holds)):
-            if type(node) is Pending:
-                world.expansions[node] = {(value := node.expand()): None}
-            taken.append((value, chosen))
-            if len(chosen) == len(places):
-                return taken
-            places = where(places, ~holds)
-    return [*taken, (node.args[-1], places)]
+    return _by_branch(*(yield from _outcomes(world, node, rows)), first(len(rows)))
 
 
 def _choice(world: World, node: Node, rows: Rows) -> Steps:
-    if type(node) in (Select, Lookup):
-        groups, branches = yield from _outcomes(world, node, rows)
-        values = [branch.value for branch in branches if type(branch) is Const]
-        if len(values) == len(branches):
-            return groups.look_up(world.symbols.table(values))
-        taken = _by_branch(groups, branches, rows)
-    else:
-        taken = yield from split(world, node, rows)
+    groups, branches = yield from _outcomes(world, node, rows)
+    values = [branch.value for branch in branches if type(branch) is Const]
+    if len(values) == len(branches) > 1:
+        return groups.look_up(world.symbols.table(values))
+    taken = _by_branch(groups, branches, rows)
     if len(taken) == 1:
         return (yield taken[0][0], rows)
     found = yield [

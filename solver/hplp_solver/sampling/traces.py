@@ -16,7 +16,7 @@ from hplp_solver.nodes import Var
 from hplp_solver.sampling import columns
 from hplp_solver.sampling.columns import Column, Rows, spread, take, unify
 from hplp_solver.sampling.laws import Law
-from hplp_solver.sampling.memo import Memo, narrow, where
+from hplp_solver.sampling.memo import Memo, first, narrow, where
 from hplp_solver.sampling.plan import Plan
 from hplp_solver.sampling.world import Context, World
 
@@ -110,7 +110,7 @@ class Rerun(World):
         if values is not None:
             reused = reused & ~columns.is_null(values)
         logs = None
-        if len(places := where(np.arange(len(rows)), reused)):
+        if len(places := where(first(len(rows)), reused)):
             own = narrow(rows, places)
             kept = self.old.values.get(var, own)
             kept = self._shifted(var, kept, own) if moved else kept
@@ -125,7 +125,7 @@ class Rerun(World):
                 values = choose(impossible, super().draw(var, law, rows), values)
         assert values is not None
         logs = law.log_density(values) if logs is None else logs
-        if len(places := where(np.arange(len(rows)), ~columns.is_null(values))):
+        if len(places := where(first(len(rows)), ~columns.is_null(values))):
             self.values.add(var, narrow(rows, places), take(values, places))
             self.log_priors.add(var, narrow(rows, places), take(logs, places))
         return values
@@ -136,16 +136,16 @@ class Rerun(World):
         if var not in population:
             return values
         members = population.known(var)[1]
-        first, second = (members[pick % len(members)] for pick in self._pair[:, rows])
+        one, other = (members[pick % len(members)] for pick in self._pair[:, rows])
         if values.ndim == 3:
-            values, gap = unify([values, first - second])
+            values, gap = unify([values, one - other])
             return values + self.move.stride * np.nan_to_num(gap)
-        first, second = first.astype(float), second.astype(float)
-        shift = self.move.stride * (first - second)
+        one, other = one.astype(float), other.astype(float)
+        shift = self.move.stride * (one - other)
         if var.family.kind == "count":
             return values + np.rint(shift + rng.standard_normal(len(rows)))
         # The jitter parts a population whose members are all copies of one.
-        return values + shift + 1e-6 * first * rng.standard_normal(len(rows))
+        return values + shift + 1e-6 * one * rng.standard_normal(len(rows))
 
     def accepted(self, new: Trace, across_densities: bool) -> np.ndarray:
         """Which particles move. With `across_densities`, fewer densities always win."""

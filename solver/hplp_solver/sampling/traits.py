@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from hplp_solver.errors import UnsupportedError
+from hplp_solver.matrices import Matrix
 from hplp_solver.nodes import (
     And,
     Apply,
@@ -24,6 +25,7 @@ from hplp_solver.nodes import (
     Select,
     Sum,
     Var,
+    is_number,
     postorder,
 )
 
@@ -60,7 +62,7 @@ class Traits(dict[Node, Trait]):
         sources = [self[source] for source in value_sources(node)]
         dense = (False, False)
         if type(node) is Equal:
-            defined = type(right := node.args[1]) is not Const or not _is_symbol(right)
+            defined = type(node.args[1]) is not Const or is_quantity(node.args[1])
             dense = (False, defined and any(arg.continuous for arg in args))
         elif type(node) is Not:
             dense = args[0].dense[1], args[0].dense[0]
@@ -88,8 +90,9 @@ class Traits(dict[Node, Trait]):
         return prints[root]
 
 
-def _is_symbol(node: Const) -> bool:
-    return not hasattr(node.value, "denominator") and not hasattr(node.value, "__array__")
+def is_quantity(node: Node) -> bool:
+    """Whether it is a constant number or matrix."""
+    return type(node) is Const and (is_number(node.value) or isinstance(node.value, Matrix))
 
 
 def has_density(node: Node) -> bool:

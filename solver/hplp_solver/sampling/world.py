@@ -89,7 +89,7 @@ class World:
                 raise
             if self.eagerness == "steady":
                 raise Conflict("eager") from None
-        # The fault may lie where no particle needs to go. What was drawn stays, so nothing is biased.
+        # The fault may lie where no particle needs to go. Keeping the draws avoids a bias.
         self.eagerness = "strict"
         return Scheduler(self).run(steps())
 

@@ -73,6 +73,15 @@ class Builder:
             return graph.select(node, {graph.true: self.one}, self.zero)
         return graph.select(node, {graph.true: self.one, graph.false: self.zero})
 
+    def unranked(self, rank: Callable[[int], Node], draw: int, size: Node) -> Node:
+        """The position that a draw without replacement takes; rank(i) is among those left then."""
+        graph, index, extent = self.graph, rank(draw), self.supports.extent(size)
+        for earlier in reversed(range(draw)):
+            index = graph.add(index, self.indicator(graph.less(rank(earlier), index, strict=False)))
+            if extent:
+                self.supports.declare(index, range(int(extent[1]) - earlier))
+        return index
+
     # Branching
 
     def choose(self, branches: Iterable[tuple[Node, Any]], default: Any) -> Any:

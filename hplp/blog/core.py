@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from hplp.blog.types import Type
+from hplp_solver.distributions.family import Family
 from hplp_solver.errors import Span
 
 
@@ -78,6 +79,7 @@ class Function:
     draws: bool = False  # Whether the body holds a distribution.
     total: bool = False  # Whether it is Boolean and never null on arguments that are not.
     numbered: bool = False  # Whether it is declared otherwise but gives Integers, shown as such.
+    narrowed: bool = False  # Whether it is an origin that some set's condition fixes.
     repeats = False
 
 
@@ -90,3 +92,4 @@ class Builtin(NamedTuple):
     lower: Callable[..., Any]  # Takes a `Call` and the arguments' values.
     repeats: bool = False  # Whether the last parameter may be given again and again.
     draws: bool = False
+    pooled: Family | None = None  # The law of a sum of independent draws, for `pools`.

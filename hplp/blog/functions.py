@@ -9,6 +9,7 @@ from typing import Any
 
 from hplp.blog.calls import Call
 from hplp.blog.core import Builtin
+from hplp.blog.display import spelled
 from hplp.blog.sets import Fold
 from hplp.blog.types import (
     ANY,
@@ -124,7 +125,7 @@ def _join(call: Call, left: Node, right: Node) -> Node:
 
 
 def _to_string(call: Call, x: Any) -> Node:
-    return call.universe.spelled(x, call.expression.args[0].type)
+    return spelled(call.universe, x, call.expression.args[0].type)
 
 
 def _to_integer(call: Call, x: Node) -> Node:

@@ -13,7 +13,7 @@ from hplp.blog.functions import Lower, element
 from hplp.blog.types import BOOLEAN, COUNTS, INTEGER, MAP, MATRIX, REAL, SET, Type
 from hplp.blog.values import Single, Union
 from hplp_solver import matrices
-from hplp_solver.distributions import FAMILIES, Family
+from hplp_solver.distributions import BINOMIAL, FAMILIES, POISSON, Family
 from hplp_solver.distributions.vector import VECTOR_FAMILIES
 from hplp_solver.errors import ModelError
 from hplp_solver.graph import number_of
@@ -169,8 +169,9 @@ def law(
     result: Type | Callable[..., Type],
     lower: Lower,
     repeats: bool = False,
+    pooled: Family | None = None,
 ) -> Builtin:
-    return Builtin(name, parameters, result, lower, repeats, draws=True)
+    return Builtin(name, parameters, result, lower, repeats, True, pooled)
 
 
 LAWS = [
@@ -183,9 +184,15 @@ LAWS = [
     law("UniformReal", (REAL, REAL), REAL, _scalar("uniform")),
     law("UniformInt", (INTEGER, INTEGER), INTEGER, _uniform_int),
     law("BooleanDistrib", (REAL,), BOOLEAN, _flip),
-    law("Bernoulli", (REAL,), INTEGER, lambda call, p: call.build.indicator(_flip(call, p))),
+    law(
+        "Bernoulli",
+        (REAL,),
+        INTEGER,
+        lambda call, p: call.build.indicator(_flip(call, p)),
+        pooled=BINOMIAL,
+    ),
     law("Binomial", (INTEGER, REAL), INTEGER, _scalar("binomial")),
-    law("Poisson", (REAL,), INTEGER, _scalar("poisson")),
+    law("Poisson", (REAL,), INTEGER, _scalar("poisson"), pooled=POISSON),
     law("Geometric", (REAL,), INTEGER, _scalar("geometric")),
     law("NegativeBinomial", (REAL, REAL), INTEGER, _scalar("negative_binomial")),
     law("Categorical", (Type(MAP.name, (MAP.element, REAL)),), element, _categorical),

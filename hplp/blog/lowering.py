@@ -321,7 +321,7 @@ class Lowering:
         return narrowed(limits) if bounds else self.universe.values(kind)
 
     def _on_symbol(self, expression: Expr, scope: Scope) -> Any:
-        """A member drawn without replacement: its rank among those left, made a position."""
+        """A member drawn without replacement."""
         graph, build = self.graph, self.build
         names, position = expression.detail
 
@@ -331,12 +331,7 @@ class Lowering:
                 return build.zero
             return graph.variable(names[i], UNIFORM_INT, ends, expression.args[0], expression.span)
 
-        index = rank(position)
-        for earlier in reversed(range(position)):
-            index = graph.add(
-                index, build.indicator(graph.less(rank(earlier), index, strict=False))
-            )
-            build.supports.declare(index, range(len(names) - earlier))
+        index = build.unranked(rank, position, graph.const(len(names)))
         bag = self.value(expression.args[0], scope)
         right_size = build.equal(self.sets.size(bag), graph.const(len(names)))
         kind = expression.type

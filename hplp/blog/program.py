@@ -11,6 +11,7 @@ from hplp.blog.checker import Checker
 from hplp.blog.core import Expr
 from hplp.blog.declarations import Declarations
 from hplp.blog.definitions import Evidence
+from hplp.blog.display import spelled
 from hplp.blog.instances import Instance
 from hplp.blog.lowering import Lowering
 from hplp.blog.overloads import a, is_numbered, library
@@ -130,7 +131,7 @@ class BlogProgram:
             return lowering.build.indicator(holds) if numbered and reading != "goal" else holds
         if numbered or kind in (INTEGER, REAL, STRING, MATRIX, COUNTS, ANY):
             return value
-        return lowering.universe.spelled(value, kind)
+        return spelled(lowering.universe, value, kind)
 
 
 def _query(checker: Checker, text: str) -> tuple[str, Expr]:

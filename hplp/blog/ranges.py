@@ -34,6 +34,8 @@ def comprehension(variables: Sequence[Variable], conditions: Sequence[Expr], mem
                 bound, limit = found
                 if bound.origin and bound.operator == "==" and bound in bounds:
                     continue
+                if bound.origin:
+                    bound.origin.narrowed = True
                 bounds.append(bound)
                 limits.append(limit)
                 if bound.origin is None or bound.operator == "==":  # The loop enforces it.

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from fractions import Fraction
 from functools import cache, partial
 from typing import Any, NamedTuple
 
 from hplp.blog.builder import EAGER, Builder
 from hplp.blog.types import BOOLEAN, INTEGER, SET, Type
-from hplp.blog.values import Bag, Repeat, Run, Single, Split, Union, Value
+from hplp.blog.values import Bag, Run, Single, Split, Union, Value
 from hplp_solver.errors import LimitError
 from hplp_solver.nodes import Const, Node
+from hplp_solver.operators import FLOOR
 
 MAX_MEMBERS = 1_000_000
+BLOCK = 8  # Members of a set of unknown size are ground this many at a time, or more later on.
 
 
 class Fold(NamedTuple):
@@ -80,27 +83,38 @@ class Sets:
                 return on_member(member)
             case Union(parts=parts):
                 return self.union((c, build.guarded(partial(on_part, p), SET, c)) for c, p in parts)
-            case Repeat(count=count, part=part):
-                return Repeat(count, cache(lambda i: on_part(part(i))))
             case Split():
                 return build.open(bag, on_part, SET)
         return bag
 
     def _unrolled(self, bag: Value) -> Value:
-        """The same set with no Run at its top."""
+        """The same set with no Run at its top. Of an unknown size, it waits for demand."""
         if type(bag) is not Run:
             return bag
-        build, const = self.build, self.graph.const
+        build, graph, count = self.build, self.graph, bag.count
 
-        def part(i: int) -> Value:
-            return Single(bag.member(const(i)))
+        def single(i: int) -> Value:
+            return Single(bag.member(graph.const(i)))
 
-        extent = build.supports.extent(bag.count)
-        if extent is None or extent[1] - max(extent[0], 0) > EAGER:
-            return Repeat(bag.count, part)
-        _check_size(extent[1])
-        conditions = enumerate(build.less(const(i), bag.count) for i in range(int(extent[1])))
-        return Union([(c, build.guarded(partial(part, i), SET, c)) for i, c in conditions])
+        def stretch(start: int, certain: int, end: int) -> list[tuple[Node, Value]]:
+            _check_size(end)
+            present = [
+                (i, graph.true if i < certain else build.less(graph.const(i), count))
+                for i in range(start, end)
+            ]
+            return [(c, build.guarded(partial(single, i), SET, c)) for i, c in present]
+
+        def rest(blocks: Any) -> Value:
+            return Union(stretch(BLOCK, blocks.value * BLOCK, (blocks.value + 1) * BLOCK))
+
+        extent = build.supports.extent(count)
+        if extent and extent[1] - max(extent[0], 0) <= EAGER:
+            return Union(stretch(0, 0, int(extent[1])))
+        blocks = graph.apply(
+            FLOOR, graph.linear([(Fraction(1, BLOCK), count)], Fraction(-1, BLOCK))
+        )
+        beyond = build.less(graph.const(BLOCK), count), build.spread(blocks, rest, SET)
+        return Union([*stretch(0, 0, BLOCK), beyond])
 
     # Reading sets
 
@@ -128,19 +142,11 @@ class Sets:
             value = build.guarded(lambda: on_part(part), fold.kind, condition)
             return build.choose([(condition, value)], fold.unit)
 
-        def rest(repeat: Repeat, i: int) -> Node:
-            def more() -> Node:
-                return fold.combine([on_part(repeat.part(i)), rest(repeat, i + 1)])
-
-            return self._within(repeat, i, more, fold.kind, fold.unit)
-
         match self._unrolled(bag):
             case Single(member=member):
                 return term(member)
             case Union(parts=parts) if parts:
                 return fold.combine([where(*part) for part in parts])
-            case Repeat() as repeat:
-                return rest(repeat, 0)
             case Split():
                 return build.open(bag, on_part, fold.kind)
         return fold.unit
@@ -148,15 +154,6 @@ class Sets:
     def member(self, bag: Value, index: Node, kind: Type) -> Any:
         """The member at `index`, which is from 0 and below the size."""
         build, graph = self.build, self.graph
-
-        def search(repeat: Repeat, i: int, left: Node) -> Any:
-            def look() -> Any:
-                part = repeat.part(i)
-                size = self.size(part)
-                beyond = search(repeat, i + 1, graph.subtract(left, size))
-                return build.choose([(graph.less(left, size), at(part, left))], beyond)
-
-            return self._within(repeat, i, look, kind, graph.null)
 
         def at(part: Value, left: Node) -> Any:
             return build.guarded(lambda: self.member(part, left, kind), kind)
@@ -166,8 +163,6 @@ class Sets:
                 return member
             case Run(member=member):
                 return member(index)
-            case Repeat():
-                return search(bag, 0, index)
             case Split():
                 return build.open(bag, lambda part: self.member(part, index, kind), kind)
             case Union(parts=parts) if parts:
@@ -180,14 +175,6 @@ class Sets:
                     index = graph.subtract(index, size)
                 return build.choose(branches, at(parts[-1][1], index))
         return graph.null
-
-    def _within(
-        self, repeat: Repeat, i: int, work: Callable[[], Any], kind: Type, end: Node
-    ) -> Any:
-        """What `work` gives where there is a part i, and `end` elsewhere."""
-        _check_size(i)
-        present = self.build.less(self.graph.const(i), repeat.count)
-        return self.build.choose([(present, self.build.later(work, kind))], end)
 
     # Comparing
 

@@ -8,14 +8,15 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from itertools import chain
+from enum import Enum
 from typing import Any, NamedTuple
 
+from hplp.blog import pools
 from hplp.blog.core import Function
 from hplp.blog.declarations import Declarations
-from hplp.blog.sets import Fold, Sets
-from hplp.blog.types import BOOLEAN, INTEGER, MAP, REAL, SET, STRING, TIMESTEP, Type
-from hplp.blog.values import Bag, Run, Single, Value
+from hplp.blog.sets import Sets
+from hplp.blog.types import BOOLEAN, INTEGER, REAL, SET, STRING, TIMESTEP, Type
+from hplp.blog.values import Run, Single, Value
 from hplp_solver import operators
 from hplp_solver.errors import UnsupportedError
 from hplp_solver.nodes import NULL, Cases, Const, Node, Var, is_number
@@ -23,6 +24,12 @@ from hplp_solver.terms import is_whole
 
 LARGEST = 10**308
 Limits = Sequence[tuple[str, Any]]  # Comparisons that a value passes, such as ("<", node).
+
+
+class _Pooled(Enum):
+    """Stands in for the origin of a pooled object, which is random."""
+
+    ORIGIN = "..."
 
 
 class _Object(NamedTuple):
@@ -34,78 +41,64 @@ class _Object(NamedTuple):
 class Universe:
     def __init__(self, declared: Declarations, sets: Sets, count: Callable[..., Any]) -> None:
         """`count(statement, origins)` is the value of a number statement."""
-        self._declared, self._sets, self._value = declared, sets, count
+        self._declared, self.sets, self._value = declared, sets, count
         self._build, self._graph = sets.build, sets.graph
         self._numbers: dict[_Object, int] = {}
         self._objects: defaultdict[Type, list[tuple[_Object, str]]] = defaultdict(list)
         self._everything: dict[Type, Value] = {}
         self._listing: list[Type] = []
+        self._pools = pools.find_pools(declared)
+        self._anyone = self._graph.const(_Pooled.ORIGIN)
 
     def spell(self, value: Any, kind: Type) -> str:
         """A constant as BLOG prints it."""
         if value is NULL or type(value) is bool:
             return str(value).lower()
+        if value is _Pooled.ORIGIN:
+            return value.value
+        if is_number(value) and not -LARGEST < value < LARGEST:
+            return "a huge number"
         if kind == TIMESTEP:
             return f"@{value}"
         if kind.declared and type(value) is int:
-            if -len(self._objects[kind]) <= value < 0:
+            if self._made(kind, value):
                 return self._objects[kind][~value][1]
             name = self._declared.object_name(kind, value)
             return name or f"({kind}, {value - self._declared.sizes[kind] + 1})"
-        if is_number(value) and not -LARGEST < value < LARGEST:
-            return "a huge number"
-        return (
-            repr(float(value)) if is_number(value) and (kind == REAL or value % 1) else str(value)
-        )
+        real = is_number(value) and (kind == REAL or value % 1)
+        return repr(float(value)) if real else str(value)
 
-    def spelled(self, value: Any, kind: Type) -> Node:
-        """A string that shows any value, or null."""
-        build, graph = self._build, self._graph
+    def name(self, value: Any, kind: Type) -> Node:
+        """As `spell`, but in full for a pooled object, whose name depends on the world."""
+        build, made = self._build, self._made(kind, value)
+        if not made or self._anyone not in made.origins:
+            return self._graph.const(self.spell(value, kind))
+        *earlier, own = (self._source(made._replace(position=i)) for i in range(made.position + 1))
+        siblings = self._graph.add(*(build.indicator(build.equal(x, own)) for x in earlier))
 
-        def joined(parts: Sequence[Node], join: Callable[[Any], Any]) -> Node:
-            nodes = [build.choose([(build.defined(p), p)], graph.const("null")) for p in parts]
-            return build.spread_all(
-                nodes, lambda *xs: graph.const(join(x.value for x in xs)), STRING
+        def label(source: Const, position: Any) -> Node:
+            origins = tuple(source if x is self._anyone else x for x in made.origins)
+            return self._graph.const(
+                self._label(kind, _Object(made.statement, origins, position.value))
             )
 
-        def merge(listings: Sequence[Node]) -> Node:
-            merged = listings[0]
-            for listing in listings[1:]:
-                merged = joined([merged, listing], lambda xs: tuple(sorted(chain(*xs))))
-            return merged
-
-        def show(value: Any) -> Node:
-            if isinstance(value, Bag):
-
-                def one(x: Value) -> Node:
-                    return joined([self.spelled(x, kind.element)], tuple)
-
-                names = self._sets.fold(value, Fold(merge, graph.const(()), STRING), one)
-                return joined([names], lambda xs: "{" + ", ".join(*xs) + "}")
-            if type(value) is tuple:
-                kinds = kind.parts if kind.name == "Tuple" else [kind.element] * len(value)
-                if kind.name == MAP.name:
-                    kinds = [Type("Tuple", kind.parts)] * len(value)
-                shown = [self.spelled(*pair) for pair in zip(value, kinds, strict=False)]
-                return joined(shown, lambda xs: "[" + ", ".join(xs) + "]")
-            return build.spread_all(
-                [value], lambda x: graph.const(self.spell(x.value, kind)), STRING
-            )
-
-        return build.open(value, show, STRING)
+        return build.spread_all([own, siblings], label, STRING)
 
     def origin(self, function: Function, number: Any) -> Node:
-        objects = self._objects[function.parameters[0]]
-        if type(number.value) is int and -len(objects) <= number.value < 0:
-            statement, origins, _ = objects[~number.value][0]
-            if function in statement.origins:
-                return origins[statement.origins.index(function)]
-        return self._graph.null
+        made = self._made(function.parameters[0], number.value)
+        if not made or function not in made.statement.origins:
+            return self._graph.null
+        origin = made.origins[made.statement.origins.index(function)]
+        return self._source(made) if origin is self._anyone else origin
+
+    def _made(self, kind: Type, number: Any) -> _Object | None:
+        objects = self._objects[kind]
+        return objects[~number][0] if type(number) is int and -len(objects) <= number < 0 else None
 
     def values(self, kind: Type, limits: Limits = ()) -> Value:
         """The values of a type. Those of an infinite type pass `limits`; the others may not."""
         if kind == BOOLEAN:
-            return self._sets.listed([self._graph.true, self._graph.false])
+            return self.sets.listed([self._graph.true, self._graph.false])
         if kind.declared:
             if kind not in self._everything:
                 self._everything[kind] = self._all_objects(kind)
@@ -132,8 +125,8 @@ class Universe:
                     Single(given[g]) if g in given else self._sources(g, limits.get(g, ()))
                     for g in statement.origins
                 ]
-                parts.append(self._broods(kind, statement, domains))
-        return self._sets.union((graph.true, part) for part in parts)
+                parts.append(self._offspring(kind, statement, domains))
+        return self.sets.union((graph.true, part) for part in parts)
 
     def _sources(self, origin: Function, limits: Limits) -> Value:
         try:
@@ -165,16 +158,16 @@ class Universe:
                             Single(parent) if parent and g.result == kind else self._sources(g, ())
                             for g in s.origins
                         ]
-                        parts.append(self._broods(kind, s, domains))
+                        parts.append(self._offspring(kind, s, domains))
             finally:
                 self._listing.pop()
-            bag = self._sets.union((self._graph.true, part) for part in parts)
+            bag = self.sets.union((self._graph.true, part) for part in parts)
             recursive = any(kind in s.parameters for s in statements)
-            return self._sets.bind(bag, family) if recursive else bag
+            return self.sets.bind(bag, family) if recursive else bag
 
         def family(head: Value) -> Value:
             parts = Single(head), self._build.later(lambda: born(head), SET)
-            return self._sets.union((self._graph.true, part) for part in parts)
+            return self.sets.union((self._graph.true, part) for part in parts)
 
         return born(None)
 
@@ -183,6 +176,23 @@ class Universe:
         total = self._graph.add(self._graph.const(self._declared.sizes[kind]), *counts)
         return Run(total, lambda index: index)
 
+    def _offspring(self, kind: Type, statement: Function, domains: list[Value]) -> Value:
+        """The objects that a statement makes for every combination of origins."""
+        pool, sets = self._pools.get(statement), self.sets
+        if pool is None or not pools.are_few(self._build, self._pooled_origins(pool)):
+            return self._broods(kind, statement, domains)
+        place = statement.origins.index(pool.origin)
+        wanted, domains[place] = domains[place], Single(self._anyone)
+        everything = self._broods(kind, statement, domains)
+        if type(wanted) is not Single:
+            return everything
+
+        def keep(member: Value) -> Value:
+            own = sets.equal(self.origin(pool.origin, member), wanted.member)
+            return sets.union([(own, Single(member))])
+
+        return sets.bind(everything, keep)
+
     def _broods(
         self,
         kind: Type,
@@ -190,7 +200,6 @@ class Universe:
         domains: Sequence[Value],
         chosen: tuple[Any, ...] = (),
     ) -> Value:
-        """The objects that a statement makes for every combination of origins."""
         build = self._build
         if len(chosen) < len(domains):
 
@@ -200,26 +209,47 @@ class Universe:
             def bound(origin: Value) -> Value:
                 return build.spread_all([origin], onward, SET)
 
-            return self._sets.bind(domains[len(chosen)], bound)
+            return self.sets.bind(domains[len(chosen)], bound)
 
         def number(index: Any) -> Node:
             return self._number(kind, _Object(statement, chosen, index.value))
 
         count = self._count(statement, chosen)
         if (extent := build.supports.extent(count)) and extent[1] <= 1:
-            return self._sets.union([(build.equal(count, build.one), Single(number(build.zero)))])
+            return self.sets.union([(build.equal(count, build.one), Single(number(build.zero)))])
         return Run(count, lambda index: build.spread_all([index], number, kind))
 
     def _number(self, kind: Type, made: _Object) -> Node:
         if made not in self._numbers:
-            pairs = zip(made.statement.origins, made.origins, strict=True)
-            origins = ", ".join(f"{g.name} = {self.spell(x.value, g.result)}" for g, x in pairs)
             self._numbers[made] = ~len(self._objects[kind])
-            self._objects[kind].append((made, f"({kind}, {origins}, {made.position + 1})"))
+            self._objects[kind].append((made, self._label(kind, made)))
         return self._graph.const(self._numbers[made])
 
+    def _label(self, kind: Type, made: _Object) -> str:
+        return f"({kind}, {self._listed(made.statement, made.origins)}, {made.position + 1})"
+
+    def _listed(self, statement: Function, origins: Sequence[Const]) -> str:
+        pairs = zip(statement.origins, origins, strict=True)
+        return ", ".join(f"{g.name} = {self.spell(x.value, g.result)}" for g, x in pairs)
+
     def _count(self, statement: Function, origins: tuple[Any, ...]) -> Node:
-        return self._natural(self._value(statement, origins))
+        if self._anyone not in origins:
+            return self._natural(self._value(statement, origins))
+        pool, name = self._pools[statement], self._pool_name(statement, origins)
+        rate = self._value(pool.rate, tuple(x for x in origins if x is not self._anyone))
+        return self._natural(pools.total(self._build, pool, name, self._pooled_origins(pool), rate))
+
+    def _source(self, made: _Object) -> Node:
+        pool, name = self._pools[made.statement], self._pool_name(made.statement, made.origins)
+        return pools.source(self._build, pool, name, self._pooled_origins(pool), made.position)
+
+    def _pooled_origins(self, pool: pools.Pool) -> Node:
+        return self.sets.size(self.values(pool.origin.result))
+
+    def _pool_name(self, statement: Function, origins: tuple[Const, ...]) -> pools.Label:
+        return pools.Label(
+            f"{statement.name}({self._listed(statement, origins)})", statement, origins
+        )
 
     def _natural(self, count: Node) -> Node:
         """The count, or 0 where it is null or negative."""

@@ -40,14 +40,6 @@ class Run(Bag):
 
 
 @dataclass(eq=False)
-class Repeat(Bag):
-    """The members of part(0), ..., part(count - 1), for a count with no small limit."""
-
-    count: Node
-    part: Callable[[int], Value]
-
-
-@dataclass(eq=False)
 class Split:
     """A set, tuple or array that is `branch(value of key)`."""
 

@@ -7,6 +7,7 @@ import pytest
 from pytest import approx
 
 import hplp
+from hplp_solver.nodes import NULL
 
 
 def poisson(k, mean):
@@ -80,7 +81,7 @@ def test_defaults_where_no_branch_applies(sampled):
     query flag == false; query #U; query some; query pick == null;""")
     assert [flag.estimate, neither.estimate] == approx([0.75, 0.75], abs=0.01)
     assert count.distribution == approx({0: 0.75, 2: 0.25}, abs=0.01)
-    assert level.distribution == approx({"a": 0.25, None: 0.75}, abs=0.01)
+    assert level.distribution == approx({"a": 0.25, NULL: 0.75}, abs=0.01)
 
 
 def test_integer_division_is_exact_on_arrays(sampled):
@@ -177,6 +178,21 @@ def test_objects_of_every_statement_add_up_and_know_their_origins(sampled):
     assert siblings.estimate == approx(orphans + poisson(2, 2) * 2 / 5, abs=0.01)
 
 
+@pytest.mark.parametrize("law", ["Poisson(0.7)", "Bernoulli(0.7)"])
+def test_pooled_counts_give_the_same_worlds(sampled, law):
+    text = """
+    type Hen; type Egg; distinct Hen Old; origin Hen mother(Egg);
+    #Hen ~ Poisson(1); #Egg(mother = h) ~ %s;
+    random Egg one ~ UniformChoice({e for Egg e});
+    obs #Egg > 1;
+    query #Hen; query #Egg; query one; query #{e for Egg e : !(mother(e) != mother(one))};"""
+    pooled, plain = sampled(text % law), sampled(text % f"if true then {law}")
+    for left, right in zip(pooled, plain, strict=True):
+        values = left.distribution.keys() | right.distribution.keys()
+        gaps = [left.distribution.get(v, 0) - right.distribution.get(v, 0) for v in values]
+        assert max(map(abs, gaps)) < 0.02, left.query
+
+
 def test_a_type_that_is_its_own_origin(sampled):
     [count] = sampled("""
     type Cell; distinct Cell Seed; origin Cell parent(Cell);
@@ -265,3 +281,11 @@ def test_bounds(blog, text, goal, truth):
 def test_bounds_refuse_a_vector_distribution_by_name(blog):
     with pytest.raises(hplp.HplpError, match=r"(?s)dirichlet.*sample"):
         blog("random RealMatrix w ~ Dirichlet([1; 1]);").query("w[0] > 0.5")
+
+
+def test_bounds_on_the_objects_of_one_pooled_origin(blog):
+    model = blog("""
+    type Hen; type Egg; distinct Hen A, B, C; origin Hen mother(Egg);
+    #Egg(mother = h) ~ Bernoulli(0.3); obs #Egg = 2;""")
+    answer = model.query("exists Egg e mother(e) == B", eps=1e-9)
+    assert answer.lower <= 2 / 3 <= answer.upper < answer.lower + 1e-8

@@ -280,12 +280,13 @@ class Ledger:
             accuracy = float(target if plan.bounded else UP.divide(target, mass.hi))
             evaluator.tail = max(
                 min(
-                    evaluator.tail * (1 if plan.bounded else 0.1),
-                    0.03 * accuracy / (len(under) + 1),
+                    evaluator.tail,
+                    3e-4 * accuracy / (len(under) + 1),
                 ),
                 1e-280,
             )
             tiny |= accuracy < 1e-10
+        evaluator.tail = max(evaluator.tail / (30 if evaluator.deep else 3), 1e-280)
         most = min(MOST_RESOLUTION, max(MOST_TABLE_CELLS // (tables.kept_count(plans) + 1), 1024))
         evaluator.resolution = int(min(evaluator.resolution * growth, most))
         tables.build(

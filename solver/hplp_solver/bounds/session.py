@@ -86,6 +86,7 @@ class Session:
                 )
         self._apart: dict[Task, None] = {}
         self._witnesses: list[Plan] = []
+        self._obstacles: dict[Plan, str] = {}
         self.ledger: Ledger
 
     def mask(self, task: Task) -> int:
@@ -147,7 +148,13 @@ class Session:
                 if self.can_deepen
                 else ""
             )
-        plan, wording = max(shares, key=shares.__getitem__), Wording(self.forms)
+        plan = max(shares, key=shares.__getitem__)
+        if plan not in self._obstacles:
+            self._obstacles[plan] = self._described(plan)
+        return self._obstacles[plan]
+
+    def _described(self, plan: Plan) -> str:
+        wording = Wording(self.forms)
         axes: Sequence[Node] = self.planner.axes.get(plan, ())
         text = f"most of the gap is in an integral over {listed(map(wording.name, axes), len(axes), most=10) or 'a table'}"
         if plan not in self.planner.origins:

@@ -22,6 +22,7 @@ from hplp_solver.nodes import (
     Slot,
     Sum,
     Var,
+    by_id,
 )
 
 MOST_PARTS = 4
@@ -96,24 +97,23 @@ class Wording:
 
     def _linear(self, root: Node, depth: int) -> tuple[str, Number]:
         """Puts back the means of normal variables and what slots and merged variables stand for."""
-        weights: dict[Node, Number] = {}
-        stack: list[tuple[Number, Node, bool]] = [(1, root, True)]
-        offset: Number = 0
-        while stack:
-            scale, node, inner = stack.pop()
-            terms, own = flattened(node)
-            offset += scale * own
-            for weight, term in terms:
-                weight *= scale
-                if type(term) is Slot and inner and term.index < len(self.slots):
-                    stack.append((weight, self.slots[term.index], False))
-                elif type(term) is Var and isinstance(term.name, Combination):
-                    stack.append((weight, term.name.expression, inner))
-                else:
-                    weights[term] = weights.get(term, 0) + weight
-                    if (mean := self.forms.centres.get(term)) is not None:
-                        stack.append((-weight, mean, False))
-        kept = [(weight, term) for term, weight in weights.items() if weight]
+        graph, kept = self.forms.graph, []
+        if self.slots:
+            [root] = graph.substitute([root], {graph.slot(i): x for i, x in enumerate(self.slots)})
+        terms, offset = flattened(root)
+        weights = {term: weight for weight, term in terms}
+        while weights:  # Newest first, so that what cancels is never expanded.
+            term = max(weights, key=by_id)
+            weight, inner = weights.pop(term), self.forms.centres.get(term)
+            if type(term) is Var and isinstance(term.name, Combination):
+                inner, weight = term.name.expression, -weight
+            elif weight:
+                kept.insert(0, (weight, term))
+            if inner and weight:
+                terms, own = flattened(inner)
+                offset -= weight * own
+                for share, node in terms:
+                    weights[node] = weights.get(node, 0) - weight * share
         texts = (
             f"{'-+'[w > 0]} {'' if abs(w) == 1 else _number(abs(w)) + ' * '}{self._term(n, depth)}"
             for w, n in kept

@@ -131,49 +131,54 @@ class Masses(NamedTuple):
     outside: float  # The most that lies beyond the lattice.
 
 
-def _increments(evaluator: Evaluator, law: Law, edges: Array) -> tuple[Array, Array, Array, float]:
-    """An estimate of the CDF: its increments, its error at the edges and on the cells, and a
-    bound on both tails. Errors are kept at the edges because there they nearly cancel."""
-    split = int(np.clip(np.searchsorted(edges, evaluator.median(law)), 1, len(edges) - 1))
-    estimates, errors, sags, outside = [], [], [], 0.0
-    for upper, points, cells in (
-        (False, edges[:split], edges[: split + 1]),
-        (True, edges[split:], edges[split:]),
+def _increments(evaluator: Evaluator, law: Law, edges: Array) -> tuple[Array, Array, float]:
+    """The increments of a broken line that follows the CDF, how far the CDF strays from it on
+    each cell, and a bound on both tails. Right of the median it works with the CDF less 1."""
+    split = int(np.clip(np.searchsorted(edges, evaluator.median(law)), 0, len(edges) - 1))
+    sides, outside = [], 0.0
+    for upper, points in (
+        (False, np.append(-np.inf, edges[: split + 1])),
+        (True, np.append(edges[split:], np.inf)),
     ):
-        ends = semiring.plain(laws.tail(evaluator, law, Taylor.flat(points, points), upper))
-        middle = 0.5 * (ends.lo + ends.hi)
-        estimates.append(-middle if upper else middle)
-        errors.append(0.5 * (ends.hi - ends.lo) + ROUNDING * ends.hi)
-        outside += ends.hi[-1 if upper else 0]
-        if len(cells) > 1:
-            model = semiring.plain(
-                laws.tail(evaluator, law, Taylor.axis(0, cells[:-1], cells[1:]), upper)
-            )
-            sags.append(np.fmin(2 * model.radius, model.hi - model.lo))
-    increments, error = np.diff(np.concatenate(estimates)), np.concatenate(errors)
-    increments[split - 1] += 1
-    error[split] += ROUNDING
-    return increments, error, np.concatenate(sags), outside
+        x = Taylor.axis(0, points[:-1], points[1:])
+        y = semiring.plain(laws.tail(evaluator, law, x, upper)).narrowed().settled()
+        rows = np.stack(
+            np.broadcast_arrays(y.centre, y.slopes.get(0, 0.0), y.radius, y.hi, x.lo)[:4]
+        )
+        outside += rows[3, -1 if upper else 0]
+        sides.append(rows[:3, :-1] * [[-1], [-1], [1]] if upper else rows[:3, 1:])
+    centre, slope, radius = np.hstack(sides)
+    left, right = centre - slope, centre + slope
+    gaps = left[1:] - right[:-1]  # Neighbouring models do not quite meet; the line passes halfway.
+    rounding = ROUNDING * (np.abs(centre) + np.abs(slope))
+    if 0 < split < len(centre):
+        gaps[split - 1] += 1
+        rounding[split - 1 : split + 1] += ROUNDING
+    gaps = np.pad(0.5 * gaps, 1)
+    strays = (
+        radius + np.maximum(np.abs(gaps[:-1]), np.abs(gaps[1:])) + _pairs(_pairs(rounding))[1:-1]
+    )
+    return 2 * slope + gaps[:-1] + gaps[1:], strays, outside
 
 
 def _masses(evaluator: Evaluator, law: Law, weight: Pieces) -> Masses:
-    increments, error, sag, outside = _increments(evaluator, law, weight.edges)
-    slack = error[:-1] + error[1:]
-    most = np.abs(increments) + slack
-    height = np.abs(weight.centre)
+    increments, strays, outside = _increments(evaluator, law, weight.edges)
+    most = np.abs(increments) + 2 * strays
     pieces = weight.centre * increments
     even = weight.per_cell(pieces)
-    # The weight's mean on a piece is near its centre; by parts, edge errors count where it steps.
-    loose = weight.radius * most + np.abs(weight.slope) * np.minimum(2 * sag, most)
-    steps = error * np.abs(np.diff(weight.centre, prepend=0.0, append=0.0))
-    loose = loose + steps[:-1] + ROUNDING * np.abs(pieces)
+    # The weight's mean on a piece is near its centre. Summed by parts, the line's errors count
+    # only where the weight steps.
+    loose = weight.radius * most + np.abs(weight.slope) * np.minimum(4 * strays, most)
+    at_edges = np.minimum(np.append(strays[0], strays), np.append(strays, strays[-1]))
+    steps = at_edges * np.abs(np.diff(weight.centre, prepend=0.0, append=0.0))
+    loose = loose + steps[:-1] + len(pieces) * EPS * np.abs(pieces)
     loose[-1] += steps[-1]
-    wobble = height * (sag + slack) + 0.5 * (np.abs(weight.slope) + weight.radius) * most
+    wobble = np.abs(weight.centre) * strays + 0.5 * (np.abs(weight.slope) + weight.radius) * most
     owner = np.repeat(even, np.diff(weight.starts, append=len(pieces)))
     uneven = weight.per_cell(np.abs(pieces - owner * weight.share))
     wobble = np.maximum.reduceat(wobble, weight.starts) + uneven + ROUNDING * np.abs(even)
-    loose = weight.per_cell(loose) + len(pieces) * EPS * weight.per_cell(np.abs(pieces))
-    return Masses(even, loose, wobble, outside * max(weight.hi[0], weight.hi[-1]))
+    beyond = outside * max(weight.hi[0], weight.hi[-1]) if outside else 0.0
+    return Masses(even, weight.per_cell(loose), wobble, beyond)
 
 
 def _correlate(short: Array, long: Array, direct: bool) -> tuple[Array, float]:

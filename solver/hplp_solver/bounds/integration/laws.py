@@ -67,8 +67,14 @@ def tail(
     if law.merged:
         own, other = (law.merged.sf, law.merged.cdf) if upper else (law.merged.cdf, law.merged.sf)
         result = evaluator.evaluate(own, [x])
-        if (semiring.plain(result).hi > 0.5).any():
-            result = semiring.meet(result, semiring.complement(evaluator.evaluate(other, [x])))
+        # Past the end of its table a tail near 1 is unknown, but the other tail is known to be small.
+        plain = semiring.plain(result)
+        if (lost := np.asarray(plain.hi - plain.lo > 0.25)).any():
+            ends = (np.broadcast_to(end, lost.shape)[lost] for end in (x.lo, x.hi))
+            lo = np.array(np.broadcast_to(plain.lo, lost.shape))
+            opposite = evaluator.evaluate(other, [Taylor.flat(*ends)])
+            lo[lost] = np.maximum(lo[lost], semiring.complement(opposite).lo)
+            result = taylor.choose(lost, Taylor.flat(lo, plain.hi), result)
         return result
     lo, hi = (np.ceil(x.lo) - 1, np.floor(x.hi)) if law.discrete else (x.lo, x.hi)
     if not law.fixed:

@@ -21,7 +21,7 @@ from hplp_solver.bounds.planning.structure import (
     union,
 )
 from hplp_solver.bounds.trampoline import Steps
-from hplp_solver.nodes import And, Node, Not, Var
+from hplp_solver.nodes import And, Node, Not, Slot, Var, postorder
 
 if TYPE_CHECKING:
     from hplp_solver.bounds.planning.planner import Planner
@@ -32,7 +32,7 @@ MOST_RELAXED_ATOMS = 100
 
 
 def _dependent_groups(forms: Forms, sites: list[Site]) -> list[list[Site]]:
-    groups = components(sites, lambda site: site.mask)
+    groups = components(sites, lambda site: forms.free(site.node) & ~forms.choices)
     return [group for group in groups if union(forms.mask(site.node) for site in group) & CONTEXT]
 
 
@@ -80,6 +80,16 @@ def choose(
         if rank <= 1:
             break
     return best
+
+
+def is_chain(forms: Forms, task: Task) -> bool:
+    """Whether the variables can be integrated one by one with a single number as the context."""
+    slot = sum(type(node) is Slot for node in postorder(task))
+    while sites := hard_sites(forms, task):
+        if not (choice := choose(forms, task, sites, slot)) or choice[2] > 1:
+            return False
+        task, slot = choice[1], slot + 1
+    return True
 
 
 def _dense(body: Plan) -> list[Plan]:

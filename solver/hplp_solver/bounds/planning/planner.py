@@ -344,7 +344,7 @@ class Planner:
         forms, graph, family = self.forms, self.forms.graph, variable.family
         key: object = (family, variable.args)
         if isinstance(variable.name, Combination) and family is MERGED:
-            expression, outer, self.names = variable.name.expression, self.names, (variable,)
+            expression, outer, self.names = variable.name.expression, self.names, ()
             under = forms.less(expression, graph.slot(0))
             key = cdf, sf = (yield self.event(under)), (yield self.event(graph.negate(under)))
             self.names = outer

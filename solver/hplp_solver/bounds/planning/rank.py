@@ -8,7 +8,8 @@ from fractions import Fraction
 
 from hplp_solver.bounds.forms import Forms, Task, flattened, is_normal, terms_of
 from hplp_solver.bounds.planning.merge import Combination, variance
-from hplp_solver.bounds.planning.structure import shared_bits
+from hplp_solver.bounds.planning.structure import has_context, shared_bits
+from hplp_solver.bounds.planning.integrate import is_chain
 from hplp_solver.nodes import Cases, Node, Number, Sum, postorder
 
 MOST_COORDINATES = 3  # With more, a rotation would only hide the chains and trees among them.
@@ -78,6 +79,9 @@ def reduce_rank(forms: Forms, task: Task) -> Task:
         if cost < best and cost[0] <= MOST_COORDINATES:
             best, chosen = cost, basis
     if chosen is None:
+        return task
+    # A chain of convolutions beats all but a closed integral in one dimension.
+    if best[0] > (not has_context(forms, task)) and is_chain(forms, task):
         return task
     projections: dict[Node, list[tuple[Number, Node]]] = {
         node: [] for vector in vectors for node in vector

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
 from hplp_solver.bounds.forms import CONTEXT, Forms, Task, flattened, terms_of
-from hplp_solver.nodes import And, Cases, Less, Node, Not, Or, Var, by_id, postorder
+from hplp_solver.nodes import And, Cases, Less, Node, Not, Or, Sum, Var, by_id, postorder
 
 T = TypeVar("T")
 CONNECTIVES = (And, Or, Not)
@@ -109,31 +109,30 @@ def is_threshold(forms: Forms, atom: Node) -> bool:
 class Site(NamedTuple):
     """An atom or a weight that cannot be an exact leaf until more variables are given."""
 
-    node: Node
+    node: Node  # For a weight, the whole factor that it is a case of.
     mask: int  # Its continuous and count variables.
     weight: bool
 
 
 def hard_sites(forms: Forms, task: Task) -> list[Site]:
     conditions, values = [task.formula], []
-    stack, seen = [task.weight], set()
-    while stack:
-        for _, term in flattened(stack.pop())[0]:
-            if term not in seen:
-                seen.add(term)
-                if type(term) is Cases:
-                    conditions += term.args[:-1:2]
-                    stack += [*term.args[1::2], term.args[-1]]
-                else:
-                    values.append(term)
-    atoms = [
-        atom for atom in atoms_of(conditions) if forms.free(atom) and not is_threshold(forms, atom)
-    ]
-    for value in values:
-        forms.mask(value)
+    for _, factor in flattened(task.weight)[0]:
+        for node in postorder([factor], lambda n: type(n) in (Cases, Sum)):
+            if node.boolean:
+                conditions.append(node)
+            elif type(node) not in (Cases, Sum):
+                values.append((factor, forms.mask(node)))
+    atoms = [(atom, forms.mask(atom)) for atom in atoms_of(conditions)]
     numeric = forms.continuous | forms.counts
-    sites = [Site(node, forms.mask(node) & numeric, not node.boolean) for node in atoms + values]
-    return [site for site in sites if site.mask]
+    hard = [
+        (node, mask) for node, mask in atoms if mask & numeric and not is_threshold(forms, node)
+    ] + values
+    # A threshold matters too where it ties one of those variables to the context.
+    tied, known = union(mask for _, mask in hard) & numeric, {node for node, _ in hard}
+    hard += [
+        (node, mask) for node, mask in atoms if mask & CONTEXT and mask & tied and node not in known
+    ]
+    return [Site(node, mask & numeric, not node.boolean) for node, mask in hard if mask & numeric]
 
 
 def width(sites: Sequence[Site], most: int = 4) -> int:

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 VISIBLE = Tolerance(absolute=1e-3)  # A pixel or so.
 LARGEST_RISE = 0.02  # Of the CDF between neighbouring points, where the band is a box.
 TAIL = 0.002
+WIDE_PIXELS = 30  # A box this wide catches the eye unless it is thin.
 MOST_ROUNDS = 8
 MOST_PARTS = 10
 MOST_BARS = 60
@@ -168,8 +169,9 @@ def _more_points(known: dict[float, Answer]) -> list[float]:
     pixel = (body[-1] - body[0]) / 1000
     for left, right in pairwise(xs):
         rise = _rise(known[left], known[right])
-        if rise > LARGEST_RISE and right - left > pixel:
-            parts = min(math.ceil(1.3 * rise / LARGEST_RISE), MOST_PARTS)
+        allowed = TAIL * 2 if right - left > WIDE_PIXELS * pixel else LARGEST_RISE
+        if rise > allowed and right - left > pixel:
+            parts = min(math.ceil(1.3 * rise / allowed), MOST_PARTS)
             points += np.linspace(left, right, parts + 1)[1:-1].tolist()
     return [x for x in dict.fromkeys(points) if x not in known and math.isfinite(x)]
 

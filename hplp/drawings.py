@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from html import escape
+from textwrap import wrap
 from unicodedata import east_asian_width
 
 from hplp.explanations import Line
 
 FONT_SIZE, LETTER_WIDTH = 13, 7.9  # Of a monospaced font.
 ROW, BOX, INDENT, MARGIN, PADDING, GAP_BAR = 28, 22, 26, 14, 7, 80
+DOT_COLUMNS = 40
 INK, FAINT, GAP_COLOUR = "#1c2733", "#7b8794", "#d1541c"
 FILLS = ("#dbe9f6", "#dff0d8", "#fdeccb", "#ebe0f4", "#d5f0ee", "#f9dfe4", "#ececd2")
 
@@ -109,12 +111,11 @@ def as_dot(lines: Sequence[Line]) -> str:
     fills = _fills(lines)
     rows = [
         "digraph plan {",
-        "  rankdir=LR;",
         '  node [shape=box, style="rounded,filled", fontname="Helvetica"];',
     ]
     for place, line in enumerate(lines):
         if line.same_as is None:
-            parts = (f"{line.kind} {line.text}", line.bounds, line.gap())
+            parts = (*wrap(f"{line.kind} {line.text}", DOT_COLUMNS), line.bounds, line.gap())
             label = "\\n".join(_quoted(part) for part in parts if part)
             edge = f', color="{GAP_COLOUR}", penwidth={1 + 3 * line.share:.1f}' * bool(line.gap())
             rows.append(f'  n{place} [label="{label}", fillcolor="{fills[line.kind]}"{edge}];')

@@ -14,7 +14,7 @@ from hplp.digits import interval_text
 from hplp.grounding import Grounder, Question
 from hplp.jobs import Job
 from hplp.source import FilePath
-from hplp.tables import printable
+from hplp.tables import shortened
 from hplp_solver import bounds as solver
 from hplp_solver.budget import Stopped
 from hplp_solver.problem import Bounds
@@ -27,6 +27,7 @@ MOST_CHILDREN = 8
 MOST_DEPTH = 16
 LONGEST_TEXT = 100
 SMALLEST_SHARE = 0.005
+STEP_PRECISION = 1e-5  # Only the answer needs all its digits.
 
 
 class Line(NamedTuple):
@@ -48,20 +49,34 @@ def _share(step: Step) -> float:
     return step.share or 0.0
 
 
+def _largest_shares(roots: Sequence[Step]) -> dict[int, float]:
+    """By each step's id, the largest share of the gap at or under it."""
+    largest: dict[int, float] = {}
+    stack = [(root, False) for root in roots]
+    while stack:
+        step, opened = stack.pop()
+        if opened:
+            largest[id(step)] = max([_share(step), *(largest[id(c)] for c in step.children)])
+        elif id(step) not in largest:
+            stack += [(step, True), *((child, False) for child in step.children)]
+    return largest
+
+
 def _expanded(roots: Sequence[Step]) -> dict[int, list[Step]]:
     """The children to show, by the id of their parent: most gap first, then shallowest."""
     shown: dict[int, list[Step]] = {}
+    largest = _largest_shares(roots)
     queue = [(-1.0, 0, place, root) for place, root in enumerate(roots)]
     count = len(queue)
     while queue and count < MOST_STEPS + len(roots):
         _, depth, _, step = heapq.heappop(queue)
         if id(step) in shown or depth == MOST_DEPTH:
             continue
-        widest = {id(child) for child in heapq.nlargest(MOST_CHILDREN, step.children, key=_share)}
+        widest = heapq.nlargest(MOST_CHILDREN, map(id, step.children), key=largest.__getitem__)
         shown[id(step)] = [c for c in step.children if id(c) in widest][:MOST_CHILDREN]
         for child in shown[id(step)]:
             count += 1
-            heapq.heappush(queue, (-_share(child), depth + 1, count, child))
+            heapq.heappush(queue, (-largest[id(child)], depth + 1, count, child))
     return shown
 
 
@@ -71,14 +86,15 @@ def outline(roots: Sequence[Step]) -> list[Line]:
     places: dict[int, int] = {}
 
     def add(step: Step, depth: int, parent: int | None) -> None:
-        text = printable(step.text)
-        text = text if len(text) <= LONGEST_TEXT else text[: LONGEST_TEXT - 3] + "..."
+        text = shortened(step.text, LONGEST_TEXT)
         if id(step) in places:
             lines.append(Line(depth, parent, step.kind, text, same_as=places[id(step)]))
             return
         place = places[id(step)] = len(lines)
-        known = step.lower is not None and step.upper is not None
-        bounds = interval_text(step.lower, step.upper) if known else ""
+        bounds = ""
+        if step.lower is not None and step.upper is not None:
+            width = max(step.upper - step.lower, STEP_PRECISION * step.upper * bool(depth))
+            bounds = interval_text(step.lower, step.upper, width)
         lines.append(Line(depth, parent, step.kind, text, bounds, _share(step) if depth else 0.0))
         children = shown.get(id(step), []) if depth < MOST_DEPTH else []
         for child in children:

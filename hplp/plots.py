@@ -10,7 +10,7 @@ import numpy as np
 
 from hplp.answers import Answers, value_text
 from hplp.source import FilePath
-from hplp.tables import printable
+from hplp.tables import shortened
 
 try:
     from matplotlib.figure import Figure
@@ -33,8 +33,7 @@ FLAT_TAIL = 0.002
 
 def _label(text: str, longest: int = LONGEST_LABEL) -> str:
     """Matplotlib would read $...$ as mathematics."""
-    text = printable(text if len(text) <= longest else text[: longest - 3] + "...")
-    return text.replace("$", r"\$")
+    return shortened(text, longest).replace("$", r"\$")
 
 
 def _figure(height: float = 4.0) -> Figure:
@@ -92,7 +91,7 @@ def bars(posterior: Posterior) -> Figure:
     axes.bar(places, upper - lower, bottom=lower, color=LIGHT, label="at most")
     names = ["other" if a.value is None else _label(value_text(a.value), 20) for a in answers]
     axes.set_xticks(places, names, fontsize="medium" if len(names) < 30 else "x-small")
-    if len(names) * max(map(len, names)) > 60:
+    if len(names) * max(map(len, names[:-1] or names)) > 60:
         axes.tick_params(axis="x", labelrotation=90)
     axes.grid(axis="x", visible=False)
     likeliest = f" (the {MOST_BARS} likeliest values)" * (len(answers) < len(posterior.answers))
@@ -108,7 +107,7 @@ def convergence(history: Sequence[tuple[float, Answers]], quantity: str) -> Figu
     figure = _figure(5.4)
     top, bottom = map(_tidy, figure.subplots(2, sharex=True, height_ratios=(3, 2)))
     final = history[-1][1]
-    history = [(seconds, answers) for seconds, answers in history if len(answers) == len(final)]
+    history = history[1:] or history  # The first bounds hold of anything, and would set the scale.
     times = [seconds for seconds, _ in history]
     shaded = []
     for place in range(min(len(final), MOST_QUERIES)):

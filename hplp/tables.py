@@ -14,6 +14,13 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
+def shortened(text: str, longest: int) -> str:
+    """Printable, and cut in the middle, since long names differ at either end."""
+    if len(text) > longest:
+        text = f"{text[: 2 * longest // 3 - 3]}...{text[-(longest // 3) :]}"
+    return printable(text)
+
+
 class Table(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[str]]

@@ -1,6 +1,5 @@
 """The `hplp` command."""
 
-import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -9,9 +8,9 @@ from typing import NoReturn
 
 from hplp.cli.arguments import parse_arguments
 from hplp.cli.supervisor import INTERRUPTED, supervise
+from hplp.cli.tuning import tune
 
 BROKEN_PIPE = 141
-YOUNG_OBJECTS = 200_000  # Models are millions of small objects that live to the end.
 
 
 def run(argv: Sequence[str]) -> int:
@@ -20,10 +19,7 @@ def run(argv: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
-    """Tunes the process in ways that a library must not, and runs the command."""
-    # Idle BLAS threads slow start-up and compete with --jobs.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(YOUNG_OBJECTS, 20, 20)
+    tune()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         status = run(sys.argv[1:])

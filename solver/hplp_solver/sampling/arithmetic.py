@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -27,11 +28,11 @@ class Total:
         self._symbols, self._discrete = symbols, discrete
         self._terms = len(node.args)
         self._total = symbols.column(node.offset)
-        self._offset = abs(node.offset)
+        self._offset = abs(int(node.offset))
         self._empty = not node.offset
         self._size = np.abs(self._total * 1.0)
 
-    def add(self, weight: float, column: Column) -> None:
+    def add(self, weight: Any, column: Column) -> None:
         if not (column.dtype.kind in "bi" and type(weight) is int and self._fits(weight, column)):
             column, weight = self._symbols.numbers(column), float(weight)
         else:

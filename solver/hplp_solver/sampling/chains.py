@@ -145,7 +145,9 @@ class Batch:
                 self._gains[kind] += moved
             after = self._log_joint()
             change = after - before
-            drifting = abs(change.mean()) > 3 * change.std() / math.sqrt(self.size) + 1e-9
+            # Quantiles, since a few chains that lag far behind must not pass for the spread.
+            width = min(change.std(), np.ptp(np.quantile(after, [0.1, 0.9])) + 1)
+            drifting = abs(change.mean()) > 3 * width / math.sqrt(self.size) + 1e-9
             if steps > FIRST_ROUND and not drifting and change.var() >= 1.5 * after.var() - 1e-12:
                 break
             steps *= 2
@@ -172,6 +174,8 @@ class Batch:
         if not shifting:
             return (0, level), Move(chosen)
         stride = 1.7 / math.sqrt(len(chosen)) * math.exp(0.2 - rng.exponential(0.7))
+        if rng.random() < 0.15:  # A leap, for a chain that is far from the rest.
+            stride *= 10 ** rng.uniform(0.3, 2.5)
         return (1, level), Move(chosen, stride, self._population)
 
 

@@ -167,7 +167,7 @@ class Task:
         else:
             problem, budget = self.recipe(), self._home[2] if self._home else Budget(seconds)
             _keep_memory()
-            run = problem.graph.memo.get(Task)
+            run = problem.graph.memo.get(Task)  # type: ignore[assignment]
             if run is None or run.settings != self.settings or run.problem != problem:
                 run = METHODS[self.settings.method](problem, self.settings, budget)
                 problem.graph.memo[Task] = run

@@ -79,8 +79,8 @@ def _alternatives(graph: Graph, left: Node, right: Node) -> Node | None:
         return graph.conjoin([graph.less(graph.const(0), right, strict=False), ways])
     if left.operator not in (ops.MIN, ops.MAX):
         return None
-    step = 1 if left.operator is ops.MAX else -1
-    within = {arg: graph.less(*(arg, right)[::step], strict=False) for arg in left.args}
+    ends = {arg: (arg, right) if left.operator is ops.MAX else (right, arg) for arg in left.args}
+    within = {arg: graph.less(low, high, strict=False) for arg, (low, high) in ends.items()}
     return graph.disjoin(
         graph.conjoin([graph.equal(arg, right), *(c for a, c in within.items() if a is not arg)])
         for arg in within
@@ -104,7 +104,8 @@ def _solve(observer: Observer, equation: Equation, rows: Rows) -> None:
                 assert type(term) is Var
                 _pivot(observer, equation, term, rows)
                 return
-        for term in real:
+        lone_sum = len(terms) == 1 and [term for term in unknown if type(term) is Sum]
+        for term in real or lone_sum or ():
             if term in world.freed:
                 continue
             if type(term) is Sum:
@@ -245,7 +246,7 @@ def _compare(observer: Observer, equation: Equation, rows: Rows) -> None:
     world = observer.world
     failed = where(rows, ~truth(world.value(equation.origin, rows)))
     for term in [*equation.terms, equation.target] if len(failed) else ():
-        if is_continuous(term, world.expansions):
+        if is_continuous([term], world.expansions):
             loose = ~_pinned(world, term, failed) & ~is_null(world.value(term, failed))
             if loose.any() and not (observer.wary or world.traits[term].continuous):
                 raise Conflict("hidden", term)

@@ -94,7 +94,9 @@ def summarise(
 ) -> Estimate:
     errors = Errors(groups, independent)
     total = errors.total
-    (weight, squares), found, warnings = total.sums, {}, []
+    weight, squares = total.sums
+    found: dict[str, Any] = {}
+    warnings = []
     table = {key: sums for key, sums in (total.table or {}).items() if sums[0] > 0}
     truth_value = any(key[0] for key in table) and all(b or v is NULL for b, v in table)
     stderr, ess = 0.0, errors.ess

@@ -46,11 +46,14 @@ class Filters(Method):
 
     def _filter(self, size: int, group: int, plan: Plan, context: Context) -> Outcome:
         outcome, waiting = Outcome(size), dict.fromkeys(range(len(self.problem.queries)))
-        due = self._due if plan.steps is self.plan.steps else _due_steps(plan, _births(plan))
-        world = Remembering(context, plan, Trace.empty(size), 0) if self._static else None
-        if world is None:
-            plan.prepare(world := World(context, size, plan.eagerness("adaptive")))  # type: ignore[assignment]
-        assert world is not None
+        due = self._due
+        if due and plan.steps is not self.plan.steps:
+            due = _due_steps(plan, _births(plan))
+        world: World
+        if self._static:
+            world = Remembering(context, plan, Trace.empty(size), 0)
+        else:
+            plan.prepare(world := World(context, size, plan.eagerness("adaptive")))
         rows = world.memo.everyone
         for step in range(len(plan.steps)):
             if step and (parents := resample(world, rows)) is not None:
@@ -60,7 +63,7 @@ class Filters(Method):
             if not len(rows := plan.take_in(world, step, rows)):
                 outcome.fatal_step = step
                 return outcome
-            if self.settings.filtering and (ready := due.get(step)):
+            if ready := due.get(step):
                 self.answer(world, rows, ready, group, outcome)
                 world.release(self.problem.queries[query].node for query in ready)
                 for query in ready:
@@ -131,7 +134,7 @@ class Remembering(Rerun):
 
     def impoverished(self, step: int) -> bool:
         """A move runs through all the steps so far, so each waits for their number to double."""
-        distinct = 1 + np.count_nonzero(self._founders[1:] != self._founders[:-1])
+        distinct = 1 + int(np.count_nonzero(self._founders[1:] != self._founders[:-1]))
         return self._past is not None and step >= 2 * self._moved_at and distinct * 3 < self.size
 
     def moved(self, parameters: list[Var], steps: int) -> Remembering:

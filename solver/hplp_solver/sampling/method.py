@@ -110,7 +110,7 @@ class Method:
 
 def _continuous(node: Node, context: Context) -> bool:
     trait = context.traits[node]
-    return trait.continuous or (trait.lazy and is_continuous(node, context.expansions))
+    return trait.continuous or (trait.lazy and is_continuous([node], context.expansions))
 
 
 def room(trial: Context, copies: float = 1) -> int:

@@ -76,6 +76,7 @@ class Plan:
         graph, found = self.problem.graph, {}
         for part in (part for step in self.steps for part in step if not part.factor):
             node = part.node
+            value: Node
             var, value = (node.args[0], graph.false) if type(node) is Not else (node, graph.true)
             if type(node) is Equal and is_quantity(node.args[1]):
                 var, value = node.args

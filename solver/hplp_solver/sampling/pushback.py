@@ -20,7 +20,7 @@ from hplp_solver.sampling.columns import Column, Rows, equal, spread, take, trut
 from hplp_solver.sampling.laws import Law
 from hplp_solver.sampling.memo import Memo, first, narrow, where
 from hplp_solver.sampling.scheduler import check_progress
-from hplp_solver.sampling.traits import CHOICES, has_density
+from hplp_solver.sampling.traits import CHOICES, has_density, is_continuous
 from hplp_solver.sampling.world import Conflict, World
 
 Action = Callable[[Rows], None]
@@ -74,9 +74,11 @@ class Observer:
     def _sample(self, node: Node, wanted: bool, rows: Rows) -> Column:
         """Draws a condition that is believed to hold no density."""
         world = self.world
-        world.compared_reals = False
+        compared: set[Node] = set()
+        world.compared = compared
         holds = truth(world.value(node, rows))
-        if world.compared_reals and world.traits[node].lazy:
+        world.compared = None
+        if world.traits[node].lazy and is_continuous(compared, world.expansions):
             raise Conflict("hidden", node)
         return holds if wanted else ~holds
 
@@ -180,7 +182,8 @@ class Observer:
     def _chance(self, node: Node, wanted: bool, rows: Rows) -> Column:
         """A uniform variable of the node's own, so that a chain can keep it like any other."""
         ends = self.graph.const(0), self.graph.const(1)
-        return self.world.value(self.graph.variable("", UNIFORM, ends, (node, wanted)), rows)
+        tag = node, wanted, self.world.step
+        return self.world.value(self.graph.variable("", UNIFORM, ends, tag), rows)
 
     def _relaxed(self, root: Node, wanted: bool) -> Node:
         """A condition without densities that holds wherever `root` can have the wanted value."""

@@ -96,10 +96,8 @@ def _less(world: World, node: Less, rows: Rows) -> Steps:
 def _equal(world: World, node: Equal, rows: Rows) -> Steps:
     sides = node.args if type(node.args[1]) is Const else world.traits.in_order(node.args)
     left, right = yield from _arguments(sides, rows)
-    if world.traits[node].lazy or world.traits[node].continuous or world.traits[node].dense[1]:
-        reals = [side.real for side in (left, right) if side.dtype.kind in "fc" and len(side)]
-        if right.dtype.kind != "u" and any((np.abs(x - np.rint(x)) > 0).any() for x in reals):
-            world.compared_reals = True
+    if world.compared is not None and right.dtype.kind != "u":
+        world.compared.update(sides)
     return columns.equal(left, right)
 
 
@@ -230,7 +228,8 @@ def _by_branch(groups: Groups, branches: list[Node], everyone: Rows) -> list[tup
 
 def split(world: World, node: Node, rows: Rows) -> Steps:
     """The branches that a choice takes, each with the places among `rows` that take it."""
-    return _by_branch(*(yield from _outcomes(world, node, rows)), first(len(rows)))
+    groups, branches = yield from _outcomes(world, node, rows)
+    return _by_branch(groups, branches, first(len(rows)))
 
 
 def _choice(world: World, node: Node, rows: Rows) -> Steps:

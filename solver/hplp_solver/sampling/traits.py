@@ -112,9 +112,9 @@ def value_sources(node: Node) -> Sequence[Node]:
     return ()
 
 
-def is_continuous(root: Node, expansions: Mapping[Node, Iterable[Node]]) -> bool:
-    """Like the trait, but also looks into the parts that have been ground on demand."""
-    seen, stack = {root}, [root]
+def is_continuous(roots: Iterable[Node], expansions: Mapping[Node, Iterable[Node]]) -> bool:
+    """Like the trait, for any of the roots, but also looks into what was ground on demand."""
+    stack = list(seen := set(roots))
     while stack:
         if has_density(node := stack.pop()):
             return True

@@ -60,13 +60,15 @@ class World:
         self.graph, self.traits, self.symbols = context.graph, context.traits, context.symbols
         self.expansions = context.expansions
         self.memo = Memo(size)
-        self.log_weights = np.zeros(1)
-        self.densities = np.zeros(1, np.int32)  # How many of a weight's factors are densities.
+        self.log_weights: Column = np.zeros(1)
+        self.densities: Column = np.zeros(
+            1, np.int32
+        )  # How many of a weight's factors are densities.
         self.deaths = 0  # Changes whenever a weight becomes 0.
         self.step = 0
         self.drawn_at: dict[Node, int] = {}
         self.pins: dict[Node, list[Column]] = {}  # The constants that evidence has fixed nodes at.
-        self.compared_reals = False
+        self.compared: set[Node] | None = None  # If a set, it collects the sides of equalities.
         self.users: Counter[Node] = Counter()  # For nodes that may be freed: who still needs them.
         self.uses: Callable[[Node], Iterable[Node]] = lambda node: ()
         self.freed: set[Node] = set()

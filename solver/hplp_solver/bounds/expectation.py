@@ -83,6 +83,7 @@ class Term:
             draw = graph.variable(
                 "the level of the mean", UNIFORM, [forms.zero, graph.const(length or 1)], part
             )
+            forms.levels |= forms.free(draw)
             above = forms.less(draw, part) if length else graph.false
             plans = session.plan(self.evidence[0], above), session.plan(self.evidence[1], above)
             self.sides.append(Side(Mass.exact(length), plans, dropped))

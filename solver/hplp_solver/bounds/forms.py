@@ -111,6 +111,7 @@ class Forms:
         self.variables: list[Var] = []  # Bit i + 1 of a mask stands for variables[i].
         self.bits: dict[Node, int] = {}
         self.continuous = self.counts = self.choices = self.normals = 0  # Masks by kind.
+        self.levels = 0  # Variables that are best left to an exact leaf.
         self.dependent = 0  # The variables whose parameters have free variables.
         self.ranges: dict[Node, Interval] = {}
         self.centres: dict[Node, Node] = {}  # The mean that was taken out of a normal variable.

@@ -60,6 +60,10 @@ def norm(forms: Forms, root: Node, order: int) -> float:
                 float(exponent)
                 * math.log((yield visit(node.args[0], math.ceil(order * exponent))) + 1e-300)
             )
+        if operator is op.POW and exponent < 0 and (grain := forms.grain(node.args[0])):
+            return _exp(
+                float(exponent) * math.log(grain)
+            )  # Where it is defined, the base is not 0.
         if operator is op.EXP:
             terms, offset = flattened(node.args[0])
             normal = sum(

@@ -87,7 +87,8 @@ class Session:
         self._apart: dict[Task, None] = {}
         self._witnesses: list[Plan] = []
         self._obstacles: dict[Plan, str] = {}
-        self.ledger: Ledger
+        self.work = 0  # Of earlier ledgers.
+        self.ledger = Ledger(self.planner, [], options.budget, None)
 
     def mask(self, task: Task) -> int:
         return self.forms.free(task.formula) | self.forms.free(task.weight)
@@ -117,6 +118,7 @@ class Session:
 
     def open(self, roots: Iterable[Plan]) -> None:
         """Gives every plan its first bounds."""
+        self.work += self.ledger.evaluator.work
         self._witnesses = [self.plan(piece) for piece in self._apart]
         self.ledger = Ledger(
             self.planner, [*roots, *self._witnesses], self.options.budget, self.options.workers

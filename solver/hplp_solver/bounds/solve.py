@@ -12,7 +12,8 @@ from hplp_solver import discrete, regions
 from hplp_solver.bounds import probability
 from hplp_solver.bounds.expectation import NO_BOUND, expectations
 from hplp_solver.bounds.prepare.stages import Prepared, prepare
-from hplp_solver.bounds.session import Options, Session
+from hplp_solver.bounds.race import race
+from hplp_solver.bounds.session import Options
 from hplp_solver.budget import Stopped
 from hplp_solver.errors import EvidenceError, ModelError
 from hplp_solver.nodes import Const, Var
@@ -30,6 +31,11 @@ def _located(error: EvidenceError, problem: Problem) -> EvidenceError:
     return EvidenceError(error.problem, error.span or span, error.hint)
 
 
+def _tightest(old: list[Bounds], new: list[Bounds]) -> list[Bounds]:
+    pairs = zip(old, new, strict=True)
+    return [b._replace(lower=max(a.lower, b.lower), upper=min(a.upper, b.upper)) for a, b in pairs]
+
+
 def deepening(
     problem: Problem, options: Options, stage: Stage, widest: Bounds, checked: set[Var] | None
 ) -> Iterator[list[Bounds]]:
@@ -45,10 +51,7 @@ def deepening(
         rounds = stage(prepared, level, excess < prepared.most_excess)
         try:
             while True:
-                best = [
-                    new._replace(lower=max(old.lower, new.lower), upper=min(old.upper, new.upper))
-                    for old, new in zip(best, next(rounds), strict=True)
-                ]
+                best = _tightest(best, next(rounds))
                 yield best
         except StopIteration as done:
             if done.value:
@@ -94,10 +97,14 @@ def probabilities(
             and discrete.is_propositional([node for node in prepared.roots() if node is not zero])
         ):
             return (yield from probability.propositional(prepared, tolerance, options, cautious))
-        session = Session(prepared, level, options)
         return (
-            yield from probability.hybrid(
-                session, probability.plan_odds(session), tolerance, cautious
+            yield from race(
+                prepared,
+                level,
+                options,
+                lambda session: probability.hybrid(
+                    session, probability.plan_odds(session), tolerance, cautious
+                ),
             )
         )
 
@@ -125,8 +132,11 @@ def means(
     )
 
     def stage(prepared: Prepared, level: int, cautious: bool) -> probability.Rounds:
-        return (
-            yield from expectations(Session(prepared, level, options), rows, tolerance, cautious)
+        return race(
+            prepared,
+            level,
+            options,
+            lambda session: expectations(session, rows, tolerance, cautious),
         )
 
     return deepening(

@@ -233,17 +233,23 @@ def convolve(evaluator: Evaluator, plan: Convolution, domain: Spread, direct: bo
         radius = radius + error + slack
     radius = (radius + beyond) * SAFETY
 
-    # Past either end of the table, the kernel is at most its largest value on that side.
-    heaviest = np.abs(even) + loose + 2 * _pairs(wobble)[:-1] + 2 * _pairs(wobble)[1:]
-    tops = np.maximum.reduceat(kernel.hi[1:-1], kernel.starts)
-    before = np.maximum.accumulate(np.append(kernel.hi[0], tops))[1 : x_count + 1]
-    after = np.maximum.accumulate(np.append(tops, kernel.hi[-1])[::-1])[::-1][count:-1]
-    ends = [(heaviest @ side + beyond) * SAFETY + TINY for side in (before, after)]
+    # Past either end of the table, the kernel stays within its range on that side.
+    ends = []
+    for extreme, end, sign in ((np.minimum, kernel.lo, -1), (np.maximum, kernel.hi, 1)):
+        cells = np.concatenate([end[:1], extreme.reduceat(end[1:-1], kernel.starts), end[-1:]])
+        for side in (
+            extreme.accumulate(cells)[1 : x_count + 1],
+            extreme.accumulate(cells[::-1])[::-1][count + 1 : -1],
+        ):
+            steps = np.abs(np.diff(side, prepend=side[0], append=side[-1]))
+            doubt = (loose + rounding) @ _pairs(_pairs(side))[1:-1] + _pairs(wobble) @ steps
+            ends.append(even @ side + sign * ((doubt + beyond) * SAFETY + TINY))
     lo = np.minimum(values[:-1], values[1:]) * (1 - ROUNDING) - radius
     hi = np.maximum(values[:-1], values[1:]) * (1 + ROUNDING) + radius
     exponent = weight.exponent + kernel.exponent
     ceiling = 1.0 if plan.bounded and not exponent else np.inf
-    lo, hi = np.pad(np.fmax(lo, 0.0), 1), np.fmin(np.concatenate([ends[:1], hi, ends[1:]]), ceiling)
+    lo = np.fmax(np.concatenate([ends[0:1], lo, ends[1:2]]), 0.0)
+    hi = np.fmin(np.concatenate([ends[2:3], hi, ends[3:4]]), ceiling)
     return Table(
         first, step, np.nan_to_num(values, posinf=0.0, neginf=0.0), radius, lo, hi, exponent
     )

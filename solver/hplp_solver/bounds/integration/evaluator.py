@@ -94,11 +94,13 @@ def _schedule(root: Item) -> Schedule:
 class Evaluator:
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
+        self.work = 0  # Steps times cells so far.
         self.deep = False  # Whether to follow probabilities below the smallest double.
         self.resolution = 384  # Cells in a lattice.
         self.tail = 1e-6  # The mass that a lattice may leave out.
         self.masses: dict[Plan, Mass] = {}  # Of closed plans.
         self.tables: dict[Plan, Table] = {}
+        self.lively: dict[Plan, tuple[float, float]] = {}  # Where each table last varied.
         self.blame: dict[int, Array] | None = None  # If asked for: how much each axis unsettles.
         self.spreads = placement.Spreads()
         self._schedules: dict[Item, Schedule] = {}
@@ -124,6 +126,9 @@ class Evaluator:
     def evaluate(self, root: Item, slots: Sequence[Taylor]) -> Taylor:
         schedule = self.schedule(root)
         values = dict(schedule.constants)
+        self.work += len(schedule.steps) * (
+            500 + max((np.size(slot.lo) for slot in slots[-1:]), default=0)
+        )
         for plan in schedule.closed:
             values[plan] = self._constant(
                 plan.mass if type(plan) is Constant else self.masses[plan]

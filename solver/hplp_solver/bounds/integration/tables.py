@@ -16,6 +16,7 @@ from hplp_solver.bounds.integration.taylor import GROW, ROUNDING, Taylor
 from hplp_solver.bounds.plan import Call, Convolution, Integral, Law, Plan, Range, below, is_table
 
 ROWS_AT_ONCE = 2048
+SATURATION = 20
 
 
 def _inner(plan: Plan) -> list[Plan]:
@@ -59,6 +60,10 @@ def _domains(evaluator: Evaluator, roots: Sequence[Plan]) -> dict[Plan, Spread]:
             else [placement.union(same) for same in zip(*options, strict=False)]
         )
         if is_table(plan):
+            points, lo, hi = slots[0]
+            left, right = evaluator.lively.get(plan, (lo, hi))
+            if max(lo, left) < min(hi, right):
+                slots = [Spread(np.clip(points, left, right), max(lo, left), min(hi, right))]
             domains[plan] = slots[0]
         for part in plan.parts():
             send(part, slots)
@@ -124,6 +129,12 @@ def build(evaluator: Evaluator, roots: Sequence[Plan], direct: bool) -> None:
         else:
             assert type(plan) is Integral
             evaluator.tables[plan] = _tabulate(evaluator, plan, domains[plan])
+        # A table need not reach as far as its callers do, if it has levelled off by then.
+        evaluator.lively[plan] = (
+            evaluator.tables[plan].lively(SATURATION * len(order) * evaluator.tail)
+            if plan.bounded
+            else (-np.inf, np.inf)
+        )
         for table in reads[plan]:
             if last_reader[table] is plan:
                 del evaluator.tables[table]

@@ -45,6 +45,7 @@ def _candidates(forms: Forms, sites: list[Site]) -> list[Var]:
     masks = [site.mask for site in sites for _ in range(2 if site.weight else 1)]
     near = union(site.mask for site in sites if forms.mask(site.node) & CONTEXT)
     ready = union(masks) & ~forms.dependent
+    ready = ready & ~forms.levels or ready
     found: list[Var] = []
     for allowed in (near & ready, ready):
         tied = list(islice(forms.variables_in(commonest(masks, allowed)), 8))
@@ -116,7 +117,7 @@ def function(planner: Planner, task: Task, arity: int, first: tuple[Var, Task, i
         # A single inner integral joins this one, so that boxes adapt to both, unless it is a
         # convolution or a link of a chain: those are cheaper as tables.
         joins = len(groups) == 1 or (hurry and bool(groups))
-        if joins and rank <= 1 and not hurry:
+        if joins and rank <= 1 and not hurry and "tables" in planner.rules:
             inner = _dense((yield planner.plan(rest)))
             joins = bool(inner) and not any(_dense(plan.functions()[0]) for plan in inner)
         sites = [site for group in groups for site in group]

@@ -144,11 +144,11 @@ def inline_sums(forms: Forms, task: Task) -> Task:
     return Task(new[task.formula], new[task.weight])
 
 
-def merge(forms: Forms, task: Task, modules: set[Node]) -> Task:
-    """Returns the task itself if nothing merges."""
+def merge(forms: Forms, task: Task, modules: set[Node], tables: bool) -> Task:
+    """Returns the task itself if nothing merges. Without `tables`, only normals do."""
     literal = task.formula.args[0] if type(task.formula) is Not else task.formula
     everything = free_in(forms, task) if type(literal) is Less and task.weight is forms.zero else 0
-    small = free_in(forms, task).bit_count() <= 2 and not has_context(forms, task)
+    small = not tables or (free_in(forms, task).bit_count() <= 2 and not has_context(forms, task))
     roots = [task.formula, *(arg for _, term in terms_of(task.weight)[0] for arg in term.args)]
     parents: dict[Node, list[tuple[Node, Number]]] = defaultdict(list)
     for node in postorder(task, lambda n: bool(forms.free(n))):
@@ -157,7 +157,11 @@ def merge(forms: Forms, task: Task, modules: set[Node]) -> Task:
             parents[arg].append((node, weight))
 
     def mergeable(node: Node) -> bool:
-        return node in modules and not forms.mask(node) & CONTEXT and forms.smooth(node)
+        return (
+            node in modules
+            and not forms.mask(node) & (CONTEXT | forms.levels)
+            and forms.smooth(node)
+        )
 
     replacements: dict[Node, Node] = {}
     while roots and not replacements:  # The outermost combinations first.

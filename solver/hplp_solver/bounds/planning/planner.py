@@ -30,13 +30,13 @@ from hplp_solver.bounds.trampoline import Steps
 from hplp_solver.budget import Budget
 from hplp_solver.graph import number_of
 from hplp_solver.interval import Interval
-from hplp_solver.nodes import Cases, Const, Equal, Node, Not, Number, Var, postorder
+from hplp_solver.nodes import Apply, Cases, Const, Equal, Node, Not, Number, Var, postorder
 from hplp_solver.ranges import enclose
 from hplp_solver.terms import Terms
 
-RULES = frozenset({"merge", "rank", "compile", "paths", "branch", "convolve"})  # Each is optional.
+RULES = frozenset({"merge", "rank", "compile", "paths", "branch", "tables"})  # Each is optional.
 FEW_SWITCHES = 64
-FEW_DECIDED = 4
+FEW_DECIDED = 6
 MOST_SUMMED_VALUES = 64
 
 
@@ -204,13 +204,12 @@ class Planner:
             return (yield self._split_weight(task, *switches[0]))
         sites = hard_sites(forms, task)
         plain = task.weight is forms.zero
-        if (
-            plain
-            and not sites
-            and free.bit_count() == 1
-            and (plan := (yield self._thresholds(task)))
-        ):
-            return plan
+        decided = [atom for atom in atoms_of([task.formula]) if forms.mask(atom) == CONTEXT]
+        if plain and not sites and free.bit_count() == 1:
+            if 0 < len(decided) <= FEW_DECIDED:  # They may guard a threshold that is undefined.
+                return (yield self._on_context(task, decided[0]))
+            if plan := (yield self._thresholds(task)):
+                return plan
         modules = find_modules(forms, task)
         if plain and "compile" in rules and (plan := (yield self._compiled(task, modules, sites))):
             return plan
@@ -220,17 +219,14 @@ class Planner:
         for rule, rewrite in (
             ("merge", lambda: inline_sums(forms, task)),
             ("merge", lambda: take_logs(forms, task)),
-            ("merge", lambda: merge(forms, task, modules)),
+            ("merge", lambda: merge(forms, task, modules, "tables" in rules)),
             ("paths", lambda: distribute_extremes(forms, task)),
             ("rank", lambda: reduce_rank(forms, task)),
         ):
             if sites and rule in rules and (rewritten := rewrite()) != task:
                 return (yield self.plan(rewritten))
-        decided = [atom for atom in atoms_of([task.formula]) if forms.mask(atom) == CONTEXT]
         if sites and 0 < len(decided) <= FEW_DECIDED:
-            yes = yield self.plan(forms.substitute(task, {decided[0]: forms.graph.true}))
-            no = yield self.plan(forms.substitute(task, {decided[0]: forms.graph.false}))
-            return (yield self.either(decided[0], yes, no))
+            return (yield self._on_context(task, decided[0]))
         if free & forms.choices and (
             not sites or ("branch" in rules and branch.worth_branching(forms, task, sites))
         ):
@@ -240,6 +236,11 @@ class Planner:
         if not sites and switches:
             return (yield self._split_weight(task, *switches[0]))
         return (yield self._eliminated(task))
+
+    def _on_context(self, task: Task, atom: Node) -> Steps[Plan]:
+        yes = yield self.plan(self.forms.substitute(task, {atom: self.forms.graph.true}))
+        no = yield self.plan(self.forms.substitute(task, {atom: self.forms.graph.false}))
+        return (yield self.either(atom, yes, no))
 
     def _few_switches(self, choices: int, free: int) -> bool:
         """Each branch of a mixture of normals has a closed form; other branches cost a table each."""
@@ -330,7 +331,14 @@ class Planner:
         assert choice is not None
         variable = choice[0]
         # Exact values keep ties exact, and give fixed parameters to what depends on them.
-        exact = not free & forms.continuous or free & forms.dependent
+        exact = (
+            not free & forms.continuous
+            or free & forms.dependent
+            or any(
+                type(node) is Apply and forms.mask(node) & forms.bits[variable]
+                for node in postorder([task.formula])
+            )
+        )
         if exact and variable.family.kind == "count" and not forms.mask(variable) & CONTEXT:
             values = branch.likely_values(variable, self.tail)
             lo, hi = forms.range(variable)

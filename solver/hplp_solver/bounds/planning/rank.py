@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 from hplp_solver.bounds.forms import Forms, Task, flattened, is_normal, terms_of
+from hplp_solver.bounds.planning.integrate import is_chain
 from hplp_solver.bounds.planning.merge import Combination, variance
 from hplp_solver.bounds.planning.structure import has_context, shared_bits
-from hplp_solver.bounds.planning.integrate import is_chain
 from hplp_solver.nodes import Cases, Node, Number, Sum, postorder
 
 MOST_COORDINATES = 3  # With more, a rotation would only hide the chains and trees among them.

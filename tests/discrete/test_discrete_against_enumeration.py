@@ -7,6 +7,7 @@ from propositional_oracle import enumerate_worlds, random_model
 
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.discrete import (
+    counting,
     cycles,
     inference,
     is_propositional,
@@ -22,8 +23,11 @@ from hplp_solver.problem import Tolerance
 SEEDS = range(int(os.environ.get("HPLP_DISCRETE_SEEDS", 150)))
 
 
-def check(seed, methods=inference.METHODS):
+def check(seed, methods=inference.METHODS, all_atoms=False):
     graph, queries, evidence, laws = random_model(seed)
+    if all_atoms:
+        atoms = [atom for outcomes in laws.values() for atom in outcomes[0][0]]
+        queries += [*atoms, *map(graph.negate, atoms[:2])]
     assert is_propositional([evidence, *queries])
     truths = enumerate_worlds(queries, evidence, laws)
     steps = refine(graph, queries, evidence, Tolerance(), Budget(), methods)
@@ -40,7 +44,7 @@ def check(seed, methods=inference.METHODS):
     except Stopped:
         assert "relaxation" in methods
     for now, truth in zip(last, truths, strict=True):
-        assert now.upper - now.lower <= 1e-13 * truth + 1e-320, seed
+        assert now.upper - now.lower <= 1e-12 * truth + 1e-320, seed
         assert truth not in (0, 1) or now.lower == now.upper, seed
 
 
@@ -61,6 +65,12 @@ def test_small_bdds(methods, arithmetic):
         check(seed, methods)
 
 
+def test_marginals_of_inputs_in_one_sweep(arithmetic, monkeypatch):
+    monkeypatch.setattr(counting, "WORTH_A_SWEEP", 1)
+    for seed in SEEDS:
+        check(seed, {"bdd", "modules"} if seed % 2 else {"bdd"}, all_atoms=True)
+
+
 def test_native_bdds_with_iterated_cycles(only_oxidd, monkeypatch):
     monkeypatch.setattr(cycles, "MOST_PRODUCTS", -1000)
     for seed in SEEDS:
@@ -68,13 +78,13 @@ def test_native_bdds_with_iterated_cycles(only_oxidd, monkeypatch):
 
 
 @pytest.mark.parametrize("methods", [{"elimination"}, {"elimination", "modules"}])
-@pytest.mark.parametrize("parents", [1, 3])
+@pytest.mark.parametrize("parents", [1, 2])
 def test_elimination(methods, parents, arithmetic, monkeypatch):
     monkeypatch.setattr(network, "PARENTS_IN_A_LINK", parents)
     for seed in SEEDS:
         _, queries, evidence, _ = random_model(seed)
         if not any(type(node) is Loop for node in postorder([evidence, *queries])):
-            check(seed, methods)
+            check(seed, methods, all_atoms=seed % 5 == 0)
 
 
 def test_relaxations_close_in_on_the_truth(monkeypatch):

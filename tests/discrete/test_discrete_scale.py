@@ -151,6 +151,37 @@ def test_a_choice_among_many_values():
         assert_tight(answer(graph, [same], graph.disjoin(left[:7]), {method})[0], Fraction(1, 40))
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_tables_of_many_values_with_certain_and_impossible_rows(seed):
+    graph, rng = Graph(), random.Random(seed)
+    variables, tables = [], []
+    for i in range(6):
+        size, parents = rng.randint(2, 3), rng.sample(range(i), min(i, rng.randint(1, 2)))
+        rules, table = [[] for _ in range(size)], {}
+        for row in itertools.product(*(range(len(variables[p])) for p in parents)):
+            shares = [rng.choice([0, 0, 1, 5]) for _ in range(size)]
+            shares[rng.randrange(size)] += 1
+            table[row] = [Fraction(share, sum(shares)) for share in shares]
+            body = graph.conjoin(variables[p][v] for p, v in zip(parents, row, strict=True))
+            for terms, atom in zip(rules, choice(graph, (i, row), table[row]), strict=True):
+                terms.append(graph.conjoin([body, atom]))
+        variables.append(list(map(graph.disjoin, rules)))
+        tables.append((parents, table))
+    joint = {
+        world: math.prod(
+            t[tuple(world[p] for p in ps)][v] for (ps, t), v in zip(tables, world, strict=True)
+        )
+        for world in itertools.product(*(range(len(atoms)) for atoms in variables))
+    }
+    seen = max(joint, key=joint.get)[4]
+    given = {world: mass for world, mass in joint.items() if world[4] == seen}
+    queries = [atoms[0] for atoms in variables]
+    for i, bounds in enumerate(
+        answer(graph, queries, variables[4][seen], {"elimination", "modules"})
+    ):
+        assert_tight(bounds, sum(m for w, m in given.items() if w[i] == 0) / sum(given.values()))
+
+
 def test_queries_that_are_easy_alone_and_hard_together():
     graph, rng = Graph(), random.Random(0)
     p = Fraction(1, 10)

@@ -19,6 +19,7 @@ from hplp_solver.discrete.small import Table
 from hplp_solver.discrete.worker import Worker
 
 ROWS_AT_ONCE = 1 << 16
+WORTH_A_SWEEP = 4
 
 
 class Counter:
@@ -34,12 +35,18 @@ class Counter:
         for gate in circuit.cone(question.roots):
             if gate in circuit.inputs:
                 self.atoms[circuit.inputs[gate][0]].append(gate)
+        # A pass down the evidence's BDD answers for all two-valued inputs at once.
+        inputs = [q for q in question.queries if q >> 1 in circuit.inputs]
+        binary = [q for q in inputs if self._outcome_count(circuit.inputs[q >> 1][0]) == 2]
+        self._swept = dict.fromkeys(binary if len(binary) >= WORTH_A_SWEEP else ())
+        self._compiled = [q for q in question.queries if q not in self._swept]
 
     def race(self, worker: Worker) -> Race:
-        circuit, queries, evidence = self.question
+        circuit, _, evidence = self.question
         orders = Orders(circuit, self.question.roots, worker.budget)
         given = circuit.gate(AND, evidence)
-        roots = [circuit.gate(AND, (q ^ sign, given)) for q in queries for sign in (1, 0)]
+        roots = [circuit.gate(AND, (q ^ sign, given)) for q in self._compiled for sign in (1, 0)]
+        roots += [given] if self._swept else []
         return Race(circuit, roots, orders, self._encode, worker)
 
     def _encode(self, order: Order) -> tuple[Cubes, int]:
@@ -61,7 +68,9 @@ class Counter:
         """For each query, the mass of the evidence without it and with it."""
         inputs = self.question.circuit.inputs
         bits: list[Sequence[Mass]] = []
+        level = {}
         for variable in order:
+            level[variable] = len(bits)
             masses = outcomes(self.weights[variable], [inputs[g][1] for g in self.atoms[variable]])
             if self._outcome_count(variable) == 2:
                 bits.append(masses[:2])
@@ -69,7 +78,23 @@ class Counter:
             for start, middle, end in _splits(self._outcome_count(variable)):
                 high, low = total(masses[start:middle]), total(masses[middle:end])
                 bits.append((high.share(low), low.share(high)))
-        return evaluate(lambda weights: [_count(table, weights, budget)], bits, precise)
+        asked = [level[inputs[query >> 1][0]] for query in self._swept]
+
+        def polynomials(weights: np.ndarray) -> list[Scaled]:
+            sums = _sums(table, weights, budget)
+            counts = sums._replace(values=sums.values[table.roots[: 2 * len(self._compiled)]])
+            return [counts, _sweep(table, weights, sums, asked, budget)] if asked else [counts]
+
+        masses = evaluate(polynomials, bits, precise)
+        pairs = dict(
+            zip(
+                [*self._compiled, *self._swept],
+                zip(masses[::2], masses[1::2], strict=True),
+                strict=True,
+            )
+        )
+        pairs.update((query, pairs[query][::-1]) for query in self._swept if query & 1)
+        return [mass for query in self.question.queries for mass in pairs[query]]
 
 
 def _splits(count: int) -> Iterator[tuple[int, int, int]]:
@@ -82,7 +107,7 @@ def _splits(count: int) -> Iterator[tuple[int, int, int]]:
             stack += (middle, end), (start, middle)
 
 
-def _count(table: Table, weights: np.ndarray, budget: Budget) -> Scaled:
+def _sums(table: Table, weights: np.ndarray, budget: Budget) -> Scaled:
     """Sums for each node and for its complement, so that nothing is ever subtracted."""
     rows = len(table.levels)
     sums = np.zeros((rows, 2), weights.dtype)
@@ -96,4 +121,37 @@ def _count(table: Table, weights: np.ndarray, budget: Budget) -> Scaled:
         high = by_edge.take(table.high[start:end, None] ^ signs) * weights[2 * level]
         low = by_edge.take(table.low[start:end, None] ^ signs) * weights[2 * level + 1]
         np.add(high, low, out=sums[start:end])
-    return Scaled(by_edge[table.roots], 0, 2 * len(starts))
+    return Scaled(by_edge, 0, 2 * len(starts))
+
+
+def _sweep(
+    table: Table, weights: np.ndarray, sums: Scaled, asked: list[int], budget: Budget
+) -> Scaled:
+    """The mass of the last root where the bit at each level asked is false, and where true."""
+    depth = len(weights) // 2
+    below = sums.values
+    reach = np.zeros_like(below)  # The mass of the paths from the root to each edge.
+    bound_for = np.zeros(depth + 1, below.dtype)  # That of the models on their way to each level.
+    root = table.roots[-1]
+    reach[root] = 1
+    bound_for[table.levels[root >> 1]] = below[root]
+    signs = np.array([0, 1], table.high.dtype)
+    ends = np.searchsorted(-table.levels, -np.arange(depth + 1), "right").tolist()
+    results: dict[int, list[object]] = {level: [] for level in asked}
+    for level, (end, start) in enumerate(pairwise(ends)):
+        budget.check()
+        skipping = bound_for[level + 1 :].sum() if level in results else 0
+        for children, weight in (
+            (table.low, weights[2 * level + 1]),
+            (table.high, weights[2 * level]),
+        ):
+            edges = (children[start:end, None] ^ signs).ravel()
+            flows = reach[2 * start : 2 * end] * weight
+            models = flows * below[edges]
+            np.add.at(reach, edges, flows)
+            np.add.at(bound_for, table.levels[edges >> 1], models)
+            if level in results:
+                results[level].append(models.sum() + skipping * weight)
+    # A term meets each edge's addition at most once in `reach` and once after that.
+    roundings = sums.roundings + 8 * len(table.levels) + 2 * depth + 4
+    return Scaled(np.array([results[level] for level in asked], below.dtype), 0, roundings)

@@ -30,7 +30,9 @@ class Elimination:
 
     def __init__(self, question: Question, weights: Weights, budget: Budget) -> None:
         self.weights, self.budget = weights, budget
-        self.network = Network(question, lambda variable: len(weights[variable]), budget)
+        self.network = Network(
+            question, lambda v: sum(bool(mass.upper) for mass in weights[v]), budget
+        )
         variables = self.network.variables
         self.sizes = [len(variable.recipe.patterns) for variable in variables]
         self.scopes = [

@@ -1,7 +1,7 @@
 """Recovers a Bayesian network from an acyclic circuit.
 
 Every gate is read as a disjunction of terms. A choice that only one term uses is that term's
-noise. Gates that share noise, or have none and the same parents, are the heads of one variable,
+noise. Gates that share noise, or fill different rows of one table, are the heads of one variable,
 whose states are the patterns of truth values that they can take together. So the k atoms of an
 annotated disjunction become k states rather than 2^k, and evidence just removes states.
 """
@@ -15,12 +15,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from hplp_solver.budget import Budget
-from hplp_solver.discrete.circuit import AND, INPUT
+from hplp_solver.discrete.circuit import INPUT
+from hplp_solver.discrete.definitions import define
 from hplp_solver.discrete.recipes import Recipe, Shape, TooWide, recipe
 from hplp_solver.discrete.simplify import Question
 
-LONGEST_TERM = 12
-PARENTS_IN_A_LINK = 3  # A gate with more becomes a chain, as a noisy-or should.
+RETRIES = 4
+SIBLINGS = 4  # The latest variables with the same parents that a head may join.
+PARENTS_IN_A_LINK = 2  # A gate with more becomes a chain, as a noisy-or should.
 
 
 class Term(NamedTuple):
@@ -28,32 +30,41 @@ class Term(NamedTuple):
     noise: int | None
 
 
-@dataclass
+Rules = dict[int, list[Term]]  # By the literal that they imply.
+
+
+class Tangled(Exception):  # noqa: N818 - a signal to treat their noises as parents
+    """Heads that share noise depend on each other."""
+
+    def __init__(self, heads: set[int]) -> None:
+        self.heads = heads
+
+
+@dataclass(slots=True)
 class Variable:
-    rules: dict[int, list[Term]] = field(default_factory=dict)  # By the literal that they imply.
-    parents: list[int] = field(default_factory=list)
+    parents: list[int]
+    rules: Rules = field(default_factory=dict)
+    rows: set[frozenset[int]] = field(default_factory=set)  # The bodies of its terms.
+    noisy: bool = False
     noises: list[tuple[int, list[int]]] = field(default_factory=list)  # A variable, some values.
     recipe: Recipe = field(init=False)
 
 
 class Network:
     def __init__(self, question: Question, size: Callable[[int], int], budget: Budget) -> None:
-        """`size` gives the number of values of each of the circuit's variables."""
+        """`size` gives the number of possible values of each of the circuit's variables."""
         self.circuit, self._budget = question.circuit, budget
         gates = self.circuit.cone(question.roots)
         if any(gate in self.circuit.cycle for gate in gates):
             raise TooWide
         self.variables: list[Variable] = []  # Parents first.
         self.heads: dict[int, tuple[int, int, int]] = {}  # A gate's variable, bit and sign.
-        try:
-            families = self._families(self._rules(gates, question.roots, share_noise=True))
-        except graphlib.CycleError:
-            families = self._families(self._rules(gates, question.roots, share_noise=False))
-        deterministic: dict[frozenset[int], int] = {}
+        families = self._acyclic_families(gates, question.roots)
+        siblings: dict[frozenset[int], list[int]] = defaultdict(list)
         for family in families:
             budget.check()
             for link in self._links(family) if len(family) == 1 else [family]:
-                self._add(link, deterministic)
+                self._add(link, siblings)
         evidence = set(question.evidence)
         recipes: dict[Shape, Recipe] = {}  # The steps of a chain are mostly alike.
         for variable in self.variables:
@@ -69,43 +80,35 @@ class Network:
         patterns = self.variables[index].recipe.patterns
         return index, [bool((pattern >> bit ^ sign ^ literal) & 1) for pattern in patterns]
 
+    def _acyclic_families(self, gates: list[int], roots: list[int]) -> list[Rules]:
+        inputs = self.circuit.inputs
+        definitions = define(self.circuit, gates, roots, self._budget)
+        terms = [term for terms in definitions.values() for term in terms]
+        mentions = Counter(a for term in terms for a in term if a >> 1 in inputs)
+        shared = {inputs[a >> 1][0] for a, count in mentions.items() if count > 1}
+        shared.update(inputs[root >> 1][0] for root in roots if root >> 1 in inputs)
+        for term in terms:  # Each has at most one noise.
+            own = [inputs[a >> 1][0] for a in term if a >> 1 in inputs]
+            shared.update([variable for variable in own if variable not in shared][:-1])
+        users: dict[int, set[int]] = defaultdict(set)
+        for head, terms in definitions.items():
+            for a in (a for term in terms for a in term if a >> 1 in inputs):
+                users[inputs[a >> 1][0]].add(head)
+        linking = {variable: heads for variable, heads in users.items() if len(heads) > 1}
+        for _ in range(RETRIES):
+            try:
+                return self._families(self._rules(gates, definitions, shared))
+            except Tangled as tangle:
+                shared.update(v for v, heads in linking.items() if heads & tangle.heads)
+        return self._families(self._rules(gates, definitions, shared | linking.keys()))
+
     def _rules(
-        self, gates: list[int], roots: list[int], share_noise: bool
-    ) -> dict[int, list[Term]]:
-        kinds, args, inputs = self.circuit.kinds, self.circuit.args, self.circuit.inputs
-        uses = Counter(a >> 1 for gate in gates for a in args[gate])
-        uses.update(2 * [root >> 1 for root in roots])
-        atoms = Counter(inputs[gate][0] for gate in gates if gate in inputs)
-        shared = {inputs[gate][0] for gate in gates if gate in inputs and uses[gate] > 1}
-        if not share_noise:
-            shared.update(variable for variable, count in atoms.items() if count > 1)
-        bodies: dict[int, list[list[int]]] = {}
-        inlined = set()
-        for gate in reversed(gates):
-            self._budget.check()
-            if kinds[gate] == INPUT or gate in inlined:
-                continue
-            terms = bodies[2 * gate + kinds[gate]] = []  # AND is the negation of a disjunction.
-            for a in args[gate]:
-                a ^= kinds[gate]
-                below = args[a >> 1]
-                if (
-                    kinds[a >> 1] ^ a & 1 == AND
-                    and uses[a >> 1] == 1
-                    and len(below) <= LONGEST_TERM
-                ):
-                    inlined.add(a >> 1)
-                    terms.append([b ^ a & 1 for b in below])
-                else:
-                    terms.append([a])
-                own = [inputs[b >> 1][0] for b in terms[-1] if b >> 1 in inputs]
-                shared.update([variable for variable in own if variable not in shared][:-1])
-        rules = {
-            2 * gate: [Term([], 2 * gate)]
-            for gate in gates
-            if gate in inputs and inputs[gate][0] in shared
-        }
-        for head, terms in reversed(bodies.items()):
+        self, gates: list[int], definitions: dict[int, list[list[int]]], shared: set[int]
+    ) -> Rules:
+        """The inputs of the `shared` variables become heads, and the others noise."""
+        inputs = self.circuit.inputs
+        rules = {2 * g: [Term([], 2 * g)] for g in gates if g in inputs and inputs[g][0] in shared}
+        for head, terms in reversed(definitions.items()):
             self._budget.check()
             rules[head] = []
             for term in terms:
@@ -113,7 +116,7 @@ class Network:
                 rules[head].append(Term([a for a in term if a not in noise], (*noise, None)[0]))
         return rules
 
-    def _families(self, rules: dict[int, list[Term]]) -> list[dict[int, list[Term]]]:
+    def _families(self, rules: Rules) -> list[Rules]:
         """Groups the heads that share noise, each group after those that it reads."""
         inputs = self.circuit.inputs
         noises = {
@@ -125,7 +128,7 @@ class Network:
             for variable in variables:
                 users[variable].append(head)
         leader: dict[int, int] = {}
-        families: dict[int, dict[int, list[Term]]] = defaultdict(dict)
+        families: dict[int, Rules] = defaultdict(dict)
         for start in rules:
             self._budget.check()
             stack = [start]
@@ -142,11 +145,16 @@ class Network:
         placed: set[int] = set()
         for start, parents in reads.items():
             if not placed.issuperset(parents):
-                return [families[s] for s in graphlib.TopologicalSorter(reads).static_order()]
+                break
             placed.add(start)
-        return list(families.values())
+        else:
+            return list(families.values())  # The order of definition is best, where it will do.
+        try:
+            return [families[start] for start in graphlib.TopologicalSorter(reads).static_order()]
+        except graphlib.CycleError as error:
+            raise Tangled({head for start in error.args[1] for head in families[start]}) from None
 
-    def _links(self, family: dict[int, list[Term]]) -> list[dict[int, list[Term]]]:
+    def _links(self, family: Rules) -> list[Rules]:
         [(head, terms)] = family.items()
         noises = [self.circuit.inputs[term.noise >> 1][0] for term in terms if term.noise]
         if len(set(noises)) < len(noises):
@@ -154,8 +162,9 @@ class Network:
         links = []
         link: list[Term] = []
         parents: set[int] = set()
-        for term in terms:
-            own = {self.heads[a >> 1][0] for a in term.body}
+        reads = [{self.heads[a >> 1][0] for a in term.body} for term in terms]
+        # Chains over the same parents stay narrow if they all take them in one order.
+        for own, term in sorted(zip(reads, terms, strict=True), key=lambda r: max(r[0], default=0)):
             if parents and not own <= parents and len(own | parents) > PARENTS_IN_A_LINK:
                 partial = self.circuit.append(INPUT)  # Only its number is used.
                 links.append({partial: link})
@@ -164,15 +173,23 @@ class Network:
             parents |= own
         return [*links, {head: link}]
 
-    def _add(self, family: dict[int, list[Term]], deterministic: dict[frozenset[int], int]) -> None:
+    def _add(self, family: Rules, siblings: dict[frozenset[int], list[int]]) -> None:
+        """Joins a variable with the same parents if that is unlikely to multiply its states."""
         terms = [term for terms in family.values() for term in terms]
         parents = list(dict.fromkeys(self.heads[a >> 1][0] for term in terms for a in term.body))
-        index = len(self.variables)
-        if not any(term.noise for term in terms):
-            index = deterministic.setdefault(frozenset(parents), index)
-        if index == len(self.variables):
-            self.variables.append(Variable(parents=parents))
-        rules = self.variables[index].rules
+        rows = {frozenset(term.body) for term in terms}
+        noisy = any(term.noise for term in terms)
+        known = siblings[frozenset(parents)]
+        for index in known[: -SIBLINGS - 1 : -1]:
+            variable = self.variables[index]
+            if not (noisy or variable.noisy) or rows.isdisjoint(variable.rows):
+                break
+        else:
+            known.append(index := len(self.variables))
+            self.variables.append(variable := Variable(parents))
+        variable.rows |= rows
+        variable.noisy |= noisy
+        rules = variable.rules
         for head in family:
             self.heads[head >> 1] = index, len(rules), head & 1
             rules[head] = family[head]
@@ -182,7 +199,7 @@ class Network:
     ) -> Shape:
         """All that the variable's recipe depends on. This also lists its noises."""
         position = {parent: i for i, parent in enumerate(variable.parents)}
-        noises: dict[int, tuple[int, list[int]]] = {}
+        noises: dict[int, tuple[int, dict[int, int]]] = {}
         rules = []
         true = false = 0
         for bit, (head, terms) in enumerate(variable.rules.items()):
@@ -196,15 +213,21 @@ class Network:
                 chance = None
                 if noise:
                     source, value = self.circuit.inputs[noise >> 1]
-                    place, values = noises.setdefault(source, (len(noises), []))
-                    chance = place, len(values), not noise & 1
-                    values.append(value)
+                    place, values = noises.setdefault(source, (len(noises), {}))
+                    chance = place, values.setdefault(value, len(values)), not noise & 1
                 rules.append((bit, tuple(tests), chance))
-        variable.noises = [(source, values) for source, (_, values) in noises.items()]
+        variable.noises = [(source, list(values)) for source, (_, values) in noises.items()]
+        parents = [self.variables[parent] for parent in variable.parents]
         return Shape(
-            tuple(self.variables[parent].recipe.patterns for parent in variable.parents),
+            tuple(parent.recipe.patterns for parent in parents),
             tuple((len(values), len(values) < size(source)) for source, values in variable.noises),
             tuple(rules),
             true,
             false,
+            tuple(
+                (position[above], j, pairs)
+                for j, parent in enumerate(parents)
+                for above, pairs in zip(parent.parents, parent.recipe.pairs, strict=True)
+                if above in position
+            ),
         )

@@ -34,6 +34,8 @@ class Shape(NamedTuple):
     rules: tuple[tuple[int, tuple[Test, ...], Test | None], ...]  # Head, body and noise.
     true: int  # The heads that the evidence makes true,
     false: int  # and false.
+    # Where one parent is a parent of another: their positions, and the states that go together.
+    ties: tuple[tuple[int, int, frozenset[tuple[int, int]]], ...]
 
 
 class Recipe(NamedTuple):
@@ -43,6 +45,9 @@ class Recipe(NamedTuple):
     shape: tuple[int, ...]  # The number of states of each parent, then of the variable.
     steps: list[tuple[np.ndarray, np.ndarray, np.ndarray, int]]  # Sources, masses, targets, size.
     roundings: int
+    pairs: list[
+        frozenset[tuple[int, int]]
+    ]  # For each parent, its states beside ours that can occur.
 
     def table(self, masses: np.ndarray) -> Scaled:
         """`masses` has those of each noise's atoms and other values, and then 1."""
@@ -61,7 +66,12 @@ def recipe(shape: Shape, budget: Budget) -> Recipe:
         raise TooWide
     draws = _draws(shape, budget)
     depth = max(map(len, draws))
-    states = {(configuration, 0): configuration for configuration in range(len(draws))}
+    # In a configuration that cannot occur, rules might fire together and make needless states.
+    states = {
+        (configuration, 0): configuration
+        for configuration, parents in enumerate(itertools.product(*map(range, sizes)))
+        if all((parents[i], parents[j]) in pairs for i, j, pairs in shape.ties)
+    }
     steps = []
     for step in range(depth):
         transitions = []
@@ -86,7 +96,10 @@ def recipe(shape: Shape, budget: Budget) -> Recipe:
         sources, masses, targets = np.array(rows, np.intp).reshape(-1, 3).T
         steps.append((sources, masses, targets, size))
     roundings = sum(int(np.bincount(targets).max(initial=0)) for _, _, targets, _ in steps)
-    return Recipe(tuple(patterns), (*sizes, len(patterns)), steps, roundings)
+    dimensions = (*sizes, len(patterns))
+    *above, own = (axis.tolist() for axis in np.unravel_index(steps[-1][2], dimensions))
+    pairs = [frozenset(zip(axis, own, strict=True)) for axis in above]
+    return Recipe(tuple(patterns), dimensions, steps, roundings, pairs)
 
 
 def _draws(shape: Shape, budget: Budget) -> list[list[list[Move]]]:

@@ -110,6 +110,9 @@ def _flatten(question: Question, budget: Budget) -> Question:
     uses = Counter(a >> 1 for gate in gates for a in old.args[gate])
     uses.update(root >> 1 for root in question.roots)
     budget.check()
+    # A head of an annotated disjunction stays whole, so that elimination finds it with the others.
+    atoms = Counter(old.inputs[gate][0] for gate in gates if gate in old.inputs)
+    choices = {2 * g for g, (v, _) in old.inputs.items() if atoms[v] > 1 and uses[g] == 1}
     merged = {
         a >> 1
         for gate in gates
@@ -118,6 +121,7 @@ def _flatten(question: Question, budget: Budget) -> Question:
         if old.kinds[a >> 1] ^ a & 1 == old.kinds[gate]
         and uses[a >> 1] == 1
         and a >> 1 not in old.cycle
+        and (old.kinds[a >> 1] == OR or choices.isdisjoint(old.args[a >> 1]))
     }
     if not merged:
         return question

@@ -250,6 +250,10 @@ class Graph:
                 known[node] = self._defined_given_arguments(node)
         return known[root]
 
+    def mark_total(self, node: Node) -> None:
+        """Records that an operation's arguments stay within its domain, as ranges can show."""
+        self._defined[node] = self.conjoin([self.defined(arg) for arg in node.args])
+
     def _defined_given_arguments(self, node: Node) -> Node:
         if node.boolean:
             return self.true

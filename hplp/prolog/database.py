@@ -1,0 +1,175 @@
+"""A program's clauses, by predicate, indexed on whichever arguments a call binds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from functools import cached_property
+from itertools import chain
+from operator import attrgetter
+from typing import TYPE_CHECKING, Literal
+
+from hplp.prolog.syntax.source import Statement
+from hplp.prolog.terms import (
+    CONS,
+    Compound,
+    Real,
+    Term,
+    Text,
+    compound,
+    subterms,
+)
+from hplp.prolog.unification import Key, picker
+
+if TYPE_CHECKING:
+    from hplp.prolog.engine.compiler import Code
+    from hplp.prolog.engine.tables import Table
+    from hplp_solver.nodes import Node
+
+Signature = tuple[str, int]
+_ATOMIC = frozenset({str, int, Real, Text})
+
+
+@dataclass(eq=False, slots=True)
+class Choice:
+    """The heads of a probabilistic fact, rule or annotated disjunction."""
+
+    heads: tuple[Term, ...]
+    probabilities: tuple[Term, ...]
+    chosen: dict[Key, list[Node]] | None = None  # For each instance, where each head is chosen.
+
+
+@dataclass(eq=False, slots=True)
+class Declaration:
+    """`names ~ distribution`. Only a credal definition has several names."""
+
+    names: tuple[Term, ...]
+    distribution: Term
+    credal: dict[Key, list[Node]] = field(default_factory=dict)  # Each instance's variables.
+
+
+@dataclass(eq=False, slots=True)
+class Clause:
+    head: Key
+    body: Term
+    statement: Statement
+    origin: Choice | Declaration | None = None
+    position: int = 0  # Among the heads or names of its origin.
+    library: bool = False
+    order: int = 0
+    code: Code | None = None
+
+
+def is_plain(term: Term) -> bool:
+    """Whether a term unifies with exactly the ground terms that equal it."""
+    return type(term) in _ATOMIC or (type(term) is Compound and not term.symbolic)
+
+
+def all_plain(terms: Key) -> bool:
+    return _ATOMIC.issuperset(map(type, terms)) or all(map(is_plain, terms))
+
+
+_Index = list[tuple[Callable[[Key], Key], dict[Key, list[Clause]]]]
+
+
+class Predicate:
+    """Also the declarations of a random variable, or a part of a body that is solved apart."""
+
+    def __init__(
+        self, name: str, arity: int, kind: Literal["relation", "variable", "auxiliary"] = "relation"
+    ) -> None:
+        self.name, self.arity, self.kind = name, arity, kind
+        self.clauses: list[Clause] = []
+        self.extensional = kind == "relation"  # Only ground facts, with numbers as probabilities.
+        self.first_only = False  # Solutions after a certain one are of no use.
+        self.tables: dict[Key, Table] = {}
+        self.bags: dict[Key, Table] = {}  # Tables with a row for each proof, in Prolog's order.
+        self._indexes: dict[tuple[int, ...], _Index] = {}
+
+    def __str__(self) -> str:
+        return f"{self.name}/{self.arity}"
+
+    def atom(self, args: Key) -> Term:
+        return compound(self.name, args)
+
+    def add(self, clause: Clause) -> None:
+        clause.order = len(self.clauses)
+        self.clauses.append(clause)
+        if self.extensional:
+            origin = clause.origin
+            self.extensional = (
+                clause.body == "true"
+                and all_plain(clause.head)
+                and not (isinstance(origin, Choice) and _is_computed(origin))
+            )
+
+    def candidates(self, key: Key) -> list[Clause]:
+        """In order, the clauses whose plain arguments agree with those of the call."""
+        if len(self.clauses) < 4 and not self.extensional:
+            return self.clauses
+        bound = tuple([i for i, term in enumerate(key) if term is not None and is_plain(term)])
+        if not bound:
+            return self.clauses
+        index = self._indexes.get(bound) or self._index(bound)
+        hits = [found for pick, groups in index if (found := groups.get(pick(key)))]
+        return hits[0] if len(hits) == 1 else sorted(chain(*hits), key=attrgetter("order"))
+
+    def _index(self, bound: tuple[int, ...]) -> _Index:
+        shapes: dict[tuple[int, ...], list[Clause]] = {}
+        if self.extensional:
+            shapes[bound] = self.clauses
+        else:
+            for clause in self.clauses:
+                shape = tuple([i for i in bound if is_plain(clause.head[i])])
+                shapes.setdefault(shape, []).append(clause)
+        index: _Index = []
+        for shape, clauses in shapes.items():
+            pick = picker(shape)
+            groups: dict[Key, list[Clause]] = {}
+            for clause in clauses:
+                groups.setdefault(pick(clause.head), []).append(clause)
+            index.append((pick, groups))
+        self._indexes[bound] = index
+        return index
+
+
+def _is_computed(choice: Choice) -> bool:
+    return len(choice.heads) > 1 or type(choice.probabilities[0]) not in (int, Real)
+
+
+class Database:
+    def __init__(self) -> None:
+        self.relations: dict[Signature, Predicate] = {}
+        self.variables: dict[Signature, Predicate] = {}
+        self.unknown_fails = False
+
+    def relation(self, name: str, arity: int) -> Predicate:
+        if (found := self.relations.get((name, arity))) is None:
+            found = self.relations[name, arity] = Predicate(name, arity)
+        return found
+
+    def variable(self, name: str, arity: int) -> Predicate:
+        if (found := self.variables.get((name, arity))) is None:
+            found = self.variables[name, arity] = Predicate(name, arity, "variable")
+        return found
+
+    @cached_property
+    def constants(self) -> set[Term]:
+        """What the clauses spell out. Recursion that stays among these terms is finite."""
+        predicates = chain(self.relations.values(), self.variables.values())
+        clauses = [clause for predicate in predicates for clause in predicate.clauses]
+        found = {term for clause in clauses for term in (*clause.head, clause.body)}
+        nested = [term for term in found if type(term) not in _ATOMIC]
+        return found.union(t for t in subterms(nested, lambda _: True) if type(t) in _ATOMIC)
+
+
+def nearest(name: str, arity: int, known: Iterable[Signature]) -> str:
+    """A hint that names what was probably meant, or nothing."""
+    signatures = [s for s in known if not s[0].startswith("$") and s[0] != CONS]
+    close = get_close_matches(name, {other for other, _ in signatures}, 1, 0.6)
+    options = sorted((abs(n - arity), n) for other, n in signatures if [other] == close)
+    if not options:
+        return ""
+    count = options[0][1]
+    return f"did you mean {close[0]}{f'/{count}' * bool(count or arity)}?"

@@ -1,0 +1,151 @@
+"""Runs `:- ...` directives while a program loads."""
+
+from __future__ import annotations
+
+import os
+
+from hplp.prolog import scope
+from hplp.prolog.data import csv_facts
+from hplp.prolog.database import Database, nearest
+from hplp.prolog.syntax.operators import INFIX
+from hplp.prolog.syntax.parser import parse_program
+from hplp.prolog.syntax.source import Source, Statement
+from hplp.prolog.syntax.writer import brief
+from hplp.prolog.terms import (
+    CONS,
+    Term,
+    Text,
+    Variable,
+    compound,
+    has_functor,
+    is_callable,
+    make,
+    operands,
+    parts,
+    split_list,
+)
+from hplp.source import read_text
+from hplp_solver.errors import ModelError, UnsupportedError
+
+# These set up another engine, or ask for what always holds here.
+_IGNORED = frozenset(
+    ["true", "set_options", "set_inference", "set_query_propagation", "set_debug", "set_lifted", "set_current2nextcopy", "initialization", "discontiguous", "multifile", "table", "nocache", "style_check", "write", "writeln", "writenl", "nl", "debugprint"]
+)
+_LIBRARIES = frozenset(["lists", "apply", "db", "string", "builtin", "random", "system", "charsio"])
+_DC_FILES = frozenset({"distributionalclause", "dcpf", "sampling"})
+_KNOWN = [("consult", 1), ("use_module", 1), ("csv_load", 2), ("unknown", 1), ("dynamic", 1)]
+
+
+class Directives:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.loaded: set[str] = set()
+        self.modules: set[Source | None] = set()
+
+    def run(self, goals: Term, statement: Statement) -> list[Statement]:
+        """Returns the statements that the directive brings in."""
+        return [new for goal in operands(goals, ",") for new in self._run(goal, statement)]
+
+    def _run(self, goal: Term, statement: Statement) -> list[Statement]:
+        if not is_callable(goal):
+            raise ModelError(f"a directive must be a goal, not {brief(goal)}")
+        name, args = parts(goal)
+        match name, args:
+            case ("consult" | "ensure_loaded" | "include" | "use_module", [files]):
+                return [new for file in _listed(files) for new in self._consult(file, statement)]
+            case "use_module", [file, imports]:
+                aliases = [item for item in _listed(imports) if has_functor(item, "as", 2)]
+                return self._consult(file, statement) + [_alias(a, statement) for a in aliases]
+            case _, [_, _] if name == CONS:
+                return self._run(make("consult", goal), statement)
+            case "csv_load", [file, predicate]:
+                path = _path(_text(file), statement)
+                return csv_facts(Source(_read(path), path), _text(predicate))
+            case ("unknown", [mode]) | ("set_prolog_flag", ["unknown", mode]):
+                if mode not in ("fail", "error"):
+                    raise ModelError(f"unknown/1 takes fail or error, not {brief(mode)}")
+                self.database.unknown_fails = mode == "fail"
+            case "dynamic", _:
+                for item in (i for arg in args for a in operands(arg, ",") for i in _listed(a)):
+                    self.database.relation(*_indicator(item))
+            case "module", [_, _]:
+                self.modules.add(statement.source)
+            case "op", [_, _, operators]:
+                if not all(operator in INFIX for operator in _listed(operators)):
+                    raise scope.refuse(("operators of your own (op/3)", "write name(A, B)"))
+            case _ if name in scope.GOALS and name not in dict(_KNOWN):
+                raise scope.refuse(scope.GOALS[name])
+            case _ if name not in _IGNORED:
+                hint = nearest(name, len(args), _KNOWN) or "to ask a question, write query(Goal)."
+                raise UnsupportedError(f"{name}/{len(args)} is not a known directive", hint=hint)
+        return []
+
+    def _consult(self, file: Term, statement: Statement) -> list[Statement]:
+        if has_functor(file, "library", 1):
+            name = _text(file.args[0])
+            if name in scope.LIBRARIES:
+                raise scope.refuse(scope.LIBRARIES[name])
+            if name not in _LIBRARIES | _DC_FILES:
+                hint = "the libraries are lists, apply, string and db; none needs loading"
+                raise scope.refuse((f"library({name})", hint))
+            return []
+        path = _path(_text(file), statement)
+        stem, suffix = os.path.splitext(os.path.basename(path))
+        is_dc = stem in _DC_FILES and (stem != "sampling" or "random" in path)
+        if is_dc:
+            return []
+        if not os.path.isfile(path) and os.path.isfile(path + ".pl"):
+            path += ".pl"
+        elif suffix == ".py" or os.path.isfile(path + ".py"):
+            raise scope.extern()
+        if statement.source:
+            self.loaded.add(os.path.realpath(statement.source.file))
+        if (real := os.path.realpath(path)) in self.loaded:
+            return []
+        self.loaded.add(real)
+        return parse_program(Source(_read(path), path))
+
+    def check_modules(self) -> None:
+        """There is one name space, which is the same thing as long as no names clash."""
+        for predicate in self.database.relations.values() if self.modules else ():
+            places = {clause.statement.source: clause.statement for clause in predicate.clauses}
+            asks = predicate.name in ("query", "evidence")
+            if len(places) > 1 and not self.modules.isdisjoint(places) and not asks:
+                problem = f"{predicate} is defined both in a module and outside it"
+                hint = "modules share one name space here, so rename one of them"
+                raise UnsupportedError(problem, list(places.values())[-1].span(), hint)
+
+
+def _listed(term: Term) -> list[Term]:
+    return split_list(term)[0] if has_functor(term, CONS, 2) or term == "[]" else [term]
+
+
+def _text(term: Term) -> str:
+    if type(term) not in (str, Text) or "\0" in str(term):
+        raise ModelError(f"expected a name, but got {brief(term)}", hint="put it in single quotes")
+    return term if type(term) is str else term.value
+
+
+def _path(name: str, statement: Statement) -> str:
+    return os.path.join(os.path.dirname(statement.source.file) if statement.source else "", name)
+
+
+def _read(path: str) -> str:
+    if not os.path.isfile(path):
+        raise ModelError(f"there is no file {path}", hint="paths are relative to the program")
+    return read_text(path)
+
+
+def _indicator(term: Term) -> tuple[str, int]:
+    if has_functor(term, "/", 2):
+        name, arity = term.args
+        if type(name) is str and type(arity) is int and 0 <= arity < 1000:
+            return name, arity
+    raise ModelError(f"expected name/arity, but got {brief(term)}")
+
+
+def _alias(item: Term, statement: Statement) -> Statement:
+    name, arity = _indicator(item.args[0])
+    args = tuple(Variable(f"A{i}") for i in range(arity))
+    rule = make(":-", compound(_text(item.args[1]), args), compound(name, args))
+    return statement._replace(term=rule)

@@ -1,0 +1,1 @@
+"""Tabled resolution that builds the condition under which each answer holds."""

@@ -1,0 +1,114 @@
+"""The record of one call: its answers, and the conditions under which they hold."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from hplp.prolog.unification import Frame, Key
+
+if TYPE_CHECKING:
+    from hplp.prolog.database import Predicate
+    from hplp.prolog.engine.calls import Arguments
+    from hplp.prolog.engine.horizon import Attempt
+    from hplp.prolog.engine.step import Step
+    from hplp_solver.nodes import Node
+
+T = TypeVar("T")
+# A conjunction of Nodes and, within a cycle, of the Answers and Denials that have no node yet.
+Condition = tuple[Any, ...]
+State = tuple[Frame, Condition]  # Steps share frames, so they copy one before they bind in it.
+Task = Generator["Table", None, T]  # It yields each table that it needs evaluated first.
+
+
+class Answer:
+    __slots__ = ("args", "certain", "node", "proofs", "table")
+
+    def __init__(self, table: Table, args: Key | None) -> None:
+        self.table, self.args = table, args
+        self.proofs: list[Condition] = []
+        self.certain = False
+        self.node: Node | None = None  # Known once the table is complete.
+
+
+class Denial(NamedTuple):
+    answer: Answer
+    step: Step
+
+
+@dataclass(eq=False, slots=True)
+class Consumer:
+    """A call that waits for the answers of a table in its own cycle."""
+
+    table: Table
+    step: Step
+    state: State
+    arguments: Arguments | None  # None if it needs only to know where the table was cut off.
+    callee: Table
+    seen: int = 0
+    scheduled: bool = False
+
+
+class Table:
+    """Most fields keep their class's default, which makes a table cheap to create."""
+
+    # While it is evaluated.
+    found: dict[Key, Answer]
+    answers: list[Answer]
+    consumers: list[Consumer] | tuple[()] = ()
+    step: Step | None = None  # The step that is running.
+    index = low = 0  # Its place among the unfinished tables, and the earliest that it depends on.
+    done = False  # Further proofs would change nothing.
+    uncertain = False
+    some: Answer | None = None  # Stands for "it has an answer".
+    cutoff: Answer | None = None  # Becomes `gap`.
+
+    # How it was reached.
+    parent: Table | None = None
+    site: Step | None = None
+    frame: Frame | None = None
+    depth = 0
+    doubt = 0  # How many calls on the way here were made under an uncertain condition.
+    spent = 0  # How many of them may belong to an endless recursion.
+    lows: list[float] | None = None  # The least size of each argument along the recursion.
+    fresh = False  # It draws anew on every call, so it is never reused.
+    path: int | None = None
+
+    # Once it is complete. A row's node is None where the answer is certain.
+    rows: list[tuple[Key, Node | None]] | None = None
+    flat = True  # Its answers' arguments are ground or None.
+    final = False  # Every later call may use it.
+    # Each row's node implies that the answer holds, and where `gap` is false the rows are exact.
+    gap: Node | None = None
+    attempt: Attempt | None = None
+    value: Any = None  # What a step has worked out from the rows.
+
+    def __init__(self, predicate: Predicate, key: Key, bag: bool, ground: bool) -> None:
+        self.predicate, self.key, self.bag, self.ground = predicate, key, bag, ground
+
+    def add(self, args: Key, condition: Condition) -> bool:
+        """Records a proof, and tells whether its answer is new."""
+        answer = None if self.bag else self.found.get(args)
+        new = answer is None
+        if answer is None:
+            answer = self.found[args] = Answer(self, args)
+            self.answers.append(answer)
+        if condition:
+            answer.proofs.append(condition)
+            self.uncertain = True
+        else:
+            answer.certain = True
+            self.done = (self.ground and not self.bag) or self.predicate.first_only
+        return new
+
+    def cut(self, condition: Condition) -> None:
+        """Records that answers may be missing where `condition` holds."""
+        if self.cutoff is None:
+            self.cutoff = Answer(self, None)
+        self.cutoff.proofs.append(condition)
+
+    def any_answer(self) -> Answer:
+        if self.some is None:
+            self.some = Answer(self, None)
+        return self.some

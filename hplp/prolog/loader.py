@@ -1,0 +1,210 @@
+"""Sorts statements into a database: facts, rules, choices, declarations and directives."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from hplp.prolog import scope
+from hplp.prolog.database import Choice, Clause, Database, Declaration, Predicate, all_plain
+from hplp.prolog.directives import Directives
+from hplp.prolog.syntax.operators import NECKS
+from hplp.prolog.syntax.source import Statement
+from hplp.prolog.syntax.writer import brief
+from hplp.prolog.terms import (
+    CONS,
+    Real,
+    Structure,
+    Term,
+    Variable,
+    compound,
+    has_functor,
+    is_callable,
+    make,
+    operands,
+    parts,
+    signature,
+)
+from hplp.prolog.unification import subsumes
+from hplp_solver.errors import HplpError, ModelError, UnsupportedError
+
+# The predicates that a program cannot define. It may replace any other built-in.
+RESERVED = frozenset(
+    [
+        (name, 2)
+        for name in [r",", r";", r"->", r"*->", r"=", r"\=", r"==", r"\==", r"is", r"<", r">", r"=<", r"<=", r">=", r"=:=", r"=\=", r"~=", r":-", r"<-", r":=", r"~", r"::"]
+    ]
+    + [("\\+", 1), ("not", 1), ("true", 0), ("fail", 0), ("false", 0), ("!", 0), (CONS, 2)]
+    + [("call", arity) for arity in range(1, 10)]
+    + [("findall", 3)]
+)
+_SPECIAL = RESERVED | {(":", 2), ("-->", 2), ("pr", 2), (":-", 1), ("?-", 1)}
+
+
+def load(statements: Iterable[Statement]) -> Database:
+    loader = _Loader()
+    stack = [iter(statements)]
+    while stack:
+        for statement in stack[-1]:
+            try:
+                consulted = loader.add(statement)
+            except HplpError as error:
+                raise type(error)(
+                    error.problem, error.span or statement.span(), error.hint
+                ) from None
+            if consulted:
+                stack.append(iter(consulted))
+                break
+        else:
+            stack.pop()
+    loader.finish()
+    return loader.database
+
+
+class _Loader:
+    def __init__(self) -> None:
+        self.database = Database()
+        self.directives = Directives(self.database)
+        self.denials = Database()  # The clauses with negative heads.
+
+    def add(self, statement: Statement) -> list[Statement] | None:
+        """Returns the statements that a directive brings in."""
+        head, body, neck = statement.term, "true", ""
+        if isinstance(head, Structure):
+            if (head.name, len(head.args)) not in _SPECIAL:
+                fact = Clause(head.args, body, statement)
+                self.database.relation(head.name, len(head.args)).add(fact)
+                return None
+            if head.name in (":-", "?-") and len(head.args) == 1:
+                return self.directives.run(head.args[0], statement)
+            if head.name in NECKS:
+                neck, (head, body) = head.name, head.args
+        if has_functor(head, "~", 2):
+            self._declare(head, body, statement)
+        elif has_functor(head, "::", 2):
+            self._choose([head.args], body, statement)
+        elif has_functor(head, ";", 2) or (neck != ":=" and _is_annotated(head)):
+            self._choose(list(map(_annotated, operands(head, ";"))), body, statement)
+        else:
+            self._define(head, Clause((), body, statement))
+        return None
+
+    def _define(self, head: Term, clause: Clause) -> None:
+        database = self.database
+        if signature(head) in (("\\+", 1), ("not", 1)):
+            database, head = self.denials, head.args[0]
+        _check_head(head, "a clause's head")
+        name, clause.head = parts(head)
+        database.relation(name, len(clause.head)).add(clause)
+
+    def _choose(self, options: list[tuple[Term, ...]], body: Term, statement: Statement) -> None:
+        probabilities, heads = zip(*options, strict=True)
+        for probability in probabilities:
+            if type(probability) is Real:
+                top, bottom = probability.value.as_integer_ratio()
+            else:
+                scope.check_probability(probability)
+                top, bottom = probability if type(probability) is int else 0, 1
+            if not 0 <= top <= bottom:
+                problem = f"a probability lies between 0 and 1, but this is {brief(probability)}"
+                raise ModelError(problem, hint="write 30% as 0.3")
+        choice = Choice(heads, probabilities)
+        for position, head in enumerate(heads):
+            self._define(head, Clause((), body, statement, choice, position))
+
+    def _declare(self, head: Term, body: Term, statement: Statement) -> None:
+        declaration = Declaration(tuple(operands(head.args[0], ",")), head.args[1])
+        for position, name in enumerate(declaration.names):
+            _check_head(name, "a random variable's name")
+            functor, args = parts(name)
+            clause = Clause(args, body, statement, declaration, position)
+            self.database.variable(functor, len(args)).add(clause)
+
+    def finish(self) -> None:
+        self.directives.check_modules()
+        for predicate in self.database.variables.values():
+            _check_hidden(predicate)
+        for denied in self.denials.relations.values():
+            self._subtract(denied)
+
+    def _subtract(self, denied: Predicate) -> None:
+        """With negative heads, an atom holds if some clause gives it and none denies it."""
+        relations, name, arity = self.database.relations, denied.name, denied.arity
+        given = self.database.relation(name, arity)
+        del relations[name, arity]
+        relations[f"$given {name}", arity], relations[f"$denied {name}", arity] = given, denied
+        args = tuple(Variable(f"A{i}") for i in range(arity))
+        denial = make("\\+", compound(f"$denied {name}", args))
+        body = make(",", compound(f"$given {name}", args), denial)
+        self.database.relation(name, arity).add(Clause(args, body, denied.clauses[0].statement))
+
+
+def _is_annotated(head: Term) -> bool:
+    """Whether this is `head : probability`, as LPADs write it."""
+    if not has_functor(head, ":", 2):
+        return False
+    weight = head.args[1]
+    return type(weight) in (int, Real, Variable) or has_functor(weight, "/", 2)
+
+
+def _annotated(head: Term) -> tuple[Term, ...]:
+    if has_functor(head, "::", 2):
+        return head.args
+    if _is_annotated(head):
+        return head.args[::-1]
+    problem = f"{brief(head)} is one of several heads, but has no probability"
+    raise ModelError(problem, hint="write 0.3::a; 0.7::b")
+
+
+def _check_head(head: Term, role: str) -> None:
+    if not is_callable(head):
+        hint = "start it with a lower-case letter"
+        raise ModelError(f"{role} must be an atom or a compound, not {brief(head)}", hint=hint)
+    if (found := signature(head)) not in _SPECIAL:
+        return
+    name = parts(head)[0]
+    if name == ":":
+        raise scope.qualified(head)
+    if name in ("-->", "pr"):
+        feature = "grammar rules (-->)" if name == "-->" else "DC's clause priorities (pr)"
+        raise UnsupportedError(f"{feature} are not supported", hint="write ordinary clauses")
+    hints = {
+        ",": "give each head a clause of its own, or put `:-` before the body",
+        "~=": "declare a variable with `~`; observe it with evidence(x ~= value)",
+        "=": "declare a variable with `~`, as in x ~ val(3)",
+        "~": "put the probability in the body or the distribution",
+    }
+    assert found is not None
+    problem = f"{role} cannot be the built-in {name}/{found[1]}"
+    raise ModelError(problem, hint=hints.get(name, "choose another name"))
+
+
+def _check_hidden(predicate: Predicate) -> None:
+    """Finds declarations that are hidden for all to see; `definitions` finds the subtler ones."""
+    general: list[Clause] = []
+    ground: dict[Term, list[Clause]] = {}
+    for clause in predicate.clauses:
+        plain = all_plain(clause.head)
+        rivals = ground.setdefault(clause.head, []) if plain else []
+        for earlier in (*general[:1000], *rivals[:1000]):
+            if _hides(earlier, clause):
+                raise hidden(predicate, earlier, clause)
+        (rivals if plain else general).append(clause)
+
+
+def _hides(earlier: Clause, later: Clause) -> bool:
+    """Whether the later head is an instance of the earlier, and its body starts the same way."""
+    goals = [] if earlier.body == "true" else operands(earlier.body, ",")
+    others = operands(later.body, ",")
+    bindings: dict[Variable, Term] = {}
+    pairs = zip((*earlier.head, *goals), (*later.head, *others), strict=False)
+    return len(goals) <= len(others) and all(subsumes(a, b, bindings) for a, b in pairs)
+
+
+def hidden(predicate: Predicate, earlier: Clause, later: Clause) -> ModelError:
+    at = earlier.statement.span()
+    return ModelError(
+        f"this clause for {brief(predicate.atom(later.head))} is never used: "
+        f"the earlier one{f' on line {at.line}' if at else ''} hides it",
+        later.statement.span(),
+        "the first clause that holds wins, so put the more specific one first",
+    )

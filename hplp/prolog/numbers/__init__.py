@@ -1,0 +1,1 @@
+"""Arithmetic on exact and on symbolic numbers."""

@@ -1,0 +1,1 @@
+"""Random variables: their declarations, their distributions and their values."""

@@ -14,10 +14,10 @@ from hplp_solver.nodes import Var
 from hplp_solver.problem import Problem
 from hplp_solver.sampling import columns
 from hplp_solver.sampling.columns import Column, spread, unify
-from hplp_solver.sampling.memo import Memo
 from hplp_solver.sampling.method import GROUPS, TRIAL_SIZE, Method, Outcome, Settings, room, share
 from hplp_solver.sampling.plan import Plan
-from hplp_solver.sampling.traces import Move, Rerun, Trace, can_shift
+from hplp_solver.sampling.proposals import Proposals
+from hplp_solver.sampling.traces import Move, Rerun, Trace
 from hplp_solver.sampling.world import Context
 
 LARGEST_BATCH = 1 << 21  # Samples from one set of chains.
@@ -54,7 +54,7 @@ class Chains(Method):
         buffer: list[list[Column]] = []
         with suppress(Stopped):  # The caller asks the budget again, and keeps these samples.
             for time in range(length):
-                batch.step(batch.propose()[1], answering=True)
+                batch.step(batch.proposals.propose(batch.trace.values), answering=True)
                 buffer.append([*batch.answers, batch.trace.densities])
                 for half, column in zip(halves, batch.answers, strict=True):
                     half.add(time, column)
@@ -91,10 +91,7 @@ class Batch:
         self.answers: list[Column] = []
         self.origins = np.arange(size)  # Chains that start from one draw are not independent.
         self.furthest = 0
-        self._variables: list[Var] = []
-        self._population = Memo(size)
-        # For redraws and shifts of 1, 4, 16, ... variables: tries, and the distance covered.
-        self._tries, self._gains = np.ones((2, 8)), np.ones((2, 8))
+        self.proposals = Proposals(context.rng)
 
     def step(self, move: Move, answering: bool = False) -> float:
         """Returns the share of chains that moved."""
@@ -137,12 +134,8 @@ class Batch:
         while steps <= LAST_ROUND:
             before = self._log_joint()
             for _ in range(steps):
-                self._population = self.trace.values
-                self._variables = list(dict.fromkeys([*self._variables, *self._population]))  # type: ignore[list-item]
-                kind, move = self.propose()
-                moved = self.step(move) * len(move.variables) * min(move.stride or 1, 1) ** 2
-                self._tries[kind] += 1
-                self._gains[kind] += moved
+                accepted = self.step(self.proposals.propose(self.trace.values))
+                self.proposals.learn(self.trace.values, accepted)
             after = self._log_joint()
             change = after - before
             # Quantiles, since a few chains that lag far behind must not pass for the spread.
@@ -159,24 +152,6 @@ class Batch:
             rows, logs = self.trace.log_priors.known(var)
             total[rows] += np.nan_to_num(logs, posinf=0.0, neginf=0.0)
         return total
-
-    def propose(self) -> tuple[tuple[int, int], Move]:
-        rng = self.context.rng
-        pools = self._variables, [var for var in self._variables if can_shift(var)]
-        usable = np.array([[4 ** (level - 1) < len(pool) for level in range(8)] for pool in pools])
-        if not usable.any():
-            return (0, 0), Move()
-        merit = self._gains / self._tries * usable
-        odds = (merit / merit.sum() + usable / usable.sum() / 2).ravel()
-        shifting, level = divmod(int(odds.cumsum().searchsorted(rng.random() * odds.sum())), 8)
-        pool = pools[shifting]
-        chosen = {pool[i] for i in rng.permutation(len(pool))[: 4**level]}
-        if not shifting:
-            return (0, level), Move(chosen)
-        stride = 1.7 / math.sqrt(len(chosen)) * math.exp(0.2 - rng.exponential(0.7))
-        if rng.random() < 0.15:  # A leap, for a chain that is far from the rest.
-            stride *= 10 ** rng.uniform(0.3, 2.5)
-        return (1, level), Move(chosen, stride, self._population)
 
 
 class Halves:

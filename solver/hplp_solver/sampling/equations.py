@@ -67,7 +67,7 @@ def _remember(world: World, node: Node, value: Node, rows: Rows) -> None:
     """Keeps an observed value as it was given, which computing it again would round."""
     if type(node) is not Var and node not in world.freed:
         world.pins.setdefault(node, []).append(column := world.value(value, rows))
-        world.memo.add(node, world.memo.missing(node, rows), column)
+        world.store(node, world.memo.missing(node, rows), column)
 
 
 def _alternatives(graph: Graph, left: Node, right: Node) -> Node | None:

@@ -152,8 +152,10 @@ class Memo:
     def descendants(self, parents: np.ndarray) -> Memo:
         """The memo in which particle i is a copy of particle parents[i]; parents never fall."""
         new = Memo(len(parents))
-        for key, values in self.full.items():
-            new.full[key] = values if len(values) == 1 else values.take(parents, axis=0)
+        new.full = {
+            key: values if len(values) == 1 else values.take(parents, axis=0)
+            for key, values in self.full.items()
+        }
         for key, partial in self.partial.items():
             partial.gather()
             if partial.mask is not None:

@@ -89,8 +89,8 @@ class Plan:
 
     def prepare(self, world: World) -> None:
         for var, value in self.clamps.values():
-            world.memo.full[var] = world.value(value, world.memo.everyone)
-            world.pins[var] = [world.memo.full[var]]
+            world.memo.full[var] = column = world.value(value, world.memo.everyone)
+            world.pins[var] = [column]
         if self.freeing:
             world.users, world.uses = self.users.copy(), self.uses
 
@@ -123,9 +123,8 @@ class Plan:
             raise
         if self.freeing:
             world.release(part.node for part in self.steps[number])
-            for key in world.memo:  # What pushing back has built can be computed again.
-                if key not in world.users and type(key) is not Var:
-                    world.memo.drop(key)
+            while world.scratch:
+                world.memo.drop(world.scratch.pop())
         return rows if world.deaths == deaths else world.living(rows)
 
     def after(self, conflict: Conflict) -> Plan:

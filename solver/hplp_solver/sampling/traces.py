@@ -7,7 +7,7 @@ one that only the old run needed is dropped. The last two cancel from the accept
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -75,6 +75,8 @@ class Move(NamedTuple):
     variables: Collection[Var] = ()
     stride: float = 0.0
     population: Memo | None = None
+    destinations: Mapping[Var, Column] = {}  # Values that are proposed outright,
+    odds: Column | float = 0.0  # and the log of how much likelier it is to propose the way back.
 
 
 class Rerun(World):
@@ -84,7 +86,7 @@ class Rerun(World):
         super().__init__(context, old.values.size, plan.eagerness("steady"))
         self.plan, self.old, self.move = plan, old, move
         self.values, self.log_priors = Memo(self.size), Memo(self.size)
-        self.log_ratios = np.zeros(self.size)
+        self.log_ratios = np.zeros(self.size) + move.odds
         self.tracing = True
         if move.population is not None:
             self._pair = context.rng.integers(move.population.size, size=(2, self.size))
@@ -113,7 +115,10 @@ class Rerun(World):
         if len(places := where(first(len(rows)), reused)):
             own = narrow(rows, places)
             kept = self.old.values.get(var, own)
-            kept = self._shifted(var, kept, own) if moved else kept
+            if moved:
+                kept = self._shifted(var, kept, own)
+            elif var in self.move.destinations:
+                kept = take(self.move.destinations[var], own)
             rest = [] if values is None else [((~spread(reused, len(rows))).nonzero()[0], values)]
             values = columns.combine(len(rows), [(places, kept), *rest]) if rest else kept
             logs = law.log_density(values)
@@ -153,6 +158,8 @@ class Rerun(World):
         ratios = self.log_ratios + new.log_weights - old.log_weights
         accepted = -self.context.rng.standard_exponential(self.size) < ratios
         accepted &= new.densities == old.densities
+        for var in self.move.destinations:  # Without all of them, there would be no way back.
+            accepted &= new.values.has(var, self.memo.everyone)
         if across_densities:
             accepted |= (new.densities < old.densities) | (old.log_weights == -np.inf)
         return accepted & (new.log_weights > -np.inf) & (self.log_ratios > -np.inf)

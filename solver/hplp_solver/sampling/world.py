@@ -71,6 +71,7 @@ class World:
         self.compared: set[Node] | None = None  # If a set, it collects the sides of equalities.
         self.users: Counter[Node] = Counter()  # For nodes that may be freed: who still needs them.
         self.uses: Callable[[Node], Iterable[Node]] = lambda node: ()
+        self.scratch: list[Node] = []  # Values that nobody holds, which can be computed again.
         self.freed: set[Node] = set()
         self._retired: set[Node] = set()
         self._spent: dict[Node, int] = {}
@@ -134,7 +135,9 @@ class World:
         self._stores += 1
         if self._stores > 16 + len(self.memo.full) // 2:
             self.measure()
-        if node in self.users and self.memo.complete(node):
+        if node not in self.users:
+            self.scratch += [node] * (type(node) is not Var)
+        elif self.memo.complete(node):
             self.retire(node)
 
     def measure(self) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from hplp.blog.builder import is_assembled
 from hplp.blog.calls import Call
 from hplp.blog.core import Builtin
 from hplp.blog.functions import Lower, check_index
@@ -20,7 +21,7 @@ from hplp_solver import matrices as mx
 from hplp_solver import operators
 from hplp_solver.errors import ModelError, Span
 from hplp_solver.matrices import Matrix
-from hplp_solver.nodes import Apply, Const, Node, Number
+from hplp_solver.nodes import Const, Node, Number
 from hplp_solver.operators import Operator
 
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
@@ -94,7 +95,7 @@ def _extent(axis: int, call: Call, m: Node) -> Node:
 def entry(call: Call, m: Node, row: Node, column: Node) -> Node:
     """Plain selection where the entries are at hand, since bounds can be had on that."""
     build, shape = call.build, call.build.shape(m)
-    assembled = type(m) is Apply and m.operator is mx.ASSEMBLE
+    assembled = is_assembled(m)
     if not shape or not (assembled or type(m) is Const or type(row) is type(column) is Const):
         return call.graph.apply(mx.ENTRY, m, row, column)
 

@@ -55,6 +55,13 @@ class Builder:
             return graph.negate(self.defined(left))
         if type(right) is Const and right.boolean:
             return self.truth(left, right is graph.true)
+        if is_assembled(left) and self.shape(left) == self.shape(right):
+            # Entry by entry, so that each can be observed.
+            if is_assembled(right):
+                return graph.conjoin(map(self.equal, left.args[1:], right.args[1:]))
+            if type(right) is Const and type(right.value) is Matrix:
+                values = map(graph.const, right.value.entries.flat)
+                return graph.conjoin(map(self.equal, left.args[1:], values))
         return graph.equal(left, right)
 
     def less(self, left: Node, right: Node, strict: bool = True) -> Node:
@@ -195,6 +202,8 @@ class Builder:
 
     def matrix(self, operator: Operator, blocks: Sequence[Node], *numbers: Node) -> Node:
         """Applies a matrix operator. Trying it on blanks finds its shape, or a clash of shapes."""
+        if any(type(b) is Const and b.value is not NULL and not self.shape(b) for b in blocks):
+            raise ModelError(f"{operator.name} needs a matrix")
         node = self.graph.apply(operator, *blocks, *numbers)
         shapes = [shape for block in blocks if (shape := self.shape(block))]
         if type(node) is Apply and node not in self.shapes and len(shapes) == len(blocks):
@@ -211,6 +220,11 @@ class Builder:
         if len(shapes) == 1 and (shape := shapes.pop()):
             self.shapes[node] = shape
         return node
+
+
+def is_assembled(node: Node) -> bool:
+    """Whether it is a matrix of random entries, which are then its args after the first."""
+    return type(node) is Apply and node.operator is matrices.ASSEMBLE
 
 
 def _float(number: Any) -> float:

@@ -7,6 +7,7 @@ from math import prod
 from typing import Any
 
 from hplp.blog.algebra import flat_entry
+from hplp.blog.builder import is_assembled
 from hplp.blog.calls import Call
 from hplp.blog.core import Builtin
 from hplp.blog.functions import Lower, element
@@ -17,7 +18,7 @@ from hplp_solver.distributions import BINOMIAL, FAMILIES, POISSON, Family
 from hplp_solver.distributions.vector import VECTOR_FAMILIES
 from hplp_solver.errors import ModelError
 from hplp_solver.graph import number_of
-from hplp_solver.nodes import Apply, Const, Node
+from hplp_solver.nodes import Const, Node
 from hplp_solver.terms import check_parameters
 
 MAX_WEIGHTS = 64  # Choices with more random weights than this are not spelled out one by one.
@@ -98,8 +99,7 @@ def _categorical(call: Call, table: Any) -> Any:
 
 def _discrete(call: Call, weights: Node) -> Node:
     shape = call.build.shape(weights)
-    assembled = type(weights) is Apply and weights.operator is matrices.ASSEMBLE
-    if shape and (type(weights) is Const or assembled) and prod(shape) <= MAX_WEIGHTS:
+    if shape and (type(weights) is Const or is_assembled(weights)) and prod(shape) <= MAX_WEIGHTS:
         positions = map(call.graph.const, range(prod(shape)))
         return _index(call, [flat_entry(call, weights, i) for i in positions])
     node = draw(call, VECTOR_FAMILIES["discrete"], weights)

@@ -83,6 +83,11 @@ def resolve(
     chosen = candidates[min(fits)[1]]
     pairs = zip(arguments, _wanted(chosen, len(arguments)) or (), strict=True)
     converted = tuple(convert(argument, wanted, "an argument") for argument, wanted in pairs)
+    if isinstance(chosen, Function):
+        for argument, plain in zip(converted, chosen.parameters, strict=True):
+            if ANY in plain.parts and any(part.parts for part in argument.type.parts):
+                hint = f"declare the parameter as {argument.type}"
+                raise ModelError(f"a plain {plain} cannot hold collections", argument.span, hint)
     result = chosen.result
     if not isinstance(result, Type):
         result = result(*(argument.type for argument in converted))

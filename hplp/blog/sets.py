@@ -7,7 +7,7 @@ from fractions import Fraction
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from hplp.blog.builder import EAGER, Builder
+from hplp.blog.builder import Builder
 from hplp.blog.types import BOOLEAN, INTEGER, SET, Type
 from hplp.blog.values import Bag, Run, Single, Split, Union, Value
 from hplp_solver.errors import LimitError
@@ -15,7 +15,8 @@ from hplp_solver.nodes import Const, Node
 from hplp_solver.operators import FLOOR
 
 MAX_MEMBERS = 1_000_000
-BLOCK = 8  # Members of a set of unknown size are ground this many at a time, or more later on.
+WHOLE = 128  # A set with at most this many possible sizes is ground whole.
+BLOCK = 8  # Any other is ground on demand, to a multiple of this many members.
 
 
 class Fold(NamedTuple):
@@ -108,7 +109,7 @@ class Sets:
             return Union(stretch(BLOCK, blocks.value * BLOCK, (blocks.value + 1) * BLOCK))
 
         extent = build.supports.extent(count)
-        if extent and extent[1] - max(extent[0], 0) <= EAGER:
+        if extent and extent[1] - max(extent[0], 0) <= WHOLE:
             return Union(stretch(0, 0, int(extent[1])))
         blocks = graph.apply(
             FLOOR, graph.linear([(Fraction(1, BLOCK), count)], Fraction(-1, BLOCK))

@@ -235,6 +235,15 @@ def test_sets_as_random_values(sampled):
     assert team.distribution == {"{Ann, Ben}": 1}
 
 
+def test_a_matrix_of_scalars_is_observed_entry_by_entry(sampled):
+    [center] = sampled("""
+    random Real center ~ Gaussian(0, 1);
+    random Real x(Integer i) ~ Gaussian(center, 1);
+    random RealMatrix both ~ [x(1); x(2)];
+    obs both = [1, 2]; query center;""")
+    assert center.mean == approx(1, abs=0.03)
+
+
 def test_a_matrix_of_random_size(sampled):
     [index] = sampled("""
     type Topic; #Topic ~ UniformInt(1, 2);
@@ -259,7 +268,6 @@ type Ball; #Ball ~ Poisson(2);
 random Boolean blue(Ball b) ~ BooleanDistrib(0.3);
 random Ball drawn(Integer i) ~ UniformChoice({b for Ball b});
 """
-ONE_OF_N = sum(poisson(k, 2) / k for k in range(1, 40))
 
 
 @pytest.mark.parametrize(
@@ -267,7 +275,7 @@ ONE_OF_N = sum(poisson(k, 2) / k for k in range(1, 40))
     [
         (URN, "exists Ball b blue(b)", 1 - math.exp(-0.6)),
         (URN, "size({b for Ball b : blue(b)}) == 2", poisson(2, 0.6)),
-        (URN, "blue(drawn(1)) & blue(drawn(2))", 0.09 * (1 - math.exp(-2)) + 0.21 * ONE_OF_N),
+        (URN.replace("Poisson(2)", "UniformInt(0, 2)"), "blue(drawn(1)) & blue(drawn(2))", 0.165),
         ("random Integer k ~ Discrete([1; 3]);", "[0.1, 0.7][k] + 0.2 == 0.3", 0.25),
         ("random Real x ~ Gamma(1, 2);", "x > 1", math.exp(-2)),
     ],

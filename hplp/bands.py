@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hplp.answers import Answer, Answers, Status
-from hplp.bounding import Target, boundable, outcomes, solve
+from hplp.bounding import Target, outcomes, solve
 from hplp.grounding import Grounder, Question, only
 from hplp.jobs import Job
 from hplp.source import FilePath
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 VISIBLE = Tolerance(absolute=1e-3)  # A pixel or so.
 LARGEST_RISE = 0.02  # Of the CDF between neighbouring points, where the band is a box.
 TAIL = 0.002
-WIDE_PIXELS = 30  # A box this wide catches the eye unless it is thin.
+LARGEST_AREA = 0.35  # Of such a box, as its rise times its width in pixels.
 MOST_ROUNDS = 8
 MOST_PARTS = 10
 MOST_BARS = 60
@@ -80,7 +80,7 @@ def posteriors(
 ) -> Iterator[Posterior]:
     """Ever tighter: bars if they are allowed and the values are few, else a band."""
     job = replace(job, tolerance=job.tolerance or VISIBLE, claim=None)
-    problem = boundable(grounder, question, job.budget)
+    problem = grounder.ground(question, job.budget)
     row = only(problem.queries, question)
     targets = _bars(problem, row, job.budget) if bars else None
     if targets is None:
@@ -166,12 +166,13 @@ def _more_points(known: dict[float, Answer]) -> list[float]:
         if outside > TAIL and _rise(known[end], known[inner]) > 0:
             points += [end + outward * reach for reach in (0.1, 0.3, 1)]
     body = [x for x in xs if known[x].upper > TAIL and known[x].lower < 1 - TAIL] or xs
-    pixel = (body[-1] - body[0]) / 1000
+    pixel = (body[-1] - body[0] or span) / 1000
     for left, right in pairwise(xs):
         rise = _rise(known[left], known[right])
-        allowed = TAIL * 2 if right - left > WIDE_PIXELS * pixel else LARGEST_RISE
-        if rise > allowed and right - left > pixel:
-            parts = min(math.ceil(1.3 * rise / allowed), MOST_PARTS)
+        pixels = (right - left) / pixel
+        excess = max(rise / LARGEST_RISE, math.sqrt(rise * pixels / LARGEST_AREA))
+        if excess > 1 and pixels > 1 and rise > TAIL:
+            parts = min(math.ceil(1.3 * excess), MOST_PARTS)
             points += np.linspace(left, right, parts + 1)[1:-1].tolist()
     return [x for x in dict.fromkeys(points) if x not in known and math.isfinite(x)]
 

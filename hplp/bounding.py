@@ -13,7 +13,7 @@ from hplp.grounding import Grounder, Question, T, only
 from hplp.jobs import Claim, Job
 from hplp_solver import bounds as solver
 from hplp_solver.budget import Budget, Stopped
-from hplp_solver.errors import UnsupportedError
+from hplp_solver.errors import ModelError, UnsupportedError
 from hplp_solver.nodes import NULL, Const, Number, is_number
 from hplp_solver.problem import Bounds, Problem, Row, Tolerance
 
@@ -43,7 +43,7 @@ def narrow(
 ) -> Iterator[Answers]:
     """Ever tighter answers. Only the last have a status other than "running"."""
     try:
-        problem = boundable(grounder, question, job.budget)
+        problem = grounder.ground(question, job.budget)
         if means:
             targets = [Target(row, mean=True) for row in problem.queries]
         else:
@@ -52,14 +52,6 @@ def narrow(
         yield unanswered(question, stop.reason, means)
     else:
         yield from solve(problem, targets, job)
-
-
-def boundable(grounder: Grounder, question: Question, budget: Budget) -> Problem:
-    problem = grounder.ground(question, budget)
-    if grounder.extensions:
-        rows = problem.queries + problem.evidence + problem.log_weights
-        grounder.extensions.refuse_unbounded([row.node for row in rows])
-    return problem
 
 
 def spread(problem: Problem, row: Row, budget: Budget) -> list[Target]:
@@ -99,6 +91,8 @@ def _listing_order(constant: Const) -> tuple[int, Number]:
 
 
 def solve(problem: Problem, targets: Sequence[Target], job: Job) -> Iterator[Answers]:
+    if job.claim and not targets:  # A safety check must not pass by checking nothing.
+        raise ModelError("there is no answer to test the claim on", hint="give a ground goal")
     known = [ANY_NUMBER if target.mean else ANY_PROBABILITY for target in targets]
     statuses: list[Status] = ["running"] * len(targets)
 
@@ -165,7 +159,7 @@ def settle(grounder: Grounder, question: Question, job: Job, means: bool = False
 def tabulate(grounder: Grounder, question: Question, job: Job) -> Iterator[Answers]:
     """As `narrow`, for the probability of each value of one discrete expression."""
     try:
-        problem = boundable(grounder, question, job.budget)
+        problem = grounder.ground(question, job.budget)
         targets = outcomes(problem, only(problem.queries, question), job.budget)
     except Stopped as stop:
         yield unanswered(question, stop.reason, means=False)

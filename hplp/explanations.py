@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hplp.answers import Answer, Answers, Status
-from hplp.bounding import DEFAULT_TOLERANCE, boundable, unanswered
+from hplp.bounding import DEFAULT_TOLERANCE, unanswered
 from hplp.digits import interval_text
 from hplp.grounding import Grounder, Question
 from hplp.jobs import Job
@@ -160,7 +160,7 @@ class Explanation:
 def explain(grounder: Grounder, question: Question, job: Job) -> Explanation:
     tolerance = job.tolerance or DEFAULT_TOLERANCE
     try:
-        problem = boundable(grounder, question, job.budget)
+        problem = grounder.ground(question, job.budget)
         roots = solver.explain(problem, tolerance, job.budget)
     except Stopped as stop:
         return Explanation(unanswered(question, stop.reason, means=False))

@@ -6,13 +6,14 @@ import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
+from hplp_solver.distributions import arrays
 from hplp_solver.distributions.family import Arithmetic, Family
 from hplp_solver.errors import ModelError, UnsupportedError
-from hplp_solver.nodes import NULL, Apply, Node, Number, Var, postorder
+from hplp_solver.nodes import NULL, Number
 from hplp_solver.operators import Operator
 
 
@@ -53,6 +54,8 @@ class _UserFamily(Family):
         return values
 
     def log_density(self, ops: Arithmetic, x: Any, *parameters: Any) -> Any:
+        if ops is not arrays:
+            self._refuse()
         if self.law.log_density is None:
             raise UnsupportedError(
                 f"a value of {self.name} is observed, but its density is unknown",
@@ -60,13 +63,20 @@ class _UserFamily(Family):
             )
         return _call(self.name, self.law.log_density, x, *parameters)
 
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        """Python code can be called at points, but nothing encloses it between them."""
+        problem = f"bounds cannot be computed for the Python distribution {self.name}"
+        raise UnsupportedError(problem, hint="use Model.sample")
+
+    cdf = sf = log_cdf = log_sf = log_density_range = density = trend = norm = quantile = _refuse
+
 
 class _UserFunction:
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         self.name, self.function = name, function
 
-    def __call__(self, *arrays: Any) -> np.ndarray:
-        return _call(self.name, self.function, *arrays)
+    def __call__(self, *columns: Any) -> np.ndarray:
+        return _call(self.name, self.function, *columns)
 
     def exact(self, *numbers: Number) -> Hashable:
         """Whatever the function returns is its value, read as the decimal that Python prints."""
@@ -91,23 +101,3 @@ class Extensions:
                 raise TypeError(f"the function {name} must be callable")
             wrapped = _UserFunction(name, function)
             self.functions[name] = Operator(name, wrapped, wrapped.exact)
-
-    def refuse_unbounded(self, roots: Sequence[Node]) -> None:
-        """Python code can be called at points, but nothing encloses it between them."""
-        if not (self.distributions or self.functions):
-            return
-        continuous: set[Node] = set()
-        hint = "use Model.sample, or write it in the program's own arithmetic"
-        for node in postorder(roots):
-            if type(node) is Var and type(node.family) is _UserFamily:
-                problem = f"no bounds are known for the Python distribution {node.family.name}"
-                raise UnsupportedError(problem, node.span, hint)
-            if type(node) is Var:
-                if node.family.kind == "continuous":
-                    continuous.add(node)
-            elif not node.boolean and not continuous.isdisjoint(node.args):
-                continuous.add(node)
-                if type(node) is Apply and type(node.operator.array) is _UserFunction:
-                    name = node.operator.name
-                    problem = f"no bounds are known for {name} of a continuous value"
-                    raise UnsupportedError(problem, hint=hint)

@@ -37,8 +37,7 @@ def only(rows: Sequence[T], question: Question) -> T:
 class Grounder:
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.extensions = source.extensions()
-        self._program = source.read(self.extensions)
+        self._program = source.read()
         self._problems: dict[Question, Problem] = {}
 
     def ground(self, question: Question, budget: Budget) -> Problem:

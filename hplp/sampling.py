@@ -36,6 +36,8 @@ class Estimate(sampler.Estimate):
         remarks = [f"ESS {self.ess:,.0f}"]
         if self.rhat is not None:
             remarks.append(f"R-hat {self.rhat:.3f}")
+        if self.defined is not None and self.defined < 1 - 1e-9:
+            remarks.append(f"defined with probability about {self.defined:.3g}")
         if self.status != "converged":
             remarks.append(f"{self.status} after {self.n:,} samples")
         if self.estimate is not None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from hplp_solver.errors import ModelError, ParseError, Span
 
 if TYPE_CHECKING:
-    from hplp.extensions import Extensions, Law
+    from hplp.extensions import Law
     from hplp.program import Program
 
 FilePath = str | os.PathLike[str]
@@ -70,14 +70,12 @@ class Source:
             functions={**self.functions, **(functions or {})},
         )
 
-    def extensions(self) -> Extensions | None:
-        if not (self.distributions or self.functions):
-            return None
-        from hplp.extensions import Extensions
+    def read(self) -> Program:
+        extensions = None
+        if self.distributions or self.functions:
+            from hplp.extensions import Extensions
 
-        return Extensions(self.distributions, self.functions)
-
-    def read(self, extensions: Extensions | None) -> Program:
+            extensions = Extensions(self.distributions, self.functions)
         return import_module(f"hplp.{FRONT_ENDS[self.language]}").read(
             self.text,
             self.file,

@@ -1,6 +1,7 @@
 """The `hplp` command."""
 
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,6 +21,7 @@ def run(argv: Sequence[str]) -> int:
 
 def main() -> NoReturn:
     tune()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Print the bounds then too.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         status = run(sys.argv[1:])

@@ -7,6 +7,7 @@ import math
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, cast
 
@@ -26,13 +27,13 @@ NOTES_SHOWN = 5
 
 def json_text(value: Any) -> str:
     """JSON has no infinity, but 1e999 is valid and reads back as one; null would compare as 0."""
+    with suppress(ValueError):
+        return json.dumps(value, allow_nan=False, default=float)
     if isinstance(value, dict):
         return "{" + ", ".join(f"{json.dumps(k)}: {json_text(v)}" for k, v in value.items()) + "}"
     if isinstance(value, list):
         return f"[{', '.join(map(json_text, value))}]"
-    if isinstance(value, float) and not math.isfinite(value):
-        return "null" if math.isnan(value) else "1e999" if value > 0 else "-1e999"
-    return json.dumps(value, default=float)
+    return "null" if math.isnan(value) else "1e999" if value > 0 else "-1e999"
 
 
 def _ended(results: Any, reason: Reason) -> Any:

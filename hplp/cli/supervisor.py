@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 MISTAKE, STOPPED_EARLY, CLAIM_FAILS, INTERNAL_ERROR, INTERRUPTED = 1, 3, 4, 70, 130
 POLL_SECONDS = 0.04
-GRACE_SECONDS = {"timeout": 0.4, "interrupted": 0.4, "memory": 0.05}
+GRACE_SECONDS = {"timeout": 0.4, "interrupted": 0.4, "memory": 0.15}
 STACK_BYTES = 200 * 2**20  # Only reserved. Decision diagrams recurse once a variable.
 WHY = {
     "timeout": "the time ran out; raise --timeout or ask for less",

@@ -36,7 +36,7 @@ def scratch(cli, tmp_path, monkeypatch):
 def test_programs_answer_their_own_queries(kind, text, scratch):
     model = hplp.parse(text, LANGUAGES[kind])
     try:
-        rows = model.query_all(eps=0.1, timeout=2)
+        rows = model.query_all(eps=0.1, timeout=0.5)
     except hplp.UnsupportedError:
         rows = model.sample_all(n=2000, seed=1)
     assert rows or "query" not in text

@@ -99,6 +99,10 @@ def test_verdicts(cli, claim, status):
     assert (done.status, done.rows[0]["verdict"]) == (status, status == 0)
 
 
+def test_a_claim_about_nothing_does_not_pass(cli, write):
+    assert cli("query", write(""), "--below", "0.1").status == 1
+
+
 def test_a_tie_is_undecided(cli, write):
     done = cli("query", write("0.1::a."), "a", "--below", "0.1", "--json")
     assert done.status == 3 and "verdict" not in done.rows[0]
@@ -157,7 +161,7 @@ def start(*arguments, **streams):
 
 
 @pytest.mark.parametrize(
-    ("limit", "reason"), [(("--timeout", 1.5), "timeout"), (("--max-memory", 120), "memory")]
+    ("limit", "reason"), [(("--timeout", 0.8), "timeout"), (("--max-memory", 80), "memory")]
 )
 def test_limits_hold_while_grounding(write, limit, reason):
     process = start("query", write(ENDLESS), "q", "--json", *limit, stderr=subprocess.PIPE)

@@ -1,5 +1,6 @@
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from fractions import Fraction
 from itertools import pairwise
 
@@ -151,8 +152,17 @@ def test_python_distributions_and_functions(language):
         hplp.parse(text, language).sample("s")
 
 
-def test_a_python_function_is_bounded_on_discrete_values_only():
-    model = hplp.parse("k ~ uniform([4, 5]). x ~ normal(0, 1).", functions={"hypot": np.hypot})
-    assert contains(model.query("hypot(k, 3) > 5"), 0.5)
+def test_a_python_function_is_bounded_on_constants_only():
+    model = hplp.parse("x ~ uniform(0, 10).", functions={"hypot": np.hypot})
+    assert contains(model.query("x > hypot(4, 3)"), 0.5)
     with pytest.raises(hplp.UnsupportedError, match="hypot"):
         model.query("hypot(x, 3) > 5")
+
+
+@pytest.mark.parametrize("discrete", [False, True])
+@pytest.mark.parametrize("goal", ["x > 1", "x > y", "x + y > 1", "x * x > y", "x ~= 1"])
+def test_bounds_refuse_a_python_distribution_by_name(discrete, goal):
+    law = replace(RAYLEIGH, discrete=discrete)
+    model = hplp.parse("x ~ rayleigh(2). y ~ normal(0, 1).", distributions={"rayleigh": law})
+    with pytest.raises(hplp.UnsupportedError, match="rayleigh"):
+        model.query(f"{goal} ; x > 5")

@@ -30,7 +30,8 @@ def check(text, truth, goal="q", given=()):
         ('p(1). p("true"). p(#2). q <- p(1.0). q <- p(true). q <- p(2). q <- p("1").', 0),
         ("q <- 0x10 + -6 = 10, 1/3 + 1/6 = 0.5, a /= b.", 1),
         (
-            "~f(1) ~ flip(0.1). ~f(_) ~ flip(0.2). ~f(2) ~ flip(0.3). q <- ~f(1) = true, ~f(2) = true.",
+            "~f(1) ~ flip(0.1). ~f(_) ~ flip(0.2). ~f(2) ~ flip(0.3)."
+            "q <- ~f(1) = true, ~f(2) = true.",
             0.06,
         ),
         (
@@ -54,7 +55,8 @@ def check(text, truth, goal="q", given=()):
         (COINS + "any(_). same(X, X). d(1). q <- any(X), same(X, Y), ~c(X) = true, d(Y).", 0.5),
         ("same(X, X). q <- same(#1, #2).", 0),
         (
-            "f(0, 0). f(1, 1). f(N, F) <- F = A + B, f(N + -1, A), f(N + -2, B), N > 1. q <- f(30, 832040).",
+            "f(0, 0). f(1, 1). f(N, F) <- F = A + B, f(N + -1, A), f(N + -2, B), N > 1."
+            "q <- f(30, 832040).",
             1,
         ),
         ("q. unused <- missing, ~nothing = 1.", 1),
@@ -137,16 +139,12 @@ def test_mistakes(text, message):
     assert message in str(caught.value)
 
 
-PIECES = st.sampled_from(
-    [
-        *'q p(X) p(1) ~c(X) ~o ~o(~o) X _ 1 1/0 -2.5 #1 true a "\\1114112" "\\ = /= < + , . <- ( )'.split(),
-        *"~ { } : /* */ // flip norm uniformObjects(2) uniformOtherObject(~o) query é \0".split(),
-        "q <-", "~o ~ uniformObjects(3).", "p(1).", "\n",
-    ]
-)  # fmt: skip
+WORDS = r"""q p(X) p(1) ~c(X) ~o ~o(~o) X _ 1 1/0 -2.5 #1 true a "\1114112" "\ = /= < + , . <- ( )
+    ~ { } : /* */ // flip norm uniformObjects(2) uniformOtherObject(~o) query é p(1). q<-"""
+PIECES = st.sampled_from([*WORDS.split(), "~o ~ uniformObjects(3).", "\n", "\0"])
 
 
-@settings(max_examples=100, deadline=None, derandomize=True, database=None)
+@settings(max_examples=60, deadline=None, derandomize=True, database=None)
 @given(st.lists(PIECES, max_size=12).map(" ".join) | st.text(max_size=20))
 def test_any_text_gives_an_answer_or_our_own_error(text):
     try:

@@ -14,8 +14,9 @@ from hplp_solver.distributions import GAUSSIAN, NORMAL
 from hplp_solver.distributions.family import Family
 from hplp_solver.graph import Graph
 from hplp_solver.interval import EPS, Interval
-from hplp_solver.nodes import Apply, Node, Number, Sum
+from hplp_solver.nodes import Apply, Node, Number, Sum, postorder
 from hplp_solver.operators import Operator
+from hplp_solver.ranges import enclose
 from hplp_solver.terms import Terms
 
 ELEMENTS_AT_ONCE = 1 << 16
@@ -92,6 +93,16 @@ def observed(
     )
     inside = [forms.less(a, b, strict=False) for a, b in ((least, value), (value, most)) if a and b]
     return forms.conjoin(inside), graph.apply(observation(graph, family), value, *parameters)
+
+
+def greatest(root: Node) -> float:
+    """An upper bound on a log weight."""
+    ranges: dict[Node, Interval] = {}
+    for node in postorder([root], lambda n: not n.boolean):
+        if type(node) is Apply and isinstance(node.operator, Observed):
+            args = [enclose(arg, ranges) for arg in node.args]
+            ranges[node] = LogDensity.of(node.operator).range(args)
+    return float(enclose(root, ranges).hi)
 
 
 def spelled_out(forms: Forms, weight: Node) -> Node:

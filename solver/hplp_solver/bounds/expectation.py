@@ -13,6 +13,7 @@ from decimal import Decimal
 from fractions import Fraction
 
 from hplp_solver.bounds import moments
+from hplp_solver.bounds.density import greatest
 from hplp_solver.bounds.forms import Task, flattened
 from hplp_solver.bounds.mass import (
     DOWN,
@@ -28,7 +29,6 @@ from hplp_solver.bounds.mass import (
 )
 from hplp_solver.bounds.plan import Plan
 from hplp_solver.bounds.planning.structure import components
-from hplp_solver.bounds.prepare.stages import greatest
 from hplp_solver.bounds.probability import FLOOR_SHARE, Rounds, aim
 from hplp_solver.bounds.session import Session, impossible
 from hplp_solver.budget import Stopped

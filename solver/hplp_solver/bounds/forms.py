@@ -15,7 +15,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from hplp_solver import operators as op
-from hplp_solver.distributions import GAUSSIAN
+from hplp_solver.distributions import CATEGORICAL, GAUSSIAN, UNIFORM_INT
 from hplp_solver.graph import Graph, number_of
 from hplp_solver.interval import Interval
 from hplp_solver.nodes import (
@@ -39,6 +39,7 @@ from hplp_solver.terms import invalid
 
 CONTEXT = 1  # The bit of a mask that says "reads a slot"; each variable has one of the others.
 HALF = Fraction(1, 2)
+MOST_LISTED = 2048
 KEEP_SMOOTH = (op.EXP, op.LOG, op.ABS, op.SIN, op.COS, op.TAN, op.ATAN, op.MIN, op.MAX)
 
 Terms = list[tuple[Number, Node]]
@@ -402,7 +403,25 @@ class Forms:
                 wrong is self.graph.true for wrong, _ in invalid(self.graph, node.family, args)
             ):
                 return self.zero  # Its clause does not apply in this branch.
+            case Var() if listed := self.listed(node, args):
+                return self.graph.cases(listed[:-1], listed[-1][1])
         return self.graph.rebuild(node, args)
+
+    def listed(self, variable: Var, args: Sequence[Node]) -> list[tuple[Node, Node]]:
+        """The values of a uniform draw from a short, fixed range, as those of a plain choice."""
+        graph, ends = self.graph, list(map(number_of, args))
+        if (
+            variable.family is not UNIFORM_INT
+            or type(lo := ends[0]) is not int
+            or type(hi := ends[1]) is not int
+            or hi - lo >= MOST_LISTED
+        ):
+            return []
+        weights = [graph.const(Fraction(1, hi - lo + 1))] * (hi - lo + 1)
+        index = graph.variable(variable.name, CATEGORICAL, weights, (variable, lo))
+        return [
+            (graph.equal(index, graph.const(i)), graph.const(lo + i)) for i in range(len(weights))
+        ]
 
     def substitute(self, task: Task, replacements: Mapping[Node, Node]) -> Task:
         touched = 0

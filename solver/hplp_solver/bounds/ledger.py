@@ -38,8 +38,8 @@ MOST_RESOLUTION = 1 << 19
 MOST_DIRECT_RESOLUTION = 50_000
 MOST_TABLE_CELLS = 1 << 22  # Over the tables that are kept at once.
 UNDERFLOW = Decimal("1e-150")
-ROUNDING_LEVEL = Decimal("1e-9")
-PATIENCE = 4  # Rounds without progress before an integral is given up.
+ROUNDING_LEVEL = Decimal("1e-7")
+PATIENCE = 3  # Rounds without progress before an integral is given up.
 Z3_SECONDS = 0.5
 
 
@@ -110,6 +110,7 @@ class Ledger:
             plan: Boxes(plan) for plan in self._closed if type(plan) is Integral
         }
         self._idle: dict[Plan, int] = defaultdict(int)
+        self._gaps: dict[Plan, Decimal] = {}  # After each integral's last full round.
         self._settled: set[Plan] = set()
         # An integral is refined after the closed integrals in its body.
         self._depth: dict[Plan, int] = {}
@@ -236,10 +237,12 @@ class Ledger:
         if target is None:
             return boxes.evaluate(self.evaluator)
         boxes.refine(self.evaluator, target, plan.tabulated or self._depth[plan] > 1, self._dive)
-        gap = boxes.mass.gap
-        stuck = gap >= times_up(before.gap, Decimal("0.95"))
-        hopeless = boxes.exhausted or gap <= times_up(boxes.mass.hi, ROUNDING_LEVEL) < INFINITY
-        self._idle[plan] = self._idle[plan] + 1 if stuck and hopeless else 0
+        if boxes.between_passes:
+            gap = boxes.mass.gap
+            stuck = gap >= times_up(self._gaps.get(plan, before.gap), Decimal("0.95"))
+            hopeless = boxes.exhausted or gap <= times_up(boxes.mass.hi, ROUNDING_LEVEL) < INFINITY
+            self._idle[plan] = self._idle[plan] + 1 if stuck and hopeless else 0
+            self._gaps[plan] = gap
         if boxes.rounds == 1:
             self._ask_z3(plan)
 

@@ -24,7 +24,7 @@ class Law:
     parameters: tuple[Node, ...]
     support: Interval
     values: tuple[Interval, ...] | None  # Of the parameters, if they are fixed.
-    log_density: Node | None = None  # If not fixed: over slots (value, *parameters).
+    log_density: Node | None = None  # Over slots (value, *parameters).
     merged: Merge | None = None
 
     @property

@@ -67,7 +67,7 @@ class Session:
         self.values = roots[4 + len(pairs) :]
         self.undecided = prepared.undecided
         self.tree = options.method == "tree"
-        tail = max(10.0 ** -(15 << min(level, 5)), 1e-300)
+        tail = max(10.0 ** -(5 << min(level, 6)), 1e-300)
         self.planner = Planner(
             forms, _Allowance(options.budget, PLANNING_SHARE), tail, options.rules
         )

@@ -189,6 +189,10 @@ class Boxes:
         self._queue: Array = np.empty(0, int)  # The boxes still to be split to that grain.
         self._batch = 64
 
+    @property
+    def between_passes(self) -> bool:
+        return not len(self._queue)
+
     def evaluate(self, evaluator: Evaluator) -> None:
         """Measures all boxes, at first and whenever what they read has been refined."""
         if self.cells is None:
@@ -227,7 +231,9 @@ class Boxes:
         claims = np.where(finite, gaps, 0.0) ** order
         limit = min(max(12 * len(gaps), 1500), STORED_ENDS // size)
         needed = claims.sum() * min(claims.sum() / goal, 1e20) ** (min(size, 20) / 2)
-        wanted = np.where(finite, claims * (min(needed, limit) / (claims.sum() + TINY)), 4.0**size)
+        wanted = np.where(
+            finite, claims * (min(needed, limit) / (claims.sum() + TINY)), 4.0 ** min(size, 3)
+        )
         chosen = (wanted > 1.2 ** min(size, 3)) | ((gaps >= 0.5 * gaps.max()) & (gaps > 0))
         if not chosen.any():
             self.exhausted = True

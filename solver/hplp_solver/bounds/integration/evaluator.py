@@ -126,9 +126,8 @@ class Evaluator:
     def evaluate(self, root: Item, slots: Sequence[Taylor]) -> Taylor:
         schedule = self.schedule(root)
         values = dict(schedule.constants)
-        self.work += len(schedule.steps) * (
-            500 + max((np.size(slot.lo) for slot in slots[-1:]), default=0)
-        )
+        cells = np.broadcast(slots[0].lo, slots[-1].lo).size if slots else 0
+        self.work += len(schedule.steps) * (cells + 500)
         for plan in schedule.closed:
             values[plan] = self._constant(
                 plan.mass if type(plan) is Constant else self.masses[plan]

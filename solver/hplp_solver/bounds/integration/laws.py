@@ -139,6 +139,20 @@ def measure(evaluator: Evaluator, law: Law, lo: Array, hi: Array) -> Measure:
     # Narrow cells are better known by their density than by a difference of padded tails.
     least = np.fmax(least, semiring.below(np.where(np.isfinite(width), thin * width, 0.0)))
     most = np.fmin(most, semiring.above(thick * width, thick > 0))
+    inside = thin > 0
+    if exponent is None and np.sum(
+        inside & (most - least > most * ((thick - thin) / thick) ** 2)
+    ) > 0.2 * np.size(lo):
+        # The tails' pads now dominate, and the density's own model has the smaller error.
+        assert law.log_density is not None
+        slots = [
+            Taylor.axis(0, lo, hi),
+            *(Taylor.flat(value.lo, value.hi) for value in law.values or ()),
+        ]
+        density = semiring.exp(evaluator.evaluate(law.log_density, slots))
+        mean = semiring.plain(averaged(density, {0: Interval(0.0, 0.0)}))
+        least = np.where(inside, np.fmax(least, semiring.below(mean.lo * width)), least)
+        most = np.where(inside, np.fmin(most, semiring.above(mean.hi * width, inside)), most)
     wobble = np.fmin(0.25 * GROW * width * (thick - thin), most)
     lean = np.fmin(GROW * wobble / least, 1.0)
     trend = law.family.trend(Interval(lo, hi), *law.values or ())

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from decimal import Decimal
 from functools import reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hplp_solver.bounds.forms import Forms, Task, terms_of
-from hplp_solver.bounds.mass import NIL, NONE, Mass
+from hplp_solver import discrete
+from hplp_solver.bounds.density import greatest
+from hplp_solver.bounds.forms import CONTEXT, Forms, Task, terms_of
+from hplp_solver.bounds.mass import NIL, NONE, UP, Mass
 from hplp_solver.bounds.plan import Plan
 from hplp_solver.bounds.planning.structure import (
     Site,
@@ -21,15 +24,18 @@ from hplp_solver.bounds.planning.structure import (
     width,
 )
 from hplp_solver.bounds.trampoline import Steps
+from hplp_solver.distributions import UNIFORM_INT
 from hplp_solver.graph import number_of
 from hplp_solver.interval import Interval
 from hplp_solver.nodes import Enclosed, Equal, Node, Var, postorder
+from hplp_solver.problem import Tolerance
 from hplp_solver.ranges import enclose
 
 if TYPE_CHECKING:
     from hplp_solver.bounds.planning.planner import Planner
 
 MOST_VALUES = 400
+MANY_CHOICES = 24
 CELLS_PER_AXIS = 150  # What one more dimension of integration costs, as a number of branches.
 
 
@@ -110,6 +116,8 @@ def _counts(
                 Mass.between(0.0, float(tail(Interval.point(edge), *parameters).hi))
             )
     planner.truncated |= missing != NONE
+    if missing != NONE and task.weight is not forms.zero:
+        missing = missing.times(Mass(NIL, UP.exp(Decimal(greatest(task.weight) + 1))))
     return listed, plans.constant(missing)  # type: ignore[return-value]
 
 
@@ -130,6 +138,44 @@ def branch(planner: Planner, task: Task, variable: Var, values: range | None = N
     for case, mass in masses.items():
         terms.append(plans.product([plans.constant(mass), (yield planner.plan(case))]))
     return plans.total(terms)
+
+
+def on_count(planner: Planner, task: Task, variable: Var) -> Steps[Plan | None]:
+    """If the count has few likely values, and the weight of the others can be bounded."""
+    values = likely_values(variable, planner.tail)
+    if not values or not (
+        len(values) > np.ptp(planner.forms.range(variable)) or greatest(task.weight) < 1e6
+    ):
+        return None
+    return (yield branch(planner, task, variable, values))
+
+
+def on_population(planner: Planner, task: Task) -> Steps[Plan | None]:
+    """Branches on a count that others are drawn from, after which those are plain choices."""
+    forms = planner.forms
+    for drawn in forms.variables_in(free_in(forms, task) & forms.counts & forms.dependent):
+        for size in forms.variables_in(forms.free(drawn) & forms.counts & ~forms.dependent):
+            if drawn.family is UNIFORM_INT and not forms.mask(size) & CONTEXT:
+                return (yield on_count(planner, task, size))
+    return None
+
+
+def exactly(planner: Planner, task: Task) -> Plan | None:
+    """A large discrete part goes to the engine for propositional models."""
+    forms = planner.forms
+    mask = forms.mask(task.formula)
+    if (
+        task.weight is not forms.zero
+        or mask & ~forms.choices
+        or mask.bit_count() < MANY_CHOICES
+        or not discrete.is_propositional([task.formula])
+    ):
+        return None
+    *_, [bounds] = discrete.refine(
+        forms.graph, [task.formula], forms.graph.true, Tolerance(relative=1e-12), planner.budget
+    )
+    underflows = 0 < bounds.upper < 1e-280
+    return None if underflows else planner.plans.constant(Mass.between(bounds.lower, bounds.upper))
 
 
 def worth_branching(forms: Forms, task: Task, sites: list[Site]) -> bool:

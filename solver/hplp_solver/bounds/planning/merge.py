@@ -148,7 +148,7 @@ def merge(forms: Forms, task: Task, modules: set[Node], tables: bool) -> Task:
     """Returns the task itself if nothing merges. Without `tables`, only normals do."""
     literal = task.formula.args[0] if type(task.formula) is Not else task.formula
     everything = free_in(forms, task) if type(literal) is Less and task.weight is forms.zero else 0
-    small = not tables or (free_in(forms, task).bit_count() <= 2 and not has_context(forms, task))
+    size = (free_in(forms, task) & ~forms.choices).bit_count() + 2 * has_context(forms, task)
     roots = [task.formula, *(arg for _, term in terms_of(task.weight)[0] for arg in term.args)]
     parents: dict[Node, list[tuple[Node, Number]]] = defaultdict(list)
     for node in postorder(task, lambda n: bool(forms.free(n))):
@@ -180,6 +180,8 @@ def merge(forms: Forms, task: Task, modules: set[Node], tables: bool) -> Task:
         for group in groups.values():
             mask = union(forms.free(node) for _, node in group)
             first, alone = group[0][1], mask.bit_count() == 1
+            # A few boxes beat a table, and many boxes beat a table that is no convolution.
+            small = not tables or size <= (2 if _convolves(forms, group) else 4)
             if alone and (type(first) is Var or small or not _beside_others(forms, first, parents)):
                 continue
             old, offset = flattened(forms.graph.linear(group))
@@ -195,6 +197,23 @@ def merge(forms: Forms, task: Task, modules: set[Node], tables: bool) -> Task:
             replacements |= {node: forms.zero for _, node in group}
             replacements[first] = forms.graph.scale(ratio(1, group[0][0]), new)
     return forms.substitute(task, replacements) if replacements else task
+
+
+def _convolves(forms: Forms, group: Terms) -> bool:
+    """Whether variables meet only in sums, extremes and products of positive factors."""
+    for node in postorder([node for _, node in group], lambda n: forms.free(n).bit_count() > 1):
+        if (
+            type(node) is Apply
+            and node.operator not in (op.MIN, op.MAX)
+            and sum(map(bool, map(forms.free, node.args))) > 1
+        ):
+            if (
+                node.operator is not op.MUL
+                or any(forms.range(arg)[0] < 0 for arg in node.args)
+                or shared_bits(map(forms.free, node.args))
+            ):
+                return False
+    return True
 
 
 def _beside_others(

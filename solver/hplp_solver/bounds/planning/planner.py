@@ -197,6 +197,10 @@ class Planner:
         free = free_in(forms, task)
         if free.bit_count() == 1 and free & forms.choices:
             return (yield branch.branch(self, task, next(forms.variables_in(free))))
+        if plan := (yield branch.on_population(self, task)):
+            return plan
+        if plan := branch.exactly(self, task):
+            return plan
         if (solved := invert(forms, task)) != task:
             return (yield self.plan(solved))
         switches = [term for term in flattened(task.weight)[0] if type(term[1]) is Cases]
@@ -340,10 +344,8 @@ class Planner:
             )
         )
         if exact and variable.family.kind == "count" and not forms.mask(variable) & CONTEXT:
-            values = branch.likely_values(variable, self.tail)
-            lo, hi = forms.range(variable)
-            if values and (task.weight is forms.zero or len(values) > hi - lo):
-                return (yield branch.branch(self, task, variable, values))
+            if plan := (yield branch.on_count(self, task, variable)):
+                return plan
         return (yield integrate.function(self, task, arity, choice))
 
     # Laws
@@ -370,10 +372,9 @@ class Planner:
             law = self._laws[key] = Law(
                 family, variable.args, Interval(*forms.range(variable)), None
             )
-            if forms.mask(variable) & CONTEXT:
-                terms = Terms(graph)
-                slots = [terms.wrap(graph.slot(index)) for index in range(len(variable.args) + 1)]
-                law.log_density = terms.node(family.log_density(terms, *slots))
-            else:
+            terms = Terms(graph)
+            slots = [terms.wrap(graph.slot(index)) for index in range(len(variable.args) + 1)]
+            law.log_density = terms.node(family.log_density(terms, *slots))
+            if not forms.mask(variable) & CONTEXT:
                 law.values = tuple(map(enclose, variable.args))
         return self._laws[key]

@@ -9,7 +9,6 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from fractions import Fraction
 from itertools import accumulate, product
 
 from hplp_solver import operators as op
@@ -17,7 +16,7 @@ from hplp_solver.bounds.density import Observed, observed
 from hplp_solver.bounds.forms import Forms
 from hplp_solver.bounds.prepare.gaussian import fixed_variance
 from hplp_solver.budget import Budget
-from hplp_solver.distributions import CATEGORICAL, GAUSSIAN, NORMAL, UNIFORM, UNIFORM_INT
+from hplp_solver.distributions import GAUSSIAN, NORMAL, UNIFORM
 from hplp_solver.distributions.family import Family
 from hplp_solver.errors import UnsupportedError
 from hplp_solver.graph import number_of
@@ -360,18 +359,8 @@ class Lowering:
             return self._plain(graph.null)
         if family in (NORMAL, GAUSSIAN) and (variance := fixed_variance(family, args[1])):
             return self._normal(node, args[0], variance)
-        if (
-            family is UNIFORM_INT
-            and type(lo := number_of(args[0])) is int
-            and type(hi := number_of(args[1])) is int
-        ):
-            if (count := hi - lo + 1) <= MOST_OPTIONS:
-                index = graph.variable(
-                    node.name, CATEGORICAL, [graph.const(Fraction(1, count))] * count, (node, lo)
-                )
-                return self._merged(
-                    (graph.equal(index, graph.const(i)), graph.const(lo + i)) for i in range(count)
-                )
+        if listed := forms.listed(node, args):
+            return self._merged(listed)
         if random and family.kind in ("boolean", "index"):
             return choice_by_thresholds(forms, node, args)
         variable = (

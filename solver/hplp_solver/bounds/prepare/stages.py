@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from hplp_solver.bounds.density import LogDensity, Observed
+from hplp_solver.bounds.density import greatest
 from hplp_solver.bounds.forms import Forms, Task
 from hplp_solver.bounds.prepare import gaussian, likelihood
 from hplp_solver.bounds.prepare.lower import Lowering
@@ -16,10 +16,8 @@ from hplp_solver.bounds.prepare.unfold import Unfolding
 from hplp_solver.budget import Budget
 from hplp_solver.errors import UnsupportedError
 from hplp_solver.graph import Graph
-from hplp_solver.interval import Interval
-from hplp_solver.nodes import Apply, Fixpoint, Hole, Loop, Node, Var, postorder
+from hplp_solver.nodes import Fixpoint, Hole, Loop, Node, Var, postorder
 from hplp_solver.problem import Problem
-from hplp_solver.ranges import enclose
 
 
 @dataclass
@@ -107,16 +105,6 @@ def _weighted(
     return Task(graph.conjoin(sure), forms.sum([pooled, *lower])), Task(
         graph.conjoin(possible), forms.sum([pooled, *upper])
     )
-
-
-def greatest(root: Node) -> float:
-    """An upper bound on a log weight."""
-    ranges: dict[Node, Interval] = {}
-    for node in postorder([root], lambda n: not n.boolean):
-        if type(node) is Apply and isinstance(node.operator, Observed):
-            args = [enclose(arg, ranges) for arg in node.args]
-            ranges[node] = LogDensity.of(node.operator).range(args)
-    return float(enclose(root, ranges).hi)
 
 
 def _ceiling(graph: Graph, weight: Node) -> Node:

@@ -82,7 +82,8 @@ class Delays:
     ) -> list[Term] | None:
         """Checks what is fixed and binds what equations fix. Ground random goals go to `random`."""
         while True:
-            waiting, progress = [], False
+            waiting: list[Term] = []
+            progress = False
             for goal in goals:
                 goal = resolve(goal, frame)
                 part, (_, left, right) = self._part(goal), goal.args

@@ -104,6 +104,17 @@ def test_goals_and_evidence_from_outside():
     check(COINS + "q <- ~c(1) = true, ~c(2) = true.", 0.5, given=["~c(2) /= false"])
 
 
+def test_a_setting_replaces_a_fact():
+    text = COINS + "n(1). all(0). all(I) <- I > 0, ~c(I) = true, all(I + -1). q <- n(N), all(N)."
+    answer = model(text, settings={"n": 3}).query("q")
+    assert answer.lower <= 0.125 <= answer.upper < 0.126
+
+
+def test_an_endless_recursion_still_gets_bounds():
+    text = "p(I) <- ~c(I) = true, ~d(I) = true. p(I) <- p(I + 1), ~c(I) = false."
+    check(f"{COINS}~d(_) ~ flip(0.3). {text}", 0.3, "p(1)")
+
+
 def test_facts_from_python():
     text = COINS + "q <- part(P, W), W > 0.5, ~c(P) = true."
     answer = model(text, facts={"part": [("a", 0.7), ("b", 0.1), ("c", 1.0)]}).query("q")

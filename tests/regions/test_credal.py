@@ -2,10 +2,12 @@ import itertools
 import math
 import random
 from fractions import Fraction
+from statistics import NormalDist
 
 import pytest
 from world_oracle import grid, random_condition, value
 
+import hplp
 from hplp_solver import credal, operators
 from hplp_solver.budget import Budget
 from hplp_solver.credal.quantifiers import Quantifiers
@@ -169,3 +171,13 @@ def test_a_region_that_can_be_empty_is_an_error():
     [x] = credal_set(g, ("x",), [1], lambda x: [g.conjoin([g.less(t, x), g.less(x, zero)])])
     with pytest.raises(ModelError, match="region 1 of x may be empty"):
         answer(g, g.less(x, t))
+
+
+def test_ordinary_variables_mix_in():
+    model = hplp.parse("x ~ {0.7: (0 =< x, x =< 1), 0.3: (1 =< x, x =< 2)}. n ~ normal(0, 1).")
+    cdf = NormalDist().cdf
+    found = model.query("n < x", eps=1e-9)
+    assert found.lower == pytest.approx(0.7 * cdf(0) + 0.3 * cdf(1), abs=3e-9)
+    assert found.upper == pytest.approx(0.7 * cdf(1) + 0.3 * cdf(2), abs=3e-9)
+    found = model.query("n < x", given=["n ~= 1.5"], eps=1e-9)
+    assert (found.lower, found.upper) == pytest.approx((0, 0.3), abs=3e-9)

@@ -226,7 +226,9 @@ class Quantifiers:
             weights = [
                 self.constraints.inequalities[atom].terms.get(x, 0) for x in self._bound(scope)
             ]
-            scale = sum(abs(weight) for weight in weights) * (1 if signs[atom] == POSITIVE else -1)
+            scale = sum(max(weight, -weight) for weight in weights) * (
+                1 if signs[atom] == POSITIVE else -1
+            )
             directions.add(tuple(Fraction(weight, scale) for weight in weights))
         return len(directions) == 1
 

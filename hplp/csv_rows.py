@@ -25,27 +25,36 @@ def _cell(text: str) -> Cell:
 def read_rows(path: FilePath) -> list[tuple[Cell, ...]]:
     """The rows after the header line, with exact numbers. Blank rows are skipped."""
     text = read_text(path)
+
+    def mistake(line: int, problem: str, hint: str) -> ParseError:
+        return ParseError(problem, Span(str(path), line, 1, text), hint)
+
     reader = csv.reader(io.StringIO(text), skipinitialspace=True, strict=True)
-
-    def mistake(problem: str, hint: str) -> ParseError:
-        return ParseError(problem, Span(str(path), max(reader.line_num, 1), 1, text), hint)
-
-    rows: list[tuple[Cell, ...]] = []
     try:
-        for cells in reader:
-            row = tuple(_cell(cell.strip()) for cell in cells)
-            if all(cell == "" for cell in row):
-                continue
-            if not rows and len(row) == 1 and re.search(r"[;\t|]", cells[0]):
-                raise mistake("the columns are not separated by commas", "save it with commas")
-            if not rows and not all(isinstance(cell, str) and cell for cell in row):
-                raise mistake("the first line must name every column", "start with a header line")
-            if rows and len(row) != len(rows[0]):
-                raise mistake(
-                    f"this row has {len(row)} cells, but the header has {len(rows[0])}",
-                    "start with the header line, and quote cells that hold a comma",
-                )
-            rows.append(row)
+        found = {reader.line_num: tuple(_cell(cell.strip()) for cell in row) for row in reader}
     except csv.Error as error:
-        raise mistake(f"this is not CSV: {error}", "check the quotes") from None
-    return rows[1:]
+        raise mistake(reader.line_num, f"this is not CSV: {error}", "check the quotes") from None
+    rows = {line: row for line, row in found.items() if _filled(row)}
+    first = min(rows, default=1)
+    header = rows.pop(first, ())
+    width = _filled(header)
+    if not header or not all(isinstance(name, str) for name in header):
+        raise mistake(first, "the first line must name the columns", "start with a header line")
+    if width == 1 and re.search(r"[;\t|]", str(header[0])):
+        raise mistake(first, "the columns are not separated by commas", "save it with commas")
+    # Whole numbers may share a column with names, as identifiers do; decimals are measurements.
+    measured = {i for row in rows.values() for i, c in enumerate(row) if type(c) is Fraction}
+    for line, row in rows.items():
+        if not _filled(row) <= width <= len(row):
+            problem = f"this row has {_filled(row)} cells, but the header has {width}"
+            raise mistake(line, problem, "start with the header, and quote cells with a comma")
+        for i in measured:
+            if i < width and isinstance(row[i], str):
+                problem = f"the column {header[i]} holds numbers, but {row[i]!r} is not one"
+                raise mistake(line, problem, "write a plain decimal such as 1200.5")
+    return [row[:width] for row in rows.values()]
+
+
+def _filled(row: tuple[Cell, ...]) -> int:
+    """The number of cells, without the empty ones that a spreadsheet leaves at the end."""
+    return next((i for i in range(len(row), 0, -1) if row[i - 1] != ""), 0)

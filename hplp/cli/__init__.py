@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from hplp.cli.arguments import parse_arguments
-from hplp.cli.supervisor import INTERRUPTED, supervise
+from hplp.cli.supervisor import INTERRUPTED, MISTAKE, supervise
 from hplp.cli.tuning import tune
 
 BROKEN_PIPE = 141
@@ -30,6 +30,9 @@ def main() -> NoReturn:
         status = INTERRUPTED
     except BrokenPipeError:
         status = BROKEN_PIPE
+    except OSError as error:
+        print(f"hplp: cannot write the answer: {error.strerror}", file=sys.stderr)
+        status = MISTAKE
     with suppress(OSError):
         sys.stderr.flush()
     # Freeing a large model takes seconds, and abandoned work may still be in a native call.

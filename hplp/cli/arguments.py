@@ -3,6 +3,7 @@
 import argparse
 import math
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 from fractions import Fraction
@@ -28,6 +29,7 @@ exit status:
 PICTURES = (".png", ".svg", ".pdf")
 MOST_POINTS = 100_000
 MOST_EXPONENT = 400
+NEGATED = re.compile(r"-[\d.]|-\w*[<>(*+~]")  # As in -1e-3 or -x<0, which are not options.
 
 
 def _number(wanted: str, valid: Callable[[float], bool]) -> Callable[[str], float]:
@@ -58,6 +60,8 @@ def _seed(text: str) -> int:
 
 def _exact(text: str) -> Fraction:
     """0.1 is one tenth, as it is in a program."""
+    if re.fullmatch(r" ?[+-]?\d+/[1-9]\d*", text):
+        return Fraction(text)
     _number("a number", math.isfinite)(text)
     if abs(int(text.lower().partition("e")[2] or 0)) > MOST_EXPONENT:
         raise argparse.ArgumentTypeError(f"{text} is too small: exponents end at {MOST_EXPONENT}")
@@ -215,7 +219,10 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     _run_options(parser, command)
     absent = dict.fromkeys(("sweep", "plot", "output", "draws", "csv", "jobs", "cluster"))
     parser.set_defaults(command=command, **{k: parser.get_default(k) for k in absent})
-    arguments = parser.parse_intermixed_args(argv[1:])
+    # To argparse, nothing with a space in it is an option.
+    arguments = parser.parse_intermixed_args([f" {a}" if NEGATED.match(a) else a for a in argv[1:]])
+    if len(dict(arguments.sweep or ())) < len(arguments.sweep or ()):
+        parser.error("a name is swept twice; list all its values in one --sweep")
     if arguments.sweep and (arguments.plot or arguments.draws):
         parser.error("--sweep cannot be combined with --plot or --draws")
     if math.prod(len(values) for _, values in arguments.sweep or ()) > MOST_POINTS:

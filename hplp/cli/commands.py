@@ -26,7 +26,7 @@ def carry_out(session: Session) -> None:
     options = {k: v for k, v in vars(arguments).items() if k in Options.__optional_keys__}
     job = session.resources.enter_context(job_for(cast(Options, options), session.budget))
     question = Question(
-        tuple(arguments.goals) or None,
+        tuple(map(str.strip, arguments.goals)) or None,
         tuple(arguments.given),
         "goal" if arguments.command == "explain" else "either",
     )

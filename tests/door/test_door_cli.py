@@ -66,6 +66,7 @@ def test_an_expectation_without_a_finite_bound_says_so(cli, write):
         ["query", DIAGNOSIS, "--set", "p"],
         ["query", DIAGNOSIS, "--set", "p=1e-999999999"],
         ["query", DIAGNOSIS, "--sweep", "p=0:1:0"],
+        ["query", DIAGNOSIS, "--sweep", "p=0.1", "--sweep", "p=0.2"],
         ["query", DIAGNOSIS, "--plot", "missing/folder.png"],
         ["sample", DIAGNOSIS, "-n", "0"],
         ["sample", DIAGNOSIS, "--filtering"],
@@ -116,6 +117,23 @@ def test_settings_includes_and_facts(cli, write):
         "--set", "p=0.1", "--json", "--eps", 1e-12,
     )  # fmt: skip
     assert contains(done.rows[0], 0.004)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a,0.5\nb,0.25", "t.csv:1:1: the first line must name"),
+        ("name;p\na;0.5", "t.csv:1:1: the columns are not separated by commas"),
+        ("name,p\na,0.5\nb,0,25", "t.csv:3:1: this row has 3 cells"),
+        ("name,p,\na,0.5,\nb,n/a,", "t.csv:3:1: the column p holds numbers, but 'n/a'"),
+    ],
+)
+def test_a_table_that_could_be_misread_is_refused(cli, write, text, message):
+    assert message in cli("query", write(COINS), "--facts", f"t={write(text, 't.csv')}").err
+
+
+def test_a_minus_sign_need_not_start_an_option(cli, write):
+    assert cli("expect", write("x ~ uniform(1, 2)."), "-x*2", "--below", "-1e-3").status == 0
 
 
 def test_sweep(cli, write):

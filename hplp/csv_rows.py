@@ -31,10 +31,10 @@ def read_rows(path: FilePath) -> list[tuple[Cell, ...]]:
 
     reader = csv.reader(io.StringIO(text), skipinitialspace=True, strict=True)
     try:
-        found = {reader.line_num: tuple(_cell(cell.strip()) for cell in row) for row in reader}
+        found = [(reader.line_num, tuple(_cell(cell.strip()) for cell in row)) for row in reader]
     except csv.Error as error:
         raise mistake(reader.line_num, f"this is not CSV: {error}", "check the quotes") from None
-    rows = {line: row for line, row in found.items() if _filled(row)}
+    rows = {line: row for line, row in found if _filled(row)}
     first = min(rows, default=1)
     header = rows.pop(first, ())
     width = _filled(header)

@@ -17,13 +17,13 @@ Cubes = dict[int, list[tuple[int, bool]]]  # An input gate as a conjunction of l
 FIRST_CAPACITY = 1 << 15
 LARGEST_CAPACITY = 1 << 29
 GROWTH = 4
-FAVOURITES = 8  # Orders in the first round; later rounds have fewer.
-HOPELESS = 0.3  # With less of the work done, a round tries only the leaders.
+WIDE_FIELD = 1 << 17  # Past this capacity, fewer heuristics stay in the race.
+HOPELESS = 0.3  # With less of the work done, a round tries only the leader.
 STEPS_TO_START, STEPS_TO_CALL = 20_000, 2_000  # What OxiDD's overhead buys in Python.
 
 
 class Race:
-    """Tries the orders that look best, beside the one that has got furthest."""
+    """Tries an order from every heuristic, and then goes on with those that got furthest."""
 
     def __init__(
         self,
@@ -43,7 +43,7 @@ class Race:
             return Job(stages, definitions, cubes, list(roots), levels)
 
         self._job, self._orders, self._worker = job, orders, worker
-        self._progress: dict[Order, float] = {}
+        self._progress: dict[str, float] = {}
         self._finished: set[Order] = set()
 
     @property
@@ -64,19 +64,21 @@ class Race:
 
     def round(self, capacity: int) -> Iterator[tuple[Order, Table]]:
         """Yields the result of each attempt that needs at most `capacity` nodes at a time."""
-        ranked = [order for order in self._orders.ranked(capacity) if order not in self._finished]
-        favourites = max(FAVOURITES * FIRST_CAPACITY // max(capacity, FIRST_CAPACITY), 2)
-        if self._progress and self.progress < HOPELESS:
-            favourites = 1
-        furthest = sorted(ranked, key=lambda order: -self._progress.get(order, 0))[:1]
-        for order in dict.fromkeys([*ranked[:1], *furthest, *ranked[:favourites]]):
+        ranked = self._orders.ranked(capacity)
+        names = [name for name, order in ranked.items() if order not in self._finished]
+        if self._progress:  # Estimates compare one heuristic's orders better than two heuristics.
+            leaders = 1 if self.progress < HOPELESS else 3 if capacity <= WIDE_FIELD else 2
+            furthest = sorted(names, key=lambda name: -self._progress.get(name, 0))[:leaders]
+            names = list(dict.fromkeys(furthest + names[: capacity <= WIDE_FIELD]))
+        for name in names:
+            order = ranked[name]
             job = self._job(order)
             outcome = self._worker.compile(job, capacity + 8 * job.levels)
             if isinstance(outcome, Table):
                 self._finished.add(order)
                 yield order, outcome
             else:
-                self._progress[order] = outcome
+                self._progress[name] = outcome
 
 
 def capacities(most_nodes: float, budget: Budget) -> Iterator[int]:

@@ -63,15 +63,19 @@ def unwind(
 def _pivots(
     rows: dict[int, dict[int, int]], outputs: Container[int], budget: Budget
 ) -> list[tuple[int, list[int]]] | None:
-    """Each unknown with the rows that then read it, least fill first and outputs last."""
+    """Each unknown with the rows that then read it, least fill first and a lone output last."""
     reads = {i: set(row) for i, row in rows.items()}
     readers: dict[int, set[int]] = defaultdict(set)
     for i, row in rows.items():
         for j in row:
             readers[j].add(i)
 
+    last = [i for i in rows if i in outputs]
+    if len(last) > 1:  # Holding several back would tie each to all the others.
+        last = []
+
     def rank(i: int) -> tuple[bool, int, int]:
-        return i in outputs, len(reads[i]) * len(readers[i]), i
+        return i in last, len(reads[i]) * len(readers[i]), i
 
     heap = sorted(map(rank, rows))
     pivots = []

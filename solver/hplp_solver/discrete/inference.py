@@ -26,7 +26,7 @@ from hplp_solver.problem import Bounds, Tolerance
 METHODS = frozenset({"modules", "elimination", "bdd", "relaxation"})
 # Relaxations start once exact attempts of this many nodes have failed; later if those came close.
 RELAX_FROM, PATIENCE = 1 << 17, 1 << 21
-HURRY = 10  # Seconds left, below which there is no patience.
+HURRY = 5  # Seconds left, below which there is no patience.
 RELAXED_SHARE = 4  # A relaxation gets this many times fewer nodes than the exact attempts.
 TOO_LARGE = "the discrete choices are too entangled to compile, so only some are counted"
 REPORT_SECONDS = 0.25

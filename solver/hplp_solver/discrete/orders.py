@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
+from operator import itemgetter
 from random import Random
 
 import numpy as np
@@ -39,7 +40,7 @@ class Orders:
         self._shallow = _depth_first(circuit, roots, lambda a: self._depth[a >> 1])
         self._source = self._candidates()
         self._drawn = 0
-        self._costs: dict[Order, float] = {}
+        self._best: dict[str, tuple[float, Order]] = {}
 
     @cached_property
     def _deep(self) -> Order:
@@ -50,35 +51,39 @@ class Orders:
         """A quick choice. With its last links on top, a chain's BDD grows a link at a time."""
         return self._deep[::-1] if max(self._depth.values(), default=0) > CHAIN else self._shallow
 
-    def ranked(self, effort: int) -> list[Order]:
-        """The most promising first. `effort` is the number of BDD nodes that are at stake."""
+    def ranked(self, effort: int) -> dict[str, Order]:
+        """Each heuristic's best order, cheapest first. `effort` counts the BDD nodes at stake."""
         wanted = max(STANDARD, min(effort // (NODES_PER_GATE * len(self._gates)), MOST_ORDERS))
-        for order in map(tuple, islice(self._source, max(wanted - self._drawn, 0))):
+        for name, order in islice(self._source, max(wanted - self._drawn, 0)):
             self._drawn += 1
-            if order not in self._costs:
-                self._costs[order] = self._cost(order)
-        return sorted(self._costs, key=self._costs.__getitem__)
+            entry = self._cost(tuple(order)), tuple(order)
+            self._best[name] = min(entry, self._best.get(name, entry))
+        names = {order: name for name, (_, order) in sorted(self._best.items(), key=itemgetter(1))}
+        return {name: order for order, name in names.items()}
 
-    def _candidates(self) -> Iterator[Sequence[int]]:
+    def _candidates(self) -> Iterator[tuple[str, Sequence[int]]]:
+        def both_ways(name: str, order: Sequence[int]) -> list[tuple[str, Sequence[int]]]:
+            return [(name, order), (f"{name}, reversed", order[::-1])]
+
         circuit, gates, budget = self._circuit, self._gates, self._budget
-        yield self._shallow
+        yield "shallow", self._shallow
         start = list(self._deep)
         if len(start) < 2:
             return
-        centred = _centred(circuit, gates, start, budget)
-        written = _depth_first(circuit, self._roots, lambda a: 0)
-        yield from (start, start[::-1], centred, centred[::-1], written, written[::-1])
+        yield from both_ways("deep", start)
+        yield from both_ways("written", _depth_first(circuit, self._roots, lambda a: 0))
+        yield from both_ways("centred", _centred(circuit, gates, start, budget))
         if len(gates) * len(start) > LARGEST_SUPPORT_MATRIX:
             return
         supports = _supports(circuit, gates, start)
-        yield [start[i] for i in _fewest_first(circuit, self._roots, supports, budget)]
+        yield "fewest", [start[i] for i in _fewest_first(circuit, self._roots, supports, budget)]
         matrix = np.array(list(supports.values()))
         columns = list(range(len(start)))
         rng = Random(0)
         while True:
             closing = [start[columns[i]] for i in _closing(matrix[:, columns], budget)]
-            centred = _centred(circuit, gates, closing, budget)
-            yield from (closing, closing[::-1], centred, centred[::-1])
+            yield from both_ways("closing", closing)
+            yield from both_ways("centred", _centred(circuit, gates, closing, budget))
             rng.shuffle(columns)
 
     def _cost(self, order: Order) -> float:

@@ -22,7 +22,7 @@ from hplp_solver.discrete.simplify import Question, simplify
 from hplp_solver.discrete.small import Table
 from hplp_solver.discrete.worker import Worker
 
-ENTRIES_PER_NODE = 100  # Elimination fills about this many in the time of one BDD node.
+ENTRIES_PER_NODE = 400  # What elimination fills while a round of BDDs spends one node of its cap.
 TINY_QUESTION, HUGE_QUESTION = 60, 40_000  # Gates; planning to eliminate pays off in between.
 NEARLY = 0.85  # Of the gates compiled.
 WORTH_HALVING = 0.8

@@ -49,6 +49,8 @@ class Copy:
 
 def simplify(question: Question, budget: Budget) -> Question:
     if question.circuit.cycle:
+        if question.evidence:
+            question = _assume_evidence(question, budget)
         question = _unwind_cycles(question, budget)
     if question.evidence:
         question = _assume_evidence(question, budget)
@@ -83,14 +85,22 @@ def _assume_evidence(question: Question, budget: Budget) -> Question:
         literal = stack.pop()
         if literal not in known:
             known.add(literal)
-            if old.kinds[literal >> 1] ^ literal & 1 == AND and literal >> 1 not in old.cycle:
+            circular = literal >> 1 in old.cycle and not literal & 1  # Truth needs a derivation.
+            if old.kinds[literal >> 1] ^ literal & 1 == AND and not circular:
                 stack += (a ^ literal & 1 for a in old.args[literal >> 1])
     observed = dict(old.inputs[a >> 1] for a in known if a >> 1 in old.inputs and not a & 1)
     copy = Copy(old)
     evidence: dict[int, None] = {}
     for stage in old.stages(old.cone(question.roots)):
         budget.check()
-        copy.carry(stage)
+        if isinstance(stage, list):  # Gates known to be false leave their cycle.
+            false = [gate for gate in stage if 2 * gate + 1 in known]
+            copy.image.update(dict.fromkeys(false, FALSE))
+            copy.carry([gate for gate in stage if 2 * gate + 1 not in known])
+            definitions = [copy.new.gate(old.kinds[g], map(copy.read, old.args[g])) for g in false]
+            copy.image.update(zip(false, definitions, strict=True))
+        else:
+            copy.carry(stage)
         for gate in stage if isinstance(stage, list) else (stage,):
             if gate in old.inputs:
                 variable, value = old.inputs[gate]

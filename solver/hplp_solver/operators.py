@@ -70,6 +70,12 @@ def _divide(a: Any, b: Any) -> Any:
     return np.divide(a, np.where(b == 0, np.nan, b))
 
 
+def _raise_to(base: Any, exponent: Any) -> Any:
+    if np.any(negative := np.less(exponent, 0)):
+        base = np.where(negative & (base == 0), np.nan, base)
+    return np.float_power(base, exponent)
+
+
 def _log_gamma(x: Any) -> Any:
     from scipy.special import gammaln  # Discrete programs never load SciPy.
 
@@ -86,7 +92,7 @@ def _exact_xlogy(x: Number, y: Number) -> Hashable:
 
 MUL = Operator("*", np.multiply, lambda a, b: a * b)
 DIV = Operator("/", _divide, _dividing(Fraction))
-POW = Operator("**", np.float_power, _power)
+POW = Operator("**", _raise_to, _power)
 ABS = Operator("abs", np.abs, abs)
 MIN = Operator("min", lambda *xs: reduce(np.minimum, xs), min)
 MAX = Operator("max", lambda *xs: reduce(np.maximum, xs), max)

@@ -206,6 +206,8 @@ class Lowering:
                 return self._within((when, self.options(value)) for when, value in chosen)
             case Sum():
                 return self._sum(node)
+            case Apply() if not node.operator.numeric:
+                return self._folded(node)
             case Apply():
                 return self._applied(node.args, lambda args: self._apply(node.operator, args))
             case CredalVar():
@@ -215,6 +217,20 @@ class Lowering:
                     "use it in finite goals of `hplp query`",
                 )
         return self._plain(node)
+
+    def _folded(self, node: Apply) -> Options:
+        """A function of matrices or other symbols, which has to be exact in every case."""
+        graph, options = self.graph, [self.options(arg) for arg in node.args]
+        if math.prod(map(len, options)) <= MOST_OPTIONS:
+            cases = [
+                (graph.conjoin(w for w, _ in case), graph.rebuild(node, [v for _, v in case]))
+                for case in product(*options)
+            ]
+            if all(type(value) is Const for _, value in cases):
+                return self._merged(cases)
+        raise UnsupportedError(
+            f"bounds cannot be computed through the function {node.operator.name}", hint=USE_SAMPLER
+        )
 
     def _applied(
         self, args: Sequence[Node], function: Callable[[Sequence[Node]], Options]

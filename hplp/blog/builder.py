@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache, partial
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 from hplp.blog.instances import Instances
 from hplp.blog.supports import Supports
 from hplp.blog.types import BOOLEAN, Type
-from hplp.blog.values import Split, Value
+from hplp.blog.values import Bag, Single, Split, Union, Value
 from hplp_solver import matrices
 from hplp_solver.errors import ModelError
 from hplp_solver.graph import Graph
@@ -85,8 +86,10 @@ class Builder:
         graph, index, extent = self.graph, rank(draw), self.supports.extent(size)
         for earlier in reversed(range(draw)):
             index = graph.add(index, self.indicator(graph.less(rank(earlier), index, strict=False)))
-            if extent:
-                self.supports.declare(index, range(int(extent[1]) - earlier))
+            few = extent is not None and extent[1] <= EAGER
+            self.supports.declare(
+                index, range(int(extent[1]) - earlier) if extent and few else None
+            )
         return index
 
     # Branching
@@ -99,8 +102,26 @@ class Builder:
         values = [*(value for _, value in branches), default]
         if all(isinstance(value, Node) for value in values):
             return self._shaped(self.graph.cases(branches, default), values)
+        if all(isinstance(value, Bag) for value in values):
+            return self._either([condition for condition, _ in branches], values)
         numbered = [(condition, self.graph.const(i)) for i, (condition, _) in enumerate(branches)]
         return self.pick(self.graph.cases(numbered, self.graph.const(len(branches))), values)
+
+    def _either(self, conditions: Sequence[Node], bags: Sequence[Bag]) -> Bag:
+        """A choice of sets as one set, so that a chain of such choices stays flat."""
+        graph = self.graph
+        slots: dict[tuple[Value, int], tuple[Value, list[Node]]] = {}
+        for i, bag in enumerate(bags):
+            seen: Counter[Value] = Counter()
+            for present, part in bag.parts if type(bag) is Union else [(graph.true, bag)]:
+                key = (part.member,) if type(part) is Single else part
+                slot = slots.setdefault((key, seen[key]), (part, [graph.false] * len(bags)))
+                slot[1][i] = present
+                seen[key] += 1
+        return Union([
+            (graph.cases(zip(conditions, where, strict=False), where[-1]), part)
+            for part, where in slots.values()
+        ])  # fmt: skip
 
     def pick(self, index: Node, values: Sequence[Any]) -> Any:
         """values[index], for an index that is in range or null."""
@@ -129,7 +150,7 @@ class Builder:
                 return self.instances.run(lambda: self._as(kind, branch(value)))
 
             node = graph.lookup(object(), key, ground, kind == BOOLEAN)
-            if kind in self._sizes:
+            if self._sizes.get(kind, EAGER) < EAGER:
                 self.supports.declare(node, [*range(self._sizes[kind]), NULL])
             return node
         keys = [graph.const(value) for value in values]

@@ -19,6 +19,7 @@ from hplp_solver.distributions.vector import VECTOR_FAMILIES
 from hplp_solver.errors import ModelError
 from hplp_solver.graph import number_of
 from hplp_solver.nodes import Const, Node
+from hplp_solver.operators import ABS
 from hplp_solver.terms import check_parameters
 
 MAX_WEIGHTS = 64  # Choices with more random weights than this are not spelled out one by one.
@@ -75,6 +76,7 @@ def _index(call: Call, weights: Sequence[Node]) -> Node:
     total = graph.add(*weights)
     if total is call.build.zero or any((number_of(weight) or 0) < 0 for weight in weights):
         raise ModelError("weights must be at least 0, and some weight must be positive")
+    total = graph.apply(ABS, total)  # So that negative weights stay negative, and are caught.
     return draw(call, FAMILIES["categorical"], *(graph.divide(w, total) for w in weights))
 
 

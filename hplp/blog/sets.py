@@ -114,7 +114,7 @@ class Sets:
         blocks = graph.apply(
             FLOOR, graph.linear([(Fraction(1, BLOCK), count)], Fraction(-1, BLOCK))
         )
-        beyond = build.less(graph.const(BLOCK), count), build.spread(blocks, rest, SET)
+        beyond = build.less(graph.const(BLOCK), count), build.spread_all([blocks], rest, SET)
         return Union([*stretch(0, 0, BLOCK), beyond])
 
     # Reading sets

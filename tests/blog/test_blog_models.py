@@ -235,6 +235,24 @@ def test_sets_as_random_values(sampled):
     assert team.distribution == {"{Ann, Ben}": 1}
 
 
+def test_a_set_that_persists_through_time(sampled):
+    size, both = sampled("""
+    type T; distinct T a, b;
+    random Boolean stays(Timestep t) ~ BooleanDistrib(0.999);
+    random Set S(Timestep t) ~
+      if t == @0 then {a for T x} else if stays(t) then S(prev(t)) else {a, b};
+    query size(S(@500)); query S(@500) == {a, b};""", n=4000)  # fmt: skip
+    assert size.distribution == {2: approx(1)}
+    assert both.estimate == approx(1 - 0.999**500, abs=0.03)
+
+
+def test_negative_weights_are_not_normalised_away(sampled):
+    with pytest.raises(hplp.HplpError, match="negative"):
+        sampled("""
+        random Real r ~ UniformReal(-2, 1);
+        random Integer c ~ Categorical({0 -> r, 1 -> r}); query c;""")
+
+
 def test_a_matrix_of_scalars_is_observed_entry_by_entry(sampled):
     [center] = sampled("""
     random Real center ~ Gaussian(0, 1);
@@ -277,6 +295,7 @@ random Ball drawn(Integer i) ~ UniformChoice({b for Ball b});
         (URN, "size({b for Ball b : blue(b)}) == 2", poisson(2, 0.6)),
         (URN.replace("Poisson(2)", "UniformInt(0, 2)"), "blue(drawn(1)) & blue(drawn(2))", 0.165),
         ("random Integer k ~ Discrete([1; 3]);", "[0.1, 0.7][k] + 0.2 == 0.3", 0.25),
+        ("random Integer k ~ UniformInt(1, 4);", "matsum(ones(k) * k) > 4", 0.5),
         ("random Real x ~ Gamma(1, 2);", "x > 1", math.exp(-2)),
     ],
 )
@@ -284,6 +303,16 @@ def test_bounds(blog, text, goal, truth):
     answer = blog(text).query(goal, eps=1e-6, timeout=20)
     assert answer.status == "converged"
     assert answer.lower - 1e-15 <= truth <= answer.upper + 1e-15
+
+
+def test_bounds_refuse_an_irrational_matrix_by_name(blog):
+    with pytest.raises(hplp.HplpError, match="logdet"):
+        blog("").query("logdet(2 * eye(2)) > 1")
+
+
+def test_a_negative_power_of_zero_is_null(sampled):
+    [null] = sampled("random Integer k ~ Bernoulli(0.5); query k ^ -1 == null;")
+    assert null.estimate == approx(0.5, abs=0.01)
 
 
 def test_bounds_refuse_a_vector_distribution_by_name(blog):

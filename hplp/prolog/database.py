@@ -143,6 +143,7 @@ class Database:
         self.relations: dict[Signature, Predicate] = {}
         self.variables: dict[Signature, Predicate] = {}
         self.unknown_fails = False
+        self.directives: list[Statement] = []  # Goals that run only for the errors they raise.
 
     def relation(self, name: str, arity: int) -> Predicate:
         if (found := self.relations.get((name, arity))) is None:

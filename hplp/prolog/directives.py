@@ -28,9 +28,11 @@ from hplp.source import read_text
 from hplp_solver.errors import ModelError, UnsupportedError
 
 # These set up another engine, or ask for what always holds here.
-_IGNORED = frozenset(
-    ["true", "set_options", "set_inference", "set_query_propagation", "set_debug", "set_lifted", "set_current2nextcopy", "initialization", "discontiguous", "multifile", "table", "nocache", "style_check", "write", "writeln", "writenl", "nl", "debugprint"]
-)
+_IGNORED = frozenset({
+    "true", "set_options", "set_inference", "set_query_propagation", "set_debug", "set_lifted",
+    "set_current2nextcopy", "initialization", "discontiguous", "multifile", "table", "nocache",
+    "style_check", "write", "writeln", "writenl", "nl", "debugprint",
+})  # fmt: skip
 _LIBRARIES = frozenset(["lists", "apply", "db", "string", "builtin", "random", "system", "charsio"])
 _DC_FILES = frozenset({"distributionalclause", "dcpf", "sampling"})
 _KNOWN = [("consult", 1), ("use_module", 1), ("csv_load", 2), ("unknown", 1), ("dynamic", 1)]
@@ -59,8 +61,7 @@ class Directives:
             case _, [_, _] if name == CONS:
                 return self._run(make("consult", goal), statement)
             case "csv_load", [file, predicate]:
-                path = _path(_text(file), statement)
-                return csv_facts(Source(_read(path), path), _text(predicate))
+                return csv_facts(_existing(_path(_text(file), statement)), _text(predicate))
             case ("unknown", [mode]) | ("set_prolog_flag", ["unknown", mode]):
                 if mode not in ("fail", "error"):
                     raise ModelError(f"unknown/1 takes fail or error, not {brief(mode)}")
@@ -76,8 +77,7 @@ class Directives:
             case _ if name in scope.GOALS and name not in dict(_KNOWN):
                 raise scope.refuse(scope.GOALS[name])
             case _ if name not in _IGNORED:
-                hint = nearest(name, len(args), _KNOWN) or "to ask a question, write query(Goal)."
-                raise UnsupportedError(f"{name}/{len(args)} is not a known directive", hint=hint)
+                self.database.directives.append(statement._replace(term=goal))
         return []
 
     def _consult(self, file: Term, statement: Statement) -> list[Statement]:
@@ -103,9 +103,19 @@ class Directives:
         if (real := os.path.realpath(path)) in self.loaded:
             return []
         self.loaded.add(real)
-        return parse_program(Source(_read(path), path))
+        return parse_program(Source(read_text(_existing(path)), path))
 
-    def check_modules(self) -> None:
+    def check(self) -> None:
+        """Once everything is loaded."""
+        self._check_modules()
+        for statement in self.database.directives:
+            name, args = parts(statement.term)
+            if (name, len(args)) not in self.database.relations:
+                hint = nearest(name, len(args), _KNOWN) or "to ask a question, write query(Goal)."
+                problem = f"{name}/{len(args)} is not a known directive"
+                raise UnsupportedError(problem, statement.span(), hint)
+
+    def _check_modules(self) -> None:
         """There is one name space, which is the same thing as long as no names clash."""
         for predicate in self.database.relations.values() if self.modules else ():
             places = {clause.statement.source: clause.statement for clause in predicate.clauses}
@@ -130,10 +140,10 @@ def _path(name: str, statement: Statement) -> str:
     return os.path.join(os.path.dirname(statement.source.file) if statement.source else "", name)
 
 
-def _read(path: str) -> str:
+def _existing(path: str) -> str:
     if not os.path.isfile(path):
         raise ModelError(f"there is no file {path}", hint="paths are relative to the program")
-    return read_text(path)
+    return path
 
 
 def _indicator(term: Term) -> tuple[str, int]:

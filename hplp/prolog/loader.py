@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from hplp.prolog import scope
 from hplp.prolog.database import Choice, Clause, Database, Declaration, Predicate, all_plain
 from hplp.prolog.directives import Directives
-from hplp.prolog.syntax.operators import NECKS
+from hplp.prolog.syntax.operators import COMPARISONS, NECKS
 from hplp.prolog.syntax.source import Statement
 from hplp.prolog.syntax.writer import brief
 from hplp.prolog.terms import (
@@ -29,13 +29,10 @@ from hplp_solver.errors import HplpError, ModelError, UnsupportedError
 
 # The predicates that a program cannot define. It may replace any other built-in.
 RESERVED = frozenset(
-    [
-        (name, 2)
-        for name in [r",", r";", r"->", r"*->", r"=", r"\=", r"==", r"\==", r"is", r"<", r">", r"=<", r"<=", r">=", r"=:=", r"=\=", r"~=", r":-", r"<-", r":=", r"~", r"::"]
-    ]
-    + [("\\+", 1), ("not", 1), ("true", 0), ("fail", 0), ("false", 0), ("!", 0), (CONS, 2)]
+    [(name, 2) for name in (*NECKS, *COMPARISONS, ",", ";", "->", "*->", "~", "::", "~=", CONS)]
+    + [(name, 2) for name in ("=", "\\=", "==", "\\==", "is")]
+    + [("\\+", 1), ("not", 1), ("true", 0), ("fail", 0), ("false", 0), ("!", 0), ("findall", 3)]
     + [("call", arity) for arity in range(1, 10)]
-    + [("findall", 3)]
 )
 _SPECIAL = RESERVED | {(":", 2), ("-->", 2), ("pr", 2), (":-", 1), ("?-", 1)}
 
@@ -120,7 +117,7 @@ class _Loader:
             self.database.variable(functor, len(args)).add(clause)
 
     def finish(self) -> None:
-        self.directives.check_modules()
+        self.directives.check()
         for predicate in self.database.variables.values():
             _check_hidden(predicate)
         for denied in self.denials.relations.values():

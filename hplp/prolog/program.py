@@ -14,7 +14,7 @@ from hplp.prolog.rows import Question
 from hplp.prolog.syntax.parser import parse_goal
 from hplp.prolog.syntax.source import Source, Statement
 from hplp.prolog.syntax.writer import brief
-from hplp.prolog.terms import NUMERIC, Term, make, rename, signature, subterms, variables
+from hplp.prolog.terms import NUMERIC, Pattern, Term, make, rename, signature, subterms, variables
 from hplp_solver.budget import Budget
 from hplp_solver.errors import LimitError, ModelError, UnsupportedError
 from hplp_solver.problem import Problem, Row
@@ -46,12 +46,14 @@ class Program:
         observed = [self._typed(text, "<given>") for text in given]
 
         def ground(attempt: Attempt) -> Problem:
+            for directive in self.engine.database.directives:
+                self._question(directive.term, directive).some(attempt)
             evidence = self._evidence(attempt)  # First, so that chains are ground from their start.
             evidence += (row for question in observed for row in question.evidence_rows(attempt))
             questions = self._own_queries(attempt) if asked is None else asked
             rows = [row for question in questions for row in self._rows(question, reading, attempt)]
             if asked is None:
-                rows = list({row.label: row for row in rows}.values())
+                rows = list({row[:2]: row for row in rows}.values())
             weights = tuple(self._factors(attempt))
             return Problem(self.engine.graph, tuple(rows), tuple(evidence), weights)
 
@@ -82,7 +84,7 @@ class Program:
     def _stated(
         self, name: str, arity: int, attempt: Attempt
     ) -> list[tuple[tuple[Term, ...], Statement]]:
-        """The arguments of the program's `query` or `evidence` clauses, once their bodies have run."""
+        """The arguments of the `query` or `evidence` clauses, once their bodies have run."""
         engine, found = self.engine, []
         predicate = engine.database.relations.get((name, arity))
         for clause in predicate.clauses if predicate else ():
@@ -109,7 +111,18 @@ class Program:
         return self._questions[key]
 
     def _own_queries(self, attempt: Attempt) -> list[Question]:
-        return [self._question(goal, at) for (goal,), at in self._stated("query", 1, attempt)]
+        questions = []
+        for (goal,), statement in self._stated("query", 1, attempt):
+            negated = signature(goal) in (("\\+", 1), ("not", 1))
+            question = self._question(make("\\+", *goal.args) if negated else goal, statement)
+            if negated and type(goal) is Pattern and self._is_atom(goal.args[0]):
+                # As in ProbLog, this asks about each instance of the atom.
+                question.goal = make(",", make("possible", *goal.args), goal)
+            questions.append(question)
+        return questions
+
+    def _is_atom(self, goal: Term) -> bool:
+        return signature(goal) in self.engine.database.relations
 
     def _evidence(self, attempt: Attempt) -> list[Row]:
         stated = [*self._stated("evidence", 1, attempt), *self._stated("evidence", 2, attempt)]
@@ -123,7 +136,7 @@ class Program:
                     f"to observe a value, write evidence({brief(make('~=', goal, truth))})",
                 )
             if truth != "none":
-                every = bool(self.engine.database.relations.get(signature(goal) or ("", 0)))
+                every = self._is_atom(goal)
                 rows += self._question(goal, statement).evidence_rows(
                     attempt, every, truth == "true"
                 )

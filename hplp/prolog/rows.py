@@ -65,6 +65,7 @@ class Question:
     def __init__(self, engine: Engine, term: Term, statement: Statement, text: str = "") -> None:
         self.engine, self.graph, self.term, self.statement = engine, engine.graph, term, statement
         self.text = text or write(term)
+        self.goal = term  # What finds the instances of `term`.
         self._deepened: dict[tuple[Finder, Attempt], Found] = {}
 
     def _row(self, instance: Term, node: Node) -> Row:
@@ -90,12 +91,13 @@ class Question:
 
     def each(self, attempt: Attempt) -> Found:
         """Each instance that can hold. A variable that holds continuous values stays a variable."""
-        free = free_variables(self.term)
+        free = free_variables(self.goal)
         if not free:
             return self.some(attempt)
-        goal = make(",", self.term, make("$split_discrete", make_list(free)))
+        goal = make(",", self.goal, make("$split_discrete", make_list(free)))
         rows, gap = self._solve(goal, free, attempt)
         vague = {i for args, _ in rows for i, arg in enumerate(args) if self._is_random(arg)}
+        uncertain = any(node is not self.graph.true for _, node in rows)
         merged: dict[Term, list[Node]] = {}
         for args, node in rows:
             self.engine.budget.check()
@@ -104,9 +106,9 @@ class Question:
             unbound = any(
                 type(a) in OPEN or a is None for i, a in enumerate(args) if i not in vague
             )
-            if unbound and len(rows) > 1 and any(n is not self.graph.true for _, n in rows):
+            if unbound and uncertain:
                 raise ModelError(
-                    f"the answer {brief(instance)} is not ground, so it overlaps with others",
+                    f"the answer {brief(instance)} is not ground, so it has no one probability",
                     self.statement.span(),
                     "bind its variables in the query, or in the bodies of its clauses",
                 )

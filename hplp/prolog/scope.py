@@ -31,9 +31,9 @@ _GOALS = [
     (("SQLite", "export the table as CSV and use csv_load/2"), "sqlite_load sqlite_csv"),
     (_DRIVER, "eval_query eval_query_distribution init_particle step_particle eval_query_particle"),
     (("cmd_args", "state the value as a fact and replace it with --set"), "cmd_args"),
-    (("exception handling", "test for the case before the call"), "catch throw try_call"),
+    (("exception handling", "test for the case before the call"), "catch throw"),
     (("a subquery's own semiring", "use subquery/2 or subquery/3"), "subquery"),
-    (("loading a file from a rule", "write it as a directive, `:- ...`"), "consult use_module csv_load"),
+    (("loading a file from a rule", "make it a directive"), "consult use_module csv_load"),
 ]  # fmt: skip
 GOALS = {name: feature for feature, names in _GOALS for name in names.split()}
 

@@ -9,6 +9,7 @@ from fractions import Fraction
 from hplp.prolog.engine import horizon
 from hplp.prolog.engine.horizon import Attempt
 from hplp.prolog.engine.machine import Engine
+from hplp.prolog.enumeration import exact_answers
 from hplp.prolog.rows import Question
 from hplp.prolog.syntax.source import Statement
 from hplp.prolog.terms import Real, Term, Variable, make, make_list, rename, variables
@@ -73,6 +74,8 @@ def _solve(
         return list(found.nodes), Problem(engine.graph, queries, tuple(given))
 
     instances, problem = horizon.first(ground)
+    if (exact := exact_answers(problem)) is not None:
+        return list(zip(instances, map(Real, exact), strict=True))
     found = zip(instances, _bounds(engine, problem) if instances else (), strict=True)
     return [(term, _probability(engine, (term, *evidence), bounds)) for term, bounds in found]
 

@@ -14,7 +14,7 @@ from hplp_solver.nodes import Node
 
 Term = Any  # str, int, Real, Text, Symbolic, Variable, Compound or Pattern.
 NIL = "[]"
-CONS = "[|]"
+CONS = "."
 
 
 class Real:
@@ -184,7 +184,7 @@ def make_list(items: Sequence[Term], tail: Term = NIL) -> Term:
 def split_list(term: Term) -> tuple[list[Term], Term]:
     """The elements and the tail, which is NIL for a proper list."""
     items = []
-    while isinstance(term, Structure) and term.name == CONS:
+    while isinstance(term, Structure) and term.name == CONS and len(term.args) == 2:
         items.append(term.args[0])
         term = term.args[1]
     return items, term

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import count
 
 from hplp.prolog.builtins.registry import Context, Solutions, builtin
@@ -28,7 +28,7 @@ from hplp.prolog.terms import (
     split_list,
     variables,
 )
-from hplp.prolog.unification import Ties, freeze, import_key, make_key, unify
+from hplp.prolog.unification import Key, Ties, freeze, import_key, make_key, unify
 from hplp_solver.errors import ModelError
 from hplp_solver.terms import is_whole
 
@@ -62,6 +62,7 @@ for _name, _test in _TYPES.items():
     builtin(1, _name)(lambda _, term, test=_test: test(term))
 
 builtin(0, "true", "otherwise", "nl")(lambda _: True)
+builtin(2, "nocache")(lambda *_: True)
 builtin(0, "fail", "false")(lambda _: False)
 for _arity in range(1, 10):  # The library prints nothing.
     builtin(_arity, "write", "writeln", "writenl", "print", "debugprint", "format")(lambda *_: True)
@@ -174,7 +175,7 @@ def _varnumbers(context: Context, term: Term, _copy: Term) -> Solutions:
 
 
 @builtin(3, "clause")
-def _clause(context: Context, head: Term, _body: Term, _probability: Term) -> Solutions:
+def _clause(context: Context, head: Term, _body: Term, _probability: Term) -> Iterator[Key]:
     if not is_callable(head):
         raise context.wrong("a head", head)
     name, args = parts(head)

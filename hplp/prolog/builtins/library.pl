@@ -104,8 +104,8 @@ foldl(_, [], [], V, V).
 foldl(G, [A | As], [B | Bs], V0, V) :- call(G, A, B, V0, V1), foldl(G, As, Bs, V1, V).
 foldl(_, [], [], [], V, V).
 foldl(G, [A | As], [B | Bs], [C | Cs], V0, V) :- call(G, A, B, C, V0, V1), foldl(G, As, Bs, Cs, V1, V).
-scanl(_, [], V, [V]).
-scanl(G, [A | As], V0, [V0 | Vs]) :- call(G, A, V0, V1), scanl(G, As, V1, Vs).
+scanl(_, [], _, []).
+scanl(G, [A | As], V0, [V1 | Vs]) :- call(G, A, V0, V1), scanl(G, As, V1, Vs).
 findall(Template, Goal, List, Tail) :- findall(Template, Goal, Found), append(Found, Tail, List).
 bagof(Template, Goal, List) :-
     '$witnesses'(Template, Goal, Free),
@@ -113,6 +113,7 @@ bagof(Template, Goal, List) :-
     pairs_keys(Pairs, Keys), sort(Keys, Distinct), member(Free, Distinct),
     findall(Template, member(Free-Template, Pairs), List).
 setof(Template, Goal, Set) :- bagof(Template, Goal, List), sort(List, Set).
+numbervars(Term, End) :- numbervars(Term, 0, End).
 clause(Head, Body) :- clause(Head, Body, _).
 
 % Text

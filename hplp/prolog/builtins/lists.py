@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial, reduce
 
 from hplp.prolog.builtins.registry import Context, Solutions, builtin
@@ -17,6 +17,7 @@ from hplp.prolog.terms import (
     split_list,
     variables,
 )
+from hplp.prolog.unification import Key
 
 
 def _closed(context: Context, term: Term) -> list[Term]:
@@ -43,7 +44,7 @@ def _length(context: Context, listed: Term, size: Term) -> Solutions:
 
 
 @builtin(3, "append")
-def _append(context: Context, front: Term, back: Term, whole: Term) -> Solutions:
+def _append(context: Context, front: Term, back: Term, whole: Term) -> Iterator[Key]:
     items, tail = split_list(front)
     if type(tail) is not Variable:
         if tail == NIL:
@@ -91,7 +92,7 @@ def _last(context: Context, items: Term, _item: Term) -> Solutions:
 @builtin(3, "numlist", splits="arguments")
 def _numlist(context: Context, low: Term, high: Term, _items: Term) -> Solutions:
     context.size(context.integer(high) - context.integer(low))
-    return [(low, high, make_list(range(low, high + 1)))] if high >= low - 1 else []
+    return [(low, high, make_list(range(low, high + 1)))] if high >= low else []
 
 
 @builtin(2, "flatten")

@@ -11,7 +11,7 @@ from hplp_solver.graph import number_of
 
 @builtin(3, "$choose")
 def _choose(context: Context, name: Term, weights: Term, _index: Term) -> Solutions:
-    """One position in a list, with chances in proportion to `weights`; the same name, the same one."""
+    """Picks a position in proportion to `weights`. The same name picks the same one."""
     engine, graph = context.engine, context.engine.graph
     if type(name) in OPEN:
         raise context.wrong("a ground identifier and ground values", name)
@@ -24,7 +24,7 @@ def _choose(context: Context, name: Term, weights: Term, _index: Term) -> Soluti
     if (number := number_of(total)) is not None and number <= 0:
         return False
     shares = [engine.arithmetic.apply(operators.DIV, node, total) for node in nodes]
-    chosen = choose(graph, name, _choose, shares, None)
+    chosen = choose(graph, name, _choose, shares, None, exhaustive=True)
     return [(name, weights, i, chosen[i]) for i in range(len(items))]
 
 

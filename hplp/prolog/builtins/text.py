@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from hplp.prolog.builtins.registry import Context, Solutions, builtin
 from hplp.prolog.syntax import literals
 from hplp.prolog.syntax.writer import write
 from hplp.prolog.terms import Structure, Term, Text, Variable, make_list
+from hplp.prolog.unification import Key
 
 _NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
 
@@ -102,7 +103,7 @@ def _list_concat(context: Context, items: Term, separator: Term, whole: Term) ->
 @builtin(5, "sub_atom", splits="all")
 def _sub_atom(
     context: Context, atom: Term, before: Term, length: Term, after: Term, part: Term
-) -> Solutions:
+) -> Iterator[Key]:
     text = _text(context, atom)
     if type(part) is not Variable:
         length = len(_text(context, part))

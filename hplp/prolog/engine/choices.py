@@ -62,8 +62,9 @@ def choose(
     weights: Sequence[Node],
     span: Span | None,
     guard: Node | None = None,
+    exhaustive: bool = False,
 ) -> list[Node]:
-    """Exclusive conditions with these probabilities, which may sum to less than 1."""
+    """Exclusive conditions with these probabilities, which sum to 1 if `exhaustive`, or to less."""
     numbers = [number for number in map(number_of, weights) if number is not None]
     total = sum(numbers)
     if any(number < 0 for number in numbers) or (total > 1 and (total - 1) * SLACK > 1):
@@ -79,7 +80,8 @@ def choose(
             check_parameters(graph, FLIP, weights, span)
         return [graph.variable(name, FLIP, weights, tag, span, guard)]
     if len(numbers) < len(weights):
-        weights = [*weights, graph.linear([(-1, weight) for weight in weights], 1)]
+        if not exhaustive:
+            weights = [*weights, graph.linear([(-1, weight) for weight in weights], 1)]
         check_parameters(graph, CATEGORICAL, weights, span)
     elif total < 1:
         weights = [*weights, graph.const(1 - total)]

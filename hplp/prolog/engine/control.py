@@ -115,6 +115,22 @@ class Possible(Subgoal):
         return out
 
 
+class Try(Subgoal):
+    """ProbLog's try_call: a goal whose grounding meets a mistake has no solutions."""
+
+    def run(self, engine: Engine, table: Table, states: list[State]) -> list[State]:
+        out: list[State] = []
+        for state in states:
+            try:
+                callee = engine.solve(self.predicate, self.arguments.key(state[0]), engine.attempt)
+            except ModelError:
+                continue
+            if callee.gap is not None:
+                engine.cut(table, (*state[1], callee.gap))
+            self.arguments.bind(engine, state, callee, callee.rows or (), out)
+        return out
+
+
 class Unify(Step):
     def __init__(self, left: Term, right: Term) -> None:
         self.left, self.right = (left,), (right,)

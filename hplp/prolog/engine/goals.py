@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from hplp.prolog.database import Choice, Signature
 from hplp.prolog.engine.calls import Apply, Call
 from hplp.prolog.engine.collect import Collect
-from hplp.prolog.engine.control import Negation, Possible, Relate, Test, Unify
+from hplp.prolog.engine.control import Negation, Possible, Relate, Test, Try, Unify
 from hplp.prolog.engine.step import Step
 from hplp.prolog.engine.usage import feeds_arithmetic_only, is_only_counted
 from hplp.prolog.numbers.steps import Between, Compare, Is
@@ -131,8 +131,13 @@ def _exists(compiler: Compiler, _variable: Term, goal: Term) -> list[Step]:
     return [Call(*compiler.apart(goal, variables(goal)))]
 
 
+def _try(compiler: Compiler, *args: Term) -> list[Step]:
+    return [Try(*compiler.apart(make("call", *args), variables(*args)))]
+
+
 for _arity in range(1, 10):
-    _goal(_arity, "call", "call_nc")(lambda _, *args: [Apply(*args)])
+    GOALS["call", _arity] = GOALS["call_nc", _arity] = lambda _, *args: [Apply(*args)]
+    GOALS["try_call", _arity] = _try
 
 
 def _collect(mode: str, compiler: Compiler, template: Term, goal: Term, result: Term) -> list[Step]:

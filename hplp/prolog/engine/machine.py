@@ -18,7 +18,7 @@ from hplp.prolog.numbers.symbols import Symbols
 from hplp.prolog.syntax.writer import brief
 from hplp.prolog.unification import Key, is_ground
 from hplp_solver.budget import Budget
-from hplp_solver.errors import HplpError, LimitError, ModelError
+from hplp_solver.errors import HplpError, LimitError, UnsupportedError
 from hplp_solver.graph import Graph
 
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ class Engine:
     @staticmethod
     def _solved(table: Table) -> Table:
         if table.rows is None:
-            raise ModelError("this subquery depends on its own answer", hint=RUNAWAY)
+            raise UnsupportedError("this inner query depends on its own answer", hint=RUNAWAY)
         return table
 
     def call(

@@ -31,7 +31,7 @@ def feeds_arithmetic_only(value: Term, head: list[Term], goals: list[Term]) -> b
 def identifying(heads: list[Term], goals: list[Term]) -> list[Variable]:
     """The variables whose values tell the instances of a probabilistic rule apart.
 
-    That is all of them but those that `is` or `~=` sets, which in any one world follow from the rest.
+    Those that `is` or `~=` sets are left out: in any one world they follow from the rest.
     """
     seen = dict.fromkeys(occurrences(*heads[: len(heads) // 2]), True)
     for goal in goals:

@@ -143,8 +143,8 @@ FUNCTIONS: dict[tuple[str, int], Function] = {
 for _operator in (op.SQRT, op.EXP, op.LOG, op.SIN, op.COS, op.TAN, op.ATAN, op.LGAMMA):
     FUNCTIONS[_operator.name, 1] = Function(None, _applying(_operator))
 for _alias, _name, _arity in [
-    ("^", "**", 2), ("pow", "**", 2), ("exp", "**", 2), ("rdiv", "/", 2), ("atan", "atan2", 2),
-    ("#", "xor", 2), ("><", "xor", 2), ("integer", "round", 1), ("ceil", "ceiling", 1),
+    ("^", "**", 2), ("pow", "**", 2), ("rdiv", "/", 2), ("atan", "atan2", 2),
+    ("#", "xor", 2), ("><", "xor", 2), ("integer", "truncate", 1), ("ceil", "ceiling", 1),
     ("trunc", "truncate", 1), ("infinite", "inf", 0),
 ]:  # fmt: skip
     FUNCTIONS[_alias, _arity] = FUNCTIONS[_name, _arity]
@@ -155,6 +155,11 @@ def _derived(name: str, arity: int, formula: Callable[..., Any]) -> None:
     FUNCTIONS[name, arity] = Function(None, lambda ops, *args: ops.node(formula(ops.call, *args)))
 
 
+FUNCTIONS["exp", 2] = Function(None, _applying(op.POW))
+FUNCTIONS["gamma", 1] = Function(
+    lambda x: Fraction(_factorial(int(x) - 1)) if x > 0 and x == int(x) else None,
+    lambda ops, x: ops.apply(op.EXP, ops.apply(op.LGAMMA, x)),
+)
 _derived("e", 0, lambda f: f("exp", 1))
 _derived("log", 2, lambda f, base, x: f("/", f("log", x), f("log", base)))
 _derived("log2", 1, lambda f, x: _logarithm(f, 2, x))

@@ -66,9 +66,9 @@ def _elements(term: Term, distribution: Term) -> list[Term]:
 def normalised(graph: Graph, weights: list[Node]) -> list[Node]:
     """Weights that another program printed may miss a total of 1 by their rounding."""
     numbers = [number for number in map(number_of, weights) if number is not None]
-    total = sum(numbers)
+    total = Fraction(sum(numbers))
     if len(numbers) == len(weights) and total != 1 and abs(total - 1) * SLACK <= 1:
-        return [graph.scale(1 / Fraction(total), weight) for weight in weights]
+        return [graph.scale(1 / total, weight) for weight in weights]
     return weights
 
 

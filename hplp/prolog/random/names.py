@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from hplp.prolog.numbers.functions import FUNCTIONS
 from hplp.prolog.syntax.writer import brief
 from hplp.prolog.terms import (
     NUMERIC,
+    Pattern,
     Structure,
     Symbolic,
     Term,
@@ -45,20 +47,26 @@ def _is_spelt(engine: Engine, predicate: Predicate, position: int, part: Term) -
     return signature(part) in engine.memo[key]
 
 
-def random_part(engine: Engine, predicate: Predicate, name: Term) -> Term | None:
+def random_part(
+    engine: Engine, predicate: Predicate, name: Term, positions: Iterable[int]
+) -> Term | None:
     """The first symbolic number or random variable inside a name. It checks the name on its way."""
     declared = engine.database.variables
-    for position, arg in enumerate(parts(name)[1]):
+    for position in positions:
+        arg = name.args[position]
         if type(arg) is int:
             continue
-        if is_expression(engine, arg) and not _is_spelt(engine, predicate, position, arg):
-            if not (has_functor(arg, "-", 2) and "e" in arg.args):  # An edge such as e-f.
-                raise _unevaluated(name, position)
+        edge = has_functor(arg, "-", 2) and "e" in arg.args  # As in e-e, which is no difference.
+        spelt = isinstance(arg, Structure) and _is_spelt(engine, predicate, position, arg)
+        if is_expression(engine, arg) and not (spelt or edge):
+            raise _unevaluated(name, position)
         for part in subterms([arg], lambda _: True):
             if type(part) is Symbolic and engine.symbols.is_constant(part.node):
                 continue
             if type(part) is Symbolic or (
-                signature(part) in declared and not _is_spelt(engine, predicate, position, part)
+                type(part) is not Pattern
+                and signature(part) in declared
+                and not _is_spelt(engine, predicate, position, part)
             ):
                 return part
     return None

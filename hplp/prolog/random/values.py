@@ -21,12 +21,13 @@ from hplp.prolog.terms import (
     Symbolic,
     Term,
     Variable,
+    compound,
     parts,
     rewrite,
     signature,
     subterms,
 )
-from hplp.prolog.unification import resolve
+from hplp.prolog.unification import fresh, resolve
 from hplp_solver.errors import ModelError
 from hplp_solver.graph import number_of
 from hplp_solver.nodes import Const, Node
@@ -68,12 +69,30 @@ def instances(
             done.append(state)
             continue
         name = next(n for n in names if not any(m in names for m in n.args))  # Innermost first.
-        callee = yield from _declarations(engine, table, name, state)
-        if not callee.rows and callee.gap is None:
-            assemble(engine, callee)  # It raises if no head matches.
-        found = (match(engine, state, name.args, args) for args, _ in reversed(callee.rows or ()))
-        waiting += filter(None, found)
+        waiting += reversed((yield from _declared(engine, table, name, state)))
     return done
+
+
+def _declared(engine: Engine, table: Table, name: Term, state: State) -> Task[list[State]]:
+    """A random part of the name matches anything here; `value_of` then selects by its value."""
+    predicate = engine.database.variables[name.name, len(name.args)]
+    frame = state[0][:]
+    args = list(name.args)
+    masked = []
+    for position in range(len(args)):
+        if random_part(engine, predicate, name, [position]) is not None:
+            args[position] = fresh(frame)
+            masked.append(position)
+    callee = yield from _declarations(
+        engine, table, compound(name.name, tuple(args)), (frame, state[1])
+    )
+    if not callee.rows and callee.gap is None:
+        assemble(engine, callee)  # It raises if no head matches.
+    rows = (
+        tuple(name.args[i] if i in masked else arg for i, arg in enumerate(found))
+        for found, _ in callee.rows or ()
+    )
+    return list(filter(None, (match(engine, state, name.args, row) for row in dict.fromkeys(rows))))
 
 
 def value_of(engine: Engine, table: Table, name: Term, state: State) -> Task[Value]:
@@ -83,7 +102,7 @@ def value_of(engine: Engine, table: Table, name: Term, state: State) -> Task[Val
     known = predicate.tables.get(parts(name)[1])
     if known is not None and known.final and known.value is not None:
         return known.value
-    part = random_part(engine, predicate, name)
+    part = random_part(engine, predicate, name, range(predicate.arity))
     if part is None:
         callee = yield from _declarations(engine, table, name, state)
         if callee.gap is graph.true:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from hplp.prolog.engine.tables import Task
 from hplp.prolog.random.assembly import Law
@@ -32,7 +33,8 @@ if TYPE_CHECKING:
 _NAMES = {("multivariate_normal", 2), ("dirichlet", 1), ("multinomial", 2), ("indepGaussians", 1)}
 
 
-class _Unpack(NamedTuple):
+@dataclass(frozen=True)
+class _Unpack:
     size: int
     join: Callable[[list[Term]], Term]
 
@@ -95,8 +97,8 @@ def _items(term: Term) -> list[Term]:
 
 def _vector(reader: Reader, term: Term) -> Task[list[Node]]:
     if signature(term) in reader.engine.database.variables:
-        if type(node := (yield from reader.value(term))) is Const:
-            term = reader.engine.symbols.term(node)
+        node = yield from reader.value(term)
+        term = reader.engine.symbols.term(node) if type(node) is Const else term
     return (
         yield from reader.numbers(
             operands(term, ",") if has_functor(term, ",", 2) else _items(term)

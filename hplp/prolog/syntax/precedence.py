@@ -9,7 +9,7 @@ from lark import Token
 from hplp.prolog import scope
 from hplp.prolog.syntax import literals
 from hplp.prolog.syntax.operators import DECLARATIONS, INFIX, NECKS, PREFIX
-from hplp.prolog.terms import CONS, NIL, Real, Term, Text, Variable, compound, make_list
+from hplp.prolog.terms import NIL, Real, Term, Text, Variable, compound, make_list
 from hplp_solver.errors import HplpError, ParseError
 
 OPERAND, BINARY, UNARY = range(3)
@@ -61,7 +61,7 @@ def classify(items: list[Term]) -> list[Piece]:
         elif touching and type(after) is Group and after.bracket == "(":
             term = _call(term, after, at)
             position += 1
-        elif touching and item.value == "-" and getattr(after, "type", "") == "NUMBER":
+        elif touching and item.value == "-" and _is_negated(items[position : position + 2]):
             value = _token(after)
             term = -value if type(value) is int else Real(-value.value)
             position += 1
@@ -75,6 +75,11 @@ def classify(items: list[Term]) -> list[Piece]:
     if wanted:
         raise mistake(items[-1].end_pos, f"expected a term after `{items[-1]}`")
     return pieces
+
+
+def _is_negated(items: list[Term]) -> bool:
+    """Whether a minus sign before these is part of a number; -2 ** 2 is -4, as in ProbLog."""
+    return getattr(items[0], "type", "") == "NUMBER" and items[1:] not in (["**"], ["^"])
 
 
 def _is_prefix(token: Token, before: list[Piece]) -> bool:
@@ -121,10 +126,7 @@ def _token(token: Term) -> Term:
 def _call(name: str, group: Group, at: int) -> Term:
     if name == "\\+" and group.pieces:  # `\+(a, b)` negates the conjunction, as in ProbLog.
         return compound(name, (build(group.pieces),), at)
-    args = tuple(_arguments(group.pieces))
-    if name in (".", CONS):
-        name = CONS if len(args) == 2 else "."
-    return compound(name, args, at)
+    return compound(name, tuple(_arguments(group.pieces)), at)
 
 
 def _bracketed(group: Group) -> Term:

@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from decimal import Context, Decimal
 from fractions import Fraction
+from operator import mul
+
+import numpy as np
 
 from hplp.prolog.syntax.operators import INFIX, PREFIX
 from hplp.prolog.terms import CONS, NIL, Real, Structure, Symbolic, Term, Variable, split_list
-from hplp_solver.nodes import CredalVar, Node, Var, postorder
+from hplp_solver.graph import number_of
+from hplp_solver.nodes import Apply, CredalVar, Node, Sum, Var, postorder
+from hplp_solver.ranges import enclose
 
 MAX_PIECES = 1_000_000  # A term that shares its subterms can be exponentially long.
 ARGUMENT = 999
@@ -39,9 +45,10 @@ def brief(term: Term) -> str:
 def _layout(term: Structure, limit: int) -> list[str | tuple[Term, int]]:
     name, args = term.name, term.args
     body: list[str | tuple[Term, int]]
-    if name == CONS:
+    if name == CONS and len(args) == 2:
         items, tail = split_list(term)
-        return ["[", *_commas(items), *([] if tail == NIL else ["|", (tail, ARGUMENT)]), "]"]
+        body = [] if tail == NIL else ["|", (tail, ARGUMENT)]
+        return ["[", *_commas(items), *body, "]"]
     if name == "{}" and len(args) == 1:
         return ["{", (args[0], 1200), "}"]
     if len(args) == 2 and name in INFIX:
@@ -57,12 +64,15 @@ def _layout(term: Structure, limit: int) -> list[str | tuple[Term, int]]:
 
 
 def _commas(items: list[Term]) -> list[str | tuple[Term, int]]:
-    return [piece for item in items for piece in (", ", (item, ARGUMENT))][1:]
+    pieces: list[str | tuple[Term, int]] = []
+    for item in items:
+        pieces += ", ", (item, ARGUMENT)
+    return pieces[1:]
 
 
 def _leaf(term: Term) -> str:
     if type(term) is str:
-        if _BARE.fullmatch(term) and not term[0].isupper():
+        if _BARE.fullmatch(term) and not term[0].isupper() and term != CONS:
             return term
         return "'" + term.replace("\\", "\\\\").replace("'", "\\'").replace("\n", "\\n") + "'"
     if type(term) is int:
@@ -77,10 +87,12 @@ def _leaf(term: Term) -> str:
 
 
 def _decimal(value: Fraction) -> str:
-    """Exactly if it is short, and otherwise to 15 digits."""
+    """Exactly if it is short, and otherwise rounded as ProbLog prints it."""
     exact = Context(prec=20).divide(value.numerator, value.denominator)
     if Fraction(exact) != value:
-        exact = Context(prec=15 + (1 <= abs(value) < 10)).plus(exact)
+        if 0.001 <= abs(value) < 1e15:
+            return repr(round(float(value), 15))
+        exact = Context(prec=15).plus(exact)
     exact = exact.normalize(Context(prec=20))
     if value and not -5 < exact.adjusted() < 16:
         digits, _, exponent = f"{exact:e}".partition("e")
@@ -89,14 +101,27 @@ def _decimal(value: Fraction) -> str:
     return text if "." in text else text + ".0"
 
 
-def _symbolic(node: Node) -> str:
-    if isinstance(node, Var | CredalVar):
-        return str(node.name)
-    if not any(isinstance(part, Var | CredalVar) for part in postorder([node])):
-        from hplp_solver.ranges import enclose  # Most programs never print such a number.
+def _symbolic(root: Node) -> str:
+    """A random variable by its name, and an irrational constant by its first digits."""
+    if isinstance(root, Var | CredalVar):
+        return str(root.name)
+    nodes = postorder([root], lambda node: type(node) is not Var)
+    if any(isinstance(node, Var | CredalVar) for node in nodes):
+        return "<random>"
+    values: dict[Node, float] = {}
+    with suppress(ArithmeticError, TypeError, ValueError), np.errstate(all="ignore"):
+        for node in nodes:
+            values[node] = _estimate(node, [values[arg] for arg in node.args])
+        return _decimal(Fraction(repr(round(values[root], 15) or values[root])))
+    return "<number>"
 
-        extent = enclose(node)
-        middle = (float(extent.lo) + float(extent.hi)) / 2
-        if middle - middle == 0:
-            return _decimal(Fraction(f"{middle:.15g}"))
-    return "<random>"
+
+def _estimate(node: Node, args: list[float]) -> float:
+    if type(node) is Sum:
+        return float(node.offset + sum(map(mul, node.weights, args)))
+    if type(node) is Apply:
+        return np.asarray(node.operator.array(*np.array(args)[:, None])).item()
+    if (number := number_of(node)) is not None:
+        return float(number)
+    extent = enclose(node)
+    return (float(extent.lo) + float(extent.hi)) / 2

@@ -224,7 +224,7 @@ def test_a_cyclic_graph_exactly():
 def test_a_graph_too_dense_for_the_memory_still_gets_useful_bounds(monkeypatch):
     monkeypatch.setattr(inference, "DEFAULT_MEGABYTES", 2)
     graph = Graph()
-    query, truth = reachable_in_a_clique(graph, 16, Fraction(2, 5))
+    query, truth = reachable_in_a_clique(graph, 12, Fraction(1, 2))
     last = (0, 1)
     with pytest.raises(Stopped, match="memory"):
         for [bounds] in refine(graph, [query], graph.true, Tolerance(), Budget()):

@@ -10,10 +10,11 @@ from hplp_solver.discrete.circuit import AND, Circuit
 from hplp_solver.discrete.compiler import Compiler, Job
 from hplp_solver.discrete.orders import Order, Orders
 from hplp_solver.discrete.small import Full, SmallManager, Table
-from hplp_solver.discrete.worker import BYTES_PER_NODE, Worker
+from hplp_solver.discrete.worker import BYTES_PER_NODE, IDLE_MEGABYTES, Worker
 
 Cubes = dict[int, list[tuple[int, bool]]]  # An input gate as a conjunction of levels with signs.
 
+SMALLEST_CAPACITY = 1 << 12
 FIRST_CAPACITY = 1 << 15
 LARGEST_CAPACITY = 1 << 29
 GROWTH = 4
@@ -85,11 +86,11 @@ def capacities(most_nodes: float, budget: Budget) -> Iterator[int]:
     """Growing caps on the number of nodes, up to what memory allows."""
     capacity = FIRST_CAPACITY
     while True:
-        room = max(budget.megabytes_left(), 0) * 2**20 / BYTES_PER_NODE
+        room = max(budget.megabytes_left() - IDLE_MEGABYTES, 0) * 2**20 / BYTES_PER_NODE
         most = int(min(most_nodes, room, LARGEST_CAPACITY))
         if capacity >= most:
             if most > capacity * 1.5 / GROWTH or capacity == FIRST_CAPACITY:
-                yield max(most, 1024)
+                yield max(most, SMALLEST_CAPACITY)
             return
         yield capacity
         capacity *= GROWTH

@@ -87,6 +87,13 @@ class Network:
         mentions = Counter(a for term in terms for a in term if a >> 1 in inputs)
         shared = {inputs[a >> 1][0] for a, count in mentions.items() if count > 1}
         shared.update(inputs[root >> 1][0] for root in roots if root >> 1 in inputs)
+        # A choice and its negation are noise only where they pick between the heads of one rule.
+        bodies = {
+            a: {*term} - {a} for term in terms for a in term if a in mentions and a ^ 1 in mentions
+        }
+        shared.update(
+            inputs[a >> 1][0] for a, body in bodies.items() if not body or body != bodies[a ^ 1]
+        )
         for term in terms:  # Each has at most one noise.
             own = [inputs[a >> 1][0] for a in term if a >> 1 in inputs]
             shared.update([variable for variable in own if variable not in shared][:-1])

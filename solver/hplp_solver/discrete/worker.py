@@ -19,6 +19,7 @@ from hplp_solver.discrete.compiler import POLL_SECONDS, Job
 from hplp_solver.discrete.small import Table
 
 BYTES_PER_NODE = 110  # In OxiDD's store, unique table, cache and export.
+IDLE_MEGABYTES = 25  # What the child takes before its first node.
 
 # An attempt that needs far more processor time than its nodes and gates explain is given up.
 SECONDS, SECONDS_PER_NODE, SECONDS_PER_GATE = 0.1, 3e-6, 1e-4

@@ -29,7 +29,11 @@ def read_rows(path: FilePath) -> list[tuple[Cell, ...]]:
     def mistake(line: int, problem: str, hint: str) -> ParseError:
         return ParseError(problem, Span(str(path), line, 1, text), hint)
 
-    reader = csv.reader(io.StringIO(text), skipinitialspace=True, strict=True)
+    reader = csv.reader(io.StringIO(text), skipinitialspace=True)
+    if text.count('"') % 2 and (opened := re.search(r'(^|,) *"[^"]*\Z', text, re.MULTILINE)):
+        raise mistake(
+            text.count("\n", 0, opened.start()) + 1, "a quote is never closed", "close it"
+        )
     try:
         found = [(reader.line_num, tuple(_cell(cell.strip()) for cell in row)) for row in reader]
     except csv.Error as error:

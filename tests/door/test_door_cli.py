@@ -111,7 +111,7 @@ def test_a_tie_is_undecided(cli, write):
 
 def test_settings_includes_and_facts(cli, write):
     rules = write("P::up(A, B) :- link(A, B, P). ok :- up(a, b), up(b, 'c d'), both.", "rules.pl")
-    links = write("from,to,chance\r\na,b,0.5\r\n\r\nb,c d,0.8\r\n", "links.csv")
+    links = write('from,to,chance\r\na,b,0.5\r\n\r\nb, "c d" ,0.8\r\n', "links.csv")
     done = cli(
         "query", write(COINS), "ok", "--include", rules, "--facts", f"link={links}",
         "--set", "p=0.1", "--json", "--eps", 1e-12,
@@ -123,6 +123,7 @@ def test_settings_includes_and_facts(cli, write):
     ("text", "message"),
     [
         ("a,0.5\nb,0.25", "t.csv:1:1: the first line must name"),
+        ('name\n"a\nb\n', "t.csv:2:1: a quote is never closed"),
         ("name;p\na;0.5", "t.csv:1:1: the columns are not separated by commas"),
         ("name,p\na,0.5\nb,0,25", "t.csv:3:1: this row has 3 cells"),
         ("name,p,\na,0.5,\nb,n/a,", "t.csv:3:1: the column p holds numbers, but 'n/a'"),

@@ -222,7 +222,7 @@ def test_a_cyclic_graph_exactly():
 
 
 def test_a_graph_too_dense_for_the_memory_still_gets_useful_bounds(monkeypatch):
-    monkeypatch.setattr(inference, "DEFAULT_MEGABYTES", 2)
+    monkeypatch.setattr(inference, "DEFAULT_MEGABYTES", 0.5)
     graph = Graph()
     query, truth = reachable_in_a_clique(graph, 12, Fraction(1, 2))
     last = (0, 1)

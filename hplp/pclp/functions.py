@@ -22,13 +22,13 @@ from hplp.pclp.syntax import (
     Variable,
     spell,
 )
-from hplp_solver.bounds.trampoline import Steps, run
 from hplp_solver.budget import Budget
 from hplp_solver.distributions import FAMILIES
 from hplp_solver.errors import LimitError, ModelError, Span, UnsupportedError
 from hplp_solver.graph import Graph
 from hplp_solver.nodes import Node
 from hplp_solver.regions import satisfiable
+from hplp_solver.trampoline import Steps, run
 
 MAX_ANCESTORS = 100_000  # In a chain of uniformOtherObject definitions.
 MAX_LISTED_OBJECTS = 1000

@@ -373,7 +373,9 @@ class Forms:
         if primitive in self._switching:
             terms, _ = terms_of(primitive)
             [(weight, switch), *others] = [term for term in terms if term[1] in self._switching]
-            if not others and type(switch) is Cases and self._switching.isdisjoint(switch.args):
+            # One choice among values becomes logic, and so does a comparison of two discrete values.
+            few = not others or (len(terms) == 2 and not self.mask(primitive) & ~self.choices)
+            if few and type(switch) is Cases and self._switching.isdisjoint(switch.args):
                 rest = self.sum([term for term in terms if term[1] is not switch], -limit)
                 return self.disjoin(
                     self.conjoin(

@@ -35,7 +35,7 @@ from hplp_solver.budget import Budget
 from hplp_solver.workers import Workers
 
 MOST_RESOLUTION = 1 << 19
-MOST_DIRECT_RESOLUTION = 50_000
+MOST_DIRECT_RESOLUTION = 140_000
 MOST_TABLE_CELLS = 1 << 22  # Over the tables that are kept at once.
 UNDERFLOW = Decimal("1e-150")
 ROUNDING_LEVEL = Decimal("1e-7")

@@ -7,11 +7,11 @@ import math
 from hplp_solver import operators as op
 from hplp_solver.bounds.forms import Forms, flattened, is_normal
 from hplp_solver.bounds.planning.merge import variance
-from hplp_solver.bounds.trampoline import Steps, run
 from hplp_solver.distributions import GAMMA, POISSON
 from hplp_solver.graph import number_of
 from hplp_solver.nodes import Apply, Cases, Node, Sum, Var
 from hplp_solver.ranges import enclose
+from hplp_solver.trampoline import Steps, run
 
 SLACK = 1 + 1e-9  # Far more than the rounding of any one step.
 MOST_ORDER = 1024

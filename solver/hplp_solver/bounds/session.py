@@ -15,11 +15,11 @@ from hplp_solver.bounds.planning.structure import atoms_of, components, conjunct
 from hplp_solver.bounds.planning.tree import plain_tree
 from hplp_solver.bounds.prepare.rails import Rails
 from hplp_solver.bounds.prepare.stages import Prepared, unrolled
-from hplp_solver.bounds.trampoline import run
 from hplp_solver.bounds.wording import Wording, listed
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.errors import EvidenceError
 from hplp_solver.nodes import Node
+from hplp_solver.trampoline import run
 from hplp_solver.workers import Workers
 
 PLANNING_SHARE = 0.6  # Of the time left; after that, plain boxes get the rest.

@@ -13,16 +13,18 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from hplp_solver.bounds.integration import laws, semiring
 from hplp_solver.bounds.integration.evaluator import Evaluator
 from hplp_solver.bounds.integration.lookup import Table
-from hplp_solver.bounds.integration.placement import Spread
+from hplp_solver.bounds.integration.placement import EVERYWHERE, Spread, lively
 from hplp_solver.bounds.integration.taylor import ROUNDING, Array, Taylor
-from hplp_solver.bounds.plan import Convolution, Law, Plan
-from hplp_solver.interval import EPS, TINY
+from hplp_solver.bounds.plan import Constant, Convolution, Law, Plan
+from hplp_solver.interval import EPS, TINY, Interval
 
-DIRECT_PRODUCTS = 1 << 21  # Above this many, an FFT is faster.
+BLOCK = 64
+DIRECT_PRODUCTS = 1 << 20  # Above this many, an FFT is faster.
 SUBDIVISIONS, SUBDIVISION_ROUNDS = 32, 3
 SAFETY = 1 + 1e-8  # Covers the rounding of the error terms themselves.
 
@@ -128,25 +130,23 @@ class Masses(NamedTuple):
     even: Array
     loose: Array
     wobble: Array
-    outside: float  # The most that lies beyond the lattice.
+    outside: Interval  # What lies left and right of the lattice.
 
 
-def _increments(evaluator: Evaluator, law: Law, edges: Array) -> tuple[Array, Array, float]:
+def _increments(evaluator: Evaluator, law: Law, edges: Array) -> tuple[Array, Array, Interval]:
     """The increments of a broken line that follows the CDF, how far the CDF strays from it on
-    each cell, and a bound on both tails. Right of the median it works with the CDF less 1."""
+    each cell, and both tails. Right of the median it works with the CDF less 1."""
     split = int(np.clip(np.searchsorted(edges, evaluator.median(law)), 0, len(edges) - 1))
-    sides, outside = [], 0.0
-    for upper, points in (
-        (False, np.append(-np.inf, edges[: split + 1])),
-        (True, np.append(edges[split:], np.inf)),
-    ):
-        x = Taylor.axis(0, points[:-1], points[1:])
-        y = semiring.plain(laws.tail(evaluator, law, x, upper)).narrowed().settled()
-        rows = np.stack(
-            np.broadcast_arrays(y.centre, y.slopes.get(0, 0.0), y.radius, y.hi, x.lo)[:4]
-        )
-        outside += rows[3, -1 if upper else 0]
-        sides.append(rows[:3, :-1] * [[-1], [-1], [1]] if upper else rows[:3, 1:])
+    sides, outside = [], []
+    for upper, points in ((False, edges[: split + 1]), (True, edges[split:])):
+        if len(points) > 1:
+            x = Taylor.axis(0, points[:-1], points[1:])
+            y = semiring.plain(laws.tail(evaluator, law, x, upper)).narrowed().settled()
+            rows = np.stack(np.broadcast_arrays(y.centre, y.slopes.get(0, 0.0), y.radius, x.lo)[:3])
+            sides.append(rows * [[-1], [-1], [1]] if upper else rows)
+        end = Taylor.flat(edges[-1 if upper else 0], edges[-1 if upper else 0])
+        beyond = semiring.plain(laws.tail(evaluator, law, end, upper))
+        outside.append((float(beyond.lo), float(beyond.hi)))
     centre, slope, radius = np.hstack(sides)
     left, right = centre - slope, centre + slope
     gaps = left[1:] - right[:-1]  # Neighbouring models do not quite meet; the line passes halfway.
@@ -158,7 +158,7 @@ def _increments(evaluator: Evaluator, law: Law, edges: Array) -> tuple[Array, Ar
     strays = (
         radius + np.maximum(np.abs(gaps[:-1]), np.abs(gaps[1:])) + _pairs(_pairs(rounding))[1:-1]
     )
-    return 2 * slope + gaps[:-1] + gaps[1:], strays, outside
+    return 2 * slope + gaps[:-1] + gaps[1:], strays, Interval(*np.array(outside).T)
 
 
 def _masses(evaluator: Evaluator, law: Law, weight: Pieces) -> Masses:
@@ -177,7 +177,7 @@ def _masses(evaluator: Evaluator, law: Law, weight: Pieces) -> Masses:
     owner = np.repeat(even, np.diff(weight.starts, append=len(pieces)))
     uneven = weight.per_cell(np.abs(pieces - owner * weight.share))
     wobble = np.maximum.reduceat(wobble, weight.starts) + uneven + ROUNDING * np.abs(even)
-    beyond = outside * max(weight.hi[0], weight.hi[-1]) if outside else 0.0
+    beyond = outside * Interval(weight.lo[[0, -1]], weight.hi[[0, -1]])
     return Masses(even, weight.per_cell(loose), wobble, beyond)
 
 
@@ -185,7 +185,11 @@ def _correlate(short: Array, long: Array, direct: bool) -> tuple[Array, float]:
     """sum(short[i] * long[i + k]) for each k, and a bound on its rounding beyond the relative."""
     count = len(long) - len(short) + 1
     if direct or count * len(short) <= DIRECT_PRODUCTS:
-        return np.correlate(long, short, "valid"), len(short) * TINY
+        # As matrix products, BLOCK outputs a row, which is many times faster than np.correlate.
+        band = sliding_window_view(np.pad(short, BLOCK - 1), BLOCK)[:, ::-1].copy()
+        rows = sliding_window_view(np.pad(long, (0, BLOCK - 1)), len(band))[::BLOCK]
+        parts = [rows[start : start + BLOCK].copy() @ band for start in range(0, len(rows), BLOCK)]
+        return np.concatenate(parts).ravel()[:count], len(short) * TINY
     size = 1 << (len(long) - 1).bit_length()
     result = np.fft.irfft(np.fft.rfft(long, size) * np.fft.rfft(short, size).conj(), size)[:count]
     # Percival's bound for radix 2 is under 13 log2(size) half-ulps of the product of the norms.
@@ -200,7 +204,9 @@ def _pairs(values: Array) -> Array:
 
 def convolve(evaluator: Evaluator, plan: Convolution, domain: Spread, direct: bool) -> Table:
     """`direct` forgoes the FFT, whose absolute error would swamp far tails."""
-    _, least, most = evaluator.spreads.of_law(plan.law, evaluator.tail)
+    spread = evaluator.spreads.of_law(plan.law, evaluator.tail)
+    left, right = evaluator.kernels.get(plan, EVERYWHERE)
+    _, least, most = spread.within(left - domain.hi, right - domain.lo)
     size = max(abs(domain.lo), abs(domain.hi)) + max(abs(least), abs(most))
     step = lattice_step(domain.hi - domain.lo + most - least, size, evaluator.resolution)
     (first, count), (x_first, x_count) = (
@@ -212,6 +218,8 @@ def convolve(evaluator: Evaluator, plan: Convolution, domain: Spread, direct: bo
         evaluator, plan.kernel, (first + x_first + np.arange(count + x_count + 1.0)) * step
     )
     even, loose, wobble, outside = _masses(evaluator, plan.law, weight)
+    if plan.bounded and type(plan.weight) is Constant:
+        evaluator.kernels[plan] = lively(kernel.edges, kernel.lo, kernel.hi, evaluator.flatness)
 
     means = kernel.per_cell(kernel.centre * kernel.share)
     radii = kernel.per_cell(kernel.radius)
@@ -227,29 +235,34 @@ def convolve(evaluator: Evaluator, plan: Convolution, domain: Spread, direct: bo
         (loose + rounding, np.maximum(size[:-1], size[1:])),
     ]
     values, radius = _correlate(even, means, direct)
-    beyond = outside * kernel.hi.max() if outside else 0.0
     for short, long in errors:
         error, slack = _correlate(short, long, direct)
         radius = radius + error + slack
-    radius = (radius + beyond) * SAFETY
 
-    # Past either end of the table, the kernel stays within its range on that side.
-    ends = []
+    # Past either end of a lattice, the kernel stays within its range on that side.
+    ends, sides = [], []
     for extreme, end, sign in ((np.minimum, kernel.lo, -1), (np.maximum, kernel.hi, 1)):
         cells = np.concatenate([end[:1], extreme.reduceat(end[1:-1], kernel.starts), end[-1:]])
-        for side in (
-            extreme.accumulate(cells)[1 : x_count + 1],
-            extreme.accumulate(cells[::-1])[::-1][count + 1 : -1],
-        ):
+        before, after = extreme.accumulate(cells), extreme.accumulate(cells[::-1])[::-1]
+        sides.append(
+            [[before[0], before[-1]], [before[count], after[x_count + 1]], [after[0], after[-1]]]
+        )
+        for side in (before[1 : x_count + 1], after[count + 1 : -1]):
             steps = np.abs(np.diff(side, prepend=side[0], append=side[-1]))
             doubt = (loose + rounding) @ _pairs(_pairs(side))[1:-1] + _pairs(wobble) @ steps
-            ends.append(even @ side + sign * ((doubt + beyond) * SAFETY + TINY))
+            ends.append(even @ side + sign * (doubt * SAFETY + TINY))
+    tails = Interval(*np.array(sides)) * outside
+    tails = tails[:, 0] + tails[:, 1]  # For t left of the table, within it, and right of it.
+    outer = Interval(np.fmax(ends[:2], 0.0), np.fmin(ends[2:], np.inf)) + tails[::2]
+    middle = tails[1].mid()
+    values = values + middle
+    radius = (radius + max(tails.hi[1] - middle, middle - tails.lo[1])) * SAFETY
     lo = np.minimum(values[:-1], values[1:]) * (1 - ROUNDING) - radius
     hi = np.maximum(values[:-1], values[1:]) * (1 + ROUNDING) + radius
     exponent = weight.exponent + kernel.exponent
     ceiling = 1.0 if plan.bounded and not exponent else np.inf
-    lo = np.fmax(np.concatenate([ends[0:1], lo, ends[1:2]]), 0.0)
-    hi = np.fmin(np.concatenate([ends[2:3], hi, ends[3:4]]), ceiling)
+    lo = np.fmax(np.concatenate([outer.lo[:1], lo, outer.lo[1:]]), 0.0)
+    hi = np.fmin(np.concatenate([outer.hi[:1], hi, outer.hi[1:]]), ceiling)
     return Table(
         first, step, np.nan_to_num(values, posinf=0.0, neginf=0.0), radius, lo, hi, exponent
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from hplp_solver.bounds.integration import taylor
+from hplp_solver.bounds.integration import placement, taylor
 from hplp_solver.bounds.integration.taylor import GROW, ROUNDING, Array, Taylor
 from hplp_solver.interval import TINY, Interval
 
@@ -44,21 +44,10 @@ class Table:
         self.starts = np.cumsum([0, *map(len, levels)])
         self.pyramid = np.concatenate(levels)
 
-    def lively(self, tolerance: float) -> tuple[float, float]:
-        """A range outside which the function is nearly constant, with room to spare."""
-        count = len(self.slopes)
-        lo, hi = -self.pyramid[: count + 2, 3], self.pyramid[: count + 2, 4]
-        limit = tolerance * hi.max()
-        flat = [
-            int(
-                np.sum(np.maximum.accumulate(hi[::way]) - np.minimum.accumulate(lo[::way]) <= limit)
-            )
-            for way in (1, -1)
-        ]
-        room = 0.2 * max(count - sum(flat), 0) + 3
-        left = (self.first + flat[0] - room) * self.step if flat[0] else -np.inf
-        right = (self.first + count - flat[1] + room) * self.step if flat[1] else np.inf
-        return (left, right) if sum(flat) <= count + 2 and np.isfinite(limit) else (-np.inf, np.inf)
+    def lively(self, flatness: float) -> tuple[float, float]:
+        rows = self.pyramid[: len(self.values) + 1]
+        edges = (self.first + np.arange(len(self.values))) * self.step
+        return placement.lively(edges, -rows[:, 3], rows[:, 4], flatness)
 
     def _locate(self, t: Array, nudge: float) -> Array:
         """The cell that holds t, counting the infinite ones, erring towards `nudge`."""

@@ -17,6 +17,7 @@ from hplp_solver.ranges import RULES, enclose
 POINTS = 256
 GRID_RATIO = 12  # A nested grid costs its size squared, so it is this much coarser than a lattice.
 LARGEST = 1e150
+EVERYWHERE = (-math.inf, math.inf)
 
 
 class Spread(NamedTuple):
@@ -25,6 +26,9 @@ class Spread(NamedTuple):
     points: Array
     lo: float
     hi: float
+
+    def within(self, lo: float, hi: float) -> Spread:
+        return Spread(np.clip(self.points, lo, hi), *np.clip([self.lo, self.hi], lo, hi))
 
 
 class Shape(NamedTuple):
@@ -36,6 +40,23 @@ class Shape(NamedTuple):
 def deviations(tail: float) -> float:
     """About how many standard deviations leave this much in a normal tail."""
     return max(math.sqrt(-2 * math.log(tail)) - 0.4, 1.0)
+
+
+def lively(edges: Array, lo: Array, hi: Array, flatness: float) -> tuple[float, float]:
+    """A range outside which a function is nearly constant, with room to spare.
+
+    `lo` and `hi` are its ranges between the edges, and on the infinite cells at both ends.
+    """
+    limit = flatness * hi.max()
+    left, right = (
+        int(np.sum(np.maximum.accumulate(hi[::way]) - np.minimum.accumulate(lo[::way]) <= limit))
+        for way in (1, -1)
+    )
+    if left + right > len(lo) or not np.isfinite(limit):
+        return EVERYWHERE
+    start, end = edges[max(left - 4, 0)], edges[-max(right - 3, 1)]
+    room = 0.2 * (end - start)
+    return start - room if left else -math.inf, end + room if right else math.inf
 
 
 def fixed(value: float) -> Spread:
@@ -63,6 +84,7 @@ class Spreads:
         self._rng = np.random.default_rng(0)
         self._shapes: dict[Law, Shape] = {}
         self._spreads: dict[tuple[Law, float], Spread] = {}
+        self._merged: dict[float, dict[Node, Spread]] = {}  # Nested merges share their parts.
         self._cuts: dict[Plan, dict[int, Array]] = {}
 
     def _quantiles(self, law: Law, tails: Array, upper: bool) -> Array:
@@ -84,8 +106,13 @@ class Spreads:
         """Its points are shuffled anew, as those of an independent variable."""
         if (law, tail) not in self._spreads:
             if law.merged:
-                leaves = {var: self.of_law(own, tail) for var, own in law.merged.laws.items()}
-                points, lo, hi = self.of(law.merged.expression, leaves, tail)
+                known = self._merged.setdefault(tail, {})
+                known |= {
+                    v: self.of_law(own, tail)
+                    for v, own in law.merged.laws.items()
+                    if v not in known
+                }
+                points, lo, hi = self.of(law.merged.expression, known, tail)
             elif law.fixed:
                 points = self.shape(law).points
                 lo, hi = (
@@ -104,8 +131,8 @@ class Spreads:
         return Spread(self._rng.permutation(points), lo, hi)
 
     def of(self, root: Node, leaves: dict[Node, Spread] | Sequence[Spread], tail: float) -> Spread:
-        """`leaves` gives the spreads of the variables, or those of the slots."""
-        known: dict[Node, Spread] = dict(leaves) if isinstance(leaves, dict) else {}
+        """`leaves` gives the spreads of the slots, or of the variables; then it is added to."""
+        known: dict[Node, Spread] = leaves if isinstance(leaves, dict) else {}
         for node in postorder([root], lambda n: not n.boolean and n not in known):
             if node.boolean or node in known:
                 continue

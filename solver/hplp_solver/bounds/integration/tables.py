@@ -45,11 +45,12 @@ def _domains(evaluator: Evaluator, roots: Sequence[Plan]) -> dict[Plan, Spread]:
     def send(plan: Plan, slots: list[Spread]) -> None:
         callers[plan][id(slots)] = slots
 
-    def variable(law: Law) -> Spread:
+    def variable(law: Law, limits: Sequence[Spread] = ()) -> Spread:
         spread = spreads.of_law(law, tail)
         if law.merged:
-            send(law.merged.cdf, [spread])
-            send(law.merged.sf, [spread])
+            asked = placement.union(limits).within(spread.lo, spread.hi) if limits else spread
+            send(law.merged.cdf, [asked])
+            send(law.merged.sf, [asked])
         return spread
 
     for plan in reversed(below(roots, _inner)):
@@ -60,16 +61,13 @@ def _domains(evaluator: Evaluator, roots: Sequence[Plan]) -> dict[Plan, Spread]:
             else [placement.union(same) for same in zip(*options, strict=False)]
         )
         if is_table(plan):
-            points, lo, hi = slots[0]
-            left, right = evaluator.lively.get(plan, (lo, hi))
-            if max(lo, left) < min(hi, right):
-                slots = [Spread(np.clip(points, left, right), max(lo, left), min(hi, right))]
+            slots = [slots[0].within(*evaluator.lively.get(plan, placement.EVERYWHERE))]
             domains[plan] = slots[0]
         for part in plan.parts():
             send(part, slots)
         match plan:
             case Range():
-                variable(plan.law)
+                variable(plan.law, [spreads.of(limit, slots, tail) for limit in plan.expressions()])
             case Call():
                 send(
                     plan.function,
@@ -122,7 +120,7 @@ def build(evaluator: Evaluator, roots: Sequence[Plan], direct: bool) -> None:
     order = sorted(domains, key=lambda plan: plan.id)
     reads = {plan: _read_by(plan) for plan in [*order, *roots]}
     last_reader = {table: plan for plan, tables in reads.items() for table in tables}
-    evaluator.tables = {}
+    evaluator.tables, evaluator.flatness = {}, SATURATION * len(order) * evaluator.tail
     for plan in order:
         if type(plan) is Convolution:
             evaluator.tables[plan] = convolve(evaluator, plan, domains[plan], direct)
@@ -131,9 +129,7 @@ def build(evaluator: Evaluator, roots: Sequence[Plan], direct: bool) -> None:
             evaluator.tables[plan] = _tabulate(evaluator, plan, domains[plan])
         # A table need not reach as far as its callers do, if it has levelled off by then.
         evaluator.lively[plan] = (
-            evaluator.tables[plan].lively(SATURATION * len(order) * evaluator.tail)
-            if plan.bounded
-            else (-np.inf, np.inf)
+            evaluator.tables[plan].lively(evaluator.flatness) if plan.bounded else (-np.inf, np.inf)
         )
         for table in reads[plan]:
             if last_reader[table] is plan:

@@ -23,13 +23,13 @@ from hplp_solver.bounds.planning.structure import (
     hard_sites,
     width,
 )
-from hplp_solver.bounds.trampoline import Steps
 from hplp_solver.distributions import UNIFORM_INT
 from hplp_solver.graph import number_of
 from hplp_solver.interval import Interval
 from hplp_solver.nodes import Enclosed, Equal, Node, Var, postorder
 from hplp_solver.problem import Tolerance
 from hplp_solver.ranges import enclose
+from hplp_solver.trampoline import Steps
 
 if TYPE_CHECKING:
     from hplp_solver.bounds.planning.planner import Planner
@@ -181,17 +181,22 @@ def exactly(planner: Planner, task: Task) -> Plan | None:
 def worth_branching(forms: Forms, task: Task, sites: list[Site]) -> bool:
     """Whether enumerating the choices saves more dimensions than it costs; follows one path."""
     before, branches = width(sites), 1.0
-    while before > 1 and (choices := free_in(forms, task) & forms.choices):
+    while (
+        before > 1
+        and branches < CELLS_PER_AXIS**before
+        and (choices := free_in(forms, task) & forms.choices)
+    ):
         variable = busiest(forms, task, choices)
         cases = {
             forms.substitute(task, {variable: value})
             for value, _ in _values(forms, task, variable)[:4]
         }
-        live = [case for case in cases if free_in(forms, case) & ~forms.choices]
-        branches *= arity(variable) if len(live) > 1 else 1
-        if not live or branches > CELLS_PER_AXIS**before:
-            return not live
+        if not (live := [case for case in cases if free_in(forms, case) & ~forms.choices]):
+            return True
         task = max(
             live, key=lambda case: (len(atoms_of([case.formula])), case.formula.id, case.weight.id)
         )
-    return before > 1 and branches < CELLS_PER_AXIS ** (before - width(hard_sites(forms, task)))
+        branches *= arity(variable) if len(live) > 1 else 1.5
+        if branches < CELLS_PER_AXIS ** (before - width(hard_sites(forms, task))):
+            return True
+    return False

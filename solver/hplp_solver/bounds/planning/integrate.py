@@ -20,8 +20,8 @@ from hplp_solver.bounds.planning.structure import (
     hard_sites,
     union,
 )
-from hplp_solver.bounds.trampoline import Steps
 from hplp_solver.nodes import And, Node, Not, Slot, Var, postorder
+from hplp_solver.trampoline import Steps
 
 if TYPE_CHECKING:
     from hplp_solver.bounds.planning.planner import Planner

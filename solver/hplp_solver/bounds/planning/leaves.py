@@ -17,8 +17,8 @@ from hplp_solver.bounds.planning.structure import (
     is_threshold,
     union,
 )
-from hplp_solver.bounds.trampoline import Steps
 from hplp_solver.nodes import Equal, Less, Node, Not, Number, postorder
+from hplp_solver.trampoline import Steps
 
 if TYPE_CHECKING:
     from hplp_solver.bounds.planning.planner import Planner

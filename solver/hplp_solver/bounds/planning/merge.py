@@ -109,14 +109,13 @@ def _halves(forms: Forms, terms: Terms) -> Terms:
         return laws, scale
 
     smooth.sort(key=likeness)
-    middle = 1 << max(len(smooth) - 1, 1).bit_length() - 1
-    halves = [
-        forms.sum((1, cluster) for cluster in half)
-        for half in (smooth[:middle], smooth[middle:])
-        if half
-    ]
-    rough = [cluster for cluster in clusters if not forms.smooth(cluster)]
-    return [(1, part) for part in [*(_variable_for(forms, half) for half in halves), *rough]]
+    rough = sorted((cluster for cluster in clusters if not forms.smooth(cluster)), key=likeness)
+    if len(smooth) < 2:  # Terms with point masses are then taken one by one, by branching.
+        return [(1, part) for part in [*(_variable_for(forms, part) for part in smooth), *rough]]
+    middle = 1 << (len(smooth) - 1).bit_length() - 1
+    share = len(rough) * middle // len(smooth)
+    halves = smooth[:middle] + rough[:share], smooth[middle:] + rough[share:]
+    return [(1, _variable_for(forms, forms.sum((1, part) for part in half))) for half in halves]
 
 
 def inline_sums(forms: Forms, task: Task) -> Task:
@@ -158,9 +157,7 @@ def merge(forms: Forms, task: Task, modules: set[Node], tables: bool) -> Task:
 
     def mergeable(node: Node) -> bool:
         return (
-            node in modules
-            and not forms.mask(node) & (CONTEXT | forms.levels)
-            and forms.smooth(node)
+            node in modules and not node.boolean and not forms.mask(node) & (CONTEXT | forms.levels)
         )
 
     replacements: dict[Node, Node] = {}
@@ -188,11 +185,11 @@ def merge(forms: Forms, task: Task, modules: set[Node], tables: bool) -> Task:
             terms = _merge_normals(forms, old)
             if not small and mask == everything:
                 terms = _halves(forms, terms)
-            elif not small and not (len(terms) == 1 and type(terms[0][1]) is Var):
+            elif not small and forms.smooth(forms.sum(terms)):
                 terms = [(1, _variable_for(forms, forms.sum(terms)))]
             new = forms.sum(terms, offset)
             if forms.free(new) == mask:
-                roots += [arg for _, node in group for arg in node.args]
+                roots += [arg for _, node in group if type(node) is not Var for arg in node.args]
                 continue
             replacements |= {node: forms.zero for _, node in group}
             replacements[first] = forms.graph.scale(ratio(1, group[0][0]), new)

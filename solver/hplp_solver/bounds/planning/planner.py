@@ -26,13 +26,13 @@ from hplp_solver.bounds.planning.structure import (
     has_context,
     union,
 )
-from hplp_solver.bounds.trampoline import Steps
 from hplp_solver.budget import Budget
 from hplp_solver.graph import number_of
 from hplp_solver.interval import Interval
 from hplp_solver.nodes import Apply, Cases, Const, Equal, Node, Not, Number, Var, postorder
 from hplp_solver.ranges import enclose
 from hplp_solver.terms import Terms
+from hplp_solver.trampoline import Steps
 
 RULES = frozenset({"merge", "rank", "compile", "paths", "branch", "tables"})  # Each is optional.
 FEW_SWITCHES = 64

@@ -137,7 +137,7 @@ def hard_sites(forms: Forms, task: Task) -> list[Site]:
 
 def width(sites: Sequence[Site], most: int = 4) -> int:
     """About how many variables must be integrated at once to make every site a leaf."""
-    widest = 0
+    total = 0
     for group in components(sites, lambda site: site.mask):
         limit, count = min(len(group) - (not any(site.weight for site in group)), most), 0
         while count < limit and (
@@ -147,8 +147,8 @@ def width(sites: Sequence[Site], most: int = 4) -> int:
                 break
             group = [site._replace(mask=site.mask & ~(best & -best)) for site in group]
             count += 1
-        widest = max(widest, count)
-    return widest
+        total += count
+    return min(total, most)
 
 
 def has_context(forms: Forms, task: Task) -> bool:

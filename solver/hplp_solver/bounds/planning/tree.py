@@ -7,8 +7,8 @@ from hplp_solver.bounds.plan import Integral, Plan
 from hplp_solver.bounds.planning.planner import Planner
 from hplp_solver.bounds.planning.structure import free_in
 from hplp_solver.bounds.prepare.lower import choice_by_thresholds
-from hplp_solver.bounds.trampoline import Steps
 from hplp_solver.nodes import Node, by_id
+from hplp_solver.trampoline import Steps
 
 
 def plain_tree(planner: Planner, task: Task) -> Steps[Plan]:

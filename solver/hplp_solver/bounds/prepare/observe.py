@@ -14,7 +14,6 @@ from typing import NamedTuple
 from hplp_solver import operators as op
 from hplp_solver.bounds.density import observation
 from hplp_solver.bounds.forms import flattened, ratio
-from hplp_solver.bounds.trampoline import Steps, run
 from hplp_solver.budget import Budget
 from hplp_solver.distributions import CATEGORICAL
 from hplp_solver.errors import LimitError, UnsupportedError
@@ -39,6 +38,7 @@ from hplp_solver.nodes import (
 )
 from hplp_solver.problem import Row
 from hplp_solver.regions.parts import conjuncts
+from hplp_solver.trampoline import Steps, run
 
 MOST_WAYS = 4096
 

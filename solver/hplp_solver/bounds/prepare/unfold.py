@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hplp_solver.bounds.trampoline import Steps, run
 from hplp_solver.budget import Budget
 from hplp_solver.errors import LimitError, UnsupportedError
 from hplp_solver.graph import Graph, number_of
@@ -30,6 +29,7 @@ from hplp_solver.nodes import (
     postorder,
 )
 from hplp_solver.ranges import enclose
+from hplp_solver.trampoline import Steps, run
 
 MOST_VALUES = 100_000
 

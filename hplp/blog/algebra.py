@@ -73,6 +73,8 @@ def _block(call: Call, m: Node, top: Node, left: Node, bottom: Node, right: Node
 
 
 def _repeat(call: Call, m: Node, down: Node, across: Node) -> Node:
+    if call.build.zero in (down, across):
+        return call.graph.null
     return call.build.matrix(mx.REPEAT, [m], down, across)
 
 
@@ -81,7 +83,8 @@ def _filled(fill: Callable[..., Any], square: bool, call: Call, *sizes: Node) ->
         rows = _whole(known[0])
         columns = _whole(known[1]) if known[1:] else rows if square else 1
         mx.check_size(rows, columns)
-        return call.graph.const(Matrix(fill((rows, columns), dtype=int)))
+        entries = fill((rows, columns), dtype=int)
+        return call.graph.const(Matrix(entries)) if entries.size else call.graph.null
 
     return call.build.spread_all(sizes, make, MATRIX)
 
@@ -136,9 +139,7 @@ def _side_by_side(call: Call, array: Any) -> Node:
 
 
 def assemble(rows: int, call: Call, *entries: Node) -> Node:
-    if not entries:
-        return call.graph.const(Matrix([[]]))
-    return call.build.assemble(rows, entries)
+    return call.build.assemble(rows, entries) if entries else call.graph.null
 
 
 def _load(call: Call, name: Node) -> Node:
@@ -149,7 +150,7 @@ def _load(call: Call, name: Node) -> Node:
         if not os.path.isfile(path):
             hint = "paths start from the working directory, or else from the model's"
             raise ModelError(f"there is no file {name.value}", hint=hint)
-        return call.graph.const(Matrix(_read_rows(path, call) or [[]]))
+        return call.graph.const(Matrix(_read_rows(path, call)))
 
     return call.build.spread_all([name], load, MATRIX)
 
@@ -171,6 +172,8 @@ def _read_rows(file: str, call: Call) -> list[list[Number]]:
         if row:
             rows.append(row)
             mx.check_size(len(rows), len(row))
+    if not rows:
+        raise ModelError(f"{file} holds no numbers")
     return rows
 
 

@@ -101,6 +101,7 @@ def value(expression, text=PRELUDE, **options):
         ("diag(getcol(m, 1))", Matrix([[2, 0], [0, 4]])),
         ("sum({m * i for Integer i : i > 0 & i < 3})", Matrix([[3, 6], [9, 12]])),
         ("inv(ones(2, 2))", NULL),
+        ("ones(0) == null & repmat(m, 1, 0) == []", True),
     ],
 )
 def test_value(expression, expected):

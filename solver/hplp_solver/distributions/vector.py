@@ -18,8 +18,8 @@ import numpy as np
 from hplp_solver import matrices
 from hplp_solver.distributions.family import Arithmetic, Family, Kind, Requirement
 from hplp_solver.errors import ModelError
-from hplp_solver.graph import Graph
-from hplp_solver.nodes import Node
+from hplp_solver.graph import Graph, number_of
+from hplp_solver.nodes import Apply, Const, Equal, Node, Var
 
 IMPOSSIBLE = np.array([-np.inf])
 SLACK = 1e-9  # Rounding may keep shares this far from summing to 1, and a matrix from symmetry.
@@ -35,6 +35,33 @@ def pack(graph: Graph, rows: Sequence[Sequence[Node]]) -> Node:
 def entry(graph: Graph, vector: Node, index: int) -> Node:
     """An element of a column, counting from 0."""
     return graph.apply(matrices.ENTRY, vector, graph.const(index), graph.const(0))
+
+
+def joined(graph: Graph, conditions: Sequence[Node]) -> list[Node]:
+    """The same conjunction, with equalities on every entry of a variable turned into one."""
+    found: dict[Node, dict[Any, Node]] = {}
+    for node in conditions:
+        if type(node) is Equal and type(left := node.args[0]) is Apply:
+            indexing = left.operator is matrices.ENTRY and number_of(left.args[2]) == 0
+            if indexing and number_of(node.args[1]) is not None:
+                found.setdefault(left.args[0], {})[number_of(left.args[1])] = node
+    whole: dict[Node, Node] = {}
+    for vector, tests in found.items():
+        if tests.keys() == set(range(_declared_length(vector))):
+            values = pack(graph, [[tests[i].args[1]] for i in range(len(tests))])
+            whole |= dict.fromkeys(tests.values(), graph.equal(vector, values))
+    return list(dict.fromkeys(whole.get(node, node) for node in conditions))
+
+
+def _declared_length(node: Node) -> int:
+    """The length of a vector variable, or 0 if its parameters do not spell that out."""
+    while type(node) is Var and isinstance(
+        node.family, MultivariateNormal | Dirichlet | Multinomial
+    ):
+        node = node.args[isinstance(node.family, Multinomial)]
+    if type(node) is Const and isinstance(node.value, matrices.Matrix):
+        return math.prod(node.value.shape)
+    return len(node.args) - 1 if type(node) is Apply and node.operator is matrices.ASSEMBLE else 0
 
 
 def _matrix(m: Any) -> np.ndarray:

@@ -78,12 +78,13 @@ class Errors:
     def of(self, figure: Callable[[Tally], Any], spread: Any, weighted: Any) -> tuple[float, float]:
         """The largest standard error of a figure's entries, and the ESS that it amounts to."""
         if self._others is None:
-            return float(np.max(weighted)), self.ess
+            return float(np.max(weighted, initial=0)), self.ess
         values = [value for value in map(figure, self._others) if value is not None]
-        if (k := len(values)) < 2:
-            return float(np.max(spread)), 1.0
+        if (k := len(values)) < 2 or not np.size(spread):
+            return float(np.max(spread, initial=0)), 1.0
         # A variance taken from few groups is itself uncertain: widen it as Student's t does.
         errors = np.ravel(np.std(values, axis=0)) * math.sqrt((k - 1) * (k - 1) / max(k - 3, 1))
+        errors = np.maximum(errors, np.ravel(weighted))  # Dependence never helps that much.
         worst = errors.argmax()
         ess = (np.ravel(spread)[worst] / errors[worst]) ** 2 if errors[worst] > 1e-15 else self.ess
         return float(errors[worst]), min(max(float(ess), 1.0), self.ess)

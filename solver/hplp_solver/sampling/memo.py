@@ -102,16 +102,19 @@ class Memo:
         self.size = size
         self.everyone = first(size)
         self.full: dict[Hashable, Column] = {}
+        self.given: dict[Hashable, Column] = {}  # Constants, which descendants share.
         self.partial: dict[Hashable, Partial] = {}
 
     def __contains__(self, key: Hashable) -> bool:
-        return key in self.full or key in self.partial
+        return key in self.full or key in self.partial or key in self.given
 
     def __iter__(self) -> Iterator[Hashable]:
         return iter([*self.full, *self.partial])
 
     def complete(self, key: Hashable) -> bool:
-        return key in self.full or (key in self.partial and self.partial[key].count == self.size)
+        if key in self.partial:
+            return self.partial[key].count == self.size
+        return key in self.full or key in self.given
 
     def has(self, key: Hashable, rows: Rows) -> np.ndarray:
         """For each row, or for all at once, whether its value is known."""
@@ -124,7 +127,9 @@ class Memo:
 
     def get(self, key: Hashable, rows: Rows) -> Column:
         """The values of rows that are all known."""
-        return take(self.full[key], rows) if key in self.full else self.partial[key].get(rows)
+        if key in self.full:
+            return take(self.full[key], rows)
+        return self.given[key] if key in self.given else self.partial[key].get(rows)
 
     def known(self, key: Hashable) -> tuple[Rows, Column]:
         return (self.everyone, self.full[key]) if key in self.full else self.partial[key].all()
@@ -145,13 +150,16 @@ class Memo:
 
     def nbytes(self) -> int:
         total = sum(values.nbytes for values in self.full.values())
-        for partial in self.partial.values():
-            total += partial.values.nbytes + sum(r.nbytes + v.nbytes for r, v in partial.pieces)
-        return total
+        arrays = {id(a): a for p in self.partial.values() for piece in p.pieces for a in piece}
+        total += sum(array.nbytes for array in arrays.values())  # Many pieces share their rows.
+        return total + sum(
+            partial.values.nbytes + len(partial.values) for partial in self.partial.values()
+        )
 
     def descendants(self, parents: np.ndarray) -> Memo:
         """The memo in which particle i is a copy of particle parents[i]; parents never fall."""
         new = Memo(len(parents))
+        new.given = self.given
         new.full = {
             key: values if len(values) == 1 else values.take(parents, axis=0)
             for key, values in self.full.items()

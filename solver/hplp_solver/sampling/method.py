@@ -71,7 +71,10 @@ class Method:
         while True:
             seed = np.random.SeedSequence(self.settings.seed, spawn_key=(stream,))
             context = Context(
-                self.problem.graph, np.random.Generator(np.random.SFC64(seed)), budget
+                self.problem.graph,
+                np.random.Generator(np.random.SFC64(seed)),
+                budget,
+                trial=not stream,
             )
             try:
                 with np.errstate(all="ignore"):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hplp_solver.distributions.vector import joined
 from hplp_solver.errors import UnsupportedError
 from hplp_solver.nodes import And, Const, Equal, Node, Not, Or, Var
 from hplp_solver.problem import Problem, Row
@@ -35,7 +36,7 @@ class Plan:
     problem: Problem
     steps: tuple[Step, ...]
     pushing: bool  # Whether evidence fixes variables, or only rejects.
-    freeing: bool
+    freeing: bool  # Whether variables are freed too, not only what can be computed again.
     strict: bool = False
     wary: bool = False
     expansions: Mapping[Node, Iterable[Node]] = field(default_factory=dict)  # Seen in a trial.
@@ -89,10 +90,9 @@ class Plan:
 
     def prepare(self, world: World) -> None:
         for var, value in self.clamps.values():
-            world.memo.full[var] = column = world.value(value, world.memo.everyone)
+            world.memo.given[var] = column = world.value(value, world.memo.everyone)
             world.pins[var] = [column]
-        if self.freeing:
-            world.users, world.uses = self.users.copy(), self.uses
+        world.users, world.uses, world.forgetful = self.users.copy(), self.uses, self.freeing
 
     def take_in(self, world: World, number: int, rows: Rows) -> Rows:
         """Weighs living rows by one step of evidence, and returns those that survive."""
@@ -121,10 +121,9 @@ class Plan:
             drawn = [world.drawn_at.get(node, number) for node in near if type(node) is Var]
             conflict.drawn_at = drawn[-1] if drawn else number
             raise
-        if self.freeing:
-            world.release(part.node for part in self.steps[number])
-            while world.scratch:
-                world.memo.drop(world.scratch.pop())
+        world.release(part.node for part in self.steps[number])
+        while self.freeing and world.scratch:
+            world.memo.drop(world.scratch.pop())
         return rows if world.deaths == deaths else world.living(rows)
 
     def after(self, conflict: Conflict) -> Plan:
@@ -171,7 +170,7 @@ def _sorted(problem: Problem, traits: Traits, heights: Mapping[Node, int]) -> tu
     keys: dict[Node, tuple[int, bool, Part]] = {}
     for row in problem.evidence:
         highest = 0
-        for node in _conjuncts(problem, row.node):
+        for node in joined(problem.graph, list(_conjuncts(problem, row.node))):
             trait = traits[node]
             highest = max(highest, height := heights.get(node, trait.height))
             # What is ground on demand need be well founded only where the earlier parts hold.

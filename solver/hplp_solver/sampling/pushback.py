@@ -13,6 +13,7 @@ from functools import partial
 import numpy as np
 
 from hplp_solver.distributions import UNIFORM
+from hplp_solver.distributions.vector import joined
 from hplp_solver.errors import UnsupportedError
 from hplp_solver.nodes import And, Const, Equal, Lookup, Loop, Node, Not, Or, Pending, Var
 from hplp_solver.sampling import equations, rules
@@ -106,13 +107,7 @@ class Observer:
             rows = self._met.missing((node, wanted), rows)
             self._stack.append((partial(self._note_met, node, wanted), rows, -1))
             if (kind is And) == wanted:
-                # An equality that fixes a variable goes before a test that would draw it.
-                traits = world.traits
-                late = [p for p in node.args if traits[p].lazy or not traits[p].dense[wanted]]
-                for part in reversed(
-                    dict.fromkeys([*(p for p in node.args if p not in late), *late])
-                ):
-                    self.push(part, wanted, rows)
+                self._all(node, wanted, rows)
             elif self._dense(node, wanted):
                 self.then(partial(self._any_at_random, node, wanted), rows)
             elif splinter and len(rows):
@@ -125,6 +120,14 @@ class Observer:
             raise Conflict("drawn")
         else:
             self.test(node, wanted, rows)
+
+    def _all(self, node: Node, wanted: bool, rows: Rows) -> None:
+        """An equality that fixes a variable goes before a test that would draw it."""
+        traits = self.world.traits
+        parts = joined(self.graph, node.args) if wanted else node.args
+        early = [part for part in parts if traits[part].dense[wanted] and not traits[part].lazy]
+        for part in reversed(dict.fromkeys([*early, *parts])):
+            self.push(part, wanted, rows)
 
     def _note_met(self, node: Node, wanted: bool, rows: Rows) -> None:
         self._met.add((node, wanted), self._met.missing((node, wanted), rows), np.ones(1, bool))
@@ -148,31 +151,36 @@ class Observer:
 
     # Alternatives
 
+    def _hopes(self, conditions: list[Node], rows: Rows) -> tuple[list[Column], Column]:
+        """Where each condition holds, and how many of them do."""
+        masks = [spread(truth(self.world.value(node, rows)), len(rows)) for node in conditions]
+        hopes = np.zeros(len(rows), np.min_scalar_type(len(masks)))
+        for mask in masks:
+            hopes += mask.view(np.uint8)
+        return masks, hopes
+
     def _any_in_turn(self, node: Node, wanted: bool, rows: Rows) -> None:
         """Draws the alternatives in turn, and forces a particle's last hope."""
         world = self.world
-        guards = [
-            truth(world.value(rules.leading(world, part), rows)) if wanted else np.ones(1, bool)
-            for part in node.args
-        ]
-        hopes = sum((guard.astype(np.int32) for guard in guards), np.zeros(len(rows), np.int32))
+        leads = [rules.leading(world, part) if wanted else self.graph.true for part in node.args]
+        guards, hopes = self._hopes(leads, rows)
         world.kill(where(rows, hopes == 0))
-        for part, guard in zip(node.args, guards, strict=True):
-            self.push(part, wanted, where(rows, guard & (hopes == 1)))
+        for part, lead, guard in zip(node.args, leads, guards, strict=True):
+            led = wanted and type(part) is And and lead is self.graph.conjoin(part.args[:-1])
+            self.push(part.args[-1] if led else part, wanted, where(rows, guard & (hopes == 1)))
             places = (guard & (hopes > 1)).nonzero()[0]
-            hopes -= guard
+            hopes -= guard & (hopes > 0)
             if len(places):
                 hopes[where(places, self._sample(part, wanted, narrow(rows, places)))] = 0
 
     def _any_at_random(self, node: Node, wanted: bool, rows: Rows) -> None:
         """Picks which alternative is the first to hold, since no draw would ever hit a density."""
         world = self.world
-        guards = [truth(world.value(self._relaxed(part, wanted), rows)) for part in node.args]
-        hopes = sum((guard.astype(np.int32) for guard in guards), np.zeros(len(rows), np.int32))
+        guards, hopes = self._hopes([self._relaxed(part, wanted) for part in node.args], rows)
         turn = np.zeros(len(rows), np.int32)
         if len(places := (hopes > 1).nonzero()[0]):
             turn[places] = self._chance(node, wanted, narrow(rows, places)) * hopes[places]
-        world.weigh(rows, np.log(hopes))
+        world.weigh(rows, np.log(hopes, dtype=float))
         for part, guard in zip(node.args, guards, strict=True):
             self.push(part, wanted, where(rows, guard & (turn == 0)))
             passed = where(rows, guard & (turn > 0))

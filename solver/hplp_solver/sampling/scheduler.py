@@ -80,6 +80,7 @@ class Scheduler:
         rows = task.waiters[0][2]
         if len(task.waiters) > 1:
             rows = np.sort(np.concatenate([rows for _, _, rows in task.waiters]), kind="stable")
+        world.busy[node] += 1
         task.rows = world.wanted(node, rows)
         if not len(task.rows):
             return False
@@ -116,6 +117,8 @@ class Scheduler:
         return self._queued[node]
 
     def _answer(self, task: Task) -> None:
+        assert task.node is not None
+        self._world.busy[task.node] -= 1
         for waiter, slot, rows in task.waiters:
             waiter.answers[slot] = self._world.memo.get(task.node, rows)
             waiter.outstanding -= 1

@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 from hplp_solver.budget import Budget
 from hplp_solver.problem import Problem
-from hplp_solver.sampling.method import TRIAL_SIZE, Method, Outcome, Settings, room, share
+from hplp_solver.sampling.method import (
+    LARGEST_CHUNK,
+    TRIAL_SIZE,
+    Method,
+    Outcome,
+    Settings,
+    room,
+    share,
+)
 from hplp_solver.sampling.plan import Plan
 from hplp_solver.sampling.world import Context, World
 
@@ -21,6 +30,9 @@ class Weighting(Method):
         super().__init__(problem, settings, budget)
         first = min(settings.n, TRIAL_SIZE)
         self._first, self.plan, trial = self.attempt(0, budget, partial(self._weigh, first))
+        if trial.expansions and room(trial) < LARGEST_CHUNK:  # Free within those parts too.
+            self.plan = replace(self.plan, expansions=trial.expansions)
+            _, self.plan, trial = self.attempt(0, budget, partial(self._weigh, first))
         self._rest = settings.n - first
         self.chunks = 1 - (-self._rest // room(trial))
 

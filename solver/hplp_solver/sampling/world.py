@@ -25,7 +25,8 @@ from hplp_solver.sampling.traits import Traits
 Eagerness = Literal["adaptive", "steady", "strict"]
 
 CALL_COST = 1500  # Evaluating a node at all costs as much as doing so for this many more particles.
-SPARE_BYTES = 64 << 20  # The most that is spent on values that no particle has asked for.
+TALL = 16
+SPARE_BYTES = 2000  # The most that a particle spends on lasting values that it has not asked for.
 
 
 class Conflict(Exception):  # noqa: N818 - a signal to plan differently, not a mistake
@@ -45,13 +46,13 @@ class Conflict(Exception):  # noqa: N818 - a signal to plan differently, not a m
 class Context:
     """What the worlds of one chunk share."""
 
-    def __init__(self, graph: Graph, rng: np.random.Generator, budget: Budget) -> None:
-        self.graph, self.rng, self.budget = graph, rng, budget
+    def __init__(self, graph: Graph, rng: np.random.Generator, budget: Budget, trial: bool) -> None:
+        self.graph, self.rng, self.budget, self.trial = graph, rng, budget, trial
         self.traits: Traits = graph.memo.setdefault(Traits, Traits())
         self.symbols = Symbols()
         self.constants: dict[Node, Column] = {}
         self.expansions: dict[Node, dict[Node, None]] = {}  # The branches that particles reached.
-        self.peak = 0.0  # The most bytes that a particle has taken up.
+        self.peak = 0.0  # The most bytes that a particle has taken up in a trial.
 
 
 class World:
@@ -72,10 +73,12 @@ class World:
         self.users: Counter[Node] = Counter()  # For nodes that may be freed: who still needs them.
         self.uses: Callable[[Node], Iterable[Node]] = lambda node: ()
         self.scratch: list[Node] = []  # Values that nobody holds, which can be computed again.
+        self.busy: Counter[Node] = Counter()  # Nodes under evaluation.
+        self.forgetful = False  # Whether to free even what could not be computed again.
         self.freed: set[Node] = set()
         self._retired: set[Node] = set()
-        self._spent: dict[Node, int] = {}
-        self._spare = SPARE_BYTES
+        self._spent: dict[Node, tuple[int, int]] = {}
+        self._spare = SPARE_BYTES * size
         self._stores = 0
 
     # Evaluation
@@ -104,7 +107,7 @@ class World:
             if node not in constants:
                 constants[node] = self.symbols.column(node.value)
             return constants[node]
-        return None
+        return self.memo.given.get(node)
 
     def may_widen(self, node: Node) -> bool:
         return self.eagerness == "adaptive" and not self.traits[node].lazy
@@ -115,10 +118,13 @@ class World:
         if node in self.freed:
             raise Conflict("freed", node)
         missing = self.memo.missing(node, rows)
-        if len(rows) < self.size and self.may_widen(node) and self._spare > 0:
-            before = self._spent.get(node, 0)
-            self._spent[node] = before + CALL_COST + len(rows) * (3 if before else 1)
-            if self._spent[node] >= self.size and len(missing):
+        if len(missing) and len(rows) < self.size and self.may_widen(node) and self._spare > 0:
+            visits, spent = self._spent.get(node, (0, 0))
+            spent += CALL_COST + len(rows) * (3 if visits else 1)
+            self._spent[node] = visits + 1, spent
+            # Widening a tall node widens all that is under it, so it must be asked for often.
+            worthwhile = spent >= self.size and (visits >= 4 or self.traits[node].height <= TALL)
+            if worthwhile:
                 self._spare -= 0 if node in self.users else 8 * (self.size - len(rows))
                 return self.memo.missing(node, self.memo.everyone)
         return missing
@@ -133,7 +139,7 @@ class World:
     def store(self, node: Node, rows: Rows, values: Column) -> None:
         self.memo.add(node, rows, values)
         self._stores += 1
-        if self._stores > 16 + len(self.memo.full) // 2:
+        if self._stores > 16 + (len(self.memo.full) + len(self.memo.partial)) // 2:
             self.measure()
         if node not in self.users:
             self.scratch += [node] * (type(node) is not Var)
@@ -142,7 +148,8 @@ class World:
 
     def measure(self) -> None:
         self._stores = 0
-        self.context.peak = max(self.context.peak, self.memo.nbytes() / self.size)
+        if self.context.trial:
+            self.context.peak = max(self.context.peak, self.memo.nbytes() / self.size)
 
     # Weights
 
@@ -197,8 +204,10 @@ class World:
                         stack += self.uses(node)
 
     def free(self, node: Node) -> None:
-        self.memo.drop(node)
-        self.freed.add(node)
+        if self.forgetful:
+            self.freed.add(node)
+        if (self.forgetful or not (type(node) is Var or node in self.pins)) and not self.busy[node]:
+            self.memo.drop(node)
 
 
 def _ask(node: Node, rows: Rows) -> Steps:

@@ -247,10 +247,10 @@ class Planner:
         return (yield self.either(atom, yes, no))
 
     def _few_switches(self, choices: int, free: int) -> bool:
-        """Each branch of a mixture of normals has a closed form; other branches cost a table each."""
+        """Each branch of a mixture of normals has a closed form, which beats a table."""
         forms = self.forms
         ways = math.prod(branch.arity(variable) for variable in forms.variables_in(choices))
-        return ways <= (4 if free & forms.continuous & ~forms.normals else FEW_SWITCHES)
+        return ways <= FEW_SWITCHES and not free & forms.continuous & ~forms.normals
 
     def _compiled(self, task: Task, modules: set[Node], sites: list[Site]) -> Steps[Plan | None]:
         groups = leaves.independent_groups(self.forms, task.formula, modules)

@@ -1,0 +1,200 @@
+"""The parts of the benchmark table. Each yields rows as it measures them."""
+
+import importlib.util
+import math
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+import problog_benchmark
+import sampler_benchmark
+import structure_benchmark
+from diagnosis_cases import REFERENCE_ERROR, Case
+from structure_models import MODELS
+from timing import trace
+
+import hplp
+
+BLOG_RATE = 81_000  # Samples a second on sampler_benchmark's diagnosis model, as recorded.
+# No rule of the planner simplifies this, so the time goes into splitting boxes.
+TANGLE = """
+    x(_) ~ normal(0, 1).
+    q :- sin(x(1) * x(2)) + cos(x(2) * x(3)) + sin(x(3) * x(1)) > 1.
+"""
+JOB_SECONDS = 10
+
+
+class Row(NamedTuple):
+    task: str
+    ours: str = ""
+    beside: str = ""
+    ratio: str = ""
+    right: bool = True
+
+
+class Section(NamedTuple):
+    heading: tuple[str, str, str, str]
+    rows: Callable[[bool], Iterator[Row]]
+    seconds: int  # No further row starts after this long.
+
+
+class Recorded(NamedTuple):
+    """The best that the original IHPMC reached on a problem."""
+
+    task: str
+    load: Callable[[], hplp.Model]
+    goal: str
+    given: list[str]
+    truth: float
+    halfwidth: float
+    wording: str
+
+
+def figure(x: float) -> str:
+    """Two significant digits."""
+    if not 1e-3 <= x < 1e5:
+        return f"{x:.1e}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
+    rounded = float(f"{x:.1e}")
+    return f"{rounded:,.{max(1 - math.floor(math.log10(rounded)), 0)}f}"
+
+
+def has_problog() -> bool:
+    return all(map(importlib.util.find_spec, ("problog", "pysdd")))
+
+
+def _diagnosis(task: str, case: Case, halfwidth: float, wording: str) -> Recorded:
+    return Recorded(task, case.load, case.goal, case.given, case.reference(), halfwidth, wording)
+
+
+def _normals(count: int, halfwidth: float, wording: str) -> Recorded:
+    goal = " + ".join(f"x({i})" for i in range(count)) + " > 1"
+    truth = math.erfc((1 - count) / math.sqrt(2 * count)) / 2
+    load = partial(hplp.parse, "x(_) ~ normal(1, 1).")
+    return Recorded(f"sum of {count} normals", load, goal, [], truth, halfwidth, wording)
+
+
+def hybrid(quick: bool) -> Iterator[Row]:
+    for problem in (
+        _diagnosis("diagnosis, low limits", Case(10, 0.01, 30), 8e-3, "±8e-3 after 10 s"),
+        _diagnosis("diagnosis, 100 parts", Case(100, 0.01, 60), 1.5e-6, "stalls at ±1.5e-6"),
+        _diagnosis("diagnosis, rare evidence", Case(10, 1e-4, 60, True), 1e-6, "±1e-6 in 3.8 s"),
+        _normals(2, 8e-6, "±8e-6 after 10 s"),
+        _normals(3, 0.075, "stalls at ±0.075"),
+    ):
+        steps = trace(problem.load, problem.goal, problem.given, 0.3 if quick else 1)
+        level = next((step for step in steps if step.halfwidth <= problem.halfwidth), None)
+        reached = steps[-1].halfwidth
+        yield Row(
+            problem.task,
+            f"±{figure(reached)}" + (f"; as tight in {figure(level.seconds)} s" if level else ""),
+            problem.wording,
+            figure(problem.halfwidth / reached) if reached else "exact",
+            steps[-1].contains(problem.truth, REFERENCE_ERROR),
+        )
+
+
+def scaling(quick: bool) -> Iterator[Row]:
+    def cell(row: structure_benchmark.Row) -> str:
+        short = "" if row.status == "converged" else f", {row.status} at ±{figure(row.halfwidth)}"
+        return f"{figure(row.seconds)} s{short}"
+
+    for model in MODELS[:2] if quick else MODELS:
+        small, large = structure_benchmark.rows([model.__name__])
+        finished = small.status == large.status == "converged"
+        yield Row(
+            model.__name__.replace("_", " "),
+            cell(small),
+            cell(large),
+            figure(large.seconds / small.seconds) if finished else "",
+            small.agrees and large.agrees,
+        )
+
+
+def discrete(quick: bool) -> Iterator[Row]:
+    if not has_problog():
+        yield Row("skipped: ProbLog and PySDD are not installed")
+        return
+    for name, ours, theirs, agree in problog_benchmark.rows(quick=True):
+        stopped = agree is None
+        yield Row(
+            name.replace("_", " "),
+            f"{figure(ours)} s",
+            f"{'stopped at ' * stopped}{figure(theirs)} s",
+            f"{'over ' * stopped}{figure(theirs / ours)}",
+            agree is not False,
+        )
+        if quick:
+            return
+
+
+def sampling(quick: bool) -> Iterator[Row]:
+    for name, n, ours, theirs in sampler_benchmark.rows(200_000 if quick else 4_000_000):
+        rate = f"{figure(n / ours / 1e6)} million"
+        yield Row(name, rate, f"NumPy: {figure(n / theirs / 1e6)} million", figure(theirs / ours))
+        if name == "diagnosis":
+            recorded = f"BLOG, as recorded: {BLOG_RATE:,}"
+            yield Row(name, rate, recorded, figure(n / ours / BLOG_RATE))
+
+
+def _speed_up(task: str, one: float, two: float, right: bool) -> Row:
+    return Row(task, f"{figure(two)} s", f"{figure(one)} s", figure(one / two), right)
+
+
+def _bounds_on_two_cores(seconds: float) -> Row:
+    """The job is the half-width that one core reaches in about `seconds`."""
+    load = partial(hplp.parse, TANGLE)
+    eps = trace(load, "q", [], seconds)[-1].halfwidth
+    times, answers = [], []
+    for jobs in (1, 2):
+        start = time.perf_counter()
+        answers.append(load().query("q", eps=eps, timeout=2 * seconds, jobs=jobs))
+        times.append(time.perf_counter() - start)
+    task = f"bounds on three tangled normals, to ±{figure(eps)}"
+    overlap = max(answer.lower for answer in answers) <= min(answer.upper for answer in answers)
+    if any(answer.status != "converged" for answer in answers):
+        return Row(task, answers[1].status, answers[0].status, "", overlap)
+    return _speed_up(task, *times, overlap)
+
+
+def _samples_on_two_cores(seconds: float) -> Row:
+    """The job is the number of samples that one core draws in about `seconds`."""
+    case = Case(10, 0.01, 30)
+    pilot = case.load().sample(case.goal, n=10**10, seed=1, timeout=seconds / 10)
+    n = max(int(float(f"{10 * pilot.n:.1e}")), 100_000)
+    times, estimates = [], set()
+    for jobs in (1, 2):
+        start = time.perf_counter()
+        estimates.add(case.load().sample(case.goal, n=n, seed=1, jobs=jobs).estimate)
+        times.append(time.perf_counter() - start)
+    return _speed_up(f"diagnosis, {figure(n / 1e6)} million samples", *times, len(estimates) == 1)
+
+
+def cores(quick: bool) -> Iterator[Row]:
+    for measure in (_bounds_on_two_cores, _samples_on_two_cores):
+        yield measure(1.5 if quick else JOB_SECONDS)
+
+
+SMALL, LARGE = structure_benchmark.SIZES
+SECTIONS = {
+    "hybrid": Section(
+        ("Hybrid bounds", "half-width in 1 s", "original IHPMC, as recorded", "times tighter"),
+        hybrid,
+        15,
+    ),
+    "scaling": Section(
+        (
+            f"Scaling, to ±{figure(structure_benchmark.EPS)}",
+            f"size {SMALL}",
+            f"hplp at size {LARGE}",
+            "times longer",
+        ),
+        scaling,
+        80,
+    ),
+    "discrete": Section(
+        ("Discrete programs", "whole command", "ProbLog with SDDs", "times faster"), discrete, 60
+    ),
+    "sampling": Section(("Sampling", "samples a second", "peer", "times faster"), sampling, 25),
+    "cores": Section(("Two cores", "`--jobs 2`", "one core", "times faster"), cores, 70),
+}

@@ -16,7 +16,7 @@ import numpy as np
 
 from hplp_solver.errors import LimitError, ModelError
 from hplp_solver.nodes import Lookup, Node, Pending, Var, postorder
-from hplp_solver.sampling.columns import Rows
+from hplp_solver.sampling.columns import Column, Rows
 
 if TYPE_CHECKING:
     from hplp_solver.sampling.world import World
@@ -67,11 +67,13 @@ class Scheduler:
             except StopIteration as end:
                 if task.node is None:
                     return end.value
-                self._world.store(task.node, task.rows, end.value)
                 if type(task.node) in (Lookup, Pending):
                     running = self._running[task.node]
                     running[:] = [rows for rows in running if rows is not task.rows]
-                self._answer(task)
+                direct = len(task.waiters) == 1 and task.waiters[0][2] is task.rows
+                if not direct or self._world.worth_keeping(task.node, task.rows):
+                    self._world.store(task.node, task.rows, end.value)
+                self._answer(task, end.value if direct else None)
 
     def _start(self, task: Task) -> bool:
         """False if nothing is left to compute."""
@@ -116,11 +118,13 @@ class Scheduler:
             heapq.heappush(self._queue, turn)
         return self._queued[node]
 
-    def _answer(self, task: Task) -> None:
+    def _answer(self, task: Task, values: Column | None = None) -> None:
         assert task.node is not None
         self._world.busy[task.node] -= 1
         for waiter, slot, rows in task.waiters:
-            waiter.answers[slot] = self._world.memo.get(task.node, rows)
+            waiter.answers[slot] = (
+                self._world.memo.get(task.node, rows) if values is None else values
+            )
             waiter.outstanding -= 1
             if not waiter.outstanding:
                 self._ready.append(waiter)

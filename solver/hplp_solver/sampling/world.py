@@ -120,10 +120,12 @@ class World:
         missing = self.memo.missing(node, rows)
         if len(missing) and len(rows) < self.size and self.may_widen(node) and self._spare > 0:
             visits, spent = self._spent.get(node, (0, 0))
-            spent += CALL_COST + len(rows) * (3 if visits else 1)
+            spent += CALL_COST * (rules.CHEAP_NODES if node.boolean else 1) + len(rows) * (
+                3 if visits else 1
+            )
             self._spent[node] = visits + 1, spent
-            # Widening a tall node widens all that is under it, so it must be asked for often.
-            worthwhile = spent >= self.size and (visits >= 4 or self.traits[node].height <= TALL)
+            # Widening a tall node widens all that is under it, so it must be asked for again.
+            worthwhile = spent >= self.size and (visits or self.traits[node].height <= TALL)
             if worthwhile:
                 self._spare -= 0 if node in self.users else 8 * (self.size - len(rows))
                 return self.memo.missing(node, self.memo.everyone)
@@ -135,6 +137,10 @@ class World:
     def draw(self, var: Var, law: Law, rows: Rows) -> Column:
         self.drawn_at.setdefault(var, self.step)
         return law.draw(self.context.rng)
+
+    def worth_keeping(self, node: Node, rows: Rows) -> bool:
+        """Not for some particles' values that have just gone to their only user."""
+        return len(rows) == self.size or type(node) is Var or self.users.get(node) != 1
 
     def store(self, node: Node, rows: Rows, values: Column) -> None:
         self.memo.add(node, rows, values)

@@ -8,14 +8,15 @@ from typing import cast
 
 import numpy as np
 
+from hplp_solver.distributions.vector import IsotropicNormal, MultivariateNormal, UniformVector
 from hplp_solver.nodes import Var
-from hplp_solver.sampling.columns import spread
 from hplp_solver.sampling.memo import Memo
 from hplp_solver.sampling.traces import Move, can_shift
 
 REDRAW, SHIFT, GLIDE = range(3)
 LEVELS = 8  # A level redraws or shifts 4 ** level variables, or glides 2 ** -level of the way.
 MOST_DIMENSIONS = 300
+SPACE_FILLING = (MultivariateNormal, IsotropicNormal, UniformVector)
 REFIT_STEPS, SNAPSHOTS = 10, 8
 
 
@@ -23,20 +24,26 @@ class Fit:
     """A normal distribution fitted to the real variables that all chains have."""
 
     def __init__(self, variables: list[Var], snapshots: list[Memo]) -> None:
-        self.variables = variables
+        self.shapes = {var: snapshots[-1].known(var)[1].shape[1:] for var in variables}
+        self._ends = np.cumsum([math.prod(shape) for shape in self.shapes.values()])
+        self.dimensions = int(self._ends[-1])
         points = np.concatenate([self._points(values) for values in snapshots])
         self._mean = points.mean(axis=0)
+        if np.isnan(self._mean).any():
+            raise np.linalg.LinAlgError("the vectors vary in length")
         covariance = np.atleast_2d(np.cov(points.T))
         self._root = np.linalg.cholesky(covariance + 1e-9 * np.diag(covariance.diagonal()))
         self._inverse = np.linalg.inv(self._root)
 
     def _points(self, values: Memo) -> np.ndarray:
-        points = np.full((values.size, len(self.variables)), np.nan)
-        for i, var in enumerate(self.variables):
-            if var in values:
-                rows, column = values.known(var)
-                points[rows, i] = spread(column, len(rows))
+        points = np.full((values.size, self.dimensions), np.nan)
+        for (var, shape), block in zip(self.shapes.items(), self._blocks(points), strict=True):
+            if var in values and (known := values.known(var))[1].shape[1:] == shape:
+                block[known[0]] = known[1].reshape(len(known[1]), -1)
         return points
+
+    def _blocks(self, points: np.ndarray) -> list[np.ndarray]:
+        return np.split(points, self._ends[:-1], axis=1)
 
     def glide(self, values: Memo, way: float, rng: np.random.Generator) -> Move:
         """A Crank-Nicolson step, which the fit would always accept, in any number of dimensions."""
@@ -44,7 +51,9 @@ class Fit:
         new = math.sqrt(1 - way * way) * old + way * rng.standard_normal(old.shape)
         log_ratios = np.nan_to_num((new * new - old * old).sum(axis=1) / 2, nan=-np.inf)
         points = np.nan_to_num(self._mean + new @ self._root.T)
-        return Move(destinations=dict(zip(self.variables, points.T, strict=True)), odds=log_ratios)
+        blocks = zip(self.shapes.items(), self._blocks(points), strict=True)
+        destinations = {var: block.reshape(-1, *shape) for (var, shape), block in blocks}
+        return Move(destinations=destinations, odds=log_ratios)
 
 
 class Proposals:
@@ -76,11 +85,13 @@ class Proposals:
         reals = [
             var
             for var in self._pools[1]
-            if var.family.kind == "continuous" and all(s.complete(var) for s in snapshots)
+            if var.family.kind == "continuous" or isinstance(var.family, SPACE_FILLING)
+            if all(snapshot.complete(var) for snapshot in snapshots)
         ]
+        size = sum(snapshots[-1].known(var)[1][0].size for var in reals)
         try:
-            self._fit = Fit(reals, snapshots) if 0 < len(reals) <= MOST_DIMENSIONS else None
-        except np.linalg.LinAlgError:  # The chains have yet to part.
+            self._fit = Fit(reals, snapshots) if 0 < size <= MOST_DIMENSIONS else None
+        except np.linalg.LinAlgError:  # Mostly, the chains have yet to part.
             self._fit = None
 
     def propose(self, values: Memo) -> Move:
@@ -96,7 +107,7 @@ class Proposals:
         kind, level = self._last = divmod(int(odds.searchsorted(rng.random() * odds[-1])), LEVELS)
         if kind == GLIDE:
             assert self._fit is not None
-            self._distance = len(self._fit.variables) * 4.0**-level
+            self._distance = self._fit.dimensions * 4.0**-level
             return self._fit.glide(values, 2.0**-level, rng)
         pool = self._pools[kind]
         chosen = {pool[i] for i in rng.permutation(len(pool))[: 4**level]}

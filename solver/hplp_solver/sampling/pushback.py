@@ -164,10 +164,14 @@ class Observer:
         world = self.world
         leads = [rules.leading(world, part) if wanted else self.graph.true for part in node.args]
         guards, hopes = self._hopes(leads, rows)
-        world.kill(where(rows, hopes == 0))
+        world.kill(where(rows, hopes == 0) if hopes.min() == 0 else rows[:0])
+        exclusive = hopes.max() <= 1
         for part, lead, guard in zip(node.args, leads, guards, strict=True):
             led = wanted and type(part) is And and lead is self.graph.conjoin(part.args[:-1])
-            self.push(part.args[-1] if led else part, wanted, where(rows, guard & (hopes == 1)))
+            last = guard if exclusive else guard & (hopes == 1)
+            self.push(part.args[-1] if led else part, wanted, where(rows, last))
+            if exclusive:
+                continue
             places = (guard & (hopes > 1)).nonzero()[0]
             hopes -= guard & (hopes > 0)
             if len(places):

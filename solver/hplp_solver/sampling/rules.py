@@ -161,7 +161,8 @@ def _worth_all(world: World, node: Node, needed: int, size: int) -> bool:
         if (top := stack.pop()) not in full and type(top) is not Const:
             cheap -= 1 if top.boolean else CHEAP_NODES + 1
             stack += top.args
-    return cheap >= 0 and needed * FEW * CHEAP_NODES > size
+    # A coin or two cost less for everyone than keeping track of who has them.
+    return cheap >= (0 if needed * FEW * CHEAP_NODES > size else CHEAP_NODES - 2)
 
 
 def leading(world: World, part: Node) -> Node:

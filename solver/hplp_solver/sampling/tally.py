@@ -54,7 +54,8 @@ class Weights:
             self.places = (densities == self.densities).nonzero()[0]
             size, log_weights = len(self.places), take(log_weights, self.places)
         self.size, self.scale = size, float(log_weights.max())
-        self.values = np.exp(log_weights - self.scale)
+        self.values = log_weights - self.scale
+        np.exp(self.values, out=self.values)
         self.squares = self.values * self.values
         self.sums = self.sums_in(np.ones(1, bool))
 
@@ -65,8 +66,8 @@ class Weights:
             return np.concatenate(both) * (np.count_nonzero(mask) * (self.size // len(mask)))
         if len(mask) == 1:
             return np.array([w.sum() for w in both]) * mask
-        ones = mask.astype(float)
-        return np.array([np.einsum("i,i", w, ones) for w in both])
+        places = mask.nonzero()[0]
+        return np.array([w.take(places).sum() for w in both])
 
 
 @dataclass
@@ -85,7 +86,7 @@ class Tally:
             column = take(column, weights.places)
         tally = Tally(weights.densities, weights.scale, weights.sums)
         if column.dtype == bool:
-            hits = weights.sums_in(column) if not column.all() else weights.sums
+            hits = weights.sums if column.all() else weights.sums_in(column)
             tally.table = {(True, False): np.maximum(weights.sums - hits, 0), (True, True): hits}
         elif continuous or column.ndim == 3:
             tally.table = None

@@ -20,6 +20,7 @@ from hplp_solver.ranges import enclose
 from hplp_solver.terms import Terms
 
 ELEMENTS_AT_ONCE = 1 << 16
+NEGLIGIBLE_LOG = -1e200
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +54,14 @@ class LogDensity(Operator):
         )
         return LogDensity(operator.name, operator.array, family=operator.family, data=data)
 
+    def _range(self, *args: Interval) -> Interval:
+        """Its upper end is kept finite below, so that sums of many cannot overflow."""
+        image = self.family.log_density_range(*args)
+        return Interval(image.lo, np.maximum(image.hi, NEGLIGIBLE_LOG))
+
     def range(self, args: Sequence[Interval]) -> Interval:
         if self.data is None:
-            return self.family.log_density_range(*args)
+            return self._range(*args)
         count = len(self.data.lo)
         shape = np.broadcast_shapes(*(np.shape(arg.lo) for arg in args))
         step = max(ELEMENTS_AT_ONCE // int(np.prod(shape)), 1)
@@ -65,13 +71,11 @@ class LogDensity(Operator):
         total = Interval.point(0.0)
         for start in range(0, count, step):
             data = Interval(self.data.lo[start : start + step], self.data.hi[start : start + step])
-            each = self.family.log_density_range(data, *columns)
+            each = self._range(data, *columns)
             lo = np.sum(each.lo, axis=-1) - count * EPS * np.sum(np.abs(each.lo), axis=-1)
             hi = np.sum(each.hi, axis=-1) + count * EPS * np.sum(np.abs(each.hi), axis=-1)
-            never = np.any(each.hi == -np.inf, axis=-1)
-            total = total + Interval(
-                np.fmax(lo, -np.inf), np.where(never, -1e300, np.fmin(hi, np.inf))
-            )
+
+            total = total + Interval(np.fmax(lo, -np.inf), hi)
         return total
 
 

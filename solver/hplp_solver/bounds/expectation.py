@@ -256,9 +256,10 @@ def expectations(
                     requests.append(ledger.targets(shares, 0.85 * goal / gap if gap else 0.1))
                 bounds = bounds._replace(note=NO_BOUND if unbounded else session.obstacle(shares))
             found.append(Bounds(-math.inf, math.inf) if hidden else bounds)
+        session.finished = not unmet or (not moved and not requests and session.can_deepen)
         yield found
         moves += moved
-        if not unmet or (not moved and not requests and session.can_deepen):
+        if session.finished:
             return not unmet
         if not moved and not requests:
             raise Stopped("precision")

@@ -98,6 +98,10 @@ def is_normal(node: Node) -> bool:
     return type(node) is Var and node.family is GAUSSIAN
 
 
+def variance_of(normal: Node) -> Number:
+    return number_of(normal.args[1]) or 0
+
+
 def _gcd(a: Number | None, b: Number | None) -> Number | None:
     if a is None or b is None:
         return None
@@ -183,6 +187,10 @@ class Forms:
             return -math.inf, math.inf
         extent = enclose(node, self.ranges)
         return float(extent.lo), float(extent.hi)
+
+    def is_positive(self, node: Node) -> bool:
+        """With probability 1."""
+        return (lo := self.range(node)[0]) > 0 or (lo == 0 and self.smooth(node))
 
     def smooth(self, root: Node) -> bool:
         """Whether, in every context, the node provably takes no value with positive probability."""
@@ -292,12 +300,7 @@ class Forms:
             return self.power(args[0], HALF)
         if operator is op.POW and (exponent := number_of(args[1])) is not None:
             return self.power(args[0], exponent)
-        if (
-            operator is op.POW
-            and not self.mask(args[0])
-            and self.mask(args[1])
-            and self.range(args[0])[0] > 0
-        ):
+        if operator is op.POW and self.mask(args[1]) and self.is_positive(args[0]):
             return self.apply(op.EXP, self.apply(op.MUL, args[1], self.apply(op.LOG, args[0])))
         if operator is op.LOG and type(inner := args[0]) is Apply and inner.operator is op.EXP:
             return inner.args[0]
@@ -425,17 +428,40 @@ class Forms:
             (graph.equal(index, graph.const(i)), graph.const(lo + i)) for i in range(len(weights))
         ]
 
+    def affine(self, root: Node, variable: Node) -> tuple[Node, Node] | None:
+        """The slope and intercept of `root` in a variable under it, if it is affine in that."""
+        bit, slopes = self.bits[variable], {variable: self.sum([], 1)}
+        for node in postorder([root], lambda n: bool(self.mask(n) & bit) and n is not variable):
+            if node is variable or not self.mask(node) & bit:
+                continue
+            if type(node) is Sum:
+                slopes[node] = self.sum(
+                    (w, slopes[arg])
+                    for w, arg in zip(node.weights, node.args, strict=True)
+                    if arg in slopes
+                )
+            elif (
+                type(node) is Apply
+                and node.operator is op.MUL
+                and sum(arg in slopes for arg in node.args) == 1
+            ):
+                slopes[node] = self.apply(op.MUL, *(slopes.get(arg, arg) for arg in node.args))
+            else:
+                return None
+        return slopes[root], self.replace([root], {variable: self.zero})[0]
+
     def substitute(self, task: Task, replacements: Mapping[Node, Node]) -> Task:
+        return Task(*self.replace(task, replacements))
+
+    def replace(self, roots: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:
         touched = 0
         for node in replacements:
             touched |= self.bits.get(node) or self.mask(node)
         masks, new = self._masks, dict(replacements)
-        self.mask(task.formula), self.mask(task.weight)
-        for node in postorder(task, lambda n: masks[n] & touched != 0 and n not in replacements):
-            if node not in new:
-                new[node] = (
-                    self.rebuild(node, [new[arg] for arg in node.args])
-                    if masks[node] & touched
-                    else node
-                )
-        return Task(new[task.formula], new[task.weight])
+        affected = [root for root in roots if self.mask(root) & touched]
+        for node in postorder(
+            affected, lambda n: masks[n] & touched != 0 and n not in replacements
+        ):
+            if node not in new and masks[node] & touched:
+                new[node] = self.rebuild(node, [new.get(arg, arg) for arg in node.args])
+        return [new.get(root, root) for root in roots]

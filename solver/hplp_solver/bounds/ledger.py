@@ -39,6 +39,8 @@ MOST_DIRECT_RESOLUTION = 140_000
 MOST_TABLE_CELLS = 1 << 22  # Over the tables that are kept at once.
 UNDERFLOW = Decimal("1e-150")
 ROUNDING_LEVEL = Decimal("1e-7")
+ROUNDS_TO_BOUND_A_WEIGHT = 8
+RARE = Decimal("1e-4")
 PATIENCE = 3  # Rounds without progress before an integral is given up.
 Z3_SECONDS = 0.5
 
@@ -241,6 +243,7 @@ class Ledger:
             gap = boxes.mass.gap
             stuck = gap >= times_up(self._gaps.get(plan, before.gap), Decimal("0.95"))
             hopeless = boxes.exhausted or gap <= times_up(boxes.mass.hi, ROUNDING_LEVEL) < INFINITY
+            hopeless |= gap == INFINITY and boxes.rounds > ROUNDS_TO_BOUND_A_WEIGHT
             self._idle[plan] = self._idle[plan] + 1 if stuck and hopeless else 0
             self._gaps[plan] = gap
         if boxes.rounds == 1:
@@ -273,6 +276,8 @@ class Ledger:
                 continue
             # Tables are refined as fast as the boxes over them can follow.
             most = min(3.0 if dense else 8.0, 1.2 * 12 ** (1 / size) if size else 8.0)
+            if plan.bounded and 100 * mass.lo < mass.hi < RARE:  # The tails are at fault.
+                most, target = 2.0, times_up(mass.hi, mass.hi)
             ahead = 1e3 * len(under) / evaluator.resolution**2 * (
                 150 if dense else 1
             ) < 0.02 * float(UP.divide(mass.gap, mass.hi))

@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 
 from hplp_solver import operators as op
-from hplp_solver.bounds.forms import Forms, flattened, is_normal
-from hplp_solver.bounds.planning.merge import variance
+from hplp_solver.bounds.forms import Forms, flattened, is_normal, variance_of
 from hplp_solver.distributions import GAMMA, POISSON
 from hplp_solver.graph import number_of
 from hplp_solver.nodes import Apply, Cases, Node, Sum, Var
@@ -67,7 +66,7 @@ def norm(forms: Forms, root: Node, order: int) -> float:
         if operator is op.EXP:
             terms, offset = flattened(node.args[0])
             normal = sum(
-                weight * weight * variance(term) for weight, term in terms if is_normal(term)
+                weight * weight * variance_of(term) for weight, term in terms if is_normal(term)
             )
             rest = forms.range(
                 forms.sum((term for term in terms if not is_normal(term[1])), offset)

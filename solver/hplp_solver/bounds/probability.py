@@ -139,8 +139,9 @@ def hybrid(session: Session, odds: list[Odds], tolerance: Tolerance, cautious: b
                     )
                 bounds = bounds._replace(note=session.obstacle(shares))
             rows.append(Bounds(0.0, 1.0) if hidden else bounds)
+        session.finished = not unmet or deepen or (not requests and session.can_deepen)
         yield rows
-        if not unmet or deepen or (not requests and session.can_deepen):
+        if session.finished:
             return not unmet
         if not requests:
             raise Stopped("precision")

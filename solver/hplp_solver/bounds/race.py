@@ -41,11 +41,17 @@ def race(
     runners, contested = [first], False
     forms = prepared.forms
     variables = 0
-    for root in prepared.roots() + [value for value in prepared.values if value]:
+    for root in prepared.roots():
         variables |= forms.free(root) & ~forms.choices
     while True:
         best = min(runner.gap for runner in runners)
-        runner = min(runners, key=lambda r: r.work() * (TRAILING_COST if r.gap > best else 1))
+        runner = min(
+            runners,
+            key=lambda r: (
+                not r.session.finished,
+                r.work() * (TRAILING_COST if r.gap > best else 1),
+            ),
+        )
         try:
             rows: list[Bounds] = next(runner.rounds)
         except StopIteration as done:

@@ -8,12 +8,11 @@ from decimal import Decimal
 
 from hplp_solver.bounds.forms import Task, flattened
 from hplp_solver.bounds.ledger import Ledger
-from hplp_solver.bounds.mass import UNIT
+from hplp_solver.bounds.mass import INFINITY, UNIT
 from hplp_solver.bounds.plan import Plan
 from hplp_solver.bounds.planning.planner import RULES, Planner
 from hplp_solver.bounds.planning.structure import atoms_of, components, conjuncts
 from hplp_solver.bounds.planning.tree import plain_tree
-from hplp_solver.bounds.prepare.rails import Rails
 from hplp_solver.bounds.prepare.stages import Prepared, unrolled
 from hplp_solver.bounds.wording import Wording, listed
 from hplp_solver.budget import Budget, Stopped
@@ -22,6 +21,10 @@ from hplp_solver.nodes import Node
 from hplp_solver.trampoline import run
 from hplp_solver.workers import Workers
 
+UNBOUNDED_WEIGHT = (
+    "no upper bound was found for the likelihood of the evidence; give shape parameters a "
+    "bounded prior and keep scales away from 0, or use `hplp sample`"
+)
 PLANNING_SHARE = 0.6  # Of the time left; after that, plain boxes get the rest.
 
 
@@ -56,15 +59,9 @@ class Session:
     def __init__(self, prepared: Prepared, level: int, options: Options) -> None:
         self.options, self.forms = options, prepared.forms
         forms, graph = prepared.forms, prepared.forms.graph
-        roots = unrolled(
-            graph,
-            prepared.roots() + [value or forms.zero for value in prepared.values],
-            options.budget,
-        )
-        self.evidence = Task(*roots[:2]), Task(*roots[2:4])
-        pairs = roots[4 : 4 + 2 * len(prepared.queries)]
-        self.queries = list(map(Rails, pairs[::2], pairs[1::2]))
-        self.values = roots[4 + len(pairs) :]
+        prepared = prepared.rewritten(unrolled(graph, prepared.roots(), options.budget))
+        self.evidence = prepared.sure, prepared.possible
+        self.queries, self.values = prepared.queries, prepared.values
         self.undecided = prepared.undecided
         self.tree = options.method == "tree"
         tail = max(10.0 ** -(5 << min(level, 6)), 1e-300)
@@ -87,6 +84,7 @@ class Session:
         self._apart: dict[Task, None] = {}
         self._witnesses: list[Plan] = []
         self._obstacles: dict[Plan, str] = {}
+        self.finished = False  # Its latest bounds are its last.
         self.work = 0  # Of earlier ledgers.
         self.ledger = Ledger(self.planner, [], options.budget, None)
 
@@ -151,6 +149,8 @@ class Session:
                 else ""
             )
         plan = max(shares, key=shares.__getitem__)
+        if self.ledger.masses[plan].hi == INFINITY:
+            return UNBOUNDED_WEIGHT
         if plan not in self._obstacles:
             self._obstacles[plan] = self._described(plan)
         return self._obstacles[plan]

@@ -18,9 +18,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from hplp_solver.bounds.integration import laws, semiring
 from hplp_solver.bounds.integration.evaluator import Evaluator
 from hplp_solver.bounds.integration.lookup import Table
-from hplp_solver.bounds.integration.placement import EVERYWHERE, Spread, lively
+from hplp_solver.bounds.integration.placement import Spread
 from hplp_solver.bounds.integration.taylor import ROUNDING, Array, Taylor
-from hplp_solver.bounds.plan import Constant, Convolution, Law, Plan
+from hplp_solver.bounds.plan import Convolution, Law, Plan
 from hplp_solver.interval import EPS, TINY, Interval
 
 BLOCK = 64
@@ -133,9 +133,17 @@ class Masses(NamedTuple):
     outside: Interval  # What lies left and right of the lattice.
 
 
-def _increments(evaluator: Evaluator, law: Law, edges: Array) -> tuple[Array, Array, Interval]:
-    """The increments of a broken line that follows the CDF, how far the CDF strays from it on
-    each cell, and both tails. Right of the median it works with the CDF less 1."""
+class Line(NamedTuple):
+    """A broken line that follows a CDF."""
+
+    increments: Array
+    strays: Array  # How far the CDF can be from it on each cell.
+    at_edges: Array  # And at each edge.
+    outside: Interval  # The mass left and right of the edges.
+
+
+def _line(evaluator: Evaluator, law: Law, edges: Array) -> Line:
+    """Right of the median it works with the CDF less 1, which keeps the tail's digits."""
     split = int(np.clip(np.searchsorted(edges, evaluator.median(law)), 0, len(edges) - 1))
     sides, outside = [], []
     for upper, points in ((False, edges[: split + 1]), (True, edges[split:])):
@@ -149,27 +157,31 @@ def _increments(evaluator: Evaluator, law: Law, edges: Array) -> tuple[Array, Ar
         outside.append((float(beyond.lo), float(beyond.hi)))
     centre, slope, radius = np.hstack(sides)
     left, right = centre - slope, centre + slope
-    gaps = left[1:] - right[:-1]  # Neighbouring models do not quite meet; the line passes halfway.
+    gaps = left[1:] - right[:-1]  # Neighbouring models do not quite meet.
     rounding = ROUNDING * (np.abs(centre) + np.abs(slope))
     if 0 < split < len(centre):
         gaps[split - 1] += 1
         rounding[split - 1 : split + 1] += ROUNDING
-    gaps = np.pad(0.5 * gaps, 1)
-    strays = (
-        radius + np.maximum(np.abs(gaps[:-1]), np.abs(gaps[1:])) + _pairs(_pairs(rounding))[1:-1]
+    share = (radius[:-1] + TINY) / (
+        radius[:-1] + radius[1:] + 2 * TINY
+    )  # The vaguer one yields more.
+    before, after = np.append(0.0, gaps * (1 - share)), np.append(gaps * share, 0.0)
+    radius = radius + _pairs(_pairs(rounding + ROUNDING * np.abs(before + after)))[1:-1]
+    at_edges = np.minimum(
+        np.append(radius + np.abs(before), np.inf), np.append(np.inf, radius + np.abs(after))
     )
-    return 2 * slope + gaps[:-1] + gaps[1:], strays, Interval(*np.array(outside).T)
+    strays = radius + np.maximum(np.abs(before), np.abs(after))
+    return Line(2 * slope + before + after, strays, at_edges, Interval(*np.array(outside).T))
 
 
 def _masses(evaluator: Evaluator, law: Law, weight: Pieces) -> Masses:
-    increments, strays, outside = _increments(evaluator, law, weight.edges)
+    increments, strays, at_edges, outside = _line(evaluator, law, weight.edges)
     most = np.abs(increments) + 2 * strays
     pieces = weight.centre * increments
     even = weight.per_cell(pieces)
     # The weight's mean on a piece is near its centre. Summed by parts, the line's errors count
     # only where the weight steps.
     loose = weight.radius * most + np.abs(weight.slope) * np.minimum(4 * strays, most)
-    at_edges = np.minimum(np.append(strays[0], strays), np.append(strays, strays[-1]))
     steps = at_edges * np.abs(np.diff(weight.centre, prepend=0.0, append=0.0))
     loose = loose + steps[:-1] + len(pieces) * EPS * np.abs(pieces)
     loose[-1] += steps[-1]
@@ -202,11 +214,11 @@ def _pairs(values: Array) -> Array:
     return np.maximum(np.append(0.0, values), np.append(values, 0.0))
 
 
-def convolve(evaluator: Evaluator, plan: Convolution, domain: Spread, direct: bool) -> Table:
+def convolve(
+    evaluator: Evaluator, plan: Convolution, spreads: tuple[Spread, ...], direct: bool
+) -> Table:
     """`direct` forgoes the FFT, whose absolute error would swamp far tails."""
-    spread = evaluator.spreads.of_law(plan.law, evaluator.tail)
-    left, right = evaluator.kernels.get(plan, EVERYWHERE)
-    _, least, most = spread.within(left - domain.hi, right - domain.lo)
+    domain, (_, least, most) = spreads
     size = max(abs(domain.lo), abs(domain.hi)) + max(abs(least), abs(most))
     step = lattice_step(domain.hi - domain.lo + most - least, size, evaluator.resolution)
     (first, count), (x_first, x_count) = (
@@ -218,8 +230,6 @@ def convolve(evaluator: Evaluator, plan: Convolution, domain: Spread, direct: bo
         evaluator, plan.kernel, (first + x_first + np.arange(count + x_count + 1.0)) * step
     )
     even, loose, wobble, outside = _masses(evaluator, plan.law, weight)
-    if plan.bounded and type(plan.weight) is Constant:
-        evaluator.kernels[plan] = lively(kernel.edges, kernel.lo, kernel.hi, evaluator.flatness)
 
     means = kernel.per_cell(kernel.centre * kernel.share)
     radii = kernel.per_cell(kernel.radius)

@@ -100,9 +100,6 @@ class Evaluator:
         self.tail = 1e-6  # The mass that a lattice may leave out.
         self.masses: dict[Plan, Mass] = {}  # Of closed plans.
         self.tables: dict[Plan, Table] = {}
-        self.flatness = 0.0  # A function that varies by less than this has levelled off.
-        self.kernels: dict[Plan, tuple[float, float]] = {}  # Where each one's kernel last varied.
-        self.lively: dict[Plan, tuple[float, float]] = {}  # Where each table last varied.
         self.blame: dict[int, Array] | None = None  # If asked for: how much each axis unsettles.
         self.spreads = placement.Spreads()
         self._schedules: dict[Item, Schedule] = {}

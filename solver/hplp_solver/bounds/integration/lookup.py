@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from hplp_solver.bounds.integration import placement, taylor
+from hplp_solver.bounds.integration import taylor
 from hplp_solver.bounds.integration.taylor import GROW, ROUNDING, Array, Taylor
 from hplp_solver.interval import TINY, Interval
 
@@ -43,11 +43,6 @@ class Table:
             levels.append(np.maximum(level[::2], level[1::2]))
         self.starts = np.cumsum([0, *map(len, levels)])
         self.pyramid = np.concatenate(levels)
-
-    def lively(self, flatness: float) -> tuple[float, float]:
-        rows = self.pyramid[: len(self.values) + 1]
-        edges = (self.first + np.arange(len(self.values))) * self.step
-        return placement.lively(edges, -rows[:, 3], rows[:, 4], flatness)
 
     def _locate(self, t: Array, nudge: float) -> Array:
         """The cell that holds t, counting the infinite ones, erring towards `nudge`."""

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hplp_solver.bounds.forms import flattened
 from hplp_solver.bounds.integration.taylor import Array
-from hplp_solver.bounds.plan import Integral, Law, Plan, below
+from hplp_solver.bounds.plan import Constant, Convolution, Integral, Law, Plan, Range, below
 from hplp_solver.interval import Interval
 from hplp_solver.nodes import Apply, Cases, Const, Less, Node, Slot, Sum, postorder
 from hplp_solver.ranges import RULES, enclose
@@ -17,7 +18,6 @@ from hplp_solver.ranges import RULES, enclose
 POINTS = 256
 GRID_RATIO = 12  # A nested grid costs its size squared, so it is this much coarser than a lattice.
 LARGEST = 1e150
-EVERYWHERE = (-math.inf, math.inf)
 
 
 class Spread(NamedTuple):
@@ -26,6 +26,9 @@ class Spread(NamedTuple):
     points: Array
     lo: float
     hi: float
+
+    def widened(self, margin: float) -> Spread:
+        return Spread(self.points, self.lo - margin, self.hi + margin)
 
     def within(self, lo: float, hi: float) -> Spread:
         return Spread(np.clip(self.points, lo, hi), *np.clip([self.lo, self.hi], lo, hi))
@@ -40,23 +43,6 @@ class Shape(NamedTuple):
 def deviations(tail: float) -> float:
     """About how many standard deviations leave this much in a normal tail."""
     return max(math.sqrt(-2 * math.log(tail)) - 0.4, 1.0)
-
-
-def lively(edges: Array, lo: Array, hi: Array, flatness: float) -> tuple[float, float]:
-    """A range outside which a function is nearly constant, with room to spare.
-
-    `lo` and `hi` are its ranges between the edges, and on the infinite cells at both ends.
-    """
-    limit = flatness * hi.max()
-    left, right = (
-        int(np.sum(np.maximum.accumulate(hi[::way]) - np.minimum.accumulate(lo[::way]) <= limit))
-        for way in (1, -1)
-    )
-    if left + right > len(lo) or not np.isfinite(limit):
-        return EVERYWHERE
-    start, end = edges[max(left - 4, 0)], edges[-max(right - 3, 1)]
-    room = 0.2 * (end - start)
-    return start - room if left else -math.inf, end + room if right else math.inf
 
 
 def fixed(value: float) -> Spread:
@@ -157,6 +143,33 @@ class Spreads:
             else:
                 known[node] = args[0] if args else fixed(float(enclose(node).lo))
         return known[root]
+
+    def _lively(self, kernel: Plan, tail: float) -> tuple[float, float]:
+        """The range of slot 1 outside which a kernel has levelled off, if it is a plain tail."""
+        if type(kernel) is Range and kernel.law.fixed and len(limits := kernel.expressions()) == 1:
+            terms, offset = flattened(limits[0])
+            if all(type(node) is Slot for _, node in terms):
+                slope = sum(weight for weight, node in terms if type(node) is Slot and node.index)
+                ends = [
+                    (end - float(offset)) / float(slope)
+                    for end in self.of_law(kernel.law, tail)[1:]
+                ]
+                return min(ends), max(ends)
+        return -math.inf, math.inf
+
+    def of_convolution(self, plan: Convolution, t: Spread, tail: float) -> tuple[Spread, Spread]:
+        """The table's domain and the variable's range, without the parts that cannot matter.
+
+        Leaving out a side costs its mass times the kernel's variation there, so both may be
+        as large as the square root of `tail`.
+        """
+        x, (left, right) = self.of_law(plan.law, tail), self._lively(plan.kernel, tail)
+        t = t.within(left - x.hi, right - x.lo)
+        if type(plan.weight) is not Constant:
+            return t, x
+        core, (near, far) = self.of_law(plan.law, tail**0.5), self._lively(plan.kernel, tail**0.5)
+        x = x.within(left - t.hi, right - t.lo)
+        return t, x.within(min(core.lo, near - t.hi), max(core.hi, far - t.lo))
 
     def cuts(self, body: Plan, slot: int) -> Array:
         """The floats on either side of each constant that `body` compares a slot with."""

@@ -150,7 +150,7 @@ def exp(log: Taylor) -> Taylor:
 
 def log(x: Taylor) -> Taylor:
     at_lo, at_hi = outward.log(Interval.point(x.lo)), outward.log(Interval.point(x.hi))
-    image = Interval(np.where(x.lo > 0, at_lo.lo, -np.inf), np.where(x.hi > 0, at_hi.hi, -1e300))
+    image = Interval(np.where(x.lo > 0, at_lo.lo, -np.inf), np.where(x.hi > 0, at_hi.hi, -1e200))
     result = taylor.chord(x, at_lo, at_hi, 1 / x.range, -1, image)
     if x.exponent is None:
         return result

@@ -16,7 +16,6 @@ from hplp_solver.bounds.integration.taylor import GROW, ROUNDING, Taylor
 from hplp_solver.bounds.plan import Call, Convolution, Integral, Law, Plan, Range, below, is_table
 
 ROWS_AT_ONCE = 2048
-SATURATION = 20
 
 
 def _inner(plan: Plan) -> list[Plan]:
@@ -37,21 +36,19 @@ def kept_count(roots: Sequence[Plan]) -> int:
     return len({table for root in roots for table in _read_by(root)})
 
 
-def _domains(evaluator: Evaluator, roots: Sequence[Plan]) -> dict[Plan, Spread]:
+def _domains(evaluator: Evaluator, roots: Sequence[Plan]) -> dict[Plan, tuple[Spread, ...]]:
+    """Where each table is read, and for a convolution also where its variable matters."""
     spreads, tail = evaluator.spreads, evaluator.tail
     callers: dict[Plan, dict[int, list[Spread]]] = defaultdict(dict)
-    domains = {}
+    domains: dict[Plan, tuple[Spread, ...]] = {}
 
     def send(plan: Plan, slots: list[Spread]) -> None:
         callers[plan][id(slots)] = slots
 
-    def variable(law: Law, limits: Sequence[Spread] = ()) -> Spread:
-        spread = spreads.of_law(law, tail)
-        if law.merged:
-            asked = placement.union(limits).within(spread.lo, spread.hi) if limits else spread
-            send(law.merged.cdf, [asked])
-            send(law.merged.sf, [asked])
-        return spread
+    def ask(law: Law, where: Spread) -> Spread:
+        for function in (law.merged.cdf, law.merged.sf) if law.merged else ():
+            send(function, [where])
+        return where
 
     for plan in reversed(below(roots, _inner)):
         options = list(callers.pop(plan, {}).values())
@@ -60,25 +57,37 @@ def _domains(evaluator: Evaluator, roots: Sequence[Plan]) -> dict[Plan, Spread]:
             if len(options) == 1
             else [placement.union(same) for same in zip(*options, strict=False)]
         )
-        if is_table(plan):
-            slots = [slots[0].within(*evaluator.lively.get(plan, placement.EVERYWHERE))]
-            domains[plan] = slots[0]
         for part in plan.parts():
             send(part, slots)
         match plan:
             case Range():
-                variable(plan.law, [spreads.of(limit, slots, tail) for limit in plan.expressions()])
+                limits = placement.union(
+                    [spreads.of(limit, slots, tail) for limit in plan.expressions()]
+                )
+                ask(plan.law, limits.within(*spreads.of_law(plan.law, tail)[1:]))
             case Call():
                 send(
                     plan.function,
                     [spreads.of(argument, slots, tail) for argument in plan.arguments],
                 )
             case Integral():
-                send(plan.body, slots[: plan.arity] + [variable(law) for law in plan.laws])
+                domains |= {plan: (slots[0],)} if is_table(plan) else {}
+                send(
+                    plan.body,
+                    slots[: plan.arity]
+                    + [ask(law, spreads.of_law(law, tail)) for law in plan.laws],
+                )
             case Convolution():
-                x, zero = variable(plan.law), placement.fixed(0.0)
-                send(plan.weight, [zero, x])
-                send(plan.kernel, [zero, placement.total([(1, slots[0]), (1, x)], 0, tail)])
+                t, x = domains[plan] = spreads.of_convolution(plan, slots[0], tail)
+                zero = placement.fixed(0.0)
+                margin = (
+                    3 * (t.hi - t.lo + x.hi - x.lo) / evaluator.resolution
+                )  # Lattices overhang.
+                x, reached = x.widened(margin), placement.total([(1, t), (1, x)], 0, tail)
+                if type(plan.kernel) is Range:  # Trimmed ranges are not rare at their ends.
+                    reached = reached._replace(lo=t.lo + x.lo, hi=t.hi + x.hi)
+                send(plan.weight, [zero, ask(plan.law, x)])
+                send(plan.kernel, [zero, reached.widened(margin)])
     return domains
 
 
@@ -120,17 +129,13 @@ def build(evaluator: Evaluator, roots: Sequence[Plan], direct: bool) -> None:
     order = sorted(domains, key=lambda plan: plan.id)
     reads = {plan: _read_by(plan) for plan in [*order, *roots]}
     last_reader = {table: plan for plan, tables in reads.items() for table in tables}
-    evaluator.tables, evaluator.flatness = {}, SATURATION * len(order) * evaluator.tail
+    evaluator.tables = {}
     for plan in order:
         if type(plan) is Convolution:
             evaluator.tables[plan] = convolve(evaluator, plan, domains[plan], direct)
         else:
             assert type(plan) is Integral
-            evaluator.tables[plan] = _tabulate(evaluator, plan, domains[plan])
-        # A table need not reach as far as its callers do, if it has levelled off by then.
-        evaluator.lively[plan] = (
-            evaluator.tables[plan].lively(evaluator.flatness) if plan.bounded else (-np.inf, np.inf)
-        )
+            evaluator.tables[plan] = _tabulate(evaluator, plan, domains[plan][0])
         for table in reads[plan]:
             if last_reader[table] is plan:
                 del evaluator.tables[table]

@@ -20,7 +20,7 @@ from hplp_solver.bounds.planning.structure import (
     hard_sites,
     union,
 )
-from hplp_solver.nodes import And, Node, Not, Slot, Var, postorder
+from hplp_solver.nodes import And, Cases, Node, Not, Slot, Var, postorder
 from hplp_solver.trampoline import Steps
 
 if TYPE_CHECKING:
@@ -46,9 +46,12 @@ def _candidates(forms: Forms, sites: list[Site]) -> list[Var]:
     near = union(site.mask for site in sites if forms.mask(site.node) & CONTEXT)
     ready = union(masks) & ~forms.dependent
     ready = ready & ~forms.levels or ready
+    nodes = postorder((site.node for site in sites), lambda n: n.boolean or forms.switches(n))
+    switched = union(forms.free(node) for node in nodes if type(node) is Cases)
     found: list[Var] = []
     for allowed in (near & ready, ready):
-        tied = list(islice(forms.variables_in(commonest(masks, allowed)), 8))
+        best = commonest(masks, allowed)
+        tied = list(islice(forms.variables_in(best & ~switched or best), 8))
         if len(sites) <= 4:  # Leave for the exact leaf a variable that can be solved for.
             linear = {
                 node
@@ -129,13 +132,11 @@ def function(planner: Planner, task: Task, arity: int, first: tuple[Var, Task, i
         if separated := separate(forms, plans, laws[0], body):
             return separated
     if not arity and len(laws) == 1 and laws[0].merged:  # On a lattice, its CDF's errors cancel.
-        weight = plans.call(body, [forms.graph.slot(1)])
-        return plans.make(
-            Integral,
-            0,
-            (),
-            plans.call(plans.make(Convolution, laws[0], weight, plans.one), [forms.zero]),
-        )
+        graph = forms.graph
+        planner.names *= 2
+        kernel = yield planner.plan(forms.substitute(rest, {graph.slot(0): graph.slot(1)}))
+        table = plans.make(Convolution, laws[0], plans.one, kernel)
+        return plans.make(Integral, 0, (), plans.call(table, [forms.zero]))
     integral = plans.make(Integral, arity, tuple(laws), body)
     planner.axes.setdefault(integral, planner.names[arity:])
     if not arity and len(laws) >= HARD_DIMENSIONS and task.weight is forms.zero:

@@ -8,7 +8,7 @@ from hplp_solver import operators as op
 from hplp_solver.bounds.forms import Forms, Task, flattened, ratio, terms_of
 from hplp_solver.bounds.planning.structure import atoms_of, union
 from hplp_solver.graph import number_of
-from hplp_solver.nodes import Apply, Cases, Less, Node, Number, Sum, Var, postorder
+from hplp_solver.nodes import Apply, Cases, Less, Node, Number, Sum, Var
 
 MOST_PATHS = 3000
 
@@ -84,26 +84,6 @@ def _solve_power(forms: Forms, base: Node, exponent: Number, bound: Node, strict
     ])  # fmt: skip
 
 
-def _coefficient(forms: Forms, root: Node, variable: Node) -> Node | None:
-    """The slope of `root` in its only free variable, if it is affine in it."""
-    slopes: dict[Node, Node] = {variable: forms.graph.const(1)}
-    for node in postorder([root], lambda n: bool(forms.free(n)) and n is not variable):
-        if node is variable or not forms.free(node):
-            continue
-        moving = [arg for arg in node.args if arg in slopes]
-        if type(node) is Sum:
-            slopes[node] = forms.sum(
-                (w, slopes[arg])
-                for w, arg in zip(node.weights, node.args, strict=True)
-                if arg in slopes
-            )
-        elif type(node) is Apply and node.operator is op.MUL and len(moving) == 1:
-            slopes[node] = forms.apply(op.MUL, *(slopes.get(arg, arg) for arg in node.args))
-        else:
-            return None
-    return slopes[root]
-
-
 def _step(forms: Forms, atom: Less) -> Node | None:
     terms, _ = terms_of(atom.args[0])
     free = [term for term in terms if forms.free(term[1])]
@@ -112,12 +92,9 @@ def _step(forms: Forms, atom: Less) -> Node | None:
         return _solve(forms, free[0][1], bound, atom.strict)  # Its weight is 1, since it is first.
     if len(free) > 1 and (mask := union(forms.free(node) for _, node in free)).bit_count() == 1:
         [variable] = forms.variables_in(mask)
-        if slope := _coefficient(forms, atom.args[0], variable):
-            rest = forms.substitute(
-                Task(forms.graph.true, atom.args[0]), {variable: forms.zero}
-            ).weight
+        if line := forms.affine(atom.args[0], variable):
             return _solve_multiple(
-                forms, variable, slope, forms.subtract(atom.args[1], rest), atom.strict
+                forms, variable, line[0], forms.subtract(atom.args[1], line[1]), atom.strict
             )
     return None
 

@@ -18,6 +18,7 @@ from hplp_solver.bounds.forms import (
     ratio,
     split,
     terms_of,
+    variance_of,
 )
 from hplp_solver.bounds.planning.structure import (
     components,
@@ -26,7 +27,7 @@ from hplp_solver.bounds.planning.structure import (
     shared_bits,
     union,
 )
-from hplp_solver.distributions import LOGNORMAL
+from hplp_solver.distributions import BINOMIAL, EXPONENTIAL, GAMMA, GAUSSIAN, LOGNORMAL, POISSON
 from hplp_solver.distributions.family import Family
 from hplp_solver.graph import number_of
 from hplp_solver.interval import Interval
@@ -51,10 +52,6 @@ class Merged(Family):
 MERGED = Merged()
 
 
-def variance(normal: Node) -> Number:
-    return number_of(normal.args[1]) or 0
-
-
 def _variable_for(forms: Forms, expression: Node) -> Node:
     scale, primitive, offset = split(expression)
     if type(primitive) is Var:
@@ -75,20 +72,63 @@ def unmerged(forms: Forms, formula: Node) -> Node:
     return formula
 
 
-def _merge_normals(forms: Forms, terms: Terms) -> Terms:
-    shared = shared_bits(forms.free(node) for _, node in terms)
-    private = [(w, node) for w, node in terms if is_normal(node) and not forms.free(node) & shared]
-    if len(private) < 2:
-        return terms
-    scale, primitive, _ = split(forms.sum(private))
-    total = Fraction(sum(weight * weight * variance(node) for weight, node in private)) / (
-        scale * scale
+def _additive(
+    forms: Forms, weight: Number, node: Node
+) -> tuple[tuple[Family, Number, Number], Number] | None:
+    """For a term whose law is closed under sums: what must agree, and the parameter that adds up.
+
+    What must agree is the family, the term's scale, and a second parameter.
+    """
+    if (
+        type(node) is Apply
+        and node.operator is op.POW
+        and number_of(node.args[1]) == 2
+        and is_normal(node.args[0])
+    ):
+        return (GAMMA, 2 * weight * variance_of(node.args[0]), 1), Fraction(1, 2)
+    values = [value for arg in node.args if (value := number_of(arg)) is not None]
+    if type(node) is not Var or not values or len(values) < len(node.args):
+        return None
+    if node.family is GAUSSIAN:
+        return (GAUSSIAN, 1, 0), weight * weight * values[1]
+    if node.family is EXPONENTIAL:
+        return (GAMMA, ratio(weight, values[0]), 1), 1
+    if node.family is GAMMA:
+        return (GAMMA, weight * values[1], 1), values[0]
+    return (
+        ((node.family, weight, values[-1] if node.family is BINOMIAL else 0), values[0])
+        if node.family in (POISSON, BINOMIAL)
+        else None
     )
-    gone = {node for _, node in private}
-    return [
-        (scale, forms.normal(Combination(primitive), total)),
-        *(t for t in terms if t[1] not in gone),
-    ]
+
+
+def _in_closed_form(forms: Forms, terms: Terms) -> Terms:
+    """Adds up independent normals, gammas of one scale, Poissons, and binomials of one chance."""
+    shared, graph = shared_bits(forms.free(node) for _, node in terms), forms.graph
+    groups: dict[tuple[Family, Number, Number], list[tuple[Number, Node, Number]]] = defaultdict(
+        list
+    )
+    kept: Terms = []
+    for weight, node in terms:
+        if not forms.free(node) & shared and (found := _additive(forms, weight, node)):
+            groups[found[0]].append((weight, node, found[1]))
+        else:
+            kept.append((weight, node))
+    for (family, scale, second), group in groups.items():
+        parts, total = (
+            [(weight, node) for weight, node, _ in group],
+            sum(own for _, _, own in group),
+        )
+        if len(group) == 1:
+            kept += parts
+        elif family is GAUSSIAN:
+            scale, primitive, _ = split(forms.sum(parts))
+            kept.append((scale, forms.normal(Combination(primitive), ratio(total, scale * scale))))
+        else:
+            name = Combination(graph.scale(ratio(1, scale), forms.sum(parts)))
+            parameters = [total] if family is POISSON else [total, second]
+            kept.append((scale, graph.variable(name, family, map(graph.const, parameters))))
+    return kept
 
 
 def _halves(forms: Forms, terms: Terms) -> Terms:
@@ -144,7 +184,7 @@ def inline_sums(forms: Forms, task: Task) -> Task:
 
 
 def merge(forms: Forms, task: Task, modules: set[Node], tables: bool) -> Task:
-    """Returns the task itself if nothing merges. Without `tables`, only normals do."""
+    """Returns the task itself if nothing merges. Without `tables`, only closed forms do."""
     literal = task.formula.args[0] if type(task.formula) is Not else task.formula
     everything = free_in(forms, task) if type(literal) is Less and task.weight is forms.zero else 0
     size = (free_in(forms, task) & ~forms.choices).bit_count() + 2 * has_context(forms, task)
@@ -182,7 +222,7 @@ def merge(forms: Forms, task: Task, modules: set[Node], tables: bool) -> Task:
             if alone and (type(first) is Var or small or not _beside_others(forms, first, parents)):
                 continue
             old, offset = flattened(forms.graph.linear(group))
-            terms = _merge_normals(forms, old)
+            terms = _in_closed_form(forms, old)
             if not small and mask == everything:
                 terms = _halves(forms, terms)
             elif not small and forms.smooth(forms.sum(terms)):
@@ -246,8 +286,7 @@ def take_logs(forms: Forms, task: Task) -> Task:
         else:
             factors.append((power, node))
     random = [node for _, node in factors if forms.free(node)]
-    ranges = [(forms.range(node)[0], forms.smooth(node)) for _, node in factors]
-    positive = all(lo > 0 or (lo == 0 and smooth) for lo, smooth in ranges)
+    positive = all(forms.is_positive(node) for _, node in factors)
     if stack or len(random) < 2 or not positive or shared_bits(map(forms.free, random)):
         return task
     bound = forms.sum([(1, atom.args[1]), *((-w, node) for w, node in context)])

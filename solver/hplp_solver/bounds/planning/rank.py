@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
 
-from hplp_solver.bounds.forms import Forms, Task, flattened, is_normal, terms_of
+from hplp_solver.bounds.forms import Forms, Task, flattened, is_normal, terms_of, variance_of
 from hplp_solver.bounds.planning.integrate import is_chain
-from hplp_solver.bounds.planning.merge import Combination, variance
+from hplp_solver.bounds.planning.merge import Combination
 from hplp_solver.bounds.planning.structure import has_context, shared_bits
 from hplp_solver.nodes import Cases, Node, Number, Sum, postorder
 
@@ -20,7 +20,7 @@ Vector = dict[Node, Number]
 
 def _dot(a: Vector, b: Vector) -> Fraction:
     return Fraction(
-        sum(weight * b[node] * variance(node) for node, weight in a.items() if node in b)
+        sum(weight * b[node] * variance_of(node) for node, weight in a.items() if node in b)
     )
 
 
@@ -92,5 +92,5 @@ def reduce_rank(forms: Forms, task: Task) -> Task:
             Combination(forms.sum((w, n) for n, w in axis.items())), size, "rotated"
         )
         for node, weight in axis.items():
-            projections[node].append((weight * variance(node) / size, coordinate))
+            projections[node].append((weight * variance_of(node) / size, coordinate))
     return forms.substitute(task, {node: forms.sum(terms) for node, terms in projections.items()})

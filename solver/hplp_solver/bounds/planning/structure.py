@@ -127,11 +127,9 @@ def hard_sites(forms: Forms, task: Task) -> list[Site]:
     hard = [
         (node, mask) for node, mask in atoms if mask & numeric and not is_threshold(forms, node)
     ] + values
-    # A threshold matters too where it ties one of those variables to the context.
+    # Thresholds on those variables matter too: they are cuts, or tie a variable to the context.
     tied, known = union(mask for _, mask in hard) & numeric, {node for node, _ in hard}
-    hard += [
-        (node, mask) for node, mask in atoms if mask & CONTEXT and mask & tied and node not in known
-    ]
+    hard += [(node, mask) for node, mask in atoms if mask & tied and node not in known]
     return [Site(node, mask & numeric, not node.boolean) for node, mask in hard if mask & numeric]
 
 

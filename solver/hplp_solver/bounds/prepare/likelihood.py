@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
-from collections.abc import Hashable
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
 from fractions import Fraction
 
 from hplp_solver import operators as op
 from hplp_solver.bounds.density import Observed, observation, spelled_out
-from hplp_solver.bounds.forms import Forms, Terms, flattened
+from hplp_solver.bounds.forms import Forms, Terms, flattened, is_normal, variance_of
 from hplp_solver.bounds.prepare.lower import Options
 from hplp_solver.distributions import FLIP, GAUSSIAN, NORMAL
+from hplp_solver.distributions.family import Family
 from hplp_solver.errors import UnsupportedError
 from hplp_solver.graph import number_of
 from hplp_solver.interval import Interval, outward
-from hplp_solver.nodes import Apply, Node, Number, by_id
+from hplp_solver.nodes import Apply, Const, Node, Number, by_id
 from hplp_solver.ranges import enclose
 
 LEAST_POWER_OF_TWO = -100_000
 MOST_REGRESSORS = 12
+MOST_CHAINED, MOST_USES = 16, 3
 
 
 def _exp(log: Interval) -> tuple[Fraction, Fraction]:
@@ -58,36 +60,63 @@ def as_coins(forms: Forms, options: Options, token: Hashable) -> Node:
     return graph.disjoin(ways)
 
 
-def _sum_of_squares(forms: Forms, residuals: list[tuple[Number, Node]], basis: list[Node]) -> Node:
-    """sum(count * residual ** 2) as one square for each term, and what no choice of them removes."""
+def _squares(forms: Forms, residuals: Terms, basis: Sequence[Node]) -> tuple[Terms, Number]:
+    """sum(count * residual ** 2) as weighted squares of one form a term, and a constant."""
     size = len(basis) + 1
     gram = [[Fraction(0)] * size for _ in range(size)]
     for count, residual in residuals:
         terms, offset = flattened(residual)
         weights = {node: weight for weight, node in terms}
-        row = [*(weights[node] for node in basis), offset]
+        row = [*(weights.get(node, 0) for node in basis), offset]
         for i in range(size):
             for j in range(i, size):
                 gram[i][j] += count * row[i] * row[j]
     squares: Terms = []
-    for i, node in enumerate(basis):
+    for i in range(size - 1):
         if pivot := gram[i][i]:
             form = forms.sum(
-                [(1, node), *((gram[i][j] / pivot, basis[j]) for j in range(i + 1, size - 1))],
-                gram[i][-1] / pivot,
+                ((gram[i][j] / pivot, basis[j]) for j in range(i, size - 1)), gram[i][-1] / pivot
             )
-            squares.append((pivot, forms.power(form, 2)))
+            squares.append((pivot, form))
             for j in range(i + 1, size):
                 for k in range(j, size):
                     gram[j][k] -= gram[i][j] * gram[i][k] / pivot
-    return forms.sum(squares, gram[-1][-1])
+    return squares, gram[-1][-1]
 
 
-def pooled(forms: Forms, weight: Node) -> Node:
-    """The same weight up to a constant, at a cost that does not grow with the observations."""
+def _pooled_normals(
+    forms: Forms, residuals: Terms, basis: Sequence[Node], variance: Node, apart: bool
+) -> Terms:
+    graph, count = forms.graph, sum(count for count, _ in residuals)
+
+    def density(residual: Node, variance: Node) -> Node:
+        return graph.apply(observation(graph, GAUSSIAN), residual, forms.zero, variance)
+
+    if count <= max(len(basis), 1) or len(basis) > MOST_REGRESSORS:
+        return [(own, density(residual, variance)) for own, residual in residuals]
+    squares, least = _squares(forms, residuals, basis)
+    if type(variance) is Const or (apart and all(map(is_normal, basis))):
+        kept: Terms = [
+            (1, density(form, graph.scale(1 / Fraction(own), variance))) for own, form in squares
+        ]
+        count, total = count - len(squares), graph.const(least)
+    else:  # Apart, the factors would be unbounded as the variance nears 0.
+        kept, total = [], forms.sum(((own, forms.power(form, 2)) for own, form in squares), least)
+    # A product of densities is that at their root mean square, to the power of their number.
+    return [
+        *kept,
+        (count, density(forms.apply(op.SQRT, graph.scale(Fraction(1, count), total)), variance)),
+    ]
+
+
+def pooled(forms: Forms, weight: Node, apart: bool = False) -> Node:
+    """The same weight up to a constant, at a cost that does not grow with the observations.
+
+    With `apart`, a normal mean keeps a factor of its own, for `absorb_normals`.
+    """
     graph, kept = forms.graph, []
-    normal: dict[tuple, Terms] = defaultdict(list)
-    alike: dict[tuple, list[Number]] = defaultdict(list)
+    normal: dict[Node, dict[frozenset[Node], Terms]] = defaultdict(lambda: defaultdict(list))
+    alike: dict[tuple[Family, tuple[Node, ...]], list[Number]] = defaultdict(list)
     for count, term in flattened(weight)[0]:
         if (
             type(term) is not Apply
@@ -97,26 +126,86 @@ def pooled(forms: Forms, weight: Node) -> Node:
             kept.append((count, term))
         elif (family := term.operator.family) in (NORMAL, GAUSSIAN):
             residual = forms.subtract(*term.args[:2])
-            basis = tuple(sorted((node for _, node in flattened(residual)[0]), key=by_id))
-            normal[family, term.args[2], basis].append((count, residual))
+            variance = forms.power(term.args[2], 2 if family is NORMAL else 1)
+            normal[variance][frozenset(node for _, node in flattened(residual)[0])].append(
+                (count, residual)
+            )
         elif (value := number_of(term.args[0])) is not None:
             alike[family, term.args[1:]] += [value] * count
         else:
             kept.append((count, term))
     for (family, parameters), data in alike.items():
         kept.append((1, graph.apply(observation(graph, family, tuple(data)), *parameters)))
-    for (family, spread, basis), residuals in normal.items():
-        operator, count = observation(graph, family), sum(count for count, _ in residuals)
-        if len(residuals) <= max(len(basis), 1) or len(basis) > MOST_REGRESSORS:
-            kept += [
-                (own, graph.apply(operator, residual, forms.zero, spread))
-                for own, residual in residuals
-            ]
-            continue
-        squares = _sum_of_squares(forms, residuals, list(basis))
-        if variance := number_of(forms.power(spread, 2) if family is NORMAL else spread):
-            kept.append((Fraction(-1, 2) / variance, squares))
-        else:  # Their product is the density at their root mean square, to the power of their number.
-            typical = forms.apply(op.SQRT, graph.scale(Fraction(1, count), squares))
-            kept.append((count, graph.apply(operator, typical, forms.zero, spread)))
-    return forms.sum(flattened(forms.sum(kept))[0])
+    for variance, groups in normal.items():
+        largest = max(groups, key=len)
+        for basis in [
+            basis for basis in groups if basis < largest and len(largest) <= MOST_REGRESSORS
+        ]:
+            groups[largest] += groups.pop(basis)  # As for a regression's point at 0.
+        for basis, residuals in groups.items():
+            kept += _pooled_normals(forms, residuals, sorted(basis, key=by_id), variance, apart)
+    return forms.sum(term for term in flattened(forms.sum(kept))[0] if forms.mask(term[1]))
+
+
+def absorb_normals(forms: Forms, weight: Node, others: list[Node]) -> tuple[Node, list[Node]]:
+    """Conditions normal variables on normal observations whose variance or slope is random.
+
+    With z ~ N(0, v) and a z + r ~ N(0, s) observed, r ~ N(0, a a v + s) is what remains of the
+    weight, and z is normal with mean -a v r / (a a v + s) and variance v s / (a a v + s).
+    """
+    graph, chained = forms.graph, 0
+
+    def times(a: Node, b: Node) -> Node:
+        return forms.apply(op.MUL, a, b)
+
+    while True:
+        terms, changes, busy = flattened(weight)[0], {}, 0
+        uses = Counter(
+            z for _, term in terms for z in forms.variables_in(forms.mask(term) & forms.normals)
+        )
+        for count, term in reversed(terms):
+            if (
+                count != 1
+                or type(term) is not Apply
+                or term.operator is not observation(graph, GAUSSIAN)
+            ):
+                continue
+            residual, _, noise = term.args
+            for z in sorted(
+                forms.variables_in(forms.mask(residual) & forms.normals & ~forms.mask(noise)),
+                key=uses.__getitem__,
+            ):
+                # Each further weight that z is in makes the formulas grow, so few are followed.
+                if (
+                    uses[z] > MOST_USES
+                    or (uses[z] > 1 and (changes or chained == MOST_CHAINED))
+                    or forms.mask(term) & busy
+                    or not (line := forms.affine(residual, z))
+                ):
+                    continue
+                (slope, rest), prior = line, z.args[1]
+                total = forms.sum([(1, times(prior, forms.power(slope, 2))), (1, noise)])
+                fresh = forms.normal(z.name, variance_of(z), (z, "posterior"))
+                forms.noises.add((z, "posterior"))
+                share = forms.power(total, -1)
+                spread = forms.power(
+                    forms.sum(
+                        [(1, times(times(prior, forms.power(slope, 2)), forms.power(noise, -1)))], 1
+                    ),
+                    Fraction(-1, 2),
+                )
+                changes[z] = forms.sum(
+                    [
+                        (-1, times(times(times(prior, slope), share), rest)),
+                        (1, times(spread, fresh)),
+                    ]
+                )
+                changes[term] = graph.apply(term.operator, rest, forms.zero, total)
+                chained, busy = (
+                    chained + (uses[z] > 1),
+                    busy | (-1 if uses[z] > 1 else forms.bits[z]),
+                )
+                break
+        if not changes:
+            return weight, others
+        weight, *others = forms.replace([weight, *others], changes)

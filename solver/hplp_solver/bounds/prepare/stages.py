@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from hplp_solver.bounds.density import greatest
-from hplp_solver.bounds.forms import Forms, Task
+from hplp_solver.bounds.forms import Forms, Task, Terms
 from hplp_solver.bounds.prepare import gaussian, likelihood
 from hplp_solver.bounds.prepare.lower import Lowering
 from hplp_solver.bounds.prepare.observe import Observations
@@ -28,12 +28,25 @@ class Prepared:
     sure: Task  # The evidence where nothing is undecided.
     possible: Task  # An upper bound on it everywhere.
     queries: list[Rails]  # For a value: where it surely is a number, and where it possibly is.
-    values: list[Node | None]  # For a value, that number; None if the query is a condition.
+    values: list[Node]  # For a value, that number; 0 if the query is a condition.
     most_excess: int = 0
     variables: list[Var] = field(default_factory=list)  # As the front end made them.
 
     def roots(self) -> list[Node]:
-        return [*self.sure, *self.possible, *(node for query in self.queries for node in query)]
+        return [
+            *self.sure,
+            *self.possible,
+            *self.values,
+            *(node for query in self.queries for node in query),
+        ]
+
+    def rewritten(self, roots: list[Node]) -> Prepared:
+        """With these nodes in the places of `roots()`."""
+        values, rest = roots[4 : 4 + len(self.values)], roots[4 + len(self.values) :]
+        queries = list(map(Rails, rest[::2], rest[1::2]))
+        return replace(
+            self, sure=Task(*roots[:2]), possible=Task(*roots[2:4]), values=values, queries=queries
+        )
 
     @property
     def undecided(self) -> bool:
@@ -70,7 +83,7 @@ def prepare(
     for node, (sure, possible) in zip(others[1:], rest, strict=False):
         if node.boolean:
             queries.append(Rails(lowering.condition(sure), lowering.condition(possible)))
-            values.append(None)
+            values.append(forms.zero)
         else:
             (defined, value), doubt = lowering.number(sure), lowering.condition(possible)
             queries.append(
@@ -80,7 +93,18 @@ def prepare(
             )
             values.append(value)
     tasks = _weighted(lowering, evidence, list(zip(weights, rest[count:], strict=True)))
-    return Prepared(forms, *tasks, queries, values, seen.most_excess, list(unfolding.variables))
+    prepared = Prepared(forms, *tasks, queries, values, seen.most_excess, list(unfolding.variables))
+    if tasks[0].weight is not tasks[1].weight or (whole := tasks[0].weight) is forms.zero:
+        return prepared
+    weight, roots = likelihood.pooled(forms, whole), prepared.roots()
+    if closed_forms:
+        absorbed = likelihood.absorb_normals(
+            forms, likelihood.pooled(forms, whole, apart=True), roots
+        )
+        if math.isfinite(greatest(absorbed[0])) or not math.isfinite(greatest(weight)):
+            weight, roots = absorbed
+    roots[1] = roots[3] = weight
+    return prepared.rewritten(roots)
 
 
 def _weighted(
@@ -88,7 +112,8 @@ def _weighted(
 ) -> tuple[Task, Task]:
     forms, graph = lowering.forms, lowering.graph
     sure, possible = ([lowering.condition(rail)] for rail in evidence)
-    common, lower, upper = [], [], []
+    lower: Terms = []
+    upper: Terms = []
     for index, (weight, (known, doubt)) in enumerate(weights):
         options, doubt = lowering.options(known), lowering.condition(doubt)
         positive, log = lowering.number(known)
@@ -96,14 +121,14 @@ def _weighted(
             lower.append((1, log))
             upper.append((1, graph.cases([(doubt, _ceiling(graph, weight))], log)))
         elif any(forms.mask(value) for _, value in options):
-            common.append((1, log))
+            lower.append((1, log))
+            upper.append((1, log))
         else:
             positive = likelihood.as_coins(forms, options, (weight, index))
         sure.append(graph.conjoin([positive, graph.negate(doubt)]))
         possible.append(graph.disjoin([positive, doubt]))
-    pooled = 1, likelihood.pooled(forms, forms.sum(common))
-    return Task(graph.conjoin(sure), forms.sum([pooled, *lower])), Task(
-        graph.conjoin(possible), forms.sum([pooled, *upper])
+    return Task(graph.conjoin(sure), forms.sum(lower)), Task(
+        graph.conjoin(possible), forms.sum(upper)
     )
 
 

@@ -9,6 +9,7 @@ slots are the *context*, whose values are given.
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from functools import reduce
@@ -70,6 +71,8 @@ def terms_of(node: Node) -> tuple[Terms, Number]:
     scale, primitive, offset = split(node)
     if type(primitive) is not Sum:
         return [(scale, primitive)], offset
+    if scale == 1:
+        return list(zip(primitive.weights, primitive.args, strict=True)), offset
     return [
         (scale * w, arg) for w, arg in zip(primitive.weights, primitive.args, strict=True)
     ], offset
@@ -123,6 +126,7 @@ class Forms:
         self.noises: set[object] = (
             set()
         )  # Tags of variables that are only the noise in a named one.
+        self.irreducible: dict[object, set[Node]] = defaultdict(set)  # Atoms, by rewriting rule.
         self._masks: dict[Node, int] = {}
         self._unbounded: set[Node] = set()
         self._switching: set[Node] = set()  # Has a Cases in it.
@@ -134,11 +138,12 @@ class Forms:
 
     def mask(self, root: Node) -> int:
         masks = self._masks
-        if root not in masks:
-            shallow = all(arg in masks for arg in root.args)
-            for node in [root] if shallow else postorder([root], lambda n: n not in masks):
-                if node not in masks:
-                    self._admit(node)
+        if (known := masks.get(root)) is not None:
+            return known
+        shallow = all(map(masks.__contains__, root.args))
+        for node in [root] if shallow else postorder([root], lambda n: n not in masks):
+            if node not in masks:
+                self._admit(node)
         return masks[root]
 
     def _admit(self, node: Node) -> None:
@@ -196,7 +201,10 @@ class Forms:
         """Whether, in every context, the node provably takes no value with positive probability."""
         known = self._smooth
         if root not in known:
-            for node in postorder([root], lambda n: n not in known and not n.boolean):
+            shallow = all(map(known.__contains__, root.args))
+            for node in (
+                [root] if shallow else postorder([root], lambda n: n not in known and not n.boolean)
+            ):
                 if node not in known:
                     known[node] = not node.boolean and self._smooth_given_arguments(node)
         return known[root]

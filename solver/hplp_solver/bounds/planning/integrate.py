@@ -18,9 +18,10 @@ from hplp_solver.bounds.planning.structure import (
     commonest,
     components,
     hard_sites,
+    switches_in,
     union,
 )
-from hplp_solver.nodes import And, Cases, Node, Not, Slot, Var, postorder
+from hplp_solver.nodes import And, Node, Not, Slot, Var, postorder
 from hplp_solver.trampoline import Steps
 
 if TYPE_CHECKING:
@@ -46,8 +47,7 @@ def _candidates(forms: Forms, sites: list[Site]) -> list[Var]:
     near = union(site.mask for site in sites if forms.mask(site.node) & CONTEXT)
     ready = union(masks) & ~forms.dependent
     ready = ready & ~forms.levels or ready
-    nodes = postorder((site.node for site in sites), lambda n: n.boolean or forms.switches(n))
-    switched = union(forms.free(node) for node in nodes if type(node) is Cases)
+    switched = union(map(forms.free, switches_in(forms, sites)))
     found: list[Var] = []
     for allowed in (near & ready, ready):
         best = commonest(masks, allowed)

@@ -102,14 +102,14 @@ def _step(forms: Forms, atom: Less) -> Node | None:
 def _rewritten(
     forms: Forms, task: Task, step: Callable[[Forms, Less], Node | None], most: int
 ) -> Task | None:
-    """Rewrites atoms until none changes; None if that makes more than `most` of them."""
-    done: set[Node] = set()
-    while len(done) <= most:
+    """Rewrites atoms until none changes; None if that takes more than `most` steps."""
+    done = forms.irreducible[step]
+    while most >= 0:
         atoms = [
-            atom for atom in atoms_of([task.formula]) if type(atom) is Less and atom not in done
+            atom for atom in atoms_of([task.formula]) if atom not in done and type(atom) is Less
         ]
-        steps = {atom: step(forms, atom) or atom for atom in atoms if forms.free(atom)}
-        done.update(atom for atom in atoms if steps.get(atom, atom) is atom)
+        steps = {atom: (step(forms, atom) if forms.free(atom) else None) or atom for atom in atoms}
+        done.update(atom for atom in atoms if steps[atom] is atom)
         if not (changes := {atom: new for atom, new in steps.items() if new is not atom}):
             return task
         most -= len(changes)

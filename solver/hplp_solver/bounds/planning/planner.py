@@ -24,6 +24,8 @@ from hplp_solver.bounds.planning.structure import (
     free_in,
     hard_sites,
     has_context,
+    switches_in,
+    switching,
     union,
 )
 from hplp_solver.budget import Budget
@@ -217,6 +219,11 @@ class Planner:
         modules = find_modules(forms, task)
         if plain and "compile" in rules and (plan := (yield self._compiled(task, modules, sites))):
             return plan
+        for count in forms.variables_in(switching(forms, sites) & forms.counts & ~forms.dependent):
+            if not forms.mask(count) & CONTEXT and (
+                plan := (yield branch.on_count(self, task, count))
+            ):
+                return plan
         choices = union(forms.free(site.node) for site in sites) & forms.choices
         if choices and self._few_switches(choices, free):
             return (yield branch.branch(self, task, branch.busiest(forms, task, choices)))
@@ -334,6 +341,14 @@ class Planner:
             return (yield branch.branch(self, task, branch.busiest(forms, task, choices)))
         assert choice is not None
         variable = choice[0]
+        # In the one case that uses it, the variable is a plain term and may be convolved.
+        holders = [
+            node for node in switches_in(forms, sites) if forms.free(node) & forms.bits[variable]
+        ]
+        if len(holders) == 1 and (
+            guards := union(map(forms.free, holders[0].args[:-1:2])) & forms.choices
+        ):
+            return (yield branch.branch(self, task, branch.busiest(forms, task, guards)))
         # Exact values keep ties exact, and give fixed parameters to what depends on them.
         exact = (
             not free & forms.continuous

@@ -133,6 +133,23 @@ def hard_sites(forms: Forms, task: Task) -> list[Site]:
     return [Site(node, mask & numeric, not node.boolean) for node, mask in hard if mask & numeric]
 
 
+def switches_in(forms: Forms, sites: Iterable[Site]) -> list[Node]:
+    """The choices between values inside the sites' constraints."""
+    atoms = (site.node for site in sites if not site.weight)
+    return [
+        node
+        for node in postorder(atoms, lambda n: n.boolean or forms.switches(n))
+        if type(node) is Cases
+    ]
+
+
+def switching(forms: Forms, sites: Iterable[Site]) -> int:
+    """The variables that make those choices."""
+    return union(
+        forms.free(when) for node in switches_in(forms, sites) for when in node.args[:-1:2]
+    )
+
+
 def width(sites: Sequence[Site], most: int = 4) -> int:
     """About how many variables must be integrated at once to make every site a leaf."""
     total = 0

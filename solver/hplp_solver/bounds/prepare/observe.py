@@ -6,18 +6,21 @@ if no other way needs fewer of them. The solver tries the fewest first.
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
 from hplp_solver import operators as op
+from hplp_solver import regions
 from hplp_solver.bounds.density import observation
 from hplp_solver.bounds.forms import flattened, ratio
 from hplp_solver.budget import Budget
 from hplp_solver.distributions import CATEGORICAL
-from hplp_solver.errors import LimitError, UnsupportedError
+from hplp_solver.errors import HplpError, LimitError, UnsupportedError
 from hplp_solver.graph import Graph, number_of
+from hplp_solver.interval import Interval
 from hplp_solver.nodes import (
     And,
     Apply,
@@ -37,6 +40,7 @@ from hplp_solver.nodes import (
     postorder,
 )
 from hplp_solver.problem import Row
+from hplp_solver.ranges import enclose
 from hplp_solver.regions.parts import conjuncts
 from hplp_solver.trampoline import Steps, run
 
@@ -44,7 +48,7 @@ MOST_WAYS = 4096
 
 
 class Delta(NamedTuple):
-    """slope * (variable - value) = 0."""
+    """slope * (variable - value) = 0, with a positive slope."""
 
     variable: Var
     value: Node
@@ -68,6 +72,8 @@ class Observations:
         self.excess: list[Node] = []  # Their sum counts the densities beyond the fewest.
         self.most_excess = 0
         self.others = list(others)
+        self._poles: list[tuple[int, Var]] = []  # Infinite densities, with their way's excess.
+        self._at_poles: list[Node] = []  # Where each of them is observed.
         self._newest: dict[Node, int] = {}  # The id of the last continuous variable under a node.
         self._dense: set[Node] = set()  # Values that may have a density.
         self._observing: set[Node] = set()  # Whatever has an equality on one of those under it.
@@ -83,11 +89,14 @@ class Observations:
         graph, waiting, alone = self.graph, [], False
         self._survey(row.node for row in rows)
         fixed: dict[Node, list[tuple[Node, Node]]] = {}
+        refusal: HplpError | None = None
         for row in {row.node: row for row in rows}.values():
             try:
                 ways = self._ways_of_row(row.node)
             except (UnsupportedError, LimitError) as error:
-                raise type(error)(error.problem, row.span, error.hint) from None
+                refusal = refusal or type(error)(error.problem, row.span, error.hint)
+                waiting.append(row)  # The others' values may yet make it linear.
+                continue
             deltas = [delta for needed in ways.conditions for delta in needed]
             # Values that mention only older variables can be substituted together.
             ordered = all(self._newest_in(delta.value) < delta.variable.id for delta in deltas)
@@ -103,9 +112,11 @@ class Observations:
                 if type(row.node) is Equal and type(row.node.args[1]) is Const:
                     fixed.setdefault(row.node.args[0], [(graph.true, row.node.args[1])])
         if not fixed:
+            if refusal:
+                raise refusal
             return []
         new: dict[Node, Node] = {}
-        for nodes in (self.conditions, self.weights, self.excess, self.others):
+        for nodes in (self.conditions, self.weights, self.excess, self.others, self._at_poles):
             nodes[:] = [run(self._replaced(node, fixed, new)) for node in nodes]
         return [row._replace(node=run(self._replaced(row.node, fixed, new))) for row in waiting]
 
@@ -128,7 +139,9 @@ class Observations:
 
     def _take(self, condition: Node, ways: Ways) -> dict[Node, list[tuple[Node, Node]]]:
         graph, sets = self.graph, list(ways.conditions)
-        selectors = needs = list(ways.conditions.values())
+        selectors = needs = (
+            list(ways.conditions.values()) if ways.exclusive else self._counted_once(ways)
+        )
         oldest = min(delta.variable.id for needed in sets for delta in needed)
         if len(sets) == 1:
             selectors = [graph.true]
@@ -151,11 +164,7 @@ class Observations:
             for variable, value, slope in sorted(needed, key=lambda delta: delta.variable.id):
                 fixed[variable].append((selector, value))
                 logs.append(graph.apply(observation(graph, variable.family), value, *variable.args))
-                logs += (
-                    [graph.apply(op.LOG, graph.const(ratio(1, abs(slope))))]
-                    if len(sets) > 1
-                    else []
-                )
+                logs += [graph.apply(op.LOG, graph.const(ratio(1, slope)))] if len(sets) > 1 else []
             weights.append((selector, graph.add(*logs)))
         self.weights.append(graph.cases(weights[:-1], weights[-1][1]))
         fewest = min(map(len, sets))
@@ -165,7 +174,40 @@ class Observations:
             for selector, needed in zip(selectors, sets, strict=True)
         ]
         self.excess.append(graph.cases(extra, graph.const(0)))
+        for selector, needed in zip(selectors, sets, strict=True):
+            for delta in filter(_is_pole, needed):
+                self._poles.append((len(needed) - fewest, delta.variable))
+                self._at_poles.append(selector)
         return fixed
+
+    def _counted_once(self, ways: Ways) -> list[Node]:
+        """What each way needs. Where several observe the same values, only the densest counts."""
+        graph, needs = self.graph, dict(ways.conditions)
+        denser: dict[frozenset[Var], list[tuple[dict[Node, Node], Node]]] = defaultdict(list)
+        for needed in sorted(needs, key=lambda way: math.prod(delta.slope for delta in way)):
+            self.budget.check()
+            values: dict[Node, Node] = {delta.variable: delta.value for delta in needed}
+            rivals = denser[frozenset(delta.variable for delta in needed)]
+            taken = graph.disjoin(
+                graph.conjoin([need, *(graph.equal(values[v], other[v]) for v in values)])
+                for other, need in rivals
+            )
+            rivals.append((values, needs[needed]))
+            needs[needed] = graph.conjoin([needs[needed], graph.negate(taken)])
+        return list(needs.values())
+
+    def check_densities(self, excess: int) -> None:
+        """Refuses an infinite density, unless no world that counts observes it."""
+        graph = self.graph
+        for (extra, variable), where in zip(self._poles, self._at_poles, strict=True):
+            if extra <= excess and not regions.negligible(
+                graph, graph.conjoin([where, *self.conditions]), self.budget
+            ):
+                raise UnsupportedError(
+                    f"the evidence observes {variable.name} where its density can be infinite",
+                    variable.span,
+                    "observe a small range around that value",
+                )
 
     # Finding the equalities
 
@@ -279,7 +321,7 @@ class Observations:
                     ratio(-offset, slope),
                 )
                 if self._newest_in(value) < variable.id or variable not in postorder([value]):
-                    return Delta(variable, value, slope)
+                    return Delta(variable, value, abs(slope))
         return None
 
     def _switch(self, node: Node) -> Node | None:
@@ -346,6 +388,15 @@ class Observations:
             ]
             result = self._any(pairs, result.exclusive and part.exclusive)
         return result
+
+
+def _is_pole(delta: Delta) -> bool:
+    """Whether the value is a fixed end of the support, at which the density may be infinite."""
+    family, args, value = delta.variable.family, delta.variable.args, number_of(delta.value)
+    if value is None or not any(type(e) is int and e == value for e in family.support(*args)):
+        return False
+    moderate = [enclose(arg).clip(1e-30, 1e30) for arg in args]  # Only a shape makes a pole.
+    return bool(family.log_density_range(Interval.exact(value), *moderate).hi == math.inf)
 
 
 def _consistent(a: frozenset[Delta], b: frozenset[Delta]) -> bool:

@@ -70,6 +70,7 @@ def prepare(
     seen = Observations(graph, rows, nodes[:split], budget)
     if seen.most_excess:
         seen.conditions.append(graph.equal(graph.add(*seen.excess), graph.const(excess)))
+    seen.check_densities(excess)
     weights, others = (
         seen.weights + seen.others[count:],
         [graph.conjoin(seen.conditions), *seen.others[:count]],

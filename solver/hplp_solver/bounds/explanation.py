@@ -11,6 +11,7 @@ from hplp_solver.bounds import probability, solve
 from hplp_solver.bounds.forms import flattened
 from hplp_solver.bounds.mass import UP, float_down, float_up
 from hplp_solver.bounds.plan import (
+    Batch,
     Call,
     Constant,
     Convolution,
@@ -113,6 +114,9 @@ class _Teller:
             step.lower, step.upper = float_down(mass.lo), float_up(mass.hi)
         powers = dict(plan.factors) if type(plan) is Product else {}
         parts = plan.parts()[:3] if type(plan) is Mix else plan.parts() + plan.functions()
+        if type(plan) is Batch:
+            step.kind, parts = "product" if plan.conjunction else "any", plan.leaves
+            self.steps |= {leaf: self._step(leaf) for leaf in parts}
         for part in dict.fromkeys(parts):
             child = self.steps[part]
             if type(part) is Constant and part.mass.lo == 1:

@@ -109,6 +109,22 @@ class Range(Plan):
 
 
 @dataclass(eq=False, slots=True)
+class Batch(Plan):
+    """That all, or any, of many independent one-sided leaves hold; they are evaluated together.
+
+    They share a family and a side, and their limits are rising, or else falling, functions
+    scale * `primitive` + offset.
+    """
+
+    leaves: tuple[Range, ...]
+    primitive: Node
+    conjunction: bool
+
+    def expressions(self) -> tuple[Node, ...]:
+        return (self.primitive,)
+
+
+@dataclass(eq=False, slots=True)
 class Product(Plan):
     factors: tuple[tuple[Plan, int], ...]  # With their powers: equal parts are computed once.
 

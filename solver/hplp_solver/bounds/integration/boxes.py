@@ -17,7 +17,7 @@ from hplp_solver.bounds.mass import ANY, UNBOUNDED, UP, Mass
 from hplp_solver.bounds.plan import Integral
 from hplp_solver.interval import EPS, TINY
 
-FIRST_BOXES = (1, 48, 400, 1000)  # By dimension; beyond these, one box.
+FIRST_BOXES = (1, 48, 400, 1000)  # By dimension, below MANY_AXES.
 STORED_ENDS = 1 << 20  # Beyond this, boxes are split depth first and only their totals are kept.
 PROBED_BOXES = 2048
 MANY_AXES = 4  # From here on a box is split along one axis at a time.
@@ -75,6 +75,11 @@ def measure(evaluator: Evaluator, plan: Integral, lo: Array, hi: Array) -> Cells
             ends = [np.arctan((end[:, chunk] - shapes[0]) / shapes[1]) for end in (lo, hi)]
             scores = ends[1] - ends[0]
             for axis, amount in blame.items():
+                if len(pivots := evaluator.spreads.pivots(plan)[axis]):
+                    inside = np.searchsorted(pivots, hi[axis, chunk]) > np.searchsorted(
+                        pivots, lo[axis, chunk], "right"
+                    )
+                    amount = amount * np.where(inside, 1e3, 1)
                 scores[axis] *= (
                     1 + 1e3 * np.fmin(amount, 1e3) / np.maximum(scores[axis], 1e-3) ** 0.5
                 )
@@ -94,7 +99,10 @@ def split(
         if (parts := counts[axis, owner]).max() == 1:
             continue
         median, scale, _ = evaluator.spreads.shape(law)
-        cuts = evaluator.spreads.cuts(plan.body, axis)
+        if len(plan.laws) >= MANY_AXES:
+            cuts = evaluator.spreads.pivots(plan)[axis]
+        else:
+            cuts = evaluator.spreads.cuts(plan.body, axis)
         cuts = np.unique(np.floor(cuts) + 0.5) if law.discrete else cuts
         a, b = lo[axis], hi[axis]
         first, last = np.searchsorted(cuts, a, "right"), np.searchsorted(cuts, b, "left")
@@ -197,10 +205,11 @@ class Boxes:
         """Measures all boxes, at first and whenever what they read has been refined."""
         if self.cells is None:
             size = len(self.plan.laws)
-            count = FIRST_BOXES[size] if size < len(FIRST_BOXES) else 1
-            self._store(
-                measure(evaluator, self.plan, *evaluator.spreads.grid(self.plan, count, 1e-9))
-            )
+            if size < MANY_AXES:
+                corners = evaluator.spreads.grid(self.plan, FIRST_BOXES[size], 1e-9)
+            else:
+                corners = evaluator.spreads.staircase(self.plan, STORED_ENDS)
+            self._store(measure(evaluator, self.plan, *corners))
         elif math.isinf(self._grain):
             self._store(measure(evaluator, self.plan, self.cells.lo, self.cells.hi))
 

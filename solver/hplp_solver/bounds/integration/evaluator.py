@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hplp_solver.bounds.integration import expressions, laws, placement, semiring, taylor
+from hplp_solver.bounds.integration import batches, expressions, laws, placement, semiring, taylor
 from hplp_solver.bounds.integration.lookup import Table
 from hplp_solver.bounds.integration.taylor import Array, Taylor
 from hplp_solver.bounds.mass import Mass
 from hplp_solver.bounds.plan import (
+    Batch,
     Call,
     Constant,
     Integral,
@@ -103,6 +104,7 @@ class Evaluator:
         self.blame: dict[int, Array] | None = None  # If asked for: how much each axis unsettles.
         self.spreads = placement.Spreads()
         self._schedules: dict[Item, Schedule] = {}
+        self._rows: dict[Plan, batches.Rows] = {}
         self._constants: dict[Mass, Taylor] = {}
 
     def forget(self) -> None:
@@ -161,6 +163,12 @@ class Evaluator:
                 return semiring.exp(args[0])
             case Range():
                 return self._range(plan, args)
+            case Batch():
+                if plan not in self._rows:
+                    self._rows[plan] = batches.rows_of(plan)
+                result = batches.evaluate(self, plan, self._rows[plan], args[0])
+                self._charge(args[0], result.hi - result.lo)
+                return result
             case Product():
                 return self._product([power for _, power in plan.factors], args)
             case Total():

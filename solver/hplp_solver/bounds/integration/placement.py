@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -65,6 +65,14 @@ def total(terms: Sequence[tuple[float, Spread]], offset: float, tail: float) -> 
     return Spread(points, max(least, np.mean(points) - down), min(most, np.mean(points) + up))
 
 
+def _comparisons(body: Plan) -> Iterator[tuple[Node, Interval]]:
+    """Each expression that `body` compares with a constant, and that constant."""
+    plans = below([body], lambda plan: () if plan.closed else plan.parts())
+    for node in postorder(e for plan in plans for e in plan.expressions()):
+        if type(node) is Less and type(node.args[1]) is Const:
+            yield node.args[0], enclose(node.args[1])
+
+
 class Spreads:
     def __init__(self) -> None:
         self._rng = np.random.default_rng(0)
@@ -72,6 +80,7 @@ class Spreads:
         self._spreads: dict[tuple[Law, float], Spread] = {}
         self._merged: dict[float, dict[Node, Spread]] = {}  # Nested merges share their parts.
         self._cuts: dict[Plan, dict[int, Array]] = {}
+        self._pivots: dict[Plan, list[Array]] = {}
 
     def _quantiles(self, law: Law, tails: Array, upper: bool) -> Array:
         values = (float(value.lo) for value in law.values or ())
@@ -174,19 +183,52 @@ class Spreads:
     def cuts(self, body: Plan, slot: int) -> Array:
         """The floats on either side of each constant that `body` compares a slot with."""
         if body not in self._cuts:
-            plans = below([body], lambda plan: () if plan.closed else plan.parts())
             found: dict[int, list[float]] = {}
-            for node in postorder(e for plan in plans for e in plan.expressions()):
-                if (
-                    type(node) is Less
-                    and type(node.args[0]) is Slot
-                    and type(node.args[1]) is Const
-                ):
-                    limit = enclose(node.args[1])
+            for left, limit in _comparisons(body):
+                if type(left) is Slot:
                     sides = np.nextafter(limit.lo, -np.inf), np.nextafter(limit.hi, np.inf)
-                    found.setdefault(node.args[0].index, []).extend(sides)
+                    found.setdefault(left.index, []).extend(sides)
             self._cuts[body] = {index: np.unique(points) for index, points in found.items()}
         return self._cuts[body].get(slot, np.empty(0))
+
+    def pivots(self, plan: Integral) -> list[Array]:
+        """For each axis of a closed integral, its cuts and where it likeliest meets another axis.
+
+        Cutting both there decides their comparison on the box that holds the most mass.
+        """
+        if plan not in self._pivots:
+            found = [list(self.cuts(plan.body, axis)) for axis in range(len(plan.laws))]
+            for left, limit in _comparisons(plan.body):
+                axes = [
+                    arg.index for arg in left.args if type(arg) is Slot and arg.index < len(found)
+                ]
+                if type(left) is Sum and len(axes) == len(left.args) == 2:
+                    medians, scales = np.array([self.shape(plan.laws[i])[:2] for i in axes]).T
+                    weights = np.array(left.weights, float)
+                    room = limit.lo - float(left.offset) - weights @ medians
+                    moves = weights * scales**2 * room / np.sum((weights * scales) ** 2)
+                    moves *= 1 - 1e-9  # Just short of meeting, so that rounding cannot undo it.
+                    for axis, point in zip(axes, medians + moves, strict=True):
+                        found[axis].append(point)
+            self._pivots[plan] = [np.unique(points) for points in found]
+        return self._pivots[plan]
+
+    def staircase(self, plan: Integral, most_ends: int) -> tuple[Array, Array]:
+        """Boxes that cover many axes: each in turn keeps its median's cell and sheds the others."""
+        lo, hi = (corner[:, 0] for corner in self.grid(plan, 1, 1e-9, most_cuts=0))
+        boxes = []
+        for axis in sorted(range(len(lo)), key=lambda i: not len(self.cuts(plan.body, i))):
+            if (len(boxes) + len(self.pivots(plan)[axis])) * len(lo) > most_ends:
+                break
+            law = plan.laws[axis]
+            edges = self.edges(law, 1, 1e-9, self.pivots(plan)[axis])
+            kept = np.searchsorted(edges[1:-1], self.shape(law).median)
+            for shed in np.delete(np.arange(len(edges) - 1), kept):
+                lo[axis], hi[axis] = edges[shed : shed + 2]
+                boxes.append(np.array([lo, hi]))
+            lo[axis], hi[axis] = edges[kept : kept + 2]
+        lo, hi = np.stack([*boxes, np.array([lo, hi])], axis=-1)
+        return lo, hi
 
     def edges(self, law: Law, count: int, tail: float, cuts: Iterable[float]) -> Array:
         """About `count` cells that cover the support, closer together where the mass is."""

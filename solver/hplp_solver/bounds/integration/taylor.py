@@ -126,14 +126,21 @@ def combine_slopes(terms: Sequence[tuple[Array, Taylor]]) -> dict[int, Array]:
     return slopes
 
 
-def linear(terms: Sequence[tuple[float, Taylor]], offset: float = 0.0) -> Taylor:
-    """offset + sum(weight * term), where each constant may be off by its own rounding."""
+def linear(terms: Sequence[tuple[Array, Taylor]], offset: Array = 0.0) -> Taylor:
+    """offset + sum(weight * term), where each constant may be off by its own rounding.
+
+    An array of weights has one sign.
+    """
     rounding = (len(terms) + 4) * EPS
     centre = lo = hi = offset
     radius: Array = TINY
     size = lo_size = hi_size = abs(offset)
     for weight, term in terms:
-        low, high = (term.lo, term.hi) if weight > 0 else (term.hi, term.lo)
+        low, high = (
+            (term.lo, term.hi)
+            if (weight if type(weight) is float else np.min(weight)) > 0
+            else (term.hi, term.lo)
+        )
         low, high, middle = weight * low, weight * high, weight * term.centre
         centre, lo, hi = centre + middle, lo + low, hi + high
         lo_size, hi_size = lo_size + np.abs(low), hi_size + np.abs(high)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from functools import reduce
 from typing import Any, TypeVar
 
+from hplp_solver.bounds.forms import split
 from hplp_solver.bounds.mass import ALL, NONE, UNIT, Mass
 from hplp_solver.bounds.plan import (
+    Batch,
     Call,
     Constant,
     Convolution,
@@ -24,6 +26,7 @@ from hplp_solver.bounds.plan import (
 )
 
 P = TypeVar("P", bound=Plan)
+LEAST_BATCH = 8
 
 
 class Plans:
@@ -53,9 +56,33 @@ class Plans:
     def constant(self, mass: Mass) -> Plan:
         return self.make(Constant, mass)
 
-    def product(self, factors: Iterable[Plan]) -> Plan:
+    def _batched(self, plans: Iterable[Plan], conjunction: bool) -> list[Plan]:
+        groups: dict[Hashable, list[Plan]] = defaultdict(list)
+        for plan, copies in Counter(plans).items():
+            key: Hashable = None
+            if (
+                type(plan) is Range
+                and copies == 1
+                and plan.law.values
+                and not plan.law.discrete
+                and len(plan.expressions()) == 1
+            ):
+                scale, primitive, _ = split(plan.expressions()[0])
+                key = primitive, plan.law.family, plan.high is None, scale > 0
+            groups[key] += [plan] * copies
+        result = groups.pop(None, [])
+        for key, group in groups.items():
+            assert isinstance(key, tuple)
+            result += (
+                group
+                if len(group) < LEAST_BATCH
+                else [self.make(Batch, tuple(group), key[0], conjunction)]
+            )
+        return result
+
+    def product(self, factors: Sequence[Plan]) -> Plan:
         powers: Counter[Plan] = Counter()
-        for factor in factors:
+        for factor in factors if len(factors) < LEAST_BATCH else self._batched(factors, True):
             short = type(factor) is Product and len(factor.factors) <= 4  # Long ones stay shared.
             for part, power in factor.factors if short else [(factor, 1)]:  # type: ignore[attr-defined]
                 powers[part] += power
@@ -96,6 +123,7 @@ class Plans:
 
     def any_of(self, events: Sequence[Plan]) -> Plan:
         """For independent events. A balanced tree computes n equal ones in log n steps."""
+        events = events if len(events) < LEAST_BATCH else self._batched(events, False)
         fixed = [event for event in events if type(event) is Constant]
         level = sorted(
             (event for event in events if type(event) is not Constant), key=lambda plan: plan.id

@@ -10,6 +10,7 @@ from timing import ROOT, machine, warm_up
 
 PAGE = ROOT / "docs" / "performance.md"
 BETWEEN_MARKERS = re.compile(r"(?<=<!-- bench:start -->\n).*(?=<!-- bench:end -->)", re.DOTALL)
+LAST_START = 250  # Seconds. The slowest row then still ends within five minutes.
 
 
 def line(*cells: str) -> str:
@@ -18,10 +19,9 @@ def line(*cells: str) -> str:
     return text
 
 
-def measured(section: Section, quick: bool) -> tuple[list[str], bool]:
+def measured(section: Section, quick: bool, deadline: float) -> tuple[list[str], bool]:
     """The section's lines, and whether all its answers passed their checks."""
     lines = [line(*(f"**{cell}**" if cell else "" for cell in section.heading))]
-    deadline = time.perf_counter() + section.seconds
     right = True
     for row in section.rows(quick):
         right &= row.right
@@ -29,7 +29,7 @@ def measured(section: Section, quick: bool) -> tuple[list[str], bool]:
         if time.perf_counter() > deadline:
             lines.append(
                 line(
-                    f"out of time after {section.seconds} s: any other rows are left out",
+                    "out of time: any other rows are left out",
                     "",
                     "",
                     "",
@@ -50,6 +50,7 @@ def main() -> int:
     options = parser.parse_args()
     if not BETWEEN_MARKERS.search(PAGE.read_text(encoding="utf-8")):
         parser.error(f"{PAGE} needs the lines <!-- bench:start --> and <!-- bench:end -->")
+    deadline = time.perf_counter() + LAST_START
     warm_up()
     packages = ("ProbLog", "PySDD") if has_problog() else ()
     lines = [f"Measured by `make bench` on {machine(*packages)}.", ""]
@@ -57,7 +58,7 @@ def main() -> int:
     lines += [line("task", "hplp", "beside", "ratio"), line("---", "---", "---", "--:")]
     right = True
     for name in [options.only] if options.only else SECTIONS:
-        found, passed = measured(SECTIONS[name], options.quick)
+        found, passed = measured(SECTIONS[name], options.quick, deadline)
         lines += found
         right &= passed
     if not right:

@@ -36,7 +36,6 @@ class Row(NamedTuple):
 class Section(NamedTuple):
     heading: tuple[str, str, str, str]
     rows: Callable[[bool], Iterator[Row]]
-    seconds: int  # No further row starts after this long.
 
 
 class Recorded(NamedTuple):
@@ -175,26 +174,18 @@ def cores(quick: bool) -> Iterator[Row]:
         yield measure(1.5 if quick else JOB_SECONDS)
 
 
-SMALL, LARGE = structure_benchmark.SIZES
+SMALL, LARGE = (f"size {size}" for size in structure_benchmark.SIZES)
+GOAL = f"±{figure(structure_benchmark.EPS)}"
 SECTIONS = {
     "hybrid": Section(
         ("Hybrid bounds", "half-width in 1 s", "original IHPMC, as recorded", "times tighter"),
         hybrid,
-        15,
-    ),
-    "scaling": Section(
-        (
-            f"Scaling, to ±{figure(structure_benchmark.EPS)}",
-            f"size {SMALL}",
-            f"hplp at size {LARGE}",
-            "times longer",
-        ),
-        scaling,
-        80,
     ),
     "discrete": Section(
-        ("Discrete programs", "whole command", "ProbLog with SDDs", "times faster"), discrete, 60
+        ("Discrete programs", "whole command", "ProbLog with SDDs", "times faster"), discrete
     ),
-    "sampling": Section(("Sampling", "samples a second", "peer", "times faster"), sampling, 25),
-    "cores": Section(("Two cores", "`--jobs 2`", "one core", "times faster"), cores, 70),
+    "sampling": Section(("Sampling", "samples a second", "peer", "times faster"), sampling),
+    "cores": Section(("Two cores", "`--jobs 2`", "one core", "times faster"), cores),
+    # Last, because its time is the least predictable.
+    "scaling": Section((f"Scaling, to {GOAL}", SMALL, f"hplp at {LARGE}", "times longer"), scaling),
 }

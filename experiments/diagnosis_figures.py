@@ -21,7 +21,7 @@ class Look(NamedTuple):
     marker: str = ""
 
 
-BOUNDERS = {"auto": Look("hplp", "#0072B2"), "tree": Look("hplp, plain tree", "#D55E00")}
+BOUNDERS = {"auto": Look("hplp", "#0072B2"), "tree": Look("plain IHPMC mode", "#D55E00")}
 SAMPLERS = {
     "rejection": Look("rejection", "#009E73", "s"),
     "lw": Look("likelihood weighting", "#E69F00", "^"),
@@ -117,12 +117,12 @@ def errors(axes: Axes, experiment: Experiment) -> None:
     axes.set_yticklabels([r"$\leq 10^{-14}$", *(f"$10^{{{k}}}$" for k in range(-12, 0, 2)), "1"])
     if 1 - experiment.reference < REFERENCE_ERROR:
         note = "the answer is\nwithin $10^{-14}$ of 1"
-        axes.text(0.97, 0.14, note, transform=axes.transAxes, ha="right", size=7, color="0.35")
+        axes.text(0.97, 0.6, note, transform=axes.transAxes, ha="right", size=7, color="0.35")
 
 
 def approximations(axes: Axes, experiment: Experiment) -> None:
     _frame(axes, experiment)
-    for method, look in BOUNDERS.items():
+    for method, look in reversed(BOUNDERS.items()):  # The tighter bounds go on top.
         times, _, lower, upper, *_ = zip(*experiment.held(method), strict=True)
         axes.fill_between(times, lower, upper, step="post", color=look.colour, alpha=0.1, lw=0)
         for end in lower, upper:

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 Signature = tuple[str, int]
 _ATOMIC = frozenset({str, int, Real, Text})
+_FLAT = _ATOMIC | {type(None)}
 
 
 @dataclass(eq=False, slots=True)
@@ -67,7 +68,8 @@ def is_plain(term: Term) -> bool:
 
 
 def all_plain(terms: Key) -> bool:
-    return _ATOMIC.issuperset(map(type, terms)) or all(map(is_plain, terms))
+    """An argument of a call that is simply unbound counts as plain."""
+    return _FLAT.issuperset(map(type, terms)) or all(t is None or is_plain(t) for t in terms)
 
 
 _Index = list[tuple[Callable[[Key], Key], dict[Key, list[Clause]]]]

@@ -2,7 +2,6 @@
 
 % Lists
 
-memberchk(X, Xs) :- once(member(X, Xs)).
 append([], []).
 append([Xs | Xss], Whole) :- append(Xs, Rest, Whole), append(Xss, Rest).
 prefix(Front, Whole) :- append(Front, _, Whole).
@@ -22,12 +21,9 @@ nth1(I, Xs, X, Rest) :- (var(I) -> nth0(J, Xs, X, Rest), I is J + 1 ; J is I - 1
     ;   append(Front, Back, Rest), append(Front, [X | Back], Xs)
     ).
 proper_length(Xs, N) :- '$proper'(Xs), length(Xs, N).
-same_length(Xs, Ys) :- ('$proper'(Xs) -> length(Xs, N), length(Ys, N) ; length(Ys, N), length(Xs, N)).
 permutation(Xs, Ys) :- ('$proper'(Xs) -> '$permute'(Xs, Ys) ; length(Ys, _), '$permute'(Ys, Xs)).
 '$permute'([], []).
 '$permute'(Xs, [Y | Ys]) :- select(Y, Xs, Rest), '$permute'(Rest, Ys).
-make_list(N, X, Xs) :- length(Places, N), maplist('$put'(X), Places, Xs).
-'$put'(X, _, X).
 zip([], [], []).
 zip([X | Xs], [Y | Ys], [(X, Y) | Pairs]) :- zip(Xs, Ys, Pairs).
 unzip(Pairs, Xs, Ys) :- zip(Xs, Ys, Pairs).

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from functools import partial, reduce
 
 from hplp.prolog.builtins.registry import Context, Solutions, builtin
+from hplp.prolog.database import is_plain
+from hplp.prolog.engine.calls import match
 from hplp.prolog.terms import (
     CONS,
     NIL,
@@ -18,6 +20,7 @@ from hplp.prolog.terms import (
     variables,
 )
 from hplp.prolog.unification import Key
+from hplp_solver.nodes import Node
 
 
 def _closed(context: Context, term: Term) -> list[Term]:
@@ -29,12 +32,28 @@ def _closed(context: Context, term: Term) -> list[Term]:
 
 
 @builtin(2, "member")
-def _member(context: Context, _item: Term, items: Term) -> Solutions:
-    return [(item, items) for item in _closed(context, items)]
+def _member(context: Context, wanted: Term, items: Term) -> list[Key]:
+    found = _closed(context, items)
+    if is_plain(wanted):
+        found = [item for item in found if item == wanted or not is_plain(item)]
+    return [(item, items) for item in found]
+
+
+@builtin(2, "memberchk")
+def _first_member(context: Context, wanted: Term, items: Term) -> Iterator[Key]:
+    """Which element is the first to match can depend on the world."""
+    graph = context.engine.graph
+    none_yet: Node = graph.true
+    for item, _ in _member(context, wanted, items):
+        if found := match(context.engine, (context.state[0], ()), [wanted], [item]):
+            yield item, items, none_yet
+            none_yet = graph.conjoin([none_yet, graph.negate(graph.conjoin(found[1]))])
+            if none_yet is graph.false:
+                return
 
 
 @builtin(2, "length", splits="arguments")
-def _length(context: Context, listed: Term, size: Term) -> Solutions:
+def _length(context: Context, listed: Term, size: Term) -> list[Key]:
     items, tail = split_list(listed)
     if type(tail) is not Variable:
         return [(listed, len(context.items(listed)))]
@@ -48,6 +67,7 @@ def _append(context: Context, front: Term, back: Term, whole: Term) -> Iterator[
     items, tail = split_list(front)
     if type(tail) is not Variable:
         if tail == NIL:
+            context.size(len(items))
             yield front, back, make_list(items, back)
         return
     items, (end, last) = _closed(context, whole), split_list(back)
@@ -93,6 +113,22 @@ def _last(context: Context, items: Term, _item: Term) -> Solutions:
 def _numlist(context: Context, low: Term, high: Term, _items: Term) -> Solutions:
     context.size(context.integer(high) - context.integer(low))
     return [(low, high, make_list(range(low, high + 1)))] if high >= low else []
+
+
+@builtin(3, "make_list", splits="arguments")
+def _make_list(context: Context, size: Term, item: Term, _items: Term) -> Solutions:
+    return [(size, item, make_list([item] * context.size(context.integer(size))))]
+
+
+@builtin(2, "same_length")
+def _same_length(context: Context, one: Term, other: Term) -> Solutions:
+    if split_list(one)[1] != NIL:
+        size = len(context.items(other))
+        return [(listed, other) for listed, _ in _length(context, one, size)]
+    (items, tail), size = split_list(other), len(context.items(one))
+    if tail == NIL:
+        return len(items) == size
+    return [(one, listed) for listed, _ in _length(context, other, size)]
 
 
 @builtin(2, "flatten")

@@ -38,6 +38,7 @@ class Context:
     table: Table
     step: Step
     state: State
+    built: int = 0
 
     def fresh(self) -> Variable:
         return fresh(self.state[0])
@@ -62,8 +63,10 @@ class Context:
         return term
 
     def size(self, count: int) -> int:
+        """Called before making a term. A recursion that keeps making large ones is a runaway."""
         if count > MAX_LENGTH:
             raise LimitError(f"this would make a term of more than {MAX_LENGTH:,} parts")
+        self.built = max(self.built, count)
         return count
 
 
@@ -84,6 +87,7 @@ class Invoke(Step):
 
     def run(self, engine: Engine, table: Table, states: list[State]) -> list[State]:
         out, (solve, splits), arity = [], self.builtin, len(self.terms)
+        built = 0
         for whole in states:
             cases = [(tuple([resolve(term, whole[0]) for term in self.terms]), whole)]
             if splits != "none" and any(map(is_symbolic, cases[0][0])):
@@ -91,7 +95,8 @@ class Invoke(Step):
             for args, (frame, condition) in cases:
                 engine.budget.check()
                 state = frame[:], condition
-                solutions = solve(Context(engine, table, self, state), *args)
+                context = Context(engine, table, self, state)
+                solutions = solve(context, *args)
                 if isinstance(solutions, bool):
                     solutions = [args] * solutions
                 for solution in solutions:
@@ -100,4 +105,6 @@ class Invoke(Step):
                         out.append(new)
                         if len(out) % 1024 == 0:
                             engine.budget.check()
+                built = max(built, context.built)
+        table.depth += min(built >> 3, 1000)
         return out

@@ -98,7 +98,12 @@ class Call(Step):
             key = arguments.key(state[0])
             callee = known(key)
             if callee is None or not callee.final:
-                callee = yield from engine.call(table, predicate, key, state, bag)
+                # This is `engine.call`, without a generator for each level of a deep recursion.
+                callee, is_new = engine.find(table, predicate, key, state, bag)
+                if is_new:
+                    yield callee
+                if not callee.final:
+                    engine.link(table, callee, state)
             rows = callee.rows
             if rows is None:
                 engine.wait(Consumer(table, self, state, arguments, callee))

@@ -18,12 +18,14 @@ from hplp.prolog.engine.tables import State, Table
 from hplp.prolog.engine.usage import identifying
 from hplp.prolog.loader import RESERVED
 from hplp.prolog.random.definitions import Define, Offer
+from hplp.prolog.syntax.operators import COMPARISONS
 from hplp.prolog.syntax.source import Statement
 from hplp.prolog.syntax.writer import brief
 from hplp.prolog.terms import (
     OPEN,
     Term,
     Variable,
+    compound,
     is_callable,
     occurrences,
     operands,
@@ -111,6 +113,13 @@ class Procedures:
         name, args = parts(goal)
         if predicate := self.predicate((name, len(args))):
             return predicate, args
+        if (name, len(args)) in self.builtins or name in COMPARISONS or name == "is":
+            key = name, len(args), caller
+            if key not in self._auxiliaries:  # One clause serves every such call.
+                slots = tuple(Variable(f"_#{i}") for i in range(len(args)))
+                general = compound(name, slots)
+                self._auxiliaries[key] = enclose(general, slots, caller.statement, caller.library)
+            return self._auxiliaries[key], args
         free = variables(goal)
         return self.auxiliary(goal, free, caller.statement), free
 

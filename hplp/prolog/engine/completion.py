@@ -52,7 +52,7 @@ def _link(tables: list[Table]) -> None:
         for table in tables:
             table.cutoff = table.cutoff or Answer(table, None)
         for table in tables:
-            for consumer in table.consumers:
+            for consumer in table.consumers or ():
                 consumer.table.cut((*consumer.state[1], table.cutoff))
     for table in tables:
         if table.some:
@@ -165,6 +165,7 @@ def _publish(engine: Engine, table: Table) -> None:
             gap = graph.conjoin([gap, graph.negate(rows[0][1] or graph.true)])
         if gap is not graph.false:
             table.gap, table.attempt = gap, engine.attempt
+            engine.attempt.answers += len(rows)
     table.rows, table.final = rows, table.gap is None and not table.fresh
-    table.consumers = ()
-    del table.found, table.answers
+    table.consumers = table.found = table.parent = table.frame = table.lows = None
+    table.answers.clear()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 from hplp.prolog.database import Predicate
@@ -144,10 +145,10 @@ class Approach(Step):
 
     distance: Term = 0
 
-    def note(self, engine: Engine, table: Table, left: Term, right: Term) -> None:
+    def note(self, engine: Engine, left: Term, right: Term) -> None:
         distance = abs(left - right)
-        if distance < self.distance and type(self.distance) is not float:
-            engine.attempt.foresee(table, distance // (self.distance - distance))
+        if distance < self.distance < math.inf:
+            engine.attempt.foresee(distance // (self.distance - distance))
         self.distance = distance
 
 
@@ -165,7 +166,7 @@ class Relate(Approach):
                 if (left == right) == self.wanted:
                     out.append(state)
                 if table.spent and type(left) is type(right) is int:
-                    self.note(engine, table, left, right)
+                    self.note(engine, left, right)
                 continue
             frame = state[0][:]
             ties: Ties = []

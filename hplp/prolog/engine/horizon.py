@@ -23,6 +23,7 @@ SHALLOW = 16  # Charged calls in a row, and values of an unbounded count, in a f
 SHALLOW_WORK = 2_000  # Charged calls in all.
 PROBE = 100
 PROBE_WORK = 10_000
+LARGE = 2_000  # Answers, in a grounding that should grow gently.
 MAX_FORESIGHT = 200_000
 ANCESTORS = 64  # How far up to look for the same predicate.
 
@@ -37,6 +38,7 @@ class Attempt:
     def __init__(self, depth: int, counts: int, cap: float, probe: bool = False) -> None:
         self.depth, self.counts, self.cap, self.probe = depth, counts, cap, probe
         self.work = 0
+        self.answers = 0  # In the tables that it has cut off.
         self.next: Attempt | None = None
 
     def admits(self, spent: int, work: int = 1) -> bool:
@@ -46,10 +48,10 @@ class Attempt:
             raise _TooMuchError
         return spent <= self.depth
 
-    def foresee(self, table: Table, rounds: int) -> None:
+    def foresee(self, rounds: int) -> None:
         """A counter is `rounds` short of the limit that it is compared with."""
         if self.probe and rounds <= MAX_FORESIGHT:
-            self.depth = max(self.depth, min(table.spent + 2 * rounds + PROBE, 4 * MAX_FORESIGHT))
+            self.depth = max(self.depth, PROBE + 4 * rounds)
             self.cap = max(self.cap, PROBE_WORK + 20 * rounds)
 
 
@@ -64,6 +66,8 @@ def deeper(ground: Callable[[Attempt], T], before: Attempt) -> T:
     """Rows that deepen from the same attempt share the next one, and so its tables."""
     if before.next is not None:
         return ground(before.next)
+    if before.answers > LARGE:  # Answers can grow with a power of the depth.
+        return _deepest(ground, before, max(before.depth // 3, 1))
     return _deepest(ground, before, before.depth * (1 if before.depth < 64 else 3))
 
 

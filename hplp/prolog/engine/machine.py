@@ -16,17 +16,20 @@ from hplp.prolog.engine.tables import Condition, Consumer, State, Table, Task
 from hplp.prolog.numbers.arithmetic import Arithmetic
 from hplp.prolog.numbers.symbols import Symbols
 from hplp.prolog.syntax.writer import brief
+from hplp.prolog.terms import Compound, Pattern, Real, Symbolic
 from hplp.prolog.unification import Key, is_ground
 from hplp_solver.budget import Budget
 from hplp_solver.errors import HplpError, LimitError, UnsupportedError
 from hplp_solver.graph import Graph
+from hplp_solver.nodes import Sum
 
 if TYPE_CHECKING:
     from hplp.extensions import Extensions
     from hplp.prolog.builtins.registry import Builtin
 
-MAX_DEPTH = 350_000
+MAX_DEPTH = 320_000
 MAX_ANSWERS = 2_000_000
+_SMALL = frozenset({str, Compound, type(None)})
 RUNAWAY = "check that the recursion reaches its base case"
 
 
@@ -92,43 +95,58 @@ class Engine:
         self, caller: Table, predicate: Predicate, key: Key, state: State, bag: bool = False
     ) -> Task[Table]:
         """The table of a call. It has no rows yet if it is in a cycle with its caller."""
+        table, is_new = self.find(caller, predicate, key, state, bag)
+        if is_new:
+            yield table
+        if not table.final:
+            self.link(caller, table, state)
+        return table
+
+    def find(
+        self, caller: Table, predicate: Predicate, key: Key, state: State, bag: bool
+    ) -> tuple[Table, bool]:
+        """The table to use for a call, and whether it must be evaluated first."""
         tables = predicate.bags if bag else predicate.tables
         table = tables.get(key)
-        if table is not None and table.final:
-            return table
-        if predicate.extensional and all_plain(tuple([t for t in key if t is not None])):
+        if table is not None and table.fresh:
+            table = None
+        if table is not None and (table.final or table.rows is None):
+            if bag and not table.final:  # Prolog would loop here, so proofs have no order.
+                return self.find(caller, predicate, key, state, False)
+            return table, False
+        if predicate.extensional and all_plain(key):
             table = tables[key] = fact_table(self, predicate, key, bag)
-            return table
-        if table is not None and table.rows is None and not table.fresh:
-            if bag:  # Prolog would loop here, so there is no order of proofs to follow.
-                return (yield from self.call(caller, predicate, key, state))
-        else:
-            new = self._open(caller, predicate, key, state, bag)
-            reusable = table is not None and table.attempt is self.attempt and not table.fresh
-            if table is None or not reusable or table.spent > new.spent:
-                if new.spent > caller.spent and not self.attempt.admits(new.spent):
-                    table = self._unknown
-                else:
-                    new.index = new.low = len(self._unfinished)
-                    self._unfinished.append(new)
-                    table = tables[key] = new
-                    yield table
+            return table, False
+        new = self._open(caller, predicate, key, state, bag)
+        if table is not None and table.attempt is self.attempt and table.spent <= new.spent:
+            return table, False
+        if new.spent > caller.spent and not self.attempt.admits(new.spent):
+            return self._unknown, False
+        new.index = new.low = len(self._unfinished)
+        self._unfinished.append(new)
+        tables[key] = new
+        return new, True
+
+    def link(self, caller: Table, table: Table, state: State) -> None:
+        """Passes on to the caller whatever keeps a table from being final."""
         if table.rows is None:
             caller.low = min(caller.low, table.low)
         elif table.gap is not None:
             self.cut(caller, (*state[1], table.gap))
-        if table.fresh and predicate.kind != "variable":
+        if table.fresh and table.predicate.kind != "variable":
             caller.fresh = True
-        return table
 
     def _open(
         self, caller: Table, predicate: Predicate, key: Key, state: State, bag: bool
     ) -> Table:
         table = Table(predicate, key, bag, is_ground(key))
         table.parent, table.site, table.frame = caller, caller.step, state[0]
-        table.depth = caller.depth + 1
+        table.depth = caller.depth + 1 + (0 if _SMALL.issuperset(map(type, key)) else _bulk(key))
+        table.depth += predicate.kind == "variable"  # It holds about twice the memory.
         if table.depth > MAX_DEPTH:
-            raise _runaway(table, f"calls nest more than {MAX_DEPTH:,} deep")
+            raise _runaway(
+                table, f"calls nest more than {MAX_DEPTH:,} deep, or hold terms as large"
+            )
         if doubt := caller.doubt + bool(state[1] or caller.uncertain):
             table.doubt, table.spent = doubt, caller.spent
             if predicate.kind != "auxiliary" and horizon.is_charged(table, self.database):
@@ -144,9 +162,9 @@ class Engine:
 
     def wait(self, consumer: Consumer) -> None:
         callee = consumer.callee
-        if not callee.consumers:
+        if callee.consumers is None:
             callee.consumers = []
-        callee.consumers.append(consumer)  # type: ignore[union-attr]
+        callee.consumers.append(consumer)
         if callee.answers:
             self._schedule(consumer)
 
@@ -154,7 +172,7 @@ class Engine:
         """Called when a table has new answers."""
         if len(table.answers) > MAX_ANSWERS:
             raise _runaway(table, f"one call has more than {MAX_ANSWERS:,} answers")
-        for consumer in table.consumers:
+        for consumer in table.consumers or ():
             self._schedule(consumer)
 
     def _schedule(self, consumer: Consumer) -> None:
@@ -163,7 +181,6 @@ class Engine:
             self._agenda.append(consumer)
 
     def _evaluate(self, table: Table) -> Task[None]:
-        table.found, table.answers = {}, []
         mark, key, predicate = len(self._agenda), table.key, table.predicate
         for clause in predicate.candidates(key):
             if table.done:
@@ -238,6 +255,21 @@ class Engine:
         assert consumer.arguments is not None
         consumer.arguments.bind(self, consumer.state, consumer.callee, rows, states)
         return states, charged
+
+
+def _bulk(key: Key) -> int:
+    """What a call's long numbers, and its terms that must be copied, weigh in calls."""
+    total = 0
+    for term in key:
+        if type(term) is int:
+            total += term.bit_length() >> 9
+        elif type(term) is Real:
+            total += term.value.denominator.bit_length() >> 9
+        elif type(term) is Symbolic and type(term.node) is Sum:
+            total += term.node.weights[0].denominator.bit_length() >> 9
+        elif type(term) is Pattern:
+            total += term.depth >> 1
+    return total
 
 
 def _runaway(table: Table, problem: str) -> LimitError:

@@ -51,49 +51,59 @@ class Consumer:
 
 
 class Table:
-    """Most fields keep their class's default, which makes a table cheap to create."""
-
-    # While it is evaluated.
-    found: dict[Key, Answer]
-    answers: list[Answer]
-    consumers: list[Consumer] | tuple[()] = ()
-    step: Step | None = None  # The step that is running.
-    index = low = 0  # Its place among the unfinished tables, and the earliest that it depends on.
-    done = False  # Further proofs would change nothing.
-    uncertain = False
-    some: Answer | None = None  # Stands for "it has an answer".
-    cutoff: Answer | None = None  # Becomes `gap`.
-
-    # How it was reached.
-    parent: Table | None = None
-    site: Step | None = None
-    frame: Frame | None = None
-    depth = 0
-    doubt = 0  # How many calls on the way here were made under an uncertain condition.
-    spent = 0  # How many of them may belong to an endless recursion.
-    lows: list[float] | None = None  # The least size of each argument along the recursion.
-    fresh = False  # It draws anew on every call, so it is never reused.
-    path: int | None = None
-
-    # Once it is complete. A row's node is None where the answer is certain.
-    rows: list[tuple[Key, Node | None]] | None = None
-    flat = True  # Its answers' arguments are ground or None.
-    final = False  # Every later call may use it.
-    # Each row's node implies that the answer holds, and where `gap` is false the rows are exact.
-    gap: Node | None = None
-    attempt: Attempt | None = None
-    value: Any = None  # What a step has worked out from the rows.
+    __slots__ = (
+        "answers", "attempt", "bag", "consumers", "cutoff", "depth", "done", "doubt", "final",
+        "flat", "found", "frame", "fresh", "gap", "ground", "index", "key", "low", "lows", "parent",
+        "path", "predicate", "rows", "site", "some", "spent", "step", "uncertain", "value",
+    )  # fmt: skip
 
     def __init__(self, predicate: Predicate, key: Key, bag: bool, ground: bool) -> None:
         self.predicate, self.key, self.bag, self.ground = predicate, key, bag, ground
 
+        # While it is evaluated.
+        self.found: dict[Key | None, Answer] | None = None
+        self.answers: list[Answer] = []
+        self.consumers: list[Consumer] | None = None
+        self.step: Step | None = None  # The step that is running.
+        self.index = self.low = 0  # Its place among unfinished tables; the earliest that it needs.
+        self.done = False  # Further proofs would change nothing.
+        self.uncertain = False
+        self.some: Answer | None = None  # Stands for "it has an answer".
+        self.cutoff: Answer | None = None  # Becomes `gap`.
+
+        # How it was reached.
+        self.parent: Table | None = None
+        self.site: Step | None = None
+        self.frame: Frame | None = None
+        self.depth = 0  # In calls. One that holds on to a large new term counts as several.
+        self.doubt = 0  # How many calls on the way here were made under an uncertain condition.
+        self.spent = 0  # How many of them may belong to an endless recursion.
+        self.lows: list[float] | None = None  # Each argument's least size along the recursion.
+        self.fresh = False  # It draws anew on every call, so it is never reused.
+        self.path: int | None = None
+
+        # Once it is complete. A row's node is None where the answer is certain.
+        self.rows: list[tuple[Key, Node | None]] | None = None
+        self.flat = True  # Its answers' arguments are ground or None.
+        self.final = False  # Every later call may use it.
+        # A row's node implies that its answer holds, and where `gap` is false the rows are exact.
+        self.gap: Node | None = None
+        self.attempt: Attempt | None = None
+        self.value: Any = None  # What a step has worked out from the rows.
+
     def add(self, args: Key, condition: Condition) -> bool:
         """Records a proof, and tells whether its answer is new."""
-        answer = None if self.bag else self.found.get(args)
+        answer = None
+        if self.answers and not self.bag:
+            if self.found is None:  # Most tables never have a second proof to look up.
+                self.found = {known.args: known for known in self.answers}
+            answer = self.found.get(args)
         new = answer is None
         if answer is None:
-            answer = self.found[args] = Answer(self, args)
+            answer = Answer(self, args)
             self.answers.append(answer)
+            if self.found is not None:
+                self.found[args] = answer
         if condition:
             answer.proofs.append(condition)
             self.uncertain = True

@@ -95,7 +95,7 @@ class Compare(Approach):
         except _NOT_QUICK:
             return self._general(engine, table, states)
         if table.spent:
-            self.note(engine, table, a, b)
+            self.note(engine, a, b)
         return out
 
     def _general(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:

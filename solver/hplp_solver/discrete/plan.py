@@ -145,7 +145,7 @@ class Plan:
         circuit, queries, evidence = question
         self.means.budget.check()
         if not queries:  # It only remains to show that this evidence is possible.
-            queries.append(evidence[0])
+            question = Question(circuit, queries := evidence[:1], evidence)
         part = Part(question, self.weights, self.means)
         gate = queries[0] >> 1
         if {*queries, *evidence} == {queries[0]} and (not gate or circuit.kinds[gate] == INPUT):

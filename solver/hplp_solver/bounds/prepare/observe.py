@@ -78,6 +78,8 @@ class Observations:
         self._dense: set[Node] = set()  # Values that may have a density.
         self._observing: set[Node] = set()  # Whatever has an equality on one of those under it.
         self._ways: dict[tuple[Node, bool], Ways] = {}
+        self._by_cases = False
+        self._replacing: set[Node] = set()
         waiting = list(evidence)
         while waiting:
             waiting = self._round(
@@ -98,8 +100,7 @@ class Observations:
                 waiting.append(row)  # The others' values may yet make it linear.
                 continue
             deltas = [delta for needed in ways.conditions for delta in needed]
-            # Values that mention only older variables can be substituted together.
-            ordered = all(self._newest_in(delta.value) < delta.variable.id for delta in deltas)
+            ordered = all(map(self._is_ordered, deltas))
             if not deltas:
                 self.conditions.append(ways.conditions.get(frozenset(), graph.false))
             elif (
@@ -124,6 +125,12 @@ class Observations:
         self, node: Node, fixed: dict[Node, list[tuple[Node, Node]]], new: dict[Node, Node]
     ) -> Steps[Node]:
         if node not in new:
+            if node in self._replacing:
+                raise UnsupportedError(
+                    "the equations of this evidence define their variables by each other",
+                    hint="solve each of them for the same variable",
+                )
+            self._replacing.add(node)
             branches, args = [], []
             for when, value in fixed.get(node, ()):
                 branches.append(
@@ -135,6 +142,7 @@ class Observations:
             for arg in node.args:
                 args.append((yield self._replaced(arg, fixed, new)) if arg.args else arg)
             new[node] = self.graph.cases(branches, self.graph.rebuild(node, args))
+            self._replacing.remove(node)
         return new[node]
 
     def _take(self, condition: Node, ways: Ways) -> dict[Node, list[tuple[Node, Node]]]:
@@ -245,7 +253,18 @@ class Observations:
         ):
             if type(number_of(node.args[1])) is int:
                 return Ways({frozenset([Delta(count, node.args[1], 1)]): self.graph.true})
-        return run(self._ways_of(node, True))
+        ways = run(self._ways_of(node, True))
+        deltas = {delta for needed in ways.conditions for delta in needed}
+        if len(deltas) > 1 and not all(map(self._is_ordered, deltas)):
+            # They could define each other in a circle; case by case, each fixes its newest variable.
+            self._ways, self._by_cases = {}, True
+            ways = run(self._ways_of(node, True))
+            self._ways, self._by_cases = {}, False
+        return ways
+
+    def _is_ordered(self, delta: Delta) -> bool:
+        """Values that mention only older variables can be substituted together."""
+        return self._newest_in(delta.value) < delta.variable.id
 
     def _ways_of(self, node: Node, holds: bool) -> Steps[Ways]:
         if (node, holds) not in self._ways:
@@ -276,7 +295,8 @@ class Observations:
                 else self._any(parts, exclusive=False)
             )
         if type(node) is Equal and holds and (delta := self._delta(node)):
-            return Ways({frozenset([delta]): graph.true})
+            if not self._by_cases or self._is_ordered(delta) or not self._switch(node):
+                return Ways({frozenset([delta]): graph.true})
         switch = (
             self._switch(node)
             if type(node) is Equal

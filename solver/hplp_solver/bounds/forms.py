@@ -41,7 +41,8 @@ from hplp_solver.terms import invalid
 CONTEXT = 1  # The bit of a mask that says "reads a slot"; each variable has one of the others.
 HALF = Fraction(1, 2)
 MOST_LISTED = 2048
-KEEP_SMOOTH = (op.EXP, op.LOG, op.ABS, op.SIN, op.COS, op.TAN, op.ATAN, op.MIN, op.MAX)
+KINKS = (op.MIN, op.MAX, op.ABS)
+KEEP_SMOOTH = (*KINKS, op.EXP, op.LOG, op.SIN, op.COS, op.TAN, op.ATAN)
 
 Terms = list[tuple[Number, Node]]
 
@@ -129,6 +130,7 @@ class Forms:
         self.irreducible: dict[object, set[Node]] = defaultdict(set)  # Atoms, by rewriting rule.
         self._masks: dict[Node, int] = {}
         self._unbounded: set[Node] = set()
+        self.kinked: set[Node] = set()  # Extremes and absolute values, and sums that have one.
         self._switching: set[Node] = set()  # Has a Cases in it.
         self._smooth: dict[Node, bool] = {}
         self._grains: dict[Node, Number | None] = {}
@@ -164,6 +166,10 @@ class Forms:
             else:
                 self.choices |= bit
         self._masks[node] = mask
+        if (type(node) is Apply and node.operator in KINKS) or (
+            kind is Sum and not self.kinked.isdisjoint(node.args)
+        ):
+            self.kinked.add(node)
         if (
             kind is Slot
             or is_normal(node)

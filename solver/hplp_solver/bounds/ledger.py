@@ -41,6 +41,7 @@ UNDERFLOW = Decimal("1e-150")
 ROUNDING_LEVEL = Decimal("1e-7")
 ROUNDS_TO_BOUND_A_WEIGHT = 8
 RARE = Decimal("1e-4")
+CELLS_PER_LINK = 25
 PATIENCE = 3  # Rounds without progress before an integral is given up.
 Z3_SECONDS = 0.5
 
@@ -296,7 +297,10 @@ class Ledger:
             tiny |= accuracy < 1e-10
         evaluator.tail = max(evaluator.tail / (30 if evaluator.deep else 3), 1e-280)
         most = min(MOST_RESOLUTION, max(MOST_TABLE_CELLS // (tables.kept_count(plans) + 1), 1024))
-        evaluator.resolution = int(min(evaluator.resolution * growth, most))
+        least = (
+            0 if dense else CELLS_PER_LINK * tables.longest_chain(plans)
+        )  # Below this, nothing is learnt.
+        evaluator.resolution = int(min(max(evaluator.resolution * growth, least), most))
         tables.build(
             evaluator, plans, direct=tiny and evaluator.resolution <= MOST_DIRECT_RESOLUTION
         )

@@ -26,6 +26,14 @@ def tables_under(roots: Sequence[Plan]) -> list[Plan]:
     return [plan for plan in below(roots, _inner) if is_table(plan)]
 
 
+def longest_chain(roots: Sequence[Plan]) -> int:
+    """The most tables that are built one from another."""
+    lengths: dict[Plan, int] = {}
+    for plan in below(roots, _inner):
+        lengths[plan] = max((lengths[part] for part in _inner(plan)), default=0) + is_table(plan)
+    return max(lengths.values(), default=0)
+
+
 def _read_by(plan: Plan) -> list[Plan]:
     reached = below(_inner(plan), lambda part: () if is_table(part) else _inner(part))
     return [part for part in reached if is_table(part)]

@@ -122,9 +122,9 @@ def invert(forms: Forms, task: Task) -> Task:
 
 
 def _distribute(forms: Forms, atom: Less) -> Node | None:
-    terms, _ = flattened(atom.args[0])
+    terms = flattened(atom.args[0])[0] if atom.args[0] in forms.kinked else []
     for weight, term in reversed(terms):
-        if type(term) is Apply and term.operator in (op.MAX, op.MIN, op.ABS) and forms.free(term):
+        if type(term) is Apply and term in forms.kinked and forms.free(term):
             rest = forms.sum(other for other in terms if other[1] is not term)
             args = (
                 [*term.args, forms.graph.scale(-1, term.args[0])]

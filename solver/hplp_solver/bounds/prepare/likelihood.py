@@ -11,7 +11,7 @@ from hplp_solver import operators as op
 from hplp_solver.bounds.density import Observed, observation, spelled_out
 from hplp_solver.bounds.forms import Forms, Terms, flattened, is_normal, variance_of
 from hplp_solver.bounds.prepare.lower import Options
-from hplp_solver.distributions import FLIP, GAUSSIAN, NORMAL
+from hplp_solver.distributions import EXPONENTIAL, FLIP, GAUSSIAN, NORMAL
 from hplp_solver.distributions.family import Family
 from hplp_solver.errors import UnsupportedError
 from hplp_solver.graph import number_of
@@ -121,7 +121,7 @@ def pooled(forms: Forms, weight: Node, apart: bool = False) -> Node:
         if (
             type(term) is not Apply
             or not isinstance(term.operator, Observed)
-            or type(count) is not int
+            or count.denominator > 1
         ):
             kept.append((count, term))
         elif (family := term.operator.family) in (NORMAL, GAUSSIAN):
@@ -131,11 +131,15 @@ def pooled(forms: Forms, weight: Node, apart: bool = False) -> Node:
                 (count, residual)
             )
         elif (value := number_of(term.args[0])) is not None:
-            alike[family, term.args[1:]] += [value] * count
+            alike[family, term.args[1:]] += [value] * int(count)
         else:
             kept.append((count, term))
     for (family, parameters), data in alike.items():
-        kept.append((1, graph.apply(observation(graph, family, tuple(data)), *parameters)))
+        if family is EXPONENTIAL:  # Its log density is linear in the value.
+            mean = graph.const(Fraction(sum(data), len(data)))
+            kept.append((len(data), graph.apply(observation(graph, family), mean, *parameters)))
+        else:
+            kept.append((1, graph.apply(observation(graph, family, tuple(data)), *parameters)))
     for variance, groups in normal.items():
         largest = max(groups, key=len)
         for basis in [

@@ -58,6 +58,7 @@ class Term:
     node: Node
     evidence: tuple[Task, Task]
     centre: Fraction
+    partial: bool  # Whether it lacks a value in some worlds.
     log_excess: float = -12.0
     total: tuple[Plan, Plan] = field(init=False)
     sides: list[Side] = field(init=False)
@@ -93,7 +94,7 @@ class Term:
         """The evidence, the clipped mean on each side, and the most that is dropped from one."""
         total = Mass(known[self.total[0]].lo, known[self.total[1]].hi)
         if not total.hi:
-            raise impossible()
+            raise impossible(self.partial)
         shares = [
             Mass(known[side.plans[0]].lo, known[side.plans[1]].hi).over(total)
             for side in self.sides
@@ -176,7 +177,15 @@ def _terms(session: Session, index: int) -> tuple[list[Term], Number]:
             Task(forms.conjoin([most.formula, possible]), most.weight),
         )
         lo, hi = forms.range(node)
-        terms.append(Term(weight, node, evidence, Fraction(min(max(0.0, lo), hi))))
+        terms.append(
+            Term(
+                weight,
+                node,
+                evidence,
+                Fraction(min(max(0.0, lo), hi)),
+                sure is not forms.graph.true,
+            )
+        )
     return terms, offset
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from hplp_solver import regions
 from hplp_solver.bounds.integration import tables
-from hplp_solver.bounds.integration.boxes import Boxes
+from hplp_solver.bounds.integration.boxes import MANY_AXES, Boxes
 from hplp_solver.bounds.integration.evaluator import Evaluator
 from hplp_solver.bounds.integration.parallel import dive_on
 from hplp_solver.bounds.mass import ALL, ANY, DOWN, INFINITY, NIL, NONE, UNIT, UP, Mass, times_up
@@ -186,7 +186,14 @@ class Ledger:
             * sum(sizes.values())
             / (sum(map(math.sqrt, sizes.values())) or 1)
         )
-        cuts = {plan: rate / math.sqrt(size) for plan, size in sizes.items() if size > rate * rate}
+        # Beside an integral that can barely move, refining the others far is no use.
+        slow = (size for plan, size in sizes.items() if len(self.boxes[plan].plan.laws) > MANY_AXES)
+        floor = max(slow, default=0.0) / 300
+        cuts = {
+            plan: cut
+            for plan, size in sizes.items()
+            if size and (cut := max(rate / math.sqrt(size), floor / size)) < 1
+        }
         return {
             plan: DOWN.multiply(self.masses[plan].gap, Decimal(cut)) for plan, cut in cuts.items()
         }

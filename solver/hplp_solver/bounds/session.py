@@ -48,7 +48,12 @@ class _Allowance(Budget):
         super().check()
 
 
-def impossible() -> EvidenceError:
+def impossible(needs_value: bool = False) -> EvidenceError:
+    if needs_value:
+        return EvidenceError(
+            "wherever the evidence holds, the expression has no value",
+            hint="check the evidence, and the domains of its functions and variables",
+        )
     return EvidenceError(
         "the evidence is impossible: it has probability 0",
         hint="remove the pieces that contradict each other",

@@ -89,6 +89,11 @@ def condition(
             linear.add(node)
     information, rest, residuals = Information(), [], []
     for weight in weights:
+        if weight in linear:  # exp(a x) only shifts a normal.
+            residuals.append(weight)
+            for slope, variable in flattened(weight)[0]:
+                information.potential[variable] += slope
+            continue
         if (
             type(weight) is Apply
             and isinstance(weight.operator, Observed)

@@ -71,6 +71,7 @@ class Observations:
         self.weights: list[Node] = []  # Logarithms; NULL where the weight is 0.
         self.excess: list[Node] = []  # Their sum counts the densities beyond the fewest.
         self.most_excess = 0
+        self.open_ended: Row | None = None  # Observes a density, and also a part not yet ground.
         self.others = list(others)
         self._poles: list[tuple[int, Var]] = []  # Infinite densities, with their way's excess.
         self._at_poles: list[Node] = []  # Where each of them is observed.
@@ -101,6 +102,13 @@ class Observations:
                 continue
             deltas = [delta for needed in ways.conditions for delta in needed]
             ordered = all(map(self._is_ordered, deltas))
+            if deltas and any(
+                type(node) is Pending
+                for node in postorder(
+                    [ways.conditions.get(frozenset(), graph.true)], lambda n: type(n) is not Var
+                )
+            ):
+                self.open_ended = row
             if not deltas:
                 self.conditions.append(ways.conditions.get(frozenset(), graph.false))
             elif (
@@ -250,13 +258,13 @@ class Observations:
             type(node) is Equal
             and type(count := node.args[0]) is Var
             and count.family.kind == "count"
+            and type(number_of(node.args[1])) is int
         ):
-            if type(number_of(node.args[1])) is int:
-                return Ways({frozenset([Delta(count, node.args[1], 1)]): self.graph.true})
+            return Ways({frozenset([Delta(count, node.args[1], 1)]): self.graph.true})
         ways = run(self._ways_of(node, True))
         deltas = {delta for needed in ways.conditions for delta in needed}
         if len(deltas) > 1 and not all(map(self._is_ordered, deltas)):
-            # They could define each other in a circle; case by case, each fixes its newest variable.
+            # They may define each other in a circle; by cases, each fixes its newest variable.
             self._ways, self._by_cases = {}, True
             ways = run(self._ways_of(node, True))
             self._ways, self._by_cases = {}, False
@@ -294,9 +302,9 @@ class Observations:
                 if (type(node) is And) == holds
                 else self._any(parts, exclusive=False)
             )
-        if type(node) is Equal and holds and (delta := self._delta(node)):
-            if not self._by_cases or self._is_ordered(delta) or not self._switch(node):
-                return Ways({frozenset([delta]): graph.true})
+        delta = self._delta(node) if type(node) is Equal and holds else None
+        if delta and (not self._by_cases or self._is_ordered(delta) or not self._switch(node)):
+            return Ways({frozenset([delta]): graph.true})
         switch = (
             self._switch(node)
             if type(node) is Equal

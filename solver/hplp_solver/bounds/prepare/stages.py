@@ -20,6 +20,9 @@ from hplp_solver.nodes import Fixpoint, Hole, Loop, Node, Var, postorder
 from hplp_solver.problem import Problem
 
 
+OPEN_ENDED_LEVELS = 2
+
+
 @dataclass
 class Prepared:
     """A problem at one depth of unfolding, with one number of densities in its evidence."""
@@ -68,6 +71,12 @@ def prepare(
         row._replace(node=node) for row, node in zip(problem.evidence, nodes[split:], strict=True)
     ]
     seen = Observations(graph, rows, nodes[:split], budget)
+    if seen.open_ended and level >= OPEN_ENDED_LEVELS:
+        raise UnsupportedError(
+            "this observes one of unboundedly many continuous variables, and nothing bounds the density of the rest",
+            seen.open_ended.span,
+            "bound the count or the recursion, or use `hplp sample`",
+        )
     if seen.most_excess:
         seen.conditions.append(graph.equal(graph.add(*seen.excess), graph.const(excess)))
     seen.check_densities(excess)

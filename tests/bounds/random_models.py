@@ -77,10 +77,14 @@ def random_model(seed, size=100_000):
     if rng.random() < 0.2:
         flips.append(world.draw("flip", world.draw("beta", 2, _tenths(rng, 0.5, 3))))
     compare = [operator.lt, operator.le, operator.gt, operator.ge] * 3 + [lambda a, b: a.equals(b)]
-    sides = [_expression(world, rng, numbers, flips, rng.randint(0, 2)) for _ in range(rng.randint(1, 4))]
+    sides = [
+        _expression(world, rng, numbers, flips, rng.randint(0, 2)) for _ in range(rng.randint(1, 4))
+    ]
     atoms = [rng.choice(compare)(side, rng.randint(-4, 6) / 2) for side in sides + sides[:1]]
     atoms += rng.sample(flips, rng.randint(0, 2))
     query = _formula(rng, atoms, rng.randint(0, 2))
-    inequalities = [atom for atom in atoms if "==" not in atom.text]  # Others would be observations.
+    inequalities = [
+        atom for atom in atoms if "==" not in atom.text
+    ]  # Others would be observations.
     given = [_formula(rng, inequalities, 1)] if inequalities and rng.random() < 0.4 else []
     return world, query, given, rng.choice(sides)

@@ -1,7 +1,9 @@
 """Builds a model twice at once: as ground nodes, and as a direct NumPy simulation."""
 
+import contextlib
 import operator
 from fractions import Fraction
+from itertools import islice
 
 import numpy as np
 
@@ -137,21 +139,14 @@ class World:
             self.graph, (Row("query", query.node),), tuple(Row("given", g.node) for g in given)
         )
 
-    def rounds(self, query, given=(), eps=0.0, relative=0.0, seconds=20, **options):
-        """Every bound reported, and why it stopped early, if it did."""
-        problem, tolerance, budget = (
-            self.problem(query, given),
-            Tolerance(eps, relative),
-            Budget(seconds),
-        )
+    def rounds(self, query, given=(), eps=0.0, most=None, **options):
+        """The bounds after each of the first few rounds."""
+        problem, tolerance, budget = self.problem(query, given), Tolerance(eps), Budget()
         if query.node.boolean:
             steps = solve.probabilities(problem, tolerance, Options(budget, **options))
         else:
             steps = bounds.expect(problem, tolerance, budget)
         seen = []
-        try:
-            for [row] in steps:
-                seen.append(row)
-        except Stopped as stop:
-            return seen, stop.reason
-        return seen, None
+        with contextlib.suppress(Stopped):
+            seen.extend(row for [row] in islice(steps, most))
+        return seen

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections import Counter
 from dataclasses import dataclass, field
 from decimal import Decimal
 
@@ -17,7 +18,6 @@ from hplp_solver.bounds.plan import (
     Convolution,
     Frechet,
     Integral,
-    Law,
     Meet,
     Mix,
     Plan,
@@ -35,6 +35,8 @@ from hplp_solver.budget import Budget, Stopped
 from hplp_solver.errors import UnsupportedError
 from hplp_solver.problem import Bounds, Problem, Tolerance
 
+UNNAMED = {Constant: "the parts that need no integral", Range: "one range of the variable"}
+
 
 @dataclass(eq=False)
 class Step:
@@ -49,6 +51,8 @@ class Step:
 def _kind(plan: Plan) -> str:
     if type(plan) is Integral:
         return "table" if plan.arity == 1 else "split" if len(plan.laws) > 3 else "integrate"
+    if type(plan) is Batch:
+        return "product" if plan.conjunction else "any"
     if type(plan) is Mix:
         return "any" if type(plan.yes) is Constant and plan.yes.mass.lo == 1 else "branch"
     kinds = {
@@ -73,7 +77,6 @@ class _Teller:
             if share.is_finite()
         }
         self.steps: dict[Plan, Step] = {}
-        self.merges: dict[Law, Step] = {}
 
     def tell(self, root: Plan) -> Step:
         for plan in below([root], lambda plan: plan.parts() + plan.functions()):
@@ -86,7 +89,7 @@ class _Teller:
     def _text(self, plan: Plan) -> str:
         planner, forms = self.session.planner, self.session.forms
         if plan not in planner.origins:
-            return ""
+            return UNNAMED.get(type(plan), "")
         (formula, weight), names = planner.origins[plan]
         wording = Wording(forms, names)
         texts = [] if formula is forms.graph.true else [wording(formula)]
@@ -107,25 +110,32 @@ class _Teller:
         axes = planner.axes.get(plan, ())
         return f"over {listed(map(wording.name, axes), len(axes))}: {text}" if axes else text
 
+    def _parts(self, plan: Plan) -> Counter[Plan]:
+        """With how often each counts. Nested alternatives are listed as one."""
+        if type(plan) is Product:
+            return Counter(dict(plan.factors))
+        if type(plan) is Batch:
+            return Counter(plan.leaves)
+        if type(plan) is not Mix:
+            return Counter(plan.parts() + plan.functions())
+        if _kind(plan) != "any":
+            return Counter(plan.parts()[:3])
+        parts: Counter[Plan] = Counter()
+        for part in (plan.chance, plan.no):
+            nested = _kind(part) == "any" and part not in self.session.planner.origins
+            parts += self._parts(part) if nested else Counter([part])
+        return parts
+
     def _step(self, plan: Plan) -> Step:
         step = Step(_kind(plan), self._text(plan), share=self.shares.get(plan))
         if plan.closed:
             mass = self.session.ledger.masses[plan]
             step.lower, step.upper = float_down(mass.lo), float_up(mass.hi)
-        powers = dict(plan.factors) if type(plan) is Product else {}
-        parts = plan.parts()[:3] if type(plan) is Mix else plan.parts() + plan.functions()
-        if type(plan) is Batch:
-            step.kind, parts = "product" if plan.conjunction else "any", plan.leaves
-            self.steps |= {leaf: self._step(leaf) for leaf in parts}
-        for part in dict.fromkeys(parts):
-            child = self.steps[part]
-            if type(part) is Constant and part.mass.lo == 1:
-                continue
-            if (copies := powers.get(part) or parts.count(part)) > 1:
-                child = Step("repeat", f"{copies} equal parts, computed once", children=[child])
-            step.children += (
-                child.children if child.kind == step.kind == "any" and not child.text else [child]
-            )
+        for part, copies in self._parts(plan).items():
+            if part is not self.session.planner.plans.one:
+                child = self.steps.get(part) or self._step(part)
+                repeated = Step("repeat", f"{copies} equal parts, computed once", children=[child])
+                step.children.append(child if copies == 1 else repeated)
         return step
 
 

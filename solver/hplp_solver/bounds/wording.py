@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
-from hplp_solver.bounds.forms import Forms, flattened
+from hplp_solver.bounds.forms import Forms, Terms, flattened
 from hplp_solver.bounds.planning.merge import Combination
+from hplp_solver.bounds.planning.structure import conjuncts
 from hplp_solver.graph import number_of
 from hplp_solver.nodes import (
     And,
@@ -30,12 +32,13 @@ MOST_DEPTH = 4
 
 
 def listed(texts: Iterable[str], count: int, separator: str = ", ", most: int = MOST_PARTS) -> str:
-    shown = [text for text, _ in zip(texts, range(most), strict=False)]
-    return separator.join(shown + ([f"... ({count} in all)"] if count > most else []))
+    """The first few of `count` texts."""
+    rest = [f"... ({count} in all)"] if count > most else []
+    return separator.join([*islice(texts, most), *rest])
 
 
 def _number(value: Number) -> str:
-    return f"{float(value):.6g}" if abs(value) < 1e300 else "a huge number"
+    return f"{float(value):.6g}" if -1e300 < value < 1e300 else "a huge number"
 
 
 class Wording:
@@ -45,95 +48,106 @@ class Wording:
     def __call__(self, node: Node, depth: int = 0) -> str:
         if depth > MOST_DEPTH:
             return "..."
-        if node.boolean and (label := self.forms.graph.labels.get(node)) is not None:
-            return str(label)
-        depth += 1
+        if node.boolean:
+            return self._condition(node, depth + 1)
         match node:
             case Const():
-                return (
-                    _number(value)
-                    if (value := number_of(node)) is not None
-                    else str(node.value).lower()
-                )
+                return str(node.value) if (value := number_of(node)) is None else _number(value)
             case Enclosed():
                 return _number(node.lower)
-            case Less():
-                return self._comparison(node, "<" if node.strict else "=<", depth)
-            case Not():
-                inner = node.args[0]
-                if type(inner) is Less:
-                    return self._comparison(
-                        inner,
-                        ">" if self.forms.smooth(inner.args[0]) or not inner.strict else ">=",
-                        depth,
-                    )
-                return "\\+ " + self._operand(inner, depth - 1)
-            case And() | Or():
-                parts = (self._operand(arg, depth) for arg in node.args)
-                return listed(parts, len(node.args), ", " if type(node) is And else " ; ")
-            case Equal():
-                return f"{self(node.args[0], depth)} takes option {self(node.args[1])}"
+            case Var():
+                return self.name(node)
             case Cases():
-                return f"({self(node.args[0], depth)} -> {self(node.args[1], depth)} ; {self(node.args[-1], depth) if len(node.args) == 3 else '...'})"
+                when, value, *rest = (self(arg, depth + 1) for arg in node.args[:3])
+                return f"({when} -> {value} ; {rest[0] if len(node.args) == 3 else '...'})"
             case Apply():
-                args, name = [self._operand(arg, depth) for arg in node.args], node.operator.name
-                return (
-                    f" {name} ".join(args)
-                    if not name[0].isalpha()
-                    else f"{name}({', '.join(args)})"
-                    if args
-                    else name
+                args, name = (
+                    [self._operand(arg, depth + 1) for arg in node.args],
+                    node.operator.name,
                 )
-        text, offset = self._linear(node, depth)
-        return text + (f" {'-+'[offset > 0]} {_number(abs(offset))}" if offset else "")
+                if not name[0].isalpha():
+                    return f" {name} ".join(args)
+                return f"{name}({', '.join(args)})" if args else name
+        return self._sum(*self._linear(node), depth + 1)
+
+    def name(self, node: Node) -> str:
+        """Of a variable, or of the combination that it stands for."""
+        if type(node) is not Var:
+            return self(node)
+        if isinstance(node.name, Combination):
+            return self._sum(self._linear(node.name.expression)[0], 0, 1)
+        return f"noise({node.name})" if node.tag in self.forms.noises else str(node.name)
+
+    def _condition(self, node: Node, depth: int) -> str:
+        graph = self.forms.graph
+        core = node.args[0] if type(node) is Not else node
+        if type(core) is Less:
+            return self._comparison(core, core is node, depth)
+        if (depth > 1 or type(core) is Equal) and type(core) is not Var and core in graph.labels:
+            return ("" if core is node else "\\+ ") + str(graph.labels[core])
+        if type(core) not in (And, Or):
+            return ("" if core is node else "\\+ ") + self._choice(core)
+        conjunction = (type(core) is And) == (core is node)
+        parts = conjuncts(self.forms, node if conjunction else graph.negate(node))[0]
+        texts = (
+            self._operand(part if conjunction else graph.negate(part), depth) for part in parts
+        )
+        return listed(texts, len(parts), ", " if conjunction else " ; ")
+
+    def _choice(self, atom: Node) -> str:
+        if type(atom) is Equal:
+            return (
+                f"{self.name(atom.args[0])} takes its option {(number_of(atom.args[1]) or 0) + 1}"
+            )
+        return self.name(atom) if type(atom) is Var else str(atom is self.forms.graph.true).lower()
 
     def _operand(self, node: Node, depth: int) -> str:
-        text = self(node, depth)
-        return f"({text})" if type(node) in (And, Or, Sum) and " " in text else text
+        text, core = self(node, depth), node.args[0] if type(node) is Not else node
+        return f"({text})" if type(core) in (And, Or, Sum) and " " in text else text
 
-    def _comparison(self, atom: Less, sign: str, depth: int) -> str:
-        text, offset = self._linear(atom.args[0], depth)
-        return f"{text} {sign} {_number((number_of(atom.args[1]) or 0) - offset)}"
+    def _comparison(self, atom: Less, holds: bool, depth: int) -> str:
+        """With every term on the side where it is positive."""
+        terms, offset = self._linear(self.forms.graph.subtract(*atom.args))
+        strict = atom.strict == holds or self.forms.smooth(atom.args[0])
+        left = [(weight, node) for weight, node in terms if weight > 0]
+        right = [(-weight, node) for weight, node in terms if weight < 0]
+        if not left:
+            left, right, offset, holds = right, left, -offset, not holds
+        sign = ("<" if strict else "=<") if holds else (">" if strict else ">=")
+        return f"{self._sum(left, 0, depth)} {sign} {self._sum(right, -offset, depth)}"
 
-    def _linear(self, root: Node, depth: int) -> tuple[str, Number]:
-        """Puts back the means of normal variables and what slots and merged variables stand for."""
-        graph, kept = self.forms.graph, []
+    def _sum(self, terms: Terms, offset: Number, depth: int) -> str:
+        def term(weight: Number, node: Node) -> str:
+            factor = "" if weight in (1, -1) else f"{_number(max(weight, -weight))} * "
+            return f"{'+' if weight > 0 else '-'} {factor}{'t' if type(node) is Slot else self(node, depth)}"
+
+        if not terms:
+            return _number(offset)
+        text = listed((term(*part) for part in terms), len(terms), " ").removeprefix("+ ")
+        return (
+            f"{text} {'+' if offset > 0 else '-'} {_number(max(offset, -offset))}"
+            if offset
+            else text
+        )
+
+    def _linear(self, root: Node) -> tuple[Terms, Number]:
+        """Puts back the means of normal variables, and what slots and merged variables stand for."""
+        graph = self.forms.graph
         if self.slots:
             [root] = graph.substitute([root], {graph.slot(i): x for i, x in enumerate(self.slots)})
         terms, offset = flattened(root)
         weights = {term: weight for weight, term in terms}
+        kept: Terms = []
         while weights:  # Newest first, so that what cancels is never expanded.
             term = max(weights, key=by_id)
             weight, inner = weights.pop(term), self.forms.centres.get(term)
             if type(term) is Var and isinstance(term.name, Combination):
                 inner, weight = term.name.expression, -weight
             elif weight:
-                kept.insert(0, (weight, term))
+                kept.append((weight, term))
             if inner and weight:
                 terms, own = flattened(inner)
                 offset -= weight * own
                 for share, node in terms:
                     weights[node] = weights.get(node, 0) - weight * share
-        texts = (
-            f"{'-+'[w > 0]} {'' if abs(w) == 1 else _number(abs(w)) + ' * '}{self._term(n, depth)}"
-            for w, n in kept
-        )
-        return listed(texts, len(kept), " ").removeprefix("+ ") or "0", offset
-
-    def _term(self, node: Node, depth: int) -> str:
-        return (
-            self.name(node)
-            if type(node) is Var
-            else "t"
-            if type(node) is Slot
-            else self(node, depth)
-        )
-
-    def name(self, variable: Node) -> str:
-        if type(variable) is not Var:
-            return self(variable)
-        if isinstance(variable.name, Combination):
-            return self._linear(variable.name.expression, 1)[0]
-        return (
-            f"noise({variable.name})" if variable.tag in self.forms.noises else str(variable.name)
-        )
+        return kept[::-1], offset

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from hplp_solver.bounds.integration import laws, semiring
+from hplp_solver.bounds.integration import laws, semiring, taylor
 from hplp_solver.bounds.integration.evaluator import Evaluator
 from hplp_solver.bounds.integration.lookup import Table
 from hplp_solver.bounds.integration.placement import Spread
@@ -144,34 +144,46 @@ class Line(NamedTuple):
 
 def _line(evaluator: Evaluator, law: Law, edges: Array) -> Line:
     """Right of the median it works with the CDF less 1, which keeps the tail's digits."""
-    split = int(np.clip(np.searchsorted(edges, evaluator.median(law)), 0, len(edges) - 1))
-    sides, outside = [], []
+    count = len(edges) - 1
+    split = int(np.clip(np.searchsorted(edges, evaluator.median(law)), 0, count))
+
+    def tail(x: Taylor, upper: bool) -> Taylor:
+        return semiring.plain(laws.tail(evaluator, law, x, upper)).narrowed().settled()
+
+    sides = []
     for upper, points in ((False, edges[: split + 1]), (True, edges[split:])):
         if len(points) > 1:
-            x = Taylor.axis(0, points[:-1], points[1:])
-            y = semiring.plain(laws.tail(evaluator, law, x, upper)).narrowed().settled()
-            rows = np.stack(np.broadcast_arrays(y.centre, y.slopes.get(0, 0.0), y.radius, x.lo)[:3])
-            sides.append(rows * [[-1], [-1], [1]] if upper else rows)
-        end = Taylor.flat(edges[-1 if upper else 0], edges[-1 if upper else 0])
-        beyond = semiring.plain(laws.tail(evaluator, law, end, upper))
-        outside.append((float(beyond.lo), float(beyond.hi)))
+            y = tail(Taylor.axis(0, points[:-1], points[1:]), upper)
+            y = -y if upper else y
+            sides.append(
+                np.broadcast_arrays(y.centre, y.slopes.get(0, 0.0), y.radius, points[1:])[:3]
+            )
     centre, slope, radius = np.hstack(sides)
-    left, right = centre - slope, centre + slope
-    gaps = left[1:] - right[:-1]  # Neighbouring models do not quite meet.
+    ends = Taylor.flat(edges[[0, -1]], edges[[0, -1]])
+    under, over = tail(ends, False), tail(ends, True)
+    outside = Interval.where(np.array([True, False]), under.range, over.range)
+    pins = taylor.choose(np.array([split > 0, split == count]), under, -over).map(
+        lambda field: np.broadcast_to(field, 2)
+    )
+
+    # Neighbouring models do not quite meet, and the vaguer one yields more. The ends are pinned.
+    gaps = np.append(centre - slope, pins.centre[1]) - np.append(pins.centre[0], centre + slope)
     rounding = ROUNDING * (np.abs(centre) + np.abs(slope))
-    if 0 < split < len(centre):
-        gaps[split - 1] += 1
+    if 0 < split < count:
+        gaps[split] += 1
         rounding[split - 1 : split + 1] += ROUNDING
-    share = (radius[:-1] + TINY) / (
-        radius[:-1] + radius[1:] + 2 * TINY
-    )  # The vaguer one yields more.
-    before, after = np.append(0.0, gaps * (1 - share)), np.append(gaps * share, 0.0)
-    radius = radius + _pairs(_pairs(rounding + ROUNDING * np.abs(before + after)))[1:-1]
+    share = np.concatenate(
+        [[0.0], (radius[:-1] + TINY) / (radius[:-1] + radius[1:] + 2 * TINY), [1.0]]
+    )
+    before, after = (gaps * (1 - share))[:-1], (gaps * share)[1:]
+    rounding = _pairs(_pairs(rounding + ROUNDING * (np.abs(before) + np.abs(after))))[1:-1]
+    radius = radius + rounding
+    pinned = pins.radius + rounding[[0, -1]]
     at_edges = np.minimum(
-        np.append(radius + np.abs(before), np.inf), np.append(np.inf, radius + np.abs(after))
+        np.append(radius + np.abs(before), pinned[1]), np.append(pinned[0], radius + np.abs(after))
     )
     strays = radius + np.maximum(np.abs(before), np.abs(after))
-    return Line(2 * slope + before + after, strays, at_edges, Interval(*np.array(outside).T))
+    return Line(2 * slope + before + after, strays, at_edges, outside)
 
 
 def _masses(evaluator: Evaluator, law: Law, weight: Pieces) -> Masses:

@@ -60,22 +60,30 @@ def _profile(law: Law, lo: Array, hi: Array, upper: bool, deep: bool) -> Profile
     return Profile(scaled(logs[0], at_lo), scaled(logs[1], at_hi), density, exponent)
 
 
+def _merged_tail(evaluator: Evaluator, law: Law, x: Taylor, upper: bool) -> Taylor:
+    assert law.merged is not None
+    own, other = (law.merged.sf, law.merged.cdf) if upper else (law.merged.cdf, law.merged.sf)
+    result = evaluator.evaluate(own, [x])
+    under, over = (semiring.ONE, semiring.ZERO) if upper else (semiring.ZERO, semiring.ONE)
+    result = taylor.choose(x.hi <= law.support.lo, under, result)
+    result = taylor.choose(x.lo >= law.support.hi, over, result)
+    # Past the end of its table a tail near 1 may be vague, but the other tail is known to be small.
+    plain = semiring.plain(result)
+    if not (lost := np.asarray(plain.hi - plain.lo > 0.25)).any():
+        return result
+    ends = (np.broadcast_to(end, lost.shape)[lost] for end in (x.lo, x.hi))
+    opposite = evaluator.evaluate(other, [Taylor.flat(*ends)])
+    lo = np.array(np.broadcast_to(plain.lo, lost.shape))
+    lo[lost] = np.maximum(lo[lost], semiring.complement(opposite).lo)
+    return taylor.choose(lost, Taylor.flat(lo, plain.hi), result)
+
+
 def tail(
     evaluator: Evaluator, law: Law, x: Taylor, upper: bool, parameters: Sequence[Taylor] = ()
 ) -> Taylor:
     """P(X > x) or P(X < x). It holds whether or not the comparison is strict."""
     if law.merged:
-        own, other = (law.merged.sf, law.merged.cdf) if upper else (law.merged.cdf, law.merged.sf)
-        result = evaluator.evaluate(own, [x])
-        # Past the end of its table a tail near 1 is unknown, but the other tail is known to be small.
-        plain = semiring.plain(result)
-        if (lost := np.asarray(plain.hi - plain.lo > 0.25)).any():
-            ends = (np.broadcast_to(end, lost.shape)[lost] for end in (x.lo, x.hi))
-            lo = np.array(np.broadcast_to(plain.lo, lost.shape))
-            opposite = evaluator.evaluate(other, [Taylor.flat(*ends)])
-            lo[lost] = np.maximum(lo[lost], semiring.complement(opposite).lo)
-            result = taylor.choose(lost, Taylor.flat(lo, plain.hi), result)
-        return result
+        return _merged_tail(evaluator, law, x, upper)
     lo, hi = (np.ceil(x.lo) - 1, np.floor(x.hi)) if law.discrete else (x.lo, x.hi)
     if not law.fixed:
         function = law.family.sf if upper else law.family.cdf

@@ -177,8 +177,11 @@ class Spreads:
         if type(plan.weight) is not Constant:
             return t, x
         core, (near, far) = self.of_law(plan.law, tail**0.5), self._lively(plan.kernel, tail**0.5)
-        x = x.within(left - t.hi, right - t.lo)
-        return t, x.within(min(core.lo, near - t.hi), max(core.hi, far - t.lo))
+        kept = x.within(left - t.hi, right - t.lo).within(
+            min(core.lo, near - t.hi), max(core.hi, far - t.lo)
+        )
+        room = 0.02 * (kept.hi - kept.lo + t.hi - t.lo)  # Keeps clear of the end of a support.
+        return t, x.within(kept.lo - room, kept.hi + room)
 
     def cuts(self, body: Plan, slot: int) -> Array:
         """The floats on either side of each constant that `body` compares a slot with."""

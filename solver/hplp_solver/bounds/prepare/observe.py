@@ -327,7 +327,15 @@ class Observations:
         for when, value in self._options(switch):
             case = graph.substitute([node], {switch: value})[0] if switch is not node else value
             inner = (yield self._ways_of(case, holds)) if value is not switch else plain
-            parts.append(self._all([(yield self._ways_of(when, True)), inner]))
+            plainly = type(switch) is Pending  # Its doubt repeats the equalities, but needs none.
+            parts.append(
+                self._all(
+                    [
+                        Ways({frozenset(): when}) if plainly else (yield self._ways_of(when, True)),
+                        inner,
+                    ]
+                )
+            )
         return self._any(parts, exclusive=True)
 
     def _difference(self, node: Node) -> tuple[list[tuple[Number, Node]], Number]:

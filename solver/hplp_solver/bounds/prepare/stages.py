@@ -19,7 +19,6 @@ from hplp_solver.graph import Graph
 from hplp_solver.nodes import Fixpoint, Hole, Loop, Node, Var, postorder
 from hplp_solver.problem import Problem
 
-
 OPEN_ENDED_LEVELS = 2
 
 

@@ -135,7 +135,7 @@ class Program:
 
     def _settle(self, context: Context, lists: Term, head: Term, left: Term) -> Solutions:
         goals = [goal for part in split_list(lists)[0] for goal in split_list(part)[0]]
-        foresee = partial(context.engine.attempt.foresee, context.table)
+        foresee = context.engine.attempt.foresee
         settled = self._delays.settle(
             goals, context.state[0], None if head == MIDWAY else head, foresee
         )

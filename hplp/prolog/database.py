@@ -86,7 +86,7 @@ class Predicate:
         self.extensional = kind == "relation"  # Only ground facts, with numbers as probabilities.
         self.first_only = False  # Solutions after a certain one are of no use.
         self.tables: dict[Key, Table] = {}
-        self.bags: dict[Key, Table] = {}  # Tables with a row for each proof, in Prolog's order.
+        self.spaces = self.tables, dict(self.tables), dict(self.tables)  # One for each mode.
         self._indexes: dict[tuple[int, ...], _Index] = {}
 
     def __str__(self) -> str:

@@ -116,8 +116,8 @@ def test_a_program_survives_errors_and_timeouts():
 
 
 PRELUDE = "x ~ normal(0, 1). n ~ uniform([1, 2]). k ~ poisson(1). c(_) ~ flip(0.5). 0.5::a(1). "
-TOKENS = r"""a q x n X Y _ 0 1 0.5 -1 1e3 'a' "s" 0'a ( ) [ ] { } , , . . | ; :- <- := :: ~ ~= : = \=
-    \+ -> is < + - * / ** a( c( query( evidence( factor( normal( uniform( val( % /* ' \ inf"""
+TOKENS = r"""a q x n X Y _ 0 1 0.5 -1 1e3 'a' "s" 0'a ( ) [ ] { } , , . . | ; :- <- := :: ~ ~= : =
+    \= \+ -> is < + - * / ** a( c( query( evidence( factor( normal( uniform( val( % /* ' \ inf"""
 LEAVES = r"""X Y S N _ 0 1 -1 2 0.5 a x n k inf [] [1,2] [a|T] [X,Y] [S,N] [a-1] "s" f(X) a(X) c(n)
     true (x>0) 1:2 (1,2) 1+2 {1:a} 0.5:a [0.5:a,0.5:x] '12'"""
 

@@ -5,6 +5,7 @@ from math import e, erf, exp, sqrt
 import pytest
 
 import hplp
+from hplp.prolog.engine import horizon
 
 
 def phi(x):
@@ -35,6 +36,7 @@ VALUES = [
     (DIE + "q :- X is die(1), Y is die(2), msort([X, Y], [Z, Z]).", "q", 1 / 6),
     (DIE + "q :- X is die(1), Y is die(2), X @< Y.", "q", 15 / 36),
     (DIE + "q :- X is die(1), length(L, X), L = [_, _].", "q", 1 / 6),
+    (DIE, "gcd(die(1), 6) =:= 2", 1 / 3),
     (DIE + "q :- X is die(1) / 2, integer(X).", "q", 0.5),
     (DIE + "0.5::c(_). q :- X is die(1), Y is die(2), c(X), c(Y).", "q", 0.5 / 6 + 0.25 * 5 / 6),
     (DIE + "d(0). d(N) :- N > 0, M is N - 1, d(M). q :- N is die(1), d(N).", "q", 1),
@@ -67,6 +69,8 @@ VALUES = [
     ("0.3::a. 0.5::b. q :- (a -> b ; true).", "q", 0.85),
     ("0.3::a(1). 0.5::a(2). q :- (a(X) -> X > 1 ; fail).", "q", 0.35),
     ("0.3::a. p(1) :- a. p(2). p(1). q :- once(p(X)), X = 2.", "q", 0.7),
+    ("0.5::a. r(0) :- a. r(N) :- N > 0, M is N - 1, (r(M) ; r(M)). "
+     "q :- (member(X, [60, 61]), r(X) -> X = 60 ; fail).", "q", 0.5),
     ("0.3::a(1). 0.5::a(2). q :- (a(X) *-> X > 1 ; true).", "q", 0.85),
     ("x ~ normal(0, 1). s(S) :- (x > 1 -> S = hi ; x > 0 -> S = mid ; S = lo).", "s(mid)",
      phi(1) - 0.5),
@@ -178,3 +182,24 @@ def test_facts_and_settings_come_from_python(answers):
     assert answers(model, "q") == pytest.approx({"q": 0.5})
     with pytest.raises(hplp.HplpError, match="did you mean limit/1"):
         hplp.parse(text, settings={"limt": 2})
+
+
+@pytest.mark.parametrize("goal", ["p(10)", "q(10)", "r"])
+def test_cutting_off_early_changes_no_answer(answers, monkeypatch, goal):
+    program = r"""
+        0.4::c(_). 0.7::d(_).
+        x(N) ~ uniform([1, 2]) :- p(N).
+        next(N, M) :- N - 10 < 6, M is N + 1.
+        p(N) :- N - 10 > 5, c(N).
+        p(N) :- next(N, M), (d(N) -> p(M) ; c(M)).
+        p(N) :- N > 10, K is N - 1, c(K), p(K).
+        q(N) :- next(N, M), \+ p(M), (c(M) ; q(M)).
+        q(N) :- next(N, M), x(M) ~= 1, all_or_none(Z, (member(Z, [N, M]), p(Z)), [_]).
+        l(10).
+        l(M) :- l(N), \+ p(N), next(N, M).
+        r :- l(N), q(N).
+    """
+    whole = answers(program, goal)
+    for name, value in [("PROBE", 0), ("SHALLOW", 2), ("MAX_FORESIGHT", -1)]:
+        monkeypatch.setattr(horizon, name, value)
+    assert answers(program, goal) == pytest.approx(whole, abs=2e-8)

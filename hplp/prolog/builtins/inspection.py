@@ -157,7 +157,7 @@ def _variant(context: Context, left: Term, right: Term) -> Solutions:
 builtin(2, "\\=@=", splits="all")(lambda *args: not _variant(*args))
 
 
-@builtin(3, "numbervars")
+@builtin(3, "numbervars", splits="arguments")
 def _numbervars(context: Context, term: Term, start: Term, _end: Term) -> Solutions:
     numbers = count(context.integer(start))
     names = {variable: make("$VAR", next(numbers)) for variable in variables(term)}

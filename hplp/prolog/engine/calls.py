@@ -90,8 +90,8 @@ class Call(Step):
         self.predicate, self.arguments = predicate, arguments
 
     def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State] | Lazy]:
-        predicate, arguments, bag = self.predicate, self.arguments, table.bag
-        known = (predicate.bags if bag else predicate.tables).get
+        predicate, arguments, mode = self.predicate, self.arguments, table.mode
+        known = predicate.spaces[mode].get
         out: list[State] = []
         later: list[tuple[State, Table]] = []
         for state in states:
@@ -99,7 +99,7 @@ class Call(Step):
             callee = known(key)
             if callee is None or not callee.final:
                 # This is `engine.call`, without a generator for each level of a deep recursion.
-                callee, is_new = engine.find(table, predicate, key, state, bag)
+                callee, is_new = engine.find(table, predicate, key, state, mode)
                 if is_new:
                     yield callee
                 if not callee.final:
@@ -149,7 +149,7 @@ class Apply(Step):
             predicate, terms = engine.procedures.dynamic(goal, self.clause)
             arguments = Arguments(terms)
             key = arguments.key(state[0])
-            callee = yield from engine.call(table, predicate, key, state, table.bag)
+            callee = yield from engine.call(table, predicate, key, state, table.mode)
             if callee.rows is None:
                 engine.wait(Consumer(table, self, state, arguments, callee))
             else:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from hplp.prolog.database import Choice, Clause, Predicate
 from hplp.prolog.engine.calls import given
 from hplp.prolog.engine.step import Step
-from hplp.prolog.engine.tables import State, Table, Task
+from hplp.prolog.engine.tables import ANSWERS, State, Table, Task
 from hplp.prolog.numbers.splitting import split
 from hplp.prolog.random.values import evaluate
 from hplp.prolog.syntax.writer import brief
@@ -26,16 +26,16 @@ if TYPE_CHECKING:
     from hplp.prolog.engine.machine import Engine
 
 
-def fact_table(engine: Engine, predicate: Predicate, key: Key, bag: bool) -> Table:
+def fact_table(engine: Engine, predicate: Predicate, key: Key, mode: int) -> Table:
     """The table of a call to ground facts, straight from the index."""
-    table, graph = Table(predicate, key, bag, None not in key), engine.graph
+    table, graph = Table(predicate, key, mode, None not in key), engine.graph
     rows: list[tuple[Key, Node | None]] = []
     for clause in predicate.candidates(key):
         if clause.origin is None:
             rows.append((clause.head, None))
         elif (node := _fact(engine, clause)) is not graph.false:
             rows.append((clause.head, None if node is graph.true else node))
-    if not bag and len(rows) > 1 and len(dict(rows)) < len(rows):
+    if mode == ANSWERS and len(rows) > 1 and len(dict(rows)) < len(rows):
         merged: dict[Key, list[Node]] = {}
         for args, proof in rows:
             merged.setdefault(args, []).append(proof or graph.true)

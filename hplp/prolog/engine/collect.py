@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from hplp.prolog.database import Predicate
 from hplp.prolog.engine.calls import Arguments, given, match
 from hplp.prolog.engine.control import Subgoal
-from hplp.prolog.engine.tables import State, Table, Task
+from hplp.prolog.engine.tables import ANSWERS, PROOFS, State, Table, Task
 from hplp.prolog.numbers.splitting import split
 from hplp.prolog.terms import CONS, NIL, Term, compound, make_list, split_list
 from hplp.prolog.unification import fresh, import_key, make_key
@@ -35,7 +35,8 @@ class Collect(Subgoal):
         for whole in states:
             inputs = self.arguments.key(whole[0])
             for _, state in split(engine, table, inputs, whole, partial=True, shallow=True):
-                callee = yield from self.complete(engine, table, state, self.mode == "findall")
+                wanted = PROOFS if self.mode == "findall" else ANSWERS
+                callee = yield from self.complete(engine, table, state, wanted)
                 frame = state[0][:]
                 exact = graph.negate(callee.gap or graph.false)
                 for items, node in _lists(engine, self._solutions(engine, state, callee, frame)):

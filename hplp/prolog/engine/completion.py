@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from hplp.prolog.engine.tables import Answer, Condition, Denial, Table
+from hplp.prolog.engine.tables import ANSWERS, Answer, Condition, Denial, Table
 from hplp.prolog.syntax.writer import brief
 from hplp_solver.errors import ModelError
 from hplp_solver.graph import Graph
@@ -161,7 +161,7 @@ def _publish(engine: Engine, table: Table) -> None:
             if predicate.kind == "relation" and node and node not in graph.labels:
                 graph.labels[node] = predicate.atom(answer.args or ())
     if table.cutoff and (gap := table.cutoff.node):
-        if table.ground and rows and not table.bag and predicate.kind != "variable":
+        if table.ground and rows and table.mode == ANSWERS and predicate.kind != "variable":
             gap = graph.conjoin([gap, graph.negate(rows[0][1] or graph.true)])
         if gap is not graph.false:
             table.gap, table.attempt = gap, engine.attempt

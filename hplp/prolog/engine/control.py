@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from hplp.prolog.database import Predicate
 from hplp.prolog.engine.calls import Arguments, given, match
 from hplp.prolog.engine.step import Step
-from hplp.prolog.engine.tables import Consumer, Denial, State, Table, Task
+from hplp.prolog.engine.tables import ANSWERS, ORDER, Consumer, Denial, State, Table, Task
 from hplp.prolog.terms import Term, Variable
 from hplp.prolog.unification import Ties, freeze, is_ground, resolve, unify
 from hplp_solver.errors import ModelError
@@ -24,9 +24,9 @@ class Subgoal(Step):
     def __init__(self, predicate: Predicate, arguments: Arguments) -> None:
         self.predicate, self.arguments = predicate, arguments
 
-    def complete(self, engine: Engine, table: Table, state: State, bag: bool) -> Task[Table]:
+    def complete(self, engine: Engine, table: Table, state: State, mode: int) -> Task[Table]:
         key = self.arguments.key(state[0])
-        callee = yield from engine.call(table, self.predicate, key, state, bag)
+        callee = yield from engine.call(table, self.predicate, key, state, mode)
         if callee.rows is None:
             raise ModelError(
                 "this goal needs all the solutions of a call that depends on its own result",
@@ -78,7 +78,7 @@ class Test(Subgoal):
                     engine.wait(Consumer(table, self, state, None, callee))
                 rows = [(key, callee.any_answer())] if callee.rows is None else callee.rows
             else:
-                callee = yield from self.complete(engine, table, state, bag=True)
+                callee = yield from self.complete(engine, table, state, mode=ORDER)
                 rows = _firsts(engine, callee)
             self.arguments.bind(engine, state, callee, rows, passed)
             if self.flag is None:
@@ -108,7 +108,7 @@ class Possible(Subgoal):
     def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
         out: list[State] = []
         for state in states:
-            callee = yield from self.complete(engine, table, state, bag=False)
+            callee = yield from self.complete(engine, table, state, mode=ANSWERS)
             if callee.gap is not None:
                 raise ModelError("possible/1 needs a goal whose grounding is finite")
             rows = [(args, None) for args, _ in callee.rows or ()]

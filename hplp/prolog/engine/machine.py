@@ -12,7 +12,7 @@ from hplp.prolog.engine.choices import fact_table
 from hplp.prolog.engine.compiler import Procedures
 from hplp.prolog.engine.horizon import Attempt
 from hplp.prolog.engine.step import BATCH, Step, in_batches
-from hplp.prolog.engine.tables import Condition, Consumer, State, Table, Task
+from hplp.prolog.engine.tables import ANSWERS, ORDER, Condition, Consumer, State, Table, Task
 from hplp.prolog.numbers.arithmetic import Arithmetic
 from hplp.prolog.numbers.symbols import Symbols
 from hplp.prolog.syntax.writer import brief
@@ -51,12 +51,12 @@ class Engine:
         self.nesting = 0  # Of subqueries.
         self._unfinished: list[Table] = []
         self._agenda: list[Consumer] = []
-        self._unknown = Table(Predicate("", 0), (), False, False)  # Stands for a call not made.
+        self._unknown = Table(Predicate("", 0), (), ANSWERS, False)  # Stands for a call not made.
         self._unknown.rows, self._unknown.gap = [], self.graph.true
 
     def solve(self, predicate: Predicate, key: Key, attempt: Attempt) -> Table:
         """Completes a table. If it raises, only complete tables are left behind."""
-        root = Table(self._unknown.predicate, (), False, False)
+        root = Table(self._unknown.predicate, (), ANSWERS, False)
         root.low = mark = len(self._unfinished)
         waiting, outer = len(self._agenda), self.attempt
         stack: list[tuple[Table, Task]] = [(root, self.call(root, predicate, key, ([], ())))]
@@ -81,7 +81,7 @@ class Engine:
             raise type(error)(error.problem, blamed.span(), error.hint) from None
         finally:
             for table in self._unfinished[mark:]:
-                (table.predicate.bags if table.bag else table.predicate.tables).pop(table.key, None)
+                table.predicate.spaces[table.mode].pop(table.key, None)
             del self._unfinished[mark:], self._agenda[waiting:]
             self.attempt = outer
 
@@ -92,10 +92,10 @@ class Engine:
         return table
 
     def call(
-        self, caller: Table, predicate: Predicate, key: Key, state: State, bag: bool = False
+        self, caller: Table, predicate: Predicate, key: Key, state: State, mode: int = ANSWERS
     ) -> Task[Table]:
         """The table of a call. It has no rows yet if it is in a cycle with its caller."""
-        table, is_new = self.find(caller, predicate, key, state, bag)
+        table, is_new = self.find(caller, predicate, key, state, mode)
         if is_new:
             yield table
         if not table.final:
@@ -103,21 +103,23 @@ class Engine:
         return table
 
     def find(
-        self, caller: Table, predicate: Predicate, key: Key, state: State, bag: bool
+        self, caller: Table, predicate: Predicate, key: Key, state: State, mode: int
     ) -> tuple[Table, bool]:
         """The table to use for a call, and whether it must be evaluated first."""
-        tables = predicate.bags if bag else predicate.tables
+        if mode == ORDER and is_ground(key):
+            mode = ANSWERS
+        tables = predicate.spaces[mode]
         table = tables.get(key)
         if table is not None and table.fresh:
             table = None
         if table is not None and (table.final or table.rows is None):
-            if bag and not table.final:  # Prolog would loop here, so proofs have no order.
-                return self.find(caller, predicate, key, state, False)
+            if mode != ANSWERS and not table.final:  # Prolog would loop, so there is no order.
+                return self.find(caller, predicate, key, state, ANSWERS)
             return table, False
         if predicate.extensional and all_plain(key):
-            table = tables[key] = fact_table(self, predicate, key, bag)
+            table = tables[key] = fact_table(self, predicate, key, mode)
             return table, False
-        new = self._open(caller, predicate, key, state, bag)
+        new = self._open(caller, predicate, key, state, mode)
         if table is not None and table.attempt is self.attempt and table.spent <= new.spent:
             return table, False
         if new.spent > caller.spent and not self.attempt.admits(new.spent):
@@ -137,9 +139,9 @@ class Engine:
             caller.fresh = True
 
     def _open(
-        self, caller: Table, predicate: Predicate, key: Key, state: State, bag: bool
+        self, caller: Table, predicate: Predicate, key: Key, state: State, mode: int
     ) -> Table:
-        table = Table(predicate, key, bag, is_ground(key))
+        table = Table(predicate, key, mode, is_ground(key))
         table.parent, table.site, table.frame = caller, caller.step, state[0]
         table.depth = caller.depth + 1 + (0 if _SMALL.issuperset(map(type, key)) else _bulk(key))
         table.depth += predicate.kind == "variable"  # It holds about twice the memory.

@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from hplp.prolog.engine.step import Step
     from hplp_solver.nodes import Node
 
+# What a table's rows are: its distinct answers; its proofs in Prolog's order, as findall needs; or
+# as many of those as it takes to tell which answer comes first in each world.
+ANSWERS, PROOFS, ORDER = range(3)
+
 T = TypeVar("T")
 # A conjunction of Nodes and, within a cycle, of the Answers and Denials that have no node yet.
 Condition = tuple[Any, ...]
@@ -52,13 +56,39 @@ class Consumer:
 
 class Table:
     __slots__ = (
-        "answers", "attempt", "bag", "consumers", "cutoff", "depth", "done", "doubt", "final",
-        "flat", "found", "frame", "fresh", "gap", "ground", "index", "key", "low", "lows", "parent",
-        "path", "predicate", "rows", "site", "some", "spent", "step", "uncertain", "value",
+        "answers",
+        "attempt",
+        "consumers",
+        "cutoff",
+        "depth",
+        "done",
+        "doubt",
+        "final",
+        "flat",
+        "found",
+        "frame",
+        "fresh",
+        "gap",
+        "ground",
+        "index",
+        "key",
+        "low",
+        "lows",
+        "mode",
+        "parent",
+        "path",
+        "predicate",
+        "rows",
+        "site",
+        "some",
+        "spent",
+        "step",
+        "uncertain",
+        "value",
     )  # fmt: skip
 
-    def __init__(self, predicate: Predicate, key: Key, bag: bool, ground: bool) -> None:
-        self.predicate, self.key, self.bag, self.ground = predicate, key, bag, ground
+    def __init__(self, predicate: Predicate, key: Key, mode: int, ground: bool) -> None:
+        self.predicate, self.key, self.mode, self.ground = predicate, key, mode, ground
 
         # While it is evaluated.
         self.found: dict[Key | None, Answer] | None = None
@@ -94,10 +124,12 @@ class Table:
     def add(self, args: Key, condition: Condition) -> bool:
         """Records a proof, and tells whether its answer is new."""
         answer = None
-        if self.answers and not self.bag:
+        if self.answers and self.mode == ANSWERS:
             if self.found is None:  # Most tables never have a second proof to look up.
                 self.found = {known.args: known for known in self.answers}
             answer = self.found.get(args)
+        elif self.answers and self.mode == ORDER and self.answers[-1].args == args:
+            answer = self.answers[-1]
         new = answer is None
         if answer is None:
             answer = Answer(self, args)
@@ -109,7 +141,7 @@ class Table:
             self.uncertain = True
         else:
             answer.certain = True
-            self.done = (self.ground and not self.bag) or self.predicate.first_only
+            self.done = (self.ground and self.mode == ANSWERS) or self.predicate.first_only
         return new
 
     def cut(self, condition: Condition) -> None:

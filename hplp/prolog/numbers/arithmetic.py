@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 Value = Any  # int, Fraction, an infinite float or a Node.
 MAX_EXACT_BITS = 1 << 14  # A longer denominator gives way to an enclosure.
 MAX_COMPILED_DEPTH = 40
+MAX_TABULATED = 256
 
 
 class NotPlainError(Exception):
@@ -80,13 +81,27 @@ class Arithmetic:
             infinite, other = sorted(args, key=lambda arg: type(arg) is not float)
             return other if (infinite > 0) == (name == "min") else infinite
         if function.symbolic is None:
-            raise UnsupportedError(f"{name} needs integers that are not random")
+            return self._tabulate(name, function, args)
         node = function.symbolic(self, *map(self.node, args))
         if node is self.graph.null and all(map(self._is_constant, args)):
             raise self._undefined(name, args)
+        if type(node) is Const:
+            node = self.graph.needing(map(self.node, args), node)
         if (number := number_of(node)) is None:
             return node
         return number if not plain and type(number) is int else Fraction(number)
+
+    def _tabulate(self, name: str, function: Function, args: tuple[Value, ...]) -> Node:
+        """Applies a function that has no operator to each value of a random argument."""
+        position, node = next((i, arg) for i, arg in enumerate(args) if isinstance(arg, Node))
+        values = self.symbols.values(node)
+        if values is None or len(values) > MAX_TABULATED:
+            raise UnsupportedError(f"{name} needs integers with at most {MAX_TABULATED} values")
+        table = {}
+        for number in map(number_of, values):
+            case = (*args[:position], number, *args[position + 1 :])
+            table[self.graph.const(number)] = self.node(self.compute(name, function, case))
+        return self.graph.select(node, table)
 
     def _is_constant(self, value: Value) -> bool:
         return not isinstance(value, Node) or (

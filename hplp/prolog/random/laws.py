@@ -28,7 +28,7 @@ from hplp.prolog.terms import (
 )
 from hplp.prolog.unification import resolve
 from hplp_solver import operators
-from hplp_solver.distributions import CATEGORICAL, FAMILIES, UNIFORM_INT, Family
+from hplp_solver.distributions import CATEGORICAL, FAMILIES, STUDENT_T, UNIFORM_INT, Family
 from hplp_solver.distributions.choices import SLACK
 from hplp_solver.errors import ModelError
 from hplp_solver.graph import Graph, number_of
@@ -94,6 +94,8 @@ class Reader:
                 return self.made(None, [], [(yield from self.value(args[0], listed=False))])
             if name == "uniform" and len(args) == 1:
                 return (yield from self._uniform(term))
+            if name == "student" and len(args) == 1:
+                return self.made(STUDENT_T, (yield from self.numbers([*args, 0, 1])))
             if vectors.is_vector(name, args):
                 return (yield from vectors.law(self, name, args))
             family = self._family(name, len(args))
@@ -107,8 +109,6 @@ class Reader:
         return Law(self.tag, family, tuple(parameters), listed, exists, frozenset(self.floats))
 
     def _family(self, name: str, arity: int) -> Family:
-        if name == "student" and arity == 3:
-            name = "student_t"
         family = FAMILIES.get(_DC_NAMES.get(name, name))
         if family is None or family is CATEGORICAL:
             families = {**FAMILIES, **self.engine.families}

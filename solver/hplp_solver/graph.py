@@ -250,6 +250,14 @@ class Graph:
                 known[node] = self._defined_given_arguments(node)
         return known[root]
 
+    def needing(self, operands: Iterable[Node], result: Node) -> Node:
+        """`result`, but NULL wherever an operand is, even one that cancelled as in 0 * sqrt(x)."""
+        if result is self.null:
+            return result
+        kept = {result, *result.args} if type(result) is Sum else {result}
+        lost = (x for x in operands if not (x in kept or (type(x) is Sum and kept >= set(x.args))))
+        return self.cases([(self.conjoin(map(self.defined, lost)), result)], self.null)
+
     def mark_total(self, node: Node) -> None:
         """Records that an operation's arguments stay within its domain, as ranges can show."""
         self._defined[node] = self.conjoin([self.defined(arg) for arg in node.args])
@@ -356,13 +364,15 @@ class Graph:
             case Not():
                 return self.negate(args[0])
             case Sum():
-                return self.linear(zip(node.weights, args, strict=True), node.offset)
+                total = self.linear(zip(node.weights, args, strict=True), node.offset)
+                return total if len(total.args) == len(args) > 1 else self.needing(args, total)
             case Less():
                 return self.less(args[0], args[1], node.strict)
             case Equal():
                 return self.equal(args[0], args[1])
             case Apply():
-                return self.apply(node.operator, *args)
+                result = self.apply(node.operator, *args)
+                return self.needing(args, result) if type(result) is Const else result
             case Var():
                 return self.variable(node.name, node.family, args, node.tag, node.span, node.guard)
             case Cases():

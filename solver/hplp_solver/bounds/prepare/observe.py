@@ -357,7 +357,7 @@ class Observations:
                     ratio(-offset, slope),
                 )
                 if self._newest_in(value) < variable.id or variable not in postorder([value]):
-                    return Delta(variable, value, abs(slope))
+                    return Delta(variable, value, max(slope, -slope))
         return None
 
     def _switch(self, node: Node) -> Node | None:

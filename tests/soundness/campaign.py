@@ -1,0 +1,250 @@
+"""Runs random programs, and holds every step of every run to the true answer."""
+
+import math
+import random
+from collections import Counter
+from collections.abc import Callable
+from contextlib import closing, contextmanager
+from fractions import Fraction
+from itertools import islice
+from typing import NamedTuple
+from unittest import mock
+
+import campaign_evidence as evidence
+import campaign_language as language
+import campaign_logic as logic
+import campaign_means as means
+import campaign_simulated as simulated
+import campaign_single as single
+import campaign_sums as sums
+import campaign_unbounded as unbounded
+import numpy as np
+from campaign_cases import ORACLE_ERROR, UNKNOWN, real
+
+import hplp
+from hplp.grounding import Grounder, Question
+from hplp.source import Source
+from hplp_solver.bounds import solve
+from hplp_solver.bounds.integration import boxes, convolution
+from hplp_solver.bounds.integration.evaluator import Evaluator
+from hplp_solver.bounds.planning.planner import RULES
+from hplp_solver.bounds.session import Options
+from hplp_solver.budget import Budget, Stopped
+from hplp_solver.errors import EvidenceError, LimitError, UnsupportedError
+from hplp_solver.problem import Tolerance
+
+
+class Family(NamedTuple):
+    generate: Callable
+    percent: int  # Of all programs.
+    converging: float  # The least share of its answers that must be within 1e-3.
+
+
+FAMILIES = {
+    family.generate.__name__: family
+    for family in [
+        Family(single.tails, 14, 0.95),
+        Family(single.nonlinear, 10, 0.9),
+        Family(logic.discrete, 10, 1),
+        Family(logic.mixed, 13, 1),
+        Family(logic.credal, 4, 1),
+        Family(language.language, 4, 1),
+        Family(sums.sums, 5, 0.4),
+        Family(sums.identities, 2, 0.5),
+        Family(sums.extremes, 4, 0.9),
+        Family(sums.orders, 2, 0.4),
+        Family(sums.walks, 1, 0.4),
+        Family(sums.arrivals, 1, 0.3),
+        Family(sums.contests, 1, 0.6),
+        Family(sums.parts, 1, 0.4),
+        Family(evidence.gaussian, 5, 0.8),
+        Family(evidence.conjugate, 4, 0.8),
+        Family(evidence.compound, 3, 0.8),
+        Family(evidence.tilted, 2, 0.4),
+        Family(evidence.shared, 1, 0.9),
+        Family(unbounded.recursion, 2, 0.4),
+        Family(unbounded.counts, 2, 0.8),
+        Family(means.moments, 4, 0.7),
+        Family(simulated.anything, 4, 0.7),
+        Family(simulated.distorted, 1, 0.6),
+    ]
+}
+TOLERANCES = (1e-4, 1e-7, 1e-9, 1e-12)
+ALLOWANCE, OVERDRAFT, CHECK_COST = 40_000, 25, 100  # Work is cells times steps on them.
+LONG_RUN = 8  # A few programs get this many times the allowance.
+MOST_STEPS = 40
+WIDTHS = ("1e-3", "1e-6", "1e-9")
+SMALLEST = 1e-280  # Below this, no relative width is due.
+
+
+class Unsound(AssertionError):  # noqa: N818
+    """A bound that excludes the truth, or that has widened."""
+
+
+@contextmanager
+def metered(allowance):
+    """Ends a run by the work that it has done, so that no result depends on the clock.
+
+    Gives a function that says whether another round, about ten times the last, is affordable.
+    """
+    spent, evaluate, check = 0, Evaluator.evaluate, Budget.check
+
+    def counting_evaluate(self, root, slots):
+        nonlocal spent
+        spent += len(self.schedule(root).steps) * (np.size(slots[-1].lo) if slots else 0)
+        return evaluate(self, root, slots)
+
+    def counting_check(self):
+        nonlocal spent
+        spent += CHECK_COST
+        if spent > OVERDRAFT * allowance:
+            raise Stopped("timeout")
+        check(self)
+
+    with (
+        mock.patch.object(Evaluator, "evaluate", counting_evaluate),
+        mock.patch.object(Budget, "check", counting_check),
+    ):
+        yield lambda: spent < allowance
+
+
+@contextmanager
+def coarse_start(rng):
+    """Few cells and short lattices, on which remainder terms and tails are most of a bound.
+
+    It may also bring forward what only long runs reach: FFTs, and boxes that are not stored.
+    """
+    start, resolution, tail = Evaluator.__init__, rng.choice([24, 37, 96]), rng.choice([0.1, 1e-3])
+
+    def coarse(self, budget):
+        start(self, budget)
+        self.resolution, self.tail = resolution, tail
+
+    with (
+        mock.patch.object(Evaluator, "__init__", coarse),
+        mock.patch.object(boxes, "FIRST_BOXES", (1, rng.randint(2, 9), 16, 27)),
+        mock.patch.object(boxes, "STORED_ENDS", rng.choice([64, boxes.STORED_ENDS])),
+        mock.patch.object(convolution, "DIRECT_PRODUCTS", rng.choice([0, 1 << 20])),
+    ):
+        yield
+
+
+def _solver_steps(case, tolerance, **options):
+    """Below the library, where rules can be switched and the steps of a mean can be seen."""
+    budget = Budget()
+    question = Question((case.goal,), case.given, "either" if case.mean else "goal")
+    try:
+        problem = Grounder(Source(case.text, "<text>", "pl")).ground(question, budget)
+        run = solve.means if case.mean else solve.probabilities
+        for rows in run(problem, Tolerance(relative=tolerance), Options(budget, **options)):
+            yield from rows
+    except Stopped:
+        return
+
+
+def _library_steps(case, tolerance):
+    if case.mean:
+        return _solver_steps(case, tolerance)
+    steps = hplp.parse(case.text).refine(case.goal, case.given, rel_eps=tolerance, timeout=None)
+    return (step for step in steps if step.status != "running" or step.upper - step.lower < 1)
+
+
+def holds(lower, truth, upper, error):
+    if isinstance(truth, int | Fraction) and not error:
+        return lower <= truth <= upper
+    truth = real(truth)
+    error = error + ORACLE_ERROR * abs(truth) if abs(truth) < math.inf else 0
+    return lower <= truth + error and truth - error <= upper
+
+
+def follow(case, steps, allowance, label):
+    """Checks the first steps of a run. Returns the last, or the name of an allowed error."""
+    last = None
+    try:
+        with closing(steps), metered(allowance) as affordable:
+            for step in islice(steps, MOST_STEPS):
+                ranges = [(step.lower, step.upper)]
+                truths = [case.truth]
+                if isinstance(case.truth, tuple):
+                    inner = step.inner or (step.upper, step.lower)
+                    ranges, truths = [(step.lower, inner[0]), (inner[1], step.upper)], case.truth
+                sound = all(
+                    truth in (None, UNKNOWN) or holds(lower, truth, upper, case.error)
+                    for truth, (lower, upper) in zip(truths, ranges, strict=True)
+                )
+                if not sound or not step.lower <= step.upper:
+                    raise Unsound(f"{label} gives {ranges} for\n{case}")
+                if last and not last.lower <= step.lower <= step.upper <= last.upper:
+                    raise Unsound(f"{label} widens from {last} to {step} for\n{case}")
+                last = step
+                if not affordable():
+                    break
+    except EvidenceError as error:
+        if case.truth not in (None, UNKNOWN):
+            raise Unsound(f"{label} calls possible evidence impossible in\n{case}") from error
+        return "impossible"
+    except hplp.HplpError as error:
+        excused = case.may_refuse and isinstance(error, UnsupportedError | LimitError)
+        if not excused and case.truth is not UNKNOWN:
+            raise
+        return "refused"
+    return last
+
+
+def _second_opinion(case, rng, tolerance):
+    """The same program with a rule switched off, by plain boxes, or from a coarse start."""
+    way = rng.choice([*["coarse"] * 5, "tree", "tree", "no rules", *sorted(RULES)])
+    if way == "coarse":
+        with coarse_start(rng):
+            return way, follow(case, _solver_steps(case, tolerance), ALLOWANCE / 2, way)
+    rules = frozenset() if way == "no rules" else RULES - {way}
+    steps = _solver_steps(case, tolerance, method="tree" if way == "tree" else "auto", rules=rules)
+    label = f"without {way}" if way in RULES else way
+    return label, follow(case, steps, ALLOWANCE / 2, label)
+
+
+def _width(step):
+    """Relative to the answer; for a credal one, the error of its worse end."""
+    if step.inner:
+        return max(step.inner[0] - step.lower, step.upper - step.inner[1])
+    size = max(abs(step.lower), abs(step.upper))
+    return 0 if size < SMALLEST else (step.upper - step.lower) / size
+
+
+def _check(case, rng):
+    """Yields a word for each thing that came of one program."""
+    tolerance = min(rng.choice(TOLERANCES), (case.reaches or 1) / 4)
+    allowance = ALLOWANCE * (LONG_RUN if rng.random() < 0.04 else 1)
+    last = follow(case, _library_steps(case, tolerance), allowance, "the library")
+    if isinstance(last, str):
+        yield last
+        return
+    if case.truth is None:
+        assert getattr(last, "status", "") != "converged", "impossible evidence is accepted"
+        return
+    width = _width(last) if last else 1
+    assert not case.reaches or width <= case.reaches, f"too wide: {last}"
+    yield "answered"
+    yield from (f"within {limit}" for limit in WIDTHS if width <= float(limit))
+    if not isinstance(case.truth, tuple):
+        label, other = _second_opinion(case, rng, tolerance)
+        if last and other and not isinstance(other, str):
+            if other.lower > last.upper or other.upper < last.lower:
+                raise Unsound(f"{label} gives {other}, against {last}, for\n{case}")
+            yield "run twice"
+
+
+def program(name, seed):
+    return FAMILIES[name].generate(random.Random(f"{name} {seed}"))
+
+
+def run(name, seed):
+    """Checks one program, and counts what came of it."""
+    case = program(name, seed)
+    try:
+        return Counter(["programs", *_check(case, random.Random(f"run {name} {seed}"))])
+    except Exception as error:
+        error.add_note(f"campaign.run({name!r}, {seed})")
+        if not isinstance(error, Unsound):
+            error.add_note(str(case))
+        raise

@@ -1,0 +1,57 @@
+"""Small programs at the edges of the language's meaning, with answers worked out by hand."""
+
+from fractions import Fraction
+
+import pytest
+
+import hplp
+
+NORMALS = "x ~ normal(0, 1). y ~ normal(0, 1). z ~ normal(0, 1). 0.5::f.\n"
+COUNTS = NORMALS + "n ~ binomial(1, 0.5). m ~ binomial(1, 0.5)."
+RACE = """
+0.4::stop(_). 0.15::hit(_).
+wins(I) :- hit(I).
+wins(I) :- \\+ stop(I), J is I + 1, wins(J).
+"""
+POLE = "0.5::f. x ~ gamma(0.5, 1) :- f. x ~ {} :- \\+ f."
+
+
+@pytest.mark.parametrize(
+    ("text", "goal", "given", "truth"),
+    [
+        # Evidence on a recursion without end.
+        (RACE, "stop(0)", ["\\+ wins(0)"], "0.49"),
+        # Alternatives that observe the same value count its density once.
+        (NORMALS, "f", ["x ~= 1 ; f, 3 * x =:= 3"], "1/2"),
+        (NORMALS, "f", ["x + y =:= 1 ; f, 1 - y =:= x"], "1/2"),
+        (COUNTS, "n =:= m", ["x =:= n ; x =:= m"], "1/3"),
+        (NORMALS, "z > x", ["z =:= x ; z =:= max(x, y)"], "1/3"),
+        # One observation makes another linear, in either order.
+        (NORMALS, "x > 0", ["x * y =:= 1", "y ~= 2"], "1"),
+        # An infinite density does no harm in worlds that do not count.
+        (POLE.format("val(0)"), "f", ["x ~= 0"], "0"),
+        (POLE.format("exponential(1)"), "f", ["x ~= 0", "\\+ f"], "0"),
+        # A term that cancels still needs a value.
+        (NORMALS, "0 * sqrt(x) + 0 * log(y) >= 0", [], "1/4"),
+        (NORMALS, "sqrt(x) - sqrt(x) >= 0", [], "1/2"),
+        (COUNTS, "n * sqrt(x) >= 0", ["n ~= 0"], "1/2"),
+        (COUNTS, "n * sqrt(x) - sqrt(x) >= 0", ["n ~= 1"], "1/2"),
+    ],
+)
+def test_answer(text, goal, given, truth):
+    answer = hplp.parse(text).query(goal, given, eps=1e-9, timeout=None)
+    assert answer.status == "converged"
+    assert answer.lower <= Fraction(truth) <= answer.upper
+
+
+@pytest.mark.parametrize(
+    ("text", "given", "words"),
+    [
+        (POLE.format("exponential(1)"), "x ~= 0", "density can be infinite"),
+        ("0.5::f. x ~ beta(2, 0.5) :- f. x ~ beta(3, 1).", "x ~= 1", "density can be infinite"),
+        (NORMALS, "x =:= y ; x =:= exp(y)", "define their variables by each other"),
+    ],
+)
+def test_refusal(text, given, words):
+    with pytest.raises(hplp.HplpError, match=words):
+        hplp.parse(text).query("f", given, timeout=None)

@@ -135,6 +135,7 @@ class Product(Plan):
 @dataclass(eq=False, slots=True)
 class Total(Plan):
     terms: tuple[Plan, ...]
+    weighted: bool  # If so, it may exceed 1 although none of its terms does.
 
     def parts(self) -> tuple[Plan, ...]:
         return self.terms

@@ -46,9 +46,8 @@ class Plans:
             combines = kind in (Product, Total, Mix, Meet, Frechet)
             whole = isinstance(plan, Integral) and not plan.arity
             plan.closed = whole or (combines and all(part.closed for part in inner))
-            plan.bounded = kind is Range or (
-                kind is not Weight and all(part.bounded for part in inner)
-            )
+            weighted = kind is Weight or (isinstance(plan, Total) and plan.weighted)
+            plan.bounded = kind is Range or (not weighted and all(part.bounded for part in inner))
         gridded = kind is Convolution or (kind is Integral and not plan.closed)
         plan.tabulated = gridded or any(part.tabulated and not part.closed for part in inner)
         return plan
@@ -96,7 +95,8 @@ class Plans:
             return next(iter(powers))
         return self.make(Product, tuple(sorted(powers.items(), key=lambda item: item[0].id)))
 
-    def total(self, terms: Iterable[Plan]) -> Plan:
+    def total(self, terms: Iterable[Plan], weighted: bool = False) -> Plan:
+        """Unless `weighted`, the terms are the probabilities of events that exclude each other."""
         terms = list(terms)
         fixed = reduce(Mass.plus, (term.mass for term in terms if type(term) is Constant), NONE)
         rest = [term for term in terms if type(term) is not Constant]
@@ -105,7 +105,7 @@ class Plans:
         return (
             rest[0]
             if len(rest) == 1
-            else self.make(Total, tuple(sorted(rest, key=lambda plan: plan.id)))
+            else self.make(Total, tuple(sorted(rest, key=lambda plan: plan.id)), weighted)
         )
 
     def mix(self, chance: Plan, yes: Plan, no: Plan, rest: Plan | None = None) -> Plan:

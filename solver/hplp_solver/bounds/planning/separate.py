@@ -106,4 +106,4 @@ def separate(forms: Forms, plans: Plans, law: Law, body: Plan) -> Plan | None:
                 [outer, plans.call(plans.make(Convolution, law, weight, kernel), [t])]
             )
         parts.append(outer)
-    return plans.total(parts)
+    return plans.total(parts, weighted=not body.bounded)

@@ -14,6 +14,7 @@ import campaign_evidence as evidence
 import campaign_language as language
 import campaign_logic as logic
 import campaign_means as means
+import campaign_mixtures as mixtures
 import campaign_simulated as simulated
 import campaign_single as single
 import campaign_sums as sums
@@ -43,8 +44,8 @@ class Family(NamedTuple):
 FAMILIES = {
     family.generate.__name__: family
     for family in [
-        Family(single.tails, 14, 0.95),
-        Family(single.nonlinear, 10, 0.9),
+        Family(single.tails, 13, 0.95),
+        Family(single.nonlinear, 9, 0.9),
         Family(logic.discrete, 10, 1),
         Family(logic.mixed, 13, 1),
         Family(logic.credal, 4, 1),
@@ -58,10 +59,12 @@ FAMILIES = {
         Family(sums.contests, 1, 0.6),
         Family(sums.parts, 1, 0.4),
         Family(evidence.gaussian, 5, 0.8),
-        Family(evidence.conjugate, 4, 0.8),
+        Family(evidence.conjugate, 3, 0.8),
         Family(evidence.compound, 3, 0.8),
-        Family(evidence.tilted, 2, 0.4),
+        Family(evidence.tilted, 1, 0.4),
         Family(evidence.shared, 1, 0.9),
+        Family(mixtures.weighted, 3, 0.6),
+        Family(mixtures.regression, 1, 0.5),
         Family(unbounded.recursion, 2, 0.4),
         Family(unbounded.counts, 2, 0.8),
         Family(means.moments, 4, 0.7),

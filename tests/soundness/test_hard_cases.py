@@ -44,6 +44,12 @@ def test_answer(text, goal, given, truth):
     assert answer.lower <= Fraction(truth) <= answer.upper
 
 
+def test_weighted_branches_may_add_up_to_more_than_one():
+    model = hplp.parse("n ~ binomial(3, 0.5). factor(true, 0.4 * n). x(_) ~ laplace(0, 1).")
+    answer = model.query("x(1) + x(2) < 1 + n * n", timeout=None)
+    assert answer.lower <= 0.93790299664 <= answer.upper
+
+
 @pytest.mark.parametrize(
     ("text", "given", "words"),
     [

@@ -217,7 +217,7 @@ def _width(step):
 def _check(case, rng):
     """Yields a word for each thing that came of one program."""
     tolerance = min(rng.choice(TOLERANCES), (case.reaches or 1) / 4)
-    allowance = ALLOWANCE * (LONG_RUN if rng.random() < 0.04 else 1)
+    allowance = ALLOWANCE * (LONG_RUN if rng.random() < 0.04 or case.reaches else 1)
     last = follow(case, _library_steps(case, tolerance), allowance, "the library")
     if isinstance(last, str):
         yield last

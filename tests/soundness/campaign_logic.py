@@ -194,7 +194,13 @@ def mixed(rng):
     given = [program.formula() for _ in range(rng.randint(0, 1))]
     seen = program.observations
     if observing:
-        given += rng.choice([seen, seen[:1], [_joined(";", seen)], [program.formula(seen[:1])]])
+        some = [
+            _joined(";", [rng.choice([x, _joined(",", [program.literal(), x])]) for x in seen])
+            for _ in range(2)
+        ]
+        given += rng.choice(
+            [seen, seen[:1], [program.formula(seen[:1])], some[:1], some, some + seen]
+        )
     program.literals += seen
     logs = [between(rng, -3, 3) * rng.choice([1, 1, 100]) for _ in range(rng.choice([0, 0, 1, 2]))]
     factors = [(program.formula(), log) for log in logs]

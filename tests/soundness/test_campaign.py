@@ -9,6 +9,8 @@ import pytest
 
 import hplp
 
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")  # The library prints nothing.
+
 PROGRAMS = max(int(os.environ.get("HPLP_SOAK", "0")), 200)
 FIRST = int(os.environ.get("HPLP_SEED", "0"))
 CONVERGING = ["tails", "extremes", "arrivals", "parts", "gaussian", "conjugate", "shared"]

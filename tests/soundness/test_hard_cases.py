@@ -13,6 +13,7 @@ RACE = """
 wins(I) :- hit(I).
 wins(I) :- \\+ stop(I), J is I + 1, wins(J).
 """
+SHIFTED = "0.5::f. s ~ val(1) :- f. s ~ exponential(1) :- \\+ f. y ~ normal(s, 1)."
 POLE = "0.5::f. x ~ gamma(0.5, 1) :- f. x ~ {} :- \\+ f."
 
 
@@ -26,6 +27,9 @@ POLE = "0.5::f. x ~ gamma(0.5, 1) :- f. x ~ {} :- \\+ f."
         (NORMALS, "f", ["x + y =:= 1 ; f, 1 - y =:= x"], "1/2"),
         (COUNTS, "n =:= m", ["x =:= n ; x =:= m"], "1/3"),
         (NORMALS, "z > x", ["z =:= x ; z =:= max(x, y)"], "1/3"),
+        (NORMALS, "f", ["x ~= 1 ; f, y ~= 1", "x ~= 1", "y ~= 1"], "1/2"),
+        # A variable stays the same one in each case of a choice among its parameters.
+        (SHIFTED, "f", ["y ~= 2", "\\+ y + s =:= 3"], "0"),
         # One observation makes another linear, in either order.
         (NORMALS, "x > 0", ["x * y =:= 1", "y ~= 2"], "1"),
         # An infinite density does no harm in worlds that do not count.

@@ -162,7 +162,7 @@ class Observations:
         if len(sets) == 1:
             selectors = [graph.true]
         elif not ways.exclusive or any(self._newest_in(need) >= oldest for need in needs):
-            # Densities of ways that overlap add up, as if a fair choice picked one of them.
+            # A way's own values decide if it holds, so a fair choice picks the one to try.
             choice = graph.variable(
                 "the way that the evidence holds",
                 CATEGORICAL,
@@ -197,19 +197,17 @@ class Observations:
         return fixed
 
     def _counted_once(self, ways: Ways) -> list[Node]:
-        """What each way needs. Where several observe the same values, only the densest counts."""
+        """What each way needs. A world where several hold belongs to the densest of them.
+
+        Such worlds matter if two ways observe the same value, or other evidence observes the rest.
+        """
         graph, needs = self.graph, dict(ways.conditions)
-        denser: dict[frozenset[Var], list[tuple[dict[Node, Node], Node]]] = defaultdict(list)
-        for needed in sorted(needs, key=lambda way: math.prod(delta.slope for delta in way)):
-            self.budget.check()
-            values: dict[Node, Node] = {delta.variable: delta.value for delta in needed}
-            rivals = denser[frozenset(delta.variable for delta in needed)]
-            taken = graph.disjoin(
-                graph.conjoin([need, *(graph.equal(values[v], other[v]) for v in values)])
-                for other, need in rivals
-            )
-            rivals.append((values, needs[needed]))
-            needs[needed] = graph.conjoin([needs[needed], graph.negate(taken)])
+        taken: Node = graph.false
+        for way in sorted(needs, key=lambda way: (len(way), math.prod(d.slope for d in way))):
+            deltas = sorted(way, key=lambda delta: delta.variable.id)
+            holds = graph.conjoin([needs[way], *(graph.equal(d.variable, d.value) for d in deltas)])
+            needs[way] = graph.conjoin([needs[way], graph.negate(taken)])
+            taken = graph.disjoin([taken, holds])
         return list(needs.values())
 
     def check_densities(self, excess: int) -> None:
@@ -325,7 +323,7 @@ class Observations:
                 )
             return plain
         for when, value in self._options(switch):
-            case = graph.substitute([node], {switch: value})[0] if switch is not node else value
+            case = self._with_option(node, switch, value)
             inner = (yield self._ways_of(case, holds)) if value is not switch else plain
             plainly = type(switch) is Pending  # Its doubt repeats the equalities, but needs none.
             parts.append(
@@ -370,6 +368,14 @@ class Observations:
 
         parts = postorder(node.args, lambda n: type(n) in (Sum, Apply) and not chooses(n))
         return max(filter(chooses, parts), key=by_id, default=None)
+
+    def _with_option(self, node: Node, switch: Node, value: Node) -> Node:
+        """Leaves parameters alone, since a variable with other parameters is another variable."""
+        new = {switch: value}
+        for part in postorder([node], lambda n: n is node or type(n) in (Sum, Apply)):
+            if part not in new and (part is node or type(part) in (Sum, Apply)):
+                new[part] = self.graph.rebuild(part, [new.get(arg, arg) for arg in part.args])
+        return new[node]
 
     def _options(self, node: Node) -> list[tuple[Node, Node]]:
         graph = self.graph

@@ -1,6 +1,6 @@
 """Times the ten structured models at two sizes, and checks each against its simulation.
 
-    python experiments/structure_benchmark.py [MODEL ...]
+python experiments/structure_benchmark.py [MODEL ...]
 """
 
 import sys
@@ -45,4 +45,5 @@ def rows(names: Sequence[str] = ()) -> Iterator[Row]:
 if __name__ == "__main__":
     for row in rows(sys.argv[1:]):
         verdict = "agrees" if row.agrees else "DISAGREES"
-        print(f"{row.model:11}{row.size:4}{row.seconds:7.2f} s  ±{row.halfwidth:.1e}  {row.status}, {verdict}")
+        figures = f"{row.size:4}{row.seconds:7.2f} s  ±{row.halfwidth:.1e}"
+        print(f"{row.model:11}{figures}  {row.status}, {verdict}")

@@ -131,7 +131,8 @@ def housing(n: int) -> Model:
         q :- total({n}, T), Gap is case - T, (Gap < 0 ; Gap > {0.05 * n**0.5:.3f}). {TOTAL}"""
 
     def simulate(rng: np.random.Generator, size: int) -> np.ndarray:
-        gap = rng.normal(round(5 * n + 0.02 * n**0.5, 3), 0.01, size) - n * rng.normal(0, 0.002, size)
+        gap = rng.normal(round(5 * n + 0.02 * n**0.5, 3), 0.01, size)
+        gap -= n * rng.normal(0, 0.002, size)
         for i in range(1, n + 1):
             gap -= rng.triangular(4.97, 5, 5.03, size) if i % 2 else rng.uniform(4.98, 5.02, size)
         return (gap < 0) | (gap > round(0.05 * n**0.5, 3))

@@ -76,8 +76,8 @@ CASES = {
         lambda: special.pdtr(40, 45),
     ),
     "terms with point masses": (
-        SUM
-        + "0.3::hit(_). x(_) ~ exponential(1). l(I) ~ val(x(I)) :- hit(I). l(I) ~ val(0) :- \\+ hit(I)."
+        SUM + "0.3::hit(_). x(_) ~ exponential(1)."
+        "l(I) ~ val(x(I)) :- hit(I). l(I) ~ val(0) :- \\+ hit(I)."
         "part(I, P) :- P is l(I). q :- total(8, T), T > 3.",
         1e-5,
         lambda: compound(stats.binom(8, 0.3).pmf(range(9)), 3),
@@ -103,7 +103,8 @@ CASES = {
         lambda: math.comb(24, 12) / 4**12,
     ),
     "hierarchy": (
-        "c ~ normal(0, 1). s(_) ~ normal(c, 1). u(_) ~ normal(3, 1). q :- between(1, 5, I), s(I) > u(I).",
+        "c ~ normal(0, 1). s(_) ~ normal(c, 1). u(_) ~ normal(3, 1)."
+        "q :- between(1, 5, I), s(I) > u(I).",
         1e-8,
         lambda: mean(lambda c: 1 - special.ndtr((3 - c) / 2**0.5) ** 5, stats.norm()),
     ),
@@ -200,7 +201,8 @@ def test_dense_constraints_get_relaxed_bounds_and_name_what_is_hard():
 
 
 def test_a_long_chain_needs_no_deep_recursion():
-    text = "t ~ normal(0, 1). l(I) ~ normal(9 + I / 1000, 1). f(I) :- t > l(I). f(I) :- I < 3000, J is I + 1, f(J)."
+    text = "t ~ normal(0, 1). l(I) ~ normal(9 + I / 1000, 1). "
+    text += "f(I) :- t > l(I). f(I) :- I < 3000, J is I + 1, f(J)."
     assert hplp.parse(text).query("f(1)").status == "converged"
 
 

@@ -8,15 +8,17 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
+from typing import NamedTuple
 
 from hplp_solver.bounds import moments
 from hplp_solver.bounds.density import greatest
-from hplp_solver.bounds.forms import Task, flattened
+from hplp_solver.bounds.forms import Task, Terms, flattened
+from hplp_solver.bounds.ledger import Amounts
 from hplp_solver.bounds.mass import (
-    DOWN,
     INFINITY,
     NIL,
     NONE,
@@ -28,249 +30,241 @@ from hplp_solver.bounds.mass import (
     times_up,
 )
 from hplp_solver.bounds.plan import Plan
-from hplp_solver.bounds.planning.structure import components
+from hplp_solver.bounds.planning.structure import components, free_in
 from hplp_solver.bounds.probability import FLOOR_SHARE, Rounds, aim
 from hplp_solver.bounds.session import Session, impossible
 from hplp_solver.budget import Stopped
 from hplp_solver.distributions import UNIFORM
 from hplp_solver.errors import ModelError
 from hplp_solver.interval import Interval
-from hplp_solver.nodes import Node, Number
+from hplp_solver.nodes import Node
 from hplp_solver.problem import Bounds, Row, Tolerance
 
 DEFAULT_RELATIVE, DEFAULT_SPREADS = 1e-3, 1e-4
 MOST_MOVES = 12
 NO_BOUND = "no finite bound can be proved: its tail may be too heavy, or lies in an unbounded part"
+ANYTHING = Bounds(-math.inf, math.inf)
 
 
-@dataclass
-class Side:
+def _rounded(value: float, rounding: Callable[[Fraction], int]) -> Fraction:
+    """To three digits, which keeps the planner's fractions short."""
+    unit = Fraction(10) ** (math.floor(math.log10(abs(value))) - 2 if value else 0)
+    return rounding(Fraction(value) / unit) * unit
+
+
+class Side(NamedTuple):
     """The part of a term's mean on one side of its centre."""
 
     length: Mass
-    plans: tuple[Plan, Plan]
+    plans: tuple[Plan, Plan]  # Sure and possible.
     dropped: Decimal  # At least the weighted mass of what the clipping drops.
 
 
 @dataclass
 class Term:
-    weight: Number
+    """weight * node, given the evidence that bears on it."""
+
+    weight: Fraction
     node: Node
     evidence: tuple[Task, Task]
-    centre: Fraction
     partial: bool  # Whether it lacks a value in some worlds.
-    log_excess: float = -12.0
+    centre: Fraction
+    log_excess: float = -12.0  # How much the clipping may drop, under the prior.
     total: tuple[Plan, Plan] = field(init=False)
     sides: list[Side] = field(init=False)
+    # As of the last `read`: the evidence, and each side's clipped mean and what it may drop.
+    mass: Mass = field(init=False)
+    means: list[Mass] = field(init=False)
+    slacks: list[Decimal] = field(init=False)
 
     def plan(self, session: Session) -> list[Plan]:
-        forms, graph = session.forms, session.forms.graph
         self.total = session.plan(self.evidence[0]), session.plan(self.evidence[1])
-        self.sides = []
-        heaviest = greatest(self.evidence[1].weight)
-        for sign in (1, -1):
-            part = forms.sum([(sign, self.node)], -sign * self.centre)
-            limit, dropped = max(forms.range(part)[1], 0.0), NIL
-            if (clip := moments.reach(forms, part, self.log_excess)) < limit:
-                limit, dropped = (
-                    clip,
-                    times_up(
-                        UP.exp(UP.add(Decimal(self.log_excess), Decimal(heaviest))), Decimal(2)
-                    ),
-                )
-            elif not limit < 1e200:
-                limit, dropped = 1e6 * (1 + abs(self.centre)), INFINITY
-            length = _rounded(limit, 3, math.ceil)
-            draw = graph.variable(
-                "the level of the mean", UNIFORM, [forms.zero, graph.const(length or 1)], part
-            )
-            forms.levels |= forms.free(draw)
-            above = forms.less(draw, part) if length else graph.false
-            plans = session.plan(self.evidence[0], above), session.plan(self.evidence[1], above)
-            self.sides.append(Side(Mass.exact(length), plans, dropped))
+        self.sides = [self._side(session, sign) for sign in (1, -1)]
         return [*self.total, *(plan for side in self.sides for plan in side.plans)]
 
-    def parts(self, known: dict[Plan, Mass]) -> tuple[Mass, list[Mass], Decimal]:
-        """The evidence, the clipped mean on each side, and the most that is dropped from one."""
-        total = Mass(known[self.total[0]].lo, known[self.total[1]].hi)
-        if not total.hi:
+    def _side(self, session: Session, sign: int) -> Side:
+        forms, graph = session.forms, session.forms.graph
+        part = forms.sum([(sign, self.node)], -sign * self.centre)
+        limit, dropped = max(forms.range(part)[1], 0.0), NIL
+        if (clip := moments.reach(forms, part, self.log_excess)) < limit:
+            log = UP.add(Decimal(self.log_excess), Decimal(greatest(self.evidence[1].weight)))
+            limit, dropped = clip, times_up(UP.exp(log), Decimal(2))
+        elif not limit < 1e200:
+            limit, dropped = 1e6 * (1 + abs(float(self.centre))), INFINITY
+        length = _rounded(limit, math.ceil)
+        ends = forms.zero, graph.const(length or 1)
+        level = graph.variable("the level of the mean", UNIFORM, ends, part)
+        forms.levels |= forms.free(level)
+        above = forms.less(level, part) if length else graph.false
+        sure, possible = (session.plan(evidence, above) for evidence in self.evidence)
+        return Side(Mass.exact(length), (sure, possible), dropped)
+
+    def read(self, known: Mapping[Plan, Mass]) -> None:
+        self.mass = Mass(known[self.total[0]].lo, known[self.total[1]].hi)
+        if not self.mass.hi:
             raise impossible(self.partial)
-        shares = [
-            Mass(known[side.plans[0]].lo, known[side.plans[1]].hi).over(total)
-            for side in self.sides
-        ]
-        shares = [
-            Mass(share.lo, UNIT if share.hi.is_nan() else min(share.hi, UNIT)) for share in shares
-        ]
-        means = [share.times(side.length) for share, side in zip(shares, self.sides, strict=True)]
-        return total, means, max(self.slack(side, total) for side in self.sides)
+        self.means, self.slacks = [], []
+        for length, (sure, possible), dropped in self.sides:
+            share = Mass(known[sure].lo, known[possible].hi).over(self.mass)
+            share = Mass(share.lo, UNIT if share.hi.is_nan() else min(share.hi, UNIT))
+            self.means.append(share.times(length))
+            self.slacks.append(UP.divide(dropped, self.mass.lo) if dropped else NIL)
 
-    @staticmethod
-    def slack(side: Side, total: Mass) -> Decimal:
-        return UP.divide(side.dropped, total.lo) if side.dropped else NIL
+    @property
+    def size(self) -> float:
+        return abs(float(self.weight))
 
-    def mean(self, known: dict[Plan, Mass]) -> Interval:
-        total, means, _ = self.parts(known)
+    @property
+    def gap(self) -> float:
+        """Of the clipped mean."""
+        return sum(float(mean.gap) for mean in self.means)
+
+    def mean(self) -> Interval:
         up, down = (
-            Interval(float_down(mean.lo), float_up(UP.add(mean.hi, self.slack(side, total))))
-            for mean, side in zip(means, self.sides, strict=True)
+            Interval(float_down(mean.lo), float_up(UP.add(mean.hi, slack)))
+            for mean, slack in zip(self.means, self.slacks, strict=True)
         )
         return (up - down + self.centre) * self.weight
 
-    def add_weights(self, known: dict[Plan, Mass], weights: dict[Plan, Decimal]) -> None:
-        total, means, _ = self.parts(known)
+    def add_weights(self, weights: dict[Plan, Decimal]) -> None:
+        """About how much the mean moves with each plan."""
         scale = UP.divide(
-            Mass.exact(abs(self.weight)).hi, total.lo or min(total.hi, Decimal("1e999999"))
+            Decimal(self.size), self.mass.lo or min(self.mass.hi, Decimal("1e999999"))
         )
-        for plans, size in [
-            (self.total, means[0].plus(means[1]).hi or UNIT),
-            *((side.plans, side.length.hi) for side in self.sides),
-        ]:
+        sizes = [(side.plans, side.length.hi) for side in self.sides]
+        for plans, size in [(self.total, Mass.plus(*self.means).hi or UNIT), *sizes]:
             for plan in set(plans):
                 weights[plan] = UP.add(weights[plan], times_up(scale, size))
 
-    def adjust(self, known: dict[Plan, Mass], allowed: float) -> bool:
+    def move(self, allowed: float) -> bool:
         """Moves the centre to the mean, or the clip further out. Says whether it did."""
-        total, (up, down), slack = self.parts(known)
-        size, lead = DOWN.add(up.lo, down.lo), float(up.lo - down.lo)
-        if (
-            up.gap + down.gap < size / 5
-            and abs(lead) > 0.6 * float(size)
-            and float(up.gap + down.gap) > 20 * allowed
-        ):
-            self.centre += _rounded(lead, 3, round)
+        up, down = (float(mean.lo) for mean in self.means)
+        if 20 * allowed < self.gap < (up + down) / 5 and abs(up - down) > 0.6 * (up + down):
+            self.centre += _rounded(up - down, round)
             return True
-        if total.lo and slack.is_finite() and slack > Decimal(allowed / 8):
+        slack = max(self.slacks)
+        if slack.is_finite() and slack > Decimal(allowed / 8):
             self.log_excess -= float(UP.ln(UP.divide(slack, Decimal(allowed)))) + 6
             return True
         return False
 
 
-def _rounded(value: float, digits: int, rounding: object) -> Fraction:
-    unit = Fraction(10) ** (math.floor(math.log10(abs(value))) + 1 - digits) if value else 1
-    return Fraction(rounding(Fraction(value) / unit) * unit)  # type: ignore[operator]
+class Mean:
+    """One row. By linearity, the parts of a sum that no evidence ties together are taken apart."""
 
+    def __init__(self, session: Session, index: int, tolerance: Tolerance | None) -> None:
+        self.session, self.tolerance = session, tolerance
+        self.sure, self.possible = session.queries[index]
+        parts, self.offset = flattened(session.values[index])
+        self.terms = [self._term(group) for group in self._groups(parts) or [[]]]
+        self.doubt = session.planner.plans.zero  # Where the value is undecided, nothing bounds it.
+        if self.sure is not self.possible:
+            unsure = session.forms.graph.negate(self.sure)
+            self.doubt = session.plan(session.evidence[1], self.possible, unsure)
 
-def _terms(session: Session, index: int) -> tuple[list[Term], Number]:
-    """By linearity, the parts of a sum that no evidence ties together are taken one by one."""
-    forms, value, (sure, possible) = session.forms, session.values[index], session.queries[index]
-    parts, offset = flattened(value)
-    groups = [parts]
-    if sure is forms.graph.true and session.evidence[0] == session.evidence[1]:
-        linked = components(
-            [*parts, *session.pieces],
-            lambda x: session.mask(x) if isinstance(x, Task) else forms.free(x[1]),
-        )
-        groups = []
-        for group in linked:
-            own = [part for part in group if not isinstance(part, Task)]
-            groups += [own] if len(own) < len(group) else [[part] for part in own]
-    terms = []
-    for group in [group for group in groups if group] or [[]]:
-        weight = group[0][0] if group else 1
-        node = forms.graph.scale(1 / Fraction(weight), forms.sum(group))
-        least, most = session.evidence_for(
-            forms.free(node) | forms.free(sure) | forms.free(possible)
-        )
-        evidence = (
-            Task(forms.conjoin([least.formula, sure]), least.weight),
-            Task(forms.conjoin([most.formula, possible]), most.weight),
-        )
+    def _groups(self, parts: Terms) -> list[Terms]:
+        session, forms = self.session, self.session.forms
+        if self.sure is not forms.graph.true or session.evidence[0] != session.evidence[1]:
+            return [parts]
+        masks = [
+            *(forms.free(node) for _, node in parts),
+            *(free_in(forms, piece) for piece in session.pieces),
+        ]
+        groups: list[Terms] = []
+        for linked in components(range(len(masks)), masks.__getitem__):
+            own = [parts[index] for index in linked if index < len(parts)]
+            groups += [own] if 0 < len(own) < len(linked) else [[part] for part in own]
+        return groups
+
+    def _term(self, group: Terms) -> Term:
+        forms, weight = self.session.forms, Fraction(group[0][0] if group else 1)
+        node = forms.graph.scale(1 / weight, forms.sum(group))
+        mask = forms.free(node) | forms.free(self.sure) | forms.free(self.possible)
+        least, most = self.session.evidence_for(mask)
+        least = least._replace(formula=forms.conjoin([least.formula, self.sure]))
+        most = most._replace(formula=forms.conjoin([most.formula, self.possible]))
         lo, hi = forms.range(node)
-        terms.append(
-            Term(
-                weight,
-                node,
-                evidence,
-                Fraction(min(max(0.0, lo), hi)),
-                sure is not forms.graph.true,
-            )
+        centre = Fraction(min(max(0.0, lo), hi))
+        return Term(weight, node, (least, most), self.sure is not forms.graph.true, centre)
+
+    def plan(self) -> list[Plan]:
+        return [self.doubt, *(plan for term in self.terms for plan in term.plan(self.session))]
+
+    def read(self) -> Bounds:
+        known = self.session.ledger.masses
+        for term in self.terms:
+            term.read(known)
+        if known[self.doubt] != NONE:
+            return ANYTHING._replace(note=NO_BOUND)
+        mean = sum((term.mean() for term in self.terms), Interval.exact(self.offset))
+        return Bounds(float(mean.lo), float(mean.hi))
+
+    @property
+    def proved(self) -> bool:
+        """Whether its evidence is known to be possible."""
+        return all(term.mass.lo for term in self.terms)
+
+    def wanted(self) -> Tolerance:
+        # Twice the smaller side's mean is at most the mean absolute deviation.
+        spreads = (2 * term.size * float(min(m.lo for m in term.means)) for term in self.terms)
+        return self.tolerance or Tolerance(DEFAULT_SPREADS * math.hypot(*spreads), DEFAULT_RELATIVE)
+
+    def met(self, bounds: Bounds) -> bool:
+        finite = math.isfinite(bounds.upper - bounds.lower)
+        return finite and self.proved and self.wanted().met(bounds)
+
+    def next_round(self, bounds: Bounds, may_move: bool) -> tuple[bool, Amounts, str]:
+        """Whether it must be planned again, the targets for refinement, and what holds it up."""
+        ledger = self.session.ledger
+        if bounds.note:
+            return False, {}, bounds.note
+        gap = sum(term.size * term.gap for term in self.terms)
+        goal = (
+            aim(self.wanted(), bounds) if math.isfinite(bounds.upper - bounds.lower) else gap / 30
         )
-    return terms, offset
+        unbounded = any(side.dropped == INFINITY for term in self.terms for side in term.sides)
+        moved = False
+        for term in self.terms if may_move and goal and not unbounded else ():
+            moved |= term.move(goal / len(self.terms) / term.size)
+        weights: dict[Plan, Decimal] = defaultdict(Decimal)
+        for term in self.terms:
+            term.add_weights(weights)
+        shares = ledger.open_shares(weights)
+        useful = sum(shares.values()) > times_up(FLOOR_SHARE, Decimal(gap)) and not (
+            unbounded and ledger.rounds > 2
+        )
+        targets = ledger.targets(shares, 0.85 * goal / gap if gap else 0.1) if useful else {}
+        return moved, targets, NO_BOUND if unbounded else self.session.obstacle(shares)
 
 
 def expectations(
     session: Session, rows: tuple[Row, ...], tolerance: Tolerance | None, cautious: bool
 ) -> Rounds:
-    graph = session.forms.graph
+    """If `cautious`, nothing is claimed until the evidence is known to be possible."""
     for row, (_, possible) in zip(rows, session.queries, strict=True):
-        if possible is graph.false:
-            raise ModelError(
-                f"{row.label} is not a number in any world",
-                row.span,
-                "ask `hplp query` for its distribution",
-            )
-    sums = [_terms(session, index) for index in range(len(rows))]
-    # Where a value itself is undecided, nothing bounds it.
-    doubts = [
-        session.plan(session.evidence[1], possible, graph.negate(sure))
-        if sure is not possible
-        else session.planner.plans.zero
-        for sure, possible in session.queries
-    ]
+        if possible is session.forms.graph.false:
+            problem = f"{row.label} is not a number in any world"
+            raise ModelError(problem, row.span, "ask `hplp query` for its distribution")
+    means = [Mean(session, index, tolerance) for index in range(len(rows))]
     moves, moved = 0, True
     while True:
         if moved:
-            session.open(
-                [
-                    *doubts,
-                    *(plan for terms, _ in sums for term in terms for plan in term.plan(session)),
-                ]
-            )
-        ledger, known = session.ledger, session.ledger.masses
-        found, requests, moved, unmet = [], session.proofs(), False, bool(session.unproved())
-        hidden = cautious and (
-            unmet or not all(term.parts(known)[0].lo for terms, _ in sums for term in terms)
-        )
-        for (terms, offset), doubt in zip(sums, doubts, strict=True):
-            mean = sum((term.mean(known) for term in terms), Interval.exact(offset))
-            bounds = Bounds(float(mean.lo), float(mean.hi))
-            parts = [term.parts(known) for term in terms]
-            spread = math.hypot(
-                *(
-                    2 * float(abs(term.weight)) * float(min(up.lo, down.lo))
-                    for term, (_, (up, down), _) in zip(terms, parts, strict=True)
-                )
-            )
-            wanted = tolerance or Tolerance(DEFAULT_SPREADS * spread, DEFAULT_RELATIVE)
-            if known[doubt] != NONE:
-                unmet, bounds = True, Bounds(-math.inf, math.inf, note=NO_BOUND)
-            elif not (
-                wanted.met(bounds)
-                and math.isfinite(bounds.upper - bounds.lower)
-                and all(total.lo for total, _, _ in parts)
-            ):
-                weights: dict[Plan, Decimal] = defaultdict(Decimal)
-                for term in terms:
-                    term.add_weights(known, weights)
-                shares, unmet = ledger.open_shares(weights), True
-                gap = sum(
-                    float(abs(term.weight)) * float(up.gap + down.gap)
-                    for term, (_, (up, down), _) in zip(terms, parts, strict=True)
-                )
-                unbounded = any(side.dropped == INFINITY for term in terms for side in term.sides)
-                goal = (
-                    aim(wanted, bounds) if math.isfinite(bounds.upper - bounds.lower) else gap / 30
-                )
-                if moves < MOST_MOVES and goal and not unbounded:
-                    moved |= any(
-                        [
-                            term.adjust(known, goal / len(terms) / float(abs(term.weight)))
-                            for term in terms
-                        ]
-                    )
-                if sum(shares.values()) > times_up(FLOOR_SHARE, Decimal(gap)) and not (
-                    unbounded and ledger.rounds > 2
-                ):
-                    requests.append(ledger.targets(shares, 0.85 * goal / gap if gap else 0.1))
-                bounds = bounds._replace(note=NO_BOUND if unbounded else session.obstacle(shares))
-            found.append(Bounds(-math.inf, math.inf) if hidden else bounds)
-        session.finished = not unmet or (not moved and not requests and session.can_deepen)
-        yield found
-        moves += moved
+            session.open([plan for mean in means for plan in mean.plan()])
+        found, requests = [mean.read() for mean in means], session.proofs()
+        met, moved = not session.unproved(), False
+        hidden = cautious and not (met and all(mean.proved for mean in means))
+        for index, mean in enumerate(means):
+            if not mean.met(found[index]):
+                again, targets, note = mean.next_round(found[index], moves < MOST_MOVES)
+                met, moved, found[index] = False, moved or again, found[index]._replace(note=note)
+                requests += [targets] if targets else []
+        session.finished = met or (not moved and not requests and session.can_deepen)
+        yield [ANYTHING] * len(found) if hidden else found
         if session.finished:
-            return not unmet
-        if not moved and not requests:
+            return met
+        if moved:
+            moves += 1
+        elif requests:
+            session.ledger.refine(requests)
+        else:
             raise Stopped("precision")
-        if not moved:
-            ledger.refine(requests)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 from collections import Counter
 from dataclasses import dataclass, field
-from decimal import Decimal
 
 from hplp_solver import credal
 from hplp_solver.bounds import probability, solve
-from hplp_solver.bounds.forms import flattened
+from hplp_solver.bounds.forms import Combination, flattened
+from hplp_solver.bounds.ledger import Amounts
 from hplp_solver.bounds.mass import UP, float_down, float_up
 from hplp_solver.bounds.plan import (
     Batch,
@@ -27,7 +27,6 @@ from hplp_solver.bounds.plan import (
     Total,
     below,
 )
-from hplp_solver.bounds.planning.merge import Combination
 from hplp_solver.bounds.prepare.stages import Prepared
 from hplp_solver.bounds.session import Options, Session
 from hplp_solver.bounds.wording import Wording, listed
@@ -69,7 +68,7 @@ def _kind(plan: Plan) -> str:
 
 
 class _Teller:
-    def __init__(self, session: Session, shares: dict[Plan, Decimal]) -> None:
+    def __init__(self, session: Session, shares: Amounts) -> None:
         self.session, total = session, sum(shares.values())
         self.shares = {
             plan: float(UP.divide(share, total))
@@ -156,7 +155,7 @@ def explain(
 
     rows = [Bounds(0.0, 1.0)] * len(problem.queries)
     with contextlib.suppress(Stopped):
-        for found in solve.deepening(problem, options, stage, Bounds(0.0, 1.0), set()):
+        for found in solve.deepening(problem, options, stage, Bounds(0.0, 1.0)):
             rows = found
     roots = [
         Step("query", row.label, bounds.lower, bounds.upper)
@@ -170,7 +169,7 @@ def explain(
                 if own.b
                 else ("the query",)
             )
-            for title, (sure, possible) in zip(titles, own, strict=False):  # type: ignore[misc]
+            for title, (sure, possible) in zip(titles, filter(None, own), strict=True):
                 rails = (
                     {sure: title}
                     if sure is possible

@@ -10,15 +10,15 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from fractions import Fraction
-from functools import reduce
 from typing import NamedTuple
 
 from hplp_solver import operators as op
+from hplp_solver.bounds.facts import Facts
 from hplp_solver.distributions import CATEGORICAL, GAUSSIAN, UNIFORM_INT
 from hplp_solver.graph import Graph, number_of
-from hplp_solver.interval import Interval
 from hplp_solver.nodes import (
     And,
     Apply,
@@ -28,21 +28,16 @@ from hplp_solver.nodes import (
     Node,
     Number,
     Or,
-    Slot,
     Sum,
     Var,
     by_id,
     postorder,
 )
 from hplp_solver.operators import Operator
-from hplp_solver.ranges import enclose
 from hplp_solver.terms import invalid
 
-CONTEXT = 1  # The bit of a mask that says "reads a slot"; each variable has one of the others.
 HALF = Fraction(1, 2)
 MOST_LISTED = 2048
-KINKS = (op.MIN, op.MAX, op.ABS)
-KEEP_SMOOTH = (*KINKS, op.EXP, op.LOG, op.SIN, op.COS, op.TAN, op.ATAN)
 
 Terms = list[tuple[Number, Node]]
 
@@ -52,6 +47,13 @@ class Task(NamedTuple):
 
     formula: Node
     weight: Node
+
+
+@dataclass(frozen=True)
+class Combination:
+    """The name of a variable that stands for an expression."""
+
+    expression: Node
 
 
 def ratio(a: Number, b: Number) -> Number:
@@ -97,181 +99,18 @@ def flattened(root: Node) -> tuple[Terms, Number]:
     return terms[::-1], offset
 
 
-def is_normal(node: Node) -> bool:
-    """Normal variables have mean 0 and a rational variance, their second argument."""
-    return type(node) is Var and node.family is GAUSSIAN
+class Forms(Facts):
+    """Builds and rewrites nodes in normal form."""
 
-
-def variance_of(normal: Node) -> Number:
-    return number_of(normal.args[1]) or 0
-
-
-def _gcd(a: Number | None, b: Number | None) -> Number | None:
-    if a is None or b is None:
-        return None
-    top = math.gcd(a.numerator * b.denominator, b.numerator * a.denominator)
-    return Fraction(top, a.denominator * b.denominator)
-
-
-class Forms:
     def __init__(self, graph: Graph) -> None:
+        super().__init__()
         self.graph = graph
-        self.zero = graph.const(0)
-        self.variables: list[Var] = []  # Bit i + 1 of a mask stands for variables[i].
-        self.bits: dict[Node, int] = {}
-        self.continuous = self.counts = self.choices = self.normals = 0  # Masks by kind.
+        self.zero: Node = graph.const(0)
         self.levels = 0  # Variables that are best left to an exact leaf.
-        self.dependent = 0  # The variables whose parameters have free variables.
-        self.ranges: dict[Node, Interval] = {}
         self.centres: dict[Node, Node] = {}  # The mean that was taken out of a normal variable.
-        self.noises: set[object] = (
-            set()
-        )  # Tags of variables that are only the noise in a named one.
+        self.noises: set[object] = set()  # Tags of variables that are only a named one's noise.
         self.irreducible: dict[object, set[Node]] = defaultdict(set)  # Atoms, by rewriting rule.
-        self._masks: dict[Node, int] = {}
-        self._unbounded: set[Node] = set()
-        self.kinked: set[Node] = set()  # Extremes and absolute values, and sums that have one.
-        self._switching: set[Node] = set()  # Has a Cases in it.
-        self._smooth: dict[Node, bool] = {}
-        self._grains: dict[Node, Number | None] = {}
         self._atoms: dict[tuple[Node, Number, bool], Node] = {}
-
-    # What a node depends on
-
-    def mask(self, root: Node) -> int:
-        masks = self._masks
-        if (known := masks.get(root)) is not None:
-            return known
-        shallow = all(map(masks.__contains__, root.args))
-        for node in [root] if shallow else postorder([root], lambda n: n not in masks):
-            if node not in masks:
-                self._admit(node)
-        return masks[root]
-
-    def _admit(self, node: Node) -> None:
-        kind = type(node)
-        mask = CONTEXT if kind is Slot else 0
-        for arg in node.args:
-            mask |= self._masks[arg]
-        if type(node) is Var:
-            self.variables.append(node)
-            bit = self.bits[node] = 1 << len(self.variables)
-            self.dependent |= bit if mask > CONTEXT else 0
-            mask |= bit
-            if node.family.kind == "continuous":
-                self.continuous |= bit
-                self.normals |= bit if is_normal(node) else 0
-            elif node.family.kind == "count":
-                self.counts |= bit
-            else:
-                self.choices |= bit
-        self._masks[node] = mask
-        if (type(node) is Apply and node.operator in KINKS) or (
-            kind is Sum and not self.kinked.isdisjoint(node.args)
-        ):
-            self.kinked.add(node)
-        if (
-            kind is Slot
-            or is_normal(node)
-            or (kind is Sum and not self._unbounded.isdisjoint(node.args))
-        ):
-            self._unbounded.add(node)
-        if kind is Cases or (not node.boolean and not self._switching.isdisjoint(node.args)):
-            self._switching.add(node)
-
-    def free(self, node: Node) -> int:
-        return self.mask(node) & ~CONTEXT
-
-    def variables_in(self, mask: int) -> Iterator[Var]:
-        mask >>= 1
-        while mask:
-            yield self.variables[(mask & -mask).bit_length() - 1]
-            mask &= mask - 1
-
-    def switches(self, node: Node) -> bool:
-        self.mask(node)
-        return node in self._switching
-
-    def range(self, node: Node) -> tuple[float, float]:
-        self.mask(node)
-        if node in self._unbounded:
-            return -math.inf, math.inf
-        extent = enclose(node, self.ranges)
-        return float(extent.lo), float(extent.hi)
-
-    def is_positive(self, node: Node) -> bool:
-        """With probability 1."""
-        return (lo := self.range(node)[0]) > 0 or (lo == 0 and self.smooth(node))
-
-    def smooth(self, root: Node) -> bool:
-        """Whether, in every context, the node provably takes no value with positive probability."""
-        known = self._smooth
-        if root not in known:
-            shallow = all(map(known.__contains__, root.args))
-            for node in (
-                [root] if shallow else postorder([root], lambda n: n not in known and not n.boolean)
-            ):
-                if node not in known:
-                    known[node] = not node.boolean and self._smooth_given_arguments(node)
-        return known[root]
-
-    def _smooth_given_arguments(self, node: Node) -> bool:
-        smooth = [self._smooth[arg] for arg in node.args]
-        if type(node) is Var:
-            return node.family.kind == "continuous"
-        if type(node) is Cases:
-            return all(smooth[1::2]) and smooth[-1]
-        if type(node) is Apply and node.operator is op.POW:
-            return smooth[0] and type(node.args[1]) is Const
-        if type(node) is Apply and node.operator in KEEP_SMOOTH:
-            return all(smooth)
-        if type(node) is Sum or (type(node) is Apply and node.operator is op.MUL):
-            seen = shared = 0
-            for arg in node.args:
-                shared |= seen & self.free(arg)
-                seen |= self.free(arg)
-            if not any(
-                ok and not self.free(arg) & shared
-                for arg, ok in zip(node.args, smooth, strict=True)
-            ):
-                return False
-            ranges = (self.range(arg) for arg, ok in zip(node.args, smooth, strict=True) if not ok)
-            return type(node) is Sum or all(lo > 0 or hi < 0 for lo, hi in ranges)
-        return False
-
-    def grain(self, root: Node) -> Number | None:
-        """A number of which every value of the node is a whole multiple, if one is evident."""
-        known = self._grains
-        for node in postorder([root], lambda n: n not in known and not n.boolean):
-            if node in known:
-                continue
-            parts = [] if node.boolean else [known[arg] for arg in node.args if not arg.boolean]
-            grain: Number | None = number_of(node)
-            if (type(node) is Var and node.family.kind == "count") or (
-                type(node) is Apply and node.operator.integer
-            ):
-                grain = 1
-            elif exact := [part for part in parts if part is not None] if None not in parts else []:
-                if type(node) is Sum:
-                    grain = reduce(
-                        _gcd, map(Fraction.__mul__, map(Fraction, exact), node.weights), node.offset
-                    )
-                elif type(node) is Cases or (
-                    type(node) is Apply and node.operator in (op.MIN, op.MAX, op.ABS, op.MOD)
-                ):
-                    grain = reduce(_gcd, exact, 0)
-                elif type(node) is Apply and node.operator is op.MUL:
-                    grain = exact[0] * exact[1]
-                elif (
-                    type(node) is Apply
-                    and node.operator is op.POW
-                    and number_of(node.args[1]) in (2, 3, 4)
-                ):
-                    grain = exact[0] ** int(exact[1])
-            known[node] = grain if grain is None else abs(grain)
-        return known[root]
-
-    # Building
 
     def sum(self, terms: Iterable[tuple[Number, Node]], offset: Number = 0) -> Node:
         """Nested sums stay nested unless they are all context or may cancel with other terms."""
@@ -279,8 +118,8 @@ class Forms:
         todo = list(terms)
         while todo:
             for weight, node in todo:
-                if type(node) is Const:
-                    offset += weight * node.value  # type: ignore[operator]
+                if (value := number_of(node)) is not None:
+                    offset += weight * value
                 elif type(node) is Sum and (len(node.args) == 1 or not self.free(node)):
                     offset += weight * node.offset if node.offset else 0
                     todo.extend(zip((weight * own for own in node.weights), node.args, strict=True))
@@ -390,7 +229,7 @@ class Forms:
         if primitive in self._switching:
             terms, _ = terms_of(primitive)
             [(weight, switch), *others] = [term for term in terms if term[1] in self._switching]
-            # One choice among values becomes logic, and so does a comparison of two discrete values.
+            # One choice among values becomes logic, as does a comparison of two discrete values.
             few = not others or (len(terms) == 2 and not self.mask(primitive) & ~self.choices)
             if few and type(switch) is Cases and self._switching.isdisjoint(switch.args):
                 rest = self.sum([term for term in terms if term[1] is not switch], -limit)

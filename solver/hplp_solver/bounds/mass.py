@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from decimal import MAX_EMAX, MIN_EMIN, ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+from fractions import Fraction
 from typing import NamedTuple
 
 from hplp_solver.nodes import Number
@@ -11,6 +12,7 @@ from hplp_solver.nodes import Number
 DOWN = Context(prec=34, rounding=ROUND_FLOOR, Emin=MIN_EMIN, Emax=MAX_EMAX, traps=[])
 UP = Context(prec=34, rounding=ROUND_CEILING, Emin=MIN_EMIN, Emax=MAX_EMAX, traps=[])
 NIL, UNIT, INFINITY = Decimal(0), Decimal(1), Decimal("Infinity")
+VANISHING = Decimal("1e-2000")
 POWER_SLACK = Decimal("1e-30")  # `power` is within an ulp, but ignores the rounding mode.
 
 
@@ -51,6 +53,11 @@ class Mass(NamedTuple):
         )
         scaled = self.times(_power_of_two(-exponent)) if exponent else self
         return float_down(scaled.lo), float_up(scaled.hi), exponent
+
+    def fractions(self) -> tuple[Fraction, Fraction]:
+        """For a probability. The ends of a vanishing one would have too many digits to keep."""
+        lo = self.lo if self.lo > VANISHING else NIL
+        return Fraction(lo), Fraction(min(max(self.hi, VANISHING), UNIT) if self.hi else NIL)
 
     @property
     def gap(self) -> Decimal:

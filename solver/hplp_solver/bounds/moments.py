@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 
 from hplp_solver import operators as op
-from hplp_solver.bounds.forms import Forms, flattened, is_normal, variance_of
+from hplp_solver.bounds.facts import is_normal, variance_of
+from hplp_solver.bounds.forms import Forms, flattened
 from hplp_solver.distributions import GAMMA, POISSON
 from hplp_solver.graph import number_of
 from hplp_solver.nodes import Apply, Cases, Node, Sum, Var

@@ -206,7 +206,7 @@ class Integral(Plan):
 
 @dataclass(eq=False, slots=True)
 class Convolution(Plan):
-    """The mean of weight(X) * kernel(t + X) as a function of t. Both read slot 1, with slot 0 at 0."""
+    """t -> the mean of weight(X) * kernel(t + X). Both read slot 1, with slot 0 at 0."""
 
     law: Law
     weight: Plan

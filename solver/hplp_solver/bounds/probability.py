@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -21,9 +21,11 @@ from hplp_solver.bounds.mass import (
 )
 from hplp_solver.bounds.plan import Plan
 from hplp_solver.bounds.prepare.stages import Prepared
-from hplp_solver.bounds.session import Options, Session, impossible
-from hplp_solver.budget import Stopped
+from hplp_solver.bounds.session import UNBOUNDED_PART, Options, Session, impossible
+from hplp_solver.budget import Budget, Stopped
 from hplp_solver.errors import EvidenceError
+from hplp_solver.graph import Graph
+from hplp_solver.nodes import Node
 from hplp_solver.problem import Bounds, Tolerance
 
 # Yields bounds; returns whether the tolerance is met. If not, a deeper unfolding may meet it.
@@ -148,26 +150,30 @@ def hybrid(session: Session, odds: list[Odds], tolerance: Tolerance, cautious: b
         ledger.refine(requests)
 
 
+def exactly(
+    graph: Graph, queries: list[Node], evidence: Node, tolerance: Tolerance, budget: Budget
+) -> Iterator[list[Bounds]]:
+    """For a propositional model with nothing undecided."""
+    rows: list[Bounds] = []
+    for rows in discrete.refine(graph, queries, evidence, tolerance, budget):
+        yield rows
+    if not all(map(tolerance.met, rows)):
+        raise Stopped("precision")
+
+
 def propositional(
     prepared: Prepared, tolerance: Tolerance, options: Options, cautious: bool
 ) -> Rounds:
     graph, budget = prepared.forms.graph, options.budget
     sure, possible = prepared.sure.formula, prepared.possible.formula
-    if not prepared.undecided:
-        rows: list[Bounds] = []
-        for rows in discrete.refine(
-            graph, [query.sure for query in prepared.queries], sure, tolerance, budget
-        ):
-            yield [Bounds(0.0, 1.0)] * len(rows) if cautious else rows
-        yield rows
-        if not all(map(tolerance.met, rows)):
-            raise Stopped("precision")
+    if not prepared.undecided:  # The engine itself claims nothing until the evidence is possible.
+        queries = [query.sure for query in prepared.queries]
+        yield from exactly(graph, queries, sure, tolerance, budget)
         return True
     # Each end is an ordinary conditional probability: the undecided worlds all count one way.
     close = Tolerance(tolerance.absolute / 8, tolerance.relative / 8)
-    note = "part of the model is unbounded, and is ground only so far"
-    rows = [Bounds(0.0, 1.0, note=note)] * len(prepared.queries)
-    jobs: dict = {possible: []}
+    rows = [Bounds(0.0, 1.0, note=UNBOUNDED_PART)] * len(prepared.queries)
+    jobs: dict[Node, list[tuple[int, bool, Node]]] = {possible: []}
     for index, (surely, possibly) in enumerate(prepared.queries):
         for upper, query, here, there in (
             (False, surely, sure, possible),
@@ -184,8 +190,11 @@ def propositional(
         try:
             for found in discrete.refine(graph, [yes for _, _, yes in ends], given, close, budget):
                 for (index, upper, _), bounds in zip(ends, found, strict=True):
-                    rows[index] = rows[index]._replace(
-                        **{"upper": bounds.upper} if upper else {"lower": bounds.lower}
+                    old = rows[index]
+                    rows[index] = (
+                        old._replace(upper=bounds.upper)
+                        if upper
+                        else old._replace(lower=bounds.lower)
                     )
                 if not cautious:
                     yield list(rows)

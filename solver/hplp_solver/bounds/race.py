@@ -64,7 +64,7 @@ def race(
         runner.gap = sum(row.upper - row.lower for row in rows)
         yield rows
         slow = first.work() > HEAD_START and any(
-            plan.tabulated for plan in first.session.ledger.boxes
+            plan.tabulated for plan in first.session.ledger.accounts
         )
         if (
             slow

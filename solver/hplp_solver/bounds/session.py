@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 
-from hplp_solver.bounds.forms import Task, flattened
-from hplp_solver.bounds.ledger import Ledger
+from hplp_solver.bounds.forms import Task
+from hplp_solver.bounds.ledger import Amounts, Ledger
 from hplp_solver.bounds.mass import INFINITY, UNIT
 from hplp_solver.bounds.plan import Plan
 from hplp_solver.bounds.planning.planner import RULES, Planner
-from hplp_solver.bounds.planning.structure import atoms_of, components, conjuncts
+from hplp_solver.bounds.planning.structure import (
+    atoms_of,
+    free_in,
+    independent_tasks,
+)
 from hplp_solver.bounds.planning.tree import plain_tree
 from hplp_solver.bounds.prepare.stages import Prepared, unrolled
 from hplp_solver.bounds.wording import Wording, listed
@@ -21,6 +24,7 @@ from hplp_solver.nodes import Node
 from hplp_solver.trampoline import run
 from hplp_solver.workers import Workers
 
+UNBOUNDED_PART = "part of the model is unbounded, and is ground only so far"
 UNBOUNDED_WEIGHT = (
     "no upper bound was found for the likelihood of the evidence; give shape parameters a "
     "bounded prior and keep scales away from 0, or use `hplp sample`"
@@ -34,6 +38,7 @@ class Options:
     method: str = "auto"
     workers: Workers | None = None
     rules: frozenset[str] = RULES
+    check_parameters: bool = True
 
 
 class _Allowance(Budget):
@@ -73,19 +78,8 @@ class Session:
         self.planner = Planner(
             forms, _Allowance(options.budget, PLANNING_SHARE), tail, options.rules
         )
-        self.pieces: list[Task] = []  # The independent parts of the evidence.
-        if self.evidence[0] == self.evidence[1]:
-            formula, weight = self.evidence[0]
-            parts = [(1, part) for part in conjuncts(forms, formula)[0] if part is not graph.true]
-            for group in components(
-                parts + flattened(weight)[0], lambda factor: forms.free(factor[1])
-            ):
-                self.pieces.append(
-                    Task(
-                        forms.conjoin(n for _, n in group if n.boolean),
-                        forms.sum(t for t in group if not t[1].boolean),
-                    )
-                )
+        settled = self.evidence[0] == self.evidence[1]
+        self.pieces = independent_tasks(forms, self.evidence[0]) if settled else []
         self._apart: dict[Task, None] = {}
         self._witnesses: list[Plan] = []
         self._obstacles: dict[Plan, str] = {}
@@ -93,15 +87,14 @@ class Session:
         self.work = 0  # Of earlier ledgers.
         self.ledger = Ledger(self.planner, [], options.budget, None)
 
-    def mask(self, task: Task) -> int:
-        return self.forms.free(task.formula) | self.forms.free(task.weight)
-
     def evidence_for(self, mask: int) -> tuple[Task, Task]:
         """The evidence that bears on these variables, sure and possible. The rest cancels."""
         if self.evidence[0] != self.evidence[1]:
             return self.evidence
-        near = [piece for piece in self.pieces if self.mask(piece) & mask]
-        self._apart |= dict.fromkeys(piece for piece in self.pieces if not self.mask(piece) & mask)
+        near = [piece for piece in self.pieces if free_in(self.forms, piece) & mask]
+        self._apart |= dict.fromkeys(
+            piece for piece in self.pieces if not free_in(self.forms, piece) & mask
+        )
         task = Task(
             self.forms.conjoin(piece.formula for piece in near),
             self.forms.sum((1, piece.weight) for piece in near),
@@ -134,7 +127,7 @@ class Session:
             raise impossible()
         return [plan for plan in self._witnesses if not masses[plan].lo]
 
-    def proofs(self) -> list[dict[Plan, Decimal]]:
+    def proofs(self) -> list[Amounts]:
         requests = (
             self.ledger.targets(self.ledger.open_shares({plan: UNIT}), 0.1)
             for plan in self.unproved()
@@ -145,14 +138,11 @@ class Session:
     def can_deepen(self) -> bool:
         return self.undecided or self.planner.truncated
 
-    def obstacle(self, shares: Mapping[Plan, Decimal]) -> str:
+    def obstacle(self, shares: Amounts) -> str:
         """Names the integral that holds the largest share of a gap."""
         if not shares:
-            return (
-                "part of the model is unbounded, and is ground only so far"
-                if self.can_deepen
-                else ""
-            )
+            return UNBOUNDED_PART if self.can_deepen else ""
+
         plan = max(shares, key=shares.__getitem__)
         if self.ledger.masses[plan].hi == INFINITY:
             return UNBOUNDED_WEIGHT
@@ -163,16 +153,12 @@ class Session:
     def _described(self, plan: Plan) -> str:
         wording = Wording(self.forms)
         axes: Sequence[Node] = self.planner.axes.get(plan, ())
-        text = f"most of the gap is in an integral over {listed(map(wording.name, axes), len(axes), most=10) or 'a table'}"
+        over = listed(map(wording.name, axes), len(axes), most=10) or "a table"
+        text = f"most of the gap is in an integral over {over}"
         if plan not in self.planner.origins:
             return text
-        atoms = atoms_of([self.planner.origins[plan][0].formula])
-        atoms = sorted(
-            (atom for atom in atoms if self.forms.free(atom)),
-            key=lambda atom: -self.forms.free(atom).bit_count(),
-        )
-        return (
-            f"{text}, under the constraints {listed(map(wording, atoms), len(atoms), '; ', 3)}"
-            if atoms
-            else text
-        )
+        task, _ = self.planner.origins[plan]
+        atoms = [atom for atom in atoms_of([task.formula]) if self.forms.free(atom)]
+        atoms.sort(key=lambda atom: -self.forms.free(atom).bit_count())
+        constraints = listed(map(wording, atoms), len(atoms), "; ", 3)
+        return f"{text}, under the constraints {constraints}" if atoms else text

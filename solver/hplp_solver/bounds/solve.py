@@ -4,26 +4,29 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from dataclasses import replace
 from itertools import islice
 
-from hplp_solver import discrete, regions
+from hplp_solver import discrete
 from hplp_solver.bounds import probability
-from hplp_solver.bounds.expectation import NO_BOUND, expectations
+from hplp_solver.bounds.expectation import ANYTHING, NO_BOUND, expectations
+from hplp_solver.bounds.parameters import check_random_parameters
 from hplp_solver.bounds.prepare.stages import Prepared, prepare
+from hplp_solver.bounds.probability import Rounds
 from hplp_solver.bounds.race import race
-from hplp_solver.bounds.session import Options
+from hplp_solver.bounds.session import Options, Session
 from hplp_solver.budget import Stopped
-from hplp_solver.errors import EvidenceError, ModelError
-from hplp_solver.nodes import Const, Var
+from hplp_solver.errors import EvidenceError
+from hplp_solver.nodes import Node, Var
 from hplp_solver.problem import Bounds, Problem, Row, Tolerance
-from hplp_solver.terms import invalid
+from hplp_solver.terms import Terms
 
 ALARM_ROUNDS = 3
-HOPELESS_LEVELS = 3
+ENDLESS_LEVELS = 3  # Unfoldings that a mean gets to become finite.
+FRUITLESS_LEVELS = 5
 
-Stage = Callable[[Prepared, int, bool], probability.Rounds]
+# Solves at one depth. The flag says that the evidence may yet turn out to need more densities.
+Stage = Callable[[Prepared, int, bool], Rounds]
 
 
 def _located(error: EvidenceError, problem: Problem) -> EvidenceError:
@@ -36,19 +39,34 @@ def _tightest(old: list[Bounds], new: list[Bounds]) -> list[Bounds]:
     return [b._replace(lower=max(a.lower, b.lower), upper=min(a.upper, b.upper)) for a, b in pairs]
 
 
+def _is_shown_possible(problem: Problem, options: Options, condition: Node) -> bool:
+    alarm = replace(problem, queries=(Row("", condition),), log_weights=())
+    rounds = probabilities(alarm, Tolerance(), replace(options, check_parameters=False))
+    try:
+        return any(bounds.lower > 0 for [bounds] in islice(rounds, ALARM_ROUNDS))
+    except (Stopped, EvidenceError):
+        options.budget.check()
+        return False
+
+
 def deepening(
-    problem: Problem, options: Options, stage: Stage, widest: Bounds, checked: set[Var] | None
+    problem: Problem, options: Options, stage: Stage, widest: Bounds
 ) -> Iterator[list[Bounds]]:
-    """`checked` holds the variables whose parameters are known to be valid; None skips that."""
-    best, level, excess, before = [widest] * len(problem.queries), 0, 0, None
+    best, level, excess = [widest] * len(problem.queries), 0, 0
+    checked: set[Var] = set()
+    roots: list[Node] = []
     while True:
-        prepared = prepare(
-            problem, level, excess, options.budget, closed_forms=options.method != "tree"
-        )
-        if checked is not None:
-            check_parameters(problem, [v for v in prepared.variables if v not in checked], options)
-            checked.update(prepared.variables)
-        rounds = stage(prepared, level, excess < prepared.most_excess)
+        prepared = prepare(problem, level, excess, options.budget, options.method != "tree")
+        if options.check_parameters:
+            fresh = [variable for variable in prepared.variables if variable not in checked]
+            check_random_parameters(
+                problem.graph,
+                fresh,
+                options.budget,
+                lambda alarm: _is_shown_possible(problem, options, alarm),
+            )
+            checked.update(fresh)
+        before, rounds = best, stage(prepared, level, excess < prepared.most_excess)
         try:
             while True:
                 best = _tightest(best, next(rounds))
@@ -61,117 +79,64 @@ def deepening(
                 raise _located(error, problem) from None
             excess += 1
             continue
-        # Without a deeper part to unfold, only the tails of counts can still shrink.
-        gaps = [bounds.upper - bounds.lower for bounds in best]
-        endless = (
-            level >= HOPELESS_LEVELS
-            and all(bounds.note in ("", NO_BOUND) for bounds in best)
-            and math.inf in gaps
-        )
-        settled = (
-            before is not None
-            and before[1] == gaps
-            and (before[0] == prepared.roots() or max(gaps, default=0) < 1e-13)
-        )
-        if endless or (settled and level >= 5):
+        if _is_fruitless(level, before, best, roots == prepared.roots()):
             raise Stopped("precision")
-        level, before = level + 1, (prepared.roots(), gaps)
+        level, roots = level + 1, prepared.roots()
+
+
+def _is_fruitless(level: int, before: list[Bounds], after: list[Bounds], same_model: bool) -> bool:
+    """Whether unfolding further has no prospect of tightening the bounds."""
+    gaps = [bounds.upper - bounds.lower for bounds in after]
+    if math.inf in gaps and all(bounds.note in ("", NO_BOUND) for bounds in after):
+        return level >= ENDLESS_LEVELS
+    unchanged = gaps == [bounds.upper - bounds.lower for bounds in before]
+    return level >= FRUITLESS_LEVELS and unchanged and (same_model or max(gaps, default=0) < 1e-13)
 
 
 def probabilities(
-    problem: Problem, tolerance: Tolerance, options: Options, check: bool = True
+    problem: Problem, tolerance: Tolerance, options: Options
 ) -> Iterator[list[Bounds]]:
-    graph = problem.graph
-    queries, evidence = (
-        [row.node for row in problem.queries],
-        graph.conjoin(row.node for row in problem.evidence),
-    )
-    exact = options.method != "tree"
+    structured = options.method != "tree"
 
-    def stage(prepared: Prepared, level: int, cautious: bool) -> probability.Rounds:
+    def stage(prepared: Prepared, level: int, cautious: bool) -> Rounds:
+        def start(session: Session) -> Rounds:
+            return probability.hybrid(session, probability.plan_odds(session), tolerance, cautious)
+
         zero = prepared.forms.zero
-        weightless = prepared.sure.weight is zero and prepared.possible.weight is zero
-        if (
-            exact
-            and weightless
-            and discrete.is_propositional([node for node in prepared.roots() if node is not zero])
-        ):
-            return (yield from probability.propositional(prepared, tolerance, options, cautious))
-        return (
-            yield from race(
-                prepared,
-                level,
-                options,
-                lambda session: probability.hybrid(
-                    session, probability.plan_odds(session), tolerance, cautious
-                ),
-            )
-        )
+        weightless = prepared.sure.weight is prepared.possible.weight is zero
+        conditions = [node for node in prepared.roots() if node is not zero]
+        if structured and weightless and discrete.is_propositional(conditions):
+            return probability.propositional(prepared, tolerance, options, cautious)
+        return race(prepared, level, options, start)
 
-    if not exact or problem.log_weights or not discrete.is_propositional([*queries, evidence]):
-        yield from deepening(problem, options, stage, Bounds(0.0, 1.0), set() if check else None)
-        return
-    rows: list[Bounds] = []
+    nodes = [row.node for row in problem.queries + problem.evidence]
+    if structured and not problem.log_weights and discrete.is_propositional(nodes):
+        return _propositional(problem, tolerance, options)
+    return deepening(problem, options, stage, Bounds(0.0, 1.0))
+
+
+def _propositional(
+    problem: Problem, tolerance: Tolerance, options: Options
+) -> Iterator[list[Bounds]]:
+    """Large discrete programs skip every stage of preparation."""
+    graph, queries = problem.graph, [row.node for row in problem.queries]
+    evidence = graph.conjoin(row.node for row in problem.evidence)
     try:
-        for rows in discrete.refine(graph, queries, evidence, tolerance, options.budget):
-            yield rows
+        yield from probability.exactly(graph, queries, evidence, tolerance, options.budget)
     except EvidenceError as error:
         raise _located(error, problem) from None
-    if not all(map(tolerance.met, rows)):
-        raise Stopped("precision")
 
 
 def means(
     problem: Problem, tolerance: Tolerance | None, options: Options
 ) -> Iterator[list[Bounds]]:
-    graph = problem.graph
-    one, zero = graph.const(1), graph.const(0)
-    rows = tuple(
-        row._replace(node=graph.cases([(row.node, one)], zero)) if row.node.boolean else row
-        for row in problem.queries
-    )
+    wrap = Terms(problem.graph).wrap  # A condition counts as 0 or 1.
+    rows = tuple(row._replace(node=wrap(row.node).node) for row in problem.queries)
 
-    def stage(prepared: Prepared, level: int, cautious: bool) -> probability.Rounds:
-        return race(
-            prepared,
-            level,
-            options,
-            lambda session: expectations(session, rows, tolerance, cautious),
-        )
+    def stage(prepared: Prepared, level: int, cautious: bool) -> Rounds:
+        def start(session: Session) -> Rounds:
+            return expectations(session, rows, tolerance, cautious)
 
-    return deepening(
-        replace(problem, queries=rows), options, stage, Bounds(-math.inf, math.inf), set()
-    )
+        return race(prepared, level, options, start)
 
-
-def check_parameters(problem: Problem, variables: list[Var], options: Options) -> None:
-    """Raises ModelError if a random parameter can be shown to be invalid with positive probability."""
-    graph, alarms = problem.graph, {}
-    for variable in variables:
-        if (
-            any(type(arg) is not Const for arg in variable.args)
-            and variable.family.kind != "vector"
-        ):
-            for wrong, text in invalid(graph, variable.family, variable.args):
-                alarms.setdefault(
-                    graph.conjoin([variable.guard or graph.true, wrong]), (variable, text)
-                )
-    if not alarms:
-        return
-
-    def ring(node: object) -> bool:
-        alarm = replace(problem, queries=(Row("", node),), log_weights=())  # type: ignore[arg-type]
-        with closing(probabilities(alarm, Tolerance(), options, check=False)) as rounds:  # type: ignore[type-var]
-            try:
-                return any(bounds.lower > 0 for [bounds] in islice(rounds, ALARM_ROUNDS))
-            except (Stopped, EvidenceError):
-                options.budget.check()
-                return False
-
-    for alarm, (variable, text) in alarms.items():
-        if not regions.negligible(graph, alarm, options.budget) and ring(alarm):
-            raise ModelError(
-                f"{variable.name} ~ {variable.family.name} gets an invalid parameter with positive probability: {text}",
-                variable.span,
-                "give the parameter a distribution that keeps it valid, or test it in the clause's body",
-            )
+    return deepening(replace(problem, queries=rows), options, stage, ANYTHING)

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
-from hplp_solver.bounds.forms import Forms, Terms, flattened
-from hplp_solver.bounds.planning.merge import Combination
+from hplp_solver.bounds.forms import Combination, Forms, Terms, flattened
 from hplp_solver.bounds.planning.structure import conjuncts
 from hplp_solver.graph import number_of
 from hplp_solver.nodes import (
@@ -58,8 +57,8 @@ class Wording:
             case Var():
                 return self.name(node)
             case Cases():
-                when, value, *rest = (self(arg, depth + 1) for arg in node.args[:3])
-                return f"({when} -> {value} ; {rest[0] if len(node.args) == 3 else '...'})"
+                when, then, *rest = (self(arg, depth + 1) for arg in node.args[:3])
+                return f"({when} -> {then} ; {rest[0] if len(node.args) == 3 else '...'})"
             case Apply():
                 args, name = (
                     [self._operand(arg, depth + 1) for arg in node.args],
@@ -119,7 +118,8 @@ class Wording:
     def _sum(self, terms: Terms, offset: Number, depth: int) -> str:
         def term(weight: Number, node: Node) -> str:
             factor = "" if weight in (1, -1) else f"{_number(max(weight, -weight))} * "
-            return f"{'+' if weight > 0 else '-'} {factor}{'t' if type(node) is Slot else self(node, depth)}"
+            name = "t" if type(node) is Slot else self(node, depth)
+            return f"{'+' if weight > 0 else '-'} {factor}{name}"
 
         if not terms:
             return _number(offset)
@@ -131,7 +131,7 @@ class Wording:
         )
 
     def _linear(self, root: Node) -> tuple[Terms, Number]:
-        """Puts back the means of normal variables, and what slots and merged variables stand for."""
+        """Puts back the means of normals, and what slots and merged variables stand for."""
         graph = self.forms.graph
         if self.slots:
             [root] = graph.substitute([root], {graph.slot(i): x for i, x in enumerate(self.slots)})

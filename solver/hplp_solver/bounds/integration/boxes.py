@@ -215,7 +215,7 @@ class Boxes:
 
     def _store(self, cells: Cells) -> None:
         self.cells = cells
-        sizes = np.where(np.isfinite(cells.high), cells.high, cells.low)
+        sizes: Array = np.where(np.isfinite(cells.high), cells.high, cells.low)
         if (some := sizes > 0).any() and math.isinf(self._grain):
             self._unit = int((cells.exponent + np.frexp(sizes)[1])[some].max())
         low, high = cells.scaled(self._unit)

@@ -246,7 +246,7 @@ def convolve(
     means = kernel.per_cell(kernel.centre * kernel.share)
     radii = kernel.per_cell(kernel.radius)
     left, right = kernel.centre - kernel.slope, kernel.centre + kernel.slope
-    size = np.maximum.reduceat(np.abs(kernel.centre) + np.abs(kernel.slope), kernel.starts)
+    height = np.maximum.reduceat(np.abs(kernel.centre) + np.abs(kernel.slope), kernel.starts)
     jumps = np.abs(left - np.append(left[0], right[:-1]))
     variation = kernel.per_cell(2 * np.abs(kernel.slope) + jumps + ROUNDING * np.abs(kernel.centre))
     rounding = (len(kernel.share) + 8) * EPS * np.abs(even)
@@ -254,7 +254,7 @@ def convolve(
     errors = [
         (_pairs(np.abs(even)), kernel.per_cell(kernel.radius * kernel.share)),
         (uneven, variation + 2 * radii),
-        (loose + rounding, np.maximum(size[:-1], size[1:])),
+        (loose + rounding, np.maximum(height[:-1], height[1:])),
     ]
     values, radius = _correlate(even, means, direct)
     for short, long in errors:

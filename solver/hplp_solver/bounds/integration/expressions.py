@@ -12,6 +12,7 @@ from hplp_solver.bounds.density import LogDensity
 from hplp_solver.bounds.integration import taylor
 from hplp_solver.bounds.integration.taylor import Array, Taylor
 from hplp_solver.errors import LimitError
+from hplp_solver.graph import number_of
 from hplp_solver.interval import Interval
 from hplp_solver.nodes import And, Apply, Cases, Const, Less, Node, Not, Number, Or, Sum
 from hplp_solver.ranges import RULES, SLOPES, enclose
@@ -36,7 +37,7 @@ def constant(node: Node) -> Any:
 
 
 def as_float(number: Number) -> float:
-    if number and not 1e-290 < abs(number) < 1e290:
+    if number and not 1e-290 < max(number, -number) < 1e290:
         raise LimitError(
             "a constant in a constraint lies outside 1e-290 to 1e290", hint="change the units"
         )
@@ -88,8 +89,8 @@ def _apply(node: Apply, args: list[Taylor]) -> Taylor:
             return -reduce(taylor.maximum, (-arg for arg in args))
         case operators.ABS:
             return _within(taylor.maximum(args[0], -args[0]), Interval(0.0, np.inf))
-        case operators.POW if type(node.args[1]) is Const:
-            return _power(args[0], node.args[1].value)  # type: ignore[arg-type]
+        case operators.POW if (exponent := number_of(node.args[1])) is not None:
+            return _power(args[0], exponent)
     if operator in SLOPES:
         return _smooth(operator, args[0])
     image = RULES[operator](*(arg.range for arg in args))

@@ -135,8 +135,8 @@ def measure(evaluator: Evaluator, law: Law, lo: Array, hi: Array) -> Measure:
             at_lo, at_hi, density, scale = _profile(
                 law, lo[where], hi[where], upper, evaluator.deep
             )
-            mass = at_lo - at_hi if upper else at_hi - at_lo
-            rows[:, where] = np.broadcast_arrays(mass.lo, mass.hi, density.lo, density.hi)
+            step = at_lo - at_hi if upper else at_hi - at_lo
+            rows[:, where] = np.broadcast_arrays(step.lo, step.hi, density.lo, density.hi)
             if scale is not None:
                 exponent = np.zeros(np.shape(lo), np.int64) if exponent is None else exponent
                 exponent[where] = scale
@@ -157,8 +157,8 @@ def measure(evaluator: Evaluator, law: Law, lo: Array, hi: Array) -> Measure:
             Taylor.axis(0, lo, hi),
             *(Taylor.flat(value.lo, value.hi) for value in law.values or ()),
         ]
-        density = semiring.exp(evaluator.evaluate(law.log_density, slots))
-        mean = semiring.plain(averaged(density, {0: Interval(0.0, 0.0)}))
+        model = semiring.exp(evaluator.evaluate(law.log_density, slots))
+        mean = semiring.plain(averaged(model, {0: Interval(0.0, 0.0)}))
         least = np.where(inside, np.fmax(least, semiring.below(mean.lo * width)), least)
         most = np.where(inside, np.fmin(most, semiring.above(mean.hi * width, inside)), most)
     wobble = np.fmin(0.25 * GROW * width * (thick - thin), most)

@@ -219,7 +219,7 @@ class Spreads:
     def staircase(self, plan: Integral, most_ends: int) -> tuple[Array, Array]:
         """Boxes that cover many axes: each in turn keeps its median's cell and sheds the others."""
         lo, hi = (corner[:, 0] for corner in self.grid(plan, 1, 1e-9, most_cuts=0))
-        boxes = []
+        boxes: list[Array] = []
         for axis in sorted(range(len(lo)), key=lambda i: not len(self.cuts(plan.body, i))):
             if (len(boxes) + len(self.pivots(plan)[axis])) * len(lo) > most_ends:
                 break
@@ -243,7 +243,7 @@ class Spreads:
             inner = np.linspace(law.support.lo, law.support.hi, count + 1)
         else:
             ends = np.arcsinh((np.array([lo, hi]) - median) / (1.5 * scale))
-            inner = median + 1.5 * scale * np.sinh(np.linspace(*ends, count - 1))
+            inner = median + 1.5 * scale * np.sinh(np.linspace(ends[0], ends[1], count - 1))
         points = np.concatenate([inner, list(cuts)])
         least, most = float(law.support.lo), float(law.support.hi)
         if law.discrete:

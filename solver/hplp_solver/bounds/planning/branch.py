@@ -11,7 +11,8 @@ from functools import reduce
 import numpy as np
 
 from hplp_solver.bounds.density import greatest
-from hplp_solver.bounds.forms import CONTEXT, Forms, Task, flattened, terms_of
+from hplp_solver.bounds.facts import CONTEXT
+from hplp_solver.bounds.forms import Forms, Task, flattened, terms_of
 from hplp_solver.bounds.mass import ALL, NIL, NONE, UP, Mass
 from hplp_solver.bounds.plan import Plan
 from hplp_solver.bounds.planning.case import Case
@@ -155,7 +156,7 @@ def on_weight(case: Case) -> Steps[Plan]:
             forms.sum([(1, rest), (scale, value)]),
         )
         terms.append((yield case.planner.plan(Task(formula, weight))))
-    return case.planner.plans.total(terms)
+    return case.planner.plans.total(terms, weighted=True)
 
 
 def _on_values(
@@ -172,7 +173,7 @@ def _on_values(
     terms = [plans.constant(others)]
     for rest, mass in masses.items():
         terms.append(plans.product([plans.constant(mass), (yield planner.plan(rest))]))
-    return plans.total(terms)
+    return plans.total(terms, weighted=case.task.weight is not case.forms.zero)
 
 
 # Variables and their values

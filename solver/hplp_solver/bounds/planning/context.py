@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from fractions import Fraction
 
-from hplp_solver.bounds.forms import CONTEXT, Forms, Task, flattened, terms_of
+from hplp_solver.bounds.facts import CONTEXT
+from hplp_solver.bounds.forms import Forms, Task, flattened, terms_of
 from hplp_solver.bounds.planning.structure import atoms_of
 from hplp_solver.nodes import Less, Node, Number, Slot, Sum, by_id, postorder
 
@@ -24,7 +25,7 @@ def _rows(forms: Forms, roots: Iterable[Node], opaque: bool) -> dict[Node, Row]:
         return type(node) is Slot
 
     roots = list(roots)
-    found = [{root: 1} for root in roots if coordinate(root)]
+    found: list[Row] = [{root: 1} for root in roots if coordinate(root)]
     for node in postorder(roots, lambda n: bool(forms.mask(n) & CONTEXT) and not coordinate(n)):
         if coordinate(node) or not forms.mask(node) & CONTEXT:
             continue
@@ -78,7 +79,7 @@ def abstract(forms: Forms, task: Task) -> tuple[list[Node], Task]:
         shift = _shift(forms, task, pivot) if len(basis) == 1 else 0
         arguments.append(forms.sum(((w, node) for node, w in basis[pivot].items()), -shift))
         replacements[pivot] = forms.sum([(1, forms.graph.slot(index))], shift)
-    return arguments, forms.substitute(task, replacements)  # type: ignore[arg-type]
+    return arguments, forms.substitute(task, replacements)
 
 
 def _shift(forms: Forms, task: Task, pivot: Node) -> Number:

@@ -31,8 +31,8 @@ LEAST_BATCH = 8
 
 class Plans:
     def __init__(self) -> None:
-        self._plans: dict[Hashable, Any] = {}
-        self.zero, self.one = self.make(Constant, NONE), self.make(Constant, ALL)
+        self._plans: dict[tuple[type, tuple[Any, ...]], Any] = {}
+        self.zero, self.one = self.constant(NONE), self.constant(ALL)
 
     def make(self, kind: type[P], *fields: Any) -> P:
         if (kind, fields) in self._plans:
@@ -82,9 +82,10 @@ class Plans:
     def product(self, factors: Sequence[Plan]) -> Plan:
         powers: Counter[Plan] = Counter()
         for factor in factors if len(factors) < LEAST_BATCH else self._batched(factors, True):
-            short = type(factor) is Product and len(factor.factors) <= 4  # Long ones stay shared.
-            for part, power in factor.factors if short else [(factor, 1)]:  # type: ignore[attr-defined]
-                powers[part] += power
+            if type(factor) is Product and len(factor.factors) <= 4:  # Long ones stay shared.
+                powers.update(dict(factor.factors))
+            else:
+                powers[factor] += 1
         if self.zero in powers:
             return self.zero
         constants = [plan for plan in powers if type(plan) is Constant]
@@ -124,7 +125,7 @@ class Plans:
     def any_of(self, events: Sequence[Plan]) -> Plan:
         """For independent events. A balanced tree computes n equal ones in log n steps."""
         events = events if len(events) < LEAST_BATCH else self._batched(events, False)
-        fixed = [event for event in events if type(event) is Constant]
+        fixed: list[Plan] = [event for event in events if type(event) is Constant]
         level = sorted(
             (event for event in events if type(event) is not Constant), key=lambda plan: plan.id
         )

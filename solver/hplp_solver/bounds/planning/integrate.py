@@ -1,102 +1,86 @@
-"""Variable elimination for continuous variables: which to integrate next, and how."""
+"""Integrates continuous variables out, as low in the plan as they can sit."""
 
 from __future__ import annotations
 
-from itertools import islice
 from typing import TYPE_CHECKING
 
-from hplp_solver.bounds.forms import CONTEXT, Forms, Task, flattened
 from hplp_solver.bounds.plan import Call, Convolution, Frechet, Integral, Law, Meet, Plan, below
-from hplp_solver.bounds.planning.context import context_basis
-from hplp_solver.bounds.planning.invert import invert
-from hplp_solver.bounds.planning.merge import MERGED
+from hplp_solver.bounds.planning import branch
+from hplp_solver.bounds.planning.case import Case
+from hplp_solver.bounds.planning.context import abstract
+from hplp_solver.bounds.planning.elimination import Choice, choose, dependent_groups
 from hplp_solver.bounds.planning.separate import separate
 from hplp_solver.bounds.planning.structure import (
     CONNECTIVES,
     Site,
     atoms_of,
-    commonest,
-    components,
     hard_sites,
+    has_context,
     switches_in,
     union,
 )
-from hplp_solver.nodes import And, Node, Not, Slot, Var, postorder
+from hplp_solver.nodes import And, Apply, Node, Not, postorder
 from hplp_solver.trampoline import Steps
 
 if TYPE_CHECKING:
     from hplp_solver.bounds.planning.planner import Planner
 
-CANDIDATES = 3
 HARD_DIMENSIONS = 4  # From here on, boxes converge so slowly that cheap relaxations help.
 MOST_RELAXED_ATOMS = 100
 
 
-def _dependent_groups(forms: Forms, sites: list[Site]) -> list[list[Site]]:
-    groups = components(sites, lambda site: forms.free(site.node) & ~forms.choices)
-    return [group for group in groups if union(forms.mask(site.node) for site in group) & CONTEXT]
+def eliminate(case: Case) -> Steps[Plan]:
+    """The last rule, which always applies: a call of an integral on the context that it needs."""
+    planner, forms, outer = case.planner, case.forms, case.planner.names
+    arguments, inner = (
+        abstract(forms, case.task) if has_context(forms, case.task) else ([], case.task)
+    )
+    if inner not in planner.functions:
+        slots: dict[Node, Node] = {
+            forms.graph.slot(index): name for index, name in enumerate(outer)
+        }
+        planner.names = names = tuple(forms.graph.substitute(arguments, slots))
+        plan = yield _function(Case(planner, forms, inner) if arguments else case, len(arguments))
+        planner.functions[inner], planner.names = plan, names
+        planner.note(plan, inner)
+        planner.names = outer
+    return planner.plans.call(planner.functions[inner], arguments)
 
 
-def _rank(forms: Forms, group: list[Site]) -> int:
-    return len(context_basis(forms, [site.node for site in group]))
+def _function(case: Case, arity: int) -> Steps[Plan]:
+    """For a task whose context is slots 0 to arity - 1."""
+    forms = case.forms
+    sites = case.sites or [Site(case.task.formula, case.free & ~forms.choices, weight=True)]
+    choice = choose(forms, case.task, sites, arity)
+    if case.site_choices and (choice is None or choice.rank > 1):
+        return (yield branch.on_choice(case, case.site_choices))
+    assert choice is not None
+    bit = forms.bits[choice.variable]
+    # In the one case that uses it, the variable is a plain term and may be convolved.
+    holders = [node for node in switches_in(forms, sites) if forms.free(node) & bit]
+    guards = union(forms.free(when) for node in holders for when in node.args[:-1:2])
+    if len(holders) == 1 and guards & forms.choices:
+        return (yield branch.on_choice(case, guards & forms.choices))
+    if (
+        bit & forms.counts
+        and _needs_exact_values(case, bit)
+        and (plan := (yield branch.on_count(case, bit)))
+    ):
+        return plan
+    return (yield _integral(case, arity, choice))
 
 
-def _candidates(forms: Forms, sites: list[Site]) -> list[Var]:
-    """Variables in the most sites: among those next to the context first, then among all."""
-    masks = [site.mask for site in sites for _ in range(2 if site.weight else 1)]
-    near = union(site.mask for site in sites if forms.mask(site.node) & CONTEXT)
-    ready = union(masks) & ~forms.dependent
-    ready = ready & ~forms.levels or ready
-    switched = union(map(forms.free, switches_in(forms, sites)))
-    found: list[Var] = []
-    for allowed in (near & ready, ready):
-        best = commonest(masks, allowed)
-        tied = list(islice(forms.variables_in(best & ~switched or best), 8))
-        if len(sites) <= 4:  # Leave for the exact leaf a variable that can be solved for.
-            linear = {
-                node
-                for site in sites
-                if not site.weight
-                for _, node in flattened(site.node.args[0])[0]
-            }
-            tied.sort(
-                key=lambda v: (
-                    v.family is MERGED,
-                    v.family.kind != "count",
-                    v in linear and len(linear) > 1,
-                )
-            )
-        found += tied[:CANDIDATES]
-    return list(dict.fromkeys(found))
+def _needs_exact_values(case: Case, count: int) -> bool:
+    """They keep ties exact, and give fixed parameters to what depends on the count."""
+    forms = case.forms
+    if not case.free & forms.continuous or case.free & forms.dependent:
+        return True
+    return any(
+        type(node) is Apply and forms.mask(node) & count for node in postorder([case.task.formula])
+    )
 
 
-def choose(
-    forms: Forms, task: Task, sites: list[Site], slot: int, hurry: bool = False
-) -> tuple[Var, Task, int] | None:
-    """The variable that leaves the narrowest rest, that rest, and the width of its context."""
-    best = None
-    for variable in _candidates(forms, sites):
-        rest = invert(forms, forms.substitute(task, {variable: forms.graph.slot(slot)}))
-        groups = [] if hurry else _dependent_groups(forms, hard_sites(forms, rest))
-        rank = max((_rank(forms, group) for group in groups), default=0)
-        if best is None or rank < best[2]:
-            best = variable, rest, rank
-        if rank <= 1:
-            break
-    return best
-
-
-def is_chain(forms: Forms, task: Task) -> bool:
-    """Whether the variables can be integrated one by one with a single number as the context."""
-    slot = sum(type(node) is Slot for node in postorder(task))
-    while sites := hard_sites(forms, task):
-        if not (choice := choose(forms, task, sites, slot)) or choice[2] > 1:
-            return False
-        task, slot = choice[1], slot + 1
-    return True
-
-
-def _dense(body: Plan) -> list[Plan]:
+def _dense(body: Plan) -> list[Integral]:
     """The inner integrals that need a grid for each cell."""
 
     def inner(plan: Plan) -> tuple[Plan, ...]:
@@ -105,65 +89,68 @@ def _dense(body: Plan) -> list[Plan]:
     return [plan for plan in below([body], inner) if type(plan) is Integral and plan.arity]
 
 
-def function(planner: Planner, task: Task, arity: int, first: tuple[Var, Task, int]) -> Steps[Plan]:
-    """Integrates a task whose context is slots 0 to arity - 1."""
-    forms, plans = planner.forms, planner.plans
+def _joined(planner: Planner, choice: Choice, slot: int, hurry: bool) -> Steps[Choice | None]:
+    """The next variable of the same integral, if there is to be one.
+
+    A single inner integral joins the outer one, so that boxes adapt to both, unless it is a
+    convolution or a link of a chain: those are cheaper as tables.
+    """
+    forms = planner.forms
+    groups = dependent_groups(forms, hard_sites(forms, choice.rest))
+    if not groups or (len(groups) > 1 and not hurry):
+        return None
+    if choice.rank <= 1 and not hurry and "tables" in planner.rules:
+        inner = _dense((yield planner.plan(choice.rest)))
+        if not inner or any(_dense(plan.body) for plan in inner):
+            return None
+    return choose(forms, choice.rest, [site for group in groups for site in group], slot, hurry)
+
+
+def _integral(case: Case, arity: int, first: Choice) -> Steps[Plan]:
+    planner, forms, plans = case.planner, case.forms, case.planner.plans
     laws: list[Law] = []
-    choice: tuple[Var, Task, int] | None = first
+    choice: Choice | None = first
     while choice:
-        variable, rest, rank = choice
-        laws.append((yield planner.law(variable)))
-        planner.names += (variable,)
         planner.budget.check()
-        groups = _dependent_groups(forms, hard_sites(forms, rest))
-        hurry = len(laws) >= HARD_DIMENSIONS
-        # A single inner integral joins this one, so that boxes adapt to both, unless it is a
-        # convolution or a link of a chain: those are cheaper as tables.
-        joins = len(groups) == 1 or (hurry and bool(groups))
-        if joins and rank <= 1 and not hurry and "tables" in planner.rules:
-            inner = _dense((yield planner.plan(rest)))
-            joins = bool(inner) and not any(_dense(plan.functions()[0]) for plan in inner)
-        sites = [site for group in groups for site in group]
-        choice = choose(forms, rest, sites, arity + len(laws), hurry) if joins else None
-    body = yield planner.plan(rest)
+        laws.append((yield planner.law(choice.variable)))
+        planner.names += (choice.variable,)
+        rest = choice.rest
+        choice = yield _joined(planner, choice, arity + len(laws), len(laws) >= HARD_DIMENSIONS)
+    body, law = (yield planner.plan(rest)), laws[0]
     if body.closed:
         return body
-    if arity == len(laws) == 1 and laws[0].fixed and not laws[0].discrete:
-        if separated := separate(forms, plans, laws[0], body):
-            return separated
-    if not arity and len(laws) == 1 and laws[0].merged:  # On a lattice, its CDF's errors cancel.
-        graph = forms.graph
+    if (
+        arity == len(laws) == 1
+        and law.fixed
+        and not law.discrete
+        and (convolutions := separate(forms, plans, law, body))
+    ):
+        return convolutions
+    if not arity and len(laws) == 1 and law.merged:  # On a lattice, its CDF's errors cancel.
         planner.names *= 2
-        kernel = yield planner.plan(forms.substitute(rest, {graph.slot(0): graph.slot(1)}))
-        table = plans.make(Convolution, laws[0], plans.one, kernel)
+        kernel = yield planner.plan(
+            forms.substitute(rest, {forms.graph.slot(0): forms.graph.slot(1)})
+        )
+        table = plans.make(Convolution, law, plans.one, kernel)
         return plans.make(Integral, 0, (), plans.call(table, [forms.zero]))
     integral = plans.make(Integral, arity, tuple(laws), body)
     planner.axes.setdefault(integral, planner.names[arity:])
-    if not arity and len(laws) >= HARD_DIMENSIONS and task.weight is forms.zero:
-        planner.note(integral, task)
-        if 1 < len(atoms_of([task.formula])) <= MOST_RELAXED_ATOMS:
-            return plans.make(Meet, integral, (yield _relaxed(planner, task.formula, {})))
+    if not arity and len(laws) >= HARD_DIMENSIONS and case.plain:
+        planner.note(integral, case.task)
+        if 1 < len(atoms_of([case.task.formula])) <= MOST_RELAXED_ATOMS:
+            return plans.make(Meet, integral, (yield _relaxed(planner, case.task.formula, {})))
     return integral
 
 
 def _relaxed(planner: Planner, formula: Node, known: dict[Node, Plan]) -> Steps[Plan]:
     """Bounds from the probabilities of the single constraints."""
+    negated = type(formula) is Not
+    node = formula.args[0] if negated else formula
+    if type(node) not in CONNECTIVES:
+        return (yield planner.event(formula))
     if formula not in known:
-        negated = type(formula) is Not
-        node = formula.args[0] if negated else formula
-        if type(node) in CONNECTIVES:
-            events = []
-            for arg in node.args:
-                events.append(
-                    (
-                        yield _relaxed(
-                            planner, planner.forms.graph.negate(arg) if negated else arg, known
-                        )
-                    )
-                )
-            known[formula] = planner.plans.make(
-                Frechet, tuple(events), (type(node) is And) != negated
-            )
-        else:
-            known[formula] = yield planner.event(formula)
+        events = []
+        for part in map(planner.forms.graph.negate, node.args) if negated else node.args:
+            events.append((yield _relaxed(planner, part, known)))
+        known[formula] = planner.plans.make(Frechet, tuple(events), (type(node) is And) != negated)
     return known[formula]

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from hplp_solver import operators as op
 from hplp_solver.bounds.forms import Forms, Task, flattened, ratio, terms_of
+from hplp_solver.bounds.planning.case import Case
 from hplp_solver.bounds.planning.structure import atoms_of, union
 from hplp_solver.graph import number_of
 from hplp_solver.nodes import Apply, Cases, Less, Node, Number, Sum, Var
@@ -110,7 +111,8 @@ def _rewritten(
         ]
         steps = {atom: (step(forms, atom) if forms.free(atom) else None) or atom for atom in atoms}
         done.update(atom for atom in atoms if steps[atom] is atom)
-        if not (changes := {atom: new for atom, new in steps.items() if new is not atom}):
+        changes: dict[Node, Node] = {atom: new for atom, new in steps.items() if new is not atom}
+        if not changes:
             return task
         most -= len(changes)
         task = forms.substitute(task, changes)
@@ -139,6 +141,6 @@ def _distribute(forms: Forms, atom: Less) -> Node | None:
     return None
 
 
-def distribute_extremes(forms: Forms, task: Task) -> Task:
+def distribute_extremes(case: Case) -> Task:
     """max(a, b) + c < t becomes one constraint for each path, which have fewer variables each."""
-    return _rewritten(forms, task, _distribute, MOST_PATHS) or task
+    return _rewritten(case.forms, case.task, _distribute, MOST_PATHS) or case.task

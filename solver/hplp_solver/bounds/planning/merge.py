@@ -4,41 +4,32 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable
-from dataclasses import dataclass
-from fractions import Fraction
 
 from hplp_solver import operators as op
+from hplp_solver.bounds.facts import CONTEXT
 from hplp_solver.bounds.forms import (
-    CONTEXT,
+    Combination,
     Forms,
     Task,
     Terms,
     flattened,
-    is_normal,
     ratio,
     split,
     terms_of,
-    variance_of,
 )
+from hplp_solver.bounds.planning.case import Case
+from hplp_solver.bounds.planning.closed_forms import added_up
 from hplp_solver.bounds.planning.structure import (
     components,
-    free_in,
     has_context,
     shared_bits,
     union,
 )
-from hplp_solver.distributions import BINOMIAL, EXPONENTIAL, GAMMA, GAUSSIAN, LOGNORMAL, POISSON
+from hplp_solver.distributions import LOGNORMAL
 from hplp_solver.distributions.family import Family
 from hplp_solver.graph import number_of
 from hplp_solver.interval import Interval
 from hplp_solver.nodes import Apply, Less, Node, Not, Number, Sum, Var, postorder
-
-
-@dataclass(frozen=True)
-class Combination:
-    """The name of a variable that stands for an expression."""
-
-    expression: Node
 
 
 class Merged(Family):
@@ -51,6 +42,8 @@ class Merged(Family):
 
 MERGED = Merged()
 
+Parents = dict[Node, list[tuple[Node, Number]]]  # With the weight in a sum, else 0.
+
 
 def _variable_for(forms: Forms, expression: Node) -> Node:
     scale, primitive, offset = split(expression)
@@ -61,74 +54,20 @@ def _variable_for(forms: Forms, expression: Node) -> Node:
     return forms.sum([(scale, variable)], offset)
 
 
+def stands_for(variable: Var) -> Node | None:
+    """The expression behind a merged variable."""
+    name = variable.name
+    return name.expression if variable.family is MERGED and isinstance(name, Combination) else None
+
+
 def unmerged(forms: Forms, formula: Node) -> Node:
     """With each merged variable spelled out again."""
-    while merged := [
-        v
-        for v in forms.variables_in(forms.free(formula))
-        if isinstance(v.name, Combination) and v.family is MERGED
-    ]:
-        [formula] = forms.graph.substitute([formula], {v: v.name.expression for v in merged})  # type: ignore[attr-defined]
-    return formula
-
-
-def _additive(
-    forms: Forms, weight: Number, node: Node
-) -> tuple[tuple[Family, Number, Number], Number] | None:
-    """For a term whose law is closed under sums: what must agree, and the parameter that adds up.
-
-    What must agree is the family, the term's scale, and a second parameter.
-    """
-    if (
-        type(node) is Apply
-        and node.operator is op.POW
-        and number_of(node.args[1]) == 2
-        and is_normal(node.args[0])
-    ):
-        return (GAMMA, 2 * weight * variance_of(node.args[0]), 1), Fraction(1, 2)
-    values = [value for arg in node.args if (value := number_of(arg)) is not None]
-    if type(node) is not Var or not values or len(values) < len(node.args):
-        return None
-    if node.family is GAUSSIAN:
-        return (GAUSSIAN, 1, 0), weight * weight * values[1]
-    if node.family is EXPONENTIAL:
-        return (GAMMA, ratio(weight, values[0]), 1), 1
-    if node.family is GAMMA:
-        return (GAMMA, weight * values[1], 1), values[0]
-    return (
-        ((node.family, weight, values[-1] if node.family is BINOMIAL else 0), values[0])
-        if node.family in (POISSON, BINOMIAL)
-        else None
-    )
-
-
-def _in_closed_form(forms: Forms, terms: Terms) -> Terms:
-    """Adds up independent normals, gammas of one scale, Poissons, and binomials of one chance."""
-    shared, graph = shared_bits(forms.free(node) for _, node in terms), forms.graph
-    groups: dict[tuple[Family, Number, Number], list[tuple[Number, Node, Number]]] = defaultdict(
-        list
-    )
-    kept: Terms = []
-    for weight, node in terms:
-        if not forms.free(node) & shared and (found := _additive(forms, weight, node)):
-            groups[found[0]].append((weight, node, found[1]))
-        else:
-            kept.append((weight, node))
-    for (family, scale, second), group in groups.items():
-        parts, total = (
-            [(weight, node) for weight, node, _ in group],
-            sum(own for _, _, own in group),
-        )
-        if len(group) == 1:
-            kept += parts
-        elif family is GAUSSIAN:
-            scale, primitive, _ = split(forms.sum(parts))
-            kept.append((scale, forms.normal(Combination(primitive), ratio(total, scale * scale))))
-        else:
-            name = Combination(graph.scale(ratio(1, scale), forms.sum(parts)))
-            parameters = [total] if family is POISSON else [total, second]
-            kept.append((scale, graph.variable(name, family, map(graph.const, parameters))))
-    return kept
+    while True:
+        variables = forms.variables_in(forms.free(formula))
+        meanings: dict[Node, Node] = {v: meaning for v in variables if (meaning := stands_for(v))}
+        if not meanings:
+            return formula
+        [formula] = forms.graph.substitute([formula], meanings)
 
 
 def _halves(forms: Forms, terms: Terms) -> Terms:
@@ -158,8 +97,9 @@ def _halves(forms: Forms, terms: Terms) -> Terms:
     return [(1, _variable_for(forms, forms.sum((1, part) for part in half))) for half in halves]
 
 
-def inline_sums(forms: Forms, task: Task) -> Task:
+def inline_sums(case: Case) -> Task:
     """A sum that only one other sum uses becomes part of it, however the program spelled them."""
+    forms, task = case.forms, case.task
     nodes = postorder(task, lambda n: bool(forms.free(n)))
     uses = Counter(arg for node in nodes for arg in node.args) + Counter(task)
     sums = [node for node in nodes if type(node) is Sum and len(node.args) > 1 and forms.free(node)]
@@ -183,87 +123,96 @@ def inline_sums(forms: Forms, task: Task) -> Task:
     return Task(new[task.formula], new[task.weight])
 
 
-def merge(forms: Forms, task: Task, modules: set[Node], tables: bool) -> Task:
-    """Returns the task itself if nothing merges. Without `tables`, only closed forms do."""
-    literal = task.formula.args[0] if type(task.formula) is Not else task.formula
-    everything = free_in(forms, task) if type(literal) is Less and task.weight is forms.zero else 0
-    size = (free_in(forms, task) & ~forms.choices).bit_count() + 2 * has_context(forms, task)
-    roots = [task.formula, *(arg for _, term in terms_of(task.weight)[0] for arg in term.args)]
-    parents: dict[Node, list[tuple[Node, Number]]] = defaultdict(list)
+def merge(case: Case) -> Task:
+    """Merges the outermost combinations that can be."""
+    forms, task = case.forms, case.task
+    parents: Parents = defaultdict(list)
     for node in postorder(task, lambda n: bool(forms.free(n))):
         weights = node.weights if type(node) is Sum else [0] * len(node.args)
         for weight, arg in zip(weights, node.args, strict=True):
             parents[arg].append((node, weight))
+    roots = [task.formula, *(arg for _, term in terms_of(task.weight)[0] for arg in term.args)]
+    replacements: dict[Node, Node] = {}
+    while roots and not replacements:
+        groups, roots = _groups(case, roots, parents), []
+        for group in groups:
+            if (merged := _merged(case, group, parents)) is None:
+                roots += [arg for _, node in group if type(node) is not Var for arg in node.args]
+            else:
+                (weight, first), *others = group
+                replacements[first] = forms.graph.scale(ratio(1, weight), merged)
+                replacements |= {node: forms.zero for _, node in others}
+    return forms.substitute(task, replacements) if replacements else task
+
+
+def _groups(case: Case, roots: list[Node], parents: Parents) -> list[Terms]:
+    """The outermost modules; those that occur in the same sums, in proportion, go together."""
+    forms = case.forms
 
     def mergeable(node: Node) -> bool:
-        return (
-            node in modules and not node.boolean and not forms.mask(node) & (CONTEXT | forms.levels)
-        )
+        private = node in case.modules and not forms.mask(node) & (CONTEXT | forms.levels)
+        return private and not node.boolean
 
-    replacements: dict[Node, Node] = {}
-    while roots and not replacements:  # The outermost combinations first.
-        groups: dict[Hashable, Terms] = defaultdict(list)
-        for node in filter(
-            mergeable, postorder(roots, lambda n: bool(forms.free(n)) and not mergeable(n))
-        ):
-            lead = parents[node][0][1]
-            if all(weight for _, weight in parents[node]):
-                groups[tuple((parent, ratio(w, lead)) for parent, w in parents[node])].append(
-                    (lead, node)
-                )
-            else:
-                groups[node].append((1, node))
-        roots = []
-        for group in groups.values():
-            mask = union(forms.free(node) for _, node in group)
-            first, alone = group[0][1], mask.bit_count() == 1
-            # A few boxes beat a table, and many boxes beat a table that is no convolution.
-            small = not tables or size <= (2 if _convolves(forms, group) else 4)
-            if alone and (type(first) is Var or small or not _beside_others(forms, first, parents)):
-                continue
-            old, offset = flattened(forms.graph.linear(group))
-            terms = _in_closed_form(forms, old)
-            if not small and mask == everything:
-                terms = _halves(forms, terms)
-            elif not small and forms.smooth(forms.sum(terms)):
-                terms = [(1, _variable_for(forms, forms.sum(terms)))]
-            new = forms.sum(terms, offset)
-            if forms.free(new) == mask:
-                roots += [arg for _, node in group if type(node) is not Var for arg in node.args]
-                continue
-            replacements |= {node: forms.zero for _, node in group}
-            replacements[first] = forms.graph.scale(ratio(1, group[0][0]), new)
-    return forms.substitute(task, replacements) if replacements else task
+    groups: dict[Hashable, Terms] = defaultdict(list)
+    for node in filter(
+        mergeable, postorder(roots, lambda n: forms.free(n) != 0 and not mergeable(n))
+    ):
+        lead = parents[node][0][1]
+        if all(weight for _, weight in parents[node]):
+            column = tuple((parent, ratio(weight, lead)) for parent, weight in parents[node])
+            groups[column].append((lead, node))
+        else:
+            groups[node].append((1, node))
+    return list(groups.values())
+
+
+def _merged(case: Case, group: Terms, parents: Parents) -> Node | None:
+    """The group's sum in fewer variables, if that pays."""
+    forms, formula, first = case.forms, case.task.formula, group[0][1]
+    mask = union(forms.free(node) for _, node in group)
+    # A few boxes beat a table, and many boxes beat a table that is no convolution.
+    size = (case.free & ~forms.choices).bit_count() + 2 * has_context(forms, case.task)
+    tabulate = "tables" in case.planner.rules and size > (2 if _convolves(forms, group) else 4)
+    if mask.bit_count() == 1 and (
+        type(first) is Var or not tabulate or not _beside_others(forms, first, parents)
+    ):
+        return None
+    terms, offset = flattened(forms.graph.linear(group))
+    terms = added_up(forms, terms)
+    literal = formula.args[0] if type(formula) is Not else formula
+    if tabulate and mask == case.free and case.plain and type(literal) is Less:
+        terms = _halves(forms, terms)  # This task is the very CDF that one variable would need.
+    elif tabulate and forms.smooth(whole := forms.sum(terms)):
+        terms = [(1, _variable_for(forms, whole))]
+    merged = forms.sum(terms, offset)
+    return None if forms.free(merged) == mask else merged
 
 
 def _convolves(forms: Forms, group: Terms) -> bool:
     """Whether variables meet only in sums, extremes and products of positive factors."""
     for node in postorder([node for _, node in group], lambda n: forms.free(n).bit_count() > 1):
+        masks = [mask for mask in map(forms.free, node.args) if mask]
+        if type(node) is not Apply or node.operator in (op.MIN, op.MAX) or len(masks) < 2:
+            continue
         if (
-            type(node) is Apply
-            and node.operator not in (op.MIN, op.MAX)
-            and sum(map(bool, map(forms.free, node.args))) > 1
+            node.operator is not op.MUL
+            or shared_bits(masks)
+            or not all(map(forms.is_positive, node.args))
         ):
-            if (
-                node.operator is not op.MUL
-                or any(forms.range(arg)[0] < 0 for arg in node.args)
-                or shared_bits(map(forms.free, node.args))
-            ):
-                return False
+            return False
     return True
 
 
-def _beside_others(
-    forms: Forms, node: Node, parents: dict[Node, list[tuple[Node, Number]]]
-) -> bool:
+def _beside_others(forms: Forms, node: Node, parents: Parents) -> bool:
     """Whether a function of one variable is a term of a sum with other variables."""
     return all(weight for _, weight in parents[node]) and any(
         forms.free(parent) != forms.free(node) for parent, _ in parents[node]
     )
 
 
-def take_logs(forms: Forms, task: Task) -> Task:
+def take_logs(case: Case) -> Task:
     """A bound on a product of independent positive factors is a bound on a sum."""
+    forms, task = case.forms, case.task
     atom = task.formula.args[0] if type(task.formula) is Not else task.formula
     if type(atom) is not Less or task.weight is not forms.zero:
         return task

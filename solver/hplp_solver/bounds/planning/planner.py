@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from hplp_solver.bounds.forms import CONTEXT, Forms, Task
+from hplp_solver.bounds.facts import CONTEXT
+from hplp_solver.bounds.forms import Forms, Task
 from hplp_solver.bounds.integration.evaluator import Evaluator
 from hplp_solver.bounds.mass import Mass
 from hplp_solver.bounds.plan import Integral, Law, Merge, Plan
@@ -11,7 +12,7 @@ from hplp_solver.bounds.planning.factory import Plans
 from hplp_solver.bounds.planning.merge import stands_for
 from hplp_solver.bounds.planning.rules import ORDER
 from hplp_solver.budget import Budget
-from hplp_solver.interval import Interval
+from hplp_solver.interval import Interval, quiet
 from hplp_solver.nodes import Node, Var
 from hplp_solver.ranges import enclose
 from hplp_solver.terms import Terms
@@ -70,6 +71,7 @@ class Planner:
             rest = yield self.event(opposite)
         return plans.mix((yield self.event(condition)), yes, no, rest)
 
+    @quiet
     def leaf(self, plan: Plan) -> Plan:
         """A leaf that reads no slot is a number."""
         if any(map(self.forms.mask, plan.expressions())):

@@ -6,9 +6,10 @@ from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
 
-from hplp_solver.bounds.forms import Forms, Task, flattened, is_normal, terms_of, variance_of
-from hplp_solver.bounds.planning.integrate import is_chain
-from hplp_solver.bounds.planning.merge import Combination
+from hplp_solver.bounds.facts import is_normal, variance_of
+from hplp_solver.bounds.forms import Combination, Task, flattened, terms_of
+from hplp_solver.bounds.planning.case import Case
+from hplp_solver.bounds.planning.elimination import is_chain
 from hplp_solver.bounds.planning.structure import has_context, shared_bits
 from hplp_solver.nodes import Cases, Node, Number, Sum, postorder
 
@@ -45,7 +46,9 @@ def _cost(uses: Sequence[set], sharp: Sequence[bool]) -> tuple[int, int]:
     return sum(count > 1 for count in counts.values()), slanted
 
 
-def reduce_rank(forms: Forms, task: Task) -> Task:
+def reduce_rank(case: Case) -> Task:
+    forms, task = case.forms, case.task
+
     def linear_in_normals(node: Node) -> bool:
         return (type(node) is Sum or is_normal(node)) and bool(forms.mask(node) & forms.normals)
 

@@ -71,9 +71,14 @@ def separate(forms: Forms, plans: Plans, law: Law, body: Plan) -> Plan | None:
         ):
             return None
         return [
-            Term(*(plans.product([a[i], b[i]]) for i in range(3)), a.slope or b.slope)
+            Term(
+                plans.product([a.outer, b.outer]),
+                plans.product([a.weight, b.weight]),
+                plans.product([a.kernel, b.kernel]),
+                a.slope or b.slope,
+            )
             for a, b in pairs
-        ]  # type: ignore
+        ]
 
     for plan in (plan for plan in order if reads[plan] == "both"):
         result: list[Term] | None = None

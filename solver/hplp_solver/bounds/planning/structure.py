@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
-from hplp_solver.bounds.forms import CONTEXT, Forms, Task, flattened, terms_of
-from hplp_solver.nodes import And, Cases, Less, Node, Not, Or, Sum, Var, by_id, postorder
+from hplp_solver.bounds.facts import CONTEXT
+from hplp_solver.bounds.forms import Forms, Task, flattened, terms_of
+from hplp_solver.nodes import And, Cases, Less, Node, Not, Number, Or, Sum, Var, by_id, postorder
 
 T = TypeVar("T")
 CONNECTIVES = (And, Or, Not)
@@ -62,6 +64,22 @@ def components(items: Iterable[T], mask_of: Callable[[T], int]) -> list[list[T]]
     return list(groups.values())
 
 
+def independent_tasks(forms: Forms, task: Task) -> list[Task]:
+    """Tasks that share no variable and multiply to this one, but for its weight's offset."""
+    parts = [
+        (1, part) for part in conjuncts(forms, task.formula)[0] if part is not forms.graph.true
+    ]
+    return [
+        Task(
+            forms.conjoin(node for _, node in group if node.boolean),
+            forms.sum(term for term in group if not term[1].boolean),
+        )
+        for group in components(
+            [*parts, *flattened(task.weight)[0]], lambda term: forms.free(term[1])
+        )
+    ]
+
+
 def commonest(masks: Iterable[int], allowed: int) -> int:
     """The allowed bits that the most masks have, counted for all bits at once in binary."""
     planes: list[int] = []
@@ -104,6 +122,18 @@ def is_threshold(forms: Forms, atom: Node) -> bool:
     (_, lead), *others = terms_of(atom.args[0])[0]
     single = type(lead) is Var and forms.free(lead) == forms.bits[lead]
     return single and not (others and forms.free(others[0][1]))
+
+
+def ladders_of(atoms: Iterable[Node]) -> list[list[Node]]:
+    """Atoms that differ only in their limit, sorted so that each threshold implies the next."""
+    ladders: dict[Node, list[Node]] = defaultdict(list)
+    for atom in atoms:
+        ladders[atom.args[0]].append(atom)
+
+    def rung(atom: Node) -> tuple[Number, bool]:
+        return terms_of(atom.args[1])[1], type(atom) is Less and not atom.strict
+
+    return [sorted(ladder, key=rung) for ladder in ladders.values()]
 
 
 class Site(NamedTuple):

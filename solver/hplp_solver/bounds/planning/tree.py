@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from hplp_solver.bounds.forms import Task
-from hplp_solver.bounds.plan import Integral, Plan
+from hplp_solver.bounds.plan import Integral, Law, Plan
+from hplp_solver.bounds.planning.leaves import settled
 from hplp_solver.bounds.planning.planner import Planner
 from hplp_solver.bounds.planning.structure import free_in
 from hplp_solver.bounds.prepare.lower import choice_by_thresholds
@@ -18,7 +19,8 @@ def plain_tree(planner: Planner, task: Task) -> Steps[Plan]:
         for when, value in choice_by_thresholds(forms, choice, choice.args):
             atoms |= {} if value is graph.false else {graph.equal(choice, value): when}
     task = forms.substitute(task, atoms)
-    laws, variables = [], []
+    laws: list[Law] = []
+    variables: list[Node] = []
     while free := free_in(forms, task):  # Parameters come before what depends on them.
         ready = sorted(forms.variables_in(free & ~forms.dependent), key=by_id)
         for variable in ready:
@@ -27,10 +29,8 @@ def plain_tree(planner: Planner, task: Task) -> Steps[Plan]:
             task, {v: graph.slot(i) for i, v in enumerate(ready, len(variables))}
         )
         variables += ready
-    factors = (
-        (yield planner.given(Task(task.formula, forms.zero))),
-        (yield planner.plan(Task(graph.true, task.weight))),
-    )
+    test = settled(planner, Task(task.formula, forms.zero))
+    factors = test, (yield planner.plan(Task(graph.true, task.weight)))
     if (body := planner.plans.product(factors)).closed:
         return body
     integral = planner.plans.make(Integral, 0, tuple(laws), body)

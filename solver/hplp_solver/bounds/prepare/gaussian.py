@@ -43,7 +43,7 @@ class Information:
                 row[y] = row.get(y, 0) + share * b
 
     def eliminate(self, x: Node) -> tuple[list[tuple[Fraction, Node]], Fraction, Fraction]:
-        """Integrates x out. Returns its mean, as terms and an offset, and its variance given the rest."""
+        """Integrates x out, and returns its law given the rest: terms, offset and variance."""
         row = self.precision.pop(x)
         variance = 1 / row.pop(x)
         offset, terms = (
@@ -80,7 +80,7 @@ class Information:
 def condition(
     graph: Graph, weights: list[Node], others: list[Node], budget: Budget
 ) -> tuple[list[Node], list[Node]]:
-    """Drops the weights that observe linear functions of normals, whose posterior takes their place."""
+    """Drops the weights on linear functions of normals, whose posterior takes their place."""
     linear: set[Node] = set()
     for node in postorder(weights):
         if type(node) is Var and len(node.args) == 2 and fixed_variance(node.family, node.args[1]):

@@ -9,7 +9,8 @@ from fractions import Fraction
 
 from hplp_solver import operators as op
 from hplp_solver.bounds.density import Observed, observation, spelled_out
-from hplp_solver.bounds.forms import Forms, Terms, flattened, is_normal, variance_of
+from hplp_solver.bounds.facts import is_normal, variance_of
+from hplp_solver.bounds.forms import Forms, Terms, flattened
 from hplp_solver.bounds.prepare.lower import Options
 from hplp_solver.distributions import EXPONENTIAL, FLIP, GAUSSIAN, NORMAL
 from hplp_solver.distributions.family import Family
@@ -99,7 +100,7 @@ def _pooled_normals(
         kept: Terms = [
             (1, density(form, graph.scale(1 / Fraction(own), variance))) for own, form in squares
         ]
-        count, total = count - len(squares), graph.const(least)
+        count, total = count - len(squares), forms.sum([], least)
     else:  # Apart, the factors would be unbounded as the variance nears 0.
         kept, total = [], forms.sum(((own, forms.power(form, 2)) for own, form in squares), least)
     # A product of densities is that at their root mean square, to the power of their number.
@@ -163,7 +164,8 @@ def absorb_normals(forms: Forms, weight: Node, others: list[Node]) -> tuple[Node
         return forms.apply(op.MUL, a, b)
 
     while True:
-        terms, changes, busy = flattened(weight)[0], {}, 0
+        terms, busy = flattened(weight)[0], 0
+        changes: dict[Node, Node] = {}
         uses = Counter(
             z for _, term in terms for z in forms.variables_in(forms.mask(term) & forms.normals)
         )

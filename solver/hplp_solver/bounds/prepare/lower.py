@@ -182,7 +182,8 @@ class Lowering:
             case Var():
                 return self._variable(node)
             case Cases():
-                branches, none = [], graph.true
+                branches = []
+                none: Node = graph.true
                 for when, value in [*node.branches(), (graph.true, node.args[-1])]:
                     branches.append(
                         (graph.conjoin([none, self.condition(when)]), self.options(value))
@@ -190,11 +191,12 @@ class Lowering:
                     none = graph.conjoin([none, graph.negate(self.condition(when))])
                 return self._within(branches)
             case Select():
-                key, table = node.args[0], dict(zip(node.keys, node.args[1:], strict=False))
+                key = node.args[0]
+                table: dict[Node, Node] = dict(zip(node.keys, node.args[1:], strict=False))
                 if all(type(value) is Const for value in self._table(key)):
                     chosen = [
                         (when, table.get(value, node.args[-1])) for when, value in self.options(key)
-                    ]  # type: ignore[call-overload]
+                    ]
                 else:
                     chosen = [
                         (self.condition(graph.equal(key, own)), value)

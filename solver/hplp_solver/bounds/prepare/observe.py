@@ -400,7 +400,8 @@ class Observations:
             first = graph.less(a, b) if node.operator is op.MIN else graph.less(b, a)
             return [(first, a), (graph.conjoin([graph.negate(first), graph.defined(a)]), b)]
         assert type(node) is Cases
-        options, none = [], graph.true
+        options = []
+        none: Node = graph.true
         for when, value in [*node.branches(), (graph.true, node.args[-1])]:
             options.append((graph.conjoin([none, when]), value))
             none = graph.conjoin([none, graph.negate(when)])

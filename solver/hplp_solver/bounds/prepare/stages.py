@@ -72,7 +72,8 @@ def prepare(
     seen = Observations(graph, rows, nodes[:split], budget)
     if seen.open_ended and level >= OPEN_ENDED_LEVELS:
         raise UnsupportedError(
-            "this observes one of unboundedly many continuous variables, and nothing bounds the density of the rest",
+            "this observes one of unboundedly many continuous variables, "
+            "and nothing bounds the density of the rest",
             seen.open_ended.span,
             "bound the count or the recursion, or use `hplp sample`",
         )
@@ -88,7 +89,8 @@ def prepare(
     evidence, *rest = rails(graph, others + weights)
     forms = Forms(graph)
     lowering = Lowering(forms, budget)
-    queries, values = [], []
+    queries: list[Rails] = []
+    values: list[Node] = []
     for node, (sure, possible) in zip(others[1:], rest, strict=False):
         if node.boolean:
             queries.append(Rails(lowering.condition(sure), lowering.condition(possible)))
@@ -144,7 +146,7 @@ def _weighted(
 def _ceiling(graph: Graph, weight: Node) -> Node:
     if not math.isfinite(most := greatest(weight)):
         raise UnsupportedError(
-            "a weight or a density depends on an unbounded part of the model, and has no upper bound",
+            "a weight or density depends on an unbounded part of the model, and has no upper bound",
             hint="bound the count or the recursion, or use `hplp sample`",
         )
     return graph.const(math.ceil(most))

@@ -155,8 +155,10 @@ class Unfolding:
         )
 
     def _visit(self, node: Node, depth: int, deepenings: int) -> Steps[Node]:
-        if (done := self._done.get(node) or self.variables.get(node)) is not None:  # type: ignore[call-overload]
-            return done
+        if node in self._done:
+            return self._done[node]
+        if type(node) is Var and node in self.variables:
+            return self.variables[node]
         if node in self._open:
             self._circular = True
             return self._earlier.get(node) or self._undecided(node)

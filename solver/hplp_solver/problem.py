@@ -21,7 +21,7 @@ class Problem:
     graph: Graph
     queries: tuple[Row, ...]
     evidence: tuple[Row, ...] = ()  # Conditions that all hold, in the order written.
-    log_weights: tuple[Row, ...] = ()  # Each multiplies a world's weight by exp(its value).
+    log_weights: tuple[Row, ...] = ()  # Each multiplies a world's weight by exp(it); NULL by 0.
 
 
 class Bounds(NamedTuple):

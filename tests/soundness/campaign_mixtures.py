@@ -36,12 +36,14 @@ def _weight(rng):
         [
             (f"factor(true, {show(a)} * min(h, 5)).", (), lambda h: mp.exp(ra * min(h, 5))),
             (f"factor(true, {show(a)} - h / 4).", (), lambda h: mp.exp(-h / 4)),
-            (f"factor(h > 1, {show(a)} + 1 / h).", (), lambda h: mp.exp(ra + 1 / h) if h > 1 else 1),
+            (f"factor(h > 1, {show(a)} + 1 / h).", (),
+             lambda h: mp.exp(ra + 1 / h) if h > 1 else 1),
             (f"o ~ normal(h / 10, {show(sd)}).", (f"o ~= {show(y)}",),
              lambda h: mp.npdf(ry, h / 10, rs)),
             ("o ~ exponential(h + 1).", (f"o ~= {show(y + sd)}",),
              lambda h: (h + 1) * mp.exp(-(h + 1) * (ry + rs))),
             ("o ~ poisson(h + 0.5).", ("o ~= 2",), lambda h: (h + 0.5) ** 2 * mp.exp(-h)),
+            ("factor(true, 2 * log(h)).", (), lambda h: h * h),
             ("", (), lambda h: 1),
         ]
     )  # fmt: skip

@@ -54,7 +54,8 @@ class Simulation:
         self.rng, self.generator = rng, np.random.default_rng(rng.getrandbits(32))
         self.clauses, self.numbers, self.facts = [], [], []
 
-    def _law(self):
+    def _law(self, positive=None):
+        """`positive` is a number that the clause's body keeps between 0 and 5."""
         rng, g, earlier = self.rng, self.generator, self.numbers
         loc = _constant(between(rng, -2, 2))
         scale, shape = (_constant(between(rng, 0.8, 2.5)) for _ in range(2))
@@ -64,6 +65,10 @@ class Simulation:
             x = rng.choice(earlier)
             size = Twin(f"min(abs({x.text}), 3) + 1", np.minimum(np.abs(x.draws), 3) + 1)
             scale, shape = rng.choice([(size, shape), (scale, size)])
+        if positive:
+            size = Twin(positive.text, np.clip(positive.draws, 1e-6, 5))
+            larger = Twin(f"{size.text} + 0.8", size.draws + 0.8)
+            scale, shape = rng.choice([(size, shape), (scale, larger), (size, larger)])
         name = rng.choice([*STANDARD, *["normal"] * 3, "poisson", "binomial", "finite", "finite"])
         m, s, a = (np.nan_to_num(x.draws, nan=1) for x in (loc, scale, shape))
         end = Twin(f"{loc.text} + {scale.text}", loc.draws + scale.draws)
@@ -78,7 +83,7 @@ class Simulation:
             "lognormal": ((_constant(0), _constant(p)), lambda: g.lognormal(0, float(p), DRAWS)),
             "uniform": ((loc, end), lambda: m + s * g.random(DRAWS)),
             "triangular": ((loc, loc, end), lambda: m + s * g.triangular(0, 0, 1, DRAWS)),
-            "beta": ((shape, scale), lambda: g.beta(a, s)),
+            "beta": ((shape, _constant(p + 1)), lambda: g.beta(a, float(p + 1))),
             "poisson": ((scale,), lambda: g.poisson(s)),
             "binomial": ((_constant(3), _constant(p)), lambda: g.binomial(3, float(p), DRAWS)),
             "finite": ((), lambda: g.choice([-1, 0.5, 2], DRAWS)),
@@ -93,14 +98,15 @@ class Simulation:
 
     def variable(self):
         name, law, kind = f"x{len(self.numbers)}", self._law(), self.rng.random()
-        if kind < 0.75:
+        if kind < 0.65:
             self.clauses.append(f"{name} ~ {law.text}.")
             draws = law.draws
         else:
             when = self.rng.choice(self.facts)
             if self.numbers and kind < 0.85:
                 x = self.rng.choice(self.numbers)
-                when = Twin(f"{x.text} > 0.5", x.draws > 0.5)
+                when = Twin(f"({x.text} > 0, {x.text} < 5)", (x.draws > 0) & (x.draws < 5))
+                law = self._law(positive=x)
             self.clauses.append(f"{name} ~ {law.text} :- {when.text}.")
             draws = np.where(when.draws, law.draws, np.nan)
             if self.rng.random() < 0.8:

@@ -5,6 +5,7 @@ from collections import Counter
 from fractions import Fraction
 from functools import reduce
 
+import numpy as np
 from campaign_cases import Case, between, call, linear, lines, magnitude, mp, real, rounded, show
 from campaign_laws import SYMMETRIC, Continuous, Count, beta_below, continuous, count, gamma_above
 
@@ -82,6 +83,28 @@ def _closed_under_sums(rng):
     return laws, weights, lambda t: (total.cdf(t), total.sf(t))
 
 
+def _unlike_gammas(rng):
+    """A gamma of a larger scale is one of the least scale with a negative binomial more shape."""
+    unit, k, mixture = magnitude(rng, -3, 3), np.arange(1500), np.ones(1)
+    shapes = [rng.choice([magnitude(rng, -0.7, 0), between(rng, 1, 3)]) for _ in range(4)]
+    ratios = [1, *rng.sample([Fraction(3, 2), 2, 3, 4], rng.randint(2, 3))]
+    laws = [Continuous("gamma", (a,), scale=unit * r) for a, r in zip(shapes, ratios, strict=False)]
+    for a, ratio in zip(map(float, shapes[1:]), map(float, ratios[1:]), strict=False):
+        steps = np.append(ratio**-a, (a + k[:-1]) / k[1:] * (1 - 1 / ratio))
+        mixture = np.convolve(mixture, np.cumprod(steps))[: len(k)]
+    shape = float(sum(shapes[: len(laws)]))
+    log_gammas = np.array([math.lgamma(shape + n + 1) for n in k])
+
+    def both(t):
+        if (z := float(t / unit)) <= 0:
+            return 0, 1
+        terms = np.exp((shape + k) * math.log(z) - z - log_gammas)
+        above = float(gamma_above(real(z), real(shape))) + np.append(0, np.cumsum(terms)[:-1])
+        return mixture @ np.cumsum(terms[::-1])[::-1], mixture @ above
+
+    return laws, [1] * len(laws), both
+
+
 def _with_jumps(rng):
     """Adds a count to another sum, which makes a mixture of its shifted copies."""
     laws, weights, both = rng.choice([_uniforms, _exponentials, _closed_under_sums])(rng)
@@ -114,7 +137,7 @@ def _tail_case(rng, text, total, limits, both, **options):
 
 
 def sums(rng):
-    kind = rng.choice([_uniforms, _exponentials, _closed_under_sums, _with_jumps])
+    kind = rng.choice([_uniforms, _exponentials, _closed_under_sums, _unlike_gammas, _with_jumps])
     laws, weights, both = kind(rng)
     names, text = _declared(laws)
     stretch = rng.choice([1, 1, 1, magnitude(rng, -2, 1)])
@@ -122,7 +145,8 @@ def sums(rng):
         rounded(stretch * sum(w * law.point(rng) for w, law in zip(weights, laws, strict=True)))
         for _ in range(2)
     ]
-    return _tail_case(rng, text, linear(weights, names), limits, both)
+    error = 1e-11 if kind is _unlike_gammas else 0  # That oracle works in doubles.
+    return _tail_case(rng, text, linear(weights, names), limits, both, error=error)
 
 
 def identities(rng):

@@ -35,6 +35,9 @@ POLE = "0.5::f. x ~ gamma(0.5, 1) :- f. x ~ {} :- \\+ f."
         # An infinite density does no harm in worlds that do not count.
         (POLE.format("val(0)"), "f", ["x ~= 0"], "0"),
         (POLE.format("exponential(1)"), "f", ["x ~= 0", "\\+ f"], "0"),
+        # The logarithm of a weight of 0 rules a world out.
+        ("p ~ uniform([0, 0.5]). factor(true, log(p)).", "p > 0", [], "1"),
+        ("p ~ uniform([0, 1]). k ~ uniform([0, 2]). factor(true, k * log(p)).", "p > 0", [], "2/3"),
         # A term that cancels still needs a value.
         (NORMALS, "0 * sqrt(x) + 0 * log(y) >= 0", [], "1/4"),
         (NORMALS, "sqrt(x) - sqrt(x) >= 0", [], "1/2"),
@@ -46,6 +49,11 @@ def test_answer(text, goal, given, truth):
     answer = hplp.parse(text).query(goal, given, eps=1e-9, timeout=None)
     assert answer.status == "converged"
     assert answer.lower <= Fraction(truth) <= answer.upper
+
+
+def test_the_sampler_also_rules_out_a_weight_of_zero():
+    model = hplp.parse("n ~ binomial(2, 0.5). factor(true, log(n)).")
+    assert model.sample("n > 0", n=1000, seed=1).estimate == pytest.approx(1)
 
 
 def test_weighted_branches_may_add_up_to_more_than_one():

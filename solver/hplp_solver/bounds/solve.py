@@ -36,7 +36,11 @@ def _located(error: EvidenceError, problem: Problem) -> EvidenceError:
 
 def _tightest(old: list[Bounds], new: list[Bounds]) -> list[Bounds]:
     pairs = zip(old, new, strict=True)
-    return [b._replace(lower=max(a.lower, b.lower), upper=min(a.upper, b.upper)) for a, b in pairs]
+    best = [b._replace(lower=max(a.lower, b.lower), upper=min(a.upper, b.upper)) for a, b in pairs]
+    if any(bounds.lower > bounds.upper for bounds in best):
+        # One of the two is wrong, so neither may be given as an answer.
+        raise AssertionError(f"bounds contradict each other: {old} and {new}")
+    return best
 
 
 def _is_shown_possible(problem: Problem, options: Options, condition: Node) -> bool:

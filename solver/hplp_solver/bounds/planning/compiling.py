@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING
 
 from hplp_solver import discrete
 from hplp_solver.bounds.facts import CONTEXT
 from hplp_solver.bounds.forms import Forms, Task
-from hplp_solver.bounds.mass import Mass
+from hplp_solver.bounds.mass import NONE, Mass
 from hplp_solver.bounds.plan import Constant, Plan
 from hplp_solver.bounds.planning.case import Case
 from hplp_solver.bounds.planning.merge import stands_for
@@ -22,7 +21,7 @@ from hplp_solver.bounds.planning.structure import (
     ladders_of,
     union,
 )
-from hplp_solver.distributions import CATEGORICAL
+from hplp_solver.distributions import FLIP
 from hplp_solver.nodes import Equal, Less, Node, Not, Var, postorder
 from hplp_solver.problem import Tolerance
 from hplp_solver.trampoline import Steps, run
@@ -37,7 +36,7 @@ EXACT = Tolerance(relative=1e-12)
 
 
 def discretise(case: Case) -> Task:
-    """Among many constant thresholds, each variable is a choice of the ranges between its own."""
+    """Among many constant thresholds, each is a flip: below it, given that it is above the last."""
     forms, graph = case.forms, case.forms.graph
     if case.free.bit_count() < MANY_CHOICES or case.free & forms.dependent:
         return case.task
@@ -50,18 +49,26 @@ def discretise(case: Case) -> Task:
         return case.task
     meanings: dict[Node, Node] = {}
     for ladder in ladders_of(atoms):
-        variable, weights = ladder[0].args[0], []
-        assert type(variable) is Var
-        for under, over in pairwise([graph.false, *ladder, graph.true]):
-            plan = run(case.planner.event(forms.conjoin([graph.negate(under), over])))
-            assert type(plan) is Constant
-            weights.append(graph.enclosed((under, over), *plan.mass.fractions()))
-        choice = graph.variable(variable.name, CATEGORICAL, weights, tuple(ladder))
-        hits = (graph.equal(choice, graph.const(index)) for index in range(len(ladder)))
-        meanings.update(
-            zip(ladder, accumulate(hits, lambda a, b: graph.disjoin([a, b])), strict=True)
-        )
+        passed: Node = graph.false
+        stopped = passed
+        for atom in ladder:
+            above = graph.negate(passed)
+            under = _mass(case, forms.conjoin([above, atom]))
+            over, reached = _mass(case, graph.negate(atom)), _mass(case, above)
+            rare = min(
+                under, over, key=lambda mass: mass.hi
+            )  # Its complement then loses no digits.
+            chance = graph.enclosed(atom, *(rare.over(reached) if reached.hi else NONE).fractions())
+            flip = graph.variable("a threshold", FLIP, [chance], (passed, atom))
+            stopped = graph.disjoin([stopped, flip if rare is under else graph.negate(flip)])
+            meanings[atom], passed = stopped, atom
     return forms.substitute(case.task, meanings)
+
+
+def _mass(case: Case, threshold: Node) -> Mass:
+    plan = run(case.planner.event(threshold))
+    assert type(plan) is Constant
+    return plan.mass
 
 
 def propositional(case: Case) -> Steps[Plan | None]:

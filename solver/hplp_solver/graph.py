@@ -55,7 +55,7 @@ def number_of(node: Node) -> Number | None:
 
 class Graph:
     def __init__(self) -> None:
-        self._nodes: dict[Hashable, Any] = {}
+        self._nodes: dict[tuple[Any, ...], Any] = {}
         self._defined: dict[Node, Node] = {}
         self.labels: dict[Node, object] = {}  # What the program calls a node, for `explain`.
         self.memo: dict[Hashable, Any] = {}  # What analyses remember, each under its own key.

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from hplp_solver import operators
 from hplp_solver.budget import Budget
-from hplp_solver.credal.recursion import each, recurse
 from hplp_solver.errors import UnsupportedError
 from hplp_solver.graph import Graph, number_of
 from hplp_solver.nodes import (
@@ -32,6 +31,7 @@ from hplp_solver.nodes import (
     postorder,
 )
 from hplp_solver.regions.parts import Terms, branches_of, linear_form
+from hplp_solver.trampoline import each, memoised
 
 NUMERIC = (Sum, Apply, Cases, Select, CredalVar)
 Steps = Generator[Node, Node, Node]
@@ -113,7 +113,7 @@ class Constraints:
 
     def linearise(self, formula: Node) -> Node:
         """The same condition, with only And, Or, Not and cycles above its credal inequalities."""
-        return recurse(self._rewrite, formula, self._linear, self.budget)
+        return memoised(self._rewrite, formula, self._linear, self.budget)
 
     def _rewrite(self, node: Node) -> Steps:
         graph = self.graph

@@ -14,12 +14,12 @@ from typing import NamedTuple
 
 from hplp_solver.budget import Budget
 from hplp_solver.credal.constraints import Constraints, Inequality
-from hplp_solver.credal.recursion import each, recurse
 from hplp_solver.errors import ModelError, UnsupportedError
 from hplp_solver.graph import Graph
 from hplp_solver.nodes import And, CredalSet, CredalVar, Fixpoint, Node, Not, Number, Or, postorder
 from hplp_solver.regions import negligible
 from hplp_solver.regions.parts import Terms, conjuncts
+from hplp_solver.trampoline import each, memoised
 
 # "For some values": of a set's variables within its regions, or of one variable among all reals.
 Scope = CredalSet | CredalVar
@@ -68,7 +68,7 @@ class Quantifiers:
         return self._some(None, formula)
 
     def _some(self, scope: Scope | None, formula: Node) -> Node:
-        return recurse(self._step, (scope, formula), self._memo, self.budget)
+        return memoised(self._step, (scope, formula), self._memo, self.budget)
 
     def _read(self, owner: CredalSet) -> None:
         graph, constraints, members = self.graph, self.constraints, self._members[owner]

@@ -12,6 +12,7 @@ import numpy as np
 from hplp_solver.distributions import special
 from hplp_solver.distributions.family import Arithmetic, Noise, Requirement
 from hplp_solver.distributions.scalar import (
+    LEAST_DRAW,
     POSITIVE,
     REAL,
     Scalar,
@@ -134,7 +135,7 @@ class Beta(Scalar):
         return 0, 1
 
     def sample(self, rng: np.random.Generator, size: int, a: Any, b: Any) -> np.ndarray:
-        return rng.beta(a, b, size)
+        return rng.beta(a, b, size).clip(LEAST_DRAW, np.nextafter(1, 0))
 
     def log_density(self, ops: Arithmetic, x: Any, a: Any, b: Any) -> Any:
         constant = ops.lgamma(a + b) - ops.lgamma(a) - ops.lgamma(b)

@@ -11,7 +11,7 @@ import numpy as np
 
 from hplp_solver.distributions import special
 from hplp_solver.distributions.family import Arithmetic, Noise
-from hplp_solver.distributions.scalar import POSITIVE, rising_mean, vanishing
+from hplp_solver.distributions.scalar import LEAST_DRAW, POSITIVE, rising_mean, vanishing
 from hplp_solver.distributions.scaled import Scaled
 from hplp_solver.interval import INF, Interval, outward
 
@@ -85,7 +85,7 @@ class Weibull(ShapeAndScale):
     def _z_sample(self, rng: np.random.Generator, size: int, shape: Any) -> np.ndarray:
         draws = rng.standard_exponential(size)
         draws **= 1 / shape
-        return draws
+        return np.maximum(draws, LEAST_DRAW, out=draws)
 
     def _z_log_density(self, ops: Arithmetic, z: Any, shape: Any) -> Any:
         return ops.log(shape) + ops.xlogy(shape - 1, z) - ops.power(z, shape)
@@ -117,7 +117,8 @@ class Gamma(ShapeAndScale):
         return ops.xlogy(shape - 1, x) - x / scale - (ops.lgamma(shape) + shape * ops.log(scale))
 
     def _z_sample(self, rng: np.random.Generator, size: int, shape: Any) -> np.ndarray:
-        return rng.standard_gamma(shape, size)
+        draws = rng.standard_gamma(shape, size)
+        return np.maximum(draws, LEAST_DRAW, out=draws)
 
     def _z_log_density(self, ops: Arithmetic, z: Any, shape: Any) -> Any:
         return ops.xlogy(shape - 1, z) - z - ops.lgamma(shape)
@@ -152,8 +153,7 @@ class InverseGamma(ShapeAndScale):
     name = "inverse_gamma"
 
     def _z_sample(self, rng: np.random.Generator, size: int, shape: Any) -> np.ndarray:
-        with np.errstate(divide="ignore", over="ignore"):
-            return 1 / rng.standard_gamma(shape, size)
+        return 1 / np.maximum(rng.standard_gamma(shape, size), LEAST_DRAW)
 
     def _z_log_density(self, ops: Arithmetic, z: Any, shape: Any) -> Any:
         return -(shape + 1) * ops.log(z) - 1 / z - ops.lgamma(shape)

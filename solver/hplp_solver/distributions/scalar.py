@@ -11,6 +11,8 @@ import numpy as np
 from hplp_solver.distributions.family import Arithmetic, Family, Kind, Requirement
 from hplp_solver.interval import EPS, INF, Interval, outward, quiet
 
+LEAST_DRAW = 1e-290  # Under a small shape many draws would round to 0, outside the support.
+
 
 class Domain(NamedTuple):
     """The valid values of one parameter."""

@@ -113,6 +113,14 @@ def apply(operator: Operator, args: Sequence[Column], symbols: Symbols, discrete
     return snap(result, np.abs(result)) if rounded and (discrete or len(result) == 1) else result
 
 
+def out_of_range(result: Column, first: Column, operator: Operator) -> bool:
+    """Whether an exponential or a power of `first` has become infinite, or 0 by rounding."""
+    if result.dtype != float:
+        return False
+    lost = result == 0 if operator is operators.EXP else (result == 0) & (first != 0)
+    return bool(lost.any() or np.isinf(result).any())
+
+
 def _on_arrays(operator: Operator, args: Sequence[Column], symbols: Symbols) -> Column:
     ready = [
         arg

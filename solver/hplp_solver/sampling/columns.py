@@ -194,7 +194,7 @@ def equal(left: Column, right: Column) -> Column:
     left, right = unify([left, right])
     if left.dtype.kind in "bu":
         return left == right
-    same = (np.abs(left - right) <= TIE * np.abs(right)) | (left == right)
+    same = (np.abs(left - right) < TIE * np.abs(right)) | (left == right)
     if (missing := right != right).any():
         same |= missing & (left != left)
     return same.all(axis=(1, 2)) if same.ndim == 3 else same

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.errors import EvidenceError, UnsupportedError
-from hplp_solver.problem import Problem
+from hplp_solver.problem import Problem, Row
+from hplp_solver.regions import satisfiable
 from hplp_solver.sampling.chains import Chains
 from hplp_solver.sampling.draws import Draws
 from hplp_solver.sampling.estimates import Estimate, Status, summarise
 from hplp_solver.sampling.filters import Filters
 from hplp_solver.sampling.method import Method, Outcome, Settings
+from hplp_solver.sampling.point_masses import narrowed
 from hplp_solver.sampling.weighting import Weighting
 
 if TYPE_CHECKING:
@@ -31,6 +35,10 @@ METHODS: dict[str, type[Method]] = {
     "mh": Chains,
     "smc": Filters,
 }
+MISSED_POINT_MASS = (
+    "An observed value may come from a point mass that no sample reached. That would outweigh "
+    "all these samples, however rare it is. Use `hplp query`."
+)
 
 
 def sample(
@@ -54,8 +62,10 @@ def sample(
     settings = _settings(method, n, seed, filtering, keep is not None)
     budget, total = budget or Budget(), Outcome()
     status: Status = "converged"
+    missing = math.inf
     try:
         _keep_memory()
+        settings, missing = _seek_point_masses(problem, settings, budget)
         run = METHODS[method](problem, settings, budget)
         with closing(_outcomes(run, budget, workers, recipe)) as outcomes:
             for outcome in outcomes:
@@ -72,13 +82,16 @@ def sample(
         status = "interrupted"
     except MemoryError:
         status = "memory"
+    if total.densities > missing:
+        total.warnings.add(MISSED_POINT_MASS)
     estimates = []
     for query, row in enumerate(problem.queries):
         groups = [tally for (own, _), tally in total.tallies.items() if own == query]
         if groups:
             rhat = total.rhats[query] if total.rhats else None
             with np.errstate(all="ignore"):
-                estimates.append(summarise(row, groups, run.independent, status, total.n, rhat))
+                found = summarise(row, groups, run.independent, status, total.n, rhat)
+            estimates.append(replace(found, warnings=(*sorted(total.warnings), *found.warnings)))
         elif status == "converged":
             raise _no_sample(run, total)
         else:
@@ -112,12 +125,37 @@ def _settings(method: str, n: int, seed: int | None, filtering: bool, keep: bool
     return Settings(method, int(n), int(entropy), filtering, keep)
 
 
+def _seek_point_masses(
+    problem: Problem, settings: Settings, budget: Budget
+) -> tuple[Settings, float]:
+    """Narrows the evidence if a trial shows that this reaches point masses which chance does not.
+
+    Where neither reaches them, it also gives the count of densities that they would leave.
+    """
+    least, narrow = narrowed(problem)
+    if narrow is problem or settings.method == "rejection":
+        return settings, math.inf
+
+    def densities(problem: Problem) -> float:
+        problem = replace(problem, queries=(Row("true", problem.graph.true),))
+        trial = Settings("smc", 1, settings.seed, filtering=False, keep=False)
+        return Filters(problem, trial, budget).trial.densities
+
+    if (by_chance := densities(problem)) <= least:
+        return settings, math.inf
+    if (by_design := densities(narrow)) < math.inf:
+        return settings._replace(narrow=by_design < by_chance), math.inf
+    evidence = problem.graph.conjoin(row.node for row in narrow.evidence)
+    return settings, math.inf if satisfiable(problem.graph, evidence, budget) is False else least
+
+
 def _merge(outcome: Outcome, total: Outcome) -> None:
     with np.errstate(all="ignore"):
         for (query, group), tally in outcome.tallies.items():
             total.add(query, group, tally)
     total.rhats = list(map(max, total.rhats, outcome.rhats)) or total.rhats or outcome.rhats
     total.fatal_step = max(total.fatal_step, outcome.fatal_step)
+    total.warnings |= outcome.warnings
     total.n += outcome.n
 
 

@@ -46,7 +46,7 @@ def observe(observer: Observer, node: Node, rows: Rows) -> None:
         observer.test(node, True, rows)
     elif type(right) is Const and type(left) is Var and not has_density(left):
         observer.fix(left, world.value(right, rows), rows)
-    elif open_ended and (cases := _alternatives(graph, left, right)):
+    elif open_ended and (cases := extreme_cases(graph, left, right)):
         observer.push(cases, True, rows)
     elif type(right) is Const:
         observer.then(partial(_remember, world, left, right), rows)
@@ -70,7 +70,7 @@ def _remember(world: World, node: Node, value: Node, rows: Rows) -> None:
         world.store(node, world.memo.missing(node, rows), column)
 
 
-def _alternatives(graph: Graph, left: Node, right: Node) -> Node | None:
+def extreme_cases(graph: Graph, left: Node, right: Node) -> Node | None:
     """An observed minimum, maximum or absolute value, as one alternative for each way to get it."""
     if type(left) is not Apply or type(right) is not Const:
         return None

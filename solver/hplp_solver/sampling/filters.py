@@ -20,6 +20,7 @@ from hplp_solver.sampling.world import Context, World
 
 LEAST_FILTERS, USUAL_FILTERS, USUAL_SIZE = 10, 20, 10_000
 LONG_LIFE = 8  # What is still used this many steps after it was drawn is a static parameter.
+LONG_SERIES, MEMORY = 100, 25  # In steps: see `_normalised`.
 MOVES = 3
 HISTORY_BYTES = 48 << 20  # A move needs the whole past. Beyond this, it is let go.
 
@@ -29,14 +30,23 @@ class Filters(Method):
         super().__init__(problem, settings, budget)
         self._static: list[Var] = []
         self._due: dict[int, list[int]] = {}
-        _, self.plan, trial = self.attempt(0, budget, partial(self._filter, TRIAL_SIZE, 0))
+        self._forgetting = range(0)
+        self.trial, self.plan, trial = self.attempt(0, budget, partial(self._filter, TRIAL_SIZE, 0))
         if trial.expansions:
             self.plan = self.plan.reordered(trial.expansions)
-            _, self.plan, trial = self.attempt(0, budget, partial(self._filter, TRIAL_SIZE, 0))
+            self.trial, self.plan, trial = self.attempt(
+                0, budget, partial(self._filter, TRIAL_SIZE, 0)
+            )
         born = _births(self.plan)
         self._static = _static_parameters(self.plan, born)
         if settings.filtering:
             self._due = _due_steps(self.plan, born)
+        if len(self.plan.steps) > LONG_SERIES and not self._static:
+            asked = [
+                born[v] for row in problem.queries for v in _nearest(self.plan, row.node, born)
+            ]
+            end = len(self.plan.steps) if settings.filtering else min(asked, default=0)
+            self._forgetting = range(end - MEMORY, 0, -MEMORY)
         usual = min(max(settings.n // USUAL_SIZE, LEAST_FILTERS), USUAL_FILTERS, settings.n)
         self.chunks = max(usual, -(-settings.n // room(trial, copies=2)))
 
@@ -60,6 +70,8 @@ class Filters(Method):
                 if isinstance(world, Remembering) and world.impoverished(step):
                     world = world.moved(self._static, step)
                 rows = parents
+            if step in self._forgetting:
+                world.log_weights = _normalised(world.log_weights, rows, size)
             if not len(rows := plan.take_in(world, step, rows)):
                 outcome.fatal_step = step
                 return outcome
@@ -70,6 +82,15 @@ class Filters(Method):
                     del waiting[query]
         self.answer(world, rows, list(waiting), group, outcome)
         return outcome
+
+
+def _normalised(log_weights: Column, rows: Rows, size: int) -> Column:
+    """Forgets how well a filter has done so far, which is mostly luck once its states are gone.
+
+    Over a long series that luck adds up, until one filter would have all the weight.
+    """
+    logs = spread(take(log_weights, rows), len(rows))
+    return log_weights - logs.max() - np.log(np.exp(logs - logs.max()).sum() / size)
 
 
 def resample(world: World, rows: Rows) -> Rows | None:
@@ -192,18 +213,24 @@ def _due_steps(plan: Plan, born: dict[Node, int]) -> dict[int, list[int]]:
             arrivals[_declaration(node)].append(step)
     due: defaultdict[int, list[int]] = defaultdict(list)
     for query, row in enumerate(plan.problem.queries):
-        nearest, seen, stack = [], {row.node}, [row.node]
-        while stack:  # Down to the variables, and past those that no evidence needs.
-            if type(node := stack.pop()) is Var and node in born:
-                nearest.append(node)
-            else:
-                stack += (new := set(plan.uses(node)) - seen)
-                seen |= new
+        nearest = _nearest(plan, row.node, born)
         now = max((born[var] for var in nearest), default=len(plan.steps))
         names = {_declaration(var) for var in nearest if born[var] == now}
         later = [step for name in names for step in arrivals[name] if step > now]
         due[min(later, default=len(plan.steps)) - 1].append(query)
     return due
+
+
+def _nearest(plan: Plan, query: Node, born: dict[Node, int]) -> list[Var]:
+    """The first variables under a query that the evidence needs too."""
+    nearest, seen, stack = [], {query}, [query]
+    while stack:
+        if type(node := stack.pop()) is Var and node in born:
+            nearest.append(node)
+        else:
+            stack += (new := set(plan.uses(node)) - seen)
+            seen |= new
+    return nearest
 
 
 def _declaration(var: Var) -> str:

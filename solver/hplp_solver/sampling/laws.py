@@ -34,6 +34,17 @@ class Law:
         except HplpError as error:
             raise self._error(error.problem, error.hint) from None
 
+    @property
+    def regular(self) -> bool:
+        """Whether every particle has valid parameters."""
+        return bool(self.parts) and self.parts[0][0] is None
+
+    def resized(self, var: Var, size: int) -> Law:
+        """The same regular law, whose parameters are constant, for another variable and batch."""
+        law = object.__new__(Law)
+        vars(law).update(vars(self), var=var, size=size)
+        return law
+
     def _error(self, problem: str, hint: str) -> ModelError:
         return ModelError(
             f"for {self.var.name} ~ {self.family.name}, {problem}", self.var.span, hint
@@ -81,7 +92,7 @@ class Law:
 
     def log_density(self, x: Column) -> Column:
         """Or the log mass. Where the variable is undefined, NULL or false has all the mass."""
-        if self.parts and self.parts[0][0] is None:
+        if self.regular:
             return self._log_density(x, self.parts[0][1])
         absent = ~x if self.var.boolean else columns.is_null(x)
         result = spread(np.where(absent, 0.0, -np.inf), self.size)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
@@ -14,8 +15,9 @@ from hplp_solver.problem import Problem
 from hplp_solver.sampling.columns import Column, Rows, take
 from hplp_solver.sampling.draws import Draws, plain_array
 from hplp_solver.sampling.plan import Plan, first_plan
+from hplp_solver.sampling.point_masses import narrowed
 from hplp_solver.sampling.tally import Tally, Weights
-from hplp_solver.sampling.traits import Traits, is_continuous
+from hplp_solver.sampling.traits import is_continuous
 from hplp_solver.sampling.world import Conflict, Context, World
 
 T = TypeVar("T")
@@ -32,6 +34,7 @@ class Settings(NamedTuple):
     seed: int
     filtering: bool
     keep: bool
+    narrow: bool = False  # Whether to look only where the evidence meets point masses.
 
 
 @dataclass
@@ -42,7 +45,13 @@ class Outcome:
     tallies: dict[tuple[int, int], Tally] = field(default_factory=dict)  # By query and group.
     draws: list[Draws] = field(default_factory=list)
     rhats: list[float] = field(default_factory=list)
+    warnings: set[str] = field(default_factory=set)
     fatal_step: int = 0  # Where the last particle died, if all did.
+
+    @property
+    def densities(self) -> float:
+        """The fewest that any sample has; infinite if none met the evidence."""
+        return min((tally.densities for tally in self.tallies.values()), default=math.inf)
 
     def add(self, query: int, group: int, tally: Tally) -> None:
         self.tallies[query, group] = self.tallies.get((query, group), Tally()).plus(tally)
@@ -57,8 +66,9 @@ class Method:
 
     def __init__(self, problem: Problem, settings: Settings, budget: Budget) -> None:
         self.problem, self.settings = problem, settings
-        traits = problem.graph.memo.setdefault(Traits, Traits())
-        self.plan = first_plan(problem, traits, pushing=settings.method != "rejection")
+        if settings.narrow:
+            problem = narrowed(problem).problem
+        self.plan = first_plan(problem, pushing=settings.method != "rejection")
 
     def chunk(self, index: int, budget: Budget) -> Outcome:
         raise NotImplementedError
@@ -101,6 +111,7 @@ class Method:
         into: Outcome,
     ) -> None:
         weights = Weights(size, log_weights, densities)
+        into.warnings |= context.warnings
         for query, column in values.items():
             continuous = _continuous(self.problem.queries[query].node, context)
             into.add(query, group, Tally.of(column, weights, context.symbols, continuous))

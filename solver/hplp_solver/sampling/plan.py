@@ -12,8 +12,10 @@ import numpy as np
 
 from hplp_solver.distributions.vector import joined
 from hplp_solver.errors import UnsupportedError
-from hplp_solver.nodes import And, Const, Equal, Node, Not, Or, Var
+from hplp_solver.nodes import Const, Equal, Node, Not, Var
 from hplp_solver.problem import Problem, Row
+from hplp_solver.regions.parts import conjuncts
+from hplp_solver.sampling import stacks
 from hplp_solver.sampling.columns import Rows
 from hplp_solver.sampling.pushback import Observer
 from hplp_solver.sampling.traits import Traits, is_quantity
@@ -85,6 +87,14 @@ class Plan:
                 found[var] = node, value
         return {node: (var, value) for var, (node, value) in found.items()}
 
+    @cached_property
+    def blocks(self) -> dict[int, stacks.Block]:
+        """By first step. A strict plan has none, since a block looks at all its parameters."""
+        clamps = [None if more else self.clamps.get(part.node) for part, *more in self.steps]
+        variables = [None if self.strict or not clamp else clamp[0] for clamp in clamps]
+        observed: dict[Node, Node] = dict(self.clamps.values())
+        return dict(stacks.blocks(variables, observed, Traits.of(self.problem.graph)))
+
     def eagerness(self, preferred: Eagerness) -> Eagerness:
         return "strict" if self.strict else preferred
 
@@ -102,7 +112,7 @@ class Plan:
             for index, (node, _, factor) in enumerate(self.steps[number]):  # noqa: B007
                 if factor:
                     values = world.symbols.numbers(world.value(node, rows))
-                    world.weigh(rows, np.where(values == values, values, 0.0))
+                    world.weigh(rows, np.where(values == values, values, -np.inf))
                 elif node in self.clamps:
                     var, value = self.clamps[node]
                     observer.weigh_later(var, rows, world.value(value, rows))
@@ -121,10 +131,22 @@ class Plan:
             drawn = [world.drawn_at.get(node, number) for node in near if type(node) is Var]
             conflict.drawn_at = drawn[-1] if drawn else number
             raise
-        world.release(part.node for part in self.steps[number])
+        self._finish(world, self.steps[number])
+        return rows if world.deaths == deaths else world.living(rows)
+
+    def take_in_block(self, world: World, start: int, end: int, rows: Rows) -> int:
+        """Weighs living rows by several steps before `end` at once, and returns how many."""
+        block = self.blocks.get(start) if len(rows) <= stacks.MOST_PARTICLES else None
+        world.step = start
+        if not block or start + block.steps > end or not block.weigh(world, rows):
+            return 0
+        self._finish(world, (part for [part] in self.steps[start : start + block.steps]))
+        return block.steps
+
+    def _finish(self, world: World, parts: Iterable[Part]) -> None:
+        world.release(part.node for part in parts)
         while self.freeing and world.scratch:
             world.memo.drop(world.scratch.pop())
-        return rows if world.deaths == deaths else world.living(rows)
 
     def after(self, conflict: Conflict) -> Plan:
         """A plan that avoids the conflict."""
@@ -156,21 +178,23 @@ class Plan:
             heights[node] = 1 + max((heights.get(used, 0) for used in plan.uses(node)), default=0)
         if self.moved:
             return plan
-        return replace(plan, steps=_sorted(self.problem, self.problem.graph.memo[Traits], heights))
+        return replace(plan, steps=_sorted(self.problem, heights))
 
 
-def first_plan(problem: Problem, traits: Traits, pushing: bool) -> Plan:
+def first_plan(problem: Problem, pushing: bool) -> Plan:
+    traits = Traits.of(problem.graph)
     rows = (*problem.queries, *problem.evidence, *problem.log_weights)
     lazy = any([traits[row.node].lazy for row in rows])  # noqa: C419 - refuses every credal row
-    return Plan(problem, _sorted(problem, traits, {}), pushing, freeing=not lazy)
+    return Plan(problem, _sorted(problem, {}), pushing, freeing=not lazy)
 
 
-def _sorted(problem: Problem, traits: Traits, heights: Mapping[Node, int]) -> tuple[Step, ...]:
+def _sorted(problem: Problem, heights: Mapping[Node, int]) -> tuple[Step, ...]:
     """Evidence about causes goes before evidence about their effects."""
+    graph, traits = problem.graph, Traits.of(problem.graph)
     keys: dict[Node, tuple[int, bool, Part]] = {}
     for row in problem.evidence:
         highest = 0
-        for node in joined(problem.graph, list(_conjuncts(problem, row.node))):
+        for node in joined(graph, [n for n in conjuncts(graph, row.node) if n is not graph.true]):
             trait = traits[node]
             highest = max(highest, height := heights.get(node, trait.height))
             # What is ground on demand need be well founded only where the earlier parts hold.
@@ -181,17 +205,3 @@ def _sorted(problem: Problem, traits: Traits, heights: Mapping[Node, int]) -> tu
         for row in problem.log_weights
     ]
     return tuple((key[2],) for key in sorted([*keys.values(), *factors], key=lambda key: key[:2]))
-
-
-def _conjuncts(problem: Problem, root: Node) -> Iterator[Node]:
-    graph, seen, stack = problem.graph, set(), [root]
-    while stack:
-        if (node := stack.pop()) in seen:
-            continue
-        seen.add(node)
-        if type(node) is And:
-            stack += reversed(node.args)
-        elif type(node) is Not and type(node.args[0]) is Or:
-            stack += map(graph.negate, reversed(node.args[0].args))
-        elif node is not graph.true:
-            yield node

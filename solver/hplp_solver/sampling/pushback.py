@@ -235,7 +235,7 @@ class Observer:
             law = self._law(var, free)
             masses = [np.exp(law.log_density(np.array([index]))) for index in allowed]
             ends = np.cumsum(np.broadcast_arrays(*masses), axis=0)
-            if law.parts and law.parts[0][0] is None:  # Where it may be NULL, plain draws serve.
+            if law.regular:  # Where it may be NULL, plain draws serve.
                 points = self._chance(node, wanted, free) * ends[-1]
                 world.store(var, free, np.array(allowed).take((ends[:-1] <= points).sum(axis=0)))
                 world.weigh(free, np.log(ends[-1]))

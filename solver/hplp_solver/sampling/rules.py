@@ -28,12 +28,14 @@ from hplp_solver.nodes import (
     Sum,
     Var,
 )
+from hplp_solver.operators import EXP, POW
 from hplp_solver.sampling import arithmetic, columns
 from hplp_solver.sampling.columns import Groups, Rows, spread, truth
 from hplp_solver.sampling.fixpoints import Equations
 from hplp_solver.sampling.laws import Law
 from hplp_solver.sampling.memo import first, narrow, where
 from hplp_solver.sampling.scheduler import Steps
+from hplp_solver.trampoline import each
 
 if TYPE_CHECKING:
     from hplp_solver.sampling.world import World
@@ -41,17 +43,23 @@ if TYPE_CHECKING:
 FEW = 4  # Singling particles out pays when fewer than one in this many need a node.
 SMALL = 1000  # In batches of up to this size it never does.
 CHEAP_NODES = 16  # So many coins and comparisons together cost about as much as a normal draw.
+OUT_OF_RANGE = (
+    "In some samples an exponential or a power is too large or too small for floating point, so "
+    "what is computed from it may be wrong. Work with logarithms, or use `hplp query`."
+)
 
 
 def _arguments(nodes: Any, rows: Rows) -> Steps:
-    values = []
-    for node in nodes:
-        values.append((yield node, rows))
-    return values
+    return each([(node, rows) for node in nodes])
 
 
 def law_of(world: World, var: Var, rows: Rows) -> Steps:
+    checked: dict[Any, Law] = world.graph.memo.setdefault(Law, {})
+    if known := checked.get((var.family, var.args)):
+        return known.resized(var, len(rows))
     law = Law(var, (yield from _arguments(var.args, rows)), len(rows), world.symbols)
+    if law.regular and all(type(arg) is Const for arg in var.args):
+        checked[var.family, var.args] = law
     for places, error in law.faults:
         if var.guard is None or world.eagerness != "strict":
             raise error
@@ -79,12 +87,15 @@ def _sum(world: World, node: Sum, rows: Rows) -> Steps:
 def _apply(world: World, node: Apply, rows: Rows) -> Steps:
     args = yield from _arguments(node.args, rows)
     try:
-        return arithmetic.apply(
+        result = arithmetic.apply(
             node.operator, args, world.symbols, not world.traits[node].continuous
         )
     except ModelError as error:
         span = error.span or next((a.span for a in node.args if type(a) is Var), None)
         raise ModelError(error.problem, span, error.hint) from None
+    if node.operator in (EXP, POW) and arithmetic.out_of_range(result, args[0], node.operator):
+        world.context.warnings.add(OUT_OF_RANGE)
+    return result
 
 
 def _less(world: World, node: Less, rows: Rows) -> Steps:

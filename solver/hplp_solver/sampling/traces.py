@@ -18,6 +18,7 @@ from hplp_solver.sampling.columns import Column, Rows, spread, take, unify
 from hplp_solver.sampling.laws import Law
 from hplp_solver.sampling.memo import Memo, first, narrow, where
 from hplp_solver.sampling.plan import Plan
+from hplp_solver.sampling.traits import has_density
 from hplp_solver.sampling.world import Context, World
 
 
@@ -93,10 +94,13 @@ class Rerun(World):
         plan.prepare(self)
 
     def take_in(self, steps: int) -> Trace:
-        rows = self.memo.everyone
-        for step in range(steps):
-            if not len(rows := self.plan.take_in(self, step, rows)):
-                break
+        rows, step = self.memo.everyone, 0
+        while step < steps and len(rows):
+            if taken := self.plan.take_in_block(self, step, steps, rows):
+                rows = self.living(rows)
+            else:
+                rows = self.plan.take_in(self, step, rows)
+            step += taken or 1
         self.tracing = False  # What only a query needs has no say in whether a move is accepted.
         self.measure()
         totals = (spread(x, self.size) for x in (self.log_weights, self.densities))
@@ -107,8 +111,7 @@ class Rerun(World):
             return super().draw(var, law, rows)
         moved = var in self.move.variables
         reused = self.old.values.has(var, rows) & (not moved or self.move.stride > 0)
-        regular = bool(law.parts) and law.parts[0][0] is None
-        values = None if reused.all() and regular else super().draw(var, law, rows)
+        values = None if reused.all() and law.regular else super().draw(var, law, rows)
         if values is not None:
             reused = reused & ~columns.is_null(values)
         logs = None
@@ -166,4 +169,4 @@ class Rerun(World):
 
 
 def can_shift(var: Var) -> bool:
-    return var.family.kind in ("continuous", "count") or getattr(var.family, "continuous", False)
+    return has_density(var) or var.family.kind == "count"

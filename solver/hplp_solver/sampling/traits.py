@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from hplp_solver.errors import UnsupportedError
+from hplp_solver.graph import Graph
 from hplp_solver.matrices import Matrix
 from hplp_solver.nodes import (
     And,
@@ -28,6 +29,7 @@ from hplp_solver.nodes import (
     is_number,
     postorder,
 )
+from hplp_solver.regions.parts import branches_of
 
 CHOICES = (Cases, Select, Lookup, Pending)
 
@@ -44,6 +46,10 @@ class Traits(dict[Node, Trait]):
 
     def __init__(self) -> None:
         self._prints: dict[Node, int] = {}
+
+    @staticmethod
+    def of(graph: Graph) -> Traits:
+        return graph.memo.setdefault(Traits, Traits())
 
     def __missing__(self, root: Node) -> Trait:
         for node in postorder([root], lambda n: n not in self):
@@ -103,13 +109,11 @@ def has_density(node: Node) -> bool:
 
 def value_sources(node: Node) -> Sequence[Node]:
     """The arguments that can make a node's value continuous."""
-    if type(node) is Cases:
-        return (*node.args[1::2], node.args[-1])
-    if type(node) in (Select, Pending):
+    if type(node) is Pending:
         return node.args[1:]
     if type(node) is Sum or (type(node) is Apply and not (node.boolean or node.operator.integer)):
         return node.args
-    return ()
+    return branches_of(node)
 
 
 def is_continuous(roots: Iterable[Node], expansions: Mapping[Node, Iterable[Node]]) -> bool:

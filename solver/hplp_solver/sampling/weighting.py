@@ -20,6 +20,7 @@ from hplp_solver.sampling.plan import Plan
 from hplp_solver.sampling.world import Context, World
 
 CROWDED = 0.8  # The dead are cleared away once no more than this share of particles is alive.
+LIGHT_BYTES, LIGHT_CHUNK = 16, 1 << 18
 
 
 class Weighting(Method):
@@ -34,7 +35,9 @@ class Weighting(Method):
             self.plan = replace(self.plan, expansions=trial.expansions)
             _, self.plan, trial = self.attempt(0, budget, partial(self._weigh, first))
         self._rest = settings.n - first
-        self.chunks = 1 - (-self._rest // room(trial))
+        # Where a particle is little work, a longer chunk spreads the cost of the calls.
+        size = LIGHT_CHUNK if trial.peak <= LIGHT_BYTES else room(trial)
+        self.chunks = 1 - (-self._rest // size)
 
     def chunk(self, index: int, budget: Budget) -> Outcome:
         if not index:

@@ -48,10 +48,11 @@ class Context:
 
     def __init__(self, graph: Graph, rng: np.random.Generator, budget: Budget, trial: bool) -> None:
         self.graph, self.rng, self.budget, self.trial = graph, rng, budget, trial
-        self.traits: Traits = graph.memo.setdefault(Traits, Traits())
+        self.traits = Traits.of(graph)
         self.symbols = Symbols()
         self.constants: dict[Node, Column] = {}
         self.expansions: dict[Node, dict[Node, None]] = {}  # The branches that particles reached.
+        self.warnings: set[str] = set()
         self.peak = 0.0  # The most bytes that a particle has taken up in a trial.
 
 
@@ -62,9 +63,7 @@ class World:
         self.expansions = context.expansions
         self.memo = Memo(size)
         self.log_weights: Column = np.zeros(1)
-        self.densities: Column = np.zeros(
-            1, np.int32
-        )  # How many of a weight's factors are densities.
+        self.densities: Column = np.zeros(1, np.int32)  # Among the factors of each weight.
         self.deaths = 0  # Changes whenever a weight becomes 0.
         self.step = 0
         self.drawn_at: dict[Node, int] = {}

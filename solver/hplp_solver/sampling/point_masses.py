@@ -1,0 +1,103 @@
+"""Finds the ways for evidence to hold with the fewest densities.
+
+A point mass outweighs any density however rare it is, so a sampler cannot wait to come across it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from hplp_solver import operators
+from hplp_solver.graph import Graph, number_of
+from hplp_solver.nodes import And, Apply, Cases, Const, Equal, Node, Or, Select, Sum
+from hplp_solver.problem import Problem
+from hplp_solver.regions.parts import branches_of
+from hplp_solver.sampling.equations import extreme_cases
+from hplp_solver.sampling.traits import Traits, has_density
+from hplp_solver.trampoline import Steps, each, run
+
+
+class Narrowed(NamedTuple):
+    """Counts go by form alone: two observations of one variable count twice, and a vector once."""
+
+    densities: int
+    problem: Problem  # The one that was given, if every way has that many.
+
+
+def narrowed(problem: Problem) -> Narrowed:
+    fewest = _Fewest(problem.graph)
+    found = [run(fewest.of(row.node)) for row in problem.evidence]
+    rows = [row._replace(node=node) for row, (_, node) in zip(problem.evidence, found, strict=True)]
+    if tuple(rows) != problem.evidence:
+        problem = replace(problem, evidence=tuple(rows))
+    return Narrowed(sum(count for count, _ in found), problem)
+
+
+class _Fewest:
+    def __init__(self, graph: Graph) -> None:
+        self._graph, self._traits = graph, Traits.of(graph)
+        self._known: dict[Node, tuple[int, Node]] = {}
+
+    def of(self, node: Node) -> Steps[tuple[int, Node]]:
+        """The least count of densities, and the condition that `node` holds with that many."""
+        if not self._traits[node].dense[True]:
+            return 0, node
+        if node not in self._known:
+            self._known[node] = yield self._work_out(node)
+        return self._known[node]
+
+    def _work_out(self, node: Node) -> Steps[tuple[int, Node]]:
+        graph = self._graph
+        parts = node.args if type(node) is And else self._alternatives(node)
+        found = yield from each(map(self.of, parts))
+        if type(node) is And:
+            return sum(count for count, _ in found), graph.conjoin(part for _, part in found)
+        least = min((count for count, _ in found), default=1)
+        kept = tuple(part for count, part in found if count == least)
+        return least, node if kept == parts else graph.disjoin(kept)
+
+    def _alternatives(self, node: Node) -> tuple[Node, ...]:
+        """The ways for a condition to hold; none if it cannot be taken apart without grounding."""
+        graph = self._graph
+        if type(node) is Or:
+            ways = list(node.args)
+        elif type(node) is Equal and type(node.args[1]) is Const:
+            ways = self._ways_to_equal(*node.args)
+        else:
+            ways = [graph.conjoin(branch) for branch in self._branches(node)]
+        if any(self._traits[way].lazy for way in ways):
+            return ()
+        return tuple(way for way in ways if way is not graph.false)
+
+    def _ways_to_equal(self, left: Node, value: Node) -> list[Node]:
+        graph = self._graph
+        if cases := extreme_cases(graph, left, value):
+            return [cases]
+        if type(left) is Apply and left.operator is operators.MUL and number_of(value) == 0:
+            return [graph.conjoin([graph.equal(x, value), graph.defined(left)]) for x in left.args]
+        if (taken := branches_of(left)) and all(has_density(x) or x is graph.null for x in taken):
+            return []  # A plain mixture, of which there may be thousands.
+        branches = self._branches(left)
+        if type(left) in (Sum, Apply):
+            real, *others = [arg for arg in left.args if self._traits[arg].continuous]
+            branches = [
+                (condition, graph.rebuild(left, [branch if x is real else x for x in left.args]))
+                for condition, branch in ([] if others else self._branches(real))
+            ]
+        return [graph.conjoin([when, graph.equal(branch, value)]) for when, branch in branches]
+
+    def _branches(self, node: Node) -> list[tuple[Node, Node]]:
+        """For a choice, each branch after the condition in which it is taken."""
+        graph = self._graph
+        if type(node) is Select:
+            tests = [graph.equal(node.args[0], key) for key in node.keys]
+            tests.append(graph.negate(graph.disjoin(tests)))
+            return list(zip(tests, node.args[1:], strict=True))
+        branches = []
+        passed: Node = graph.true
+        if type(node) is Cases:
+            for condition, value in (*node.branches(), (graph.true, node.args[-1])):
+                branches.append((graph.conjoin([passed, condition]), value))
+                passed = graph.conjoin([passed, graph.negate(condition)])
+        return branches

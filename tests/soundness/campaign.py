@@ -44,7 +44,7 @@ class Family(NamedTuple):
 FAMILIES = {
     family.generate.__name__: family
     for family in [
-        Family(single.tails, 13, 0.95),
+        Family(single.tails, 12, 0.95),
         Family(single.nonlinear, 9, 0.9),
         Family(logic.discrete, 10, 1),
         Family(logic.mixed, 13, 1),
@@ -65,6 +65,7 @@ FAMILIES = {
         Family(evidence.shared, 1, 0.9),
         Family(mixtures.weighted, 3, 0.6),
         Family(mixtures.regression, 1, 0.5),
+        Family(mixtures.guarded, 1, 0.2),
         Family(unbounded.recursion, 2, 0.4),
         Family(unbounded.counts, 2, 0.8),
         Family(means.moments, 4, 0.7),

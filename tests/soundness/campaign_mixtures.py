@@ -115,3 +115,37 @@ def regression(rng):
     )
     truth = sum(mass * value(h, m, v) for h, mass, m, v in rows) / sum(row[1] for row in rows)
     return Case(lines(clauses), goal, truth, tuple(given), error=1e-15, mean=len(goal) == 1)
+
+
+def guarded(rng):
+    """The parameter is valid only where the clause applies. Each law has its P(x > 0) there."""
+    lo, hi, n = between(rng, 0.05, 2), between(rng, 1, 2), rng.randint(1, 5)
+    law, positive = rng.choice(
+        [
+            ("poisson(s)", mp.exp(-1)),
+            (f"binomial({n}, s)", Fraction(n, n + 1)),
+            (f"binomial(floor({n} * s), 0.5)", 1 - (2 - Fraction(2, 2**n)) / n),
+            ("geometric(s)", Fraction(1, 2)),
+            (f"negative_binomial({n}, s)", Fraction(n, n + 1)),
+            ("negative_binomial(s, 0.5)", 1 - 1 / mp.log(4)),
+            (f"uniform_int(0, floor({n} * s))", 1 - mp.harmonic(n) / n),
+            ("triangular(-s, 0, 3 * s)", Fraction(3, 4)),
+            ("triangular(-1, s, 1)", 1 - mp.log(2) / 2),
+            (f"uniform(-s, {n} * s)", Fraction(n, n + 1)),
+            ("student_t(s, 0, s)", Fraction(1, 2)),
+            ("{s: 1, 1 - s: 0}", Fraction(1, 2)),
+        ]
+    )
+    text = lines(
+        f"s ~ {call('uniform', -lo, hi)}.\ne ~ uniform(1, 2).", f"x ~ {law} :- s > 0, s < 1."
+    )
+    event, applies = rng.choice(["x > 0", "x * e + x > 0", "x * e * e - x / 2 > 0"]), 1 / (lo + hi)
+    holds = real(applies) * real(positive)
+    goal, given, truth = rng.choice(
+        [
+            (event, (), holds),
+            (f"\\+ {event}", (), 1 - holds),
+            ("s < 0", (f"\\+ {event}",), real(lo * applies) / (1 - holds)),
+        ]
+    )
+    return Case(text, goal, truth, given)

@@ -69,9 +69,13 @@ class Simulation:
             size = Twin(positive.text, np.clip(positive.draws, 1e-6, 5))
             larger = Twin(f"{size.text} + 0.8", size.draws + 0.8)
             scale, shape = rng.choice([(size, shape), (scale, larger), (size, larger)])
-        name = rng.choice([*STANDARD, *["normal"] * 3, "poisson", "binomial", "finite", "finite"])
+        counts = ["poisson", "binomial", "uniform_int"] * (3 if positive else 1)
+        name = rng.choice([*STANDARD, *["normal"] * 3, *counts, "finite", "finite"])
         m, s, a = (np.nan_to_num(x.draws, nan=1) for x in (loc, scale, shape))
         end = Twin(f"{loc.text} + {scale.text}", loc.draws + scale.draws)
+        fifth, whole = (
+            Twin(text.format(scale.text), scale.draws) for text in ("({}) / 5", "floor({})")
+        )
         p = between(rng, 0.1, 0.9)
         parameters, draw = {
             "gaussian": ((loc, scale), lambda: g.normal(m, np.sqrt(s))),
@@ -85,7 +89,8 @@ class Simulation:
             "triangular": ((loc, loc, end), lambda: m + s * g.triangular(0, 0, 1, DRAWS)),
             "beta": ((shape, _constant(p + 1)), lambda: g.beta(a, float(p + 1))),
             "poisson": ((scale,), lambda: g.poisson(s)),
-            "binomial": ((_constant(3), _constant(p)), lambda: g.binomial(3, float(p), DRAWS)),
+            "binomial": ((_constant(3), fifth), lambda: g.binomial(3, s / 5)),
+            "uniform_int": ((_constant(0), whole), lambda: g.integers(s.astype(int) + 1)),
             "finite": ((), lambda: g.choice([-1, 0.5, 2], DRAWS)),
         }.get(name, ((loc, scale), lambda: m + s * STANDARD[name].draw(g, DRAWS)))
         text = call(name, *(x.text for x in parameters)) if parameters else "uniform([-1, 0.5, 2])"
@@ -103,7 +108,7 @@ class Simulation:
             draws = law.draws
         else:
             when = self.rng.choice(self.facts)
-            if self.numbers and kind < 0.85:
+            if self.numbers and kind < 0.87:
                 x = self.rng.choice(self.numbers)
                 when = Twin(f"({x.text} > 0, {x.text} < 5)", (x.draws > 0) & (x.draws < 5))
                 law = self._law(positive=x)

@@ -1,6 +1,7 @@
 """Small programs at the edges of the language's meaning, with answers worked out by hand."""
 
 from fractions import Fraction
+from itertools import islice
 
 import pytest
 
@@ -49,6 +50,17 @@ def test_answer(text, goal, given, truth):
     answer = hplp.parse(text).query(goal, given, eps=1e-9, timeout=None)
     assert answer.status == "converged"
     assert answer.lower <= Fraction(truth) <= answer.upper
+
+
+@pytest.mark.parametrize("method", ["auto", "tree"])
+@pytest.mark.parametrize(
+    "law", ["poisson(s)", "binomial(3, s)", "triangular(-s, 0, s)", "uniform_int(0, floor(3 * s))"]
+)
+def test_parameters_may_be_invalid_where_their_clause_does_not_apply(law, method):
+    model = hplp.parse(f"s ~ uniform(-1, 1). e ~ uniform(1, 2). x ~ {law} :- s > 0.")
+    for answer in islice(model.refine("\\+ x * e + x > 0.3", method=method, timeout=None), 3):
+        assert answer.lower <= answer.upper
+        assert answer.upper > 0.5  # It holds wherever x has no value.
 
 
 def test_the_sampler_also_rules_out_a_weight_of_zero():

@@ -369,6 +369,20 @@ class Lowering:
         self.forms.centres[noise] = mean
         return self._plain(self.forms.sum([(1, mean), (1, noise)]))
 
+    def _kept_valid(self, node: Var, args: Sequence[Node]) -> Sequence[Node]:
+        """Where its clause does not apply a variable is still integrated, so it needs some law."""
+        graph, forms, family = self.graph, self.forms, node.family
+        wrong = graph.disjoin(self.condition(when) for when, _ in invalid(graph, family, node.args))
+        if wrong is graph.false:
+            return args
+        fixed = [arg for arg in args if not forms.mask(arg)]
+        spare = [forms.sum([(1, x)], step) for x in [*fixed, forms.zero] for step in (1, 0, -1)]
+        for usable in product(*(spare if forms.mask(arg) else [arg] for arg in args)):
+            if not invalid(graph, family, usable):
+                pairs = zip(usable, args, strict=True)
+                return [graph.cases([(wrong, other)], arg) for other, arg in pairs]
+        return args  # A constant parameter is invalid, which has been reported.
+
     def _drawn(self, node: Var, args: Sequence[Node]) -> Options:
         """The variable, given its parameters in normal form."""
         graph, forms, family = self.graph, self.forms, node.family
@@ -381,6 +395,7 @@ class Lowering:
             return self._merged(listed)
         if random and family.kind in ("boolean", "index"):
             return choice_by_thresholds(forms, node, args)
+        args = self._kept_valid(node, args) if random else args
         variable = (
             node
             if tuple(args) == node.args

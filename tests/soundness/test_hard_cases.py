@@ -54,10 +54,17 @@ def test_answer(text, goal, given, truth):
 
 @pytest.mark.parametrize("method", ["auto", "tree"])
 @pytest.mark.parametrize(
-    "law", ["poisson(s)", "binomial(3, s)", "triangular(-s, 0, s)", "uniform_int(0, floor(3 * s))"]
+    "law",
+    [
+        "poisson(s) :- s > 0",
+        "binomial(3, s) :- s > 0",
+        "triangular(-s, 0, s) :- s > 0",
+        "uniform_int(0, floor(3 * s)) :- s > 0",
+        "poisson(sqrt(s) ** 2)",
+    ],
 )
-def test_parameters_may_be_invalid_where_their_clause_does_not_apply(law, method):
-    model = hplp.parse(f"s ~ uniform(-1, 1). e ~ uniform(1, 2). x ~ {law} :- s > 0.")
+def test_parameters_may_be_invalid_where_the_variable_has_no_value(law, method):
+    model = hplp.parse(f"s ~ uniform(-1, 1). e ~ uniform(1, 2). x ~ {law}.")
     for answer in islice(model.refine("\\+ x * e + x > 0.3", method=method, timeout=None), 3):
         assert answer.lower <= answer.upper
         assert answer.upper > 0.5  # It holds wherever x has no value.

@@ -370,9 +370,10 @@ class Lowering:
         return self._plain(self.forms.sum([(1, mean), (1, noise)]))
 
     def _kept_valid(self, node: Var, args: Sequence[Node]) -> Sequence[Node]:
-        """Where its clause does not apply a variable is still integrated, so it needs some law."""
+        """A variable is integrated even where it has no value, so it needs some law there."""
         graph, forms, family = self.graph, self.forms, node.family
-        wrong = graph.disjoin(self.condition(when) for when, _ in invalid(graph, family, node.args))
+        broken = [self.condition(when) for when, _ in invalid(graph, family, node.args)]
+        wrong = graph.disjoin([*broken, *(graph.negate(self.number(arg)[0]) for arg in node.args)])
         if wrong is graph.false:
             return args
         fixed = [arg for arg in args if not forms.mask(arg)]

@@ -270,3 +270,17 @@ def test_a_normal_is_accurate_enough_for_conditioning_in_its_tail():
     ratio /= normal.sf(Interval.point(12), *standard)
     assert half.hi - half.lo < 1e-14
     assert ratio.hi - ratio.lo < 1e-12
+
+
+@each_case
+def test_what_keeps_a_likelihood_in_check_holds(family, parameters):
+    for at in landmarks(family, parameters, [1e-3, 0.2, 0.45]):
+        x, density = Interval.point(at), law(family.name, at, parameters)[2]
+        if (steepness := family.steepness(x)) is not None:
+            assert density <= float(steepness.hi) * parameters[0]
+        if (summit := family.summit(x)) is not None:
+            *shapes, location, scale = points(parameters)
+            scales = scale * Interval.point(np.geomspace(0.1, 10, 41))
+            logs = family.log_density_range(x, *shapes, location, scales)
+            assert np.all((logs[:-2] + logs[2:]).lo <= (logs[1:-1] * 2).hi)
+            assert density <= family.density(x, *shapes, summit, scale).hi

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,7 +13,7 @@ from hplp_solver.bounds.forms import Forms, flattened
 from hplp_solver.distributions import GAUSSIAN, NORMAL
 from hplp_solver.distributions.family import Family
 from hplp_solver.graph import Graph
-from hplp_solver.interval import EPS, Interval
+from hplp_solver.interval import EPS, INF, Interval, outward
 from hplp_solver.nodes import Apply, Node, Number, Sum, postorder
 from hplp_solver.operators import Operator
 from hplp_solver.ranges import enclose
@@ -57,26 +57,49 @@ class LogDensity(Operator):
     def _range(self, *args: Interval) -> Interval:
         """Its upper end is kept finite below, so that sums of many cannot overflow."""
         image = self.family.log_density_range(*args)
-        return Interval(image.lo, np.maximum(image.hi, NEGLIGIBLE_LOG))
+        most = image.hi
+        if (steepness := self.family.steepness(args[0])) is not None:
+            most = np.fmin(most, (outward.log(steepness) + outward.log(args[1])).hi)
+        return Interval(image.lo, np.maximum(most, NEGLIGIBLE_LOG))
 
     def range(self, args: Sequence[Interval]) -> Interval:
-        if self.data is None:
+        if (data := self.data) is None:
             return self._range(*args)
-        count = len(self.data.lo)
-        shape = np.broadcast_shapes(*(np.shape(arg.lo) for arg in args))
-        step = max(ELEMENTS_AT_ONCE // int(np.prod(shape)), 1)
-        columns = [
-            Interval(np.asarray(arg.lo)[..., None], np.asarray(arg.hi)[..., None]) for arg in args
-        ]
-        total = Interval.point(0.0)
-        for start in range(0, count, step):
-            data = Interval(self.data.lo[start : start + step], self.data.hi[start : start + step])
-            each = self._range(data, *columns)
-            lo = np.sum(each.lo, axis=-1) - count * EPS * np.sum(np.abs(each.lo), axis=-1)
-            hi = np.sum(each.hi, axis=-1) + count * EPS * np.sum(np.abs(each.hi), axis=-1)
+        total = _summed(self._range, data, args)
+        if self.family.summit(data) is None:
+            return total
+        # With each value at its best location the sum is concave in the log of the scale. So if
+        # it still rises beyond the greatest scale, it is lower at all smaller ones, down to 0.
+        *others, scale = args
+        here, beyond = (
+            _summed(self._at_best_location, data, [*others, Interval.point(widest)])
+            for widest in (scale.hi, 2 * scale.hi)
+        )
+        rising = here.hi <= np.maximum(beyond.lo, NEGLIGIBLE_LOG / 2)  # A wider scale fits better.
+        return Interval(total.lo, np.fmin(total.hi, np.where(rising, here.hi, INF)))
 
-            total = total + Interval(np.fmax(lo, -np.inf), hi)
-        return total
+    def _at_best_location(self, x: Interval, *args: Interval) -> Interval:
+        *shapes, location, scale = args
+        summit = self.family.summit(x)
+        assert summit is not None
+        return self._range(x, *shapes, summit.clip(location.lo, location.hi), scale)
+
+
+def _summed(
+    function: Callable[..., Interval], data: Interval, args: Sequence[Interval]
+) -> Interval:
+    """The sum of function(x, *args) over the data."""
+    count = len(data.lo)
+    shape = np.broadcast_shapes(*(np.shape(arg.lo) for arg in args))
+    step = max(ELEMENTS_AT_ONCE // int(np.prod(shape)), 1)
+    columns = [arg.map(lambda end: np.asarray(end)[..., None]) for arg in args]
+    total = Interval.point(0.0)
+    for start in range(0, count, step):
+        each = function(data[start : start + step], *columns)
+        lo = np.sum(each.lo, axis=-1) - count * EPS * np.sum(np.abs(each.lo), axis=-1)
+        hi = np.sum(each.hi, axis=-1) + count * EPS * np.sum(np.abs(each.hi), axis=-1)
+        total = total + Interval(np.fmax(lo, -INF), hi)
+    return total
 
 
 def observation(graph: Graph, family: Family, data: tuple[Number, ...] | None = None) -> Operator:

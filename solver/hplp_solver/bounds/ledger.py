@@ -17,8 +17,8 @@ from hplp_solver.bounds.integration.boxes import MANY_AXES, Boxes
 from hplp_solver.bounds.integration.evaluator import Evaluator
 from hplp_solver.bounds.integration.parallel import dive_on
 from hplp_solver.bounds.mass import ALL, ANY, DOWN, INFINITY, NIL, NONE, UNIT, UP, times_up
+from hplp_solver.bounds.merged import unmerged
 from hplp_solver.bounds.plan import Integral, Plan, Weight, below
-from hplp_solver.bounds.planning.merge import unmerged
 from hplp_solver.bounds.planning.planner import Planner
 from hplp_solver.bounds.resolution import Demand, rebuild_tables
 from hplp_solver.budget import Budget

@@ -6,6 +6,7 @@ over slots and constants alone.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from operator import attrgetter
@@ -199,6 +200,7 @@ class Integral(Plan):
     arity: int
     laws: tuple[Law, ...]
     body: Plan
+    log_size: float = math.inf  # At least the log of an unbounded body's root mean square.
 
     def functions(self) -> tuple[Plan, ...]:
         return (self.body, *_law_functions(self.laws))

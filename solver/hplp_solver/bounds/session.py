@@ -26,8 +26,8 @@ from hplp_solver.workers import Workers
 
 UNBOUNDED_PART = "part of the model is unbounded, and is ground only so far"
 UNBOUNDED_WEIGHT = (
-    "no upper bound was found for the likelihood of the evidence; give shape parameters a "
-    "bounded prior and keep scales away from 0, or use `hplp sample`"
+    "no upper bound was found for the likelihood of the evidence; give its parameters bounded "
+    "priors that keep scales away from 0, or use `hplp sample`"
 )
 PLANNING_SHARE = 0.6  # Of the time left; after that, plain boxes get the rest.
 
@@ -140,12 +140,11 @@ class Session:
 
     def obstacle(self, shares: Amounts) -> str:
         """Names the integral that holds the largest share of a gap."""
+        if any(self.ledger.masses[plan].hi == INFINITY for plan in self.ledger.accounts):
+            return UNBOUNDED_WEIGHT
         if not shares:
             return UNBOUNDED_PART if self.can_deepen else ""
-
         plan = max(shares, key=shares.__getitem__)
-        if self.ledger.masses[plan].hi == INFINITY:
-            return UNBOUNDED_WEIGHT
         if plan not in self._obstacles:
             self._obstacles[plan] = self._described(plan)
         return self._obstacles[plan]

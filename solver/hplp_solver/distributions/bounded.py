@@ -141,6 +141,10 @@ class Beta(Scalar):
         constant = ops.lgamma(a + b) - ops.lgamma(a) - ops.lgamma(b)
         return ops.xlogy(a - 1, x) + ops.xlogy(b - 1, 1 - x) + constant
 
+    def steepness(self, x: Interval) -> Interval:
+        """x * (1 - x) * density / a is the first term of a positive series for the CDF."""
+        return 1 / (x * (1 - x)).clip(0.0, 1.0)
+
     def _tail(
         self, x: Interval, upper: bool, a: Interval, b: Interval, log: bool = False
     ) -> Interval:

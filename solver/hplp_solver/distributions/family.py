@@ -107,6 +107,21 @@ class Family:
     def density(self, x: Interval, *parameters: Interval) -> Interval:
         raise NotImplementedError
 
+    def steepness(self, x: Interval) -> Interval | None:
+        """A c for which the density at x is at most c times the first parameter, if there is one.
+
+        It keeps a likelihood in check where that parameter is unbounded.
+        """
+        return None
+
+    def summit(self, x: Interval) -> Interval | None:
+        """The location at which x is likeliest, where the last parameters are location and scale.
+
+        It promises that the log density is concave in the log of the scale, which keeps a
+        likelihood in check where the scale nears 0.
+        """
+        return None
+
     def trend(self, x: Interval, *parameters: Interval) -> np.ndarray:
         """1 where the density never falls on x, -1 where it never rises, 0 where unsure."""
         raise NotImplementedError

@@ -36,6 +36,9 @@ class Lognormal(Scalar):
         normal = NORMAL.noise(ops, mu, sigma)
         return normal._replace(shape=lambda z: ops.exp(normal.shape(z)))
 
+    def summit(self, x: Interval) -> Interval:
+        return outward.log(x)
+
     def _tail(self, x: Interval, upper: bool, mu: Interval, sigma: Interval) -> Interval:
         return NORMAL._tail(outward.log(x), upper, mu, sigma)
 

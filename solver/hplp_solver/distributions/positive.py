@@ -40,6 +40,9 @@ class Exponential(Scaled):
     def log_density(self, ops: Arithmetic, x: Any, rate: Any) -> Any:
         return ops.log(rate) - rate * x
 
+    def steepness(self, x: Interval) -> Interval:
+        return Interval.exact(1)
+
     def noise(self, ops: Arithmetic, rate: Any) -> Noise:
         return Noise(*self._standard(ops), lambda z: z / rate)
 
@@ -72,6 +75,10 @@ class ShapeAndScale(Scaled):
     parameters = ("shape", "scale")
     domains = (POSITIVE, POSITIVE)
     positive = True
+
+    def steepness(self, x: Interval) -> Interval:
+        """x * density / shape is t ** a * exp(-t) / a! for some t and a, which is at most 1."""
+        return 1 / x.clip(0.0, INF)
 
 
 class Weibull(ShapeAndScale):

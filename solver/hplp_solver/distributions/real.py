@@ -76,6 +76,9 @@ class Laplace(Symmetric):
     parameters = ("location", "scale")
     domains = (REAL, POSITIVE)
 
+    def summit(self, x: Interval) -> Interval:
+        return x
+
     def _z_sample(self, rng: np.random.Generator, size: int) -> np.ndarray:
         draws = rng.standard_exponential(size)
         draws -= rng.standard_exponential(size)
@@ -99,6 +102,9 @@ class Logistic(Symmetric):
     name = "logistic"
     parameters = ("location", "scale")
     domains = (REAL, POSITIVE)
+
+    def summit(self, x: Interval) -> Interval:
+        return x
 
     def _z_sample(self, rng: np.random.Generator, size: int) -> np.ndarray:
         return rng.logistic(size=size)
@@ -131,6 +137,9 @@ class StudentT(Symmetric):
     name = "student_t"
     parameters = ("degrees of freedom", "location", "scale")
     domains = (POSITIVE, REAL, POSITIVE)
+
+    def summit(self, x: Interval) -> Interval:
+        return x
 
     def _split(self, ops: Arithmetic, df: Any, location: Any, scale: Any) -> tuple[Any, ...]:
         return location, scale, df
@@ -190,6 +199,9 @@ class Gumbel(Scaled):
     name = "gumbel"
     parameters = ("location", "scale")
     domains = (REAL, POSITIVE)
+
+    def summit(self, x: Interval) -> Interval:
+        return x
 
     def _z_sample(self, rng: np.random.Generator, size: int) -> np.ndarray:
         return -np.log(rng.standard_exponential(size))

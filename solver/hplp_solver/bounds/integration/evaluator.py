@@ -244,7 +244,8 @@ class Evaluator:
                 value = semiring.times(value, measure.mass, self.deep)
             drifts[first + i] = measure.drift
         value = laws.averaged(value, drifts)
-        return reduce(lambda a, b: semiring.times(a, b, self.deep), masses, value).settled()
+        value = reduce(lambda a, b: semiring.times(a, b, self.deep), masses, value).settled()
+        return _capped(value, plan.log_size, masses) if np.isfinite(plan.log_size) else value
 
     def over_grid(self, plan: Integral, args: Sequence[Taylor]) -> Taylor:
         """An inner integral, summed over one grid along a new first array axis."""
@@ -266,6 +267,14 @@ class Evaluator:
         for arg in args:
             self._charge(arg, total.hi - total.lo)
         return total.narrowed().settled()
+
+
+def _capped(part: Taylor, log_size: float, masses: Sequence[Taylor]) -> Taylor:
+    """Cauchy and Schwarz: a cell holds at most the root mean square times the root of its mass."""
+    logs = [(0.5, semiring.log(Taylor.flat(mass.hi, mass.hi, mass.exponent))) for mass in masses]
+    log = taylor.linear([(1.0, Taylor.flat(log_size, log_size)), *logs]).hi
+    cap = semiring.exp(Taylor.flat(log, log))
+    return taylor.choose(semiring.log(part).hi <= log, part, Taylor.flat(0.0, cap.hi, cap.exponent))
 
 
 def _summed(parts: Taylor) -> Taylor:

@@ -10,9 +10,9 @@ from hplp_solver import discrete
 from hplp_solver.bounds.facts import CONTEXT
 from hplp_solver.bounds.forms import Forms, Task
 from hplp_solver.bounds.mass import NONE, Mass
+from hplp_solver.bounds.merged import stands_for
 from hplp_solver.bounds.plan import Constant, Plan
 from hplp_solver.bounds.planning.case import Case
-from hplp_solver.bounds.planning.merge import stands_for
 from hplp_solver.bounds.planning.structure import (
     CONNECTIVES,
     atoms_of,

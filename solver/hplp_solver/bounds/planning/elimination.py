@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from hplp_solver.bounds.facts import CONTEXT
 from hplp_solver.bounds.forms import Forms, Task, flattened
+from hplp_solver.bounds.merged import MERGED
 from hplp_solver.bounds.planning.context import context_basis
 from hplp_solver.bounds.planning.invert import invert
-from hplp_solver.bounds.planning.merge import MERGED
 from hplp_solver.bounds.planning.structure import (
     Site,
     commonest,

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
+from hplp_solver.bounds.moments import log_root_mean_square
 from hplp_solver.bounds.plan import Call, Convolution, Frechet, Integral, Law, Meet, Plan, below
 from hplp_solver.bounds.planning import branch
 from hplp_solver.bounds.planning.case import Case
@@ -133,7 +135,8 @@ def _integral(case: Case, arity: int, first: Choice) -> Steps[Plan]:
         )
         table = plans.make(Convolution, law, plans.one, kernel)
         return plans.make(Integral, 0, (), plans.call(table, [forms.zero]))
-    integral = plans.make(Integral, arity, tuple(laws), body)
+    size = math.inf if arity or body.bounded else log_root_mean_square(forms, case.task.weight)
+    integral = plans.make(Integral, arity, tuple(laws), body, size)
     planner.axes.setdefault(integral, planner.names[arity:])
     if not arity and len(laws) >= HARD_DIMENSIONS and case.plain:
         planner.note(integral, case.task)

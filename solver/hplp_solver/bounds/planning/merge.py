@@ -17,6 +17,7 @@ from hplp_solver.bounds.forms import (
     split,
     terms_of,
 )
+from hplp_solver.bounds.merged import MERGED
 from hplp_solver.bounds.planning.case import Case
 from hplp_solver.bounds.planning.closed_forms import added_up
 from hplp_solver.bounds.planning.structure import (
@@ -26,21 +27,9 @@ from hplp_solver.bounds.planning.structure import (
     union,
 )
 from hplp_solver.distributions import LOGNORMAL
-from hplp_solver.distributions.family import Family
 from hplp_solver.graph import number_of
 from hplp_solver.interval import Interval
 from hplp_solver.nodes import Apply, Less, Node, Not, Number, Sum, Var, postorder
-
-
-class Merged(Family):
-    """The law of a combination that has no point masses. The planner derives its CDF."""
-
-    name = "merged"
-    kind = "continuous"
-    parameters = ()
-
-
-MERGED = Merged()
 
 Parents = dict[Node, list[tuple[Node, Number]]]  # With the weight in a sum, else 0.
 
@@ -52,22 +41,6 @@ def _variable_for(forms: Forms, expression: Node) -> Node:
     variable = forms.graph.variable(Combination(primitive), MERGED, ())
     forms.ranges[variable] = Interval(*forms.range(primitive))
     return forms.sum([(scale, variable)], offset)
-
-
-def stands_for(variable: Var) -> Node | None:
-    """The expression behind a merged variable."""
-    name = variable.name
-    return name.expression if variable.family is MERGED and isinstance(name, Combination) else None
-
-
-def unmerged(forms: Forms, formula: Node) -> Node:
-    """With each merged variable spelled out again."""
-    while True:
-        variables = forms.variables_in(forms.free(formula))
-        meanings: dict[Node, Node] = {v: meaning for v in variables if (meaning := stands_for(v))}
-        if not meanings:
-            return formula
-        [formula] = forms.graph.substitute([formula], meanings)
 
 
 def _halves(forms: Forms, terms: Terms) -> Terms:

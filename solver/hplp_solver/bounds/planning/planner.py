@@ -6,10 +6,10 @@ from hplp_solver.bounds.facts import CONTEXT
 from hplp_solver.bounds.forms import Forms, Task
 from hplp_solver.bounds.integration.evaluator import Evaluator
 from hplp_solver.bounds.mass import Mass
+from hplp_solver.bounds.merged import stands_for
 from hplp_solver.bounds.plan import Integral, Law, Merge, Plan
 from hplp_solver.bounds.planning.case import Case
 from hplp_solver.bounds.planning.factory import Plans
-from hplp_solver.bounds.planning.merge import stands_for
 from hplp_solver.bounds.planning.rules import ORDER
 from hplp_solver.budget import Budget
 from hplp_solver.interval import Interval, quiet

@@ -1,0 +1,72 @@
+"""Posteriors of two parameters whose likelihood is unbounded, or looks so on wide cells."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import hplp
+
+LIVES = [55, 87, 120, 143, 201, 66, 98]
+LENGTHS = [4.2, 5.5, 6.1, 4.9, 5.8]
+SHARES = [0.3, 0.5, 0.45, 0.7, 0.2]
+SHAPE, CENTRE = ("gamma(2, 1)", stats.gamma(2)), ("normal(4, 3)", stats.norm(4, 3))
+SPREAD = "exponential(1)", stats.expon()
+SCALE = "lognormal(4.5, 1)", stats.lognorm(1, scale=np.exp(4.5))
+
+# The priors of a and b, the law of the data as text and in SciPy, the data, and a limit on a.
+CASES = {
+    "weibull": (SHAPE, SCALE, "weibull(a, b)", lambda a, b: stats.weibull_min(a, 0, b), LIVES, 2),
+    "gamma": (SHAPE, SCALE, "gamma(a, b)", lambda a, b: stats.gamma(a, 0, b), LIVES, 2),
+    "inverse gamma": (
+        SHAPE,
+        SCALE,
+        "inverse_gamma(a, b)",
+        lambda a, b: stats.invgamma(a, 0, b),
+        LIVES,
+        2,
+    ),
+    "beta": (SHAPE, SHAPE, "beta(a, b)", stats.beta, SHARES, 2),
+    "rate": (SHAPE, SHAPE, "exponential(a)", lambda a, _: stats.expon(0, 1 / a), [0], 2),
+    "lognormal": (
+        CENTRE,
+        SPREAD,
+        "lognormal(a, b)",
+        lambda a, b: stats.lognorm(b, 0, np.exp(a)),
+        LIVES,
+        4.5,
+    ),
+    "laplace": (CENTRE, SPREAD, "laplace(a, b)", stats.laplace, LENGTHS, 5),
+    "logistic": (CENTRE, SPREAD, "logistic(a, b)", stats.logistic, LENGTHS, 5),
+    "gumbel": (CENTRE, SPREAD, "gumbel(a, b)", stats.gumbel_r, LENGTHS, 5),
+    "student": (CENTRE, SPREAD, "student_t(4, a, b)", lambda a, b: stats.t(4, a, b), LENGTHS, 5),
+}
+
+
+@np.errstate(all="ignore")
+def posterior(first, second, law, data, limit):
+    """By the midpoint rule over the priors' quantiles."""
+    steps, under = (np.arange(600) + 0.5) / 600, first.cdf(limit)
+
+    def mass(start, share):
+        a, b = first.ppf(start + share * steps)[:, None], second.ppf(steps)
+        return share * np.nansum(np.exp(sum(law(a, b).logpdf(x) for x in data)))
+
+    above = mass(under, 1 - under)
+    return above / (above + mass(0, under))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_bounds_close_on_the_posterior(name):
+    (a, first), (b, second), text, law, data, limit = CASES[name]
+    model = hplp.parse(f"a ~ {a}. b ~ {b}. x(_) ~ {text}.")
+    given = [f"x({index}) ~= {x}" for index, x in enumerate(data)]
+    answer = model.query(f"a > {limit}", given=given, eps=3e-3, timeout=30)
+    assert answer.upper - answer.lower <= 6e-3
+    assert answer.lower - 3e-4 <= posterior(first, second, law, data, limit) <= answer.upper + 3e-4
+
+
+def test_a_likelihood_with_no_finite_mean_says_so():
+    model = hplp.parse("a ~ normal(0, 1). b ~ exponential(1). x(_) ~ laplace(a, b).")
+    answer = model.query("a > 0", given=[f"x({index}) ~= 1" for index in range(3)], timeout=5)
+    assert answer.upper == 1
+    assert "no upper bound was found" in answer.note

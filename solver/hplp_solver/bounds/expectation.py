@@ -86,8 +86,12 @@ class Term:
         forms, graph = session.forms, session.forms.graph
         part = forms.sum([(sign, self.node)], -sign * self.centre)
         limit, dropped = max(forms.range(part)[1], 0.0), NIL
-        if (clip := moments.reach(forms, part, self.log_excess)) < limit:
-            log = UP.add(Decimal(self.log_excess), Decimal(greatest(self.evidence[1].weight)))
+        # Hoelder's inequality splits what is dropped into a norm of the weight and one of the rest.
+        log_weight, power = greatest(self.evidence[1].weight), 1
+        if log_weight == math.inf:
+            log_weight, power = moments.log_root_mean_square(forms, self.evidence[1].weight), 2
+        if (clip := moments.reach(forms, part, self.log_excess, power)) < limit:
+            log = UP.add(Decimal(self.log_excess), Decimal(log_weight))
             limit, dropped = clip, times_up(UP.exp(log), Decimal(2))
         elif not limit < 1e200:
             limit, dropped = 1e6 * (1 + abs(float(self.centre))), INFINITY

@@ -132,13 +132,14 @@ def _envelope(term: Node) -> _Envelope | None:
     return _Envelope(total, term.args[0 if data else 1], len(values))
 
 
-def reach(forms: Forms, node: Node, log_excess: float) -> float:
-    """A limit u with E[max(|node| - u, 0)] <= exp(log_excess); infinite if none can be proved.
+def reach(forms: Forms, node: Node, log_excess: float, power: int) -> float:
+    """A limit u at which max(|node| - u, 0) has a `power`-norm of at most exp(log_excess).
 
-    By Markov's inequality, that mean is at most norm * (norm / u) ** (order - 1).
+    By Markov's inequality, that is at most norm * (norm / u) ** (order - 1), for the norm of
+    `power` times that order. The limit is infinite if none can be proved.
     """
     best, order = math.inf, 2
-    while order <= MOST_MARKOV_ORDER and math.isfinite(size := norm(forms, node, order) + 1e-300):
+    while order <= MOST_MARKOV_ORDER and math.isfinite(size := norm(forms, node, power * order) + 1e-300):
         limit = _exp(math.log(size) + max(math.log(size) - log_excess, 0) / (order - 1)) * SLACK
         if limit > 1.5 * best:
             break

@@ -83,9 +83,14 @@ class Odds(NamedTuple):
         total = UP.add(a.lo, b.lo) or UP.add(a.hi, b.hi)
         square = DOWN.multiply(total, total)
         floor = NIL if a.lo or b.lo else total  # Until the evidence is known to be possible.
-        weights = dict.fromkeys(self.a, UP.divide(max(b.hi, floor), square))
+
+        def slope(own: Mass, other: Mass) -> Decimal:
+            most = UP.divide(Decimal("0.25"), own.lo) if own.lo else INFINITY  # At a = b.
+            return min(UP.divide(max(other.hi, floor), square), most)
+
+        weights = dict.fromkeys(self.a, slope(a, b))
         for plan in self.b:
-            weights[plan] = max(weights.get(plan, NIL), UP.divide(max(a.hi, floor), square))
+            weights[plan] = max(weights.get(plan, NIL), slope(b, a))
         return weights
 
 

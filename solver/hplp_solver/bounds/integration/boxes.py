@@ -21,7 +21,9 @@ FIRST_BOXES = (1, 48, 400, 1000)  # By dimension, below MANY_AXES.
 STORED_ENDS = 1 << 20  # Beyond this, boxes are split depth first and only their totals are kept.
 PROBED_BOXES = 2048
 MANY_AXES = 4  # From here on a box is split along one axis at a time.
+MOST_STRIDES = 8  # The parts of an infinite side.
 SLICE_SECONDS = 0.5
+WILD = 20  # A box is wild if its upper end is this many doublings above every lower end.
 
 Spreader = Callable[
     [Evaluator, Integral, Array, Array, float, int], Array
@@ -41,13 +43,13 @@ class Cells(NamedTuple):
     def take(self, where: Array) -> Cells:
         return Cells(*(field[..., where] for field in self))
 
-    def scaled(self, unit: int) -> tuple[Array, Array]:
+    def scaled(self, unit: Array) -> tuple[Array, Array]:
         """Both ends as multiples of 2 ** unit."""
         shift = np.clip(self.exponent - unit, -4000, 4000).astype(np.int32)
         low, high = np.ldexp(self.low, shift), np.ldexp(self.high, shift)
         return np.clip(low - TINY, 0.0, 1e300), high + TINY * (self.high > 0)
 
-    def gaps(self, unit: int) -> Array:
+    def gaps(self, unit: Array) -> Array:
         low, high = self.scaled(unit)
         return high - low
 
@@ -111,7 +113,8 @@ def split(
             pivot = np.where(
                 first < last, cuts[np.minimum((first + last) // 2, len(cuts) - 1)], pivot
             )
-        parts = np.minimum(parts, np.where(np.isnan(pivot), np.where(np.isinf(b - a), 8, parts), 2))
+        most = np.where(np.isinf(b - a), MOST_STRIDES, parts)
+        parts = np.minimum(parts, np.where(np.isnan(pivot), most, 2))
         parent = np.repeat(np.arange(len(parts)), parts)
         index = np.arange(len(parent)) - np.repeat(np.cumsum(parts) - parts, parts)
         a, b, parts, pivot = a[parent], b[parent], parts[parent], pivot[parent]
@@ -133,7 +136,7 @@ def split(
     return lo, hi, owner
 
 
-def _counts(evaluator: Evaluator, plan: Integral, cells: Cells, wanted: Array, unit: int) -> Array:
+def _counts(evaluator: Evaluator, plan: Integral, cells: Cells, wanted: Array) -> Array:
     """Shares the parts that each box should get among its axes."""
     size, count = cells.lo.shape
     if size >= MANY_AXES:
@@ -144,8 +147,9 @@ def _counts(evaluator: Evaluator, plan: Integral, cells: Cells, wanted: Array, u
         lo, hi, owner = split(
             evaluator, plan, np.tile(cells.lo, size), np.tile(cells.hi, size), trials
         )
-        left = np.bincount(owner, measure(evaluator, plan, lo, hi).gaps(unit)).reshape(size, count)
-        gain = np.nan_to_num(np.clip(1 - left / cells.gaps(unit), 0, 1))
+        gaps = measure(evaluator, plan, lo, hi).gaps(cells.exponent[owner % count])
+        left = np.bincount(owner, gaps).reshape(size, count)
+        gain = np.nan_to_num(np.clip(1 - left / cells.gaps(cells.exponent), 0, 1))
         stakes = gain + 0.02 * gain.max(axis=0) + 0.003
     stakes = np.sqrt(stakes / np.exp(np.log(stakes).mean(axis=0)))
     counts = np.clip(np.ceil(wanted ** (1 / size) * stakes - 0.2), 1, np.ceil(wanted))
@@ -153,10 +157,12 @@ def _counts(evaluator: Evaluator, plan: Integral, cells: Cells, wanted: Array, u
 
 
 def _divided(
-    evaluator: Evaluator, plan: Integral, cells: Cells, wanted: Array, unit: int
+    evaluator: Evaluator, plan: Integral, cells: Cells, wanted: Array, outwards: bool = False
 ) -> tuple[Cells, Array]:
     wanted = np.clip(wanted, 2, 64 * len(plan.laws) ** 2)
-    counts = _counts(evaluator, plan, cells, wanted, unit)
+    counts = _counts(evaluator, plan, cells, wanted)
+    if outwards:
+        counts[np.isinf(cells.hi - cells.lo) & (counts > 1)] = MOST_STRIDES
     lo, hi, owner = split(evaluator, plan, cells.lo, cells.hi, counts)
     return measure(evaluator, plan, lo, hi), owner
 
@@ -180,9 +186,18 @@ def dive(
         if len(later := rest[now:]):
             stack.append((cells.take(later), owner[later], stuck[later]))
         if len(rest):
-            children, parent = _divided(evaluator, plan, cells.take(rest[:now]), wanted[:now], unit)
+            children, parent = _divided(evaluator, plan, cells.take(rest[:now]), wanted[:now])
             stack.append((children, owner[rest[parent]], np.bincount(parent)[parent] == 1))
     return totals * [[1 - parts * EPS], [1 + parts * EPS]]
+
+
+def _wild(cells: Cells) -> Array:
+    """The boxes whose upper ends dwarf all that is known to be there; the worst, if many do."""
+    low, high = (np.log2(end) + cells.exponent for end in (cells.low, cells.high))
+    if not high.max() > low.max() + WILD:
+        return np.empty(0, int)
+    worst = np.argsort(-high)[:PROBED_BOXES]
+    return worst[high[worst] > low.max()]
 
 
 class Boxes:
@@ -244,10 +259,15 @@ class Boxes:
             finite, claims * (min(needed, limit) / (claims.sum() + TINY)), 4.0 ** min(size, 3)
         )
         chosen = (wanted > 1.2 ** min(size, 3)) | ((gaps >= 0.5 * gaps.max()) & (gaps > 0))
+        wild = _wild(cells) if not self.plan.bounded and size < MANY_AXES else []
+        if len(wild):  # The gaps of the others would vanish beside the wildest, round after round.
+            chosen = np.isin(np.arange(len(gaps)), wild)
+            endless = np.isinf(cells.hi - cells.lo).any(axis=0)
+            wanted = np.where(endless, 2.0**size, np.clip(1500 / len(wild), 2**size, 8**size))
         if not chosen.any():
             self.exhausted = True
             return self.evaluate(evaluator) if stale else None
-        children, _ = _divided(evaluator, self.plan, cells.take(chosen), wanted[chosen], self._unit)
+        children, _ = _divided(evaluator, self.plan, cells.take(chosen), wanted[chosen], len(wild) > 0)
         self.exhausted = len(children.low) == chosen.sum()
         kept = cells.take(~chosen)
         self._store(

@@ -84,9 +84,9 @@ def _sample(session: Session, question: Question, job: Job) -> None:
         return _sweep(session, job, task, nothing)
 
     def progress(done: int, total: int) -> None:
-        session.report = Report(nothing, done, total)
+        session.report, session.sampling = Report(nothing, done, total), True
 
-    progress(0, sampling.n)
+    session.report = Report(nothing, 0, sampling.n)
     grounder = Grounder(_source(arguments))
     keep = _DrawsFile(arguments.draws).add if arguments.draws else None
     session.report = Report(estimate(grounder, question, job, sampling, keep, progress))

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 MISTAKE, STOPPED_EARLY, CLAIM_FAILS, INTERNAL_ERROR, INTERRUPTED = 1, 3, 4, 70, 130
 POLL_SECONDS = 0.04
 GRACE_SECONDS = {"timeout": 0.4, "interrupted": 0.4, "memory": 0.15}
+SUMMING_SECONDS = 5  # Only thousands of queries take this long.
 STACK_BYTES = 200 * 2**20  # Only reserved. Decision diagrams recurse once a variable.
 WHY = {
     "timeout": "the time ran out; raise --timeout or ask for less",
@@ -44,6 +45,7 @@ class Session:
         self.budget = Budget(arguments.timeout * points, arguments.max_memory)
         self.report: Report | None = None  # Replaced whole, never changed.
         self.resources = ExitStack()  # Closed by the supervisor, even if the work is abandoned.
+        self.sampling = False  # A sampler's figures exist only once it has summed them up.
         self.error: BaseException | None = None
         self.done = threading.Event()
 
@@ -91,7 +93,7 @@ def _watch(session: Session) -> Reason | None:
             reason = "interrupted"
         if reason:
             session.budget.stop(reason)
-            session.done.wait(GRACE_SECONDS[reason])
+            session.done.wait(SUMMING_SECONDS if session.sampling else GRACE_SECONDS[reason])
     return reason
 
 

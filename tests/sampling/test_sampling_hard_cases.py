@@ -1,12 +1,13 @@
 """Models on which a plain sampler is confidently wrong, or needlessly slow."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy.special import expit
 
 import hplp
-from hplp_solver.sampling import stacks
-from hplp_solver.sampling.columns import equal
+from hplp_solver.sampling import columns, stacks
 
 METHODS = ("lw", "smc", "mh")
 STUCK = r"""
@@ -60,7 +61,7 @@ def test_leaving_the_range_of_doubles_is_reported():
 def test_only_infinity_equals_infinity():
     left, right = np.array([1, np.inf, -np.inf, 0]), np.array([np.inf, np.inf, np.inf, 0])
     with np.errstate(invalid="ignore"):
-        assert equal(left, right).tolist() == [False, True, False, True]
+        assert columns.equal(left, right).tolist() == [False, True, False, True]
 
 
 @pytest.mark.parametrize("method", ["mh", "smc"])
@@ -112,3 +113,28 @@ def test_all_filters_still_count_at_the_end_of_a_long_series():
     given = [f"y({t}) ~= {y}" for t, y in enumerate(ys)]
     answer = model.sample("x(299)", given, method="smc", n=2000, seed=1)
     assert abs(answer.mean - mean) <= 4 * answer.stderr and answer.ess > 250
+
+
+def test_a_mean_that_a_few_samples_decide_is_reported():
+    model = hplp.parse("x ~ normal(0, 5). c ~ student_t(1, 0, 1). g ~ gamma(0.5, 1).")
+    rows = model.sample_all(["exp(x)", "c", "x", "g", "exp(x / 10)"], seed=1)
+    assert [bool(row.warnings) for row in rows] == [True, True, False, False, False]
+
+
+@pytest.mark.parametrize("method", ["lw", "smc"])
+def test_a_large_part_that_the_trial_missed_does_not_fill_the_memory(method, monkeypatch):
+    monkeypatch.setattr(columns, "MOST_BYTES", 4 << 20)
+    model = hplp.parse(f"0.0005::rare. v ~ dirichlet({[1] * 100}) :- rare.")
+    tracemalloc.start()
+    try:
+        answer = model.sample("v", method=method, n=200_000, seed=1)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert answer.n == 200_000 and 0.0003 < answer.defined < 0.0007 and peak < 50 << 20
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_count_with_very_many_values_gets_a_mean_but_no_table(method):
+    answer = hplp.parse("k ~ poisson(1e12).").sample("k", method=method, n=30_000, seed=1)
+    assert answer.distribution is None and abs(answer.mean - 1e12) < 4 * answer.stderr < 1e5

@@ -47,7 +47,7 @@ class Chains(Method):
         size = min(max(n // USUAL_LENGTH, 4 * GROUPS), self._most, n)
         batch, outcome = Batch(self, plan, context, size), Outcome()
         if not batch.start(max(n, SEARCH_DRAWS)):
-            return Outcome(n, fatal_step=batch.furthest)
+            return Outcome(n).died(plan, batch.furthest)
         batch.burn_in()
         length = -(-n // size)
         halves = [Halves(length) for _ in self.problem.queries]

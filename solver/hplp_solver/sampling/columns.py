@@ -28,6 +28,21 @@ Rows = np.ndarray  # Particle numbers, or positions among them, in rising order.
 
 TIE = 2e-15  # Numbers closer than this share of their size differ only by rounding.
 DENSE_RANGE = 1 << 16  # Whole numbers this close together are counted rather than sorted.
+MOST_BYTES = 128 << 20  # For the values of a batch,
+SMALL_BATCH = 2048  # unless it has no more particles than this.
+
+
+class Oversized(Exception):  # noqa: N818 - a signal to use smaller batches, not a mistake
+    """Particles have reached a part of the model that is larger than a trial run showed."""
+
+    @staticmethod
+    def check(size: int, total_bytes: int) -> None:
+        if size > SMALL_BATCH and total_bytes > MOST_BYTES:
+            raise Oversized(min(size // 4, size * (MOST_BYTES // 4) // total_bytes))
+
+    @property
+    def room(self) -> int:
+        return max(self.args[0], SMALL_BATCH)
 
 
 class Symbols:
@@ -174,6 +189,7 @@ def _padded(column: Column, shape: tuple[int, ...]) -> Column:
 def combine(size: int, parts: Sequence[tuple[Rows, Column]]) -> Column:
     """Puts each part in its places. A part of length `size` gives what it has in those places."""
     columns = unify([column for _, column in parts])
+    Oversized.check(size, 2 * size * columns[0][:1].nbytes)
     base = max(range(len(parts)), key=lambda i: len(parts[i][0]) * (len(columns[i]) in (1, size)))
     if len(columns[base]) in (1, size):
         result = columns[base].repeat(size // len(columns[base]), axis=0)

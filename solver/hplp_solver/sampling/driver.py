@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,11 +18,13 @@ from hplp_solver.errors import EvidenceError, UnsupportedError
 from hplp_solver.problem import Problem, Row
 from hplp_solver.regions import satisfiable
 from hplp_solver.sampling.chains import Chains
+from hplp_solver.sampling.columns import Oversized
 from hplp_solver.sampling.draws import Draws
 from hplp_solver.sampling.estimates import Estimate, Status, summarise
 from hplp_solver.sampling.filters import Filters
 from hplp_solver.sampling.method import Method, Outcome, Settings
 from hplp_solver.sampling.point_masses import narrowed
+from hplp_solver.sampling.tally import Tally
 from hplp_solver.sampling.weighting import Weighting
 
 if TYPE_CHECKING:
@@ -62,18 +65,17 @@ def sample(
     settings = _settings(method, n, seed, filtering, keep is not None)
     budget, total = budget or Budget(), Outcome()
     status: Status = "converged"
-    missing = math.inf
+    missing, report = math.inf, progress or (lambda done, n: None)
     try:
         _keep_memory()
         settings, missing = _seek_point_masses(problem, settings, budget)
-        run = METHODS[method](problem, settings, budget)
-        with closing(_outcomes(run, budget, workers, recipe)) as outcomes:
+        report(0, n)
+        with closing(_outcomes(problem, settings, budget, workers, recipe)) as outcomes:
             for outcome in outcomes:
                 _merge(outcome, total)
                 for draws in outcome.draws if keep else ():
                     keep(draws)  # type: ignore[misc]
-                if progress:
-                    progress(total.n, n)
+                report(total.n, n)
                 if total.n < n:
                     budget.check()
     except Stopped as stop:
@@ -84,16 +86,23 @@ def sample(
         status = "memory"
     if total.densities > missing:
         total.warnings.add(MISSED_POINT_MASS)
+    if status == "converged" and len({query for query, _ in total.tallies}) < len(problem.queries):
+        raise _no_sample(method, total)
+    return _estimates(problem, total, METHODS[method].independent, status)
+
+
+def _estimates(
+    problem: Problem, total: Outcome, independent: bool, status: Status
+) -> list[Estimate]:
+    groups: list[list[Tally]] = [[] for _ in problem.queries]
+    for (query, _), tally in total.tallies.items():
+        groups[query].append(tally)
     estimates = []
-    for query, row in enumerate(problem.queries):
-        groups = [tally for (own, _), tally in total.tallies.items() if own == query]
-        if groups:
-            rhat = total.rhats[query] if total.rhats else None
+    for row, tallies, rhat in zip_longest(problem.queries, groups, total.rhats):
+        if tallies:
             with np.errstate(all="ignore"):
-                found = summarise(row, groups, run.independent, status, total.n, rhat)
+                found = summarise(row, tallies, independent, status, total.n, rhat)
             estimates.append(replace(found, warnings=(*sorted(total.warnings), *found.warnings)))
-        elif status == "converged":
-            raise _no_sample(run, total)
         else:
             estimates.append(Estimate(row.label, status, 0, 0.0))
     return estimates
@@ -154,15 +163,17 @@ def _merge(outcome: Outcome, total: Outcome) -> None:
         for (query, group), tally in outcome.tallies.items():
             total.add(query, group, tally)
     total.rhats = list(map(max, total.rhats, outcome.rhats)) or total.rhats or outcome.rhats
-    total.fatal_step = max(total.fatal_step, outcome.fatal_step)
+    if outcome.fatal_row and outcome.fatal_step >= total.fatal_step:
+        total.fatal_step, total.fatal_row = outcome.fatal_step, outcome.fatal_row
     total.warnings |= outcome.warnings
     total.n += outcome.n
 
 
-def _no_sample(run: Method, total: Outcome) -> EvidenceError:
-    row = run.plan.steps[min(total.fatal_step, len(run.plan.steps) - 1)][-1].row
+def _no_sample(method: str, total: Outcome) -> EvidenceError:
+    assert total.fatal_row is not None
+    row = total.fatal_row
     hint = "`hplp query` answers under rare evidence, and tells if it is impossible"
-    if run.settings.method == "rejection":
+    if method == "rejection":
         hint = f"the method lw can weigh what rejection never hits; {hint}"
     return EvidenceError(
         f"no sample out of {total.n:,} met the evidence: the last failed at {row.label}",
@@ -172,6 +183,27 @@ def _no_sample(run: Method, total: Outcome) -> EvidenceError:
 
 
 def _outcomes(
+    problem: Problem,
+    settings: Settings,
+    budget: Budget,
+    workers: Workers | None,
+    recipe: Callable[[], Problem] | None,
+) -> Generator[Outcome, None, None]:
+    """If a chunk outgrows its memory, the samples still due come from a run with smaller ones."""
+    due = settings.n
+    while due:
+        run = METHODS[settings.method](problem, settings, budget)
+        try:
+            with closing(_chunks(run, budget, workers, recipe)) as outcomes:
+                for outcome in outcomes:
+                    due -= outcome.n
+                    yield outcome
+            return
+        except Oversized as signal:
+            settings = settings._replace(n=due, seed=settings.seed + (1 << 128), most=signal.room)
+
+
+def _chunks(
     run: Method, budget: Budget, workers: Workers | None, recipe: Callable[[], Problem] | None
 ) -> Generator[Outcome, None, None]:
     done = 0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import reduce
 from itertools import accumulate
 from typing import Any, Literal
@@ -21,6 +21,7 @@ Status = Reason | Literal["converged"]
 LEAST_ESS = 100
 LEAST_GROUPS = 4.0  # The effective number of independent groups that a standard error needs.
 MOST_RHAT = 1.1
+MOST_SHARE = 0.2  # Of a mean's variance, from one sample.
 
 
 @dataclass(frozen=True)
@@ -65,10 +66,13 @@ class Errors:
     def __init__(self, groups: Sequence[Tally], independent: bool) -> None:
         self.total = reduce(Tally.plus, groups)
         self.ess = float(self.total.sums[0] ** 2 / self.total.sums[1])
+        self.numeric = any(first.weight for first, _ in self.total.moments.values())
         self.effective_groups = math.inf
         self._others: list[Tally] | None = None
         if not independent:
             groups = [group for group in groups if group.densities == self.total.densities]
+            if self.numeric:  # The mean's error is the one reported, and tables are slow to merge.
+                groups = [replace(group, table=None) for group in groups]
             shares = [g.sums[0] * math.exp(g.scale - self.total.scale) for g in groups]
             self.effective_groups = sum(shares) ** 2 / sum(share**2 for share in shares)
             before = accumulate(groups[:-1], Tally.plus, initial=Tally())
@@ -105,7 +109,8 @@ def summarise(
         keys = [(True, True)] if truth_value else list(table)
         p, p2 = np.array([table.get(key, (0, 0)) for key in keys]).T / total.sums[:, None]
         weighted = np.sqrt(np.maximum(p2 * (1 - 2 * p) + p * p, 0) * squares) / weight
-        stderr, ess = errors.of(lambda t: _shares(t, keys), np.sqrt(np.abs(p - p * p)), weighted)
+        if not errors.numeric:
+            stderr, ess = errors.of(lambda t: _shares(t, keys), np.sqrt(abs(p - p * p)), weighted)
         if truth_value:
             found["estimate"] = min(float(p[0]), 1.0)
         if not row.node.boolean:
@@ -127,6 +132,11 @@ def summarise(
                 np.sqrt(scatter) / first.weight,
             )
             ess = min(ess, first.weight**2 / second.weight if second.weight else 1.0)
+            if not table and ess >= LEAST_ESS and np.any(second.peak > MOST_SHARE * scatter):
+                warnings.append(
+                    f"A few extreme samples decide the mean of {row.label}, so it may be far off "
+                    "or not exist. Ask for a probability, or use `hplp expect`."
+                )
             found |= {"mean": np.asarray(first.mean).tolist(), "sd": sd.tolist()}
             found["defined"] = min(round(float(first.weight / weight), 14), 1.0)
     elif not table:

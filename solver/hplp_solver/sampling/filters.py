@@ -48,7 +48,7 @@ class Filters(Method):
             end = len(self.plan.steps) if settings.filtering else min(asked, default=0)
             self._forgetting = range(end - MEMORY, 0, -MEMORY)
         usual = min(max(settings.n // USUAL_SIZE, LEAST_FILTERS), USUAL_FILTERS, settings.n)
-        self.chunks = max(usual, -(-settings.n // room(trial, copies=2)))
+        self.chunks = max(usual, -(-settings.n // min(room(trial, copies=2), settings.most)))
 
     def chunk(self, index: int, budget: Budget) -> Outcome:
         size = share(self.settings.n, self.chunks, index)
@@ -73,8 +73,7 @@ class Filters(Method):
             if step in self._forgetting:
                 world.log_weights = _normalised(world.log_weights, rows, size)
             if not len(rows := plan.take_in(world, step, rows)):
-                outcome.fatal_step = step
-                return outcome
+                return outcome.died(plan, step)
             if ready := due.get(step):
                 self.answer(world, rows, ready, group, outcome)
                 world.release(self.problem.queries[query].node for query in ready)

@@ -11,7 +11,7 @@ import numpy as np
 
 from hplp_solver.budget import Budget
 from hplp_solver.nodes import Node
-from hplp_solver.problem import Problem
+from hplp_solver.problem import Problem, Row
 from hplp_solver.sampling.columns import Column, Rows, take
 from hplp_solver.sampling.draws import Draws, plain_array
 from hplp_solver.sampling.plan import Plan, first_plan
@@ -35,6 +35,7 @@ class Settings(NamedTuple):
     filtering: bool
     keep: bool
     narrow: bool = False  # Whether to look only where the evidence meets point masses.
+    most: int = 1 << 30  # Particles in a batch, whatever the trial shows.
 
 
 @dataclass
@@ -46,7 +47,12 @@ class Outcome:
     draws: list[Draws] = field(default_factory=list)
     rhats: list[float] = field(default_factory=list)
     warnings: set[str] = field(default_factory=set)
-    fatal_step: int = 0  # Where the last particle died, if all did.
+    fatal_step: int = 0  # Where the last particle died, if all did,
+    fatal_row: Row | None = None  # and the evidence there.
+
+    def died(self, plan: Plan, step: int) -> Outcome:
+        self.fatal_step, self.fatal_row = step, plan.steps[step][-1].row
+        return self
 
     @property
     def densities(self) -> float:

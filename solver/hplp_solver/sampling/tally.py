@@ -12,7 +12,7 @@ import numpy as np
 from hplp_solver.sampling import columns
 from hplp_solver.sampling.columns import Column, Symbols, spread, take
 
-MOST_VALUES = 100_000  # A value with more outcomes than this gets no table.
+MOST_VALUES = 10_000  # A number with more outcomes than this gets no table.
 
 Key = tuple[bool, Hashable]  # Whether it is a truth value, since Python has True == 1.
 
@@ -20,7 +20,8 @@ Key = tuple[bool, Hashable]  # Whether it is a truth value, since Python has Tru
 class Moments(NamedTuple):
     weight: float = 0.0
     mean: Any = 0.0
-    scatter: Any = 0.0  # The weighted sum of squared deviations from the mean.
+    scatter: Any = 0.0  # The weighted sum of squared deviations from the mean,
+    peak: Any = 0.0  # and about the largest of its terms.
 
     @staticmethod
     def of(x: np.ndarray, weights: np.ndarray, total: float) -> Moments:
@@ -30,18 +31,23 @@ class Moments(NamedTuple):
         weights = spread(weights, len(x))
         shift = np.einsum("i,ij->j", weights, gaps) / total
         gaps -= shift
-        scatter = np.einsum("i,ij,ij->j", weights, gaps, gaps)
-        return Moments(total, x[0] + shift.reshape(x.shape[1:]), scatter.reshape(x.shape[1:]))
+        gaps *= gaps
+        gaps *= weights[:, None]
+        shift, scatter, peak = (
+            figure.reshape(x.shape[1:]) for figure in (shift, gaps.sum(axis=0), gaps.max(axis=0))
+        )
+        return Moments(total, x[0] + shift, scatter, peak)
 
     def plus(self, other: Moments, own: float, others: float) -> Moments:
         """Both together, after scaling the weights of each."""
         a, b = self.weight * own, other.weight * others
         if not (a and b):
             one, factor = (self, own) if a else (other, others)
-            return Moments(a + b, one.mean, one.scatter * factor)
+            return Moments(a + b, one.mean, one.scatter * factor, one.peak * factor)
         gap = other.mean - self.mean
         scatter = self.scatter * own + other.scatter * others + gap * gap * (a * b / (a + b))
-        return Moments(a + b, self.mean + gap * (b / (a + b)), scatter)
+        peak = np.maximum(self.peak * own, other.peak * others)
+        return Moments(a + b, self.mean + gap * (b / (a + b)), scatter, peak)
 
 
 class Weights:
@@ -88,11 +94,10 @@ class Tally:
         if column.dtype == bool:
             hits = weights.sums if column.all() else weights.sums_in(column)
             tally.table = {(True, False): np.maximum(weights.sums - hits, 0), (True, True): hits}
-        elif continuous or column.ndim == 3:
+        elif continuous or column.ndim == 3 or _too_many(groups := columns.group(column)):
             tally.table = None
             tally._measure(spread(column, weights.size) if len(column) > 1 else column, weights)
         else:
-            groups = columns.group(column)
             if len(column) == 1:
                 sums = weights.sums[None]
             elif len(weights.values) == 1:
@@ -133,15 +138,21 @@ class Tally:
         scale = max(self.scale, other.scale)
         own, others = (np.exp(np.array([1, 2]) * (t.scale - scale)) for t in (self, other))
         table = None
-        if self.table is not None and other.table is not None and len(self.table) <= MOST_VALUES:
+        if self.table is not None and other.table is not None:
             table = {key: sums * own for key, sums in self.table.items()}
             for key, sums in other.table.items():
                 table[key] = table.get(key, 0) + sums * others
+            if self.moments and len(table) > MOST_VALUES:
+                table = None
         moments = {}
         for shape in {**self.moments, **other.moments}:
             (a, a2), (b, b2) = (t.moments.get(shape, (Moments(),) * 2) for t in (self, other))
             moments[shape] = a.plus(b, own[0], others[0]), a2.plus(b2, own[1], others[1])
         return Tally(self.densities, scale, self.sums * own + other.sums * others, table, moments)
+
+
+def _too_many(groups: columns.Groups) -> bool:
+    return int(np.count_nonzero(_numeric(groups.values))) > MOST_VALUES
 
 
 def _numeric(column: Column) -> np.ndarray:

@@ -37,7 +37,7 @@ class Weighting(Method):
         self._rest = settings.n - first
         # Where a particle is little work, a longer chunk spreads the cost of the calls.
         size = LIGHT_CHUNK if trial.peak <= LIGHT_BYTES else room(trial)
-        self.chunks = 1 - (-self._rest // size)
+        self.chunks = 1 - (-self._rest // min(size, settings.most))
 
     def chunk(self, index: int, budget: Budget) -> Outcome:
         if not index:
@@ -53,7 +53,7 @@ class Weighting(Method):
             rows = plan.take_in(world, step, rows)
             if not len(rows):
                 world.measure()
-                return Outcome(size, fatal_step=step)
+                return Outcome(size).died(plan, step)
             if len(rows) <= CROWDED * world.size:
                 world.select(rows)
                 rows = world.memo.everyone

@@ -13,7 +13,7 @@ from hplp_solver.errors import ModelError
 from hplp_solver.graph import Graph
 from hplp_solver.nodes import Const, Node, Var
 from hplp_solver.sampling import rules
-from hplp_solver.sampling.columns import Column, Rows, Symbols, take
+from hplp_solver.sampling.columns import SMALL_BATCH, Column, Oversized, Rows, Symbols, take
 from hplp_solver.sampling.laws import Law
 from hplp_solver.sampling.memo import Memo, where
 from hplp_solver.sampling.scheduler import Scheduler, Steps
@@ -155,6 +155,8 @@ class World:
         self._stores = 0
         if self.context.trial:
             self.context.peak = max(self.context.peak, self.memo.nbytes() / self.size)
+        elif self.size > SMALL_BATCH:
+            Oversized.check(self.size, self.memo.nbytes())
 
     # Weights
 

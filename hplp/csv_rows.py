@@ -12,6 +12,7 @@ WHOLE = re.compile(r"[+-]?[0-9]{1,1000}")
 DECIMAL = re.compile(
     r"[+-]?([0-9]{1,1000}(\.[0-9]{0,1000})?|\.[0-9]{1,1000})([eE][+-]?[0-9]{1,3})?"
 )
+GROUPED = re.compile(r"[+-]?([0-9]+,[0-9]+|[0-9]{1,3}(,[0-9]{3})+(\.[0-9]+)?)")
 
 Cell = int | Fraction | str
 
@@ -55,6 +56,10 @@ def read_rows(path: FilePath) -> list[tuple[Cell, ...]]:
         for i in measured:
             if i < width and isinstance(row[i], str):
                 problem = f"the column {header[i]} holds numbers, but {row[i]!r} is not one"
+                raise mistake(line, problem, "write a plain decimal such as 1200.5")
+        for cell in row:
+            if isinstance(cell, str) and GROUPED.fullmatch(cell):
+                problem = f"{cell!r} could be a number, but its comma is ambiguous"
                 raise mistake(line, problem, "write a plain decimal such as 1200.5")
     return [row[:width] for row in rows.values()]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import import_module
@@ -28,7 +29,7 @@ def language_of(file: str) -> str:
 def read_text(path: FilePath) -> str:
     try:
         with open(path, encoding="utf-8-sig") as stream:
-            return stream.read()
+            return unicodedata.normalize("NFC", stream.read())  # An accent has two spellings.
     except OSError as error:
         raise ModelError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError as error:

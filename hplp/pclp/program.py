@@ -47,7 +47,9 @@ class Program:
             (SHOW, 1): Builtin(lambda context, args: True),
         }
         clauses = (source.Statement(self._translator.clause(rule)) for rule in rules)
-        self._engine = Engine(load(clauses), None, builtins)
+        database = load(clauses)
+        self._translator.restore_names(database)
+        self._engine = Engine(database, None, builtins)
         definitions = (statement for statement in statements if type(statement) is Definition)
         self._functions = Functions(self._engine.graph, definitions)
         self._delays = Delays(self._translator.encoding, self._functions)

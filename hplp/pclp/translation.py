@@ -25,6 +25,7 @@ from hplp.pclp.syntax import (
     variables,
 )
 from hplp.prolog import terms
+from hplp.prolog.database import Database
 from hplp.prolog.terms import NIL, Term, compound, joined, make, make_list
 from hplp_solver.errors import ModelError
 
@@ -77,6 +78,12 @@ class Translator:
         if not variables(call):
             return joined(goals)
         return joined([make(SHOW, make_list(list(map(self._term, args)))), *goals])
+
+    def restore_names(self, database: Database) -> None:
+        """So that messages and explanations show predicates as the program writes them."""
+        for name, arity in self._defined:
+            predicate = database.relations[PREFIX + name, arity + ((name, arity) in self._delaying)]
+            predicate.name, predicate.arity = name, arity
 
     def mistake(self, number: int) -> ModelError:
         call = self.mistakes[number]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
@@ -18,6 +18,7 @@ from hplp.prolog.terms import (
     Term,
     Text,
     compound,
+    signature,
     subterms,
 )
 from hplp.prolog.unification import Key, picker
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from hplp_solver.nodes import Node
 
 Signature = tuple[str, int]
+ASKING = frozenset({("query", 1), ("evidence", 1), ("evidence", 2), ("factor", 2)})
 _ATOMIC = frozenset({str, int, Real, Text})
 _FLAT = _ATOMIC | {type(None)}
 
@@ -93,7 +95,8 @@ class Predicate:
         return f"{self.name}/{self.arity}"
 
     def atom(self, args: Key) -> Term:
-        return compound(self.name, args)
+        """As the user wrote it, without any arguments that a translation has added."""
+        return compound(self.name, args[: self.arity])
 
     def add(self, clause: Clause) -> None:
         clause.order = len(self.clauses)
@@ -157,12 +160,19 @@ class Database:
             found = self.variables[name, arity] = Predicate(name, arity, "variable")
         return found
 
+    def clauses(self) -> Iterator[Clause]:
+        for predicate in chain(self.relations.values(), self.variables.values()):
+            yield from predicate.clauses
+
+    def mentions(self, found: Signature) -> bool:
+        """Whether this functor stands in some body, or inside the arguments of some head."""
+        terms = (term for clause in self.clauses() for term in (*clause.head, clause.body))
+        return any(signature(term) == found for term in subterms(terms, bool))
+
     @cached_property
     def constants(self) -> set[Term]:
         """What the clauses spell out. Recursion that stays among these terms is finite."""
-        predicates = chain(self.relations.values(), self.variables.values())
-        clauses = [clause for predicate in predicates for clause in predicate.clauses]
-        found = {term for clause in clauses for term in (*clause.head, clause.body)}
+        found = {term for clause in self.clauses() for term in (*clause.head, clause.body)}
         nested = [term for term in found if type(term) not in _ATOMIC]
         return found.union(t for t in subterms(nested, lambda _: True) if type(t) in _ATOMIC)
 

@@ -31,7 +31,8 @@ from hplp_solver.errors import ModelError, UnsupportedError
 _IGNORED = frozenset({
     "true", "set_options", "set_inference", "set_query_propagation", "set_debug", "set_lifted",
     "set_current2nextcopy", "initialization", "discontiguous", "multifile", "table", "nocache",
-    "style_check", "write", "writeln", "writenl", "nl", "debugprint",
+    "style_check", "yap_flag", "set_prolog_flag", "trace", "notrace", "write",
+    "writeln", "writenl", "nl", "debugprint",
 })  # fmt: skip
 _LIBRARIES = frozenset(["lists", "apply", "db", "string", "builtin", "random", "system", "charsio"])
 _DC_FILES = frozenset({"distributionalclause", "dcpf", "sampling"})

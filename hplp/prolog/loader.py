@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from hplp.prolog import scope
-from hplp.prolog.database import Choice, Clause, Database, Declaration, Predicate, all_plain
+from hplp.prolog import checks, scope
+from hplp.prolog.database import Choice, Clause, Database, Declaration, Predicate
 from hplp.prolog.directives import Directives
-from hplp.prolog.syntax.operators import COMPARISONS, NECKS
+from hplp.prolog.syntax.operators import COMPARISONS, EQUALITIES, NECKS
 from hplp.prolog.syntax.source import Statement
 from hplp.prolog.syntax.writer import brief
 from hplp.prolog.terms import (
@@ -24,13 +24,12 @@ from hplp.prolog.terms import (
     parts,
     signature,
 )
-from hplp.prolog.unification import subsumes
 from hplp_solver.errors import HplpError, ModelError, UnsupportedError
 
 # The predicates that a program cannot define. It may replace any other built-in.
 RESERVED = frozenset(
     [(name, 2) for name in (*NECKS, *COMPARISONS, ",", ";", "->", "*->", "~", "::", "~=", CONS)]
-    + [(name, 2) for name in ("=", "\\=", "==", "\\==", "is")]
+    + [(name, 2) for name in (*EQUALITIES, "is")]
     + [("\\+", 1), ("not", 1), ("true", 0), ("fail", 0), ("false", 0), ("!", 0), ("findall", 3)]
     + [("call", arity) for arity in range(1, 10)]
 )
@@ -95,6 +94,12 @@ class _Loader:
 
     def _choose(self, options: list[tuple[Term, ...]], body: Term, statement: Statement) -> None:
         probabilities, heads = zip(*options, strict=True)
+        if type(heads[0]) is Real:
+            hint = f"write {brief(make('::', heads[0], probabilities[0]))}"
+            raise ModelError("the probability comes before `::`, and the head after it", hint=hint)
+        if any(signature(head) in (("evidence", 1), ("evidence", 2)) for head in heads):
+            hint = "observe a noisy sensor instead: 0.9::seen :- a. evidence(seen)."
+            raise ModelError("evidence cannot have a probability", hint=hint)
         for probability in probabilities:
             if type(probability) is Real:
                 top, bottom = probability.value.as_integer_ratio()
@@ -118,8 +123,7 @@ class _Loader:
 
     def finish(self) -> None:
         self.directives.check()
-        for predicate in self.database.variables.values():
-            _check_hidden(predicate)
+        checks.check(self.database)
         for denied in self.denials.relations.values():
             self._subtract(denied)
 
@@ -165,7 +169,7 @@ def _check_head(head: Term, role: str) -> None:
         feature = "grammar rules (-->)" if name == "-->" else "DC's clause priorities (pr)"
         raise UnsupportedError(f"{feature} are not supported", hint="write ordinary clauses")
     hints = {
-        ",": "give each head a clause of its own, or put `:-` before the body",
+        ",": "end each fact with a full stop, join exclusive heads by `;`, and write 0.3, not 0,3",
         "~=": "declare a variable with `~`; observe it with evidence(x ~= value)",
         "=": "declare a variable with `~`, as in x ~ val(3)",
         "~": "put the probability in the body or the distribution",
@@ -173,35 +177,3 @@ def _check_head(head: Term, role: str) -> None:
     assert found is not None
     problem = f"{role} cannot be the built-in {name}/{found[1]}"
     raise ModelError(problem, hint=hints.get(name, "choose another name"))
-
-
-def _check_hidden(predicate: Predicate) -> None:
-    """Finds declarations that are hidden for all to see; `definitions` finds the subtler ones."""
-    general: list[Clause] = []
-    ground: dict[Term, list[Clause]] = {}
-    for clause in predicate.clauses:
-        plain = all_plain(clause.head)
-        rivals = ground.setdefault(clause.head, []) if plain else []
-        for earlier in (*general[:1000], *rivals[:1000]):
-            if _hides(earlier, clause):
-                raise hidden(predicate, earlier, clause)
-        (rivals if plain else general).append(clause)
-
-
-def _hides(earlier: Clause, later: Clause) -> bool:
-    """Whether the later head is an instance of the earlier, and its body starts the same way."""
-    goals = [] if earlier.body == "true" else operands(earlier.body, ",")
-    others = operands(later.body, ",")
-    bindings: dict[Variable, Term] = {}
-    pairs = zip((*earlier.head, *goals), (*later.head, *others), strict=False)
-    return len(goals) <= len(others) and all(subsumes(a, b, bindings) for a, b in pairs)
-
-
-def hidden(predicate: Predicate, earlier: Clause, later: Clause) -> ModelError:
-    at = earlier.statement.span()
-    return ModelError(
-        f"this clause for {brief(predicate.atom(later.head))} is never used: "
-        f"the earlier one{f' on line {at.line}' if at else ''} hides it",
-        later.statement.span(),
-        "the first clause that holds wins, so put the more specific one first",
-    )

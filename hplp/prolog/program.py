@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from hplp.program import Reading
-from hplp.prolog.database import Database, Signature
+from hplp.prolog.database import Database
 from hplp.prolog.engine import horizon
 from hplp.prolog.engine.horizon import Attempt
 from hplp.prolog.engine.machine import Engine
@@ -14,28 +14,20 @@ from hplp.prolog.rows import Question
 from hplp.prolog.syntax.parser import parse_goal
 from hplp.prolog.syntax.source import Source, Statement
 from hplp.prolog.syntax.writer import brief
-from hplp.prolog.terms import NUMERIC, Pattern, Term, make, rename, signature, subterms, variables
+from hplp.prolog.terms import NUMERIC, Pattern, Term, make, rename, signature, variables
 from hplp_solver.budget import Budget
 from hplp_solver.errors import LimitError, ModelError, UnsupportedError
 from hplp_solver.problem import Problem, Row
 
 if TYPE_CHECKING:
     from hplp.extensions import Extensions
-    from hplp.prolog.builtins.registry import Builtin
+
+_NEGATIONS = {("\\+", 1), ("not", 1)}
 
 
 class Program:
-    """Another language can supply its own `builtins`, and its own way to `read_goal`."""
-
-    def __init__(
-        self,
-        database: Database,
-        extensions: Extensions | None = None,
-        builtins: Mapping[Signature, Builtin] | None = None,
-        read_goal: Callable[[Source], Statement] = parse_goal,
-    ) -> None:
-        self.engine = Engine(database, extensions, builtins)
-        self.read_goal = read_goal
+    def __init__(self, database: Database, extensions: Extensions | None = None) -> None:
+        self.engine = Engine(database, extensions)
         self._questions: dict[Term, Question] = {}
 
     def ground(
@@ -65,7 +57,7 @@ class Program:
 
     def _typed(self, text: str, file: str) -> Question:
         if (text, file) not in self._questions:
-            statement = self.read_goal(Source(text, file))
+            statement = parse_goal(Source(text, file))
             label = " ".join(text.strip().removesuffix(".").splitlines())
             self._questions[text, file] = Question(self.engine, statement.term, statement, label)
         return self._questions[text, file]
@@ -113,7 +105,7 @@ class Program:
     def _own_queries(self, attempt: Attempt) -> list[Question]:
         questions = []
         for (goal,), statement in self._stated("query", 1, attempt):
-            negated = signature(goal) in (("\\+", 1), ("not", 1))
+            negated = signature(goal) in _NEGATIONS
             question = self._question(make("\\+", *goal.args) if negated else goal, statement)
             if negated and type(goal) is Pattern and self._is_atom(goal.args[0]):
                 # As in ProbLog, this asks about each instance of the atom.
@@ -135,6 +127,8 @@ class Program:
                     statement.span(),
                     f"to observe a value, write evidence({brief(make('~=', goal, truth))})",
                 )
+            if truth == "false" and signature(goal) in _NEGATIONS:
+                [goal], truth = goal.args, "true"
             if truth != "none":
                 every = self._is_atom(goal)
                 rows += self._question(goal, statement).evidence_rows(
@@ -157,7 +151,4 @@ class Program:
         clauses = self.engine.database.relations["factor", 2].clauses
         if any(self.engine.procedures.is_goal(clause.head[0]) for clause in clauses):
             return False
-        relations = self.engine.database.relations.values()
-        declared = self.engine.database.variables.values()
-        terms = (t for p in (*relations, *declared) for c in p.clauses for t in (*c.head, c.body))
-        return any(signature(term) == ("factor", 2) for term in subterms(terms, bool))
+        return self.engine.database.mentions(("factor", 2))

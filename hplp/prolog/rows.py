@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from hplp.prolog.engine import horizon
@@ -15,12 +15,14 @@ from hplp.prolog.terms import (
     NUMERIC,
     OPEN,
     Pattern,
+    Structure,
     Term,
     Variable,
     is_symbolic,
     joined,
     make,
     make_list,
+    parts,
     rename,
     signature,
     subterms,
@@ -34,9 +36,30 @@ from hplp_solver.problem import Row
 
 # How many of a goal's first arguments keep their variables to themselves.
 _LOCAL = {("\\+", 1): 1, ("not", 1): 1, ("forall", 2): 2, ("findall_forward", 3): 2}
+_LOCAL |= {("\\=", 2): 2}
 _LOCAL |= {(name, 3): 2 for name in ("findall", "all", "all_or_none")}
 _CONNECTIVES = {(",", 2), (";", 2), ("->", 2), ("*->", 2)}
 _RESULT = Variable("_#result")
+_LOG_OF_ZERO = "$log_of_zero"
+
+
+def _vanishing(weight: Term) -> Iterator[Term]:
+    """Goals for where a log weight has no value because the weight itself is 0."""
+    stack: list[tuple[Term, Term]] = [(1, weight)]
+    while stack:
+        scale, term = stack.pop()
+        match parts(term) if isinstance(term, Structure) else None:
+            case "log", (x,):
+                tests = [make("=<", x, 0), make(">", scale, 0), make("=", _RESULT, _LOG_OF_ZERO)]
+                yield joined(tests)
+            case "+", (a, b):
+                stack += [(scale, a), (scale, b)]
+            case "-", (*first, last):
+                stack += [*((scale, a) for a in first), (make("-", scale), last)]
+            case "*", (a, b):
+                stack += [(make("*", scale, b), a), (make("*", scale, a), b)]
+            case "/", (a, b):
+                stack.append((make("/", scale, b), a))
 
 
 class Found(NamedTuple):
@@ -193,12 +216,15 @@ class Question:
             body,
             self.term,
             make("$split_discrete", make_list(free)),
-            make("is", _RESULT, weight),
+            joined([make("is", _RESULT, weight), *_vanishing(weight)], ";"),
         ]
         rows, gap = self._solve(joined(steps), [*free, _RESULT], attempt)
         self._finite(Found({}, gap, attempt), f"the factor on {self.text}")
         weights: dict[Key, list[tuple[Node, Node]]] = {}
         for args, node in rows:
+            if args[-1] == _LOG_OF_ZERO:
+                weights.setdefault(args[:-1], []).append((node, graph.null))
+                continue
             if type(args[-1]) not in NUMERIC:
                 hint = "to rule worlds out, use evidence"
                 raise ModelError("a factor's weight must be finite", self.statement.span(), hint)

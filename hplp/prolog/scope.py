@@ -1,8 +1,8 @@
 """Errors that name the features of ProbLog, DC and Prolog that are not supported."""
 
 from hplp.prolog.syntax.writer import brief
-from hplp.prolog.terms import Structure, Term, has_functor, signature
-from hplp_solver.errors import UnsupportedError
+from hplp.prolog.terms import Real, Structure, Term, has_functor, signature
+from hplp_solver.errors import HplpError, ModelError, UnsupportedError
 
 _AGGREGATE = "the aggregate library", "collect with findall/3, then use length/2 or sum_list/2"
 _CUT = "the cut library", "use if-then-else, (If -> Then ; Else)"
@@ -10,6 +10,8 @@ _SCOPES = "scopes", "pass the scope as an ordinary argument"
 _CHANGE = "changing the program (assert, retract, record)", "pass state in arguments"
 _EXTERN = "Python externs", "give hplp.load your own `functions` or `facts`"
 _DRIVER = "running DC's driver predicates", "give the goal to `hplp query` or `hplp sample`"
+_DENSITIES = {(name, 3) for name in ("gaussian", "uniform_dens", "gamma", "beta")}
+FUNCTIONS = frozenset({("erf", 1), ("erfc", 1), ("nan", 0), ("random", 0), ("random", 1)})
 
 LIBRARIES = {
     "aggregate": _AGGREGATE,
@@ -46,9 +48,13 @@ def extern() -> UnsupportedError:
     return refuse(_EXTERN)
 
 
-def qualified(term: Term) -> UnsupportedError:
+def qualified(term: Term) -> HplpError:
     """`a:b` is one of DC's time slices, a cplint density or one of ProbLog's scopes."""
     left, right = term.args
+    if type(left) is Real:
+        return ModelError(f"{brief(term)} has one colon", hint="a probability takes two: 0.3::a")
+    if signature(right) in _DENSITIES:
+        return refuse((f"cplint's densities, such as {brief(term)}", "write x ~ gaussian(0, 1)"))
     if type(right) is int or right == "t" or (has_functor(right, "+", 2) and right.args[0] == "t"):
         name = left.name if isinstance(left, Structure) else brief(left)
         hint = f"make time an argument: {name}(T) ~ ... :- T > 0, S is T - 1, {name}(S) ~= V"

@@ -124,6 +124,7 @@ def test_settings_includes_and_facts(cli, write):
     [
         ("a,0.5\nb,0.25", "t.csv:1:1: the first line must name"),
         ('name\n"a\nb\n', "t.csv:2:1: a quote is never closed"),
+        ('name,n\na,"1,200"', "t.csv:2:1: '1,200' could be a number"),
         ("name;p\na;0.5", "t.csv:1:1: the columns are not separated by commas"),
         ("name,p\na,0.5\nb,0,25", "t.csv:3:1: this row has 3 cells"),
         ("name,p,\na,0.5,\nb,n/a,", "t.csv:3:1: the column p holds numbers, but 'n/a'"),

@@ -16,6 +16,7 @@ DIE = "die(_) ~ uniform([1, 2, 3, 4, 5, 6]). "
 COIN = "0.5::stops(_). "
 TOSSES = COIN + r"tosses(N, N) :- stops(N). tosses(N, T) :- \+ stops(N), M is N + 1, tosses(M, T). "
 WINNER = "winner ~ {0.25: a, 0.75: b}. s(a) ~ uniform(0, 1). s(b) ~ uniform(0, 2). "
+SKY = "sky ~ {0.3: rain, 0.7: sun}. "
 SOMETIMES = "0.3::c. x ~ uniform([1, 2]) :- c. "
 
 VALUES = [
@@ -31,6 +32,22 @@ VALUES = [
     ("x ~ uniform([a, b]). y ~ uniform([a, c]).", r"x \= y", 0.75),
     ("x ~ flip(0.2). y ~ val(x).", "y ~= false", 0.8),
     ("u ~ uniform(0, 1). x ~ {0.5: none, 0.5: u}. q :- x ~= V, number(V), V < 0.5.", "q", 0.25),
+    ("c ~ {0.5: a, 0.3: b, 0.2: c}.", "c ~= c", 0.2),
+    (SKY + "rain ~ exponential(1) :- sky ~= rain.", "rain > 1", 0.3 / e),
+    (SKY + r"rain ~ val(1) :- sky ~= rain. q :- sky ~= S, S \== rain.", "q", 0.7),
+    (SKY + "rain ~ uniform(0, 1). wet(rain). q :- sky ~= S, wet(S).", "q", 0.3),
+    ("x ~ val(1). y ~ val(2). z ~ {0.3: x, 0.7: y}. sensor(x).", "z ~= 1", 0.3),
+    ("x ~ uniform([f(1), f(2)]).", r"x \= f(_) ; x \= f(1)", 0.5),
+    ("n ~ poisson(900). c(_) ~ flip(0.3).", "c(n) ~= true", 0.3),
+    (DIE, "die(1) == 2", 1 / 6),
+    (DIE, r"die(1) \== die(2)", 5 / 6),
+    (DIE, "die(1) @< 3", 1 / 3),
+    (DIE, "die(1) is 1 + 1", 1 / 6),
+    (DIE, "die(1) + die(2) = 7", 1 / 6),
+    (DIE + "sum(S) :- die(1) + die(2) = S.", "sum(3)", 1 / 18),
+    (DIE + "q :- S = die(1) + die(2), S = A + _, A > 4.", "q", 1 / 3),
+    (DIE + "is_first(Name) :- Name == die(1).", r"is_first(die(1)), \+ is_first(die(2))", 1),
+    ("q :- memberchk(a, L), memberchk(b, L), memberchk(a, L), L = [a, b].", "q", 1),
     (DIE + "q :- X is die(1) + die(2), X == 7.", "q", 1 / 6),
     (DIE + "even(2). even(4). even(6). q :- X is die(1), even(X).", "q", 0.5),
     (DIE + "q :- X is die(1), Y is die(2), msort([X, Y], [Z, Z]).", "q", 1 / 6),

@@ -38,6 +38,7 @@ SOLUTIONS = [
     ("include(integer, [1, a, 2], X)", "[1, 2]"),
     ("findall(Y, (member(Y, [b, a]) ; Y = b), X)", "[b, a, b]"),
     ("all(Y, member(Y, [b, a, b]), X)", "[b, a]"),
+    ("all(Y, member(Y-_, [a-1, a-2, a-1]), X)", "[a, a]"),
     ("bagof(V, member(K-V, [a-1, b-2, a-3]), L), X = K-L", "a-[1, 3]", "b-[2]"),
     ("setof(V, K^member(K-V, [a-2, b-1]), X)", "[1, 2]"),
     ("forall(member(Y, [1, 2]), Y > 0), G = (member(X, [1, 2]), X > 1), G", "2"),

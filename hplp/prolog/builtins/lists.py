@@ -31,12 +31,16 @@ def _closed(context: Context, term: Term) -> list[Term]:
     return items
 
 
+def _rivals(wanted: Term, items: list[Term]) -> list[Term]:
+    """The items that may unify with `wanted`."""
+    if not is_plain(wanted):
+        return items
+    return [item for item in items if item == wanted or not is_plain(item)]
+
+
 @builtin(2, "member")
 def _member(context: Context, wanted: Term, items: Term) -> list[Key]:
-    found = _closed(context, items)
-    if is_plain(wanted):
-        found = [item for item in found if item == wanted or not is_plain(item)]
-    return [(item, items) for item in found]
+    return [(item, items) for item in _rivals(wanted, _closed(context, items))]
 
 
 @builtin(2, "memberchk")
@@ -44,12 +48,15 @@ def _first_member(context: Context, wanted: Term, items: Term) -> Iterator[Key]:
     """Which element is the first to match can depend on the world."""
     graph = context.engine.graph
     none_yet: Node = graph.true
-    for item, _ in _member(context, wanted, items):
+    listed, tail = split_list(items)
+    for item in _rivals(wanted, listed):
         if found := match(context.engine, (context.state[0], ()), [wanted], [item]):
             yield item, items, none_yet
             none_yet = graph.conjoin([none_yet, graph.negate(graph.conjoin(found[1]))])
             if none_yet is graph.false:
                 return
+    if type(tail) is Variable:
+        yield wanted, make_list([*listed, wanted], context.fresh()), none_yet
 
 
 @builtin(2, "length", splits="arguments")

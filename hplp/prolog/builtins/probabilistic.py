@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from hplp.prolog.builtins.registry import Context, Solutions, builtin
 from hplp.prolog.engine.choices import choose
-from hplp.prolog.terms import NIL, NUMERIC, OPEN, Term, is_callable
+from hplp.prolog.terms import NIL, NUMERIC, OPEN, Term, Variable, is_callable, signature
 from hplp_solver import operators
 from hplp_solver.graph import number_of
 
@@ -28,7 +28,12 @@ def _choose(context: Context, name: Term, weights: Term, _index: Term) -> Soluti
     return [(name, weights, i, chosen[i]) for i in range(len(items))]
 
 
-builtin(1, "$split", splits="all")(lambda _context, _term: True)
+@builtin(1, "$is_value")
+def _is_value(context: Context, term: Term) -> Solutions:
+    """Neither unbound nor a random variable's name."""
+    return type(term) is not Variable and signature(term) not in context.engine.database.variables
+
+
 builtin(1, "$split_discrete", splits="discrete")(lambda _context, _term: True)
 
 

@@ -22,7 +22,7 @@ Solutions = list[tuple[Term, Node]]
 
 
 class Collect(Subgoal):
-    """`findall` lists every proof; `all` each distinct solution, and fails if there is none."""
+    """`findall` lists every proof; `all` each instance of the goal, and fails on none."""
 
     def __init__(
         self, predicate: Predicate, arguments: Arguments, template: Term, result: Term, mode: str
@@ -56,11 +56,6 @@ class Collect(Subgoal):
         keyed = [
             (make_key([self.template], f), nodes[0] if nodes else graph.true) for f, nodes in found
         ]
-        if self.mode != "findall":
-            merged: dict[Term, list[Node]] = {}
-            for key, node in keyed:
-                merged.setdefault(key, []).append(node)
-            keyed = [(key, graph.disjoin(nodes)) for key, nodes in merged.items()]
         return [
             (fresh(frame) if key[0] is None else import_key(key, frame)[0], node)
             for key, node in keyed

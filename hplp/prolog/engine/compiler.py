@@ -12,6 +12,7 @@ from hplp.prolog.builtins.registry import Builtin, Invoke
 from hplp.prolog.database import Choice, Clause, Declaration, Predicate, Signature, nearest
 from hplp.prolog.engine.calls import Apply, Arguments, Call, Conclude, given
 from hplp.prolog.engine.choices import Choose
+from hplp.prolog.engine.equalities import fetch_ordered
 from hplp.prolog.engine.goals import GOALS, alternatives
 from hplp.prolog.engine.step import Step
 from hplp.prolog.engine.tables import State, Table
@@ -140,12 +141,15 @@ class Procedures:
         if (name, len(args)) in self.database.variables:
             problem = f"{brief(goal)} is a random variable, not a goal"
             return ModelError(problem, hint=f"test its value, as in {brief(goal)} ~= true")
+        if name == "=>":
+            return ModelError("there is no comparison `=>`", hint="write >= or =<")
         if name in ("~", "::", "<-", ":-", ":="):
             hints = {"~": "test a value with ~=", "<-": "put a space between < and a minus sign"}
             hint = hints.get(name, "end the clause before it with a full stop")
             return ModelError(f"`{name}` belongs in a clause's head, not in a goal", hint=hint)
         known = [*self.builtins, *GOALS, *(self._library or ())]
-        hint = nearest(name, len(args), self.database.relations) or nearest(name, len(args), known)
+        own = [*self.database.relations, *self.database.variables]
+        hint = nearest(name, len(args), own) or nearest(name, len(args), known)
         hint = hint or f"define it, or write `:- dynamic {name}/{len(args)}.` to let it fail"
         return ModelError(f"no clause defines {name}/{len(args)}", hint=hint)
 
@@ -230,7 +234,8 @@ class Compiler:
         if predicate := self.called(goal):
             return [Call(predicate, self.arguments(args))]
         if found in procedures.builtins:
-            return [Invoke(procedures.builtins[found], args)]
+            fetches, args = fetch_ordered(self, name, args)
+            return [*fetches, Invoke(procedures.builtins[found], args)]
         if found in GOALS:
             return GOALS[found](self, *args)
         if procedures.database.unknown_fails and name not in scope.GOALS and name != ":":

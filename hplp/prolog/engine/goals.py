@@ -7,15 +7,16 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from hplp.prolog.database import Choice, Signature
+from hplp.prolog.engine import equalities
 from hplp.prolog.engine.calls import Apply, Call
 from hplp.prolog.engine.collect import Collect
-from hplp.prolog.engine.control import Negation, Possible, Relate, Test, Try, Unify
+from hplp.prolog.engine.control import Negation, Possible, Test, Try
 from hplp.prolog.engine.step import Step
-from hplp.prolog.engine.usage import feeds_arithmetic_only, is_only_counted
-from hplp.prolog.numbers.steps import Between, Compare, Is
+from hplp.prolog.engine.usage import is_only_counted
+from hplp.prolog.numbers.steps import Between, Compare
 from hplp.prolog.random.definitions import Draw
-from hplp.prolog.random.values import Fetch, Observe
-from hplp.prolog.syntax.operators import COMPARISONS
+from hplp.prolog.random.values import Fetch
+from hplp.prolog.syntax.operators import COMPARISONS, EQUALITIES
 from hplp.prolog.terms import (
     NIL,
     Term,
@@ -141,7 +142,7 @@ for _arity in range(1, 10):
 
 
 def _collect(mode: str, compiler: Compiler, template: Term, goal: Term, result: Term) -> list[Step]:
-    head = variables(template, *compiler.shared(goal))
+    head = variables(template, *(compiler.shared(goal) if mode == "findall" else [goal]))
     if mode == "findall" and is_only_counted(
         result, compiler.extra + compiler.head, compiler.goals
     ):
@@ -154,38 +155,12 @@ for _mode in ("findall", "all", "all_or_none"):
     GOALS[_mode, 3] = partial(_collect, _mode)
 
 
-def _observation(compiler: Compiler, left: Term, right: Term) -> tuple[Term, Term] | None:
-    """The name and the value, if either side is written as a random variable."""
-    declared = compiler.engine.database.variables
-    if signature(left) in declared:
-        return left, right
-    return (right, left) if signature(right) in declared else None
-
-
-@_goal(2, "~=")
-def _value(compiler: Compiler, name: Term, value: Term) -> list[Step]:
-    return [Observe(name, value, feeds_arithmetic_only(value, compiler.head, compiler.goals))]
-
-
-@_goal(2, "=")
-def _unify(compiler: Compiler, left: Term, right: Term) -> list[Step]:
-    sides = None if compiler.clause.library else _observation(compiler, left, right)
-    return _value(compiler, *sides) if sides else [Unify(left, right)]
-
-
-@_goal(2, "\\=")
-def _differ(compiler: Compiler, left: Term, right: Term) -> list[Step]:
-    sides = None if compiler.clause.library else _observation(compiler, left, right)
-    if sides is None:
-        return [Relate(left, right, wanted=False, identity=False)]
-    # It needs the value, so it fails where the variable does not exist.
-    exists = Observe(sides[0], compiler.temporary(), symbolic=True, exists=True)
-    return [exists, Negation(*compiler.apart(make("~=", *sides), variables(*sides)))]
-
-
-GOALS["==", 2] = lambda _, left, right: [Relate(left, right, wanted=True, identity=True)]
-GOALS["\\==", 2] = lambda _, left, right: [Relate(left, right, wanted=False, identity=True)]
-GOALS["is", 2] = lambda compiler, result, value: [Is(compiler.engine, result, value)]
+GOALS["~=", 2] = equalities.observe
+GOALS["is", 2] = equalities.assign
+for _name in EQUALITIES:
+    GOALS[_name, 2] = partial(equalities.relate, _name)
+    GOALS[f"$values {_name}", 2] = partial(equalities.as_values, _name)
+    GOALS[f"$terms {_name}", 2] = partial(equalities.as_terms, _name)
 GOALS["between", 3] = lambda _, *args: [Between(*args)]
 GOALS["sample", 2] = lambda _, distribution, value: [Draw(distribution, value)]
 GOALS["true", 1] = lambda _, probability: [Draw(make("flip", probability), "true")]

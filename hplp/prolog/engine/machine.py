@@ -15,8 +15,9 @@ from hplp.prolog.engine.step import BATCH, Step, in_batches
 from hplp.prolog.engine.tables import ANSWERS, ORDER, Condition, Consumer, State, Table, Task
 from hplp.prolog.numbers.arithmetic import Arithmetic
 from hplp.prolog.numbers.symbols import Symbols
+from hplp.prolog.random.labels import Labels
 from hplp.prolog.syntax.writer import brief
-from hplp.prolog.terms import Compound, Pattern, Real, Symbolic
+from hplp.prolog.terms import Compound, Pattern, Real, Symbolic, occurrences
 from hplp.prolog.unification import Key, is_ground
 from hplp_solver.budget import Budget
 from hplp_solver.errors import HplpError, LimitError, UnsupportedError
@@ -44,6 +45,7 @@ class Engine:
         self.families = extensions.distributions if extensions else {}
         self.symbols = Symbols(self.graph)
         self.arithmetic = Arithmetic(self.symbols, database, extensions)
+        self.labels = Labels(database)
         self.procedures = Procedures(self, builtins or {})
         self.budget = Budget()
         self.attempt = Attempt(0, 0, 0)
@@ -270,7 +272,8 @@ def _bulk(key: Key) -> int:
         elif type(term) is Symbolic and type(term.node) is Sum:
             total += term.node.weights[0].denominator.bit_length() >> 9
         elif type(term) is Pattern:
-            total += term.depth >> 1
+            found = occurrences(term)  # Repeats mean shared parts, which can double at each call.
+            total += (term.depth >> 1) + 2 * (len(found) - len(set(found)))
     return total
 
 

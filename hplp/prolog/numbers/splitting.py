@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -11,12 +12,14 @@ from hplp.prolog.engine.tables import State, Table
 from hplp.prolog.syntax.writer import brief
 from hplp.prolog.terms import Symbolic, Term, is_symbolic, rewrite, symbols
 from hplp.prolog.unification import Key
-from hplp_solver.errors import UnsupportedError
+from hplp_solver.errors import LimitError, UnsupportedError
 from hplp_solver.nodes import Const, Equal, Node, Not, Var
 from hplp_solver.terms import is_whole
 
 if TYPE_CHECKING:
     from hplp.prolog.engine.machine import Engine
+
+MAX_WINDOW = 100_000
 
 
 def outcomes(engine: Engine, table: Table, node: Node, state: State) -> list[Node] | None:
@@ -28,6 +31,9 @@ def outcomes(engine: Engine, table: Table, node: Node, state: State) -> list[Nod
     if not is_whole(number) or known.is_constant(node):
         return None
     first, last = window(engine, number)
+    if last - first > MAX_WINDOW:
+        problem = f"{brief(Symbolic(node))} has more than {MAX_WINDOW:,} likely values to try"
+        raise LimitError(problem, hint="compare it with <, > or =:= instead")
     below = known.less(number, graph.const(first), True)
     outside = graph.disjoin([below, known.less(graph.const(last), number, True)])
     engine.cut(table, (*state[1], outside))
@@ -37,11 +43,12 @@ def outcomes(engine: Engine, table: Table, node: Node, state: State) -> list[Nod
 def window(engine: Engine, node: Node) -> tuple[int, int]:
     """The whole values of a count that this attempt grounds."""
     lo, hi = engine.symbols.range(node)
-    width = engine.attempt.counts
-    if type(node) is Var and node.family.name == "poisson" and type(node.args[0]) is Const:
-        mean = engine.symbols.range(node.args[0])[1]
-        width = math.ceil(mean + width * (1 + math.sqrt(mean) / 8))
-    centre = min(max(0, lo), hi)
+    centre, width = min(max(0, lo), hi), float(engine.attempt.counts)
+    peaked = type(node) is Var and node.family.name in ("poisson", "binomial")
+    if peaked and all(type(arg) is Const for arg in node.args):
+        mean = math.prod(engine.symbols.range(arg)[1] for arg in node.args)
+        centre = min(mean, sys.float_info.max / 2)
+        width *= 1 + math.sqrt(centre) / 8
     return math.ceil(max(lo, centre - width)), math.floor(min(hi, centre + width))
 
 

@@ -7,9 +7,9 @@ from fractions import Fraction
 from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
+from hplp.prolog.checks import hidden
 from hplp.prolog.database import Clause, all_plain
 from hplp.prolog.engine.tables import Table
-from hplp.prolog.loader import hidden
 from hplp.prolog.random.names import undeclared
 from hplp.prolog.syntax.writer import brief
 from hplp.prolog.terms import Real, Term, occurrences

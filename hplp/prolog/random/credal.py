@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from hplp.prolog.database import Clause, Declaration
 from hplp.prolog.engine.tables import Task
 from hplp.prolog.random.laws import Reader, normalised
-from hplp.prolog.syntax.operators import COMPARISONS
+from hplp.prolog.syntax.operators import COMPARISONS, EQUALITIES
 from hplp.prolog.syntax.writer import brief
 from hplp.prolog.terms import (
     OPEN,
@@ -26,7 +26,7 @@ from hplp_solver.terms import check_parameters
 if TYPE_CHECKING:
     from hplp.prolog.engine.machine import Engine
 
-_TESTS = {(name, 2) for name in (*COMPARISONS, "=", "\\=", "~=")}
+_TESTS = {(name, 2) for name in (*COMPARISONS, *EQUALITIES, "~=")}
 _CONNECTIVES = {(",", 2), (";", 2), ("\\+", 1)}
 
 

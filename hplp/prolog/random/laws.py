@@ -38,6 +38,8 @@ if TYPE_CHECKING:
     from hplp.prolog.engine.machine import Engine
 
 _DC_NAMES = {"contUniform": "uniform", "bool": "flip", "invgamma": "inverse_gamma"}
+_OTHER_NAMES = {"bernoulli": "flip", "categorical": "finite", "discrete": "finite"}  # For hints.
+_OTHER_NAMES |= {"exp": "exponential", "t": "student_t", "constant": "val", "delta": "val"}
 _LISTED = ("finite", "propfinite", "logfinite")
 
 
@@ -85,13 +87,16 @@ class Reader:
         if not is_callable(term):
             hint = "write val(Value) for a fixed value"
             raise ModelError(f"{brief(term)} is not a distribution", hint=hint)
+        if has_functor(term, CONS, 2):
+            hint = "write uniform([a, b]) or {0.3: a, 0.7: b}"
+            raise ModelError(f"the list {brief(term)} is not a distribution", hint=hint)
         name, args = parts(term)
         family = engine.families.get(name)
         if family is None:
             if (items := weighted_items(term)) is not None:
                 return (yield from self._finite(name, items))
             if name == "val" and len(args) == 1:
-                return self.made(None, [], [(yield from self.value(args[0], listed=False))])
+                return self.made(None, [], [(yield from self.value(args[0]))])
             if name == "uniform" and len(args) == 1:
                 return (yield from self._uniform(term))
             if name == "student" and len(args) == 1:
@@ -113,7 +118,8 @@ class Reader:
         if family is None or family is CATEGORICAL:
             families = {**FAMILIES, **self.engine.families}
             known = [(n, len(f.parameters)) for n, f in families.items() if f is not CATEGORICAL]
-            hint = nearest(name, arity, [*known, ("finite", 1), ("val", 1)])
+            meant = _OTHER_NAMES.get(name, name)
+            hint = nearest(meant, arity, [*known, ("finite", 1), ("val", 1)])
             hint = hint or f"the distributions are {', '.join(sorted(dict(known)))}, finite and val"
             raise ModelError(f"there is no distribution called {name}", hint=hint)
         return family
@@ -125,21 +131,14 @@ class Reader:
             nodes.append(self.engine.arithmetic.node(value))
         return nodes
 
-    def value(self, term: Term, listed: bool = True) -> Task[Node]:
-        """Among listed values, `1-2` is a pair; anything else that looks like arithmetic is."""
+    def value(self, term: Term, literal: bool = False) -> Task[Node]:
+        """Names and arithmetic are evaluated; any other term is a value as it stands."""
         engine = self.engine
         if type(term) in OPEN:
             hint = "bind it in the body; an atom starts with a lower-case letter"
             raise ModelError(f"the value {brief(term)} has an unbound variable", hint=hint)
-        pair = (
-            listed
-            and has_functor(term, "-", 2)
-            and {int, Real, str}.issuperset(map(type, term.args))
-        )
-        pair = pair and not any(signature(arg) in engine.database.variables for arg in term.args)
-        if signature(term) in engine.database.variables or (
-            is_expression(engine, term) and not pair
-        ):
+        computed = signature(term) in engine.database.variables or is_expression(engine, term)
+        if computed and not literal:
             value = yield from read(engine, self.table, term, self.state)
             self.floats |= value.floats
             if value.exists is engine.graph.defined(value.node):
@@ -149,8 +148,20 @@ class Reader:
             self.floats.add(term.value.numerator)
         return engine.symbols.node(term)
 
+    def _is_pair(self, term: Term) -> bool:
+        """Among listed values, `1-2` is no difference."""
+        declared = self.engine.database.variables
+        return has_functor(term, "-", 2) and all(
+            type(arg) in (int, Real, str) and signature(arg) not in declared for arg in term.args
+        )
+
     def _finite(self, name: str, items: list[tuple[Term, Term]]) -> Task[Law]:
         graph, apply = self.engine.graph, self.engine.arithmetic.apply
+        for weight, value in items:
+            known = signature(weight) in self.engine.database.variables
+            if type(weight) is str and type(value) is Real and not known:
+                hint = f"the weight comes first: {brief(value)}: {brief(weight)}"
+                raise ModelError(f"{brief(weight)} is not a weight", hint=hint)
         weights = yield from self.numbers([weight for weight, _ in items])
         if name == "logfinite":
             weights = [apply(operators.EXP, weight) for weight in weights]
@@ -176,9 +187,9 @@ class Reader:
 
     def _choice(self, weights: list[Node], items: list[Term]) -> Task[Law]:
         """With nothing to choose from, the variable has no value."""
-        values = []
+        values, labels = [], self.engine.labels.among(self.table.predicate, items)
         for item in items:
-            values.append((yield from self.value(item)))
+            values.append((yield from self.value(item, item in labels or self._is_pair(item))))
         if not values:
             return self.made(None, [], [self.engine.graph.null])
         return self.made(CATEGORICAL, weights, values)

@@ -17,6 +17,7 @@ from hplp.prolog.terms import (
     Symbolic,
     Term,
     Variable,
+    compound,
     has_functor,
     is_callable,
     parts,
@@ -93,11 +94,17 @@ def not_a_value(engine: Engine, term: Term, wanted: str) -> HplpError:
         return ModelError(f"{brief(term)} is unbound where {wanted} is needed", hint=hint)
     if has_functor(term, ":", 2):
         return scope.qualified(term)
+    if signature(term) in scope.FUNCTIONS:
+        hint = "declare a random variable with `~`, and compare it"
+        return scope.refuse((f"the function {brief(term)}", hint))
     hint = ""
     if is_callable(term):
         name, args = parts(term)
         if (name, len(args)) in engine.database.relations:
             hint = f"{name}/{len(args)} is a predicate: call it as a goal"
+        elif (name, len(args) + 1) in engine.database.relations:
+            call = brief(compound(name, (*args, Variable("V"))))
+            hint = f"a fact is no function: call {call} in the body, and use V"
         else:
             hint = (
                 nearest(name, len(args), engine.database.variables)

@@ -35,4 +35,5 @@ DECLARATIONS = dict.fromkeys(
     ["dynamic", "discontiguous", "multifile", "table", "initialization"], 1150
 )
 NECKS = frozenset({":-", "<-", ":="})
+EQUALITIES = ("=", "\\=", "==", "\\==")
 COMPARISONS = frozenset({"<", ">", "=<", "<=", ">=", "=:=", "=\\="})

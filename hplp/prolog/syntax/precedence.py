@@ -14,6 +14,14 @@ from hplp_solver.errors import HplpError, ParseError
 
 OPERAND, BINARY, UNARY = range(3)
 Piece = tuple[int, Term, int]  # Its role, the term or the operator's name, and its offset.
+# What other languages write, with what to write here.
+_FOREIGN = {
+    **dict.fromkeys(["and", "&"], "write `,` for `and`"),
+    "or": "write `;` for `or`",
+    "if": "write `head :- body`, or (If -> Then ; Else)",
+    "!": "write \\+ for `not`, and \\= or =\\= for `differs from`",
+    "~": "write \\+ for `not`; `~` stands between a name and its distribution",
+}
 
 
 class Group(NamedTuple):
@@ -100,6 +108,10 @@ def _missing_operator(before: Term, item: Term) -> MisplacedError:
     shown = item.bracket if type(item) is Group else item.value[:40]
     if type(item) is Group and item.bracket == "(" and getattr(before, "type", "") == "WORD":
         hint = "a name starts with a lower-case letter, and has no space before its `(`"
+    elif getattr(before, "value", "") in ("#", "//"):
+        return mistake(before.start_pos, f"`{before}` cannot stand here", "comments start with %")
+    elif foreign := _FOREIGN.get(shown) or _FOREIGN.get(getattr(before, "value", "")):
+        hint = foreign
     else:
         hint = "end each clause with a full stop, and put commas between goals and arguments"
     return mistake(
@@ -189,6 +201,8 @@ def build(pieces: list[Piece]) -> Term:
 def _clash(first: str, second: str, at: int) -> MisplacedError:
     if second == "<-":
         hint = "to compare with a negative number, put a space after `<`"
+    elif {first, second} == {"::", "~"}:
+        hint = "put the chance in the body: x ~ normal(0, 1) :- c. 0.3::c."
     elif second in NECKS:
         hint = "end the clause before with a full stop"
     else:

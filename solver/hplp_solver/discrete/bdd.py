@@ -20,7 +20,7 @@ LARGEST_CAPACITY = 1 << 29
 GROWTH = 4
 WIDE_FIELD = 1 << 17  # Past this capacity, fewer heuristics stay in the race.
 HOPELESS = 0.3  # With less of the work done, a round tries only the leader.
-STEPS_TO_START, STEPS_TO_CALL = 20_000, 2_000  # What OxiDD's overhead buys in Python.
+STEPS_TO_START, STEPS_TO_CALL = 30_000, 2_000  # What OxiDD's overhead buys in Python.
 
 
 class Race:
@@ -53,11 +53,15 @@ class Race:
         return max(self._progress.values(), default=0.0)
 
     def small(self) -> Iterator[tuple[Order, Table]]:
-        """Yields the first order's result if it is small."""
-        order = self._orders.first
+        """Yields what comes without OxiDD: from a quick order, or else from the likeliest."""
+        yield from self._in_python(self._orders.first, STEPS_TO_CALL)
+        if not self._worker.running and not self._finished:
+            best = next(iter(self._orders.ranked(FIRST_CAPACITY).values()))
+            yield from self._in_python(best, STEPS_TO_START)
+
+    def _in_python(self, order: Order, steps: int) -> Iterator[tuple[Order, Table]]:
         job = self._job(order)
-        steps = (STEPS_TO_CALL if self._worker.running else STEPS_TO_START) + 4 * len(job.gates)
-        manager = SmallManager(job.levels, steps, self._worker.budget)
+        manager = SmallManager(job.levels, steps + 4 * len(job.gates), self._worker.budget)
         with suppress(Full):
             table = manager.export(Compiler(job, manager).run())
             self._finished.add(order)

@@ -23,6 +23,7 @@ from hplp_solver.discrete.small import Table
 from hplp_solver.discrete.worker import Worker
 
 ENTRIES_PER_NODE = 400  # What elimination fills while a round of BDDs spends one node of its cap.
+QUICK_ENTRIES = 2_000_000  # Filling these takes as long as the largest BDD built in Python.
 TINY_QUESTION, HUGE_QUESTION = 60, 40_000  # Gates; planning to eliminate pays off in between.
 NEARLY = 0.85  # Of the gates compiled.
 WORTH_HALVING = 0.8
@@ -79,6 +80,8 @@ class Part:
             return
         if "elimination" in methods and (plan := self._elimination):
             room = DEFAULT_MEGABYTES if budget.megabytes is None else budget.megabytes_left()
+            if plan.work > QUICK_ENTRIES and self._take_bdd(small):
+                return
             if plan.work <= ENTRIES_PER_NODE * capacity and plan.megabytes <= max(room, 1):
                 self.count, self.work = plan.count, plan.work
                 return

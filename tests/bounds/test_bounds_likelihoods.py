@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import integrate, stats
 
 import hplp
 
@@ -67,6 +67,44 @@ def test_the_bounds_close_on_the_posterior(name):
 
 def test_a_likelihood_with_no_finite_mean_says_so():
     model = hplp.parse("a ~ normal(0, 1). b ~ exponential(1). x(_) ~ laplace(a, b).")
-    answer = model.query("a > 0", given=[f"x({index}) ~= 1" for index in range(3)], timeout=5)
-    assert answer.upper == 1
+    answer = model.query("a > 1", given=[f"x({index}) ~= 1" for index in range(3)], timeout=5)
+    assert (answer.lower, answer.upper) == (0, 1)
     assert "no upper bound was found" in answer.note
+
+
+@pytest.mark.parametrize(("count", "stagger"), [(400, 0), (40, 2)])
+def test_censored_weibull_lifetimes(count, stagger):
+    lives = (100 * np.random.default_rng(5).weibull(2, count)).round(2)
+    ends = 120 + stagger * np.arange(count)
+    model = hplp.parse("k ~ gamma(2, 1). s ~ uniform(60, 160). life(_) ~ weibull(k, s).")
+    given = [
+        f"life({index}) ~= {life}" if life < end else f"life({index}) > {end}"
+        for index, (life, end) in enumerate(zip(lives, ends, strict=True))
+    ]
+    k, s = np.linspace(0.505, 4.495, 400)[:, None], np.linspace(60.25, 159.75, 200)
+    logs = np.log(k) - k
+    for life, end in zip(lives, ends, strict=True):
+        logs = logs - (min(life, end) / s) ** k + (life < end) * (np.log(k) + k * np.log(life / s))
+    weights = np.exp(logs - logs.max())
+    weights /= weights.sum()
+    for answer, truth in [
+        (model.query("k > 2", given=given, eps=5e-3), (weights * (k > 2)).sum()),
+        (model.expect("k", given=given, eps=3e-2), (weights * k).sum()),
+    ]:
+        assert answer.status == "converged"
+        assert answer.lower - 2e-4 <= truth <= answer.upper + 2e-4
+
+
+def test_weibull_lifetimes_of_a_known_shape():
+    model = hplp.parse("s ~ uniform(0, 300). life(_) ~ weibull(2.5, s).")
+    given = [f"life({index}) ~= {life}" for index, life in enumerate(LIVES)]
+    answer = model.query("s > 120", given=given, eps=1e-6)
+
+    def mass(lo, hi):
+        def likelihood(s):
+            return np.prod(100 * stats.weibull_min.pdf(LIVES, 2.5, 0, s))
+
+        return integrate.quad(likelihood, lo, hi, epsabs=0)[0]
+
+    assert answer.upper - answer.lower <= 2e-6
+    assert answer.lower <= mass(120, 300) / mass(1, 300) <= answer.upper

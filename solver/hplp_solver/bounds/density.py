@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 
 import numpy as np
 
 from hplp_solver import operators as op
 from hplp_solver.bounds.forms import Forms, flattened
-from hplp_solver.distributions import GAUSSIAN, NORMAL
+from hplp_solver.bounds.power_mean import ELEMENTS_AT_ONCE, LogPowerMean, intervals, row_sums
+from hplp_solver.distributions import EXPONENTIAL, GAUSSIAN, GUMBEL, NORMAL, WEIBULL
 from hplp_solver.distributions.family import Family
 from hplp_solver.graph import Graph
-from hplp_solver.interval import EPS, INF, Interval, outward
+from hplp_solver.interval import INF, Interval, outward
 from hplp_solver.nodes import Apply, Node, Number, Sum, postorder
 from hplp_solver.operators import Operator
 from hplp_solver.ranges import enclose
 from hplp_solver.terms import Terms
 
-ELEMENTS_AT_ONCE = 1 << 16
 NEGLIGIBLE_LOG = -1e200
 
 
@@ -46,12 +47,7 @@ class LogDensity(Operator):
 
     @staticmethod
     def of(operator: Observed) -> LogDensity:
-        ends = [Interval.exact(x) for x in operator.data or ()]
-        data = (
-            Interval(np.array([x.lo for x in ends]), np.array([x.hi for x in ends]))
-            if ends
-            else None
-        )
+        data = intervals(operator.data) if operator.data else None
         return LogDensity(operator.name, operator.array, family=operator.family, data=data)
 
     def _range(self, *args: Interval) -> Interval:
@@ -95,10 +91,7 @@ def _summed(
     columns = [arg.map(lambda end: np.asarray(end)[..., None]) for arg in args]
     total = Interval.point(0.0)
     for start in range(0, count, step):
-        each = function(data[start : start + step], *columns)
-        lo = np.sum(each.lo, axis=-1) - count * EPS * np.sum(np.abs(each.lo), axis=-1)
-        hi = np.sum(each.hi, axis=-1) + count * EPS * np.sum(np.abs(each.hi), axis=-1)
-        total = total + Interval(np.fmax(lo, -INF), hi)
+        total = total + row_sums(function(data[start : start + step], *columns))
     return total
 
 
@@ -145,6 +138,8 @@ def _spelled_out(forms: Forms, node: Node) -> Node:
     args = list(map(ops.wrap, node.args))
     if operator.data is None:
         formula = ops.node(family.log_density(ops, *args))
+    elif family is WEIBULL and len(operator.data) > 1 and min(operator.data) > 0:
+        return _weibull(forms, operator.data, *node.args)
     else:
         counts = Counter(operator.data).items()
         each = [(n, ops.node(family.log_density(ops, ops.constant(x), *args))) for x, n in counts]
@@ -154,6 +149,39 @@ def _spelled_out(forms: Forms, node: Node) -> Node:
         return formula
     tight = graph.memo.setdefault((LogDensity, operator), LogDensity.of(operator))
     return graph.apply(tight, formula, *node.args)
+
+
+def _weibull(forms: Forms, data: tuple[Number, ...], shape: Node, scale: Node) -> Node:
+    """The mean log density is log k - k m - H(k) + t - exp(t) - mean(log x), at any size of data.
+
+    Here H is the `LogPowerMean`, m = mean(log(max(x) / x)) and t = H(k) - k log(scale / max(x)).
+    Written with exponential and Gumbel densities, each part has a tight range.
+    """
+    graph, count = forms.graph, len(data)
+    operator = graph.memo.setdefault((LogPowerMean, data), LogPowerMean.of(data))
+
+    def constant(token: Hashable, value: Interval) -> Node:
+        return graph.enclosed((operator, token), Fraction(value.lo), Fraction(value.hi))
+
+    def density(family: Family, *args: Node) -> Node:
+        return _spelled_out(forms, graph.apply(observation(graph, family), *args))
+
+    spread = constant("spread", (-row_sums(operator.logs) / count).clip(0.0, INF))
+    if forms.mask(shape):
+        mean = graph.apply(operator, shape)
+    else:
+        fixed = enclose(shape).clip(0.0, INF)
+        mean = constant(shape, operator.at(fixed.lo)[0].hull(operator.at(fixed.hi)[0]))
+    log_top = graph.apply(op.LOG, graph.const(max(data)))
+    stretch = graph.linear([(1, graph.apply(op.LOG, scale)), (-1, log_top)])
+    minus_t = graph.linear([(1, graph.multiply(shape, stretch)), (-1, mean)])
+    parts = (
+        density(EXPONENTIAL, spread, shape),
+        density(GUMBEL, minus_t, forms.zero, graph.const(1)),
+    )
+    return graph.linear(
+        [*((count, part) for part in (*parts, spread)), (-count, mean), (-count, log_top)]
+    )
 
 
 def _collected(forms: Forms, formula: Node) -> Node:

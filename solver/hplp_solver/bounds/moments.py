@@ -139,7 +139,9 @@ def reach(forms: Forms, node: Node, log_excess: float, power: int) -> float:
     `power` times that order. The limit is infinite if none can be proved.
     """
     best, order = math.inf, 2
-    while order <= MOST_MARKOV_ORDER and math.isfinite(size := norm(forms, node, power * order) + 1e-300):
+    while order <= MOST_MARKOV_ORDER and math.isfinite(
+        size := norm(forms, node, power * order) + 1e-300
+    ):
         limit = _exp(math.log(size) + max(math.log(size) - log_excess, 0) / (order - 1)) * SLACK
         if limit > 1.5 * best:
             break

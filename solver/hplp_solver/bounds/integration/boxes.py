@@ -267,7 +267,9 @@ class Boxes:
         if not chosen.any():
             self.exhausted = True
             return self.evaluate(evaluator) if stale else None
-        children, _ = _divided(evaluator, self.plan, cells.take(chosen), wanted[chosen], len(wild) > 0)
+        children, _ = _divided(
+            evaluator, self.plan, cells.take(chosen), wanted[chosen], len(wild) > 0
+        )
         self.exhausted = len(children.low) == chosen.sum()
         kept = cells.take(~chosen)
         self._store(

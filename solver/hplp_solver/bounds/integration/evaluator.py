@@ -49,6 +49,8 @@ class Schedule(NamedTuple):
 def _inputs(item: Item) -> tuple[Item, ...]:
     if isinstance(item, Node):
         return item.args
+    if type(item) is Product and not item.closed:
+        return tuple(part.log if type(part) is Weight else part for part in item.parts())
     return () if item.closed else item.parts() + item.expressions()
 
 
@@ -159,8 +161,7 @@ class Evaluator:
             case Test():
                 return Taylor.flat(args[0].sure, args[0].possible)
             case Weight():
-                self._charge(args[0], np.fmin(args[0].hi - args[0].lo, 1.0))
-                return semiring.exp(args[0])
+                return self._product([(plan, 1)], args)
             case Range():
                 return self._range(plan, args)
             case Batch():
@@ -170,7 +171,7 @@ class Evaluator:
                 self._charge(args[0], result.hi - result.lo)
                 return result
             case Product():
-                return self._product([power for _, power in plan.factors], args)
+                return self._product(plan.factors, args)
             case Total():
                 return reduce(semiring.plus, args)
             case Mix():
@@ -197,15 +198,25 @@ class Evaluator:
                 self._charge(arg, result.hi - result.lo)
         return result
 
-    def _product(self, powers: list[int], factors: list[Taylor]) -> Taylor:
-        many = [(k, x) for k, x in zip(powers, factors, strict=True) if k >= LOG_SPACE_POWER]
-        rest = [
-            x for k, x in zip(powers, factors, strict=True) if k < LOG_SPACE_POWER for _ in range(k)
-        ]
-        if many:
-            power = semiring.exp(taylor.linear([(float(k), semiring.log(x)) for k, x in many]))
-            power.hi = np.where(reduce(np.minimum, (x.hi for _, x in many)) > 0, power.hi, 0.0)
-            rest.append(power if self.deep else semiring.plain(power))
+    def _product(self, factors: Sequence[tuple[Plan, int]], args: list[Taylor]) -> Taylor:
+        """A weight comes as a logarithm. Many factors join it there, where slopes cancel."""
+        logs: list[tuple[float, Taylor]] = []
+        many: list[tuple[float, Taylor]] = []
+        rest: list[Taylor] = []
+        crowded = len(factors) > LOG_SPACE_POWER and any(type(p) is Weight for p, _ in factors)
+        for (plan, power), x in zip(factors, args, strict=True):
+            if type(plan) is Weight:
+                self._charge(x, np.fmin(x.hi - x.lo, 1.0))
+                logs.append((float(power), x))
+            elif power >= LOG_SPACE_POWER or (crowded and x.slopes):
+                many.append((float(power), x))
+            else:
+                rest += [x] * power
+        if terms := logs + [(power, semiring.log(x)) for power, x in many]:
+            alone = len(terms) == terms[0][0] == 1
+            joint = semiring.exp(terms[0][1] if alone else taylor.linear(terms))
+            joint.hi = np.where(reduce(np.minimum, (x.hi for _, x in many), 1.0) > 0, joint.hi, 0.0)
+            rest.append(joint if self.deep or logs else semiring.plain(joint))
         return reduce(lambda a, b: semiring.times(a, b, self.deep), rest)
 
     @staticmethod

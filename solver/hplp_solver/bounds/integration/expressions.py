@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hplp_solver import operators
-from hplp_solver.bounds.density import LogDensity
+from hplp_solver.bounds.density import NEGLIGIBLE_LOG, LogDensity
 from hplp_solver.bounds.integration import taylor
 from hplp_solver.bounds.integration.taylor import Array, Taylor
+from hplp_solver.bounds.power_mean import LogPowerMean
 from hplp_solver.errors import LimitError
 from hplp_solver.graph import number_of
 from hplp_solver.interval import Interval
@@ -78,6 +79,11 @@ def _apply(node: Apply, args: list[Taylor]) -> Taylor:
     operator = node.operator
     if isinstance(operator, LogDensity):
         return _log_density(operator, *args)
+    if isinstance(operator, LogPowerMean):
+        x = _positive_part(args[0])
+        (first, steep), (last, gentle) = operator.at(x.lo), operator.at(x.hi)
+        slope, image = Interval(steep.lo, gentle.hi), Interval(last.lo, first.hi)
+        return taylor.chord(x, first, last, slope, 1, image)
     match operator:
         case operators.MUL:
             return _multiply(*args)
@@ -148,5 +154,6 @@ def _log_density(operator: LogDensity, formula: Taylor, *args: Taylor) -> Taylor
     lo, hi = np.full(shape, -np.inf), np.full(shape, np.inf)
     lo[poor], hi[poor] = image.lo, image.hi
     result = _within(formula, Interval(lo, hi))
+    result.hi = np.maximum(result.hi, NEGLIGIBLE_LOG)
     result.lo = np.minimum(result.lo, result.hi)  # Off the support the formula means nothing.
     return result

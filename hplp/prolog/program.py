@@ -10,6 +10,7 @@ from hplp.prolog.database import Database
 from hplp.prolog.engine import horizon
 from hplp.prolog.engine.horizon import Attempt
 from hplp.prolog.engine.machine import Engine
+from hplp.prolog.factors import factor_rows
 from hplp.prolog.rows import Question
 from hplp.prolog.syntax.parser import parse_goal
 from hplp.prolog.syntax.source import Source, Statement
@@ -143,7 +144,7 @@ class Program:
         rows: list[Row] = []
         for clause in predicate.clauses:
             question = self._question(clause.head[0], clause.statement)
-            rows += question.factor_rows(attempt, clause.body, clause.head[1])
+            rows += factor_rows(question, attempt, clause.body, clause.head[1])
         return rows
 
     def _is_ordinary_factor(self) -> bool:

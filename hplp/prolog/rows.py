@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 from hplp.prolog.engine import horizon
@@ -12,17 +12,13 @@ from hplp.prolog.random.vectors import packed
 from hplp.prolog.syntax.source import Statement
 from hplp.prolog.syntax.writer import brief, write
 from hplp.prolog.terms import (
-    NUMERIC,
     OPEN,
     Pattern,
-    Structure,
     Term,
     Variable,
     is_symbolic,
-    joined,
     make,
     make_list,
-    parts,
     rename,
     signature,
     subterms,
@@ -39,27 +35,7 @@ _LOCAL = {("\\+", 1): 1, ("not", 1): 1, ("forall", 2): 2, ("findall_forward", 3)
 _LOCAL |= {("\\=", 2): 2}
 _LOCAL |= {(name, 3): 2 for name in ("findall", "all", "all_or_none")}
 _CONNECTIVES = {(",", 2), (";", 2), ("->", 2), ("*->", 2)}
-_RESULT = Variable("_#result")
-_LOG_OF_ZERO = "$log_of_zero"
-
-
-def _vanishing(weight: Term) -> Iterator[Term]:
-    """Goals for where a log weight has no value because the weight itself is 0."""
-    stack: list[tuple[Term, Term]] = [(1, weight)]
-    while stack:
-        scale, term = stack.pop()
-        match parts(term) if isinstance(term, Structure) else None:
-            case "log", (x,):
-                tests = [make("=<", x, 0), make(">", scale, 0), make("=", _RESULT, _LOG_OF_ZERO)]
-                yield joined(tests)
-            case "+", (a, b):
-                stack += [(scale, a), (scale, b)]
-            case "-", (*first, last):
-                stack += [*((scale, a) for a in first), (make("-", scale), last)]
-            case "*", (a, b):
-                stack += [(make("*", scale, b), a), (make("*", scale, a), b)]
-            case "/", (a, b):
-                stack.append((make("/", scale, b), a))
+RESULT = Variable("_#result")
 
 
 class Found(NamedTuple):
@@ -91,17 +67,17 @@ class Question:
         self.goal = term  # What finds the instances of `term`.
         self._deepened: dict[tuple[Finder, Attempt], Found] = {}
 
-    def _row(self, instance: Term, node: Node) -> Row:
+    def row(self, instance: Term, node: Node) -> Row:
         label = self.text if instance == self.term else write(instance)
         return Row(label, node, self.statement.span())
 
-    def _solve(self, goal: Term, head: list[Variable], attempt: Attempt) -> tuple[list, Node]:
+    def solve(self, goal: Term, head: list[Variable], attempt: Attempt) -> tuple[list, Node]:
         predicate = self.engine.procedures.auxiliary(goal, head, self.statement)
         table = self.engine.solve(predicate, (None,) * len(head), attempt)
         rows = [(args, node or self.graph.true) for args, node in table.rows or ()]
         return rows, table.gap or self.graph.false
 
-    def _instance(self, free: list[Variable], args: Key) -> Term:
+    def instance(self, free: list[Variable], args: Key) -> Term:
         values = {v: arg for v, arg in zip(free, args, strict=False) if arg is not None}
         return rename(self.term, lambda variable: values.get(variable, variable))
 
@@ -109,7 +85,7 @@ class Question:
 
     def some(self, attempt: Attempt) -> Found:
         """Free variables mean "some"."""
-        rows, gap = self._solve(self.term, [], attempt)
+        rows, gap = self.solve(self.term, [], attempt)
         return Found({self.term: rows[0][1] if rows else self.graph.false}, gap, attempt)
 
     def each(self, attempt: Attempt) -> Found:
@@ -118,14 +94,14 @@ class Question:
         if not free:
             return self.some(attempt)
         goal = make(",", self.goal, make("$split_discrete", make_list(free)))
-        rows, gap = self._solve(goal, free, attempt)
+        rows, gap = self.solve(goal, free, attempt)
         vague = {i for args, _ in rows for i, arg in enumerate(args) if self._is_random(arg)}
         uncertain = any(node is not self.graph.true for _, node in rows)
         merged: dict[Term, list[Node]] = {}
         for args, node in rows:
             self.engine.budget.check()
             known = tuple(None if i in vague else arg for i, arg in enumerate(args))
-            instance = self._instance(free, known)
+            instance = self.instance(free, known)
             unbound = any(
                 type(a) in OPEN or a is None for i, a in enumerate(args) if i not in vague
             )
@@ -168,22 +144,22 @@ class Question:
 
     def goal_rows(self, attempt: Attempt) -> list[Row]:
         found = self.each(attempt)
-        rows = [self._row(term, self.condition(self.each, found, term)) for term in found.nodes]
+        rows = [self.row(term, self.condition(self.each, found, term)) for term in found.nodes]
         if found.gap is not self.graph.false and list(found.nodes) != [self.term]:
             rest = self.condition(self.each, found, frozenset(found.nodes))
             rows.append(Row(f"{self.text} (any other instance)", rest, self.statement.span()))
-        return rows or [self._row(self.term, self.graph.false)]
+        return rows or [self.row(self.term, self.graph.false)]
 
     def evidence_rows(self, attempt: Attempt, every: bool = False, holds: bool = True) -> list[Row]:
         if every and holds and type(self.term) is Pattern:
-            found = self._finite(self.each(attempt), f"evidence on every instance of {self.text}")
-            return [self._row(instance, node) for instance, node in found.nodes.items()]
+            found = self.finite(self.each(attempt), f"evidence on every instance of {self.text}")
+            return [self.row(instance, node) for instance, node in found.nodes.items()]
         node = self.condition(self.some, self.some(attempt), self.term)
         if holds:
-            return [self._row(self.term, node)]
-        return [self._row(make("\\+", self.term), self.graph.negate(node))]
+            return [self.row(self.term, node)]
+        return [self.row(make("\\+", self.term), self.graph.negate(node))]
 
-    def _finite(self, found: Found, what: str) -> Found:
+    def finite(self, found: Found, what: str) -> Found:
         if found.gap is not self.graph.false:
             hint = "bound the recursion or the count that it depends on"
             raise UnsupportedError(f"{what} needs a finite grounding", self.statement.span(), hint)
@@ -193,13 +169,13 @@ class Question:
 
     def values(self, attempt: Attempt) -> Found:
         free = variables(self.term)
-        rows, gap = self._solve(make("$value", self.term, _RESULT), [*free, _RESULT], attempt)
-        nodes = {self._instance(free, args): packed(self.engine, args[-1].node) for args, _ in rows}
+        rows, gap = self.solve(make("$value", self.term, RESULT), [*free, RESULT], attempt)
+        nodes = {self.instance(free, args): packed(self.engine, args[-1].node) for args, _ in rows}
         return Found(nodes, gap, attempt)
 
     def value_rows(self, attempt: Attempt) -> list[Row]:
         found = self.values(attempt)
-        return [self._row(instance, self._value(found, instance)) for instance in found.nodes]
+        return [self.row(instance, self._value(found, instance)) for instance in found.nodes]
 
     def _value(self, found: Found, instance: Term) -> Node:
         return self.graph.pending(
@@ -208,28 +184,3 @@ class Question:
             found.nodes.get(instance, self.graph.null),
             lambda: self._value(self._deeper(self.values, found), instance),
         )
-
-    def factor_rows(self, attempt: Attempt, body: Term, weight: Term) -> list[Row]:
-        """A row for each ground instance of the goal, with its weight where it holds."""
-        graph, free = self.graph, variables(*free_variables(self.term), *free_variables(body))
-        steps = [
-            body,
-            self.term,
-            make("$split_discrete", make_list(free)),
-            joined([make("is", _RESULT, weight), *_vanishing(weight)], ";"),
-        ]
-        rows, gap = self._solve(joined(steps), [*free, _RESULT], attempt)
-        self._finite(Found({}, gap, attempt), f"the factor on {self.text}")
-        weights: dict[Key, list[tuple[Node, Node]]] = {}
-        for args, node in rows:
-            if args[-1] == _LOG_OF_ZERO:
-                weights.setdefault(args[:-1], []).append((node, graph.null))
-                continue
-            if type(args[-1]) not in NUMERIC:
-                hint = "to rule worlds out, use evidence"
-                raise ModelError("a factor's weight must be finite", self.statement.span(), hint)
-            weights.setdefault(args[:-1], []).append((node, self.engine.symbols.node(args[-1])))
-        return [
-            self._row(self._instance(free, args), graph.cases(branches, graph.const(0)))
-            for args, branches in weights.items()
-        ]

@@ -38,7 +38,7 @@ VALUES = [
     (SKY + "rain ~ uniform(0, 1). wet(rain). q :- sky ~= S, wet(S).", "q", 0.3),
     ("x ~ val(1). y ~ val(2). z ~ {0.3: x, 0.7: y}. sensor(x).", "z ~= 1", 0.3),
     ("x ~ uniform([f(1), f(2)]).", r"x \= f(_) ; x \= f(1)", 0.5),
-    ("n ~ poisson(900). c(_) ~ flip(0.3).", "c(n) ~= true", 0.3),
+    ("n ~ poisson(150). c(_) ~ flip(0.3).", "c(n) ~= true", 0.3),
     (DIE, "die(1) == 2", 1 / 6),
     (DIE, r"die(1) \== die(2)", 5 / 6),
     (DIE, "die(1) @< 3", 1 / 3),

@@ -57,3 +57,19 @@ def test_only_hplp_errors_come_out(language, data):
             assert row.lower <= row.upper
     with contextlib.suppress(hplp.HplpError):
         assert all(map(str, hplp.parse(text, language).sample_all(n=100, seed=1, timeout=0.2)))
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("fixed Real m = exp(1e20); query m;", "beyond"),
+        (
+            """random Integer n ~ UniformInt(2, 3); random RealMatrix w ~ Dirichlet(ones(n));
+            random Integer a ~ Discrete(w); query a;""",
+            "hplp sample",
+        ),
+    ],
+)
+def test_mutants_that_bounds_refuse(text, words):
+    with pytest.raises(hplp.HplpError, match=words):
+        hplp.parse(text, "blog").query_all()

@@ -35,7 +35,7 @@ from hplp_solver.bounds.probability import FLOOR_SHARE, Rounds, aim
 from hplp_solver.bounds.session import Session, impossible
 from hplp_solver.budget import Stopped
 from hplp_solver.distributions import UNIFORM
-from hplp_solver.errors import ModelError
+from hplp_solver.errors import LimitError, ModelError
 from hplp_solver.interval import Interval
 from hplp_solver.nodes import Node
 from hplp_solver.problem import Bounds, Row, Tolerance
@@ -188,6 +188,8 @@ class Mean:
         least = least._replace(formula=forms.conjoin([least.formula, self.sure]))
         most = most._replace(formula=forms.conjoin([most.formula, self.possible]))
         lo, hi = forms.range(node)
+        if lo > 1e290 or hi < -1e290:
+            raise LimitError("this value lies beyond 1e290", hint="change the units")
         centre = Fraction(min(max(0.0, lo), hi))
         return Term(weight, node, (least, most), self.sure is not forms.graph.true, centre)
 

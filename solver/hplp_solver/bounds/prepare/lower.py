@@ -48,6 +48,13 @@ def _is_symbol(node: Node) -> bool:
     return type(node) is Const and number_of(node) is None
 
 
+def require_cdf(node: Var) -> None:
+    family = node.family
+    if family.kind == "vector" or type(family).cdf is Family.cdf:
+        problem = f"bounds cannot be computed for {node.name}, whose distribution is {family.name}"
+        raise UnsupportedError(problem, node.span, USE_SAMPLER)
+
+
 class Lowering:
     def __init__(self, forms: Forms, budget: Budget) -> None:
         self.forms, self.graph, self.budget = forms, forms.graph, budget
@@ -333,12 +340,7 @@ class Lowering:
 
     def _variable(self, node: Var) -> Options:
         graph, forms, family = self.graph, self.forms, node.family
-        if family.kind == "vector" or type(family).cdf is Family.cdf:
-            raise UnsupportedError(
-                f"bounds cannot be computed for {node.name}, whose distribution is {family.name}",
-                node.span,
-                USE_SAMPLER,
-            )
+        require_cdf(node)
         normal = family in (NORMAL, GAUSSIAN)
         if normal and (variance := fixed_variance(family, node.args[1])):
             defined, mean = self.number(node.args[0])

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hplp_solver.bounds.prepare.lower import require_cdf
 from hplp_solver.budget import Budget
 from hplp_solver.errors import LimitError, UnsupportedError
 from hplp_solver.graph import Graph, number_of
@@ -103,6 +104,7 @@ def _check_count(count: int) -> None:
 def _whole_values(node: Var, ends: list[Values], level: int) -> tuple[range, bool]:
     if node.family.kind == "index":
         return range(len(node.args)), True
+    require_cdf(node)
     least, most = node.family.support(*node.args)
     numbers = [
         n for end in ends for value in end.listed if (n := number_of(value)) is not None

@@ -34,8 +34,7 @@ _IGNORED = frozenset({
     "style_check", "yap_flag", "set_prolog_flag", "trace", "notrace", "write",
     "writeln", "writenl", "nl", "debugprint",
 })  # fmt: skip
-_LIBRARIES = frozenset(["lists", "apply", "db", "string", "builtin", "random", "system", "charsio"])
-_DC_FILES = frozenset({"distributionalclause", "dcpf", "sampling"})
+_DC_FILES = frozenset({"distributionalclause", "dcpf"})
 _KNOWN = [("consult", 1), ("use_module", 1), ("csv_load", 2), ("unknown", 1), ("dynamic", 1)]
 
 
@@ -44,6 +43,7 @@ class Directives:
         self.database = database
         self.loaded: set[str] = set()
         self.modules: set[Source | None] = set()
+        self.dc_sources: set[Source | None] = set()  # Those that set DC up.
 
     def run(self, goals: Term, statement: Statement) -> list[Statement]:
         """Returns the statements that the directive brings in."""
@@ -53,9 +53,12 @@ class Directives:
         if not is_callable(goal):
             raise ModelError(f"a directive must be a goal, not {brief(goal)}")
         name, args = parts(goal)
+        if name == "set_options":
+            self.dc_sources.add(statement.source)
         match name, args:
             case ("consult" | "ensure_loaded" | "include" | "use_module", [files]):
-                return [new for file in _listed(files) for new in self._consult(file, statement)]
+                found = (self._consult(f, statement, name == "use_module") for f in _listed(files))
+                return [new for statements in found for new in statements]
             case "use_module", [file, imports]:
                 aliases = [item for item in _listed(imports) if has_functor(item, "as", 2)]
                 return self._consult(file, statement) + [_alias(a, statement) for a in aliases]
@@ -69,36 +72,39 @@ class Directives:
                 self.database.unknown_fails = mode == "fail"
             case "dynamic", _:
                 for item in (i for arg in args for a in operands(arg, ",") for i in _listed(a)):
-                    self.database.relation(*_indicator(item))
+                    self.database.relation(*_indicator(_unqualified(item)))
             case "module", [_, _]:
                 self.modules.add(statement.source)
             case "op", [_, _, operators]:
-                if not all(operator in INFIX for operator in _listed(operators)):
+                if not all(_unqualified(operator) in INFIX for operator in _listed(operators)):
                     raise scope.refuse(("operators of your own (op/3)", "write name(A, B)"))
+            case _ if statement.source in self.dc_sources:
+                pass  # It drives DC, as `:- init.` or `:- test(1000).` does.
             case _ if name in scope.GOALS and name not in dict(_KNOWN):
                 raise scope.refuse(scope.GOALS[name])
             case _ if name not in _IGNORED:
                 self.database.directives.append(statement._replace(term=goal))
         return []
 
-    def _consult(self, file: Term, statement: Statement) -> list[Statement]:
+    def _consult(self, file: Term, statement: Statement, is_module: bool = True) -> list[Statement]:
         if has_functor(file, "library", 1):
             name = _text(file.args[0])
             if name in scope.LIBRARIES:
                 raise scope.refuse(scope.LIBRARIES[name])
-            if name not in _LIBRARIES | _DC_FILES:
-                hint = "the libraries are lists, apply, string and db; none needs loading"
-                raise scope.refuse((f"library({name})", hint))
-            return []
+            if name in _DC_FILES:
+                self.dc_sources.add(statement.source)
+            return []  # A predicate that is not built in is an error where it is called.
         path = _path(_text(file), statement)
         stem, suffix = os.path.splitext(os.path.basename(path))
-        is_dc = stem in _DC_FILES and (stem != "sampling" or "random" in path)
-        if is_dc:
+        if stem in _DC_FILES or (stem == "sampling" and "random" in path):
+            self.dc_sources.add(statement.source)
             return []
         if not os.path.isfile(path) and os.path.isfile(path + ".pl"):
             path += ".pl"
         elif suffix == ".py" or os.path.isfile(path + ".py"):
             raise scope.extern()
+        if is_module and statement.source in self.dc_sources and not os.path.isfile(path):
+            return []  # A part of DC's installation.
         if statement.source:
             self.loaded.add(os.path.realpath(statement.source.file))
         if (real := os.path.realpath(path)) in self.loaded:
@@ -145,6 +151,10 @@ def _existing(path: str) -> str:
     if not os.path.isfile(path):
         raise ModelError(f"there is no file {path}", hint="paths are relative to the program")
     return path
+
+
+def _unqualified(term: Term) -> Term:
+    return term.args[1] if has_functor(term, ":", 2) and term.args[0] == "user" else term
 
 
 def _indicator(term: Term) -> tuple[str, int]:

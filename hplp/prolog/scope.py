@@ -21,6 +21,7 @@ LIBRARIES = {
     "scope": _SCOPES,
     "assert": _CHANGE,
     "record": _CHANGE,
+    **dict.fromkeys(["pita", "mcintyre"], ("cplint's libraries", "remove the cplint directives")),
     "aproblog": ("aProbLog's semirings", "only probabilities are computed"),
 }
 _GOALS = [

@@ -111,3 +111,17 @@ def test_deep_finite_programs_ground_fully(text):
     nodes = postorder([row.node])
     assert len(nodes) > 3000
     assert Pending not in map(type, nodes)
+
+
+def test_dc_directives_are_not_run(answers):
+    text = """
+    :- use_module(library(terms)).
+    :- use_module('../distributionalclause.pl').
+    :- use_module('../plotting.pl').
+    :- op(690, xfx, user:'~').
+    :- dynamic user:seen/1.
+    coin ~ bool(0.3) := true.
+    test(N) :- query([], [], coin ~= true, N, P), writeln(P).
+    :- init, test(1000).
+    """
+    assert answers(text, "coin ~= true") == pytest.approx({"coin ~= true": 0.3})

@@ -108,3 +108,33 @@ def test_weibull_lifetimes_of_a_known_shape():
 
     assert answer.upper - answer.lower <= 2e-6
     assert answer.lower <= mass(120, 300) / mass(1, 300) <= answer.upper
+
+
+@pytest.mark.parametrize("waits", [False, True])
+def test_rates_under_a_shared_scale(waits):
+    """Each unit has one failure after a known time, or a count of failures in it."""
+    units = [(94.3, 5), (15.7, 1), (62.9, 5), (5.2, 0)]
+    model = hplp.parse(
+        "b ~ uniform(0.01, 2). rate(_) ~ gamma(1.5, b). wait(I) ~ exponential(rate(I))."
+        "count(I, T) ~ poisson(rate(I) * T)."
+    )
+    given = [
+        f"wait({index}) ~= {time}" if waits else f"count({index}, {time}) ~= {count}"
+        for index, (time, count) in enumerate(units)
+    ]
+    answer = model.query("rate(0) > 0.04", given=given, eps=1e-6)
+
+    def mass(least):
+        def unit(b, time, count, least):
+            def joint(rate):
+                return rate ** (0.5 + (waits or count)) * np.exp(-rate * (time + 1 / b)) / b**1.5
+
+            return integrate.quad(joint, least, 10, epsabs=0, points=[0.1, 1])[0]
+
+        def whole(b):
+            return np.prod([unit(b, *own, least * (own is units[0])) for own in units])
+
+        return integrate.quad(whole, 0.01, 2, epsabs=0)[0]
+
+    assert answer.status == "converged"
+    assert answer.lower - 1e-8 <= mass(0.04) / mass(0) <= answer.upper + 1e-8

@@ -65,6 +65,11 @@ CASES = {
         1e-6,
         lambda: 0.75,
     ),
+    "a share of a sum": (
+        "a ~ gamma(2, 1). b ~ gamma(3, 1). c ~ gamma(4, 1). q :- a / (a + b + c) < 0.1.",
+        1e-7,
+        lambda: special.betainc(2, 7, 0.1),
+    ),
     "squares of normals": (
         SUM + "x(_) ~ normal(0, 2). part(I, P) :- P is x(I) ** 2. q :- total(9, T), T < 30.",
         1e-11,

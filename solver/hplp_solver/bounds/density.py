@@ -22,6 +22,9 @@ from hplp_solver.ranges import enclose
 from hplp_solver.terms import Terms
 
 NEGLIGIBLE_LOG = -1e200
+LEAST_SCALE = (
+    1e-12  # Relative to the data. Below it, their rounding would hide the density's shape.
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,14 +65,15 @@ class LogDensity(Operator):
         if (data := self.data) is None:
             return self._range(*args)
         total = _summed(self._range, data, args)
-        if self.family.summit(data) is None:
+        if (summits := self.family.summit(data)) is None:
             return total
         # With each value at its best location the sum is concave in the log of the scale. So if
         # it still rises beyond the greatest scale, it is lower at all smaller ones, down to 0.
         *others, scale = args
+        widest = np.maximum(scale.hi, LEAST_SCALE * np.max(summits.magnitude()))
         here, beyond = (
-            _summed(self._at_best_location, data, [*others, Interval.point(widest)])
-            for widest in (scale.hi, 2 * scale.hi)
+            _summed(self._at_best_location, data, [*others, Interval.point(widest * stretch)])
+            for stretch in (1, 2)
         )
         rising = here.hi <= np.maximum(beyond.lo, NEGLIGIBLE_LOG / 2)  # A wider scale fits better.
         return Interval(total.lo, np.fmin(total.hi, np.where(rising, here.hi, INF)))

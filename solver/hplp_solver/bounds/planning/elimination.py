@@ -12,13 +12,14 @@ from hplp_solver.bounds.planning.context import context_basis
 from hplp_solver.bounds.planning.invert import invert
 from hplp_solver.bounds.planning.structure import (
     Site,
+    atoms_of,
     commonest,
     components,
     hard_sites,
     switches_in,
     union,
 )
-from hplp_solver.nodes import Slot, Var, postorder
+from hplp_solver.nodes import Const, Node, Slot, Var, postorder
 
 CANDIDATES = 3
 
@@ -26,12 +27,18 @@ CANDIDATES = 3
 class Choice(NamedTuple):
     variable: Var
     rest: Task  # With a slot in the variable's place.
+    slots: dict[Node, Node]  # The variables that this integral has given slots to so far.
     rank: int  # The most numbers of context that any inner integral then depends on.
 
 
-def dependent_groups(forms: Forms, sites: list[Site]) -> list[list[Site]]:
-    groups = components(sites, lambda site: forms.free(site.node) & ~forms.choices)
-    return [group for group in groups if union(forms.mask(site.node) for site in group) & CONTEXT]
+def dependent_groups(forms: Forms, task: Task) -> list[list[Site]]:
+    """The groups of sites that read the context, or that switch a weight which does."""
+    weights = (forms.mask(term) for _, term in flattened(task.weight)[0])
+    tied = CONTEXT | union(mask & ~forms.choices for mask in weights if mask & CONTEXT)
+    groups = components(
+        hard_sites(forms, task), lambda site: forms.free(site.node) & ~forms.choices
+    )
+    return [group for group in groups if union(forms.mask(site.node) for site in group) & tied]
 
 
 def _rank(forms: Forms, group: list[Site]) -> int:
@@ -64,17 +71,31 @@ def _candidates(forms: Forms, sites: list[Site]) -> list[Var]:
     return list(dict.fromkeys(found))
 
 
+def _within_supports(forms: Forms, task: Task, slots: dict[Node, Node]) -> Task:
+    """Solving a constraint asks for signs, which slots lack but their variables may have."""
+    atoms = [atom for atom in atoms_of([task.formula]) if forms.mask(atom) == CONTEXT]
+    pairs = zip(atoms, forms.replace(atoms, slots), strict=True)
+    return forms.substitute(task, {atom: value for atom, value in pairs if type(value) is Const})
+
+
 def choose(
-    forms: Forms, task: Task, sites: list[Site], slot: int, hurry: bool = False
+    forms: Forms,
+    task: Task,
+    sites: list[Site],
+    slot: int,
+    after: Choice | None = None,
+    hurry: bool = False,
 ) -> Choice | None:
     """The variable that leaves the narrowest rest; in a `hurry`, the first candidate."""
     best = None
     for variable in _candidates(forms, sites):
+        slots = (after.slots if after else {}) | {forms.graph.slot(slot): variable}
         rest = invert(forms, forms.substitute(task, {variable: forms.graph.slot(slot)}))
-        groups = [] if hurry else dependent_groups(forms, hard_sites(forms, rest))
+        rest = _within_supports(forms, rest, slots)
+        groups = [] if hurry else dependent_groups(forms, rest)
         rank = max((_rank(forms, group) for group in groups), default=0)
         if best is None or rank < best.rank:
-            best = Choice(variable, rest, rank)
+            best = Choice(variable, rest, slots, rank)
         if rank <= 1:
             break
     return best

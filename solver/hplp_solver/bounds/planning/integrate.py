@@ -16,7 +16,6 @@ from hplp_solver.bounds.planning.structure import (
     CONNECTIVES,
     Site,
     atoms_of,
-    hard_sites,
     has_context,
     switches_in,
     union,
@@ -98,14 +97,15 @@ def _joined(planner: Planner, choice: Choice, slot: int, hurry: bool) -> Steps[C
     convolution or a link of a chain: those are cheaper as tables.
     """
     forms = planner.forms
-    groups = dependent_groups(forms, hard_sites(forms, choice.rest))
+    groups = dependent_groups(forms, choice.rest)
     if not groups or (len(groups) > 1 and not hurry):
         return None
     if choice.rank <= 1 and not hurry and "tables" in planner.rules:
         inner = _dense((yield planner.plan(choice.rest)))
         if not inner or any(_dense(plan.body) for plan in inner):
             return None
-    return choose(forms, choice.rest, [site for group in groups for site in group], slot, hurry)
+    sites = [site for group in groups for site in group]
+    return choose(forms, choice.rest, sites, slot, choice, hurry)
 
 
 def _integral(case: Case, arity: int, first: Choice) -> Steps[Plan]:

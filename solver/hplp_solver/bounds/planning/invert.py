@@ -9,7 +9,7 @@ from hplp_solver.bounds.forms import Forms, Task, flattened, ratio, terms_of
 from hplp_solver.bounds.planning.case import Case
 from hplp_solver.bounds.planning.structure import atoms_of, union
 from hplp_solver.graph import number_of
-from hplp_solver.nodes import Apply, Cases, Less, Node, Number, Sum, Var
+from hplp_solver.nodes import Apply, Cases, Const, Less, Node, Number, Sum, Var
 
 MOST_PATHS = 3000
 
@@ -50,6 +50,11 @@ def _solve(forms: Forms, term: Node, bound: Node, strict: bool) -> Node | None:
         case op.MUL if not all(map(forms.free, term.args)):
             inner, factor = sorted(term.args, key=lambda arg: not forms.free(arg))
             return _solve_multiple(forms, inner, factor, bound, strict)
+        case op.MUL if type(bound) is Const and forms.free(inner) & forms.free(term.args[1]):
+            for top, other in (term.args, term.args[::-1]):  # A share such as a / (a + b).
+                bottom = forms.power(other, -1)
+                if type(bottom) is Sum and forms.is_positive(bottom):
+                    return less(top, graph.multiply(bound, bottom), strict)
     return None
 
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from fractions import Fraction
 
 from hplp_solver import operators as op
 from hplp_solver.bounds.density import Observed, observation, spelled_out
-from hplp_solver.bounds.facts import is_normal, variance_of
+from hplp_solver.bounds.facts import is_normal
 from hplp_solver.bounds.forms import Forms, Terms, flattened
 from hplp_solver.bounds.prepare.lower import Options
 from hplp_solver.distributions import EXPONENTIAL, FLIP, GAUSSIAN, NORMAL
@@ -22,7 +22,6 @@ from hplp_solver.ranges import enclose
 
 LEAST_POWER_OF_TWO = -100_000
 MOST_REGRESSORS = 12
-MOST_CHAINED, MOST_USES = 16, 3
 
 
 def _exp(log: Interval) -> tuple[Fraction, Fraction]:
@@ -150,68 +149,3 @@ def pooled(forms: Forms, weight: Node, apart: bool = False) -> Node:
         for basis, residuals in groups.items():
             kept += _pooled_normals(forms, residuals, sorted(basis, key=by_id), variance, apart)
     return forms.sum(term for term in flattened(forms.sum(kept))[0] if forms.mask(term[1]))
-
-
-def absorb_normals(forms: Forms, weight: Node, others: list[Node]) -> tuple[Node, list[Node]]:
-    """Conditions normal variables on normal observations whose variance or slope is random.
-
-    With z ~ N(0, v) and a z + r ~ N(0, s) observed, r ~ N(0, a a v + s) is what remains of the
-    weight, and z is normal with mean -a v r / (a a v + s) and variance v s / (a a v + s).
-    """
-    graph, chained = forms.graph, 0
-
-    def times(a: Node, b: Node) -> Node:
-        return forms.apply(op.MUL, a, b)
-
-    while True:
-        terms, busy = flattened(weight)[0], 0
-        changes: dict[Node, Node] = {}
-        uses = Counter(
-            z for _, term in terms for z in forms.variables_in(forms.mask(term) & forms.normals)
-        )
-        for count, term in reversed(terms):
-            if (
-                count != 1
-                or type(term) is not Apply
-                or term.operator is not observation(graph, GAUSSIAN)
-            ):
-                continue
-            residual, _, noise = term.args
-            for z in sorted(
-                forms.variables_in(forms.mask(residual) & forms.normals & ~forms.mask(noise)),
-                key=uses.__getitem__,
-            ):
-                # Each further weight that z is in makes the formulas grow, so few are followed.
-                if (
-                    uses[z] > MOST_USES
-                    or (uses[z] > 1 and (changes or chained == MOST_CHAINED))
-                    or forms.mask(term) & busy
-                    or not (line := forms.affine(residual, z))
-                ):
-                    continue
-                (slope, rest), prior = line, z.args[1]
-                total = forms.sum([(1, times(prior, forms.power(slope, 2))), (1, noise)])
-                fresh = forms.normal(z.name, variance_of(z), (z, "posterior"))
-                forms.noises.add((z, "posterior"))
-                share = forms.power(total, -1)
-                spread = forms.power(
-                    forms.sum(
-                        [(1, times(times(prior, forms.power(slope, 2)), forms.power(noise, -1)))], 1
-                    ),
-                    Fraction(-1, 2),
-                )
-                changes[z] = forms.sum(
-                    [
-                        (-1, times(times(times(prior, slope), share), rest)),
-                        (1, times(spread, fresh)),
-                    ]
-                )
-                changes[term] = graph.apply(term.operator, rest, forms.zero, total)
-                chained, busy = (
-                    chained + (uses[z] > 1),
-                    busy | (-1 if uses[z] > 1 else forms.bits[z]),
-                )
-                break
-        if not changes:
-            return weight, others
-        weight, *others = forms.replace([weight, *others], changes)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from hplp_solver.bounds.density import greatest
 from hplp_solver.bounds.forms import Forms, Task, Terms
-from hplp_solver.bounds.prepare import gaussian, likelihood
+from hplp_solver.bounds.prepare import conjugate, gaussian, likelihood
 from hplp_solver.bounds.prepare.lower import Lowering
 from hplp_solver.bounds.prepare.observe import Observations
 from hplp_solver.bounds.prepare.rails import Rails, rails
@@ -109,11 +109,12 @@ def prepare(
         return prepared
     weight, roots = likelihood.pooled(forms, whole), prepared.roots()
     if closed_forms:
-        absorbed = likelihood.absorb_normals(
+        absorbed = conjugate.absorb_normals(
             forms, likelihood.pooled(forms, whole, apart=True), roots
         )
         if math.isfinite(greatest(absorbed[0])) or not math.isfinite(greatest(weight)):
             weight, roots = absorbed
+        weight, roots = conjugate.absorb_rates(forms, weight, roots)
     roots[1] = roots[3] = weight
     return prepared.rewritten(roots)
 

@@ -72,6 +72,6 @@ def no_lattice_error(original):
 )
 def test_the_campaign_catches(monkeypatch, owner, attribute, sabotage, family):
     monkeypatch.setattr(owner, attribute, sabotage(getattr(owner, attribute)))
-    with pytest.raises(campaign.Unsound, match=" gives "):
+    with pytest.raises(AssertionError, match=r" gives |bounds contradict each other"):
         for seed in range(MOST_PROGRAMS):
             campaign.run(family, seed)

@@ -5,7 +5,7 @@ from html import escape
 from textwrap import wrap
 from unicodedata import east_asian_width
 
-from hplp.explanations import Line
+from hplp.outlines import Line
 
 FONT_SIZE, LETTER_WIDTH = 13, 7.9  # Of a monospaced font.
 ROW, BOX, INDENT, MARGIN, PADDING, GAP_BAR = 28, 22, 26, 14, 7, 80

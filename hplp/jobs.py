@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from numbers import Real
 from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
 from hplp.pools import workers_for
@@ -93,7 +94,7 @@ def _check(options: Options) -> None:
             known = ", ".join(sorted(Options.__optional_keys__))
             raise TypeError(f"unknown option {name!r}; the options are {known}")
         amount = name in ("eps", "rel_eps", "timeout", "max_memory", "jobs")
-        if amount and value is not None and not value >= 0:  # type: ignore[operator]
-            raise ValueError(f"{name} must be 0 or more, but got {value}")
+        if amount and value is not None and not (isinstance(value, Real) and float(value) >= 0):
+            raise ValueError(f"{name} must be a number, 0 or more, but got {value!r}")
     if options.get("method", "auto") not in BOUNDING_METHODS:
         raise ValueError(f"method must be one of {', '.join(BOUNDING_METHODS)}")

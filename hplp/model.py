@@ -58,14 +58,24 @@ def parse(
     return Model(Source(text, file, language or language_of(file)).adding(**additions))
 
 
-def _question(goals: Goals | None, given: Goals, reading: Reading) -> Question:
-    def texts(some: Goals) -> tuple[str, ...]:
-        found = (some,) if isinstance(some, str) else tuple(some)
-        if not all(isinstance(text, str) for text in found):
-            raise TypeError("goals and evidence are strings, such as 'fails(9)'")
-        return found
+def _texts(goals: Goals | None) -> tuple[str, ...]:
+    if isinstance(goals, str):
+        return (goals,)
+    found = () if goals is None else tuple(goals)
+    # Reading only a mapping's keys would turn {"rain": False} into its opposite.
+    if isinstance(goals, Mapping) or not all(isinstance(text, str) for text in found):
+        raise TypeError(r'goals and evidence are strings, as in ["x ~= 2", r"\+ rain"]')
+    return found
 
-    return Question(None if goals is None else texts(goals), texts(given), reading)
+
+def _question(goals: Goals | None, given: Goals, reading: Reading) -> Question:
+    return Question(None if goals is None else _texts(goals), _texts(given), reading)
+
+
+def _one(goal: str, given: Goals, reading: Reading) -> Question:
+    if not isinstance(goal, str):
+        raise TypeError(f"expected one string, not {goal!r}; query_all and sample_all take several")
+    return _question(goal, given, reading)
 
 
 class Model:
@@ -90,7 +100,7 @@ class Model:
 
     def query(self, goal: str, given: Goals = (), **options: Unpack[Options]) -> Answer:
         """Bounds on the probability of `goal`. They hold even if its `status` is a timeout."""
-        question = _question(goal, given, "goal")
+        question = _one(goal, given, "goal")
         return self._single(self._settle(question, options), question)
 
     def query_all(
@@ -101,12 +111,12 @@ class Model:
 
     def expect(self, expression: str, given: Goals = (), **options: Unpack[Options]) -> Answer:
         """Bounds on the mean of `expression`. An end is infinite if no finite one is proved."""
-        question = _question(expression, given, "either")
+        question = _one(expression, given, "either")
         return only(self._settle(question, options, means=True), question)
 
     def refine(self, goal: str, given: Goals = (), **options: Unpack[Options]) -> Iterator[Answer]:
         """Ever tighter bounds, until the caller, a tolerance, the time or the precision ends it."""
-        question = _question(goal, given, "goal")
+        question = _one(goal, given, "goal")
         with job_for({"eps": 0.0, **options}) as job:
             steps = bounding.narrow(self._grounder, question, job)
             before = None
@@ -122,7 +132,7 @@ class Model:
         self, expression: str, given: Goals = (), **options: Unpack[Options]
     ) -> Distribution:
         """Bounds on the probability of each value of a discrete `expression`."""
-        question = _question(expression, given, "either")
+        question = _one(expression, given, "either")
         with self._lock, job_for(options) as job:
             return Distribution(bounding.last(bounding.tabulate(self._grounder, question, job)))
 
@@ -175,7 +185,7 @@ class Model:
     def _posterior(self, expression: str, given: Goals, options: Options, bars: bool) -> Posterior:
         from hplp.bands import posteriors
 
-        question = _question(expression, given, "either")
+        question = _one(expression, given, "either")
         with self._lock, job_for(options) as job:
             try:
                 return bounding.last(posteriors(self._grounder, question, job, bars))
@@ -194,7 +204,7 @@ class Model:
 
     def sample(self, goal: str, given: Goals = (), **options: Unpack[SampleOptions]) -> Estimate:
         """A sampled probability, distribution or mean, with its standard error."""
-        question = _question(goal, given, "either")
+        question = _one(goal, given, "either")
         return only(self._sample(question, options), question)
 
     def sample_all(

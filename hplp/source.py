@@ -61,6 +61,9 @@ class Source:
         distributions: Mapping[str, Law] | None = None,
         functions: Mapping[str, Callable[..., Any]] | None = None,
     ) -> Source:
+        for name, table in (("facts", facts), ("settings", settings)):
+            if table is not None and not hasattr(table, "items"):
+                raise TypeError(f"{name} must be a dict with names as its keys")
         paths = [include] if isinstance(include, str | os.PathLike) else include
         return replace(
             self,
@@ -89,13 +92,15 @@ class Source:
 
 def plain_value(value: Any) -> Any:
     """NumPy's scalars and arrays as Python's own numbers and lists."""
+    if getattr(value, "dtype", None) in ("float16", "float32"):  # Their 0.1 is one tenth too.
+        value = value.astype(str).astype(float)
     return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _plain_rows(table: Any) -> list[tuple[Any, ...]]:
     """The rows of a data frame, an array or any iterable. A bare value is a row of one."""
-    if isinstance(table, str):
-        raise TypeError(f"facts take rows of values, not the text {table!r}")
+    if isinstance(table, str | Mapping) or not isinstance(table, Iterable):
+        raise TypeError(f"facts take rows of values, not {table!r:.80}")
     rows = table.itertuples(index=False) if hasattr(table, "itertuples") else table
     return [
         tuple(map(plain_value, row)) if isinstance(row, tuple | list) else (row,)

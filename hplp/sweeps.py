@@ -74,6 +74,9 @@ def flatten(row: dict[str, Any]) -> list[dict[str, Any]]:
 
 def grid(values: Mapping[str, Iterable[Any]]) -> list[dict[str, Any]]:
     """Every combination; the last name varies fastest."""
+    for name, axis in values.items():
+        if isinstance(axis, str) or not isinstance(axis, Iterable):
+            raise TypeError(f"a sweep takes a list of values for {name}, not {axis!r}")
     axes = [list(map(plain_value, axis)) for axis in values.values()]
     return [dict(zip(values, point, strict=True)) for point in product(*axes)]
 

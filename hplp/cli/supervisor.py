@@ -94,6 +94,8 @@ def _watch(session: Session) -> Reason | None:
         if reason:
             session.budget.stop(reason)
             session.done.wait(SUMMING_SECONDS if session.sampling else GRACE_SECONDS[reason])
+            while session.report is None and not session.done.wait(POLL_SECONDS):
+                pass  # Only imports come before the first report.
     return reason
 
 

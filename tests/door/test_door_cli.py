@@ -209,3 +209,9 @@ def test_a_terminal_shows_live_bounds_and_ctrl_c_keeps_them(write):
     out, _ = process.communicate(timeout=30)
     os.close(screen)
     assert process.returncode == 130 and "[0, 1]  interrupted" in out
+
+
+def test_a_limit_that_comes_before_the_imports_end_still_gives_bounds(write):
+    process = start("query", write("0.5::a."), "a", "--json", "--timeout", 1e-6)
+    [row] = json.loads(process.communicate(timeout=50)[0])["results"]
+    assert row["lower"] <= 0.5 <= row["upper"]

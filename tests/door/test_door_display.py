@@ -16,8 +16,9 @@ from hypothesis import strategies as st
 from hplp.answers import Answer, Answers, Distribution
 from hplp.cli.reports import json_text
 from hplp.digits import interval_text
-from hplp.explanations import MOST_STEPS, Explanation
+from hplp.explanations import Explanation
 from hplp.jobs import Claim
+from hplp.outlines import MOST_STEPS
 from hplp.tables import write_csv
 from hplp_solver.problem import Bounds
 

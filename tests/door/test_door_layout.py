@@ -1,31 +1,69 @@
 import ast
+import re
 import subprocess
 import sys
 
+# A module or package may import only from the layers before its own.
+LAYERS = {
+    "hplp_solver": [
+        "budget errors interval nodes",
+        "operators trampoline workers",
+        "graph matrices ranges",
+        "distributions problem regions",
+        "credal discrete terms",
+        "bounds sampling",
+    ],
+    "hplp": [
+        "__version__ digits extensions pools program tables",
+        "answers jobs outlines source",
+        "csv_rows drawings grounding plots",
+        "blog prolog",
+        "pclp",
+        "bounding sampling sweeps",
+        "bands explanations",
+        "model",
+        "__init__ cli",
+        "__main__",
+    ],
+}
+RANKS = {
+    f"{package}.{name}": (level, rank)
+    for level, (package, layers) in enumerate(LAYERS.items())
+    for rank, layer in enumerate(layers)
+    for name in layer.split()
+}
+BANNED = ("scipy.stats.", "matplotlib.pyplot.")
+
 
 def imports(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+    """What a file imports when it runs, which leaves out what only annotations need."""
+    stack = [ast.parse(path.read_text(encoding="utf-8"))]
+    while stack:
+        node = stack.pop()
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+            stack += ast.iter_child_nodes(node)
 
 
 def test_imports_run_one_way(root):
     wrong = []
-    for path in [*root.glob("hplp/**/*.py"), *root.glob("solver/**/*.py")]:
-        parts = path.relative_to(root).parts
-        banned = ["scipy.stats", "matplotlib.pyplot"]
-        if parts[0] == "solver":
-            banned.append("hplp")
-        elif parts[1] not in ("cli", "__main__.py"):
-            banned.append("hplp.cli")
-        wrong += [
-            (path, name)
-            for name in imports(path)
-            if any(f"{name}.".startswith(f"{package}.") for package in banned)
-        ]
+    for folder in root / "hplp", root / "solver" / "hplp_solver":
+        for path in folder.rglob("*.py"):
+            own = f"{folder.name}.{path.relative_to(folder).parts[0].removesuffix('.py')}"
+            for name in imports(path):
+                other = ".".join(name.split(".")[:2])
+                ours = name.partition(".")[0] in LAYERS and other != own
+                if f"{name}.".startswith(BANNED) or (ours and RANKS[other] >= RANKS[own]):
+                    wrong.append((path, name))
     assert not wrong
+
+
+def test_the_solver_never_names_the_front_door(root):
+    for path in (root / "solver").rglob("*.py"):
+        assert not re.search(r"(from|import) hplp\b", path.read_text(encoding="utf-8")), path
 
 
 def test_a_small_query_loads_nothing_heavy(root):

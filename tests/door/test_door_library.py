@@ -166,3 +166,26 @@ def test_bounds_refuse_a_python_distribution_by_name(discrete, goal):
     model = hplp.parse("x ~ rayleigh(2). y ~ normal(0, 1).", distributions={"rayleigh": law})
     with pytest.raises(hplp.UnsupportedError, match="rayleigh"):
         model.query(f"{goal} ; x > 5")
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda model: model.query("a", given={"a": False}),
+        lambda model: model.query(None),
+        lambda model: model.sample([]),
+        lambda model: model.sweep("a", {"p": "0.5"}),
+        lambda model: model.but(facts={"e": {"x": 0.5}}),
+        lambda model: model.but(facts=[("e", 1)]),
+    ],
+)
+def test_arguments_that_would_be_misread_are_refused(ask):
+    with pytest.raises(TypeError):
+        ask(hplp.parse("p(0.5). P::a :- p(P)."))
+
+
+def test_numbers_are_taken_as_python_users_write_them():
+    model = hplp.parse("p(0.5). a :- p(P), e(X), P + X =:= 0.3.")
+    model = model.but(settings={"p": np.float32(0.1)}, facts={"e": np.float32([0.2])})
+    assert model.query("a", given=None).lower == 1
+    assert model.sample("a", n=1e3).n == 1000

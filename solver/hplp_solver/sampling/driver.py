@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-import operator
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from itertools import zip_longest
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -119,10 +119,10 @@ def _keep_memory() -> None:
 def _settings(method: str, n: int, seed: int | None, filtering: bool, keep: bool) -> Settings:
     if method not in METHODS:
         raise ValueError(f"the method must be one of {', '.join(METHODS)}, not {method!r}")
-    if operator.index(n) < 1:
-        raise ValueError(f"n must be at least 1, not {n}")
-    if seed is not None and operator.index(seed) < 0:
-        raise ValueError(f"the seed must not be negative, but is {seed}")
+    if not isinstance(n, Real) or not 1 <= float(n) < math.inf or n % 1:
+        raise ValueError(f"n must be a whole number, 1 or more, not {n!r}")
+    if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
+        raise ValueError(f"the seed must be a whole number, 0 or more, not {seed!r}")
     if filtering and method != "smc":
         raise ValueError("filtering needs the method smc")
     if filtering and keep:

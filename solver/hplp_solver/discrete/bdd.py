@@ -53,11 +53,13 @@ class Race:
         return max(self._progress.values(), default=0.0)
 
     def small(self) -> Iterator[tuple[Order, Table]]:
-        """Yields what comes without OxiDD: from a quick order, or else from the likeliest."""
+        """Yields what comes without OxiDD. Until that has started, Python gets longer tries."""
         yield from self._in_python(self._orders.first, STEPS_TO_CALL)
         if not self._worker.running and not self._finished:
-            best = next(iter(self._orders.ranked(FIRST_CAPACITY).values()))
-            yield from self._in_python(best, STEPS_TO_START)
+            likeliest = next(iter(self._orders.ranked(FIRST_CAPACITY).values()))
+            for order in dict.fromkeys([likeliest, self._orders.first]):
+                if not self._finished:
+                    yield from self._in_python(order, STEPS_TO_START)
 
     def _in_python(self, order: Order, steps: int) -> Iterator[tuple[Order, Table]]:
         job = self._job(order)

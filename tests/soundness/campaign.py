@@ -183,6 +183,10 @@ def follow(case, steps, allowance, label):
                 last = step
                 if not affordable():
                     break
+    except AssertionError as error:
+        if "contradict" in str(error):  # The solver saw two of its own bounds cross.
+            raise Unsound(f"{label} gives {error} for\n{case}") from error
+        raise
     except EvidenceError as error:
         if case.truth not in (None, UNKNOWN):
             raise Unsound(f"{label} calls possible evidence impossible in\n{case}") from error

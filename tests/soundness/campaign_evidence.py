@@ -124,6 +124,7 @@ def conjugate(rng):
             (gamma, call("inverse_gamma", k, "t"), reals, n * k, sum(1 / x for x in reals)),
             (inverse, call("gaussian", k, "t"), reals, Fraction(n, 2), squares / 2),
             (inverse, call("laplace", k, "t"), reals, n, sum(abs(x - k) for x in reals)),
+            (inverse, "weibull(1, t)", reals, n, sum(reals)),
             (inverse, "weibull(2, sqrt(t))", reals, n, sum(x * x for x in reals)),
         ]
     )

@@ -78,7 +78,7 @@ def weighted(rng):
     rows = [(h, mass * weight(h), below(standard(h))) for h, mass in masses]
     holds = sum(mass * chance for _, mass, chance in rows)
     text = lines(hidden, weigh, f"x(_) ~ {law.format(scale)}.")
-    if rng.random() < 0.6:
+    if rng.random() < 0.6 or not holds:
         return Case(text, event, holds / sum(mass for _, mass, _ in rows), given, error=1e-20)
     mean = rng.random() < 0.3
     truth = sum(mass * chance * (h if mean else h < 1) for h, mass, chance in rows) / holds

@@ -70,6 +70,13 @@ def test_parameters_may_be_invalid_where_the_variable_has_no_value(law, method):
         assert answer.upper > 0.5  # It holds wherever x has no value.
 
 
+def test_a_likelihood_counts_at_unbounded_scales():
+    """The posterior is inverse_gamma(8.6, 1.6)."""
+    model = hplp.parse("t ~ inverse_gamma(7.6, 0.24). y ~ laplace(1.6, t).")
+    answer = model.query("t > 0.49952", "y ~= 0.24", timeout=None)
+    assert answer.lower <= 0.00895911867 <= answer.upper
+
+
 def test_the_sampler_also_rules_out_a_weight_of_zero():
     model = hplp.parse("n ~ binomial(2, 0.5). factor(true, log(n)).")
     assert model.sample("n > 0", n=1000, seed=1).estimate == pytest.approx(1)

@@ -76,6 +76,7 @@ class LogDensity(Operator):
             for stretch in (1, 2)
         )
         rising = here.hi <= np.maximum(beyond.lo, NEGLIGIBLE_LOG / 2)  # A wider scale fits better.
+        rising = rising & np.isfinite(widest)  # At infinity both are 0, which says nothing.
         return Interval(total.lo, np.fmin(total.hi, np.where(rising, here.hi, INF)))
 
     def _at_best_location(self, x: Interval, *args: Interval) -> Interval:

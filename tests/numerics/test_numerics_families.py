@@ -284,3 +284,14 @@ def test_what_keeps_a_likelihood_in_check_holds(family, parameters):
             logs = family.log_density_range(x, *shapes, location, scales)
             assert np.all((logs[:-2] + logs[2:]).lo <= (logs[1:-1] * 2).hi)
             assert density <= family.density(x, *shapes, summit, scale).hi
+
+
+@each_case
+@pytest.mark.parametrize("order", [Fraction(1, 4), Fraction(3, 2)])
+def test_inverse_moments_match_the_quantiles(family, parameters, order):
+    if (log := family.log_inverse_moment(order, *points(parameters))) is None:
+        return
+    tails = (np.arange(200_000) + 0.5) / 200_000
+    with np.errstate(all="ignore"):
+        mean = np.mean(family.quantile(tails, False, *parameters) ** -float(order))
+    assert log.hi - 0.3 <= np.log(mean) <= log.hi + 1e-4

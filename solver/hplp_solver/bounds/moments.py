@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from fractions import Fraction
 from typing import NamedTuple
 
 from hplp_solver import operators as op
@@ -20,69 +21,98 @@ from hplp_solver.trampoline import Steps, run
 SLACK = 1 + 1e-9  # Far more than the rounding of any one step.
 MOST_ORDER = 1 << 16
 MOST_MARKOV_ORDER = 1024
+LOG_ORDER = Fraction(1, 4)  # So low that nearly every positive law has this moment, both ways.
+NO_LARGER_THAN_THEIR_PARTS = (op.MIN, op.MAX, op.ABS, op.FLOOR, op.TRUNCATE)
+
+
+class _Norms:
+    """Upper bounds on E[|node| ** order] ** (1 / order), by Minkowski's and Hoelder's inequalities.
+
+    An order below 0 asks for that norm of 1 / node.
+    """
+
+    def __init__(self, forms: Forms) -> None:
+        self.forms = forms
+        self._known: dict[tuple[Node, Number], float] = {}
+
+    def of(self, node: Node, order: Number) -> Steps[float]:
+        if (node, order) not in self._known:
+            lo, hi = self.forms.range(node)
+            least = max(lo, -hi, float(self.forms.grain(node) or 0))  # 1 / 0 has no value.
+            largest = max(-lo, hi) if order > 0 else SLACK / least if least > 0 else math.inf
+            found = math.inf
+            if abs(order) <= MOST_ORDER and self.forms.mask(node):
+                found = (yield self._step(node, order)) * SLACK
+            self._known[node, order] = found if found < largest else largest
+        return self._known[node, order]
+
+    def _step(self, node: Node, order: Number) -> Steps[float]:
+        forms, operator = self.forms, node.operator if type(node) is Apply else None
+        if type(node) is Var:
+            return (yield self._of_variable(node, order))
+        if operator is op.MUL:
+            order *= 2 if forms.free(node.args[0]) & forms.free(node.args[1]) else 1
+            return (yield self.of(node.args[0], order)) * (yield self.of(node.args[1], order))
+        if operator is op.POW and (exponent := number_of(node.args[1])):
+            return _power((yield self.of(node.args[0], order * exponent)), max(exponent, -exponent))
+        if operator is op.EXP:
+            terms, offset = flattened(forms.sum([(1 if order > 0 else -1, node.args[0])]))
+            normal = sum(w * w * variance_of(term) for w, term in terms if is_normal(term))
+            rest = forms.sum((term for term in terms if not is_normal(term[1])), offset)
+            return _exp(forms.range(rest)[1] + abs(float(order)) * float(normal) / 2)
+        if operator is op.LOG and order > 0:  # |log y| <= (y ** t + y ** -t) / t for all t > 0.
+            t = LOG_ORDER / order
+            sides = (
+                (yield self.of(node.args[0], LOG_ORDER)),
+                (yield self.of(node.args[0], -LOG_ORDER)),
+            )
+            return sum(_power(side, t) for side in sides) / float(t)
+        if type(node) in (Sum, Cases) or operator in NO_LARGER_THAN_THEIR_PARTS:
+            return (yield (self._of_parts if order > 0 else self._of_inverse)(node, order))
+        return math.inf
+
+    def _of_variable(self, node: Var, order: Number) -> Steps[float]:
+        if meaning := stands_for(node):
+            return (yield self.of(meaning, order))
+        parameters = list(map(enclose, node.args))
+        if order < 0:
+            log = node.family.log_inverse_moment(-Fraction(order), *parameters)
+            return _exp(float((log / -order).hi)) if log else math.inf
+        order = math.ceil(order)
+        if node.family in (POISSON, GAMMA) and self.forms.mask(node.args[0]):
+            # Given a mean or shape a, the norm of either is at most a + order, times any scale.
+            scale = max(self.forms.range(node.args[1])) if node.family is GAMMA else 1
+            return ((yield self.of(node.args[0], order)) + order) * scale
+        return node.family.norm(order, *parameters)
+
+    def _of_parts(self, node: Node, order: Number) -> Steps[float]:
+        floors = type(node) is Apply and node.operator is op.FLOOR
+        total = abs(float(node.offset)) if type(node) is Sum else float(floors)
+        for index, arg in enumerate(node.args):
+            weight = abs(float(node.weights[index])) if type(node) is Sum else 1
+            total += 0 if arg.boolean else weight * (yield self.of(arg, max(order, 1)))
+        return total
+
+    def _of_inverse(self, node: Node, order: Number) -> Steps[float]:
+        """A sum of parts that are not negative is at least each of them."""
+        terms, offset = flattened(node)
+        best = math.inf
+        positive = all(weight > 0 and self.forms.is_positive(term) for weight, term in terms)
+        for weight, term in terms if type(node) is Sum and positive and offset >= 0 else ():
+            best = min(best, (yield self.of(term, order)) / weight)
+        return best
 
 
 def norm(forms: Forms, root: Node, order: int) -> float:
-    """At least E[|root| ** order] ** (1 / order), by the inequalities of Minkowski and Hoelder."""
-    known: dict[tuple[Node, int], float] = {}
-
-    def visit(node: Node, order: int) -> Steps[float]:
-        if (node, order) not in known:
-            largest = max(map(abs, forms.range(node)))
-            found = (
-                (yield step(node, order)) * SLACK
-                if order <= MOST_ORDER and forms.mask(node)
-                else math.inf
-            )
-            known[node, order] = found if found < largest else largest
-        return known[node, order]
-
-    def step(node: Node, order: int) -> Steps[float]:
-        operator = node.operator if type(node) is Apply else None
-        if type(node) is Var:
-            if node.family in (POISSON, GAMMA) and forms.mask(node.args[0]):
-                # Given a mean or shape a, the norm of either is at most a + order, times any scale.
-                scale = max(forms.range(node.args[1])) if node.family is GAMMA else 1
-                return ((yield visit(node.args[0], order)) + order) * scale
-            if meaning := stands_for(node):
-                return (yield visit(meaning, order))
-            return node.family.norm(order, *map(enclose, node.args))
-        if type(node) in (Sum, Cases) or operator in (
-            op.MIN,
-            op.MAX,
-            op.ABS,
-            op.FLOOR,
-            op.TRUNCATE,
-        ):
-            total = abs(float(node.offset)) if type(node) is Sum else float(operator is op.FLOOR)
-            for index, arg in enumerate(node.args):
-                weight = abs(float(node.weights[index])) if type(node) is Sum else 1
-                total += 0 if arg.boolean else weight * (yield visit(arg, order))
-            return total
-        if operator is op.MUL:
-            order *= 2 if forms.free(node.args[0]) & forms.free(node.args[1]) else 1
-            return (yield visit(node.args[0], order)) * (yield visit(node.args[1], order))
-        if operator is op.POW and (exponent := number_of(node.args[1]) or 0) > 0:
-            return _exp(
-                float(exponent)
-                * math.log((yield visit(node.args[0], math.ceil(order * exponent))) + 1e-300)
-            )
-        if operator is op.POW and exponent < 0 and (grain := forms.grain(node.args[0])):
-            return _exp(
-                float(exponent) * math.log(grain)
-            )  # Where it is defined, the base is not 0.
-        if operator is op.EXP:
-            terms, offset = flattened(node.args[0])
-            normal = sum(
-                weight * weight * variance_of(term) for weight, term in terms if is_normal(term)
-            )
-            rest = forms.range(
-                forms.sum((term for term in terms if not is_normal(term[1])), offset)
-            )[1]
-            return _exp(rest + order * float(normal) / 2)
+    """At least E[|root| ** order] ** (1 / order)."""
+    try:
+        return run(_Norms(forms).of(root, order))
+    except OverflowError:
         return math.inf
 
-    return run(visit(root, order))
+
+def _power(x: float, exponent: Number) -> float:
+    return _exp(float(exponent) * math.log(x + 1e-300))
 
 
 def _exp(x: float) -> float:

@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from hplp_solver.distributions.scalar import (
     REAL,
     Scalar,
     image,
+    log_gamma_ratio,
     rising_mean,
     share,
     within,
@@ -174,6 +176,12 @@ class Beta(Scalar):
         most = Interval.point(a.hi)
         bound = rising_mean(most, order) / rising_mean(most + b.lo, order)
         return Interval.where(a.hi < INF, bound.clip(0.0, 1.0), 1)
+
+    def log_inverse_moment(self, order: Fraction, a: Interval, b: Interval) -> Interval | None:
+        least = Interval.point(a.lo)
+        own = log_gamma_ratio(least - order, least)
+        whole = log_gamma_ratio(least + b - order, least + b)
+        return own and whole and own - whole
 
     def _quantile(self, tail: np.ndarray, upper: bool, a: float, b: float) -> np.ndarray:
         from scipy.special import betainccinv, betaincinv

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from fractions import Fraction
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -129,6 +130,10 @@ class Family:
     def norm(self, order: int, *parameters: Interval) -> float:
         """An upper bound on E[|X| ** order] ** (1 / order); infinite if that moment is."""
         raise NotImplementedError
+
+    def log_inverse_moment(self, order: Fraction, *parameters: Interval) -> Interval | None:
+        """Its upper end bounds log E[X ** -order], if that is known to be finite."""
+        return None
 
     def quantile(self, tail: np.ndarray, upper: bool, *parameters: float) -> np.ndarray:
         """About where the lower or upper tail has this mass. It places cells; no bound uses it."""

@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -57,6 +58,9 @@ class Lognormal(Scalar):
 
     def _norm(self, order: int, mu: Interval, sigma: Interval) -> Interval:
         return outward.exp(mu + order * outward.square(sigma) / 2)
+
+    def log_inverse_moment(self, order: Fraction, mu: Interval, sigma: Interval) -> Interval:
+        return outward.square(sigma * order) / 2 - mu * order
 
     def _quantile(self, tail: np.ndarray, upper: bool, mu: float, sigma: float) -> np.ndarray:
         return np.exp(NORMAL._quantile(tail, upper, mu, sigma))

@@ -5,13 +5,20 @@
 
 from __future__ import annotations
 
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from hplp_solver.distributions import special
 from hplp_solver.distributions.family import Arithmetic, Noise
-from hplp_solver.distributions.scalar import LEAST_DRAW, POSITIVE, rising_mean, vanishing
+from hplp_solver.distributions.scalar import (
+    LEAST_DRAW,
+    POSITIVE,
+    log_gamma_ratio,
+    rising_mean,
+    vanishing,
+)
 from hplp_solver.distributions.scaled import Scaled
 from hplp_solver.interval import INF, Interval, outward
 
@@ -42,6 +49,9 @@ class Exponential(Scaled):
 
     def steepness(self, x: Interval) -> Interval:
         return Interval.exact(1)
+
+    def log_inverse_moment(self, order: Fraction, rate: Interval) -> Interval | None:
+        return GAMMA.log_inverse_moment(order, Interval.exact(1), 1 / rate)
 
     def noise(self, ops: Arithmetic, rate: Any) -> Noise:
         return Noise(*self._standard(ops), lambda z: z / rate)
@@ -80,6 +90,15 @@ class ShapeAndScale(Scaled):
         """x * density / shape is t ** a * exp(-t) / a! for some t and a, which is at most 1."""
         return 1 / x.clip(0.0, INF)
 
+    def log_inverse_moment(
+        self, order: Fraction, shape: Interval, scale: Interval
+    ) -> Interval | None:
+        own = self._z_log_inverse_moment(Interval.exact(order), shape.clip(0.0, INF))
+        return own and own - outward.log(scale) * order
+
+    def _z_log_inverse_moment(self, order: Interval, shape: Interval) -> Interval | None:
+        raise NotImplementedError
+
 
 class Weibull(ShapeAndScale):
     """Z ** shape is exponential."""
@@ -108,6 +127,9 @@ class Weibull(ShapeAndScale):
 
     def _z_norm(self, order: int, shape: Interval) -> Interval:
         return outward.exp(outward.lgamma(1 + order / shape) / order)
+
+    def _z_log_inverse_moment(self, order: Interval, shape: Interval) -> Interval | None:
+        return log_gamma_ratio(1 - order / shape, Interval.exact(1))
 
     def _z_quantile(self, tail: np.ndarray, upper: bool, shape: float) -> np.ndarray:
         return EXPONENTIAL._z_quantile(tail, upper) ** (1 / shape)
@@ -144,6 +166,10 @@ class Gamma(ShapeAndScale):
 
     def _z_norm(self, order: int, shape: Interval) -> Interval:
         return rising_mean(shape.hi, order)
+
+    def _z_log_inverse_moment(self, order: Interval, shape: Interval) -> Interval | None:
+        least = Interval.point(shape.lo)
+        return log_gamma_ratio(least - order, least)
 
     def _z_quantile(self, tail: np.ndarray, upper: bool, shape: float) -> np.ndarray:
         from scipy.special import gammainccinv, gammaincinv
@@ -182,6 +208,9 @@ class InverseGamma(ShapeAndScale):
 
     def _z_norm(self, order: int, shape: Interval) -> Interval:
         return 1 / rising_mean((shape - order).clip(0.0, 1e300).lo, order)
+
+    def _z_log_inverse_moment(self, order: Interval, shape: Interval) -> Interval | None:
+        return log_gamma_ratio(shape + order, shape)
 
     def _z_quantile(self, tail: np.ndarray, upper: bool, shape: float) -> np.ndarray:
         return 1 / GAMMA._z_quantile(tail, not upper, shape)

@@ -160,3 +160,8 @@ def rising_mean(start: Any, count: int) -> Interval:
         total = logs.map(lambda end: end.sum(axis=-1))
         slack = count * EPS * np.nan_to_num(logs.magnitude(), posinf=0.0).sum(axis=-1)
     return outward.exp((total + Interval(-slack, slack)) / count)
+
+
+def log_gamma_ratio(top: Interval, bottom: Interval) -> Interval | None:
+    """None unless both are positive: the moments that have this form are then infinite."""
+    return outward.lgamma(top) - outward.lgamma(bottom) if min(top.lo, bottom.lo) > 0 else None

@@ -108,12 +108,7 @@ def absorb_rates(forms: Forms, weight: Node, others: list[Node]) -> tuple[Node, 
     for z, terms in reversed(gammas.items()):
         seen = _as_poisson(forms, *terms[0]) if len(terms) == 1 else None
         line = forms.affine(seen[1], z) if seen and not forms.bits[z] & busy else None
-        if (
-            not seen
-            or not line
-            or line[1] is not forms.zero
-            or forms.mask(seen[1]) == forms.bits[z]
-        ):
+        if not seen or not line or line[1] is not forms.zero:
             continue
         (count, term), (shape, scale) = terms[0], z.args
         chance = forms.power(forms.sum([(1, forms.apply(op.MUL, line[0], scale))], 1), -1)
@@ -122,7 +117,8 @@ def absorb_rates(forms: Forms, weight: Node, others: list[Node]) -> tuple[Node, 
         forms.noises.add((z, "posterior"))
         changes[z] = forms.apply(op.MUL, forms.apply(op.MUL, chance, scale), fresh)
         marginal = graph.apply(observation(graph, NEGATIVE_BINOMIAL, (seen[0],)), shape, chance)
-        changes[term] = forms.sum([(1 / Fraction(count), marginal)])
+        # A constant factor cancels.
+        changes[term] = forms.sum([(1 / Fraction(count), marginal)] if forms.mask(marginal) else [])
         busy |= forms.mask(term)
     weight, *others = forms.replace([weight, *others], changes)
     return weight, others

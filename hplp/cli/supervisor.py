@@ -28,7 +28,7 @@ STACK_BYTES = 200 * 2**20  # Only reserved. Decision diagrams recurse once a var
 WHY = {
     "timeout": "the time ran out; raise --timeout or ask for less",
     "memory": "the memory ran out; raise --max-memory or ask for less",
-    "precision": "floating-point precision allows no tighter bounds",
+    "precision": "more time would not help; floating-point precision or the method is at its limit",
     "interrupted": "interrupted",
 }
 

@@ -41,7 +41,7 @@ class _Norms:
             least = max(lo, -hi, float(self.forms.grain(node) or 0))  # 1 / 0 has no value.
             largest = max(-lo, hi) if order > 0 else SLACK / least if least > 0 else math.inf
             found = math.inf
-            if abs(order) <= MOST_ORDER and self.forms.mask(node):
+            if -MOST_ORDER <= order <= MOST_ORDER and self.forms.mask(node):
                 found = (yield self._step(node, order)) * SLACK
             self._known[node, order] = found if found < largest else largest
         return self._known[node, order]

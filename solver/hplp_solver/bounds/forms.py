@@ -107,6 +107,7 @@ class Forms(Facts):
         self.graph = graph
         self.zero: Node = graph.const(0)
         self.levels = 0  # Variables that are best left to an exact leaf.
+        self.aliases: dict[Node, Node] = {}  # The variable that a formula of its noise spells out.
         self.centres: dict[Node, Node] = {}  # The mean that was taken out of a normal variable.
         self.noises: set[object] = set()  # Tags of variables that are only a named one's noise.
         self.irreducible: dict[object, set[Node]] = defaultdict(set)  # Atoms, by rewriting rule.

@@ -47,6 +47,7 @@ class Wording:
     def __call__(self, node: Node, depth: int = 0) -> str:
         if depth > MOST_DEPTH:
             return "..."
+        node = self.forms.aliases.get(node, node)
         if node.boolean:
             return self._condition(node, depth + 1)
         match node:

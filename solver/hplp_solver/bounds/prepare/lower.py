@@ -363,7 +363,10 @@ class Lowering:
                 )
                 self._noises.add(base)
                 forms.noises.add((node, "noise"))
-                return self.options(ops.node(noise.shape(ops.wrap(base))))
+                options = self.options(ops.node(noise.shape(ops.wrap(base))))
+                if len(options) == 1 and type(value := options[0][1]) is Apply:
+                    forms.aliases[value] = node
+                return options
         return self._applied(node.args, lambda args: self._drawn(node, args))
 
     def _normal(self, node: Var, mean: Node, variance: Number) -> Options:

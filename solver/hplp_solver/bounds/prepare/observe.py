@@ -8,58 +8,31 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
-from typing import NamedTuple
 
 from hplp_solver import operators as op
 from hplp_solver import regions
 from hplp_solver.bounds.density import observation
-from hplp_solver.bounds.forms import flattened, ratio
+from hplp_solver.bounds.forms import ratio
+from hplp_solver.bounds.prepare.ways import Delta, WayFinder, Ways
 from hplp_solver.budget import Budget
 from hplp_solver.distributions import CATEGORICAL
 from hplp_solver.errors import HplpError, LimitError, UnsupportedError
 from hplp_solver.graph import Graph, number_of
 from hplp_solver.interval import Interval
 from hplp_solver.nodes import (
-    And,
-    Apply,
-    Cases,
     Const,
     Equal,
-    Loop,
     Node,
-    Not,
-    Number,
-    Or,
     Pending,
-    Select,
-    Sum,
     Var,
-    by_id,
     postorder,
 )
 from hplp_solver.problem import Row
 from hplp_solver.ranges import enclose
 from hplp_solver.regions.parts import conjuncts
 from hplp_solver.trampoline import Steps, run
-
-MOST_WAYS = 4096
-
-
-class Delta(NamedTuple):
-    """slope * (variable - value) = 0, with a positive slope."""
-
-    variable: Var
-    value: Node
-    slope: Number
-
-
-class Ways(NamedTuple):
-    """For each set of equalities, what else must hold for a condition to hold through them."""
-
-    conditions: dict[frozenset[Delta], Node]
-    exclusive: bool = True
 
 
 class Observations:
@@ -75,11 +48,7 @@ class Observations:
         self.others = list(others)
         self._poles: list[tuple[int, Var]] = []  # Infinite densities, with their way's excess.
         self._at_poles: list[Node] = []  # Where each of them is observed.
-        self._newest: dict[Node, int] = {}  # The id of the last continuous variable under a node.
-        self._dense: set[Node] = set()  # Values that may have a density.
-        self._observing: set[Node] = set()  # Whatever has an equality on one of those under it.
-        self._ways: dict[tuple[Node, bool], Ways] = {}
-        self._by_cases = False
+        self._finder = WayFinder(graph, budget)
         self._replacing: set[Node] = set()
         waiting = list(evidence)
         while waiting:
@@ -90,18 +59,18 @@ class Observations:
     def _round(self, rows: list[Row]) -> list[Row]:
         """Takes the observations that fix different variables; returns the others."""
         graph, waiting, alone = self.graph, [], False
-        self._survey(row.node for row in rows)
+        self._finder.survey(row.node for row in rows)
         fixed: dict[Node, list[tuple[Node, Node]]] = {}
         refusal: HplpError | None = None
         for row in {row.node: row for row in rows}.values():
             try:
-                ways = self._ways_of_row(row.node)
+                ways = self._finder.of_evidence(row.node)
             except (UnsupportedError, LimitError) as error:
                 refusal = refusal or type(error)(error.problem, row.span, error.hint)
                 waiting.append(row)  # The others' values may yet make it linear.
                 continue
             deltas = [delta for needed in ways.conditions for delta in needed]
-            ordered = all(map(self._is_ordered, deltas))
+            ordered = all(map(self._finder.is_ordered, deltas))
             if deltas and any(
                 type(node) is Pending
                 for node in postorder(
@@ -161,7 +130,7 @@ class Observations:
         oldest = min(delta.variable.id for needed in sets for delta in needed)
         if len(sets) == 1:
             selectors = [graph.true]
-        elif not ways.exclusive or any(self._newest_in(need) >= oldest for need in needs):
+        elif not ways.exclusive or any(self._finder.newest_in(need) >= oldest for need in needs):
             # A way's own values decide if it holds, so a fair choice picks the one to try.
             choice = graph.variable(
                 "the way that the evidence holds",
@@ -223,215 +192,6 @@ class Observations:
                     "observe a small range around that value",
                 )
 
-    # Finding the equalities
-
-    def _newest_in(self, node: Node) -> int:
-        self._survey([node])
-        return self._newest[node]
-
-    def _survey(self, roots: Iterable[Node]) -> None:
-        newest, dense = self._newest, self._dense
-        for node in postorder(roots, lambda n: n not in newest):
-            if node in newest:
-                continue
-            newest[node] = max((newest[arg] for arg in node.args), default=0)
-            if type(node) is Var and node.family.kind == "continuous":
-                newest[node] = node.id
-                dense.add(node)
-            elif (
-                type(node) is not Var
-                and not node.boolean
-                and not (type(node) is Apply and node.operator.integer)
-            ):
-                dense.update([] if dense.isdisjoint(node.args[type(node) is Select :]) else [node])
-            compares = type(node) is Equal and not dense.isdisjoint(node.args)
-            if compares and type(node.args[1]) is Const and number_of(node.args[1]) is None:
-                compares = False
-            if compares or (type(node) is not Var and not self._observing.isdisjoint(node.args)):
-                self._observing.add(node)
-
-    def _ways_of_row(self, node: Node) -> Ways:
-        """A count that the evidence fixes outright is substituted too."""
-        if (
-            type(node) is Equal
-            and type(count := node.args[0]) is Var
-            and count.family.kind == "count"
-            and type(number_of(node.args[1])) is int
-        ):
-            return Ways({frozenset([Delta(count, node.args[1], 1)]): self.graph.true})
-        ways = run(self._ways_of(node, True))
-        deltas = {delta for needed in ways.conditions for delta in needed}
-        if len(deltas) > 1 and not all(map(self._is_ordered, deltas)):
-            # They may define each other in a circle; by cases, each fixes its newest variable.
-            self._ways, self._by_cases = {}, True
-            ways = run(self._ways_of(node, True))
-            self._ways, self._by_cases = {}, False
-        return ways
-
-    def _is_ordered(self, delta: Delta) -> bool:
-        """Values that mention only older variables can be substituted together."""
-        return self._newest_in(delta.value) < delta.variable.id
-
-    def _ways_of(self, node: Node, holds: bool) -> Steps[Ways]:
-        if (node, holds) not in self._ways:
-            self.budget.check()
-            self._survey([node])
-            self._ways[node, holds] = yield self._find_ways(node, holds)
-        return self._ways[node, holds]
-
-    def _find_ways(self, node: Node, holds: bool) -> Steps[Ways]:
-        graph = self.graph
-        plain = Ways({frozenset(): node if holds else graph.negate(node)})
-        if node not in self._observing:
-            return plain
-        if type(node) is Not:
-            return (yield self._ways_of(node.args[0], not holds))
-        if type(node) is Loop:
-            raise UnsupportedError(
-                "evidence cannot observe a continuous value inside a cycle of rules",
-                hint="state it as evidence of its own",
-            )
-        parts = []
-        if type(node) in (And, Or):
-            for arg in node.args:
-                parts.append((yield self._ways_of(arg, holds)))
-            return (
-                self._all(parts)
-                if (type(node) is And) == holds
-                else self._any(parts, exclusive=False)
-            )
-        delta = self._delta(node) if type(node) is Equal and holds else None
-        if delta and (not self._by_cases or self._is_ordered(delta) or not self._switch(node)):
-            return Ways({frozenset([delta]): graph.true})
-        switch = (
-            self._switch(node)
-            if type(node) is Equal
-            else node
-            if type(node) in (Cases, Select, Pending)
-            else None
-        )
-        if switch is None:
-            if (
-                type(node) is Equal
-                and holds
-                and not self._dense.isdisjoint(node.args)
-                and (self._is_nonlinear(node))
-            ):
-                raise UnsupportedError(
-                    "evidence can observe only a linear function of a continuous variable",
-                    hint="solve the equation for the variable, or observe it with some noise",
-                )
-            return plain
-        for when, value in self._options(switch):
-            case = self._with_option(node, switch, value)
-            inner = (yield self._ways_of(case, holds)) if value is not switch else plain
-            plainly = type(switch) is Pending  # Its doubt repeats the equalities, but needs none.
-            parts.append(
-                self._all(
-                    [
-                        Ways({frozenset(): when}) if plainly else (yield self._ways_of(when, True)),
-                        inner,
-                    ]
-                )
-            )
-        return self._any(parts, exclusive=True)
-
-    def _difference(self, node: Node) -> tuple[list[tuple[Number, Node]], Number]:
-        if any(
-            side.boolean or (type(side) is Const and number_of(side) is None) for side in node.args
-        ):
-            return [], 1
-        return flattened(self.graph.subtract(*node.args))
-
-    def _is_nonlinear(self, node: Node) -> bool:
-        return any(term in self._dense for _, term in self._difference(node)[0])
-
-    def _delta(self, node: Node) -> Delta | None:
-        terms, offset = self._difference(node)
-        for slope, variable in sorted(terms, key=lambda term: -term[1].id):
-            if type(variable) is Var and variable in self._dense:
-                value = self.graph.linear(
-                    [(ratio(-w, slope), n) for w, n in terms if n is not variable],
-                    ratio(-offset, slope),
-                )
-                if self._newest_in(value) < variable.id or variable not in postorder([value]):
-                    return Delta(variable, value, max(slope, -slope))
-        return None
-
-    def _switch(self, node: Node) -> Node | None:
-        """The outermost choice between values in an equality."""
-
-        def chooses(part: Node) -> bool:
-            return type(part) in (Cases, Select, Pending) or (
-                type(part) is Apply and part.operator in (op.MIN, op.MAX, op.ABS)
-            )
-
-        parts = postorder(node.args, lambda n: type(n) in (Sum, Apply) and not chooses(n))
-        return max(filter(chooses, parts), key=by_id, default=None)
-
-    def _with_option(self, node: Node, switch: Node, value: Node) -> Node:
-        """Leaves parameters alone, since a variable with other parameters is another variable."""
-        new = {switch: value}
-        for part in postorder([node], lambda n: n is node or type(n) in (Sum, Apply)):
-            if part not in new and (part is node or type(part) in (Sum, Apply)):
-                new[part] = self.graph.rebuild(part, [new.get(arg, arg) for arg in part.args])
-        return new[node]
-
-    def _options(self, node: Node) -> list[tuple[Node, Node]]:
-        graph = self.graph
-        if type(node) is Pending:
-            return [(graph.negate(node.args[0]), node.args[1]), (node.args[0], node)]
-        if type(node) is Select:
-            branches = [
-                (graph.equal(node.args[0], key), value)
-                for key, value in zip(node.keys, node.args[1:], strict=False)
-            ]
-            return [
-                *branches,
-                (graph.negate(graph.disjoin(when for when, _ in branches)), node.args[-1]),
-            ]
-        if type(node) is Apply:
-            a, *rest = (
-                [node.args[0], graph.scale(-1, node.args[0])]
-                if node.operator is op.ABS
-                else node.args
-            )
-            b = graph.apply(node.operator, *rest) if len(rest) > 1 else rest[0]
-            first = graph.less(a, b) if node.operator is op.MIN else graph.less(b, a)
-            return [(first, a), (graph.conjoin([graph.negate(first), graph.defined(a)]), b)]
-        assert type(node) is Cases
-        options = []
-        none: Node = graph.true
-        for when, value in [*node.branches(), (graph.true, node.args[-1])]:
-            options.append((graph.conjoin([none, when]), value))
-            none = graph.conjoin([none, graph.negate(when)])
-        return options
-
-    def _any(self, parts: list[Ways], exclusive: bool) -> Ways:
-        found: dict[frozenset[Delta], list[Node]] = defaultdict(list)
-        for part in parts:
-            for needed, condition in part.conditions.items():
-                found[needed] += [] if condition is self.graph.false else [condition]
-        conditions = {needed: self.graph.disjoin(each) for needed, each in found.items() if each}
-        return Ways(conditions, exclusive and all(part.exclusive for part in parts))
-
-    def _all(self, parts: list[Ways]) -> Ways:
-        result = Ways({frozenset(): self.graph.true})
-        for part in parts:
-            if len(result.conditions) * len(part.conditions) > MOST_WAYS:
-                raise LimitError(
-                    f"this evidence can observe more than {MOST_WAYS} different sets of values",
-                    hint="state each observation as evidence of its own",
-                )
-            pairs = [
-                Ways({a | b: self.graph.conjoin([x, y])})
-                for a, x in result.conditions.items()
-                for b, y in part.conditions.items()
-                if _consistent(a, b)
-            ]
-            result = self._any(pairs, result.exclusive and part.exclusive)
-        return result
-
 
 def _is_pole(delta: Delta) -> bool:
     """Whether the value is a fixed end of the support, at which the density may be infinite."""
@@ -440,14 +200,3 @@ def _is_pole(delta: Delta) -> bool:
         return False
     moderate = [enclose(arg).clip(1e-30, 1e30) for arg in args]  # Only a shape makes a pole.
     return bool(family.log_density_range(Interval.exact(value), *moderate).hi == math.inf)
-
-
-def _consistent(a: frozenset[Delta], b: frozenset[Delta]) -> bool:
-    values = {delta.variable: delta.value for delta in a}
-    clashes = [(values[d.variable], d.value) for d in b - a if d.variable in values]
-    if any(type(x) is not Const or type(y) is not Const or x is y for x, y in clashes):
-        raise UnsupportedError(
-            "one alternative of this evidence observes the same variable twice",
-            hint="state each observation as evidence of its own",
-        )
-    return not clashes

@@ -230,6 +230,6 @@ def shared(rng):
         )
     if whole < 1e-6:
         return shared(rng)
-    error = (100 * (e1 + e2) + 1e-15) / whole
+    error = (100 * (e1 + e2) + 1e-11) / whole  # mpmath's own estimate can be too hopeful.
     goal = f"t > x0, t > {show(cut)}"
     return Case(text, goal, part / whole, tuple(given), error=error)

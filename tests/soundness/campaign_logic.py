@@ -249,4 +249,4 @@ def credal(rng):
 
     truth = (least(0), 1 - least(1)) if any(possible) else None
     text = lines(clauses, f"{show(p)}::f.")
-    return Case(text, goal.text, truth, tuple(g.text for g in given))
+    return Case(text, goal.text, truth, tuple(g.text for g in given), reaches=1e-6)

@@ -138,3 +138,28 @@ def test_a_large_part_that_the_trial_missed_does_not_fill_the_memory(method, mon
 def test_a_count_with_very_many_values_gets_a_mean_but_no_table(method):
     answer = hplp.parse("k ~ poisson(1e12).").sample("k", method=method, n=30_000, seed=1)
     assert answer.distribution is None and abs(answer.mean - 1e12) < 4 * answer.stderr < 1e5
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    ("text", "truth"),
+    [
+        ("1e-6::a. 2e-6::b. f :- a ; b.", 1 / 3),
+        ("1e-6::a; 3e-6::b. 2e-6::c. f :- a ; c ; b.", 1 / 6),
+        (r"0.999999::a. 0.999998::b. f :- \+ (a, b).", 2 / 3),
+        ("0.01::e(_). a :- e(1). f :- a, e(2), e(3) ; e(4), e(5), e(6) ; a, e(7), e(8).", 0.67),
+        ("1e-6::a. 1e-6::b. x ~ uniform(0, 1). f :- a, x < 0.25 ; b.", 0.2),
+        ("2e-6::a; 0.3::v. 1e-4::e(_). f :- a ; e(1), (e(2) ; e(3), v).", 2 / 2.013),
+        ("1e-6::a. 1e-6::b. 0.5::c. f :- (a ; c), a ; c, b.", 2 / 3),
+        ("0.5::a. 0.5::b. 1e-6::c. x ~ uniform(0, 1). f :- c ; a ; x < 0.5 ; b.", 4 / 7),
+    ],
+)
+def test_each_rare_cause_of_the_evidence_gets_its_share(method, text, truth):
+    answer = hplp.parse(text).sample("a", "f", method=method, n=4000, seed=1)
+    assert abs(answer.estimate - truth) <= 4 * answer.stderr < (0.2 if method == "mh" else 0.06)
+
+
+def test_shared_rare_causes_are_reported():
+    model = hplp.parse("1e-5::e(_). f(I) :- e(0) ; e(I).")
+    assert "share rare causes" in model.sample("e(0)", ["f(1)", "f(2)"], n=1000, seed=1).warnings[0]
+    assert not model.sample("f(2)", "f(1)", n=1000, seed=1).warnings

@@ -20,6 +20,7 @@ Status = Reason | Literal["converged"]
 
 LEAST_ESS = 100
 LEAST_GROUPS = 4.0  # The effective number of independent groups that a standard error needs.
+UNANIMOUS = 12  # Samples that a group counts for where nothing varies to show how well it mixes.
 MOST_RHAT = 1.1
 MOST_SHARE = 0.2  # Of a mean's variance, from one sample.
 
@@ -90,7 +91,8 @@ class Errors:
         errors = np.ravel(np.std(values, axis=0)) * math.sqrt((k - 1) * (k - 1) / max(k - 3, 1))
         errors = np.maximum(errors, np.ravel(weighted))  # Dependence never helps that much.
         worst = errors.argmax()
-        ess = (np.ravel(spread)[worst] / errors[worst]) ** 2 if errors[worst] > 1e-15 else self.ess
+        unanimous = errors[worst] <= 1e-15
+        ess = k * UNANIMOUS if unanimous else (np.ravel(spread)[worst] / errors[worst]) ** 2
         return float(errors[worst]), min(max(float(ess), 1.0), self.ess)
 
 

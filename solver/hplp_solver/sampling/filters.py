@@ -37,7 +37,7 @@ class Filters(Method):
             self.trial, self.plan, trial = self.attempt(
                 0, budget, partial(self._filter, TRIAL_SIZE, 0)
             )
-        born = _births(self.plan)
+        born = self.plan.births
         self._static = _static_parameters(self.plan, born)
         if settings.filtering:
             self._due = _due_steps(self.plan, born)
@@ -58,7 +58,7 @@ class Filters(Method):
         outcome, waiting = Outcome(size), dict.fromkeys(range(len(self.problem.queries)))
         due = self._due
         if due and plan.steps is not self.plan.steps:
-            due = _due_steps(plan, _births(plan))
+            due = _due_steps(plan, plan.births)
         world: World
         if self._static:
             world = Remembering(context, plan, Trace.empty(size), 0)
@@ -179,16 +179,6 @@ class Remembering(Rerun):
         fresh = Remembering(context, plan, trace, steps)
         fresh.log_weights, fresh.densities = self.log_weights, self.densities
         return fresh
-
-
-def _births(plan: Plan) -> dict[Node, int]:
-    """The first step of evidence that needs each node."""
-    seen: set[Node] = set()
-    return {
-        node: number
-        for number, step in enumerate(plan.steps)
-        for node in plan.cone([part.node for part in step], seen)
-    }
 
 
 def _static_parameters(plan: Plan, born: dict[Node, int]) -> list[Var]:

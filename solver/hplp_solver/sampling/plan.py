@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from hplp_solver.nodes import Const, Equal, Node, Not, Var
 from hplp_solver.problem import Problem, Row
 from hplp_solver.regions.parts import conjuncts
 from hplp_solver.sampling import stacks
+from hplp_solver.sampling.causes import Causes, Chances
 from hplp_solver.sampling.columns import Rows
 from hplp_solver.sampling.pushback import Observer
 from hplp_solver.sampling.traits import Traits, is_quantity
@@ -74,6 +75,41 @@ class Plan:
         return users
 
     @cached_property
+    def births(self) -> dict[Node, int]:
+        """The first step of evidence that needs each node."""
+        seen: set[Node] = set()
+        return {
+            node: number
+            for number, step in enumerate(self.steps)
+            for node in self.cone([part.node for part in step], seen)
+        }
+
+    @cached_property
+    def chances(self) -> Chances:
+        return Chances(self.problem.graph)
+
+    @cached_property
+    def shares_rare_events(self) -> bool:
+        parts = [part.node for step in self.steps for part in step if not part.factor]
+        return self.chances.share_rare_events(parts)
+
+    @cached_property
+    def causes(self) -> Callable[[Node, bool, int], Causes | None]:
+        """For a disjunction that must have a value at some step, its causes if any is rare."""
+        traits, observed = Traits.of(self.problem.graph), dict(self.clamps.values())
+
+        def find(node: Node, wanted: bool, step: int) -> Causes | None:
+            def settled(part: Node) -> bool:
+                part = part.args[0] if type(part) is Not else part
+                return part in observed or self.births.get(part, step) < step
+
+            if self.strict or traits[node].lazy:  # The order of the alternatives then matters.
+                return None
+            return self.chances.causes(node, wanted, settled)
+
+        return cache(find)
+
+    @cached_property
     def clamps(self) -> dict[Node, tuple[Var, Node]]:
         """The parts that observe a variable directly, with its value: true from the start."""
         graph, found = self.problem.graph, {}
@@ -106,7 +142,7 @@ class Plan:
 
     def take_in(self, world: World, number: int, rows: Rows) -> Rows:
         """Weighs living rows by one step of evidence, and returns those that survive."""
-        world.step, observer = number, Observer(world, self.wary)
+        world.step, observer = number, Observer(world, self)
         deaths, index = world.deaths, 0
         try:
             for index, (node, _, factor) in enumerate(self.steps[number]):  # noqa: B007

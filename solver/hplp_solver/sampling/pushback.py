@@ -7,8 +7,9 @@ the same evidence may fix as well.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from hplp_solver.distributions.vector import joined
 from hplp_solver.errors import UnsupportedError
 from hplp_solver.nodes import And, Const, Equal, Lookup, Loop, Node, Not, Or, Pending, Var
 from hplp_solver.sampling import equations, rules
+from hplp_solver.sampling.causes import COMMON, SHARED, Causes
 from hplp_solver.sampling.columns import Column, Rows, equal, spread, take, truth
 from hplp_solver.sampling.laws import Law
 from hplp_solver.sampling.memo import Memo, first, narrow, where
@@ -24,18 +26,23 @@ from hplp_solver.sampling.scheduler import check_progress
 from hplp_solver.sampling.traits import CHOICES, has_density, is_continuous
 from hplp_solver.sampling.world import Conflict, World
 
+if TYPE_CHECKING:
+    from hplp_solver.sampling.plan import Plan
+
 Action = Callable[[Rows], None]
 
 SPLINTER = 16  # Discrete evidence is simply tested where fewer than one particle in this many is.
 RETURNS = 64  # Other terms of an equation can lead back to a node, but only a circle this often.
+EVEN_SHARE = 0.2  # Of the particles, spread evenly over the causes in case the guesses are poor.
 SHALLOW = 8  # Choices no higher than this cannot splinter the particles much.
 
 
 class Observer:
     """If `wary`, alternatives that are ground on demand are taken to hold densities."""
 
-    def __init__(self, world: World, wary: bool) -> None:
-        self.world, self.graph, self.wary = world, world.graph, wary
+    def __init__(self, world: World, plan: Plan) -> None:
+        self.world, self.graph, self.wary, self._plan = world, world.graph, plan.wary, plan
+        self._steering = False  # Once rare causes are forced, no particles are too few to matter.
         self._stack: list[tuple[Action, Rows, int]] = []
         self._deferred: list[tuple[Action, Rows, int]] = []
         self._met = Memo(world.size)  # Where a shared condition has been dealt with.
@@ -91,6 +98,7 @@ class Observer:
         world, kind = self.world, type(node)
         trait = world.traits[node]
         splinter = world.eagerness == "adaptive" and len(rows) * SPLINTER < world.size
+        splinter = splinter and not (self._steering or self._plan.chances.is_rare(node, wanted))
         if kind is Not:
             self.push(node.args[0], not wanted, rows)
         elif type(node) is Var:
@@ -110,6 +118,8 @@ class Observer:
                 self._all(node, wanted, rows)
             elif self._dense(node, wanted):
                 self.then(partial(self._any_at_random, node, wanted), rows)
+            elif not splinter and (causes := self._plan.causes(node, wanted, world.step)):
+                self.then(partial(self._any_by_chance, node, wanted, causes), rows)
             elif splinter and len(rows):
                 world.kill(where(rows, ~self._sample(node, wanted, rows)))
             else:
@@ -190,6 +200,40 @@ class Observer:
             passed = where(rows, guard & (turn > 0))
             self._deferred.append((partial(self.test, part, not wanted), passed, -2))
             turn -= guard
+
+    def _any_by_chance(self, node: Node, wanted: bool, causes: Causes, rows: Rows) -> None:
+        """Picks which cause is the first to hold, in proportion to a guess, and forces it."""
+        world, self._steering = self.world, True
+        world.stop_widening()
+        if self._plan.shares_rare_events:
+            world.context.warnings.add(SHARED)
+        if not len(rows := where(rows, ~truth(world.value(causes.drawn, rows)))):
+            return
+        guards = [truth(world.value(cause.guard, rows)) for cause in causes.forced]
+
+        def guesses() -> Iterator[Column]:
+            none_yet: Column = np.ones(1)
+            for guard, cause in zip(guards, causes.forced, strict=True):
+                yield none_yet * guard * cause.chance
+                none_yet = none_yet * (1 - guard * cause.chance)
+
+        total, hopes = sum(guesses()), sum(guards, np.zeros(1))
+        world.kill(where(rows, hopes == 0))
+        left, waiting = self._chance(node, wanted, rows), hopes > 0
+        likely, even = (1 - EVEN_SHARE) / total, EVEN_SHARE / hopes
+        for guess, guard, cause in zip(guesses(), guards, causes.forced, strict=True):
+            share = guess * likely + guard * even
+            left, hopes, able = left - share, hopes - guard, waiting & guard
+            picked = able & ((left < 0) | (hopes == 0))
+            waiting = waiting & ~picked
+            if len(places := picked.nonzero()[0]):
+                world.weigh(narrow(rows, places), -np.log(take(share, places)))
+                self.push(cause.rest, True, narrow(rows, places))
+            passed = where(rows, able & waiting)
+            if type(cause.rest) is Var and cause.chance >= COMMON:
+                self.push(cause.rest, False, passed)
+            else:
+                self._deferred.append((partial(self.test, cause.rest, False), passed, -2))
 
     def _chance(self, node: Node, wanted: bool, rows: Rows) -> Column:
         """A uniform variable of the node's own, so that a chain can keep it like any other."""

@@ -130,6 +130,10 @@ class World:
                 return self.memo.missing(node, self.memo.everyone)
         return missing
 
+    def stop_widening(self) -> None:
+        """From now on, draws nothing for particles that have not asked, where it may be forced."""
+        self._spare = 0
+
     def compute(self, node: Node, rows: Rows) -> Steps:
         return rules.RULES[type(node)](self, node, rows)
 

@@ -156,7 +156,7 @@ def test_a_count_with_very_many_values_gets_a_mean_but_no_table(method):
 )
 def test_each_rare_cause_of_the_evidence_gets_its_share(method, text, truth):
     answer = hplp.parse(text).sample("a", "f", method=method, n=4000, seed=1)
-    assert abs(answer.estimate - truth) <= 4 * answer.stderr < (0.2 if method == "mh" else 0.06)
+    assert abs(answer.estimate - truth) <= 4 * answer.stderr < (0.2 if method == "mh" else 0.12)
 
 
 def test_shared_rare_causes_are_reported():

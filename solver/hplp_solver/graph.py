@@ -74,7 +74,7 @@ class Graph:
         key: Hashable = None,
         **fields: Any,
     ) -> N:
-        """Interns by kind, args and key; `fields` that the key leaves out keep their first value."""
+        """Interns by kind, args and key; `fields` outside the key keep their first value."""
         node = self._nodes.get((kind, args, key))
         if node is None:
             node = self._nodes[kind, args, key] = kind()

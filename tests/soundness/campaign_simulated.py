@@ -127,7 +127,9 @@ class Simulation:
             self.rng.choice(FUNCTIONS),
             *(self.expression(depth - 1) for _ in range(2)),
         )
-        return Twin(template.format(a.text, b.text), function(a.draws, b.draws))
+        draws = function(a.draws, b.draws)
+        never = np.isnan(draws).all()  # As log(x - x), which the language calls a mistake.
+        return a if never else Twin(template.format(a.text, b.text), draws)
 
     def comparison(self):
         while True:

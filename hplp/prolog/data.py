@@ -15,6 +15,7 @@ from hplp.prolog.syntax.source import Statement
 from hplp.prolog.terms import Real, Term, compound, make, make_list
 from hplp_solver.errors import ModelError
 
+EMPTY_TABLE = "$empty_table"
 WEIGHTED = "P::"  # Under the name "P::edge", each row starts with its probability.
 
 
@@ -38,10 +39,15 @@ def to_term(value: Any) -> Term:
     raise ModelError(f"the Python value {value!r} cannot be part of a fact", hint=hint)
 
 
+def _table(name: str, facts: list[Statement]) -> list[Statement]:
+    """A table with no rows still defines its name."""
+    return facts or [Statement(make(":-", make(EMPTY_TABLE, name)))]
+
+
 def python_facts(facts: Mapping[str, Iterable[Any]]) -> list[Statement]:
-    statements = []
+    tables = []
     for label, rows in facts.items():
-        name = label.removeprefix(WEIGHTED)
+        name, statements = label.removeprefix(WEIGHTED), []
         for row in rows:
             is_row = isinstance(row, Iterable) and not isinstance(row, str)
             args = tuple(map(to_term, row if is_row else [row]))
@@ -51,7 +57,8 @@ def python_facts(facts: Mapping[str, Iterable[Any]]) -> list[Statement]:
                 statements.append(Statement(make("::", args[0], compound(name, args[1:]))))
             else:
                 raise ModelError(f"a row of {label} starts with its probability, unlike {row!r}")
-    return statements
+        tables += _table(name, statements)
+    return tables
 
 
 def apply_settings(database: Database, settings: Mapping[str, Any]) -> None:
@@ -75,4 +82,4 @@ def csv_facts(path: str, name: str) -> list[Statement]:
     for cells in zip(*read_rows(path), strict=True):
         floats = Fraction in map(type, cells)
         columns.append([to_term(Fraction(c) if floats and type(c) is int else c) for c in cells])
-    return [Statement(compound(name, args)) for args in zip(*columns, strict=True)]
+    return _table(name, [Statement(compound(name, args)) for args in zip(*columns, strict=True)])

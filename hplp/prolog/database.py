@@ -148,6 +148,7 @@ class Database:
         self.relations: dict[Signature, Predicate] = {}
         self.variables: dict[Signature, Predicate] = {}
         self.unknown_fails = False
+        self.empty_tables: set[str] = set()  # Names whose goals fail, with any number of arguments.
         self.directives: list[Statement] = []  # Goals that run only for the errors they raise.
 
     def relation(self, name: str, arity: int) -> Predicate:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from hplp.prolog import scope
-from hplp.prolog.data import csv_facts
+from hplp.prolog.data import EMPTY_TABLE, csv_facts
 from hplp.prolog.database import Database, nearest
 from hplp.prolog.syntax.operators import INFIX
 from hplp.prolog.syntax.parser import parse_program
@@ -70,6 +70,8 @@ class Directives:
                 if mode not in ("fail", "error"):
                     raise ModelError(f"unknown/1 takes fail or error, not {brief(mode)}")
                 self.database.unknown_fails = mode == "fail"
+            case _, [table] if name == EMPTY_TABLE:
+                self.database.empty_tables.add(_text(table))
             case "dynamic", _:
                 for item in (i for arg in args for a in operands(arg, ",") for i in _listed(a)):
                     self.database.relation(*_indicator(_unqualified(item)))

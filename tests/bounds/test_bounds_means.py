@@ -7,14 +7,14 @@ from scipy import special
 
 import hplp
 
-RATE = "r ~ gamma(2, 0.01). x(_) ~ exponential(r). evidence(x(0) ~= 55). evidence(x(1) ~= 85)."
+RATE = "r ~ gamma(6, 0.01). x(_) ~ exponential(r). evidence(x(0) ~= 55). evidence(x(1) ~= 85)."
 
 
 @pytest.mark.parametrize(
     ("program", "expression", "truth"),
     [
-        (RATE, "1 / r", 240 / 3),
-        (RATE, "x(2)", 240 / 3),
+        (RATE, "1 / r", 240 / 7),
+        (RATE, "x(2)", 240 / 7),
         ("x ~ gamma(3, 2).", "log(x)", special.digamma(3) + math.log(2)),
         ("x ~ exponential(2).", "log(x)", special.digamma(1) - math.log(2)),
         ("x ~ lognormal(1, 0.5).", "1 / x", math.exp(-0.875)),

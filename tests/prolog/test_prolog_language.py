@@ -220,3 +220,9 @@ def test_cutting_off_early_changes_no_answer(answers, monkeypatch, goal):
     for name, value in [("PROBE", 0), ("SHALLOW", 2), ("MAX_FORESIGHT", -1)]:
         monkeypatch.setattr(horizon, name, value)
     assert answers(program, goal) == pytest.approx(whole, abs=2e-8)
+
+
+def test_a_table_with_no_rows_has_no_facts(tmp_path):
+    (tmp_path / "parts.csv").write_text("name,age\n")
+    (tmp_path / "m.pl").write_text(":- csv_load('parts.csv', part). q :- part(_, _) ; edge(_, _).")
+    assert hplp.load(tmp_path / "m.pl", facts={"P::edge": []}).query("q").upper == 0

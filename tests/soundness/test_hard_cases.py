@@ -94,6 +94,7 @@ def test_weighted_branches_may_add_up_to_more_than_one():
         (POLE.format("exponential(1)"), "x ~= 0", "density can be infinite"),
         ("0.5::f. x ~ beta(2, 0.5) :- f. x ~ beta(3, 1).", "x ~= 1", "density can be infinite"),
         (NORMALS, "x =:= y ; x =:= exp(y)", "define their variables by each other"),
+        (NORMALS + "evidence((x ~= 1 ; y ~= 1)).", "f, 2 * x =:= 2 ; y ~= 1", "different scales"),
     ],
 )
 def test_refusal(text, given, words):

@@ -238,6 +238,7 @@ class Compiler:
             return [*fetches, Invoke(procedures.builtins[found], args)]
         if found in GOALS:
             return GOALS[found](self, *args)
-        if procedures.database.unknown_fails and name not in scope.GOALS and name != ":":
+        fails = procedures.database.unknown_fails or name in procedures.database.empty_tables
+        if fails and name not in scope.GOALS and name != ":":
             return self.steps("fail")
         return [Fault(lambda: procedures.unknown(goal))]

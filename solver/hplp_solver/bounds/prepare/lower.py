@@ -221,9 +221,9 @@ class Lowering:
                 return self._applied(node.args, lambda args: self._apply(node.operator, args))
             case CredalVar():
                 raise UnsupportedError(
-                    f"the credal variable {node.name} cannot be used here",
+                    f"{node.name} is credal, so it has no single mean or distribution",
                     node.owner.span,
-                    "use it in finite goals of `hplp query`",
+                    "use `hplp query`, without observed values or unbounded recursion",
                 )
         return self._plain(node)
 

@@ -25,6 +25,7 @@ from hplp_solver.nodes import (
     Const,
     Equal,
     Node,
+    Number,
     Pending,
     Var,
     postorder,
@@ -62,6 +63,7 @@ class Observations:
         self._finder.survey(row.node for row in rows)
         fixed: dict[Node, list[tuple[Node, Node]]] = {}
         refusal: HplpError | None = None
+        units: dict[tuple[Node, Node], list[tuple[Number, bool]]] = defaultdict(list)
         for row in {row.node: row for row in rows}.values():
             try:
                 ways = self._finder.of_evidence(row.node)
@@ -70,6 +72,7 @@ class Observations:
                 waiting.append(row)  # The others' values may yet make it linear.
                 continue
             deltas = [delta for needed in ways.conditions for delta in needed]
+            _check_units(row, ways, units)
             ordered = all(map(self._finder.is_ordered, deltas))
             if deltas and any(
                 type(node) is Pending
@@ -191,6 +194,23 @@ class Observations:
                     variable.span,
                     "observe a small range around that value",
                 )
+
+
+def _check_units(
+    row: Row, ways: Ways, earlier: dict[tuple[Node, Node], list[tuple[Number, bool]]]
+) -> None:
+    """A slope weighs one way against others, so with two of them the order would decide."""
+    deltas, several = set().union(*ways.conditions), len(ways.conditions) > 1
+    for variable, value, slope in deltas:
+        if any(slope != own and (several or other) for own, other in earlier[variable, value]):
+            raise UnsupportedError(
+                f"two pieces of evidence observe the same value of {variable.name} on different "
+                "scales, which leaves the weight of their alternatives ambiguous",
+                row.span,
+                "write the equation in the same way in both",
+            )
+    for variable, value, slope in deltas:
+        earlier[variable, value].append((slope, several))
 
 
 def _is_pole(delta: Delta) -> bool:

@@ -107,6 +107,19 @@ def schedule():
     return 1 - on_time
 
 
+def lifetimes():
+    """P(shape > 1), P(a new life < 30) and the mean shape, over the logarithm of the scale."""
+    nodes, weights = np.polynomial.legendre.leggauss(300)
+    k = np.concatenate([(nodes + 1) / 2, 8 + 7 * nodes])[:, None]
+    scale = np.exp(4.5 + 6 * nodes)
+    weight = np.outer([*weights / 2, *weights * 7], weights) * k * np.exp(-k) * phi(6 * nodes)
+    for life in (55, 66, 87, 98, 120, 143, 150, 150):
+        hazard = (life / scale) ** k
+        weight = weight * np.exp(-hazard) * (k * hazard if life < 150 else 1)
+    values = k > 1, -np.expm1(-((30 / scale) ** k)), k
+    return [(weight * value).sum() / weight.sum() for value in values]
+
+
 def burglary():
     weight = dict.fromkeys((True, False), 0)
     rings = {(1, 1): 0.999, (1, 0): 0.91, (0, 1): 0.06, (0, 0): 0.05}
@@ -138,6 +151,8 @@ CASES = [
     ("tug_of_war", "stronger(ann, cat)", [], tug_of_war),
     ("tolerance_stack", "jams", [], tolerance_stack),
     ("schedule", "late", [], schedule),
+    ("lifetimes", "wears_out", [], lambda: lifetimes()[0]),
+    ("lifetimes", "fails_early", [], lambda: lifetimes()[1]),
     ("medical_test", "ill", [], lambda: 0.008 / (0.008 + 0.99 * 0.096)),
     ("burglar_alarm", "burglary", [], burglary),
     ("biased_coin", "favours_heads", [], lambda: special.betaincc(9, 5, 0.5)),

@@ -13,7 +13,7 @@ from hplp.grounding import Grounder, Question, T, only
 from hplp.jobs import Claim, Job
 from hplp_solver import bounds as solver
 from hplp_solver.budget import Budget, Stopped
-from hplp_solver.errors import ModelError, UnsupportedError
+from hplp_solver.errors import LimitError, ModelError, UnsupportedError
 from hplp_solver.nodes import NULL, Const, Number, is_number
 from hplp_solver.problem import Bounds, Problem, Row, Tolerance
 
@@ -124,6 +124,9 @@ def solve(problem: Problem, targets: Sequence[Target], job: Job) -> Iterator[Ans
             ending = stop.reason
         except MemoryError:
             ending = "memory"
+        except LimitError as error:  # The solver has merged the clauses, but the query has a place.
+            span = error.span or (part.queries[0].span if len(places) == 1 else None)
+            raise LimitError(error.problem, span, error.hint) from None
         for place in places:
             statuses[place] = "converged" if met(known[place]) else ending
     yield answers()

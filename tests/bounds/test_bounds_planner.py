@@ -238,3 +238,9 @@ def test_a_tolerance_below_rounding_stops_and_says_so():
     answer = hplp.parse("x ~ normal(0, 1).").query("x > 1", eps=1e-30)
     assert answer.status == "precision"
     assert answer.lower <= special.ndtr(-1) <= answer.upper
+
+
+def test_a_limit_of_the_solver_points_to_the_query():
+    model = hplp.parse("x ~ gamma(2, 1). y ~ weibull(2, 1).")
+    with pytest.raises(hplp.HplpError, match=r":1:1: a constant in a constraint"):
+        model.query("x + y > 1e305")

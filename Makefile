@@ -7,7 +7,7 @@ run: $(VENV)/.base
 	$(BIN)/hplp query programs/diagnosis.pl "fails(9)" --given "fails(0)" --eps 0.01
 
 test: $(VENV)/.test
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -3,7 +3,7 @@
 import sys
 import time
 
-from hplp.prolog import read
+from hplp.languages.prolog import read
 from hplp_solver.budget import Budget
 
 

@@ -13,11 +13,11 @@ from hplp_solver.errors import (
 )
 
 if TYPE_CHECKING:
-    from hplp.answers import Answer, Distribution
-    from hplp.extensions import Law
+    from hplp.languages.extensions import Law
     from hplp.model import Model, load, parse
-    from hplp.sampling import Estimate
-    from hplp_solver.nodes import NULL
+    from hplp.questions.answers import Answer, Distribution
+    from hplp.questions.sampling import Estimate
+    from hplp_solver.ir.nodes import NULL
 
 __version__ = "0.1.0"
 __all__ = [
@@ -39,11 +39,11 @@ __all__ = [
 
 # Loaded on first use, so that the command line pays only for what its command needs.
 _HOMES = {
-    "NULL": "hplp_solver.nodes",
-    "Answer": "hplp.answers",
-    "Distribution": "hplp.answers",
-    "Estimate": "hplp.sampling",
-    "Law": "hplp.extensions",
+    "NULL": "hplp_solver.ir.nodes",
+    "Answer": "hplp.questions.answers",
+    "Distribution": "hplp.questions.answers",
+    "Estimate": "hplp.questions.sampling",
+    "Law": "hplp.languages.extensions",
     "Model": "hplp.model",
     "load": "hplp.model",
     "parse": "hplp.model",

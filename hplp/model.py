@@ -8,23 +8,23 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack, cast
 
-from hplp import bounding
-from hplp.answers import Answer, Answers, Distribution
-from hplp.grounding import Grounder, Question, only
-from hplp.jobs import DEFAULT_TIMEOUT, Limits, Options, job_for
-from hplp.program import Reading
-from hplp.source import FilePath, Source, language_of, read_text
+from hplp.languages.program import Reading
+from hplp.languages.source import FilePath, Source, language_of, read_text
+from hplp.questions import bounding
+from hplp.questions.answers import Answer, Answers, Distribution
+from hplp.questions.grounding import Grounder, Question, only
+from hplp.questions.jobs import DEFAULT_TIMEOUT, Limits, Options, job_for
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.errors import LimitError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from hplp.bands import Band, Posterior
-    from hplp.explanations import Explanation
-    from hplp.extensions import Law
-    from hplp.sampling import Estimate, Estimates
-    from hplp.sweeps import Sweep
+    from hplp.languages.extensions import Law
+    from hplp.questions.bands import Band, Posterior
+    from hplp.questions.explanations import Explanation
+    from hplp.questions.sampling import Estimate, Estimates
+    from hplp.questions.sweeps import Sweep
     from hplp_solver.sampling import Draws
 
 Goals = str | Iterable[str]
@@ -148,7 +148,7 @@ class Model:
         self, goals: Goals | None = None, given: Goals = (), **options: Unpack[Options]
     ) -> Explanation:
         """How the bounds were found, and where the remaining gap sits."""
-        from hplp.explanations import explain
+        from hplp.questions.explanations import explain
 
         with self._lock, job_for(options) as job:
             return explain(self._grounder, _question(goals, given, "goal"), job)
@@ -163,7 +163,7 @@ class Model:
         **options: Unpack[Options],
     ) -> Sweep:
         """Answers for every combination of the settings in `values`, each with its own timeout."""
-        from hplp.sweeps import Sweep, grid, sweep
+        from hplp.questions.sweeps import Sweep, grid, sweep
 
         task = partial(bounding.settle, question=_question(goals, given, "either"), means=expect)
         seconds = options.get("timeout", DEFAULT_TIMEOUT)
@@ -183,7 +183,7 @@ class Model:
             return Answers(answers)
 
     def _posterior(self, expression: str, given: Goals, options: Options, bars: bool) -> Posterior:
-        from hplp.bands import posteriors
+        from hplp.questions.bands import posteriors
 
         question = _one(expression, given, "either")
         with self._lock, job_for(options) as job:
@@ -231,7 +231,7 @@ class Model:
         options: SampleOptions,
         keep: Callable[[Draws], None] | None = None,
     ) -> Estimates:
-        from hplp.sampling import Sampling, estimate
+        from hplp.questions.sampling import Sampling, estimate
 
         limits: dict[str, Any] = dict(options)
         sampling = Sampling(**{name: limits.pop(name) for name in Sampling._fields & limits.keys()})

@@ -11,16 +11,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, cast
 
-from hplp.answers import Answer, Answers
 from hplp.cli.terminal import MOST_LINES, bar
-from hplp.tables import printable, write_records
+from hplp.output.tables import printable, write_records
+from hplp.questions.answers import Answer, Answers
 from hplp_solver.budget import Reason
 from hplp_solver.errors import HplpError
 
 if TYPE_CHECKING:
-    from hplp.explanations import Explanation
-    from hplp.sampling import Estimate, Estimates
-    from hplp.sweeps import Sweep
+    from hplp.questions.explanations import Explanation
+    from hplp.questions.sampling import Estimate, Estimates
+    from hplp.questions.sweeps import Sweep
 
 NOTES_SHOWN = 5
 
@@ -75,7 +75,7 @@ class Report:
         return {"results": [row.as_dict() for row in self.results]}
 
     def records(self) -> list[dict[str, Any]]:
-        from hplp.sweeps import Point, Sweep
+        from hplp.questions.sweeps import Point, Sweep
 
         return Sweep([Point({}, self.results)]).records()
 
@@ -116,7 +116,7 @@ class SweepReport(Report):
     finished: Sweep = field(kw_only=True)  # Only grows, and only its first `done` count.
 
     def whole(self) -> Sweep:
-        from hplp.sweeps import Point, Sweep
+        from hplp.questions.sweeps import Point, Sweep
 
         waiting = (Point(settings, self.results) for settings in self.points[self.done :])
         return Sweep([*self.finished[: self.done], *waiting])

@@ -10,11 +10,11 @@ import sys
 import threading
 import time
 from argparse import Namespace
-from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
+from hplp.cli.session import Session
 from hplp.cli.terminal import LiveLines
-from hplp_solver.budget import Budget, Reason, Stopped
+from hplp_solver.budget import Reason, Stopped
 from hplp_solver.errors import HplpError
 
 if TYPE_CHECKING:
@@ -31,32 +31,6 @@ WHY = {
     "precision": "more time would not help; floating-point precision or the method is at its limit",
     "interrupted": "interrupted",
 }
-
-
-class Session:
-    """What the working thread and the supervisor share."""
-
-    def __init__(self, arguments: Namespace) -> None:
-        self.arguments = arguments
-        self.started = time.monotonic()
-        points = 1
-        for _, values in arguments.sweep or ():
-            points *= len(values)
-        self.budget = Budget(arguments.timeout * points, arguments.max_memory)
-        self.report: Report | None = None  # Replaced whole, never changed.
-        self.resources = ExitStack()  # Closed by the supervisor, even if the work is abandoned.
-        self.sampling = False  # A sampler's figures exist only once it has summed them up.
-        self.error: BaseException | None = None
-        self.done = threading.Event()
-
-    def work(self) -> None:
-        try:
-            from hplp.cli.commands import carry_out
-
-            carry_out(self)
-        except BaseException as error:
-            self.error = error
-        self.done.set()
 
 
 def supervise(arguments: Namespace) -> int:

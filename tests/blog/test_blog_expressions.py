@@ -4,10 +4,10 @@ from fractions import Fraction
 
 import pytest
 
-from hplp.blog import read
+from hplp.languages.blog import read
 from hplp_solver.budget import Budget
-from hplp_solver.matrices import Matrix
-from hplp_solver.nodes import NULL
+from hplp_solver.ir.matrices import Matrix
+from hplp_solver.ir.nodes import NULL
 
 PRELUDE = """
 TYPE Pet; Guaranteed Pet Rex, Tom, Fish[3], Solo[1];

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from hplp_solver import matrices as mx
+from hplp_solver.ir import matrices as mx
 
 RNG = np.random.default_rng(0)
 A, B = RNG.integers(1, 9, (2, 4, 3, 3)) + 20 * np.eye(3, dtype=int)

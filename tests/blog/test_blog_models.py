@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 import hplp
-from hplp_solver.nodes import NULL
+from hplp_solver.ir.nodes import NULL
 
 
 def poisson(k, mean):

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from hplp_solver.bounds.density import observation, spelled_out
-from hplp_solver.bounds.forms import Forms
-from hplp_solver.bounds.integration.evaluator import Evaluator
-from hplp_solver.bounds.integration.taylor import Taylor
 from hplp_solver.budget import Budget
+from hplp_solver.conditioning.density import observation, spelled_out
 from hplp_solver.distributions import FAMILIES
-from hplp_solver.graph import Graph
+from hplp_solver.integration.evaluator import Evaluator
+from hplp_solver.ir.graph import Graph
+from hplp_solver.normal_form.forms import Forms
+from hplp_solver.numerics.taylor import Taylor
 
 CELLS = 3000
 LAWS = {

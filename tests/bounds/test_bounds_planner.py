@@ -6,10 +6,10 @@ import pytest
 from scipy import integrate, special, stats
 
 import hplp
-from hplp import prolog
-from hplp_solver import bounds
+from hplp.languages import prolog
+from hplp_solver import refinement as bounds
 from hplp_solver.budget import Budget
-from hplp_solver.problem import Tolerance
+from hplp_solver.ir.problem import Tolerance
 
 SUM = "total(0, 0). total(N, T) :- N > 0, M is N - 1, total(M, S), part(N, P), T is S + P.\n"
 TERMS = SUM + "part(I, P) :- P is x(I).\n"

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from random_models import random_model
 
-from hplp_solver.bounds.planning.planner import RULES
 from hplp_solver.errors import EvidenceError
+from hplp_solver.planning.planner import RULES
 
 SIZE = 40_000
 
@@ -53,7 +53,7 @@ def test_expectations_hold_the_simulated_mean():
 
 
 @pytest.mark.parametrize(
-    "options", [*({"rules": RULES - {rule}} for rule in sorted(RULES)), {"method": "tree"}], ids=str
+    "options", [*({"rules": RULES - {rule}} for rule in sorted(RULES)), {"method": "tree"}]
 )
 def test_bounds_overlap_with_any_rule_switched_off(options):
     for seed in range(200, 220):

@@ -7,14 +7,14 @@ from itertools import islice
 
 import numpy as np
 
-from hplp_solver import bounds
-from hplp_solver import operators as op
-from hplp_solver.bounds import solve
-from hplp_solver.bounds.session import Options
+from hplp_solver import refinement as bounds
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.distributions import FAMILIES
-from hplp_solver.graph import Graph
-from hplp_solver.problem import Problem, Row, Tolerance
+from hplp_solver.ir import operators as op
+from hplp_solver.ir.graph import Graph
+from hplp_solver.ir.problem import Problem, Row, Tolerance
+from hplp_solver.refinement import solve
+from hplp_solver.refinement.session import Options
 
 DRAWS = {
     "normal": lambda r, n, m, s: m + s * r.standard_normal(n),

@@ -6,8 +6,8 @@ import random
 from fractions import Fraction
 
 from hplp_solver.distributions import FAMILIES
-from hplp_solver.graph import Graph
-from hplp_solver.nodes import And, Const, Fixpoint, Hole, Loop, Node, Not, Or
+from hplp_solver.ir.graph import Graph
+from hplp_solver.ir.nodes import And, Const, Fixpoint, Hole, Loop, Node, Not, Or
 
 TINY = Fraction(1, 10**200)
 

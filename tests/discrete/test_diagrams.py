@@ -6,7 +6,7 @@ from propositional_oracle import holds, random_formulas
 
 from hplp_solver.budget import Budget
 from hplp_solver.discrete import diagram
-from hplp_solver.graph import Graph
+from hplp_solver.ir.graph import Graph
 
 
 def opaque_atoms(graph, count):

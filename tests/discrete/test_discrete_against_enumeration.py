@@ -17,8 +17,8 @@ from hplp_solver.discrete import (
     relaxation,
 )
 from hplp_solver.errors import EvidenceError
-from hplp_solver.nodes import Loop, postorder
-from hplp_solver.problem import Tolerance
+from hplp_solver.ir.nodes import Loop, postorder
+from hplp_solver.ir.problem import Tolerance
 
 SEEDS = range(int(os.environ.get("HPLP_DISCRETE_SEEDS", 150)))
 

@@ -12,13 +12,13 @@ import psutil
 import pytest
 from propositional_oracle import choice, flip
 
-from hplp_solver import operators
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.discrete import inference, is_propositional, refine
 from hplp_solver.distributions import FAMILIES
 from hplp_solver.errors import EvidenceError
-from hplp_solver.graph import Graph
-from hplp_solver.problem import Tolerance
+from hplp_solver.ir import operators
+from hplp_solver.ir.graph import Graph
+from hplp_solver.ir.problem import Tolerance
 
 HALF = Fraction(1, 2)
 
@@ -248,8 +248,8 @@ import sys
 from fractions import Fraction
 from hplp_solver.budget import Budget
 from hplp_solver.discrete import refine
-from hplp_solver.graph import Graph
-from hplp_solver.problem import Tolerance
+from hplp_solver.ir.graph import Graph
+from hplp_solver.ir.problem import Tolerance
 
 class Flip:
     kind = "boolean"

@@ -10,11 +10,11 @@ import pytest
 from numerics_oracles import law, mp
 
 from hplp_solver.distributions import FAMILIES, arrays
+from hplp_solver.distributions.terms import Terms
 from hplp_solver.errors import LimitError
-from hplp_solver.graph import Graph
-from hplp_solver.interval import INF, Interval, outward
-from hplp_solver.ranges import enclose
-from hplp_solver.terms import Terms
+from hplp_solver.ir.graph import Graph
+from hplp_solver.ir.ranges import enclose
+from hplp_solver.numerics.interval import INF, Interval, outward
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 from numerics_oracles import mp
 
-from hplp_solver import operators as op
-from hplp_solver.interval import HUGE, INF, Interval, down, outward, up
-from hplp_solver.ranges import RULES, SLOPES
+from hplp_solver.ir import operators as op
+from hplp_solver.ir.ranges import RULES, SLOPES
+from hplp_solver.numerics.interval import HUGE, INF, Interval, down, outward, up
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -146,7 +146,8 @@ def test_slopes_enclose_secants(operator):
 
 def test_scipy_loads_only_when_it_is_needed():
     code = (
-        "import sys, hplp_solver.terms, hplp_solver.distributions as d, hplp_solver.interval as i\n"
+        "import sys, hplp_solver.distributions.terms, hplp_solver.distributions as d\n"
+        "import hplp_solver.numerics.interval as i\n"
         "d.FLIP.density(i.Interval.point(1), i.Interval.point(0.5))\n"
         "sys.exit('scipy' in sys.modules)"
     )

@@ -8,7 +8,7 @@ import scipy.special
 from numerics_oracles import beta_tails, gamma_tails, mp
 
 from hplp_solver.distributions import special
-from hplp_solver.interval import ELEMENTARY_PAD, EPS, GAMMA_PAD, TINY, Interval, outward
+from hplp_solver.numerics.interval import ELEMENTARY_PAD, EPS, GAMMA_PAD, TINY, Interval, outward
 
 POINTS = 30_000 if os.environ.get("HPLP_SOAK") else 150
 MARGIN = 8

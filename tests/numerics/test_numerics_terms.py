@@ -5,13 +5,13 @@ from fractions import Fraction
 import pytest
 from numerics_oracles import mp
 
-from hplp_solver import operators as op
 from hplp_solver.distributions import FAMILIES
+from hplp_solver.distributions.terms import Terms, check_parameters, invalid
 from hplp_solver.errors import ModelError
-from hplp_solver.graph import Graph
-from hplp_solver.interval import INF, Interval
-from hplp_solver.ranges import enclose
-from hplp_solver.terms import Terms, check_parameters, invalid
+from hplp_solver.ir import operators as op
+from hplp_solver.ir.graph import Graph
+from hplp_solver.ir.ranges import enclose
+from hplp_solver.numerics.interval import INF, Interval
 
 
 @pytest.fixture

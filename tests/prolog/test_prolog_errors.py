@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hplp.prolog import read
-from hplp.prolog.builtins import BUILTINS, library
-from hplp.prolog.engine import machine
-from hplp.prolog.engine.goals import GOALS
-from hplp.prolog.numbers.functions import FUNCTIONS
+from hplp.languages.prolog import read
+from hplp.languages.prolog.builtins import BUILTINS, library
+from hplp.languages.prolog.engine import machine
+from hplp.languages.prolog.engine.goals import GOALS
+from hplp.languages.prolog.numbers.functions import FUNCTIONS
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.errors import HplpError, LimitError
 

@@ -5,7 +5,7 @@ from math import e, erf, exp, sqrt
 import pytest
 
 import hplp
-from hplp.prolog.engine import horizon
+from hplp.languages.prolog.engine import horizon
 
 
 def phi(x):

@@ -3,9 +3,9 @@
 import pytest
 
 import hplp
-from hplp.prolog import read
+from hplp.languages.prolog import read
 from hplp_solver.budget import Budget
-from hplp_solver.nodes import Pending, postorder
+from hplp_solver.ir.nodes import Pending, postorder
 
 SOLUTIONS = [
     ("X is 4 / 2", "2.0"),

@@ -8,14 +8,15 @@ import pytest
 from world_oracle import grid, random_condition, value
 
 import hplp
-from hplp_solver import credal, operators
+from hplp_solver import credal
 from hplp_solver.budget import Budget
 from hplp_solver.credal.quantifiers import Quantifiers
 from hplp_solver.distributions import FAMILIES
 from hplp_solver.errors import EvidenceError, ModelError, UnsupportedError
-from hplp_solver.graph import Graph
-from hplp_solver.nodes import CredalSet, Var, postorder
-from hplp_solver.problem import Bounds, Problem, Row, Tolerance
+from hplp_solver.ir import operators
+from hplp_solver.ir.graph import Graph
+from hplp_solver.ir.nodes import CredalSet, Var, postorder
+from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance
 
 
 def credal_set(g, names, weights, regions):

@@ -7,10 +7,10 @@ from fractions import Fraction
 import pytest
 from world_oracle import grid, random_condition, value
 
-from hplp_solver import operators
 from hplp_solver.budget import Budget
 from hplp_solver.distributions import FAMILIES
-from hplp_solver.graph import Graph
+from hplp_solver.ir import operators
+from hplp_solver.ir.graph import Graph
 from hplp_solver.regions import negligible, satisfiable
 from hplp_solver.regions.smt import decide
 
@@ -95,7 +95,7 @@ def test_easy_questions_do_not_load_z3():
 import sys
 from hplp_solver.budget import Budget
 from hplp_solver.distributions import FAMILIES
-from hplp_solver.graph import Graph
+from hplp_solver.ir.graph import Graph
 from hplp_solver.regions import satisfiable
 g = Graph()
 xs = [g.variable(i, FAMILIES["exponential"], [g.const(1)]) for i in range(300)]

@@ -2,8 +2,8 @@
 
 from fractions import Fraction
 
-from hplp_solver import operators
-from hplp_solver.nodes import (
+from hplp_solver.ir import operators
+from hplp_solver.ir.nodes import (
     NULL,
     And,
     Apply,
@@ -17,7 +17,7 @@ from hplp_solver.nodes import (
     Or,
     Select,
     Sum,
-)  # fmt: skip
+)
 
 
 def value(node, world, holes=()):

@@ -5,10 +5,10 @@ import pytest
 from hplp_solver.distributions import FAMILIES
 from hplp_solver.distributions.vector import VECTOR_FAMILIES
 from hplp_solver.errors import Span
-from hplp_solver.graph import Graph
-from hplp_solver.matrices import Matrix
-from hplp_solver.nodes import Node
-from hplp_solver.problem import Problem, Row
+from hplp_solver.ir.graph import Graph
+from hplp_solver.ir.matrices import Matrix
+from hplp_solver.ir.nodes import Node
+from hplp_solver.ir.problem import Problem, Row
 from hplp_solver.sampling import sample
 
 

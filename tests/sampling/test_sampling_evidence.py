@@ -5,8 +5,8 @@ from fractions import Fraction
 
 import pytest
 
-from hplp_solver import operators
 from hplp_solver.errors import EvidenceError, UnsupportedError
+from hplp_solver.ir import operators
 
 WEIGHING = pytest.mark.parametrize("method", ["lw", "smc", "mh"])
 

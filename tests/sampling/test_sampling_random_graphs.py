@@ -7,10 +7,10 @@ from fractions import Fraction
 
 import pytest
 
-from hplp_solver import operators
 from hplp_solver.distributions import CATEGORICAL, FLIP, NORMAL
-from hplp_solver.graph import Graph
-from hplp_solver.problem import Problem, Row
+from hplp_solver.ir import operators
+from hplp_solver.ir.graph import Graph
+from hplp_solver.ir.problem import Problem, Row
 from hplp_solver.sampling import sample
 
 TENTHS = [Fraction(k, 10) for k in range(4)]

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from hplp_solver import operators
 from hplp_solver.distributions import arrays, vector
 from hplp_solver.errors import ModelError, UnsupportedError
-from hplp_solver.nodes import NULL, CredalSet
+from hplp_solver.ir import operators
+from hplp_solver.ir.nodes import NULL, CredalSet
 
 
 def one_of(g, name, *values):

@@ -23,16 +23,16 @@ import numpy as np
 from campaign_cases import ORACLE_ERROR, UNKNOWN, real
 
 import hplp
-from hplp.grounding import Grounder, Question
-from hplp.source import Source
-from hplp_solver.bounds import solve
-from hplp_solver.bounds.integration import boxes, convolution
-from hplp_solver.bounds.integration.evaluator import Evaluator
-from hplp_solver.bounds.planning.planner import RULES
-from hplp_solver.bounds.session import Options
+from hplp.languages.source import Source
+from hplp.questions.grounding import Grounder, Question
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.errors import EvidenceError, LimitError, UnsupportedError
-from hplp_solver.problem import Tolerance
+from hplp_solver.integration import boxes, convolution
+from hplp_solver.integration.evaluator import Evaluator
+from hplp_solver.ir.problem import Tolerance
+from hplp_solver.planning.planner import RULES
+from hplp_solver.refinement import solve
+from hplp_solver.refinement.session import Options
 
 
 class Family(NamedTuple):

@@ -4,11 +4,12 @@ import campaign
 import numpy as np
 import pytest
 
-from hplp_solver.bounds.integration import laws, taylor
-from hplp_solver.bounds.integration.lookup import Table
-from hplp_solver.bounds.integration.placement import Spreads
-from hplp_solver.graph import Graph
-from hplp_solver.interval import Interval
+from hplp_solver.integration import laws
+from hplp_solver.integration.lookup import Table
+from hplp_solver.integration.placement import Spreads
+from hplp_solver.ir.graph import Graph
+from hplp_solver.numerics import taylor
+from hplp_solver.numerics.interval import Interval
 
 MOST_PROGRAMS = 40
 

@@ -13,8 +13,8 @@ from dataclasses import replace
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.credal.quantifiers import Quantifiers
 from hplp_solver.errors import EvidenceError, UnsupportedError
-from hplp_solver.nodes import CredalVar, Node, postorder
-from hplp_solver.problem import Bounds, Problem, Row, Tolerance
+from hplp_solver.ir.nodes import CredalVar, Node, postorder
+from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance
 from hplp_solver.regions import satisfiable
 from hplp_solver.regions.parts import conjuncts
 

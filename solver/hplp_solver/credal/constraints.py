@@ -6,11 +6,11 @@ from collections.abc import Generator, Iterable
 from fractions import Fraction
 from typing import NamedTuple
 
-from hplp_solver import operators
 from hplp_solver.budget import Budget
 from hplp_solver.errors import UnsupportedError
-from hplp_solver.graph import Graph, number_of
-from hplp_solver.nodes import (
+from hplp_solver.ir import operators
+from hplp_solver.ir.graph import Graph, number_of
+from hplp_solver.ir.nodes import (
     And,
     Apply,
     Cases,

@@ -15,8 +15,18 @@ from typing import NamedTuple
 from hplp_solver.budget import Budget
 from hplp_solver.credal.constraints import Constraints, Inequality
 from hplp_solver.errors import ModelError, UnsupportedError
-from hplp_solver.graph import Graph
-from hplp_solver.nodes import And, CredalSet, CredalVar, Fixpoint, Node, Not, Number, Or, postorder
+from hplp_solver.ir.graph import Graph
+from hplp_solver.ir.nodes import (
+    And,
+    CredalSet,
+    CredalVar,
+    Fixpoint,
+    Node,
+    Not,
+    Number,
+    Or,
+    postorder,
+)
 from hplp_solver.regions import negligible
 from hplp_solver.regions.parts import Terms, conjuncts
 from hplp_solver.trampoline import each, memoised

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 
 from hplp_solver.budget import Budget
-from hplp_solver.nodes import And, Const, Fixpoint, Hole, Loop, Node, Not, Or, postorder
+from hplp_solver.ir.nodes import And, Const, Fixpoint, Hole, Loop, Node, Not, Or, postorder
 
 FALSE, TRUE = 0, 1
 OR, AND, INPUT = 0, 1, 2  # A gate's kind is also the literal that leaves it unchanged.

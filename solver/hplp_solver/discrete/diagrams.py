@@ -13,7 +13,7 @@ from hplp_solver.discrete.circuit import Circuit, lower
 from hplp_solver.discrete.orders import Order, Orders
 from hplp_solver.discrete.small import Table
 from hplp_solver.discrete.worker import Worker
-from hplp_solver.nodes import Node
+from hplp_solver.ir.nodes import Node
 
 WORKING_ROOM = 16  # Intermediate results may be this many times the size allowed for the last.
 

@@ -19,9 +19,9 @@ from hplp_solver.discrete.relaxation import Relaxation
 from hplp_solver.discrete.simplify import Question
 from hplp_solver.discrete.worker import BYTES_PER_NODE, Worker
 from hplp_solver.errors import EvidenceError
-from hplp_solver.graph import Graph
-from hplp_solver.nodes import Node
-from hplp_solver.problem import Bounds, Tolerance
+from hplp_solver.ir.graph import Graph
+from hplp_solver.ir.nodes import Node
+from hplp_solver.ir.problem import Bounds, Tolerance
 
 METHODS = frozenset({"modules", "elimination", "bdd", "relaxation"})
 # Relaxations start once exact attempts of this many nodes have failed; later if those came close.

@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hplp_solver.nodes import Number
-from hplp_solver.problem import Bounds
+from hplp_solver.ir.nodes import Number
+from hplp_solver.ir.problem import Bounds
 
 
 def _context(rounding: str) -> decimal.Context:

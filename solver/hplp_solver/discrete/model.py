@@ -9,7 +9,7 @@ from fractions import Fraction
 from hplp_solver.budget import Budget
 from hplp_solver.discrete.circuit import FALSE, TRUE, Circuit, lower
 from hplp_solver.discrete.masses import Mass, total
-from hplp_solver.nodes import (
+from hplp_solver.ir.nodes import (
     And,
     Apply,
     Const,
@@ -65,7 +65,7 @@ def _range(node: Node) -> tuple[Number, Number] | None:
         return node.lower, node.upper
     if any(type(part) not in (Const, Enclosed, Sum, Apply) for part in postorder([node])):
         return None
-    from hplp_solver.ranges import enclose  # Programs with plain numbers never load it.
+    from hplp_solver.ir.ranges import enclose
 
     interval = enclose(node)
     low, high = float(interval.lo), float(interval.hi)

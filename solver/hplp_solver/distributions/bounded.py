@@ -24,7 +24,7 @@ from hplp_solver.distributions.scalar import (
     within,
 )
 from hplp_solver.distributions.scaled import stretch
-from hplp_solver.interval import INF, Interval, outward
+from hplp_solver.numerics.interval import INF, Interval, outward
 
 
 class Between(Scalar):

@@ -13,7 +13,7 @@ import numpy as np
 from hplp_solver.distributions.counts import Count, invert
 from hplp_solver.distributions.family import Arithmetic, Kind, Requirement
 from hplp_solver.distributions.scalar import PROBABILITY, Scalar
-from hplp_solver.interval import INF, Interval, outward
+from hplp_solver.numerics.interval import INF, Interval, outward
 
 SLACK = 10**9  # Computed weights may miss a total of 1 by one part in this many.
 

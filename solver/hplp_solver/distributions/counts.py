@@ -27,7 +27,7 @@ from hplp_solver.distributions.scalar import (
     within,
 )
 from hplp_solver.errors import LimitError
-from hplp_solver.interval import INF, Interval, outward, quiet
+from hplp_solver.numerics.interval import INF, Interval, outward, quiet
 
 EXACT = 2.0**53  # Doubles hold every whole number up to this.
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 import numpy as np
 
 if TYPE_CHECKING:
-    from hplp_solver.interval import Interval
+    from hplp_solver.numerics.interval import Interval
 
 Kind = Literal["boolean", "index", "count", "continuous", "vector"]
 

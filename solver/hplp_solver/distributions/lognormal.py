@@ -13,7 +13,7 @@ import numpy as np
 from hplp_solver.distributions.family import Arithmetic, Noise
 from hplp_solver.distributions.real import NORMAL
 from hplp_solver.distributions.scalar import POSITIVE, REAL, Scalar, image, vanishing
-from hplp_solver.interval import Interval, outward, quiet
+from hplp_solver.numerics.interval import Interval, outward, quiet
 
 
 class Lognormal(Scalar):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hplp_solver.interval import quiet
+from hplp_solver.numerics.interval import quiet
 
 
 def _on_floats(function: Callable[..., Any]) -> Callable[..., Any]:

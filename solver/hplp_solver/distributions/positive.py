@@ -20,7 +20,7 @@ from hplp_solver.distributions.scalar import (
     vanishing,
 )
 from hplp_solver.distributions.scaled import Scaled
-from hplp_solver.interval import INF, Interval, outward
+from hplp_solver.numerics.interval import INF, Interval, outward
 
 
 def exponential_tail(t: Interval, upper: bool) -> Interval:

@@ -22,7 +22,7 @@ from hplp_solver.distributions.scalar import (
     share,
 )
 from hplp_solver.distributions.scaled import Scaled, Symmetric
-from hplp_solver.interval import INF, Interval, outward
+from hplp_solver.numerics.interval import INF, Interval, outward
 
 
 def _exponential_tails_norm(order: int) -> Interval:

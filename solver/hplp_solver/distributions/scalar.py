@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hplp_solver.distributions.family import Arithmetic, Family, Kind, Requirement
-from hplp_solver.interval import EPS, INF, Interval, outward, quiet
+from hplp_solver.numerics.interval import EPS, INF, Interval, outward, quiet
 
 LEAST_DRAW = 1e-290  # Under a small shape many draws would round to 0, outside the support.
 

@@ -9,7 +9,7 @@ import numpy as np
 from hplp_solver.distributions.family import Arithmetic, Noise
 from hplp_solver.distributions.plain import arrays
 from hplp_solver.distributions.scalar import Scalar, image, is_narrow, vanishing, within
-from hplp_solver.interval import INF, WHOLE_LINE, Interval, outward
+from hplp_solver.numerics.interval import INF, WHOLE_LINE, Interval, outward
 
 
 class Scaled(Scalar):

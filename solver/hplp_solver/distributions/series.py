@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hplp_solver.interval import INF, Interval, outward
+from hplp_solver.numerics.interval import INF, Interval, outward
 
 MAX_TERMS = 200
 

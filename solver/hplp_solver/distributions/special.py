@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hplp_solver.distributions import series
-from hplp_solver.interval import EPS, INF, TINY, Interval, outward, quiet
+from hplp_solver.numerics.interval import EPS, INF, TINY, Interval, outward, quiet
 
 
 class Pad(NamedTuple):

@@ -15,11 +15,11 @@ from typing import Any
 
 import numpy as np
 
-from hplp_solver import matrices
 from hplp_solver.distributions.family import Arithmetic, Family, Kind, Requirement
 from hplp_solver.errors import ModelError
-from hplp_solver.graph import Graph, number_of
-from hplp_solver.nodes import Apply, Const, Equal, Node, Var
+from hplp_solver.ir import matrices
+from hplp_solver.ir.graph import Graph, number_of
+from hplp_solver.ir.nodes import Apply, Const, Equal, Node, Var
 
 IMPOSSIBLE = np.array([-np.inf])
 SLACK = 1e-9  # Rounding may keep shares this far from summing to 1, and a matrix from symmetry.

@@ -7,8 +7,8 @@ load Z3: a look at a few fixed worlds, then a complete list of worlds where a sh
 from __future__ import annotations
 
 from hplp_solver.budget import Budget
-from hplp_solver.graph import Graph
-from hplp_solver.nodes import Const, CredalSet, CredalVar, Equal, Node, postorder
+from hplp_solver.ir.graph import Graph
+from hplp_solver.ir.nodes import Const, CredalSet, CredalVar, Equal, Node, postorder
 from hplp_solver.regions.parts import conjuncts, independent_parts
 from hplp_solver.regions.ties import no_ties
 from hplp_solver.regions.worlds import Worlds, enumerate_worlds

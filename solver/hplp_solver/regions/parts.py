@@ -2,8 +2,20 @@
 
 from collections.abc import Iterable
 
-from hplp_solver.graph import Graph, number_of
-from hplp_solver.nodes import And, Cases, Const, Node, Not, Number, Or, Select, Sum, Var, postorder
+from hplp_solver.ir.graph import Graph, number_of
+from hplp_solver.ir.nodes import (
+    And,
+    Cases,
+    Const,
+    Node,
+    Not,
+    Number,
+    Or,
+    Select,
+    Sum,
+    Var,
+    postorder,
+)
 
 Terms = dict[Node, Number]
 

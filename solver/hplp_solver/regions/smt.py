@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import z3
 
-from hplp_solver import operators
 from hplp_solver.budget import Budget
-from hplp_solver.graph import Graph, number_of
-from hplp_solver.nodes import (
+from hplp_solver.ir import operators
+from hplp_solver.ir.graph import Graph, number_of
+from hplp_solver.ir.nodes import (
     And,
     Apply,
     Cases,

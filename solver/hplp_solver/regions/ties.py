@@ -1,9 +1,9 @@
 """Finds the ties between the two sides of a comparison that have probability 0."""
 
-from hplp_solver import operators
 from hplp_solver.budget import Budget
-from hplp_solver.graph import Graph
-from hplp_solver.nodes import (
+from hplp_solver.ir import operators
+from hplp_solver.ir.graph import Graph
+from hplp_solver.ir.nodes import (
     Apply,
     Const,
     CredalVar,

@@ -12,8 +12,8 @@ import numpy as np
 
 from hplp_solver.budget import Budget
 from hplp_solver.errors import HplpError
-from hplp_solver.graph import Graph, number_of
-from hplp_solver.nodes import (
+from hplp_solver.ir.graph import Graph, number_of
+from hplp_solver.ir.nodes import (
     And,
     Apply,
     Cases,

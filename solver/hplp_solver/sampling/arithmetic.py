@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from hplp_solver import operators
 from hplp_solver.errors import ModelError
-from hplp_solver.nodes import NULL, Sum
-from hplp_solver.operators import Operator
+from hplp_solver.ir import operators
+from hplp_solver.ir.nodes import NULL, Sum
+from hplp_solver.ir.operators import Operator
 from hplp_solver.sampling import columns
 from hplp_solver.sampling.columns import TIE, Column, Symbols
 

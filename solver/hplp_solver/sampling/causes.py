@@ -12,8 +12,8 @@ from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import NamedTuple
 
-from hplp_solver.graph import Graph, number_of
-from hplp_solver.nodes import And, Equal, Node, Not, Number, Or, Var, postorder
+from hplp_solver.ir.graph import Graph, number_of
+from hplp_solver.ir.nodes import And, Equal, Node, Not, Number, Or, Var, postorder
 from hplp_solver.regions.parts import conjuncts
 
 RARE = 1e-3

@@ -10,8 +10,8 @@ from typing import cast
 import numpy as np
 
 from hplp_solver.budget import Budget, Stopped
-from hplp_solver.nodes import Var
-from hplp_solver.problem import Problem
+from hplp_solver.ir.nodes import Var
+from hplp_solver.ir.problem import Problem
 from hplp_solver.sampling import columns
 from hplp_solver.sampling.columns import Column, spread, unify
 from hplp_solver.sampling.method import GROUPS, TRIAL_SIZE, Method, Outcome, Settings, room, share

@@ -20,8 +20,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hplp_solver.errors import LimitError, ModelError, UnsupportedError
-from hplp_solver.matrices import Matrix
-from hplp_solver.nodes import NULL, Number, is_number
+from hplp_solver.ir.matrices import Matrix
+from hplp_solver.ir.nodes import NULL, Number, is_number
 
 Column = np.ndarray
 Rows = np.ndarray  # Particle numbers, or positions among them, in rising order.

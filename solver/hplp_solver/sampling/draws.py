@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hplp_solver.nodes import NULL
+from hplp_solver.ir.nodes import NULL
 from hplp_solver.sampling.columns import Column, Symbols, by_shape, has_symbols, spread, unify
 from hplp_solver.sampling.estimates import value_text
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.errors import EvidenceError, UnsupportedError
-from hplp_solver.problem import Problem, Row
+from hplp_solver.ir.problem import Problem, Row
 from hplp_solver.regions import satisfiable
 from hplp_solver.sampling.chains import Chains
 from hplp_solver.sampling.columns import Oversized

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from hplp_solver import operators as ops
-from hplp_solver.graph import Graph
-from hplp_solver.nodes import Apply, Const, Node, Number, Sum, Var, postorder
+from hplp_solver.ir import operators as ops
+from hplp_solver.ir.graph import Graph
+from hplp_solver.ir.nodes import Apply, Const, Node, Number, Sum, Var, postorder
 from hplp_solver.sampling.columns import Rows, equal, has_symbols, is_null, spread, take, truth
 from hplp_solver.sampling.memo import first, narrow, where
 from hplp_solver.sampling.traits import CHOICES, has_density, is_continuous, is_quantity

@@ -12,8 +12,8 @@ from typing import Any, Literal
 import numpy as np
 
 from hplp_solver.budget import Reason
-from hplp_solver.nodes import NULL, Const
-from hplp_solver.problem import Row
+from hplp_solver.ir.nodes import NULL, Const
+from hplp_solver.ir.problem import Row
 from hplp_solver.sampling.tally import Tally
 
 Status = Reason | Literal["converged"]

@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 
 from hplp_solver.budget import Budget
-from hplp_solver.nodes import Node, Var
-from hplp_solver.problem import Problem
+from hplp_solver.ir.nodes import Node, Var
+from hplp_solver.ir.problem import Problem
 from hplp_solver.sampling.columns import Column, Rows, spread, take
 from hplp_solver.sampling.laws import Law
 from hplp_solver.sampling.memo import Memo

@@ -7,7 +7,7 @@ from operator import and_, or_
 
 import numpy as np
 
-from hplp_solver.nodes import And, Hole, Node, Or, postorder
+from hplp_solver.ir.nodes import And, Hole, Node, Or, postorder
 from hplp_solver.sampling.columns import Column, spread
 
 

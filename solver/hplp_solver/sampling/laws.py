@@ -11,7 +11,7 @@ import numpy as np
 from hplp_solver.distributions import arrays
 from hplp_solver.distributions.vector import Multivariate
 from hplp_solver.errors import HplpError, ModelError
-from hplp_solver.nodes import Var
+from hplp_solver.ir.nodes import Var
 from hplp_solver.sampling import columns
 from hplp_solver.sampling.columns import Column, Rows, Symbols, spread, take
 

@@ -10,8 +10,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from hplp_solver.budget import Budget
-from hplp_solver.nodes import Node
-from hplp_solver.problem import Problem, Row
+from hplp_solver.ir.nodes import Node
+from hplp_solver.ir.problem import Problem, Row
 from hplp_solver.sampling.columns import Column, Rows, take
 from hplp_solver.sampling.draws import Draws, plain_array
 from hplp_solver.sampling.plan import Plan, first_plan

@@ -8,10 +8,10 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import NamedTuple
 
-from hplp_solver import operators
-from hplp_solver.graph import Graph, number_of
-from hplp_solver.nodes import And, Apply, Cases, Const, Equal, Node, Or, Select, Sum
-from hplp_solver.problem import Problem
+from hplp_solver.ir import operators
+from hplp_solver.ir.graph import Graph, number_of
+from hplp_solver.ir.nodes import And, Apply, Cases, Const, Equal, Node, Or, Select, Sum
+from hplp_solver.ir.problem import Problem
 from hplp_solver.regions.parts import branches_of
 from hplp_solver.sampling.equations import extreme_cases
 from hplp_solver.sampling.traits import Traits, has_density

@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 
 from hplp_solver.distributions.vector import IsotropicNormal, MultivariateNormal, UniformVector
-from hplp_solver.nodes import Var
+from hplp_solver.ir.nodes import Var
 from hplp_solver.sampling.memo import Memo
 from hplp_solver.sampling.traces import Move, can_shift
 

@@ -16,7 +16,7 @@ import numpy as np
 from hplp_solver.distributions import UNIFORM
 from hplp_solver.distributions.vector import joined
 from hplp_solver.errors import UnsupportedError
-from hplp_solver.nodes import And, Const, Equal, Lookup, Loop, Node, Not, Or, Pending, Var
+from hplp_solver.ir.nodes import And, Const, Equal, Lookup, Loop, Node, Not, Or, Pending, Var
 from hplp_solver.sampling import equations, rules
 from hplp_solver.sampling.causes import COMMON, SHARED, Causes
 from hplp_solver.sampling.columns import Column, Rows, equal, spread, take, truth

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hplp_solver.errors import ModelError
-from hplp_solver.nodes import (
+from hplp_solver.ir.nodes import (
     And,
     Apply,
     Cases,
@@ -28,7 +28,7 @@ from hplp_solver.nodes import (
     Sum,
     Var,
 )
-from hplp_solver.operators import EXP, POW
+from hplp_solver.ir.operators import EXP, POW
 from hplp_solver.sampling import arithmetic, columns
 from hplp_solver.sampling.columns import Groups, Rows, spread, truth
 from hplp_solver.sampling.fixpoints import Equations

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hplp_solver.errors import LimitError, ModelError
-from hplp_solver.nodes import Lookup, Node, Pending, Var, postorder
+from hplp_solver.ir.nodes import Lookup, Node, Pending, Var, postorder
 from hplp_solver.sampling.columns import Column, Rows
 
 if TYPE_CHECKING:

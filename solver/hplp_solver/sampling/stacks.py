@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hplp_solver.graph import number_of
-from hplp_solver.nodes import Apply, Node, Sum, Var
+from hplp_solver.ir.graph import number_of
+from hplp_solver.ir.nodes import Apply, Node, Sum, Var
 from hplp_solver.sampling.arithmetic import SCALAR
 from hplp_solver.sampling.columns import Rows, spread
 from hplp_solver.sampling.laws import Law

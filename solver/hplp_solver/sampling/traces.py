@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hplp_solver.nodes import Var
+from hplp_solver.ir.nodes import Var
 from hplp_solver.sampling import columns
 from hplp_solver.sampling.columns import Column, Rows, spread, take, unify
 from hplp_solver.sampling.laws import Law

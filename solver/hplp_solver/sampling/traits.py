@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from hplp_solver.errors import UnsupportedError
-from hplp_solver.graph import Graph
-from hplp_solver.matrices import Matrix
-from hplp_solver.nodes import (
+from hplp_solver.ir.graph import Graph
+from hplp_solver.ir.matrices import Matrix
+from hplp_solver.ir.nodes import (
     And,
     Apply,
     Cases,

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from hplp_solver.budget import Budget
-from hplp_solver.problem import Problem
+from hplp_solver.ir.problem import Problem
 from hplp_solver.sampling.method import (
     LARGEST_CHUNK,
     TRIAL_SIZE,

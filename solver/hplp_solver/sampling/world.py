@@ -10,8 +10,8 @@ import numpy as np
 
 from hplp_solver.budget import Budget
 from hplp_solver.errors import ModelError
-from hplp_solver.graph import Graph
-from hplp_solver.nodes import Const, Node, Var
+from hplp_solver.ir.graph import Graph
+from hplp_solver.ir.nodes import Const, Node, Var
 from hplp_solver.sampling import rules
 from hplp_solver.sampling.columns import SMALL_BATCH, Column, Oversized, Rows, Symbols, take
 from hplp_solver.sampling.laws import Law

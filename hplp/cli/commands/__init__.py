@@ -1,0 +1,34 @@
+"""The table of commands. A module here imports the engine only once its command runs."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from importlib import import_module
+from typing import NamedTuple
+
+from hplp.cli.session import Session
+
+
+class Entry(NamedTuple):
+    module: str  # It holds the `Command`, under the command's name in capitals.
+    summary: str
+
+
+COMMANDS = {
+    "query": Entry("bounds", "bound the probability of goals"),
+    "expect": Entry("bounds", "bound the mean of expressions"),
+    "sample": Entry("sample", "estimate probabilities, distributions and means by sampling"),
+    "explain": Entry("bounds", "show how a query is solved, and where its remaining gap sits"),
+    "plot": Entry("bounds", "draw a guaranteed band around the distribution of an expression"),
+}
+
+
+class Command(NamedTuple):
+    declare: Callable[[ArgumentParser], None]  # Adds what follows FILE and the common options.
+    run: Callable[[Session], None]  # Publishes a report whenever it knows more.
+    mistake: Callable[[Namespace], str | None] = lambda _: None  # In how options are combined.
+
+
+def find(name: str) -> Command:
+    return getattr(import_module(f"{__name__}.{COMMANDS[name].module}"), name.upper())

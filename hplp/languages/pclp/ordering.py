@@ -1,0 +1,66 @@
+"""Chooses the order of a rule's calls, since the written order means nothing."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from math import inf
+
+from hplp.languages.pclp.syntax import Call, Comparison, Rule, Variable, is_random, variables
+
+Signature = tuple[str, int]
+
+
+def signature(call: Call) -> Signature:
+    return call.name, len(call.args)
+
+
+def call_depths(rules: Iterable[Rule]) -> dict[Signature, float]:
+    """The height of each predicate's call graph: 0 for facts, infinite if it reaches a cycle."""
+    waiting: dict[Signature, set[Signature]] = defaultdict(set)
+    callers: dict[Signature, set[Signature]] = defaultdict(set)
+    for rule in rules:
+        head = signature(rule.head)
+        waiting.setdefault(head, set())
+        for callee in (signature(goal) for goal in rule.body if type(goal) is Call):
+            waiting.setdefault(callee, set())
+            waiting[head].add(callee)
+            callers[callee].add(head)
+    depths = {predicate: inf if callees else 0 for predicate, callees in waiting.items()}
+    ready = [predicate for predicate, callees in waiting.items() if not callees]
+    for callee in ready:  # Grows while it is read, in order of depth.
+        for caller in callers[callee]:
+            waiting[caller].remove(callee)
+            if not waiting[caller]:
+                depths[caller] = depths[callee] + 1
+                ready.append(caller)
+    return depths
+
+
+def ordered_calls(rule: Rule, depths: Mapping[Signature, float]) -> list[Call]:
+    """Shallow calls first, so that recursion comes last; among equals, the most bound one."""
+    bound = set(variables(rule.head))
+    equations = [
+        (side, set(variables(other)))
+        for goal in rule.body
+        if type(goal) is Comparison and goal.relation == "=" and not is_random(goal)
+        for side, other in (goal.args, goal.args[::-1])
+        if type(side) is Variable
+    ]
+    calls = [
+        (goal, [set(variables(arg)) for arg in goal.args])
+        for goal in rule.body
+        if type(goal) is Call
+    ]
+
+    def rank(index: int) -> tuple[float, bool, int]:
+        call, needs = calls[index]
+        free = sum(not bound >= needed for needed in needs)
+        return depths[signature(call)], 0 < free == len(needs), free
+
+    order = []
+    while calls:
+        while solved := {x for x, needed in equations if x not in bound and needed <= bound}:
+            bound |= solved
+        call, needs = calls.pop(min(range(len(calls)), key=rank))
+        order.append(call)
+        bound.update(*needs)
+    return order

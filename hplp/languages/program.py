@@ -1,0 +1,21 @@
+"""What every language's front end offers to `Model`."""
+
+from collections.abc import Sequence
+from typing import Literal, Protocol
+
+from hplp_solver.budget import Budget
+from hplp_solver.ir.problem import Problem
+
+# How to read a query's text: as a goal, as an expression, or as whichever of the two it is.
+Reading = Literal["goal", "value", "either"]
+
+
+class Program(Protocol):
+    def ground(
+        self, queries: Sequence[str] | None, given: Sequence[str], reading: Reading, budget: Budget
+    ) -> Problem:
+        """Grounds `queries`, or the program's own if None, with its evidence and `given`.
+
+        A goal with free variables gives a row for each instance. Every call uses the same graph
+        and tables, so that nothing is ground twice, and leaves them usable if it raises.
+        """

@@ -1,0 +1,34 @@
+"""The `.pl` language: ProbLog with distributional clauses."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from hplp.languages.prolog.data import apply_settings, python_facts
+from hplp.languages.prolog.loader import load
+from hplp.languages.prolog.program import Program
+from hplp.languages.prolog.syntax.parser import parse_program
+from hplp.languages.prolog.syntax.source import Source
+
+if TYPE_CHECKING:
+    from hplp.languages.extensions import Extensions
+
+__all__ = ["Program", "load", "read"]
+
+
+def read(
+    text: str,
+    file: str,
+    *,
+    included: Iterable[tuple[str, str]] | None = (),
+    facts: Mapping[str, Iterable[Any]] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    extensions: Extensions | None = None,
+) -> Program:
+    """`file` names the text in messages, and anchors the paths that it loads."""
+    sources = [Source(text, file), *(Source(*pair) for pair in included or ())]
+    statements = [statement for source in sources for statement in parse_program(source)]
+    database = load(statements + python_facts(facts or {}))
+    apply_settings(database, settings or {})
+    return Program(database, extensions)

@@ -1,0 +1,53 @@
+"""The built-ins that make random choices or ask for probabilities."""
+
+from __future__ import annotations
+
+from hplp.languages.prolog.builtins.registry import Context, Solutions, builtin
+from hplp.languages.prolog.engine.choices import choose
+from hplp.languages.prolog.terms import NIL, NUMERIC, OPEN, Term, Variable, is_callable, signature
+from hplp_solver.ir import operators
+from hplp_solver.ir.graph import number_of
+
+
+@builtin(3, "$choose")
+def _choose(context: Context, name: Term, weights: Term, _index: Term) -> Solutions:
+    """Picks a position in proportion to `weights`. The same name picks the same one."""
+    engine, graph = context.engine, context.engine.graph
+    if type(name) in OPEN:
+        raise context.wrong("a ground identifier and ground values", name)
+    items = context.items(weights)
+    for item in items:
+        if type(item) not in NUMERIC:
+            raise context.wrong("numbers as weights", item)
+    nodes = [engine.symbols.node(item) for item in items]
+    total = graph.add(*nodes)
+    if (number := number_of(total)) is not None and number <= 0:
+        return False
+    shares = [engine.arithmetic.apply(operators.DIV, node, total) for node in nodes]
+    chosen = choose(graph, name, _choose, shares, None, exhaustive=True)
+    return [(name, weights, i, chosen[i]) for i in range(len(items))]
+
+
+@builtin(1, "$is_value")
+def _is_value(context: Context, term: Term) -> Solutions:
+    """Neither unbound nor a random variable's name."""
+    return type(term) is not Variable and signature(term) not in context.engine.database.variables
+
+
+builtin(1, "$split_discrete", splits="discrete")(lambda _context, _term: True)
+
+
+@builtin(3, "subquery", splits="all")
+def _subquery(context: Context, goal: Term, _probability: Term, evidence: Term) -> Solutions:
+    from hplp.languages.prolog.subquery import answers
+
+    for term in (goal, *(observed := context.items(evidence))):
+        if not is_callable(term):
+            raise context.wrong("goals", term)
+    found = answers(context.engine, context.step.clause.statement, goal, observed, context.fresh)
+    return [(instance, probability, evidence) for instance, probability in found]
+
+
+@builtin(2, "subquery", splits="all")
+def _plain_subquery(context: Context, goal: Term, probability: Term) -> Solutions:
+    return [solution[:2] for solution in _subquery(context, goal, probability, NIL)]

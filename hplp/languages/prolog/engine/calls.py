@@ -1,0 +1,210 @@
+"""The steps that call a predicate, and that hand a clause's answers to its table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from hplp.languages.prolog.database import Predicate
+from hplp.languages.prolog.engine.step import BATCH, Lazy, Step
+from hplp.languages.prolog.engine.tables import Consumer, State, Table, Task
+from hplp.languages.prolog.syntax.writer import brief
+from hplp.languages.prolog.terms import OPEN, Pattern, Term, Variable, compound, is_callable, parts
+from hplp.languages.prolog.unification import (
+    Frame,
+    Key,
+    Ties,
+    import_key,
+    make_key,
+    picker,
+    resolve,
+    unify,
+)
+from hplp_solver.errors import ModelError
+
+if TYPE_CHECKING:
+    from hplp.languages.prolog.engine.machine import Engine
+
+Rows = Sequence[tuple[Key, Any]]
+
+
+class Arguments:
+    """A goal's arguments. Most are constants and distinct variables, and need no unification."""
+
+    def __init__(self, terms: Sequence[Term], template: Frame | None = None) -> None:
+        """Constants get slots in the clause's `template` frame, so one lookup makes a key."""
+        self.terms = terms
+        self._pick = None
+        own = [term.index for term in terms if type(term) is Variable]
+        if not own and Pattern not in map(type, terms):
+            constant = tuple(terms)
+            self._pick = lambda frame: constant
+        elif template is not None and Pattern not in map(type, terms) and len(set(own)) == len(own):
+            self._slots = [_slot(term, template) for term in terms]
+            self._pick = picker(self._slots)
+
+    def key(self, frame: Frame) -> Key:
+        if self._pick is not None:
+            key = self._pick(frame)
+            if OPEN.isdisjoint(map(type, key)):
+                return key
+        return make_key(self.terms, frame)
+
+    def bind(
+        self, engine: Engine, state: State, callee: Table, rows: Rows, out: list[State]
+    ) -> None:
+        """Adds to `out` the state that each row leads to."""
+        frame, condition = state
+        if callee.ground:
+            for _, node in rows:
+                out.append(state if node is None else (frame, (*condition, node)))
+            return
+        if callee.flat and self._pick is not None:
+            key = self._pick(frame)
+            if OPEN.isdisjoint(map(type, key)):
+                outputs = [(i, self._slots[i]) for i, term in enumerate(key) if term is None]
+                for args, node in rows:
+                    new = frame[:]
+                    for position, slot in outputs:
+                        new[slot] = args[position]
+                    out.append((new, condition if node is None else (*condition, node)))
+                return
+        wanted = [i for i, term in enumerate(callee.key) if term is None or type(term) in OPEN]
+        for args, node in rows:
+            new = frame[:]
+            values = args if callee.flat else import_key(args, new)
+            ties: Ties = []  # The answer's own condition already says that they hold.
+            if all(values[i] is None or unify(self.terms[i], values[i], new, ties) for i in wanted):
+                out.append((new, condition if node is None else (*condition, node)))
+
+
+def _slot(term: Term, template: Frame) -> int:
+    if type(term) is Variable:
+        return term.index
+    template.append(term)
+    return len(template) - 1
+
+
+class Call(Step):
+    def __init__(self, predicate: Predicate, arguments: Arguments) -> None:
+        self.predicate, self.arguments = predicate, arguments
+
+    def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State] | Lazy]:
+        predicate, arguments, mode = self.predicate, self.arguments, table.mode
+        known = predicate.spaces[mode].get
+        out: list[State] = []
+        later: list[tuple[State, Table]] = []
+        for state in states:
+            key = arguments.key(state[0])
+            callee = known(key)
+            if callee is None or not callee.final:
+                # This is `engine.call`, without a generator for each level of a deep recursion.
+                callee, is_new = engine.find(table, predicate, key, state, mode)
+                if is_new:
+                    yield callee
+                if not callee.final:
+                    engine.link(table, callee, state)
+            rows = callee.rows
+            if rows is None:
+                engine.wait(Consumer(table, self, state, arguments, callee))
+            elif later or len(out) + len(rows) > 16 * BATCH:
+                later.append((state, callee))
+            elif rows:
+                arguments.bind(engine, state, callee, rows, out)
+        return Lazy(self._batches(engine, out, later)) if later else out
+
+    def _batches(
+        self, engine: Engine, out: list[State], later: list[tuple[State, Table]]
+    ) -> Iterator[list[State]]:
+        for state, callee in later:
+            rows = callee.rows or []
+            for start in range(0, len(rows), BATCH):
+                if len(out) >= BATCH:
+                    yield out
+                    out = []
+                self.arguments.bind(engine, state, callee, rows[start : start + BATCH], out)
+        yield out
+
+
+class Apply(Step):
+    """call/N, and a variable as a goal."""
+
+    def __init__(self, closure: Term, *extra: Term) -> None:
+        self.closure, self.extra = closure, extra
+
+    def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
+        out: list[State] = []
+        for state in states:
+            goal = resolve(self.closure, state[0])
+            if type(goal) is Variable:
+                hint = "bind it earlier in the body; only variables start with a capital letter"
+                raise ModelError(
+                    f"the goal {brief(self.closure)} is an unbound variable", hint=hint
+                )
+            if not is_callable(goal):
+                raise ModelError(f"{brief(goal)} cannot be called as a goal")
+            if self.extra:
+                name, args = parts(goal)
+                goal = compound(name, (*args, *(resolve(term, state[0]) for term in self.extra)))
+            predicate, terms = engine.procedures.dynamic(goal, self.clause)
+            arguments = Arguments(terms)
+            key = arguments.key(state[0])
+            callee = yield from engine.call(table, predicate, key, state, table.mode)
+            if callee.rows is None:
+                engine.wait(Consumer(table, self, state, arguments, callee))
+            else:
+                arguments.bind(engine, state, callee, callee.rows, out)
+        return out
+
+
+class Conclude(Step):
+    def __init__(self, head: Arguments) -> None:
+        self.head = head
+
+    def run(self, engine: Engine, table: Table, states: list[State]) -> list[State]:
+        new = False
+        for frame, condition in states:
+            if table.done:
+                break
+            if table.ground:
+                new |= table.add(table.key, condition)
+            elif table.add(args := self.head.key(frame), condition):
+                new = True
+                if not OPEN.isdisjoint(map(type, args)):
+                    table.flat = False
+        if new and (table.consumers or len(states) > 1):
+            engine.announce(table)
+        return []
+
+
+def match(
+    engine: Engine,
+    state: State,
+    terms: Sequence[Term],
+    values: Sequence[Term],
+    by_value: bool = False,
+) -> State | None:
+    """Unifies pairwise in a copy of the frame. Symbolic numbers add to the condition."""
+    frame, condition = state[0][:], state[1]
+    ties: Ties = []
+    for term, value in zip(terms, values):  # noqa: B905 - a built-in may add a condition at the end
+        if term is value:
+            continue
+        if type(term) is Variable and frame[term.index] is None and type(value) not in OPEN:
+            frame[term.index] = value
+        elif not unify(term, value, frame, ties, by_value):
+            return None
+    return (
+        given(engine, (frame, condition), engine.symbols.tie(ties)) if ties else (frame, condition)
+    )
+
+
+def given(engine: Engine, state: State, *nodes: Any) -> State | None:
+    """The state under further conditions, or None if one of them is plainly false."""
+    graph = engine.graph
+    for node in nodes:
+        if node is graph.false:
+            return None
+        if node is not graph.true:
+            state = state[0], (*state[1], node)
+    return state

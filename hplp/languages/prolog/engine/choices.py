@@ -1,0 +1,168 @@
+"""ProbLog's probabilistic facts, rules and annotated disjunctions."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from fractions import Fraction
+from typing import TYPE_CHECKING
+
+from hplp.languages.prolog.database import Choice, Clause, Predicate
+from hplp.languages.prolog.engine.calls import given
+from hplp.languages.prolog.engine.step import Step
+from hplp.languages.prolog.engine.tables import ANSWERS, State, Table, Task
+from hplp.languages.prolog.numbers.splitting import split
+from hplp.languages.prolog.random.values import evaluate
+from hplp.languages.prolog.syntax.writer import brief
+from hplp.languages.prolog.terms import (
+    OPEN,
+    Real,
+    Symbolic,
+    Term,
+    Variable,
+    is_symbolic,
+    joined,
+    symbols,
+)
+from hplp.languages.prolog.unification import Key, make_key, resolve
+from hplp_solver.distributions import CATEGORICAL, FLIP
+from hplp_solver.distributions.choices import SLACK
+from hplp_solver.distributions.terms import check_parameters
+from hplp_solver.errors import ModelError, Span, UnsupportedError
+from hplp_solver.ir.graph import Graph, number_of
+from hplp_solver.ir.nodes import Node, Var
+
+if TYPE_CHECKING:
+    from hplp.languages.prolog.engine.machine import Engine
+
+
+def fact_table(engine: Engine, predicate: Predicate, key: Key, mode: int) -> Table:
+    """The table of a call to ground facts, straight from the index."""
+    table, graph = Table(predicate, key, mode, None not in key), engine.graph
+    rows: list[tuple[Key, Node | None]] = []
+    for clause in predicate.candidates(key):
+        if clause.origin is None:
+            rows.append((clause.head, None))
+        elif (node := _fact(engine, clause)) is not graph.false:
+            rows.append((clause.head, None if node is graph.true else node))
+    if mode == ANSWERS and len(rows) > 1 and len(dict(rows)) < len(rows):
+        merged: dict[Key, list[Node]] = {}
+        for args, proof in rows:
+            merged.setdefault(args, []).append(proof or graph.true)
+        nodes = map(graph.disjoin, merged.values())
+        rows = [(a, None if n is graph.true else n) for a, n in zip(merged, nodes, strict=True)]
+    table.rows, table.final = rows, True
+    return table
+
+
+def _fact(engine: Engine, clause: Clause) -> Node:
+    choice, graph = clause.origin, engine.graph
+    assert isinstance(choice, Choice)
+    if choice.chosen is None:
+        engine.budget.check()
+        weight, span = engine.symbols.node(choice.probabilities[0]), clause.statement.span()
+        choice.chosen = {(): [graph.variable(choice.heads[0], FLIP, [weight], (choice, ()), span)]}
+    return choice.chosen[()][0]
+
+
+def choose(
+    graph: Graph,
+    name: Term,
+    tag: Hashable,
+    weights: Sequence[Node],
+    span: Span | None,
+    guard: Node | None = None,
+    exhaustive: bool = False,
+) -> list[Node]:
+    """Exclusive conditions with these probabilities, which sum to 1 if `exhaustive`, or to less."""
+    numbers = [number for number in map(number_of, weights) if number is not None]
+    total = sum(numbers)
+    if any(number < 0 for number in numbers) or (total > 1 and (total - 1) * SLACK > 1):
+        shown = ", ".join(brief(Real(Fraction(number))) for number in numbers[:8])
+        problem = f"the probability of {brief(name)} must lie between 0 and 1, but is {shown}"
+        if len(weights) > 1 and total > 1:
+            problem = f"the probabilities of {brief(name)} sum to {brief(Real(Fraction(total)))}"
+        raise ModelError(problem, span, "the heads of one clause share a total of at most 1")
+    if total > 1:  # By no more than the rounding of floats that another program printed.
+        weights = [graph.scale(1 / Fraction(total), weight) for weight in weights]
+    if len(weights) == 1:
+        if not numbers:
+            check_parameters(graph, FLIP, weights, span)
+        return [graph.variable(name, FLIP, weights, tag, span, guard)]
+    if len(numbers) < len(weights):
+        if not exhaustive:
+            weights = [*weights, graph.linear([(-1, weight) for weight in weights], 1)]
+        check_parameters(graph, CATEGORICAL, weights, span)
+    elif total < 1:
+        weights = [*weights, graph.const(1 - total)]
+    index = graph.variable(name, CATEGORICAL, weights, tag, span, guard)
+    return [
+        graph.const(certain == 1)
+        if (certain := number_of(weight)) in (0, 1)
+        else graph.equal(index, graph.const(i))
+        for i, weight in enumerate(weights)
+    ]
+
+
+class Choose(Step):
+    """Ends a probabilistic clause's body: each instance of its variables makes one choice."""
+
+    def __init__(self, choice: Choice, terms: list[Term], identity: list[Variable]) -> None:
+        self.choice, self.identity = choice, identity
+        self.heads, self.probabilities = terms[: len(terms) // 2], terms[len(terms) // 2 :]
+        self.fixed = all(type(term) in (int, Real) for term in self.probabilities)
+
+    def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
+        if self.choice.chosen is None:
+            self.choice.chosen = {}
+        out, chosen = [], self.choice.chosen
+        for whole in states:
+            key = make_key(self.identity, whole[0])
+            cases = [(key, whole)]
+            if any(map(is_symbolic, key)):
+                cases = split(engine, table, key, whole, partial=True)
+            for key, state in cases:
+                needs: list[Node] = []
+                if not self.fixed or key not in chosen:
+                    heads = self._instances(engine, state)
+                    weights = []
+                    for term in self.probabilities:
+                        value = yield from evaluate(engine, table, term, state, needs)
+                        weights.append(engine.arithmetic.node(value))
+                    instance = key if self.fixed else (*key, *weights)
+                    if instance not in chosen:
+                        guard = None if self.fixed else _guard(engine.graph, state)
+                        name, tag = joined(heads, ";"), (self.choice, key)
+                        chosen[instance] = choose(
+                            engine.graph, name, tag, weights, self.span(), guard
+                        )
+                    key = instance
+                if new := given(engine, state, *needs, chosen[key][self.clause.position]):
+                    out.append(new)
+        return out
+
+    def _instances(self, engine: Engine, state: State) -> list[Term]:
+        heads = [resolve(head, state[0]) for head in self.heads]
+        for head in heads:
+            if type(head) in OPEN:
+                raise ModelError(
+                    f"the probabilistic head {brief(head)} still has an unbound variable",
+                    hint="bind it in the body or in the call: each ground instance is one choice",
+                )
+            for symbol in symbols(head) if is_symbolic(head) else ():
+                if not self._may_name(engine, symbol, state):
+                    raise UnsupportedError(
+                        f"the probabilistic head {brief(head)} holds a continuous value",
+                        hint="name the choice by something discrete, and use the value in the body",
+                    )
+        return heads
+
+    def _may_name(self, engine: Engine, symbol: Symbolic, state: State) -> bool:
+        """Two ways to compute a value may agree, and would then have to share their choice."""
+        weights = [resolve(term, state[0]) for term in self.probabilities]
+        node = symbol.node
+        return type(node) is Var or engine.symbols.is_constant(node) or symbol in symbols(*weights)
+
+
+def _guard(graph: Graph, state: State) -> Node:
+    """Inside a cycle, a part of the condition is not known yet."""
+    return graph.conjoin(part for part in state[1] if isinstance(part, Node))

@@ -1,0 +1,180 @@
+"""Negation, if-then-else and unification."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from hplp.languages.prolog.database import Predicate
+from hplp.languages.prolog.engine.calls import Arguments, given, match
+from hplp.languages.prolog.engine.step import Step
+from hplp.languages.prolog.engine.tables import ANSWERS, ORDER, Consumer, Denial, State, Table, Task
+from hplp.languages.prolog.terms import Term, Variable
+from hplp.languages.prolog.unification import Ties, freeze, is_ground, resolve, unify
+from hplp_solver.errors import ModelError
+from hplp_solver.ir.nodes import Node
+
+if TYPE_CHECKING:
+    from hplp.languages.prolog.engine.machine import Engine
+
+
+class Subgoal(Step):
+    """A step that looks at all the solutions of a goal together."""
+
+    def __init__(self, predicate: Predicate, arguments: Arguments) -> None:
+        self.predicate, self.arguments = predicate, arguments
+
+    def complete(self, engine: Engine, table: Table, state: State, mode: int) -> Task[Table]:
+        key = self.arguments.key(state[0])
+        callee = yield from engine.call(table, self.predicate, key, state, mode)
+        if callee.rows is None:
+            raise ModelError(
+                "this goal needs all the solutions of a call that depends on its own result",
+                hint="recursion cannot pass through findall, once or a condition that binds",
+            )
+        return callee
+
+    def failure(self, engine: Engine, table: Table, state: State, callee: Table) -> State | None:
+        """The state in the worlds where the call surely has no solution."""
+        if callee.rows is None:
+            engine.wait(Consumer(table, self, state, None, callee))
+            return state[0], (*state[1], Denial(callee.any_answer(), self))
+        if not callee.rows and callee.gap is None:
+            return state
+        graph = engine.graph
+        if callee.value is None:
+            nodes = [node or graph.true for _, node in callee.rows]
+            callee.value = graph.negate(graph.disjoin([*nodes, callee.gap or graph.false]))
+        return given(engine, state, callee.value)
+
+
+class Negation(Subgoal):
+    def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
+        out = []
+        for state in states:
+            callee = yield from engine.call(
+                table, self.predicate, self.arguments.key(state[0]), state
+            )
+            if failed := self.failure(engine, table, state, callee):
+                out.append(failed)
+        return out
+
+
+class Test(Subgoal):
+    """Takes each world's first solution. With a `flag`, it binds that to `then` or to `else`."""
+
+    def __init__(self, predicate: Predicate, arguments: Arguments, flag: Variable | None) -> None:
+        super().__init__(predicate, arguments)
+        self.flag = flag
+
+    def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
+        out: list[State] = []
+        for state in states:
+            key = self.arguments.key(state[0])
+            passed: list[State] = []
+            if is_ground(key):
+                callee = yield from engine.call(table, self.predicate, key, state)
+                if callee.rows is None:
+                    engine.wait(Consumer(table, self, state, None, callee))
+                rows = [(key, callee.any_answer())] if callee.rows is None else callee.rows
+            else:
+                callee = yield from self.complete(engine, table, state, mode=ORDER)
+                rows = _firsts(engine, callee)
+            self.arguments.bind(engine, state, callee, rows, passed)
+            if self.flag is None:
+                out += passed
+                continue
+            marked = [(each, "then") for each in passed]
+            if failed := self.failure(engine, table, state, callee):
+                marked.append((failed, "else"))
+            out += filter(None, (match(engine, each, [self.flag], [way]) for each, way in marked))
+        return out
+
+
+def _firsts(engine: Engine, callee: Table) -> list:
+    graph, rows = engine.graph, []
+    none_yet: Node = graph.negate(callee.gap or graph.false)
+    for args, node in callee.rows or ():
+        first = graph.conjoin([none_yet, node or graph.true])
+        if first is not graph.false:
+            rows.append((args, None if first is graph.true else first))
+        none_yet = graph.conjoin([none_yet, graph.negate(node or graph.true)])
+    return rows
+
+
+class Possible(Subgoal):
+    """Succeeds for certain with each instance that has a proof."""
+
+    def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
+        out: list[State] = []
+        for state in states:
+            callee = yield from self.complete(engine, table, state, mode=ANSWERS)
+            if callee.gap is not None:
+                raise ModelError("possible/1 needs a goal whose grounding is finite")
+            rows = [(args, None) for args, _ in callee.rows or ()]
+            self.arguments.bind(engine, state, callee, rows, out)
+        return out
+
+
+class Try(Subgoal):
+    """ProbLog's try_call: a goal whose grounding meets a mistake has no solutions."""
+
+    def run(self, engine: Engine, table: Table, states: list[State]) -> list[State]:
+        out: list[State] = []
+        for state in states:
+            try:
+                callee = engine.solve(self.predicate, self.arguments.key(state[0]), engine.attempt)
+            except ModelError:
+                continue
+            if callee.gap is not None:
+                engine.cut(table, (*state[1], callee.gap))
+            self.arguments.bind(engine, state, callee, callee.rows or (), out)
+        return out
+
+
+class Unify(Step):
+    def __init__(self, left: Term, right: Term) -> None:
+        self.left, self.right = (left,), (right,)
+
+    def run(self, engine: Engine, table: Table, states: list[State]) -> list[State]:
+        return [new for state in states if (new := match(engine, state, self.left, self.right))]
+
+
+class Approach(Step):
+    """A test that may be what ends a counting loop."""
+
+    distance: Term = 0
+
+    def note(self, engine: Engine, left: Term, right: Term) -> None:
+        distance = abs(left - right)
+        if distance < self.distance < math.inf:
+            engine.attempt.foresee(distance // (self.distance - distance))
+        self.distance = distance
+
+
+class Relate(Approach):
+    r"""`\=`, and with `identity` also `==` and `\==`. Symbolic numbers are compared by value."""
+
+    def __init__(self, left: Term, right: Term, wanted: bool, identity: bool) -> None:
+        self.left, self.right, self.wanted, self.identity = left, right, wanted, identity
+
+    def run(self, engine: Engine, table: Table, states: list[State]) -> list[State]:
+        out, graph = [], engine.graph
+        for state in states:
+            left, right = resolve(self.left, state[0]), resolve(self.right, state[0])
+            if type(left) in (str, int) and type(right) in (str, int):
+                if (left == right) == self.wanted:
+                    out.append(state)
+                if table.spent and type(left) is type(right) is int:
+                    self.note(engine, left, right)
+                continue
+            frame = state[0][:]
+            ties: Ties = []
+            if self.identity:
+                same = unify(freeze(left), freeze(right), frame, ties)
+            else:
+                same = unify(left, right, frame, ties)
+            node = engine.symbols.tie(ties) if same else graph.false
+            if new := given(engine, state, node if self.wanted else graph.negate(node)):
+                out.append(new)
+        return out

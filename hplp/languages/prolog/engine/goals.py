@@ -1,0 +1,174 @@
+"""The goals that compile to steps of their own, rather than to a call or a plain built-in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from hplp.languages.prolog.database import Choice, Signature
+from hplp.languages.prolog.engine import equalities
+from hplp.languages.prolog.engine.calls import Apply, Call
+from hplp.languages.prolog.engine.collect import Collect
+from hplp.languages.prolog.engine.control import Negation, Possible, Test, Try
+from hplp.languages.prolog.engine.step import Step
+from hplp.languages.prolog.engine.usage import is_only_counted
+from hplp.languages.prolog.numbers.steps import Between, Compare
+from hplp.languages.prolog.random.definitions import Draw
+from hplp.languages.prolog.random.values import Fetch
+from hplp.languages.prolog.syntax.operators import COMPARISONS, EQUALITIES
+from hplp.languages.prolog.terms import (
+    NIL,
+    Term,
+    Variable,
+    has_functor,
+    make,
+    operands,
+    parts,
+    signature,
+    variables,
+)
+
+if TYPE_CHECKING:
+    from hplp.languages.prolog.engine.compiler import Compiler
+
+GOALS: dict[Signature, Callable[..., list[Step]]] = {}
+
+
+def _goal(
+    arity: int, *names: str
+) -> Callable[[Callable[..., list[Step]]], Callable[..., list[Step]]]:
+    def register(function: Callable[..., list[Step]]) -> Callable[..., list[Step]]:
+        GOALS.update({(name, arity): function for name in names})
+        return function
+
+    return register
+
+
+def _is_conditional(goal: Term) -> bool:
+    return signature(goal) in (("->", 2), ("*->", 2))
+
+
+def alternatives(goal: Term) -> list[Term]:
+    """The branches of a disjunction; an if-then-else stays whole."""
+    found = []
+    while has_functor(goal, ";", 2) and not _is_conditional(goal.args[0]):
+        found.append(goal.args[0])
+        goal = goal.args[1]
+    return [*found, goal]
+
+
+def _sequence(compiler: Compiler, goal: Term) -> list[Step]:
+    return [step for part in operands(goal, ",") for step in compiler.steps(part)]
+
+
+@_goal(2, ",")
+def _conjunction(compiler: Compiler, left: Term, right: Term) -> list[Step]:
+    return _sequence(compiler, make(",", left, right))
+
+
+@_goal(2, ";")
+def _disjunction(compiler: Compiler, left: Term, right: Term) -> list[Step]:
+    whole, before = make(";", left, right), []
+    # Each instance of a probabilistic rule's variables is a choice of its own.
+    kept = (
+        variables(whole) if isinstance(compiler.clause.origin, Choice) else compiler.shared(whole)
+    )
+    if has_functor(left, "*->", 2):
+        whole = make(";", make(",", *left.args), make(",", make("\\+", left.args[0]), right))
+    elif has_functor(left, "->", 2):
+        (condition, then), flag = left.args, compiler.temporary()
+        before = [_test(compiler, condition, flag)]
+        ways = make(",", make("==", flag, "then"), then), make(",", make("==", flag, "else"), right)
+        whole = make(";", *ways)
+        kept = variables(flag, *set(variables(whole)).intersection([*kept, *variables(condition)]))
+        kept.sort(key=lambda variable: variable.index)
+    return [*before, Call(*compiler.apart(whole, kept))]
+
+
+def _test(compiler: Compiler, goal: Term, flag: Variable | None) -> Step:
+    predicate, arguments = compiler.apart(goal, compiler.shared(goal))
+    predicate.first_only = True
+    return Test(predicate, arguments, flag)
+
+
+@_goal(2, "->")
+def _if_then(compiler: Compiler, condition: Term, then: Term) -> list[Step]:
+    return [_test(compiler, condition, None), Call(*compiler.apart(then, variables(then)))]
+
+
+GOALS["*->", 2] = _conjunction
+
+
+@_goal(1, "once")
+def _once(compiler: Compiler, goal: Term) -> list[Step]:
+    return [_test(compiler, goal, None)]
+
+
+@_goal(1, "ignore")
+def _ignore(compiler: Compiler, goal: Term) -> list[Step]:
+    return [_test(compiler, goal, compiler.temporary())]
+
+
+@_goal(1, "\\+", "not")
+def _negation(compiler: Compiler, goal: Term) -> list[Step]:
+    if predicate := compiler.called(goal):
+        return [Negation(predicate, compiler.arguments(parts(goal)[1]))]
+    return [Negation(*compiler.apart(goal, compiler.shared(goal)))]
+
+
+@_goal(2, "forall")
+def _forall(compiler: Compiler, condition: Term, action: Term) -> list[Step]:
+    return _negation(compiler, make(",", condition, make("\\+", action)))
+
+
+@_goal(1, "possible")
+def _possible(compiler: Compiler, goal: Term) -> list[Step]:
+    return [Possible(*compiler.apart(goal, variables(goal)))]
+
+
+@_goal(2, "^")
+def _exists(compiler: Compiler, _variable: Term, goal: Term) -> list[Step]:
+    return [Call(*compiler.apart(goal, variables(goal)))]
+
+
+def _try(compiler: Compiler, *args: Term) -> list[Step]:
+    return [Try(*compiler.apart(make("call", *args), variables(*args)))]
+
+
+for _arity in range(1, 10):
+    GOALS["call", _arity] = GOALS["call_nc", _arity] = lambda _, *args: [Apply(*args)]
+    GOALS["try_call", _arity] = _try
+
+
+def _collect(mode: str, compiler: Compiler, template: Term, goal: Term, result: Term) -> list[Step]:
+    head = variables(template, *(compiler.shared(goal) if mode == "findall" else [goal]))
+    if mode == "findall" and is_only_counted(
+        result, compiler.extra + compiler.head, compiler.goals
+    ):
+        template = NIL  # Lists of the same length merge, so n + 1 cases stand for 2 ** n.
+    return [Collect(*compiler.apart(goal, head), template, result, mode)]
+
+
+GOALS["findall_forward", 3] = partial(_collect, "findall")
+for _mode in ("findall", "all", "all_or_none"):
+    GOALS[_mode, 3] = partial(_collect, _mode)
+
+
+GOALS["~=", 2] = equalities.observe
+GOALS["is", 2] = equalities.assign
+for _name in EQUALITIES:
+    GOALS[_name, 2] = partial(equalities.relate, _name)
+    GOALS[f"$values {_name}", 2] = partial(equalities.as_values, _name)
+    GOALS[f"$terms {_name}", 2] = partial(equalities.as_terms, _name)
+GOALS["between", 3] = lambda _, *args: [Between(*args)]
+GOALS["sample", 2] = lambda _, distribution, value: [Draw(distribution, value)]
+GOALS["true", 1] = lambda _, probability: [Draw(make("flip", probability), "true")]
+GOALS["$value", 2] = lambda _, expression, result: [Fetch(expression, result)]
+
+
+def _compare(name: str, compiler: Compiler, left: Term, right: Term) -> list[Step]:
+    return [Compare(compiler.engine, name, left, right)]
+
+
+GOALS.update({(name, 2): partial(_compare, name) for name in COMPARISONS})

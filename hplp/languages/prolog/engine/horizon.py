@@ -1,0 +1,119 @@
+"""Decides where to cut off a grounding that may have no end.
+
+A recursive call is charged if something uncertain lies behind it and it has an argument that the
+program does not spell out and that is not shrinking. Every endless uncertain recursion is charged
+again and again. A first attempt, the probe, follows charged calls a long way in the hope that the
+program is finite. If that fails, grounding starts shallow and deepens on demand.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
+
+from hplp.languages.prolog.engine.tables import Table
+from hplp.languages.prolog.terms import Structure, Term
+
+if TYPE_CHECKING:
+    from hplp.languages.prolog.database import Database
+
+T = TypeVar("T")
+SHALLOW = 16  # Charged calls in a row, and values of an unbounded count, in a first grounding.
+SHALLOW_WORK = 2_000  # Charged calls in all.
+PROBE = 100
+PROBE_WORK = 10_000
+LARGE = 2_000  # Answers, in a grounding that should grow gently.
+MAX_FORESIGHT = 200_000
+ANCESTORS = 64  # How far up to look for the same predicate.
+
+
+class _TooMuchError(Exception):
+    """An attempt did more work than it was allowed."""
+
+
+class Attempt:
+    """One grounding at one depth. Tables that it cut off are of no use to other attempts."""
+
+    def __init__(self, depth: int, counts: int, cap: float, probe: bool = False) -> None:
+        self.depth, self.counts, self.cap, self.probe = depth, counts, cap, probe
+        self.work = 0
+        self.answers = 0  # In the tables that it has cut off.
+        self.next: Attempt | None = None
+
+    def admits(self, spent: int, work: int = 1) -> bool:
+        """Whether to go on past `spent` charged calls in a row."""
+        self.work += work
+        if self.work > self.cap or (self.probe and spent > self.depth):
+            raise _TooMuchError
+        return spent <= self.depth
+
+    def foresee(self, rounds: int) -> None:
+        """A counter is `rounds` short of the limit that it is compared with."""
+        if self.probe and rounds <= MAX_FORESIGHT:
+            self.depth = max(self.depth, PROBE + 4 * rounds)
+            self.cap = max(self.cap, PROBE_WORK + 20 * rounds)
+
+
+def first(ground: Callable[[Attempt], T]) -> T:
+    try:
+        return _finish(ground, Attempt(PROBE, SHALLOW, PROBE_WORK, probe=True))
+    except _TooMuchError:
+        return _deepest(ground, Attempt(0, SHALLOW // 2, 0), SHALLOW)
+
+
+def deeper(ground: Callable[[Attempt], T], before: Attempt) -> T:
+    """Rows that deepen from the same attempt share the next one, and so its tables."""
+    if before.next is not None:
+        return ground(before.next)
+    if before.answers > LARGE:  # Answers can grow with a power of the depth.
+        return _deepest(ground, before, max(before.depth // 3, 1))
+    return _deepest(ground, before, before.depth * (1 if before.depth < 64 else 3))
+
+
+def _deepest(ground: Callable[[Attempt], T], before: Attempt, extra: int) -> T:
+    """Recursion that branches gets fewer extra levels, so that the work grows by a fixed factor."""
+    while True:
+        cap = SHALLOW_WORK + 8 * before.work if extra > 1 else math.inf
+        attempt = Attempt(before.depth + extra, 2 * before.counts, cap)
+        try:
+            result = _finish(ground, attempt)
+        except _TooMuchError:
+            extra //= 2
+        else:
+            before.next = attempt
+            return result
+
+
+def _finish(ground: Callable[[Attempt], T], attempt: Attempt) -> T:
+    result = ground(attempt)
+    attempt.cap, attempt.probe = math.inf, False  # Other rows may still use it.
+    return result
+
+
+def is_novel(term: Term, database: Database) -> bool:
+    return term is not None and type(term) is not str and term not in database.constants
+
+
+def is_charged(table: Table, database: Database) -> bool:
+    previous = table.parent
+    for _ in range(ANCESTORS):
+        if previous is None or previous.predicate is table.predicate:
+            break
+        previous = previous.parent
+    if previous is None or previous.predicate is not table.predicate:
+        return False
+    if table.doubt == previous.doubt:
+        return False
+    sizes, lows = list(map(_size, table.key)), previous.lows or list(map(_size, previous.key))
+    table.lows = list(map(min, sizes, lows))
+    if table.lows != lows:
+        return False
+    pairs = zip(table.key, previous.key, strict=True)
+    return previous.fresh or any(new != old and is_novel(new, database) for new, old in pairs)
+
+
+def _size(term: Term) -> float:
+    if type(term) is int:
+        return abs(term)
+    return term.depth if isinstance(term, Structure) else 0

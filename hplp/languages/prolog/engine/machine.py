@@ -1,0 +1,292 @@
+"""Runs calls depth first on a stack of its own, and iterates cycles to their fixpoints."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Mapping
+from types import GeneratorType
+from typing import TYPE_CHECKING, Any
+
+from hplp.languages.prolog.database import Database, Predicate, Signature, all_plain
+from hplp.languages.prolog.engine import completion, horizon
+from hplp.languages.prolog.engine.choices import fact_table
+from hplp.languages.prolog.engine.compiler import Procedures
+from hplp.languages.prolog.engine.horizon import Attempt
+from hplp.languages.prolog.engine.step import BATCH, Step, in_batches
+from hplp.languages.prolog.engine.tables import (
+    ANSWERS,
+    ORDER,
+    Condition,
+    Consumer,
+    State,
+    Table,
+    Task,
+)
+from hplp.languages.prolog.numbers.arithmetic import Arithmetic
+from hplp.languages.prolog.numbers.symbols import Symbols
+from hplp.languages.prolog.random.labels import Labels
+from hplp.languages.prolog.syntax.writer import brief
+from hplp.languages.prolog.terms import Compound, Pattern, Real, Symbolic, occurrences
+from hplp.languages.prolog.unification import Key, is_ground
+from hplp_solver.budget import Budget
+from hplp_solver.errors import HplpError, LimitError, UnsupportedError
+from hplp_solver.ir.graph import Graph
+from hplp_solver.ir.nodes import Sum
+
+if TYPE_CHECKING:
+    from hplp.languages.extensions import Extensions
+    from hplp.languages.prolog.builtins.registry import Builtin
+
+MAX_DEPTH = 320_000
+MAX_ANSWERS = 2_000_000
+_SMALL = frozenset({str, Compound, type(None)})
+RUNAWAY = "check that the recursion reaches its base case"
+
+
+class Engine:
+    def __init__(
+        self,
+        database: Database,
+        extensions: Extensions | None = None,
+        builtins: Mapping[Signature, Builtin] | None = None,
+    ) -> None:
+        self.database, self.graph = database, Graph()
+        self.families = extensions.distributions if extensions else {}
+        self.symbols = Symbols(self.graph)
+        self.arithmetic = Arithmetic(self.symbols, database, extensions)
+        self.labels = Labels(database)
+        self.procedures = Procedures(self, builtins or {})
+        self.budget = Budget()
+        self.attempt = Attempt(0, 0, 0)
+        self.memo: dict[Hashable, Any] = {}  # What built-ins remember, each under its own key.
+        self.nesting = 0  # Of subqueries.
+        self._unfinished: list[Table] = []
+        self._agenda: list[Consumer] = []
+        self._unknown = Table(Predicate("", 0), (), ANSWERS, False)  # Stands for a call not made.
+        self._unknown.rows, self._unknown.gap = [], self.graph.true
+
+    def solve(self, predicate: Predicate, key: Key, attempt: Attempt) -> Table:
+        """Completes a table. If it raises, only complete tables are left behind."""
+        root = Table(self._unknown.predicate, (), ANSWERS, False)
+        root.low = mark = len(self._unfinished)
+        waiting, outer = len(self._agenda), self.attempt
+        stack: list[tuple[Table, Task]] = [(root, self.call(root, predicate, key, ([], ())))]
+        self.attempt = attempt
+        try:
+            while True:
+                self.budget.check()
+                if len(stack) == 1:
+                    try:
+                        table = next(stack[0][1])
+                    except StopIteration as stop:
+                        return self._solved(stop.value)
+                elif (table := next(stack[-1][1], root)) is root:
+                    stack.pop()
+                    continue
+                stack.append((table, self._evaluate(table)))
+        except HplpError as error:
+            steps = (table.step for table, _ in reversed(stack))
+            blamed = next((s for s in steps if s and not s.clause.library), None)
+            if error.span or blamed is None:
+                raise
+            raise type(error)(error.problem, blamed.span(), error.hint) from None
+        finally:
+            for table in self._unfinished[mark:]:
+                table.predicate.spaces[table.mode].pop(table.key, None)
+            del self._unfinished[mark:], self._agenda[waiting:]
+            self.attempt = outer
+
+    @staticmethod
+    def _solved(table: Table) -> Table:
+        if table.rows is None:
+            raise UnsupportedError("this inner query depends on its own answer", hint=RUNAWAY)
+        return table
+
+    def call(
+        self, caller: Table, predicate: Predicate, key: Key, state: State, mode: int = ANSWERS
+    ) -> Task[Table]:
+        """The table of a call. It has no rows yet if it is in a cycle with its caller."""
+        table, is_new = self.find(caller, predicate, key, state, mode)
+        if is_new:
+            yield table
+        if not table.final:
+            self.link(caller, table, state)
+        return table
+
+    def find(
+        self, caller: Table, predicate: Predicate, key: Key, state: State, mode: int
+    ) -> tuple[Table, bool]:
+        """The table to use for a call, and whether it must be evaluated first."""
+        if mode == ORDER and is_ground(key):
+            mode = ANSWERS
+        tables = predicate.spaces[mode]
+        table = tables.get(key)
+        if table is not None and table.fresh:
+            table = None
+        if table is not None and (table.final or table.rows is None):
+            if mode != ANSWERS and not table.final:  # Prolog would loop, so there is no order.
+                return self.find(caller, predicate, key, state, ANSWERS)
+            return table, False
+        if predicate.extensional and all_plain(key):
+            table = tables[key] = fact_table(self, predicate, key, mode)
+            return table, False
+        new = self._open(caller, predicate, key, state, mode)
+        if table is not None and table.attempt is self.attempt and table.spent <= new.spent:
+            return table, False
+        if new.spent > caller.spent and not self.attempt.admits(new.spent):
+            return self._unknown, False
+        new.index = new.low = len(self._unfinished)
+        self._unfinished.append(new)
+        tables[key] = new
+        return new, True
+
+    def link(self, caller: Table, table: Table, state: State) -> None:
+        """Passes on to the caller whatever keeps a table from being final."""
+        if table.rows is None:
+            caller.low = min(caller.low, table.low)
+        elif table.gap is not None:
+            self.cut(caller, (*state[1], table.gap))
+        if table.fresh and table.predicate.kind != "variable":
+            caller.fresh = True
+
+    def _open(
+        self, caller: Table, predicate: Predicate, key: Key, state: State, mode: int
+    ) -> Table:
+        table = Table(predicate, key, mode, is_ground(key))
+        table.parent, table.site, table.frame = caller, caller.step, state[0]
+        table.depth = caller.depth + 1 + (0 if _SMALL.issuperset(map(type, key)) else _bulk(key))
+        table.depth += predicate.kind == "variable"  # It holds about twice the memory.
+        if table.depth > MAX_DEPTH:
+            raise _runaway(
+                table, f"calls nest more than {MAX_DEPTH:,} deep, or hold terms as large"
+            )
+        if doubt := caller.doubt + bool(state[1] or caller.uncertain):
+            table.doubt, table.spent = doubt, caller.spent
+            if predicate.kind != "auxiliary" and horizon.is_charged(table, self.database):
+                table.spent += 1
+        return table
+
+    def cut(self, table: Table, condition: Condition) -> None:
+        """Records that `table` may miss answers where `condition` holds."""
+        if table.predicate.first_only:  # What comes after a solution does not matter.
+            proofs = [proof for answer in table.answers for proof in answer.proofs]
+            condition += tuple(completion.refutations(self.graph, proofs))
+        table.cut(condition)
+
+    def wait(self, consumer: Consumer) -> None:
+        callee = consumer.callee
+        if callee.consumers is None:
+            callee.consumers = []
+        callee.consumers.append(consumer)
+        if callee.answers:
+            self._schedule(consumer)
+
+    def announce(self, table: Table) -> None:
+        """Called when a table has new answers."""
+        if len(table.answers) > MAX_ANSWERS:
+            raise _runaway(table, f"one call has more than {MAX_ANSWERS:,} answers")
+        for consumer in table.consumers or ():
+            self._schedule(consumer)
+
+    def _schedule(self, consumer: Consumer) -> None:
+        if consumer.arguments is not None and not consumer.scheduled:
+            consumer.scheduled = True
+            self._agenda.append(consumer)
+
+    def _evaluate(self, table: Table) -> Task[None]:
+        mark, key, predicate = len(self._agenda), table.key, table.predicate
+        for clause in predicate.candidates(key):
+            if table.done:
+                break
+            code = clause.code or self.procedures.compile(clause)
+            if (state := code.enter(self, table)) is not None:
+                yield from self._run(table, code.first, [state])
+        if len(self._agenda) > mark:
+            yield from self._iterate(table, mark)
+        if table.low == table.index:
+            completion.complete(self, self._unfinished[table.index :])
+            del self._unfinished[table.index :]
+
+    def _run(self, table: Table, step: Step, states: list[State]) -> Task[None]:
+        backlog: list[tuple[Step, Iterator[list[State]]]] = []
+        while True:
+            while states:
+                table.step = step
+                result = step.run(self, table, states)
+                if type(result) is GeneratorType:
+                    result = yield from result
+                if type(result) is not list:
+                    backlog.append((step, result.batches))
+                elif len(result) > BATCH:
+                    backlog.append((step, in_batches(result)))
+                elif result:
+                    states, step = result, step.next
+                    continue
+                break
+            if not backlog or table.done:
+                return
+            self.budget.check()
+            table.step, batches = backlog[-1]
+            if (batch := next(batches, None)) is None:
+                backlog.pop()
+            states, step = batch or [], table.step.next
+
+    def _iterate(self, leader: Table, mark: int) -> Task[None]:
+        """Feeds answers to waiting calls, round by round, while `leader` heads their cycle."""
+        agenda, rounds, spent = self._agenda, 0, leader.spent
+        while len(agenda) > mark and leader.low == leader.index:
+            rounds += 1
+            if rounds > MAX_DEPTH:
+                raise _runaway(leader, f"answers build on each other {MAX_DEPTH:,} times over")
+            batch, charged = agenda[mark:], False
+            del agenda[mark:]
+            for consumer in batch:
+                self.budget.check()
+                states, novel = self._feed(consumer, spent + 1)
+                charged |= novel
+                leader.step = consumer.step
+                yield from self._run(consumer.table, consumer.step.next, states)
+                leader.low = min(leader.low, consumer.table.low)
+            spent += charged
+
+    def _feed(self, consumer: Consumer, spent: int) -> tuple[list[State], bool]:
+        """The states that a consumer's new answers lead to, and whether any of them is charged."""
+        answers = consumer.callee.answers[consumer.seen :]
+        consumer.seen += len(answers)
+        consumer.scheduled = False
+        rows, charged = [], False
+        for answer in answers if not consumer.table.done else ():
+            args, key = answer.args or (), consumer.callee.key
+            outputs = (new for new, old in zip(args, key, strict=True) if new is not old)
+            if not answer.certain and any(horizon.is_novel(t, self.database) for t in outputs):
+                charged = True
+                if not self.attempt.admits(spent):
+                    self.cut(consumer.table, (*consumer.state[1], answer))
+                    continue
+            rows.append((args, None if answer.certain else answer))
+        states: list[State] = []
+        assert consumer.arguments is not None
+        consumer.arguments.bind(self, consumer.state, consumer.callee, rows, states)
+        return states, charged
+
+
+def _bulk(key: Key) -> int:
+    """What a call's long numbers, and its terms that must be copied, weigh in calls."""
+    total = 0
+    for term in key:
+        if type(term) is int:
+            total += term.bit_length() >> 9
+        elif type(term) is Real:
+            total += term.value.denominator.bit_length() >> 9
+        elif type(term) is Symbolic and type(term.node) is Sum:
+            total += term.node.weights[0].denominator.bit_length() >> 9
+        elif type(term) is Pattern:
+            found = occurrences(term)  # Repeats mean shared parts, which can double at each call.
+            total += (term.depth >> 1) + 2 * (len(found) - len(set(found)))
+    return total
+
+
+def _runaway(table: Table, problem: str) -> LimitError:
+    while table.predicate.kind == "auxiliary" and table.parent is not None:
+        table = table.parent
+    at = f", at {brief(table.predicate.atom(table.key))}" if table.predicate.name else ""
+    return LimitError(f"runaway recursion: {problem}{at}", hint=RUNAWAY)

@@ -1,0 +1,40 @@
+"""A clause's body compiles to a chain of steps, each of which maps states to states."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from hplp.languages.prolog.engine.tables import State, Table
+from hplp.languages.prolog.terms import Term
+
+if TYPE_CHECKING:
+    from hplp.languages.prolog.database import Clause
+    from hplp.languages.prolog.engine.machine import Engine
+    from hplp_solver.errors import Span
+
+BATCH = 256  # More states than this go down the chain in several batches, to bound memory.
+
+
+class Step:
+    next: Step
+    clause: Clause
+    goal: Term = None
+
+    def run(self, engine: Engine, table: Table, states: list[State]) -> Any:
+        """Returns a list of states or a `Lazy`, or a `Task` that returns one of these."""
+        raise NotImplementedError
+
+    def span(self) -> Span | None:
+        return self.clause.statement.span(self.goal)
+
+
+class Lazy:
+    """Batches of states that are made only when the ones before them have been used."""
+
+    def __init__(self, batches: Iterator[list[State]]) -> None:
+        self.batches = batches
+
+
+def in_batches(states: list[State]) -> Iterator[list[State]]:
+    return (states[start : start + BATCH] for start in range(0, len(states), BATCH))

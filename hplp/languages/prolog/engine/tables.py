@@ -1,0 +1,156 @@
+"""The record of one call: its answers, and the conditions under which they hold."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from hplp.languages.prolog.unification import Frame, Key
+
+if TYPE_CHECKING:
+    from hplp.languages.prolog.database import Predicate
+    from hplp.languages.prolog.engine.calls import Arguments
+    from hplp.languages.prolog.engine.horizon import Attempt
+    from hplp.languages.prolog.engine.step import Step
+    from hplp_solver.ir.nodes import Node
+
+# What a table's rows are: its distinct answers; its proofs in Prolog's order, as findall needs; or
+# as many of those as it takes to tell which answer comes first in each world.
+ANSWERS, PROOFS, ORDER = range(3)
+
+T = TypeVar("T")
+# A conjunction of Nodes and, within a cycle, of the Answers and Denials that have no node yet.
+Condition = tuple[Any, ...]
+State = tuple[Frame, Condition]  # Steps share frames, so they copy one before they bind in it.
+Task = Generator["Table", None, T]  # It yields each table that it needs evaluated first.
+
+
+class Answer:
+    __slots__ = ("args", "certain", "node", "proofs", "table")
+
+    def __init__(self, table: Table, args: Key | None) -> None:
+        self.table, self.args = table, args
+        self.proofs: list[Condition] = []
+        self.certain = False
+        self.node: Node | None = None  # Known once the table is complete.
+
+
+class Denial(NamedTuple):
+    answer: Answer
+    step: Step
+
+
+@dataclass(eq=False, slots=True)
+class Consumer:
+    """A call that waits for the answers of a table in its own cycle."""
+
+    table: Table
+    step: Step
+    state: State
+    arguments: Arguments | None  # None if it needs only to know where the table was cut off.
+    callee: Table
+    seen: int = 0
+    scheduled: bool = False
+
+
+class Table:
+    __slots__ = (
+        "answers",
+        "attempt",
+        "consumers",
+        "cutoff",
+        "depth",
+        "done",
+        "doubt",
+        "final",
+        "flat",
+        "found",
+        "frame",
+        "fresh",
+        "gap",
+        "ground",
+        "index",
+        "key",
+        "low",
+        "lows",
+        "mode",
+        "parent",
+        "path",
+        "predicate",
+        "rows",
+        "site",
+        "some",
+        "spent",
+        "step",
+        "uncertain",
+        "value",
+    )  # fmt: skip
+
+    def __init__(self, predicate: Predicate, key: Key, mode: int, ground: bool) -> None:
+        self.predicate, self.key, self.mode, self.ground = predicate, key, mode, ground
+
+        # While it is evaluated.
+        self.found: dict[Key | None, Answer] | None = None
+        self.answers: list[Answer] = []
+        self.consumers: list[Consumer] | None = None
+        self.step: Step | None = None  # The step that is running.
+        self.index = self.low = 0  # Its place among unfinished tables; the earliest that it needs.
+        self.done = False  # Further proofs would change nothing.
+        self.uncertain = False
+        self.some: Answer | None = None  # Stands for "it has an answer".
+        self.cutoff: Answer | None = None  # Becomes `gap`.
+
+        # How it was reached.
+        self.parent: Table | None = None
+        self.site: Step | None = None
+        self.frame: Frame | None = None
+        self.depth = 0  # In calls. One that holds on to a large new term counts as several.
+        self.doubt = 0  # How many calls on the way here were made under an uncertain condition.
+        self.spent = 0  # How many of them may belong to an endless recursion.
+        self.lows: list[float] | None = None  # Each argument's least size along the recursion.
+        self.fresh = False  # It draws anew on every call, so it is never reused.
+        self.path: int | None = None
+
+        # Once it is complete. A row's node is None where the answer is certain.
+        self.rows: list[tuple[Key, Node | None]] | None = None
+        self.flat = True  # Its answers' arguments are ground or None.
+        self.final = False  # Every later call may use it.
+        # A row's node implies that its answer holds, and where `gap` is false the rows are exact.
+        self.gap: Node | None = None
+        self.attempt: Attempt | None = None
+        self.value: Any = None  # What a step has worked out from the rows.
+
+    def add(self, args: Key, condition: Condition) -> bool:
+        """Records a proof, and tells whether its answer is new."""
+        answer = None
+        if self.answers and self.mode == ANSWERS:
+            if self.found is None:  # Most tables never have a second proof to look up.
+                self.found = {known.args: known for known in self.answers}
+            answer = self.found.get(args)
+        elif self.answers and self.mode == ORDER and self.answers[-1].args == args:
+            answer = self.answers[-1]
+        new = answer is None
+        if answer is None:
+            answer = Answer(self, args)
+            self.answers.append(answer)
+            if self.found is not None:
+                self.found[args] = answer
+        if condition:
+            answer.proofs.append(condition)
+            self.uncertain = True
+        else:
+            answer.certain = True
+            self.done = (self.ground and self.mode == ANSWERS) or self.predicate.first_only
+        return new
+
+    def cut(self, condition: Condition) -> None:
+        """Records that answers may be missing where `condition` holds."""
+        if self.cutoff is None:
+            self.cutoff = Answer(self, None)
+        self.cutoff.proofs.append(condition)
+
+    def any_answer(self) -> Answer:
+        if self.some is None:
+            self.some = Answer(self, None)
+        return self.some

@@ -1,0 +1,221 @@
+"""Moves between terms and nodes, and works out which values a node can take."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from fractions import Fraction
+from itertools import product
+
+from hplp.languages.prolog.terms import Real, Symbolic, Term
+from hplp.languages.prolog.unification import Ties
+from hplp_solver.distributions.terms import is_whole
+from hplp_solver.ir.graph import Graph
+from hplp_solver.ir.nodes import (
+    NULL,
+    Apply,
+    Cases,
+    Const,
+    CredalVar,
+    Node,
+    Select,
+    Sum,
+    Var,
+    is_number,
+    postorder,
+)
+from hplp_solver.ir.ranges import enclose
+from hplp_solver.numerics.interval import Interval
+
+MAX_VALUES = 100_000
+Values = dict[Node, None]  # An ordered set.
+
+
+def results(node: Node) -> tuple[Node, ...]:
+    """The nodes among which a selection chooses."""
+    if type(node) is Select:
+        return node.args[1:]
+    return (*node.args[1::2], node.args[-1]) if type(node) is Cases else ()
+
+
+class Symbols:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self._ranges: dict[Node, Interval] = {}
+        self._constant: dict[Node, bool] = {}
+        self._leaves: dict[Node, Values] = {}
+        self._values: dict[Node, Values | None] = {}
+        self._tests: dict[Node, dict[Node, Node]] = {}
+        self._numeric: dict[Node, Node] = {}
+
+    def node(self, term: Term) -> Node:
+        if type(term) is Symbolic:
+            return term.node
+        if type(term) is Real:
+            return self.graph.const(term.value)
+        return self.graph.const({"true": True, "false": False}.get(term, term))
+
+    def term(self, node: Node) -> Term:
+        if type(node) is not Const:
+            return Symbolic(node)
+        if type(node.value) is Fraction:
+            return Real(node.value)
+        return str(node.value).lower() if node.boolean else node.value
+
+    def range(self, node: Node) -> tuple[float, float]:
+        extent = enclose(node, self._ranges)
+        return float(extent.lo), float(extent.hi)
+
+    def is_constant(self, root: Node) -> bool:
+        known = self._constant
+        if root not in known:
+            for node in postorder([root], lambda n: n not in known and type(n) is not Var):
+                if node not in known:
+                    random = type(node) in (Var, CredalVar)
+                    known[node] = not random and all(known[arg] for arg in node.args)
+        return known[root]
+
+    def less(self, left: Node, right: Node, strict: bool) -> Node:
+        """Decided by ranges where they suffice, which is what ends a loop over a symbolic count."""
+        graph = self.graph
+        if type(left) is not Const or type(right) is not Const:
+            if left is right:
+                return graph.false if strict else graph.defined(left)
+            (a_lo, a_hi), (b_lo, b_hi) = self.range(left), self.range(right)
+            if a_hi < b_lo or (a_hi == b_lo and not strict):
+                return graph.conjoin([graph.defined(left), graph.defined(right)])
+            if a_lo > b_hi or (a_lo == b_hi and strict):
+                return graph.false
+        return graph.less(left, right, strict)
+
+    def equal(self, left: Node, right: Node) -> Node:
+        """For numbers that are known to exist."""
+        if type(left) is not Const or type(right) is not Const:
+            (a_lo, a_hi), (b_lo, b_hi) = self.range(left), self.range(right)
+            if a_hi < b_lo or b_hi < a_lo:
+                return self.graph.false
+        return self.test(right, left) if type(left) is Const else self.test(left, right)
+
+    def tie(self, ties: Ties) -> Node:
+        return self.graph.conjoin([self.equal(self.node(a), self.node(b)) for a, b in ties])
+
+    def test(self, node: Node, value: Node) -> Node:
+        """The condition that `node` equals `value`; for a finite distribution, on its index."""
+        graph = self.graph
+        if type(node) is not Select or type(value) is not Const:
+            return graph.equal(node, value)
+        if node not in self._tests:
+            index, *values, default = node.args
+            picked: dict[Node, list[Node]] = {}
+            is_index = type(index) is Var and index.family.kind == "index"
+            if (
+                is_index
+                and default is not graph.null
+                and all(type(v) is Const for v in results(node))
+            ):
+                table = dict(zip(node.keys, values, strict=True))
+                for key in map(graph.const, range(len(index.args))):
+                    picked.setdefault(table.get(key, default), []).append(graph.equal(index, key))
+            self._tests[node] = {v: graph.disjoin(tests) for v, tests in picked.items()}
+        tests = self._tests[node]
+        return tests.get(value, graph.false) if tests else graph.equal(node, value)
+
+    def leaves(self, root: Node) -> Values:
+        """The constants among which `root` selects, and one of its other results if it has any."""
+        known, graph = self._leaves, self.graph
+        for node in self._selections(root, known):
+            if type(node) is Const:
+                known[node] = {} if node.value is NULL else {node: None}
+            elif node.boolean:
+                known[node] = {graph.true: None, graph.false: None}
+            elif parts := results(node):
+                found = {leaf: None for part in parts for leaf in known[part]}
+                others = [leaf for leaf in found if type(leaf) is not Const]
+                for leaf in others[1:]:
+                    del found[leaf]
+                known[node] = found
+            else:
+                known[node] = {node: None}
+        return known[root]
+
+    def non_numbers(self, node: Node) -> list[Node]:
+        return [v for v in self.leaves(node) if type(v) is Const and not is_number(v.value)]
+
+    def numeric_part(self, root: Node) -> Node:
+        """`root` where it is a number, and NULL elsewhere."""
+
+        def drop(node: Node) -> Node | None:
+            other = node.boolean or (type(node) is Const and not is_number(node.value))
+            return self.graph.null if other else None
+
+        return self.map_results(root, drop, self._numeric)
+
+    def map_results(
+        self, root: Node, replace: Callable[[Node], Node | None], known: dict[Node, Node]
+    ) -> Node:
+        """Replaces what `root` selects among, and leaves its conditions as they are."""
+        graph = self.graph
+        for node in self._selections(root, known):
+            if (new := replace(node)) or node.boolean:
+                known[node] = new or node
+            elif type(node) is Select:
+                known[node] = graph.rebuild(
+                    node, [node.args[0], *(known[r] for r in results(node))]
+                )
+            elif type(node) is Cases:
+                branches = [(condition, known[value]) for condition, value in node.branches()]
+                known[node] = graph.cases(branches, known[node.args[-1]])
+            else:
+                known[node] = node
+        return known[root]
+
+    @staticmethod
+    def _selections(root: Node, known: dict) -> list[Node]:
+        """`root` and the results below it that are not yet `known`, each after its own results."""
+        found, stack = set(), [root]
+        while stack:
+            node = stack.pop()
+            if node not in known and node not in found:
+                found.add(node)
+                stack += () if node.boolean else results(node)
+        return sorted(found, key=lambda node: node.id)
+
+    def values(self, root: Node) -> Values | None:
+        """The constants that `root` can equal and perhaps others, if there are few enough."""
+        known = self._values
+        if root not in known:
+            for node in postorder(
+                [root], lambda n: not (n in known or n.boolean or type(n) is Var)
+            ):
+                if node not in known:
+                    known[node] = self._values_given_arguments(node)
+        return known[root]
+
+    def _values_given_arguments(self, node: Node) -> Values | None:
+        graph = self.graph
+        if type(node) is Const or node.boolean:
+            return self.leaves(node)
+        inputs = results(node) or (node.args if type(node) in (Sum, Apply) else ())
+        options = [values for part in inputs if (values := self._values[part]) is not None]
+        if not inputs or len(options) < len(inputs):
+            return self._whole_values(node)
+        if results(node):
+            return {value: None for values in options for value in values}
+        if type(node) is Sum:
+            totals = {node.offset}
+            for weight, values in zip(node.weights, options, strict=True):
+                if len(totals) * len(values) > 10 * MAX_VALUES:
+                    return self._whole_values(node)
+                totals = {t + weight * v.value for t in totals for v in values}  # type: ignore[attr-defined]
+            return dict.fromkeys(map(graph.const, sorted(totals)))
+        if math.prod(map(len, options)) > MAX_VALUES:
+            return self._whole_values(node)
+        found = dict.fromkeys(graph.rebuild(node, args) for args in product(*options))
+        found.pop(graph.null, None)
+        return found if all(type(value) is Const for value in found) else None
+
+    def _whole_values(self, node: Node) -> Values | None:
+        lo, hi = self.range(node)
+        if hi - lo <= MAX_VALUES and is_whole(node):
+            return dict.fromkeys(map(self.graph.const, range(math.ceil(lo), math.floor(hi) + 1)))
+        return None

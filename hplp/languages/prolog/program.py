@@ -1,0 +1,155 @@
+"""A loaded program, which grounds its own queries or those that it is given."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from hplp.languages.program import Reading
+from hplp.languages.prolog.database import Database
+from hplp.languages.prolog.engine import horizon
+from hplp.languages.prolog.engine.horizon import Attempt
+from hplp.languages.prolog.engine.machine import Engine
+from hplp.languages.prolog.factors import factor_rows
+from hplp.languages.prolog.rows import Question
+from hplp.languages.prolog.syntax.parser import parse_goal
+from hplp.languages.prolog.syntax.source import Source, Statement
+from hplp.languages.prolog.syntax.writer import brief
+from hplp.languages.prolog.terms import NUMERIC, Pattern, Term, make, rename, signature, variables
+from hplp_solver.budget import Budget
+from hplp_solver.errors import LimitError, ModelError, UnsupportedError
+from hplp_solver.ir.problem import Problem, Row
+
+if TYPE_CHECKING:
+    from hplp.languages.extensions import Extensions
+
+_NEGATIONS = {("\\+", 1), ("not", 1)}
+
+
+class Program:
+    def __init__(self, database: Database, extensions: Extensions | None = None) -> None:
+        self.engine = Engine(database, extensions)
+        self._questions: dict[Term, Question] = {}
+
+    def ground(
+        self, queries: Sequence[str] | None, given: Sequence[str], reading: Reading, budget: Budget
+    ) -> Problem:
+        self.engine.budget = budget
+        asked = None if queries is None else [self._typed(text, "<query>") for text in queries]
+        observed = [self._typed(text, "<given>") for text in given]
+
+        def ground(attempt: Attempt) -> Problem:
+            for directive in self.engine.database.directives:
+                self._question(directive.term, directive).some(attempt)
+            evidence = self._evidence(attempt)  # First, so that chains are ground from their start.
+            evidence += (row for question in observed for row in question.evidence_rows(attempt))
+            questions = self._own_queries(attempt) if asked is None else asked
+            rows = [row for question in questions for row in self._rows(question, reading, attempt)]
+            if asked is None:
+                rows = list({row[:2]: row for row in rows}.values())
+            weights = tuple(self._factors(attempt))
+            return Problem(self.engine.graph, tuple(rows), tuple(evidence), weights)
+
+        try:
+            return horizon.first(ground)
+        except RecursionError:
+            problem = "names of random variables or goals are nested too deeply inside each other"
+            raise LimitError(problem, hint="fetch the inner values one at a time") from None
+
+    def _typed(self, text: str, file: str) -> Question:
+        if (text, file) not in self._questions:
+            statement = parse_goal(Source(text, file))
+            label = " ".join(text.strip().removesuffix(".").splitlines())
+            self._questions[text, file] = Question(self.engine, statement.term, statement, label)
+        return self._questions[text, file]
+
+    def _rows(self, question: Question, reading: Reading, attempt: Attempt) -> list[Row]:
+        engine, term = self.engine, question.term
+        declared = signature(term) in engine.database.variables
+        is_value = declared or type(term) in NUMERIC or engine.arithmetic.function(signature(term))
+        is_goal = engine.procedures.is_goal(term)
+        if reading == "value":
+            as_value = declared or not is_goal
+        else:
+            as_value = reading == "either" and bool(is_value) and not is_goal
+        return question.value_rows(attempt) if as_value else question.goal_rows(attempt)
+
+    def _stated(
+        self, name: str, arity: int, attempt: Attempt
+    ) -> list[tuple[tuple[Term, ...], Statement]]:
+        """The arguments of the `query` or `evidence` clauses, once their bodies have run."""
+        engine, found = self.engine, []
+        predicate = engine.database.relations.get((name, arity))
+        for clause in predicate.clauses if predicate else ():
+            if clause.body == "true":
+                found.append((clause.head, clause.statement))
+                continue
+            free = variables(*clause.head)
+            body = engine.procedures.auxiliary(clause.body, free, clause.statement)
+            table = engine.solve(body, (None,) * len(free), attempt)
+            if table.gap is not None:
+                problem = f"this clause states no end of {name} goals"
+                raise UnsupportedError(problem, clause.statement.span(), "bound its body")
+            for args, _ in table.rows or ():
+                values = {v: v if a is None else a for v, a in zip(free, args, strict=True)}
+                head = tuple(rename(term, values.__getitem__) for term in clause.head)
+                found.append((head, clause.statement))
+        return found
+
+    def _question(self, term: Term, statement: Statement) -> Question:
+        """Kept, so that asking again gives the same nodes."""
+        key = term, statement.source, statement.offset
+        if key not in self._questions:
+            self._questions[key] = Question(self.engine, term, statement)
+        return self._questions[key]
+
+    def _own_queries(self, attempt: Attempt) -> list[Question]:
+        questions = []
+        for (goal,), statement in self._stated("query", 1, attempt):
+            negated = signature(goal) in _NEGATIONS
+            question = self._question(make("\\+", *goal.args) if negated else goal, statement)
+            if negated and type(goal) is Pattern and self._is_atom(goal.args[0]):
+                # As in ProbLog, this asks about each instance of the atom.
+                question.goal = make(",", make("possible", *goal.args), goal)
+            questions.append(question)
+        return questions
+
+    def _is_atom(self, goal: Term) -> bool:
+        return signature(goal) in self.engine.database.relations
+
+    def _evidence(self, attempt: Attempt) -> list[Row]:
+        stated = [*self._stated("evidence", 1, attempt), *self._stated("evidence", 2, attempt)]
+        rows: list[Row] = []
+        for (goal, *rest), statement in sorted(stated, key=lambda pair: pair[1].offset):
+            truth = rest[0] if rest else "true"
+            if truth not in ("true", "false", "none"):
+                raise ModelError(
+                    f"evidence is true or false, not {brief(truth)}",
+                    statement.span(),
+                    f"to observe a value, write evidence({brief(make('~=', goal, truth))})",
+                )
+            if truth == "false" and signature(goal) in _NEGATIONS:
+                [goal], truth = goal.args, "true"
+            if truth != "none":
+                every = self._is_atom(goal)
+                rows += self._question(goal, statement).evidence_rows(
+                    attempt, every, truth == "true"
+                )
+        return rows
+
+    def _factors(self, attempt: Attempt) -> list[Row]:
+        predicate = self.engine.database.relations.get(("factor", 2))
+        if predicate is None or self._is_ordinary_factor():
+            return []
+        rows: list[Row] = []
+        for clause in predicate.clauses:
+            question = self._question(clause.head[0], clause.statement)
+            rows += factor_rows(question, attempt, clause.body, clause.head[1])
+        return rows
+
+    def _is_ordinary_factor(self) -> bool:
+        """A ProbLog program may have its own factor/2, whose first arguments are no goals."""
+        clauses = self.engine.database.relations["factor", 2].clauses
+        if any(self.engine.procedures.is_goal(clause.head[0]) for clause in clauses):
+            return False
+        return self.engine.database.mentions(("factor", 2))

@@ -1,0 +1,195 @@
+"""Joins the laws that a name's declarations give into one value, and checks that they agree."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from fractions import Fraction
+from itertools import groupby
+from typing import TYPE_CHECKING, NamedTuple
+
+from hplp.languages.prolog.checks import hidden
+from hplp.languages.prolog.database import Clause, all_plain
+from hplp.languages.prolog.engine.tables import Table
+from hplp.languages.prolog.random.names import undeclared
+from hplp.languages.prolog.syntax.writer import brief
+from hplp.languages.prolog.terms import Real, Term, occurrences
+from hplp.languages.prolog.unification import import_key, subsumes, unify
+from hplp_solver.distributions import Family
+from hplp_solver.distributions.terms import check_parameters
+from hplp_solver.errors import ModelError, Span
+from hplp_solver.ir.graph import number_of
+from hplp_solver.ir.nodes import And, Const, Equal, Node, Not
+
+if TYPE_CHECKING:
+    from hplp.languages.prolog.engine.machine import Engine
+
+
+class Value(NamedTuple):
+    node: Node
+    exists: Node  # Where it has a value, and the grounding of that value is complete.
+    floats: frozenset[int] = frozenset()  # Whole values that the program writes as 4.0.
+
+    def term(self, engine: Engine, constant: Node) -> Term:
+        term = engine.symbols.term(constant)
+        return Real(Fraction(term)) if type(term) is int and term in self.floats else term
+
+
+class Law(NamedTuple):
+    """A distribution with its parameters. Without a family, its one value is certain."""
+
+    tag: Hashable  # The clause, or the call that draws from it.
+    family: Family | None
+    parameters: tuple[Node, ...]
+    values: tuple[Node, ...] | None  # What the indexes of a categorical variable stand for.
+    exists: Node  # Where its parameters do.
+    floats: frozenset[int]
+    unpack: Callable[[Engine, Node], Node] | None = None  # Gives a vector its value as a term.
+
+    def variable(self, engine: Engine, name: Term, span: Span | None, guard: Node) -> Node:
+        graph, weights, values = engine.graph, self.parameters, self.values
+        if self.family is None:
+            assert values is not None
+            return values[0]
+        check_parameters(graph, self.family, weights, span)
+        if values is not None:
+            kept = [pair for pair in zip(weights, values, strict=True) if number_of(pair[0]) != 0]
+            weights, values = zip(*kept, strict=True)
+        node = graph.variable(name, self.family, weights, self.tag, span, guard)
+        exists = graph.conjoin([self.exists, *map(graph.defined, weights)])
+        if values is not None:
+            node = graph.pick(node, values)
+        elif self.unpack:
+            node = self.unpack(engine, node)
+        return node if exists is graph.defined(node) else graph.cases([(exists, node)], graph.null)
+
+
+def assemble(engine: Engine, table: Table) -> Value:
+    """The value of the name whose declarations `table` holds: the first that applies wins."""
+    graph, name = engine.graph, table.predicate.atom(table.key)
+    if not table.rows and table.gap is None and not _matches_a_head(table):
+        raise undeclared(table.predicate, name)
+    laws = [(args[-1], node or graph.true) for args, node in table.rows or ()]
+    branches: list[tuple[Node, Node]] = []
+    earlier: list[tuple[Clause, Node]] = []
+    for clause, group in groupby(sorted(laws, key=lambda p: p[0].tag.order), lambda p: p[0].tag):
+        options = list(group)
+        unclaimed = graph.negate(graph.disjoin([holds for _, holds in earlier]))
+        conditions = [condition for _, condition in options]
+        if len(options) > 1:
+            _check_conflict(engine, name, clause, conditions, unclaimed)
+        holds = graph.disjoin(conditions)
+        if earlier and table.gap is None:
+            _check_hidden(engine, table, clause, holds, earlier)
+        for law, condition in options:
+            guard = graph.conjoin([unclaimed, condition])
+            if guard is graph.false:
+                continue
+            try:
+                node = law.variable(engine, name, clause.statement.span(), guard)
+            except ModelError:
+                if _can_hold(engine, guard) is not False:
+                    raise
+            else:
+                branches.append((condition, node))
+        earlier.append((clause, holds))
+    node = graph.cases(branches, graph.null)
+    if type(node) is not Const:
+        graph.labels.setdefault(node, name)
+    exists = graph.conjoin([graph.defined(node), graph.negate(table.gap or graph.false)])
+    return Value(node, exists, frozenset().union(*(law.floats for law, _ in laws)))
+
+
+def _matches_a_head(table: Table) -> bool:
+    for clause in table.predicate.candidates(table.key):
+        frame: list[Term] = []
+        pairs = zip(import_key(clause.head, frame), import_key(table.key, frame), strict=True)
+        if all(arg is None or unify(term, arg, frame, []) for term, arg in pairs):
+            return True
+    return False
+
+
+def _can_hold(engine: Engine, condition: Node) -> bool | None:
+    if type(condition) is Const:
+        return condition is engine.graph.true
+    from hplp_solver.regions import satisfiable  # Most programs never need it.
+
+    return satisfiable(engine.graph, condition, engine.budget)
+
+
+def _check_conflict(
+    engine: Engine, name: Term, clause: Clause, conditions: list[Node], unclaimed: Node
+) -> None:
+    if _are_exclusive(conditions):
+        return
+    from hplp_solver.regions import negligible
+
+    graph, overlaps = engine.graph, []
+    before: Node = graph.false
+    for condition in conditions:
+        overlaps.append(graph.conjoin([before, condition]))
+        before = graph.disjoin([before, condition])
+    clash = graph.conjoin([unclaimed, graph.disjoin(overlaps)])
+    if _can_hold(engine, clash) and not negligible(graph, clash, engine.budget):
+        raise ModelError(
+            f"this clause gives {brief(name)} two different distributions in the same world",
+            clause.statement.span(),
+            "make its body hold in one way only, or add the body's variables to the name",
+        )
+
+
+def _check_hidden(
+    engine: Engine, table: Table, clause: Clause, holds: Node, earlier: list[tuple[Clause, Node]]
+) -> None:
+    """A clause may be hidden for some of its names; it is a mistake only if it is for all."""
+    if not all_plain(clause.head):
+        if _depends_on_name(clause):
+            return
+        general = table.predicate.atom(clause.head)
+        earlier = [
+            (other, node)
+            for other, node in earlier
+            if subsumes(table.predicate.atom(other.head), general, {})
+            and not _depends_on_name(other)
+        ]
+    rivals = [(other, node) for other, node in earlier if not _are_exclusive([node, holds])]
+    graph = engine.graph
+    left = graph.conjoin([holds, graph.negate(graph.disjoin([node for _, node in rivals]))])
+    if rivals and _can_hold(engine, left) is False and _can_hold(engine, holds):
+        raise hidden(table.predicate, rivals[0][0], clause)
+
+
+def _depends_on_name(clause: Clause) -> bool:
+    return not set(occurrences(*clause.head)).isdisjoint(occurrences(clause.body))
+
+
+def _are_exclusive(conditions: list[Node]) -> bool:
+    """Whether tests of the same things against different values evidently keep them apart."""
+    groups = [[_tests(condition) for condition in conditions]]
+    while groups:
+        group = groups.pop()
+        for subject in group[0]:
+            parts: dict[object, list[dict[Node, object]]] = {}
+            for tests in group:
+                parts.setdefault(tests.get(subject), []).append(tests)
+            if len(parts) > 1 and None not in parts:
+                groups += (part for part in parts.values() if len(part) > 1)
+                break
+        else:
+            return False
+    return True
+
+
+def _tests(condition: Node) -> dict[Node, object]:
+    """The values that a conjunction fixes, as far as a short look shows."""
+    found: dict[Node, object] = {}
+    queue = [condition]
+    for node in queue:
+        if type(node) is Not:
+            found[node.args[0]] = False
+            continue
+        found[node] = True
+        if type(node) is Equal and type(node.args[1]) is Const:
+            found[node.args[0]] = node.args[1]
+        elif type(node) is And and len(queue) < 200:
+            queue += node.args
+    return found

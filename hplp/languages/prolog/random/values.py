@@ -1,0 +1,301 @@
+"""The values of random variables, and of the expressions that name them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from hplp.languages.prolog.engine.calls import Arguments, given, match
+from hplp.languages.prolog.engine.step import Step
+from hplp.languages.prolog.engine.tables import State, Table, Task
+from hplp.languages.prolog.numbers import arithmetic
+from hplp.languages.prolog.numbers.splitting import assume, continuous, outcomes
+from hplp.languages.prolog.random.assembly import Value, assemble
+from hplp.languages.prolog.random.names import is_expression, not_a_value, random_part
+from hplp.languages.prolog.syntax.writer import brief
+from hplp.languages.prolog.terms import (
+    NUMERIC,
+    OPEN,
+    Pattern,
+    Real,
+    Structure,
+    Symbolic,
+    Term,
+    Variable,
+    compound,
+    parts,
+    rewrite,
+    signature,
+    subterms,
+)
+from hplp.languages.prolog.unification import fresh, resolve
+from hplp_solver.errors import ModelError
+from hplp_solver.ir.graph import number_of
+from hplp_solver.ir.nodes import Const, Node
+
+if TYPE_CHECKING:
+    from hplp.languages.prolog.database import Predicate
+    from hplp.languages.prolog.engine.machine import Engine
+
+FEW_VALUES = 64  # A count with no more values than this is split rather than kept symbolic.
+
+
+def _declarations(engine: Engine, table: Table, name: Term, state: State) -> Task[Table]:
+    functor, args = parts(name)
+    predicate = engine.database.variables[functor, len(args)]
+    callee = yield from engine.call(table, predicate, Arguments(args).key(state[0]), state)
+    if callee.rows is None:
+        raise ModelError(
+            f"the random variable {brief(name)} depends on itself",
+            hint="give each step its own variable, as in x(T) ~ normal(x(S), 1) :- S is T - 1",
+        )
+    return callee
+
+
+def instances(
+    engine: Engine, table: Table, terms: list[Term], states: list[State]
+) -> Task[list[State]]:
+    """Binds the unbound arguments of the names in `terms`, in each way that is declared."""
+    declared = engine.database.variables
+    done, waiting = [], states[::-1]
+    while waiting:
+        state = waiting.pop()
+        resolved = [t for term in terms if type(t := resolve(term, state[0])) is Pattern]
+        names = [
+            part
+            for part in subterms(resolved, lambda t: type(t) is Pattern)
+            if type(part) is Pattern and signature(part) in declared
+        ]
+        if not names:
+            done.append(state)
+            continue
+        name = next(n for n in names if not any(m in names for m in n.args))  # Innermost first.
+        waiting += reversed((yield from _declared(engine, table, name, state)))
+    return done
+
+
+def _declared(engine: Engine, table: Table, name: Term, state: State) -> Task[list[State]]:
+    """A random part of the name matches anything here; `value_of` then selects by its value."""
+    predicate = engine.database.variables[name.name, len(name.args)]
+    frame = state[0][:]
+    args = list(name.args)
+    masked = []
+    for position in range(len(args)):
+        if random_part(engine, predicate, name, [position]) is not None:
+            args[position] = fresh(frame)
+            masked.append(position)
+    callee = yield from _declarations(
+        engine, table, compound(name.name, tuple(args)), (frame, state[1])
+    )
+    if not callee.rows and callee.gap is None:
+        assemble(engine, callee)  # It raises if no head matches.
+    rows = (
+        tuple(name.args[i] if i in masked else arg for i, arg in enumerate(found))
+        for found, _ in callee.rows or ()
+    )
+    return list(filter(None, (match(engine, state, name.args, row) for row in dict.fromkeys(rows))))
+
+
+def value_of(engine: Engine, table: Table, name: Term, state: State) -> Task[Value]:
+    """The value of a ground name. A random part inside the name selects among variables."""
+    graph = engine.graph
+    predicate: Predicate = engine.database.variables[parts(name)[0], len(parts(name)[1])]
+    known = predicate.tables.get(parts(name)[1])
+    if known is not None and known.final and known.value is not None:
+        return known.value
+    part = random_part(engine, predicate, name, range(predicate.arity))
+    if part is None:
+        callee = yield from _declarations(engine, table, name, state)
+        if callee.gap is graph.true:
+            return Value(graph.null, graph.false)
+        if callee.value is None:
+            callee.value = assemble(engine, callee)
+        return callee.value
+    if type(part) is Symbolic:
+        key = Value(part.node, graph.true)
+    else:
+        key = yield from value_of(engine, table, part, state)
+    options = outcomes(engine, table, key.node, state)
+    if options is None:
+        raise continuous(part)
+    nodes, exists, floats = {}, {}, frozenset[int]()
+    for option in options:
+        engine.budget.check()
+        if case := assume(engine, state, engine.symbols.test(key.node, option)):
+            term = key.term(engine, option)
+            chosen = rewrite(name, lambda t, new=term: new if t == part else None)  # type: ignore[misc]
+            nodes[option], exists[option], more = yield from value_of(engine, table, chosen, case)
+            floats |= more
+    total = len(nodes) == len(options) and engine.symbols.values(key.node) is not None
+    if total and nodes and key.exists is graph.true:  # The last option serves as the default.
+        defaults = nodes[options[-1]], exists[options[-1]]
+    else:
+        defaults = graph.null, graph.false
+    node = graph.select(key.node, nodes, defaults[0])  # type: ignore[arg-type]
+    present = graph.select(key.node, exists, defaults[1])  # type: ignore[arg-type]
+    return Value(node, graph.conjoin([key.exists, present]), floats)
+
+
+class _Application(NamedTuple):
+    name: str
+    function: arithmetic.Function
+    arity: int
+
+
+def evaluate(
+    engine: Engine, table: Table, term: Term, state: State, needs: list[Node]
+) -> Task[arithmetic.Value]:
+    """Adds to `needs` the conditions under which the variables in the expression exist."""
+    values: list[arithmetic.Value] = []
+    stack = [resolve(term, state[0])]
+    while stack:
+        term = stack.pop()
+        kind = type(term)
+        if kind is int:
+            values.append(term)
+        elif kind is Real:
+            values.append(term.value)
+        elif kind is Symbolic:
+            values.append(term.node)
+        elif kind is _Application:
+            start = len(values) - term.arity
+            values[start:] = [
+                engine.arithmetic.compute(term.name, term.function, tuple(values[start:]))
+            ]
+        elif (found := signature(term)) in engine.database.variables:
+            if kind is Pattern:
+                raise not_a_value(
+                    engine, next(t for t in subterms([term], bool) if type(t) is Variable), "a name"
+                )
+            value = yield from value_of(engine, table, term, state)
+            needs.append(value.exists)
+            values.append(_number(engine, term, value))
+        elif found and (function := engine.arithmetic.function(found)):
+            stack += _Application(found[0], function, found[1]), *reversed(parts(term)[1])
+            if len(stack) % 1024 < 2:
+                engine.budget.check()
+        else:
+            raise not_a_value(engine, term, "a number or a random variable")
+    return values[0]
+
+
+def _number(engine: Engine, name: Term, value: Value) -> arithmetic.Value:
+    if others := engine.symbols.non_numbers(value.node):
+        shown = brief(engine.symbols.term(others[0]))
+        raise ModelError(
+            f"arithmetic needs a number, but {brief(name)} can be {shown}",
+            hint=f"test it with {brief(name)} ~= {shown}",
+        )
+    if number_of(value.node) is None:
+        return value.node
+    term = value.term(engine, value.node)
+    return term if type(term) is int else term.value
+
+
+def read(engine: Engine, table: Table, term: Term, state: State) -> Task[Value]:
+    """The value of a random variable of any type, or of an arithmetic expression."""
+    if signature(term) in engine.database.variables and type(term) is not Pattern:
+        return (yield from value_of(engine, table, term, state))
+    needs: list[Node] = []
+    number = yield from evaluate(engine, table, term, state, needs)
+    node, graph = engine.arithmetic.node(number), engine.graph
+    whole_float = type(number) is not int and type(number_of(node)) is int
+    floats = frozenset([int(number)] if whole_float and not isinstance(number, Node) else [])
+    return Value(node, graph.conjoin([*needs, graph.defined(node)]), floats)
+
+
+def deliver(
+    engine: Engine, value: Value, target: Term, state: State, symbolic: bool
+) -> list[State]:
+    """Unifies `target` with a value. Only a number ever stays symbolic."""
+    symbols, node = engine.symbols, value.node
+    present = given(engine, state, value.exists)
+    if present is None:
+        return []
+    if type(target) not in OPEN and not isinstance(target, Structure):
+        other = symbols.node(target)
+        if type(target) not in NUMERIC and other not in symbols.leaves(node):
+            return []
+        return list(filter(None, [assume(engine, present, symbols.test(node, other))]))
+    options, out = symbols.non_numbers(node), []
+    if type(target) is Variable and len(options) < len(leaves := symbols.leaves(node)):
+        number = symbols.numeric_part(node) if options else node
+        listed = all(type(leaf) is Const for leaf in leaves)
+        few = None if symbolic and len(leaves) > listed else symbols.values(number)
+        if few is not None and (listed or len(few) <= FEW_VALUES):
+            options = list(leaves) if listed else [*options, *few]
+        elif new := given(
+            engine, present, engine.graph.defined(number) if options else engine.graph.true
+        ):
+            out.append(match(engine, new, [target], [Symbolic(number)]))
+    for option in options:
+        if new := assume(engine, present, symbols.test(node, option)):
+            out.append(match(engine, new, [target], [value.term(engine, option)], by_value=True))
+    return list(filter(None, out))
+
+
+class Observe(Step):
+    """`Name ~= Value`, or with `exists` just the test that the variable has a value."""
+
+    def __init__(self, name: Term, target: Term, symbolic: bool, exists: bool = False) -> None:
+        self.name, self.target, self.symbolic, self.exists = name, target, symbolic, exists
+
+    def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
+        out: list[State] = []
+        for state in (yield from instances(engine, table, [self.name], states)):
+            name, target = resolve(self.name, state[0]), resolve(self.target, state[0])
+            known = signature(name) in engine.database.variables
+            if not (known or type(name) in NUMERIC or engine.arithmetic.function(signature(name))):
+                raise not_a_value(engine, name, "a random variable")
+            value = yield from read(engine, table, name, state)
+            if self.exists:
+                out += filter(None, [given(engine, state, value.exists)])
+            elif self._is_computed(engine, value, target):
+                other = yield from read(engine, table, target, state)
+                test = self._same(engine, value.node, other.node)
+                out += filter(None, [given(engine, state, value.exists, other.exists, test)])
+            else:
+                out += deliver(engine, value, target, state, self.symbolic)
+        return out
+
+    @staticmethod
+    def _is_computed(engine: Engine, value: Value, target: Term) -> bool:
+        """Whether the right side is an expression or a variable, and not just one of the values."""
+        if type(target) in OPEN or type(target) in NUMERIC:
+            return False
+        if signature(target) not in engine.database.variables and not is_expression(engine, target):
+            return False
+        return engine.symbols.node(target) not in engine.symbols.leaves(value.node)
+
+    @staticmethod
+    def _same(engine: Engine, left: Node, right: Node) -> Node:
+        symbols = engine.symbols
+        for leaf in (*symbols.non_numbers(left), *symbols.non_numbers(right)):
+            if isinstance(term := symbols.term(leaf), Structure) and (
+                term.symbolic or _has_float(term)
+            ):
+                hint = "fetch both values first: x ~= A, y ~= A"
+                raise ModelError(
+                    "these variables' values are structures with numbers inside", hint=hint
+                )
+        return symbols.test(left, right)
+
+
+def _has_float(term: Term) -> bool:
+    return Real in map(type, subterms([term], bool))
+
+
+class Fetch(Step):
+    """Binds the node of an expression that a user asks about, whatever its type."""
+
+    def __init__(self, expression: Term, result: Term) -> None:
+        self.expression, self.result = expression, result
+
+    def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
+        out = []
+        for state in (yield from instances(engine, table, [self.expression], states)):
+            value = yield from read(engine, table, resolve(self.expression, state[0]), state)
+            node = value.node
+            if value.exists is not engine.graph.defined(node):
+                node = engine.graph.cases([(value.exists, node)], engine.graph.null)
+            out.append(match(engine, state, [self.result], [Symbolic(node)]))
+        return list(filter(None, out))

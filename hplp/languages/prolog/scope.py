@@ -1,0 +1,70 @@
+"""Errors that name the features of ProbLog, DC and Prolog that are not supported."""
+
+from hplp.languages.prolog.syntax.writer import brief
+from hplp.languages.prolog.terms import Real, Structure, Term, has_functor, signature
+from hplp_solver.errors import HplpError, ModelError, UnsupportedError
+
+_AGGREGATE = "the aggregate library", "collect with findall/3, then use length/2 or sum_list/2"
+_CUT = "the cut library", "use if-then-else, (If -> Then ; Else)"
+_SCOPES = "scopes", "pass the scope as an ordinary argument"
+_CHANGE = "changing the program (assert, retract, record)", "pass state in arguments"
+_EXTERN = "Python externs", "give hplp.load your own `functions` or `facts`"
+_DRIVER = "running DC's driver predicates", "give the goal to `hplp query` or `hplp sample`"
+_DENSITIES = {(name, 3) for name in ("gaussian", "uniform_dens", "gamma", "beta")}
+FUNCTIONS = frozenset({("erf", 1), ("erfc", 1), ("nan", 0), ("random", 0), ("random", 1)})
+
+LIBRARIES = {
+    "aggregate": _AGGREGATE,
+    "collect": ("the collect library", _AGGREGATE[1]),
+    "cut": _CUT,
+    "control": ("the control library", _CUT[1]),
+    "scope": _SCOPES,
+    "assert": _CHANGE,
+    "record": _CHANGE,
+    **dict.fromkeys(["pita", "mcintyre"], ("cplint's libraries", "remove the cplint directives")),
+    "aproblog": ("aProbLog's semirings", "only probabilities are computed"),
+}
+_GOALS = [
+    (_AGGREGATE, "aggregate aggregate_all"),
+    (_CUT, "cut"),
+    (("the cut (!)", _CUT[1]), "!"),
+    (_SCOPES, "create_scope find_scope call_in_scope subquery_in_scope"),
+    (_CHANGE, "assert asserta assertz retract retractall recorda recordz recorded erase"),
+    (_EXTERN, "load_external call_external"),
+    (("SQLite", "export the table as CSV and use csv_load/2"), "sqlite_load sqlite_csv"),
+    (_DRIVER, "eval_query eval_query_distribution init_particle step_particle eval_query_particle"),
+    (("cmd_args", "state the value as a fact and replace it with --set"), "cmd_args"),
+    (("exception handling", "test for the case before the call"), "catch throw"),
+    (("a subquery's own semiring", "use subquery/2 or subquery/3"), "subquery"),
+    (("loading a file from a rule", "make it a directive"), "consult use_module csv_load"),
+]  # fmt: skip
+GOALS = {name: feature for feature, names in _GOALS for name in names.split()}
+
+
+def refuse(feature: tuple[str, str]) -> UnsupportedError:
+    return UnsupportedError(f"hplp does not support {feature[0]}", hint=feature[1])
+
+
+def extern() -> UnsupportedError:
+    return refuse(_EXTERN)
+
+
+def qualified(term: Term) -> HplpError:
+    """`a:b` is one of DC's time slices, a cplint density or one of ProbLog's scopes."""
+    left, right = term.args
+    if type(left) is Real:
+        return ModelError(f"{brief(term)} has one colon", hint="a probability takes two: 0.3::a")
+    if signature(right) in _DENSITIES:
+        return refuse((f"cplint's densities, such as {brief(term)}", "write x ~ gaussian(0, 1)"))
+    if type(right) is int or right == "t" or (has_functor(right, "+", 2) and right.args[0] == "t"):
+        name = left.name if isinstance(left, Structure) else brief(left)
+        hint = f"make time an argument: {name}(T) ~ ... :- T > 0, S is T - 1, {name}(S) ~= V"
+        return refuse((f"DC's time slices, such as {brief(term)}", hint))
+    return refuse((f"scopes or modules, such as {brief(term)}", _SCOPES[1]))
+
+
+def check_probability(probability: Term) -> None:
+    if (found := signature(probability)) and found[0] == "t" and found[1]:
+        raise refuse(("learning, as in t(_)::a", "write the probability as a number"))
+    if probability == "?":
+        raise refuse(("decisions, as in ?::a", "run each decision with --set"))

@@ -1,0 +1,110 @@
+"""Answers an inner query with the solver, in a world of its own."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from fractions import Fraction
+
+from hplp.languages.prolog.engine import horizon
+from hplp.languages.prolog.engine.horizon import Attempt
+from hplp.languages.prolog.engine.machine import Engine
+from hplp.languages.prolog.enumeration import exact_answers
+from hplp.languages.prolog.rows import Question
+from hplp.languages.prolog.syntax.source import Statement
+from hplp.languages.prolog.terms import Real, Term, Variable, make, make_list, rename, variables
+from hplp_solver.budget import Budget, Stopped
+from hplp_solver.errors import LimitError, UnsupportedError
+from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance
+
+MAX_NESTING = 40
+MAX_SECONDS = 10.0
+QUICK_SECONDS = 0.05  # An inner query that takes no longer is run again to more digits.
+TOLERANCES = (1e-4, 1e-7, 1e-10, 1e-13)
+
+
+class _Share(Budget):
+    """A part of another budget's time."""
+
+    def __init__(self, whole: Budget, seconds: float) -> None:
+        super().__init__(min(whole.seconds_left() / 4, seconds), whole.megabytes)
+        self.whole = whole
+
+    def check(self) -> None:
+        self.whole.check()
+        super().check()
+
+
+def answers(
+    engine: Engine,
+    statement: Statement,
+    goal: Term,
+    evidence: list[Term],
+    fresh: Callable[[], Variable],
+) -> list[tuple[Term, Term]]:
+    """Each instance of `goal`, with its probability."""
+    own = {v: Variable(f"_#{i}") for i, v in enumerate(variables(goal, *evidence))}
+    key = (answers, rename(make("-", goal, make_list(evidence)), own.__getitem__))
+    if key not in engine.memo:
+        if engine.nesting >= MAX_NESTING:
+            raise LimitError(f"subqueries nest more than {MAX_NESTING} deep")
+        engine.nesting += 1
+        try:
+            terms = [rename(term, own.__getitem__) for term in (goal, *evidence)]
+            engine.memo[key] = _solve(engine, statement, terms[0], terms[1:])
+        finally:
+            engine.nesting -= 1
+    return [(rename(instance, lambda _: fresh()), p) for instance, p in engine.memo[key]]
+
+
+def _solve(
+    engine: Engine, statement: Statement, goal: Term, evidence: list[Term]
+) -> list[tuple[Term, Term]]:
+    question = Question(engine, goal, statement)
+
+    def ground(attempt: Attempt) -> tuple[list[Term], Problem]:
+        found = question.each(attempt)
+        if found.gap is not engine.graph.false and list(found.nodes) != [goal]:
+            raise UnsupportedError(
+                "this subquery has no end of instances", hint="bind its variables"
+            )
+        nodes = [question.condition(question.each, found, term) for term in found.nodes]
+        queries = tuple(Row(question.text, node, statement.span()) for node in nodes)
+        given = [r for e in evidence for r in Question(engine, e, statement).evidence_rows(attempt)]
+        return list(found.nodes), Problem(engine.graph, queries, tuple(given))
+
+    instances, problem = horizon.first(ground)
+    if (exact := exact_answers(problem)) is not None:
+        return list(zip(instances, map(Real, exact), strict=True))
+    found = zip(instances, _bounds(engine, problem) if instances else (), strict=True)
+    return [(term, _probability(engine, (term, *evidence), bounds)) for term, bounds in found]
+
+
+def _bounds(engine: Engine, problem: Problem) -> list[Bounds]:
+    from hplp_solver.refinement import refine
+
+    best, seconds = [Bounds(0.0, 1.0)] * len(problem.queries), MAX_SECONDS
+    for relative in TOLERANCES:
+        tolerance, start = Tolerance(relative=relative), time.monotonic()
+        if all(map(tolerance.met, best)):
+            continue
+        try:
+            for latest in refine(problem, tolerance, _Share(engine.budget, seconds)):
+                if any(bounds.inner for bounds in latest):
+                    raise UnsupportedError("a subquery cannot depend on a credal variable")
+                pairs = zip(best, latest, strict=True)
+                best = [Bounds(max(a.lower, b.lower), min(a.upper, b.upper)) for a, b in pairs]
+        except Stopped:
+            engine.budget.check()
+            break
+        if time.monotonic() - start > QUICK_SECONDS and relative < TOLERANCES[0]:
+            break
+        seconds = 1.0
+    return best
+
+
+def _probability(engine: Engine, token: Term, bounds: Bounds) -> Term:
+    lower, upper = Fraction(bounds.lower), Fraction(bounds.upper)
+    if lower == upper:
+        return Real(lower)
+    return engine.symbols.term(engine.graph.enclosed(token, lower, upper))

@@ -1,0 +1,41 @@
+"""The values of number and string tokens."""
+
+import re
+from fractions import Fraction
+
+from hplp.languages.prolog.terms import Real
+from hplp_solver.errors import LimitError, ParseError
+
+MAX_DIGITS = 4000
+_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "a": "\a", "b": "\b", "f": "\f", "v": "\v", "\n": ""}
+
+
+def number(text: str) -> int | Real:
+    if text[:2] == "0'":
+        return ord(unquote(f"'{text[2:]}'")[:1] or "\n")
+    if len(text) <= MAX_DIGITS:
+        if text.lstrip("-").replace("_", "").isdigit():
+            return int(text)
+        if text[:2] in ("0x", "0o", "0b"):
+            return int(text, 0)
+        digits, _, exponent = text.lower().replace("_", "").partition("e")
+        whole, _, decimals = digits.partition(".")
+        power = int(exponent or 0) - len(decimals)
+        if abs(power) <= MAX_DIGITS:
+            return Real(Fraction(int(whole + decimals) * 10 ** max(power, 0), 10 ** max(-power, 0)))
+    raise LimitError(f"this number has more than {MAX_DIGITS:,} digits", hint="rescale it")
+
+
+def unquote(text: str) -> str:
+    """An escape that Prolog does not know stays as it is, as in a Windows path."""
+
+    def replace(match: re.Match[str]) -> str:
+        if code := match[1] or match[2]:
+            if int(code, 16) > 0x10FFFF or 0xD800 <= int(code, 16) <= 0xDFFF:
+                raise ParseError(f"there is no character with the code {code}")
+            return chr(int(code, 16))
+        last = match[0][-1]
+        return last if last in "\\'\"`" else _ESCAPES.get(last, match[0])
+
+    escape = r"\\x([0-9a-fA-F]+)\\|\\u([0-9a-fA-F]{4})|\\[\s\S]|" + text[0] * 2
+    return re.sub(escape, replace, text[1:-1])

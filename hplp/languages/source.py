@@ -1,0 +1,108 @@
+"""Everything that defines a model, in a form that can be sent to another process."""
+
+from __future__ import annotations
+
+import os
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from hplp_solver.errors import ModelError, ParseError, Span
+
+if TYPE_CHECKING:
+    from hplp.languages.extensions import Law
+    from hplp.languages.program import Program
+
+FilePath = str | os.PathLike[str]
+
+# A language is named after its suffix. Its front end is imported only when it is used.
+FRONT_ENDS = {"pl": "prolog", "pclp": "pclp", "blog": "blog", "dblog": "blog"}
+
+
+def language_of(file: str) -> str:
+    suffix = os.path.splitext(file)[1][1:].lower()
+    return suffix if suffix in FRONT_ENDS else "pl"
+
+
+def read_text(path: FilePath) -> str:
+    try:
+        with open(path, encoding="utf-8-sig") as stream:
+            return unicodedata.normalize("NFC", stream.read())  # An accent has two spellings.
+    except OSError as error:
+        raise ModelError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        before = error.object[: error.start].split(b"\n")
+        span = Span(os.fspath(path), len(before), len(before[-1]) + 1)
+        raise ParseError("the file is not UTF-8 text", span, "save it as UTF-8") from None
+
+
+@dataclass(frozen=True)
+class Source:
+    text: str
+    file: str
+    language: str
+    included: tuple[tuple[str, str], ...] = ()  # Further (text, file) pairs.
+    facts: Mapping[str, Sequence[tuple[Any, ...]]] = field(default_factory=dict)
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    distributions: Mapping[str, Law] = field(default_factory=dict)
+    functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.language not in FRONT_ENDS:
+            raise ValueError(f"language must be one of {', '.join(FRONT_ENDS)}")
+
+    def adding(
+        self,
+        include: FilePath | Iterable[FilePath] = (),
+        facts: Mapping[str, Any] | None = None,
+        settings: Mapping[str, Any] | None = None,
+        distributions: Mapping[str, Law] | None = None,
+        functions: Mapping[str, Callable[..., Any]] | None = None,
+    ) -> Source:
+        for name, table in (("facts", facts), ("settings", settings)):
+            if table is not None and not hasattr(table, "items"):
+                raise TypeError(f"{name} must be a dict with names as its keys")
+        paths = [include] if isinstance(include, str | os.PathLike) else include
+        return replace(
+            self,
+            included=self.included + tuple((read_text(path), os.fspath(path)) for path in paths),
+            facts={**self.facts, **{k: _plain_rows(v) for k, v in (facts or {}).items()}},
+            settings={**self.settings, **{k: plain_value(v) for k, v in (settings or {}).items()}},
+            distributions={**self.distributions, **(distributions or {})},
+            functions={**self.functions, **(functions or {})},
+        )
+
+    def read(self) -> Program:
+        extensions = None
+        if self.distributions or self.functions:
+            from hplp.languages.extensions import Extensions
+
+            extensions = Extensions(self.distributions, self.functions)
+        return import_module(f"hplp.languages.{FRONT_ENDS[self.language]}").read(
+            self.text,
+            self.file,
+            included=self.included,
+            facts=self.facts or None,
+            settings=self.settings or None,
+            extensions=extensions,
+        )
+
+
+def plain_value(value: Any) -> Any:
+    """NumPy's scalars and arrays as Python's own numbers and lists."""
+    if getattr(value, "dtype", None) in ("float16", "float32"):  # Their 0.1 is one tenth too.
+        value = value.astype(str).astype(float)
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _plain_rows(table: Any) -> list[tuple[Any, ...]]:
+    """The rows of a data frame, an array or any iterable. A bare value is a row of one."""
+    if isinstance(table, str | Mapping) or not isinstance(table, Iterable):
+        raise TypeError(f"facts take rows of values, not {table!r:.80}")
+    rows = table.itertuples(index=False) if hasattr(table, "itertuples") else table
+    return [
+        tuple(map(plain_value, row)) if isinstance(row, tuple | list) else (row,)
+        for row in map(plain_value, rows)
+    ]

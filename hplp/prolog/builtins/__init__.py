@@ -1,6 +1,0 @@
-"""The built-in predicates. Importing a module here registers those that it defines."""
-
-from hplp.prolog.builtins import inspection, lists, ordering, probabilistic, text
-from hplp.prolog.builtins.registry import BUILTINS
-
-__all__ = ["BUILTINS", "inspection", "lists", "ordering", "probabilistic", "text"]

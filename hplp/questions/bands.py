@@ -1,0 +1,181 @@
+"""Guaranteed pictures of a posterior: a band around its CDF, or a bar for each value."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hplp.languages.source import FilePath
+from hplp.questions.answers import Answer, Answers, Status
+from hplp.questions.bounding import Target, outcomes, solve
+from hplp.questions.grounding import Grounder, Question, only
+from hplp.questions.jobs import Job
+from hplp_solver.budget import Budget, Stopped
+from hplp_solver.distributions.terms import Terms
+from hplp_solver.errors import HplpError, LimitError, UnsupportedError
+from hplp_solver.ir.problem import Problem, Row, Tolerance
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+VISIBLE = Tolerance(absolute=1e-3)  # A pixel or so.
+LARGEST_RISE = 0.02  # Of the CDF between neighbouring points, where the band is a box.
+TAIL = 0.002
+LARGEST_AREA = 0.35  # Of such a box, as its rise times its width in pixels.
+MOST_ROUNDS = 8
+MOST_PARTS = 10
+MOST_BARS = 60
+PILOT_SAMPLES, PILOT_SECONDS = 4000, 2.0
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """The probability of each value of `expression`, as the `value` of each answer says."""
+
+    expression: str
+    given: tuple[str, ...]
+    answers: Answers
+
+    def figure(self) -> Figure:
+        """A Matplotlib figure; this needs the extra `plot`."""
+        from hplp.output import plots
+
+        return plots.bars(self)
+
+    def save(self, path: FilePath) -> None:
+        from hplp.output import plots
+
+        plots.save(self.figure(), path)
+
+
+class Band(Posterior):
+    """P(expression <= points[i]) lies in [lower[i], upper[i]], and never falls between points."""
+
+    @property
+    def points(self) -> np.ndarray:
+        return np.array([answer.value for answer in self.answers], dtype=float)
+
+    @property
+    def lower(self) -> np.ndarray:
+        return np.maximum.accumulate([answer.lower for answer in self.answers])
+
+    @property
+    def upper(self) -> np.ndarray:
+        return np.minimum.accumulate([answer.upper for answer in self.answers[::-1]])[::-1]
+
+    def figure(self) -> Figure:
+        from hplp.output import plots
+
+        return plots.band(self)
+
+
+def posteriors(
+    grounder: Grounder, question: Question, job: Job, bars: bool = True
+) -> Iterator[Posterior]:
+    """Ever tighter: bars if they are allowed and the values are few, else a band."""
+    job = replace(job, tolerance=job.tolerance or VISIBLE, claim=None)
+    problem = grounder.ground(question, job.budget)
+    row = only(problem.queries, question)
+    targets = _bars(problem, row, job.budget) if bars else None
+    if targets is None:
+        number = row._replace(node=Terms(problem.graph).wrap(row.node).node)
+        for answers in _cdf(problem, number, job):
+            yield Band(row.label, question.given, answers)
+    else:
+        for answers in solve(problem, targets, job):
+            yield Posterior(row.label, question.given, answers)
+
+
+def _bars(problem: Problem, row: Row, budget: Budget) -> list[Target] | None:
+    try:
+        targets = outcomes(problem, row, budget)
+    except (UnsupportedError, LimitError):
+        return None
+    numeric = all(isinstance(target.value, int | float | None) for target in targets)
+    return None if numeric and len(targets) > MOST_BARS else targets
+
+
+def _cdf(problem: Problem, row: Row, job: Job) -> Iterator[Answers]:
+    """Adds points, round by round, where the CDF is steep and where its tails are not reached."""
+    graph = problem.graph
+    known: dict[float, Answer] = {}
+    points = _first_points(problem, row, job.budget)
+    for _ in range(MOST_ROUNDS):
+        targets = [
+            Target(
+                Row(f"{row.label} =< {x!r}", graph.less(row.node, graph.const(Fraction(x)), False)),
+                value=x,
+            )
+            for x in points
+        ]
+        for answers in solve(problem, targets, job):
+            known.update(zip(points, answers, strict=True))
+            yield Answers(known[x] for x in sorted(known))
+        stopped: set[Status] = {"timeout", "memory", "interrupted"}
+        points = _more_points(known)
+        if not points or any(answer.status in stopped for answer in known.values()):
+            return
+
+
+def _first_points(problem: Problem, row: Row, budget: Budget) -> list[float]:
+    """A few samples say where to look. They place the points and enter no bound."""
+    from hplp_solver.sampling import Draws, sample
+
+    for evidence in (problem.evidence, ()):
+        chunks: list[Draws] = []
+        pilot = Budget(min(PILOT_SECONDS, budget.seconds_left() / 8), budget.megabytes)
+        try:
+            sample(
+                replace(problem, queries=(row,), evidence=evidence),
+                n=PILOT_SAMPLES, seed=0, budget=pilot, keep=chunks.append,
+            )  # fmt: skip
+        except (HplpError, Stopped):
+            continue
+        if not chunks:
+            continue
+        draws = Draws.join(chunks)
+        values = np.asarray(draws.columns[0])
+        if values.ndim != 1 or values.dtype == object:
+            raise UnsupportedError(f"{row.label} is not a number, so it has no CDF", row.span)
+        usable = np.isfinite(values) & (draws.weights > 0)
+        if usable.any():
+            levels = np.linspace(TAIL / 2, 1 - TAIL / 2, round(1.5 / LARGEST_RISE))
+            found = np.quantile(
+                values[usable], levels, weights=draws.weights[usable], method="inverted_cdf"
+            )
+            low, high = float(found[0]), float(found[-1])
+            margin = (high - low) / 20 or 1.0
+            return sorted({low - margin, *map(float, found), high + margin})
+    decades = [10.0**power for power in range(-2, 7)]
+    return sorted([0.0, *decades, *(-x for x in decades)])
+
+
+def _more_points(known: dict[float, Answer]) -> list[float]:
+    xs = sorted(known)
+    span = xs[-1] - xs[0]
+    points = []
+    # A tail ends where the CDF stops moving: it stays short of 1 if the value may not exist.
+    for end, inner, outward in ((xs[0], xs[1], -span), (xs[-1], xs[-2], span)):
+        outside = known[end].lower if outward < 0 else 1 - known[end].upper
+        if outside > TAIL and _rise(known[end], known[inner]) > 0:
+            points += [end + outward * reach for reach in (0.1, 0.3, 1)]
+    body = [x for x in xs if known[x].upper > TAIL and known[x].lower < 1 - TAIL] or xs
+    pixel = (body[-1] - body[0] or span) / 1000
+    for left, right in pairwise(xs):
+        rise = _rise(known[left], known[right])
+        pixels = (right - left) / pixel
+        excess = max(rise / LARGEST_RISE, math.sqrt(rise * pixels / LARGEST_AREA))
+        if excess > 1 and pixels > 1 and rise > TAIL:
+            parts = min(math.ceil(1.3 * excess), MOST_PARTS)
+            points += np.linspace(left, right, parts + 1)[1:-1].tolist()
+    return [x for x in dict.fromkeys(points) if x not in known and math.isfinite(x)]
+
+
+def _rise(a: Answer, b: Answer) -> float:
+    return max(abs(a.lower - b.lower), abs(a.upper - b.upper))

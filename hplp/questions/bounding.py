@@ -1,0 +1,174 @@
+"""Runs the solver on a question, and reports valid answers however the run ends."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from hplp.questions.answers import Answer, Answers, Status, python_value, value_text
+from hplp.questions.grounding import Grounder, Question, T, only
+from hplp.questions.jobs import Claim, Job
+from hplp_solver import refinement as solver
+from hplp_solver.budget import Budget, Stopped
+from hplp_solver.errors import LimitError, ModelError, UnsupportedError
+from hplp_solver.ir.nodes import NULL, Const, Number, is_number
+from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance
+
+DEFAULT_TOLERANCE = Tolerance(relative=1e-3)
+ANY_PROBABILITY = Bounds(0.0, 1.0)
+ANY_NUMBER = Bounds(-math.inf, math.inf)
+
+
+class Target(NamedTuple):
+    """One row of the output: a condition's probability, or else a value's mean."""
+
+    row: Row
+    mean: bool = False
+    value: Hashable = None
+
+
+def unanswered(question: Question, status: Status, means: bool) -> Answers:
+    """What holds before grounding ends."""
+    labels = question.queries or ("every query",)
+    lower, upper = (ANY_NUMBER if means else ANY_PROBABILITY)[:2]
+    note = "the run ended while the program was being read, ground or planned"
+    return Answers(Answer(label, lower, upper, status, note=note) for label in labels)
+
+
+def narrow(
+    grounder: Grounder, question: Question, job: Job, means: bool = False
+) -> Iterator[Answers]:
+    """Ever tighter answers. Only the last have a status other than "running"."""
+    try:
+        problem = grounder.ground(question, job.budget)
+        if means:
+            targets = [Target(row, mean=True) for row in problem.queries]
+        else:
+            targets = [t for row in problem.queries for t in spread(problem, row, job.budget)]
+    except Stopped as stop:
+        yield unanswered(question, stop.reason, means)
+    else:
+        yield from solve(problem, targets, job)
+
+
+def spread(problem: Problem, row: Row, budget: Budget) -> list[Target]:
+    """A condition is one target, a discrete value one a value, and a continuous one its mean."""
+    if row.node.boolean:
+        return [Target(row)]
+    try:
+        return outcomes(problem, row, budget)
+    except UnsupportedError:
+        return [Target(row._replace(label=f"mean of {row.label}"), mean=True)]
+
+
+def outcomes(problem: Problem, row: Row, budget: Budget) -> list[Target]:
+    """A target for each value of a discrete row, and one for all that are left unlisted."""
+    graph = problem.graph
+    if row.node.boolean:
+        values, complete = [graph.true, graph.false], True
+    else:
+        values, complete = solver.values(problem, row, budget)
+    targets = [
+        Target(
+            Row(f"{row.label} = {value_text(c.value)}", graph.equal(row.node, c), row.span),
+            value=python_value(c.value),
+        )
+        for c in sorted(values, key=_listing_order)
+    ]
+    if not complete:
+        rest = graph.negate(graph.disjoin(target.row.node for target in targets))
+        targets.append(Target(Row(f"{row.label} = any other value", rest, row.span)))
+    return targets
+
+
+def _listing_order(constant: Const) -> tuple[int, Number]:
+    """Numbers by size, then names as the program met them, then NULL."""
+    value = constant.value
+    return (0, value) if is_number(value) else (1 + (value is NULL), 0)
+
+
+def solve(problem: Problem, targets: Sequence[Target], job: Job) -> Iterator[Answers]:
+    if job.claim and not targets:  # A safety check must not pass by checking nothing.
+        raise ModelError("there is no answer to test the claim on", hint="give a ground goal")
+    known = [ANY_NUMBER if target.mean else ANY_PROBABILITY for target in targets]
+    statuses: list[Status] = ["running"] * len(targets)
+
+    def answers() -> Answers:
+        return Answers(
+            Answer(
+                target.row.label, float(b.lower), float(b.upper), status, b.inner, b.note,
+                job.claim.verdict(b) if job.claim else None, target.value,
+            )
+            for target, b, status in zip(targets, known, statuses, strict=True)
+        )  # fmt: skip
+
+    yield answers()
+    for mean in (False, True):
+        places = [i for i, target in enumerate(targets) if target.mean == mean]
+        if not places:
+            continue
+        part = replace(problem, queries=tuple(targets[i].row for i in places))
+        steps, met = _steps(part, job, mean)
+        ending: Status = "converged"
+        try:
+            for step in steps:
+                for place, bounds in zip(places, step, strict=True):
+                    known[place] = bounds
+                if job.claim and _decided(job.claim, step):
+                    break
+                yield answers()
+        except Stopped as stop:
+            ending = stop.reason
+        except MemoryError:
+            ending = "memory"
+        except LimitError as error:  # The solver has merged the clauses, but the query has a place.
+            span = error.span or (part.queries[0].span if len(places) == 1 else None)
+            raise LimitError(error.problem, span, error.hint) from None
+        for place in places:
+            statuses[place] = "converged" if met(known[place]) else ending
+    yield answers()
+
+
+def _steps(
+    problem: Problem, job: Job, mean: bool
+) -> tuple[Iterator[list[Bounds]], Callable[[Bounds], bool]]:
+    """The solver's run, and a test of whether one row needs no more of it."""
+    tolerance = Tolerance() if job.claim else job.tolerance
+    if mean:
+        steps = solver.expect(problem, tolerance, job.budget, workers=job.workers)
+    else:
+        steps = solver.refine(
+            problem, tolerance or DEFAULT_TOLERANCE, job.budget, job.method, workers=job.workers
+        )
+    if claim := job.claim:
+        return steps, lambda bounds: claim.verdict(bounds) is not None
+    met = (tolerance or DEFAULT_TOLERANCE).met
+    return steps, lambda bounds: math.isfinite(bounds.upper - bounds.lower) and met(bounds)
+
+
+def _decided(claim: Claim, step: Sequence[Bounds]) -> bool:
+    """The claim is about every row, so one failure settles it."""
+    verdicts = set(map(claim.verdict, step))
+    return False in verdicts or None not in verdicts
+
+
+def settle(grounder: Grounder, question: Question, job: Job, means: bool = False) -> Answers:
+    return last(narrow(grounder, question, job, means))
+
+
+def tabulate(grounder: Grounder, question: Question, job: Job) -> Iterator[Answers]:
+    """As `narrow`, for the probability of each value of one discrete expression."""
+    try:
+        problem = grounder.ground(question, job.budget)
+        targets = outcomes(problem, only(problem.queries, question), job.budget)
+    except Stopped as stop:
+        yield unanswered(question, stop.reason, means=False)
+    else:
+        yield from solve(problem, targets, job)
+
+
+def last(steps: Iterator[T]) -> T:
+    return deque(steps, maxlen=1)[0]

@@ -1,0 +1,66 @@
+"""Turns questions into ground problems, remembering the recent ones."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+from hplp.languages.program import Reading
+from hplp.languages.source import Source
+from hplp_solver.budget import Budget
+from hplp_solver.errors import ModelError
+from hplp_solver.ir.problem import Problem
+
+T = TypeVar("T")
+
+PROBLEMS_KEPT = 256
+
+
+class Question(NamedTuple):
+    queries: tuple[str, ...] | None  # None asks the program's own.
+    given: tuple[str, ...]
+    reading: Reading
+
+
+def only(rows: Sequence[T], question: Question) -> T:
+    """The row of a question that should have exactly one."""
+    if len(rows) != 1:
+        raise ModelError(
+            f"{', '.join(question.queries or ())} has {len(rows)} answers, not one",
+            hint="bind its variables, or get every answer from query_all or sample_all",
+        )
+    return rows[0]
+
+
+class Grounder:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self._program = source.read()
+        self._problems: dict[Question, Problem] = {}
+
+    def ground(self, question: Question, budget: Budget) -> Problem:
+        if question not in self._problems:
+            if len(self._problems) >= PROBLEMS_KEPT:
+                del self._problems[next(iter(self._problems))]
+            self._problems[question] = self._program.ground(*question, budget)
+        return self._problems[question]
+
+
+_worker = threading.local()  # Graphs grow as they are used, so threads must not share one.
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Grounds a question again in a worker, which keeps the result for the job's next task."""
+
+    source: Source
+    question: Question
+    job: bytes  # Tells jobs apart, since the files that a program consults may change.
+
+    def __call__(self) -> Problem:
+        if getattr(_worker, "job", None) != self.job:
+            _worker.problem = Grounder(self.source).ground(self.question, Budget())
+            _worker.job = self.job
+        return _worker.problem

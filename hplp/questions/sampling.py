@@ -1,0 +1,126 @@
+"""Runs a sampler on a question, and writes its estimates for people."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Any, NamedTuple
+
+from hplp.output.digits import rounded_text
+from hplp.output.tables import Table
+from hplp.questions.answers import python_value, value_text
+from hplp.questions.grounding import Grounder, Question, Recipe
+from hplp.questions.jobs import Job
+from hplp_solver import sampling as sampler
+from hplp_solver.budget import Stopped
+
+DEFAULT_SAMPLES = 100_000
+VALUES_SHOWN = 40
+
+
+class Sampling(NamedTuple):
+    n: int = DEFAULT_SAMPLES
+    seed: int | None = None
+    method: str = "lw"
+    filtering: bool = False
+
+
+class Estimate(sampler.Estimate):
+    """Sampled figures, which are never bounds."""
+
+    def cells(self) -> list[list[str]]:
+        if not self.n:
+            return [[self.query, "no samples", "", str(self.status)]]
+        error = self.stderr or 0.0
+        remarks = [f"ESS {self.ess:,.0f}"]
+        if self.rhat is not None:
+            remarks.append(f"R-hat {self.rhat:.3f}")
+        if self.defined is not None and self.defined < 1 - 1e-9:
+            remarks.append(f"defined with probability about {self.defined:.3g}")
+        if self.status != "converged":
+            remarks.append(f"{self.status} after {self.n:,} samples")
+        if self.estimate is not None:
+            figure = f"about {rounded_text(self.estimate, error)}"
+        elif self.mean is not None:
+            figure = f"mean {_figures(self.mean, error)}, sd {_figures(self.sd, error)}"
+        else:
+            figure = ""
+        rows = [[self.query, figure, f"standard error {error:.2g}", ", ".join(remarks)]]
+        if self.estimate is None and self.distribution:
+            rows += self._value_cells(self.distribution)
+        return rows
+
+    def _value_cells(self, table: dict[Any, float]) -> list[list[str]]:
+        likeliest = set(sorted(table, key=table.__getitem__, reverse=True)[:VALUES_SHOWN])
+        shown = {f"= {value_text(value)}": p for value, p in table.items() if value in likeliest}
+        if len(table) > len(shown):
+            rest = sum(p for value, p in table.items() if value not in likeliest)
+            shown[f"{len(table) - len(shown)} other values"] = rest
+        ess = max(self.ess or 1.0, 1.0)
+        return [
+            [f"  {label}", f"about {rounded_text(p, (p * max(1 - p, 0) / ess) ** 0.5)}", "", ""]
+            for label, p in shown.items()
+        ]
+
+    def __str__(self) -> str:
+        return str(Estimates([self]))
+
+    def _repr_html_(self) -> str:
+        return Estimates([self])._repr_html_()
+
+
+def _figures(value: Any, error: float) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(_figures(part, error) for part in value)}]"
+    return "unknown" if value is None else rounded_text(value, error)
+
+
+class Estimates(list[Estimate]):
+    def table(self) -> Table:
+        return Table(["query", "estimate", "", ""], [row for e in self for row in e.cells()])
+
+    def warnings(self) -> list[str]:
+        return list(dict.fromkeys(warning for estimate in self for warning in estimate.warnings))
+
+    def __str__(self) -> str:
+        return self.table().text(header=False)
+
+    def _repr_html_(self) -> str:
+        return self.table().html(" ".join(self.warnings()))
+
+
+def unsampled(question: Question, status: Any) -> Estimates:
+    labels = question.queries or ("every query",)
+    return Estimates(Estimate(query=label, status=status, n=0, ess=0.0) for label in labels)
+
+
+def estimate(
+    grounder: Grounder,
+    question: Question,
+    job: Job,
+    sampling: Sampling,
+    keep: Callable[[sampler.Draws], None] | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> Estimates:
+    try:
+        problem = grounder.ground(question, job.budget)
+    except Stopped as stop:
+        return unsampled(question, stop.reason)
+    rows = sampler.sample(
+        problem,
+        **sampling._asdict(),
+        budget=job.budget,
+        keep=keep,
+        progress=progress,
+        workers=job.workers,
+        recipe=Recipe(grounder.source, question, os.urandom(16)),
+    )
+    return Estimates(map(_for_python, rows))
+
+
+def _for_python(row: sampler.Estimate) -> Estimate:
+    parts = {field.name: getattr(row, field.name) for field in fields(row)}
+    if row.distribution is not None:
+        parts["distribution"] = {python_value(value): p for value, p in row.distribution.items()}
+    return Estimate(**parts)

@@ -1,0 +1,193 @@
+"""Runs the stages that take a problem to conditions and weights in normal form."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from hplp_solver.budget import Budget
+from hplp_solver.conditioning import conjugate, gaussian, likelihood
+from hplp_solver.conditioning.density import greatest
+from hplp_solver.conditioning.lower import Lowering
+from hplp_solver.conditioning.observe import Observations
+from hplp_solver.conditioning.rails import Rails, rails
+from hplp_solver.conditioning.unfold import Unfolding
+from hplp_solver.errors import UnsupportedError
+from hplp_solver.ir.graph import Graph
+from hplp_solver.ir.nodes import Fixpoint, Hole, Loop, Node, Var, postorder
+from hplp_solver.ir.problem import Problem
+from hplp_solver.normal_form.forms import Forms, Task, Terms
+
+OPEN_ENDED_LEVELS = 2
+
+
+@dataclass
+class Prepared:
+    """A problem at one depth of unfolding, with one number of densities in its evidence."""
+
+    forms: Forms
+    sure: Task  # The evidence where nothing is undecided.
+    possible: Task  # An upper bound on it everywhere.
+    queries: list[Rails]  # For a value: where it surely is a number, and where it possibly is.
+    values: list[Node]  # For a value, that number; 0 if the query is a condition.
+    most_excess: int = 0
+    variables: list[Var] = field(default_factory=list)  # As the front end made them.
+
+    def roots(self) -> list[Node]:
+        return [
+            *self.sure,
+            *self.possible,
+            *self.values,
+            *(node for query in self.queries for node in query),
+        ]
+
+    def rewritten(self, roots: list[Node]) -> Prepared:
+        """With these nodes in the places of `roots()`."""
+        values, rest = roots[4 : 4 + len(self.values)], roots[4 + len(self.values) :]
+        queries = list(map(Rails, rest[::2], rest[1::2]))
+        return replace(
+            self, sure=Task(*roots[:2]), possible=Task(*roots[2:4]), values=values, queries=queries
+        )
+
+    @property
+    def undecided(self) -> bool:
+        return self.sure != self.possible or any(
+            sure is not possible for sure, possible in self.queries
+        )
+
+
+def prepare(
+    problem: Problem, level: int, excess: int, budget: Budget, closed_forms: bool = True
+) -> Prepared:
+    graph, count = problem.graph, len(problem.queries)
+    unfolding = Unfolding(graph, level, budget)
+    nodes = unfolding(
+        [row.node for row in problem.queries + problem.log_weights + problem.evidence]
+    )
+    split = count + len(problem.log_weights)
+    rows = [
+        row._replace(node=node) for row, node in zip(problem.evidence, nodes[split:], strict=True)
+    ]
+    seen = Observations(graph, rows, nodes[:split], budget)
+    if seen.open_ended and level >= OPEN_ENDED_LEVELS:
+        raise UnsupportedError(
+            "this observes one of unboundedly many continuous variables, "
+            "and nothing bounds the density of the rest",
+            seen.open_ended.span,
+            "bound the count or the recursion, or use `hplp sample`",
+        )
+    if seen.most_excess:
+        seen.conditions.append(graph.equal(graph.add(*seen.excess), graph.const(excess)))
+    seen.check_densities(excess)
+    weights, others = (
+        seen.weights + seen.others[count:],
+        [graph.conjoin(seen.conditions), *seen.others[:count]],
+    )
+    if weights and closed_forms:
+        weights, others = gaussian.condition(graph, weights, others, budget)
+    evidence, *rest = rails(graph, others + weights)
+    forms = Forms(graph)
+    lowering = Lowering(forms, budget)
+    queries: list[Rails] = []
+    values: list[Node] = []
+    for node, (sure, possible) in zip(others[1:], rest, strict=False):
+        if node.boolean:
+            queries.append(Rails(lowering.condition(sure), lowering.condition(possible)))
+            values.append(forms.zero)
+        else:
+            (defined, value), doubt = lowering.number(sure), lowering.condition(possible)
+            queries.append(
+                Rails(
+                    graph.conjoin([defined, graph.negate(doubt)]), graph.disjoin([defined, doubt])
+                )
+            )
+            values.append(value)
+    tasks = _weighted(lowering, evidence, list(zip(weights, rest[count:], strict=True)))
+    prepared = Prepared(forms, *tasks, queries, values, seen.most_excess, list(unfolding.variables))
+    if tasks[0].weight is not tasks[1].weight or (whole := tasks[0].weight) is forms.zero:
+        return prepared
+    weight, roots = likelihood.pooled(forms, whole), prepared.roots()
+    if closed_forms:
+        absorbed = conjugate.absorb_normals(
+            forms, likelihood.pooled(forms, whole, apart=True), roots
+        )
+        if math.isfinite(greatest(absorbed[0])) or not math.isfinite(greatest(weight)):
+            weight, roots = absorbed
+        weight, roots = conjugate.absorb_rates(forms, weight, roots)
+    roots[1] = roots[3] = weight
+    return prepared.rewritten(roots)
+
+
+def _weighted(
+    lowering: Lowering, evidence: Rails, weights: list[tuple[Node, Rails]]
+) -> tuple[Task, Task]:
+    forms, graph = lowering.forms, lowering.graph
+    sure, possible = ([lowering.condition(rail)] for rail in evidence)
+    lower: Terms = []
+    upper: Terms = []
+    for index, (weight, (known, doubt)) in enumerate(weights):
+        options, doubt = lowering.options(known), lowering.condition(doubt)
+        positive, log = lowering.number(known)
+        if doubt is not graph.false:
+            lower.append((1, log))
+            upper.append((1, graph.cases([(doubt, _ceiling(graph, weight))], log)))
+        elif any(forms.mask(value) for _, value in options):
+            lower.append((1, log))
+            upper.append((1, log))
+        else:
+            positive = likelihood.as_coins(forms, options, (weight, index))
+        sure.append(graph.conjoin([positive, graph.negate(doubt)]))
+        possible.append(graph.disjoin([positive, doubt]))
+    return Task(graph.conjoin(sure), forms.sum(lower)), Task(
+        graph.conjoin(possible), forms.sum(upper)
+    )
+
+
+def _ceiling(graph: Graph, weight: Node) -> Node:
+    if not math.isfinite(most := greatest(weight)):
+        raise UnsupportedError(
+            "a weight or density depends on an unbounded part of the model, and has no upper bound",
+            hint="bound the count or the recursion, or use `hplp sample`",
+        )
+    return graph.const(math.ceil(most))
+
+
+def unrolled(graph: Graph, roots: Sequence[Node], budget: Budget) -> list[Node]:
+    """Without cycles: n unknowns settle within n sweeps, in every world."""
+    new: dict[Node, Node] = {}
+    solutions: dict[Node, list[Node]] = {}
+    nodes = postorder(roots)
+    if not any(type(node) is Loop for node in nodes):
+        return list(roots)
+    for node in nodes:
+        if type(node) is Fixpoint:
+            solutions[node] = _solved(graph, [new[arg] for arg in node.args], budget)
+        elif type(node) is Loop:
+            new[node] = solutions[node.args[0]][node.index]
+        else:
+            new[node] = graph.rebuild(node, [new[arg] for arg in node.args])
+    return [new[root] for root in roots]
+
+
+def _solved(graph: Graph, equations: list[Node], budget: Budget) -> list[Node]:
+    open_: set[Node] = set()
+    for node in postorder(equations):
+        open_.update([node] if type(node) is Hole or not open_.isdisjoint(node.args) else [])
+    steps = [
+        [n for n in postorder([equation], open_.__contains__) if n in open_]
+        for equation in equations
+    ]
+    values: list[Node] = [graph.false] * len(equations)
+    for _ in equations:
+        budget.check()
+        for index, equation in enumerate(equations):
+            new: dict[Node, Node] = {}
+            for node in steps[index]:
+                new[node] = (
+                    values[node.index]
+                    if type(node) is Hole
+                    else graph.rebuild(node, [new.get(arg, arg) for arg in node.args])
+                )
+            values[index] = new.get(equation, equation)
+    return values

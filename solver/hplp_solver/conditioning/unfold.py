@@ -1,0 +1,190 @@
+"""Expands the parts of a model that are ground on demand, down to a depth.
+
+What lies deeper stays a `Pending` node, which later counts as undecided.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from hplp_solver.budget import Budget
+from hplp_solver.conditioning.lower import require_cdf
+from hplp_solver.errors import LimitError, UnsupportedError
+from hplp_solver.ir.graph import Graph, number_of
+from hplp_solver.ir.nodes import (
+    Apply,
+    Cases,
+    Const,
+    Lookup,
+    Node,
+    Pending,
+    Select,
+    Sum,
+    Var,
+    by_id,
+    postorder,
+)
+from hplp_solver.ir.ranges import enclose
+from hplp_solver.trampoline import Steps, run
+
+MOST_VALUES = 100_000
+
+
+class Values(NamedTuple):
+    listed: frozenset[Const]
+    complete: bool
+
+
+def values_of(graph: Graph, root: Node, level: int, known: dict[Node, Values]) -> Values:
+    """The values that an unfolded discrete node can take; of unbounded counts, the likeliest."""
+
+    def inputs(node: Node) -> Sequence[Node]:
+        if node.boolean or (type(node) is Var and node.family.kind != "count"):
+            return ()
+        if type(node) is Var:
+            return [end for end in node.family.support(*node.args) if isinstance(end, Node)]
+        if type(node) is Cases:
+            return [*node.args[1::2], node.args[-1]]
+        return node.args[1:] if type(node) in (Select, Pending) else node.args
+
+    def visit(node: Node) -> Steps[Values]:
+        if node not in known:
+            parts = []
+            for arg in inputs(node):
+                parts.append((yield visit(arg)))
+            known[node] = _values(graph, node, parts, level)
+        return known[node]
+
+    return run(visit(root))
+
+
+def _values(graph: Graph, node: Node, parts: list[Values], level: int) -> Values:
+    complete = all(part.complete for part in parts) and type(node) is not Pending
+    if type(node) is Const or node.boolean:
+        return Values(frozenset([node] if type(node) is Const else [graph.true, graph.false]), True)
+    if type(node) in (Cases, Select, Pending):
+        return Values(frozenset().union(*(part.listed for part in parts)), complete)
+    if type(node) is Var and node.family.kind in ("index", "count"):
+        whole, finite = _whole_values(node, parts, level)
+        _check_count(len(whole))
+        undefined = [] if graph.defined(node) is graph.true else [graph.null]
+        return Values(frozenset([*map(graph.const, whole), *undefined]), complete and finite)
+    listed: set[Node] = set()
+    if type(node) is Sum:
+        listed = {graph.const(node.offset)}
+        for weight, part in zip(node.weights, parts, strict=True):
+            _check_count(len(listed) * len(part.listed) // 10)
+            listed = {graph.linear([(1, a), (weight, b)]) for a in listed for b in part.listed}
+    elif type(node) is Apply:
+        _check_count(math.prod(len(part.listed) for part in parts))
+        listed = {graph.rebuild(node, args) for args in product(*(part.listed for part in parts))}
+    constants = frozenset(value for value in listed if type(value) is Const)
+    if type(node) not in (Sum, Apply) or len(constants) < len(listed):
+        what = f"{node.name} is continuous" if type(node) is Var else "a value is irrational"
+        raise UnsupportedError(
+            f"bounds need a list of values here, but {what}",
+            node.span if type(node) is Var else None,
+            "compare it with a limit, or use `hplp sample`",
+        )
+    return Values(constants, complete)
+
+
+def _check_count(count: int) -> None:
+    if count > MOST_VALUES:
+        raise LimitError(
+            f"bounds would have to list more than {MOST_VALUES:,} values", hint="use `hplp sample`"
+        )
+
+
+def _whole_values(node: Var, ends: list[Values], level: int) -> tuple[range, bool]:
+    if node.family.kind == "index":
+        return range(len(node.args)), True
+    require_cdf(node)
+    least, most = node.family.support(*node.args)
+    numbers = [
+        n for end in ends for value in end.listed if (n := number_of(value)) is not None
+    ] or [0]
+    first = math.ceil(min(numbers)) if isinstance(least, Node) else least
+    if most is not None:
+        return range(
+            first, (math.floor(max(numbers)) if isinstance(most, Node) else most) + 1
+        ), True
+    parameters = [enclose(arg) for arg in node.args]
+    if any(not parameter.hi - parameter.lo < 1e-6 for parameter in parameters):
+        return range(first, first + (12 << level)), False
+    tail = np.array([max(10.0 ** -(4 << min(level, 8)), 1e-300)])
+    return range(
+        first, int(node.family.quantile(tail, True, *(float(p.lo) for p in parameters))[0]) + 2
+    ), False
+
+
+class Unfolding:
+    def __init__(self, graph: Graph, level: int, budget: Budget) -> None:
+        self.graph, self.level, self.budget = graph, level, budget
+        self.depth = int(12 * 1.6**level)
+        self.variables: dict[Var, Node] = {}  # Each is rebuilt once, so that it stays one variable.
+        self._done: dict[Node, Node] = {}
+        self._earlier: dict[Node, Node] = {}
+        self._open: set[Node] = set()
+        self._values: dict[Node, Values] = {}
+        self._circular = False
+
+    def __call__(self, roots: Sequence[Node]) -> list[Node]:
+        nodes = postorder(roots)
+        if not any(type(node) in (Pending, Lookup) for node in nodes):
+            self.variables = {node: node for node in nodes if type(node) is Var}
+            return list(roots)
+        # A circle that no single world follows is unrolled once more by each pass.
+        for _ in range(self.depth // 3):
+            self._earlier, self._done, self._circular = self._done, {}, False
+            unfolded = [run(self._visit(root, 0, 0)) for root in roots]
+            if not self._circular:
+                break
+        return unfolded
+
+    def values(self, node: Node) -> Values:
+        return values_of(self.graph, node, self.level, self._values)
+
+    def _undecided(self, node: Node) -> Node:
+        graph = self.graph
+        return graph.pending(
+            (Unfolding, node), graph.true, graph.false if node.boolean else graph.null, lambda: node
+        )
+
+    def _visit(self, node: Node, depth: int, deepenings: int) -> Steps[Node]:
+        if node in self._done:
+            return self._done[node]
+        if type(node) is Var and node in self.variables:
+            return self.variables[node]
+        if node in self._open:
+            self._circular = True
+            return self._earlier.get(node) or self._undecided(node)
+        self.budget.check()
+        self._open.add(node)
+        lazy = type(node) is Lookup or (type(node) is Pending and node.args[0] is self.graph.true)
+        if lazy and depth >= self.depth:
+            result = self._undecided(node)
+        elif type(node) is Lookup:
+            key = yield self._visit(node.args[0], depth, deepenings)
+            (listed, complete), table = self.values(key), {}
+            for value in sorted(listed, key=by_id):
+                table[value] = yield self._visit(node.branch(value), depth + 1, deepenings)
+            default = next(reversed(table.values())) if complete else self._undecided(node)
+            result = self.graph.select(key, table, default)
+        elif type(node) is Pending and (lazy or deepenings < self.level):
+            result = yield self._visit(node.expand(), depth + lazy, deepenings + (not lazy))
+        else:
+            args = []
+            for arg in node.args:
+                args.append((yield self._visit(arg, depth, deepenings)) if arg.args else arg)
+            result = self.graph.rebuild(node, args)
+        self._open.remove(node)
+        self._done[node] = result
+        if type(node) is Var:
+            self.variables[node] = result
+        return result

@@ -1,0 +1,308 @@
+"""Encloses a closed integral by splitting boxes, each into as many parts as its gap asks for."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable
+from decimal import Decimal
+from typing import NamedTuple
+
+import numpy as np
+
+from hplp_solver.integration.evaluator import Evaluator
+from hplp_solver.integration.plan import Integral
+from hplp_solver.numerics import semiring
+from hplp_solver.numerics.interval import EPS, TINY
+from hplp_solver.numerics.mass import ANY, UNBOUNDED, UP, Mass
+from hplp_solver.numerics.taylor import Array
+
+FIRST_BOXES = (1, 48, 400, 1000)  # By dimension, below MANY_AXES.
+STORED_ENDS = 1 << 20  # Beyond this, boxes are split depth first and only their totals are kept.
+PROBED_BOXES = 2048
+MANY_AXES = 4  # From here on a box is split along one axis at a time.
+MOST_STRIDES = 8  # The parts of an infinite side.
+SLICE_SECONDS = 0.5
+WILD = 20  # A box is wild if its upper end is this many doublings above every lower end.
+
+Spreader = Callable[
+    [Evaluator, Integral, Array, Array, float, int], Array
+]  # Does what `dive` does.
+
+
+class Cells(NamedTuple):
+    """Boxes, one a column, with enclosures [low, high] * 2 ** exponent of their parts."""
+
+    lo: Array
+    hi: Array
+    low: Array
+    high: Array
+    exponent: Array
+    culprit: Array  # With many axes: the one to split next.
+
+    def take(self, where: Array) -> Cells:
+        return Cells(*(field[..., where] for field in self))
+
+    def scaled(self, unit: Array) -> tuple[Array, Array]:
+        """Both ends as multiples of 2 ** unit."""
+        shift = np.clip(self.exponent - unit, -4000, 4000).astype(np.int32)
+        low, high = np.ldexp(self.low, shift), np.ldexp(self.high, shift)
+        return np.clip(low - TINY, 0.0, 1e300), high + TINY * (self.high > 0)
+
+    def gaps(self, unit: Array) -> Array:
+        low, high = self.scaled(unit)
+        return high - low
+
+
+def _joined(*parts: Cells) -> Cells:
+    return Cells(*(np.concatenate(fields, axis=-1) for fields in zip(*parts, strict=True)))
+
+
+def measure(evaluator: Evaluator, plan: Integral, lo: Array, hi: Array) -> Cells:
+    size, count = lo.shape
+    low, high, culprit = np.empty(count), np.empty(count), np.zeros(count, np.int32)
+    exponent = np.zeros(count, np.int64)
+    step = evaluator.chunk(plan.body, size)
+    for start in range(0, count, step):
+        chunk = slice(start, start + step)
+        blame = evaluator.blame = {} if size >= MANY_AXES else None
+        value = evaluator.on_cells(plan, (), lo[:, chunk], hi[:, chunk])
+        evaluator.blame = None
+        low[chunk], high[chunk] = value.lo, np.fmin(value.hi, np.inf)
+        if value.exponent is not None:
+            exponent[chunk] = semiring.exponent_of(value)
+        if blame is not None:
+            # A little blame for sheer width makes sure that every axis is split in the end.
+            shapes = np.array([evaluator.spreads.shape(law)[:2] for law in plan.laws]).T[..., None]
+            ends = [np.arctan((end[:, chunk] - shapes[0]) / shapes[1]) for end in (lo, hi)]
+            scores = ends[1] - ends[0]
+            for axis, amount in blame.items():
+                if len(pivots := evaluator.spreads.pivots(plan)[axis]):
+                    inside = np.searchsorted(pivots, hi[axis, chunk]) > np.searchsorted(
+                        pivots, lo[axis, chunk], "right"
+                    )
+                    amount = amount * np.where(inside, 1e3, 1)
+                scores[axis] *= (
+                    1 + 1e3 * np.fmin(amount, 1e3) / np.maximum(scores[axis], 1e-3) ** 0.5
+                )
+            scores[
+                np.array([law.discrete for law in plan.laws])[:, None] & (hi - lo <= 1)[:, chunk]
+            ] = -1
+            culprit[chunk] = scores.argmax(axis=0)
+    return Cells(lo, hi, low, high, exponent, culprit)
+
+
+def split(
+    evaluator: Evaluator, plan: Integral, lo: Array, hi: Array, counts: Array
+) -> tuple[Array, Array, Array]:
+    """Cuts box j into counts[i, j] parts along axis i. Also returns each part's box."""
+    owner = np.arange(lo.shape[1])
+    for axis, law in enumerate(plan.laws):
+        if (parts := counts[axis, owner]).max() == 1:
+            continue
+        median, scale, _ = evaluator.spreads.shape(law)
+        if len(plan.laws) >= MANY_AXES:
+            cuts = evaluator.spreads.pivots(plan)[axis]
+        else:
+            cuts = evaluator.spreads.cuts(plan.body, axis)
+        cuts = np.unique(np.floor(cuts) + 0.5) if law.discrete else cuts
+        a, b = lo[axis], hi[axis]
+        first, last = np.searchsorted(cuts, a, "right"), np.searchsorted(cuts, b, "left")
+        pivot = np.where(np.isinf(a) & np.isinf(b), median, np.nan)
+        if len(cuts):
+            pivot = np.where(
+                first < last, cuts[np.minimum((first + last) // 2, len(cuts) - 1)], pivot
+            )
+        most = np.where(np.isinf(b - a), MOST_STRIDES, parts)
+        parts = np.minimum(parts, np.where(np.isnan(pivot), most, 2))
+        parent = np.repeat(np.arange(len(parts)), parts)
+        index = np.arange(len(parent)) - np.repeat(np.cumsum(parts) - parts, parts)
+        a, b, parts, pivot = a[parent], b[parent], parts[parent], pivot[parent]
+        start = a + (b - a) * (index / parts)
+        if not np.isfinite(start).all():  # Infinite cells shed pieces of doubling width.
+            stride = np.maximum(
+                0.25 * np.abs(np.where(np.isinf(a), b, a) - median), max(0.6 * scale, law.discrete)
+            )
+            start = np.where(np.isinf(b), a + stride * (2.0**index - 1), start)
+            start = np.where(np.isinf(a), b - stride * (2.0 ** (parts - index) - 1), start)
+        start = np.where(np.isnan(pivot), start, pivot)
+        start = np.floor(start) + 0.5 if law.discrete else start
+        start = np.where(index == 0, a, np.clip(np.clip(start, -1e300, 1e300), a, b))
+        end = np.where(index == parts - 1, b, np.roll(start, -1))
+        kept = start < end
+        parent = parent[kept]
+        lo, hi, owner = lo[:, parent], hi[:, parent], owner[parent]
+        lo[axis], hi[axis] = start[kept], end[kept]
+    return lo, hi, owner
+
+
+def _counts(evaluator: Evaluator, plan: Integral, cells: Cells, wanted: Array) -> Array:
+    """Shares the parts that each box should get among its axes."""
+    size, count = cells.lo.shape
+    if size >= MANY_AXES:
+        return np.where(np.arange(size)[:, None] == cells.culprit, 2, 1)
+    stakes = np.ones((size, count))
+    if size > 1 and count <= PROBED_BOXES:  # See what halving along each axis gains.
+        trials = np.repeat(np.eye(size, dtype=int) + 1, count, axis=1)
+        lo, hi, owner = split(
+            evaluator, plan, np.tile(cells.lo, size), np.tile(cells.hi, size), trials
+        )
+        gaps = measure(evaluator, plan, lo, hi).gaps(cells.exponent[owner % count])
+        left = np.bincount(owner, gaps).reshape(size, count)
+        gain = np.nan_to_num(np.clip(1 - left / cells.gaps(cells.exponent), 0, 1))
+        stakes = gain + 0.02 * gain.max(axis=0) + 0.003
+    stakes = np.sqrt(stakes / np.exp(np.log(stakes).mean(axis=0)))
+    counts = np.clip(np.ceil(wanted ** (1 / size) * stakes - 0.2), 1, np.ceil(wanted))
+    return np.maximum(counts, 1 + (stakes == stakes.max(axis=0))).astype(int)
+
+
+def _divided(
+    evaluator: Evaluator, plan: Integral, cells: Cells, wanted: Array, outwards: bool = False
+) -> tuple[Cells, Array]:
+    wanted = np.clip(wanted, 2, 64 * len(plan.laws) ** 2)
+    counts = _counts(evaluator, plan, cells, wanted)
+    if outwards:
+        counts[np.isinf(cells.hi - cells.lo) & (counts > 1)] = MOST_STRIDES
+    lo, hi, owner = split(evaluator, plan, cells.lo, cells.hi, counts)
+    return measure(evaluator, plan, lo, hi), owner
+
+
+def dive(
+    evaluator: Evaluator, plan: Integral, lo: Array, hi: Array, grain: float, unit: int
+) -> Array:
+    """Splits boxes until no part's gap exceeds `grain`; returns both ends of each box's total."""
+    count, order = lo.shape[1], len(plan.laws) / (len(plan.laws) + 2)
+    totals, parts = np.zeros((2, count)), 0
+    stack = [(measure(evaluator, plan, lo, hi), np.arange(count), np.zeros(count, bool))]
+    while stack:
+        cells, owner, stuck = stack.pop()
+        low, high = cells.scaled(unit)
+        done = stuck | (high - low <= 2 * grain) | np.isinf(high)
+        totals += [np.bincount(owner[done], end[done], count) for end in (low, high)]
+        parts += len(done)
+        rest = np.flatnonzero(~done)
+        wanted = np.minimum(((high - low)[rest] / grain) ** order, 64)
+        now = max(int(np.searchsorted(np.cumsum(wanted), 1 << 15)), 1)
+        if len(later := rest[now:]):
+            stack.append((cells.take(later), owner[later], stuck[later]))
+        if len(rest):
+            children, parent = _divided(evaluator, plan, cells.take(rest[:now]), wanted[:now])
+            stack.append((children, owner[rest[parent]], np.bincount(parent)[parent] == 1))
+    return totals * [[1 - parts * EPS], [1 + parts * EPS]]
+
+
+def _wild(cells: Cells) -> Array:
+    """The boxes whose upper ends dwarf all that is known to be there; the worst, if many do."""
+    low, high = (np.log2(end) + cells.exponent for end in (cells.low, cells.high))
+    if not high.max() > low.max() + WILD:
+        return np.empty(0, int)
+    worst = np.argsort(-high)[:PROBED_BOXES]
+    return worst[high[worst] > low.max()]
+
+
+class Boxes:
+    def __init__(self, plan: Integral) -> None:
+        self.plan = plan
+        self.mass = ANY if plan.bounded else UNBOUNDED
+        self.cells: Cells | None = None
+        self.exhausted = False  # No box can be split any further.
+        self.rounds = 0
+        self._unit = 0
+        self._grain = math.inf  # Finite once boxes are no longer stored.
+        self._queue: Array = np.empty(0, int)  # The boxes still to be split to that grain.
+        self._batch = 64
+
+    @property
+    def between_passes(self) -> bool:
+        return not len(self._queue)
+
+    def evaluate(self, evaluator: Evaluator) -> None:
+        """Measures all boxes, at first and whenever what they read has been refined."""
+        if self.cells is None:
+            size = len(self.plan.laws)
+            if size < MANY_AXES:
+                corners = evaluator.spreads.grid(self.plan, FIRST_BOXES[size], 1e-9)
+            else:
+                corners = evaluator.spreads.staircase(self.plan, STORED_ENDS)
+            self._store(measure(evaluator, self.plan, *corners))
+        elif math.isinf(self._grain):
+            self._store(measure(evaluator, self.plan, self.cells.lo, self.cells.hi))
+
+    def _store(self, cells: Cells) -> None:
+        self.cells = cells
+        sizes: Array = np.where(np.isfinite(cells.high), cells.high, cells.low)
+        if (some := sizes > 0).any() and math.isinf(self._grain):
+            self._unit = int((cells.exponent + np.frexp(sizes)[1])[some].max())
+        low, high = cells.scaled(self._unit)
+        rounding = (math.log2(len(low)) + 130) * EPS / 2  # NumPy sums pairwise, in blocks of 128.
+        total = Mass.between(low.sum() * (1 - rounding), high.sum() * (1 + rounding), self._unit)
+        self.mass = self.mass.meet(total)
+
+    def refine(self, evaluator: Evaluator, target: Decimal, stale: bool, spread: Spreader) -> None:
+        """One round towards a gap of `target`. If `stale`, what the boxes read has changed."""
+        assert self.cells is not None
+        cells, size = self.cells, len(self.plan.laws)
+        self.rounds += 1
+        if not size:
+            self.exhausted = True
+            return self.evaluate(evaluator) if stale else None
+        gaps, order = cells.gaps(self._unit), size / (size + 2)
+        goal = max(float(UP.divide(target, Mass.between(1.0, 1.0, self._unit).hi)), 1e-30)
+        if cells.lo.size > STORED_ENDS or math.isfinite(self._grain):
+            return self._dive(evaluator, gaps, goal, spread)
+        # A box cut into n parts keeps n ** (-2 / size) of its gap; this shares out the least work.
+        finite = np.isfinite(gaps)
+        claims = np.where(finite, gaps, 0.0) ** order
+        limit = min(max(12 * len(gaps), 1500), STORED_ENDS // size)
+        needed = claims.sum() * min(claims.sum() / goal, 1e20) ** (min(size, 20) / 2)
+        wanted = np.where(
+            finite, claims * (min(needed, limit) / (claims.sum() + TINY)), 4.0 ** min(size, 3)
+        )
+        chosen = (wanted > 1.2 ** min(size, 3)) | ((gaps >= 0.5 * gaps.max()) & (gaps > 0))
+        wild = _wild(cells) if not self.plan.bounded and size < MANY_AXES else []
+        if len(wild):  # The gaps of the others would vanish beside the wildest, round after round.
+            chosen = np.isin(np.arange(len(gaps)), wild)
+            endless = np.isinf(cells.hi - cells.lo).any(axis=0)
+            wanted = np.where(endless, 2.0**size, np.clip(1500 / len(wild), 2**size, 8**size))
+        if not chosen.any():
+            self.exhausted = True
+            return self.evaluate(evaluator) if stale else None
+        children, _ = _divided(
+            evaluator, self.plan, cells.take(chosen), wanted[chosen], len(wild) > 0
+        )
+        self.exhausted = len(children.low) == chosen.sum()
+        kept = cells.take(~chosen)
+        self._store(
+            _joined(measure(evaluator, self.plan, kept.lo, kept.hi) if stale else kept, children)
+        )
+
+    def _dive(self, evaluator: Evaluator, gaps: Array, goal: float, spread: Spreader) -> None:
+        """A slice of a pass over the stored boxes; each pass does about three times the work."""
+        assert self.cells is not None
+        cells, size = self.cells, len(self.plan.laws)
+        if not len(self._queue):
+            if not 0 < gaps.sum() < math.inf:
+                self.exhausted = True
+                return
+            grain = min(self._grain, float(gaps @ gaps / gaps.sum()))
+            enough = min(0.9 * goal / gaps.sum(), 0.8) ** ((size + 2) / 2)
+            self._grain = grain * max(enough, 3 ** -(1 + 2 / size))
+            self._queue = np.flatnonzero(gaps > 2 * self._grain)
+            self._queue = self._queue[
+                np.argsort(self._queue * 0.6180339887 % 1)
+            ]  # Evens out batches.
+            self._batch = max(self._batch // 3, 1)
+        batch, started = self._queue[: self._batch], time.monotonic()
+        totals = spread(
+            evaluator, self.plan, cells.lo[:, batch], cells.hi[:, batch], self._grain, self._unit
+        )
+        low, high = cells.take(batch).scaled(self._unit)
+        cells.low[batch], cells.high[batch] = (
+            np.maximum(low, totals[0]),
+            np.minimum(high, totals[1]),
+        )
+        cells.exponent[batch] = self._unit
+        self._queue = self._queue[len(batch) :]
+        pace = SLICE_SECONDS / max(time.monotonic() - started, 1e-3)
+        self._batch = max(int(len(batch) * min(pace, 8)), 1) if len(self._queue) else self._batch
+        self._store(cells)

@@ -1,0 +1,159 @@
+"""The value of one ground node on an array of cells, given its arguments' values."""
+
+from __future__ import annotations
+
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hplp_solver.conditioning.density import NEGLIGIBLE_LOG, LogDensity
+from hplp_solver.conditioning.power_mean import LogPowerMean
+from hplp_solver.errors import LimitError
+from hplp_solver.ir import operators
+from hplp_solver.ir.graph import number_of
+from hplp_solver.ir.nodes import And, Apply, Cases, Const, Less, Node, Not, Number, Or, Sum
+from hplp_solver.ir.ranges import RULES, SLOPES, enclose
+from hplp_solver.numerics import taylor
+from hplp_solver.numerics.interval import Interval
+from hplp_solver.numerics.taylor import Array, Taylor
+
+BENDS = {operators.EXP: 1, operators.LGAMMA: 1, operators.LOG: -1, operators.SQRT: -1}
+ON_POSITIVES = (operators.LOG, operators.SQRT, operators.LGAMMA)
+
+
+class Truth(NamedTuple):
+    """A condition holds on the whole cell where `sure`, and nowhere on it unless `possible`."""
+
+    sure: Array
+    possible: Array
+
+
+def constant(node: Node) -> Any:
+    """The value of a node that reads no slot."""
+    if type(node) is Const and node.boolean:
+        return Truth(np.bool_(node.value), np.bool_(node.value))
+    value = enclose(node)
+    return Taylor.flat(value.lo, value.hi)
+
+
+def as_float(number: Number) -> float:
+    if number and not 1e-290 < max(number, -number) < 1e290:
+        raise LimitError(
+            "a constant in a constraint lies outside 1e-290 to 1e290", hint="change the units"
+        )
+    return float(number)
+
+
+def value_of(node: Node, args: list[Any]) -> Any:
+    match node:
+        case Sum():
+            terms = list(zip(map(as_float, node.weights), args, strict=True))
+            return taylor.linear(terms, as_float(node.offset))
+        case Less():
+            left, right = args
+            if node.strict:
+                return Truth(left.hi < right.lo, left.lo < right.hi)
+            return Truth(left.hi <= right.lo, left.lo <= right.hi)
+        case Not():
+            return Truth(~args[0].possible, ~args[0].sure)
+        case And() | Or():
+            join = np.logical_and if type(node) is And else np.logical_or
+            return Truth(*(reduce(join, rail) for rail in zip(*args, strict=True)))
+        case Cases():
+            return _cases(args)
+        case Apply():
+            return _apply(node, args)
+    return constant(node)
+
+
+def _cases(args: list[Any]) -> Taylor:
+    result = args[-1]
+    for truth, value in reversed(list(zip(args[:-1:2], args[1::2], strict=True))):
+        either = Taylor.flat(np.minimum(value.lo, result.lo), np.maximum(value.hi, result.hi))
+        result = taylor.choose(truth.sure, value, taylor.choose(truth.possible, either, result))
+    return result
+
+
+def _apply(node: Apply, args: list[Taylor]) -> Taylor:
+    operator = node.operator
+    if isinstance(operator, LogDensity):
+        return _log_density(operator, *args)
+    if isinstance(operator, LogPowerMean):
+        x = _positive_part(args[0])
+        (first, steep), (last, gentle) = operator.at(x.lo), operator.at(x.hi)
+        slope, image = Interval(steep.lo, gentle.hi), Interval(last.lo, first.hi)
+        return taylor.chord(x, first, last, slope, 1, image)
+    match operator:
+        case operators.MUL:
+            return _multiply(*args)
+        case operators.DIV:
+            return _multiply(args[0], _power(args[1], -1))
+        case operators.MAX:
+            return reduce(taylor.maximum, args)
+        case operators.MIN:
+            return -reduce(taylor.maximum, (-arg for arg in args))
+        case operators.ABS:
+            return _within(taylor.maximum(args[0], -args[0]), Interval(0.0, np.inf))
+        case operators.POW if (exponent := number_of(node.args[1])) is not None:
+            return _power(args[0], exponent)
+    if operator in SLOPES:
+        return _smooth(operator, args[0])
+    image = RULES[operator](*(arg.range for arg in args))
+    if operator is operators.XLOGY:
+        return _within(_multiply(args[0], _smooth(operators.LOG, args[1])), image, args[1].lo > 0)
+    if operator is operators.POW:
+        log = _multiply(args[1], _smooth(operators.LOG, args[0]))
+        return _within(_smooth(operators.EXP, log), image, args[0].lo > 0)
+    return Taylor.flat(image.lo, image.hi)
+
+
+def _within(x: Taylor, image: Interval, valid: Array = np.True_) -> Taylor:
+    """Both enclosures; where not `valid`, `image` alone."""
+    both = Taylor(x.centre, x.slopes, x.radius, np.fmax(x.lo, image.lo), np.fmin(x.hi, image.hi))
+    return both if valid.all() else taylor.choose(valid, both, Taylor.flat(image.lo, image.hi))
+
+
+def _multiply(a: Taylor, b: Taylor) -> Taylor:
+    image = a.range * b.range
+    return taylor.multiply(a, b, image.lo, image.hi).narrowed()
+
+
+def _positive_part(x: Taylor) -> Taylor:
+    """The value matters only where it is in a function's domain."""
+    return Taylor(x.centre, x.slopes, x.radius, np.maximum(x.lo, 0.0), np.maximum(x.hi, 0.0))
+
+
+def _smooth(operator: operators.Operator, x: Taylor) -> Taylor:
+    if operator in ON_POSITIVES:
+        x = _positive_part(x)
+    rule = RULES[operator]
+    ends = rule(Interval.point(x.lo)), rule(Interval.point(x.hi))
+    return taylor.chord(x, *ends, SLOPES[operator](x.range), BENDS.get(operator, 0), rule(x.range))
+
+
+def _power(x: Taylor, exponent: Number) -> Taylor:
+    if exponent.denominator > 1:
+        x = _positive_part(x)
+    rule, power = RULES[operators.POW], Interval.exact(exponent)
+    slope = rule(x.range, Interval.exact(exponent - 1)) * power
+    convex = -1 if 0 < exponent < 1 else 1
+    bend = np.where((x.lo >= 0) | (exponent % 2 == 0), convex, np.where(x.hi <= 0, -1, 0))
+    ends = rule(Interval.point(x.lo), power), rule(Interval.point(x.hi), power)
+    return taylor.chord(x, *ends, slope, bend, rule(x.range, power))
+
+
+def _log_density(operator: LogDensity, formula: Taylor, *args: Taylor) -> Taylor:
+    """The formula's model, with the family's own range on the cells where that model is poor."""
+    shape = np.broadcast_shapes(*(np.shape(x.lo) for x in (formula, *args)))
+    poor = np.broadcast_to(~(formula.reach < 0.5), shape)
+    if not poor.any():
+        return formula
+    ranges = [Interval(*(np.broadcast_to(end, shape)[poor] for end in (x.lo, x.hi))) for x in args]
+    image = operator.range(ranges)
+    lo, hi = np.full(shape, -np.inf), np.full(shape, np.inf)
+    lo[poor], hi[poor] = image.lo, image.hi
+    result = _within(formula, Interval(lo, hi))
+    result.hi = np.maximum(result.hi, NEGLIGIBLE_LOG)
+    result.lo = np.minimum(result.lo, result.hi)  # Off the support the formula means nothing.
+    return result

@@ -1,0 +1,207 @@
+"""What a law gives on cells: tail probabilities, masses, and how mass leans within a cell."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from hplp_solver.integration.plan import Law
+from hplp_solver.numerics import semiring, taylor
+from hplp_solver.numerics.interval import Interval, outward
+from hplp_solver.numerics.taylor import GROW, ROUNDING, Array, Taylor
+
+if TYPE_CHECKING:
+    from hplp_solver.integration.evaluator import Evaluator
+
+UNDERFLOW = 1e-200
+
+
+class Profile(NamedTuple):
+    """One tail at both ends of each cell and the density on it, times 2 ** -exponent."""
+
+    at_lo: Interval
+    at_hi: Interval
+    density: Interval
+    exponent: Array | None
+
+
+class Measure(NamedTuple):
+    """Cells of one axis. Given a cell, the mean of its coordinate in [-1, 1] lies in `drift`."""
+
+    mass: Taylor
+    drift: Interval
+    wobble: Array = None  # How far the CDF can stray from its chord; for fixed laws.
+
+
+def coordinate(law: Law, axis: int, lo: Array, hi: Array) -> Taylor:
+    """The cells of a count end halfway between integers."""
+    return Taylor.axis(axis, lo + 0.5, hi - 0.5) if law.discrete else Taylor.axis(axis, lo, hi)
+
+
+def _profile(law: Law, lo: Array, hi: Array, upper: bool, deep: bool) -> Profile:
+    family, values, cell = law.family, law.values or (), Interval(lo, hi)
+    ends = Interval.point(lo), Interval.point(hi)
+    at_lo, at_hi = ((family.sf if upper else family.cdf)(end, *values) for end in ends)
+    density = Interval(0.0, np.inf) if law.discrete else family.density(cell, *values)
+    if not deep or not (small := (at_lo if upper else at_hi).hi < UNDERFLOW).any():
+        return Profile(at_lo, at_hi, density, None)
+    logs = [(family.log_sf if upper else family.log_cdf)(end, *values) for end in ends]
+    exponent = np.where(small, semiring.exponent_near(logs[0 if upper else 1]), 0)
+    scale = semiring.log_scale(exponent)
+
+    def scaled(log: Interval, plain: Interval) -> Interval:
+        value = outward.exp(log - scale)
+        return Interval(np.where(small, value.lo, plain.lo), np.where(small, value.hi, plain.hi))
+
+    if not law.discrete:
+        density = scaled(family.log_density_range(cell, *values), density)
+    return Profile(scaled(logs[0], at_lo), scaled(logs[1], at_hi), density, exponent)
+
+
+def _merged_tail(evaluator: Evaluator, law: Law, x: Taylor, upper: bool) -> Taylor:
+    assert law.merged is not None
+    own, other = (law.merged.sf, law.merged.cdf) if upper else (law.merged.cdf, law.merged.sf)
+    result = evaluator.evaluate(own, [x])
+    under, over = (semiring.ONE, semiring.ZERO) if upper else (semiring.ZERO, semiring.ONE)
+    result = taylor.choose(x.hi <= law.support.lo, under, result)
+    result = taylor.choose(x.lo >= law.support.hi, over, result)
+    # Past the end of its table a tail near 1 may be vague, but the other tail is known to be small.
+    plain = semiring.plain(result)
+    if not (lost := np.asarray(plain.hi - plain.lo > 0.25)).any():
+        return result
+    ends = (np.broadcast_to(end, lost.shape)[lost] for end in (x.lo, x.hi))
+    opposite = evaluator.evaluate(other, [Taylor.flat(*ends)])
+    lo = np.array(np.broadcast_to(plain.lo, lost.shape))
+    lo[lost] = np.maximum(lo[lost], semiring.complement(opposite).lo)
+    return taylor.choose(lost, Taylor.flat(lo, plain.hi), result)
+
+
+def tail(
+    evaluator: Evaluator, law: Law, x: Taylor, upper: bool, parameters: Sequence[Taylor] = ()
+) -> Taylor:
+    """P(X > x) or P(X < x). It holds whether or not the comparison is strict."""
+    if law.merged:
+        return _merged_tail(evaluator, law, x, upper)
+    lo, hi = (np.ceil(x.lo) - 1, np.floor(x.hi)) if law.discrete else (x.lo, x.hi)
+    if not law.fixed:
+        function = law.family.sf if upper else law.family.cdf
+        image = function(Interval(lo, hi), *(parameter.range for parameter in parameters))
+        return Taylor.flat(image.lo, image.hi)
+    at_lo, at_hi, density, exponent = _profile(law, lo, hi, upper, evaluator.deep)
+    image = Interval(at_hi.lo, at_lo.hi) if upper else Interval(at_lo.lo, at_hi.hi)
+    if law.discrete or not x.slopes:
+        return Taylor.flat(image.lo, image.hi, exponent)
+    trend = law.family.trend(x.range, *law.values or ())
+    slope, bend = (-density, -trend) if upper else (density, trend)
+    result = taylor.chord(x, at_lo, at_hi, slope, bend, image)
+    result.exponent = exponent
+    return result
+
+
+def between(
+    evaluator: Evaluator, law: Law, low: Taylor, high: Taylor, parameters: Sequence[Taylor] = ()
+) -> Taylor:
+    """P(low < X < high), as a difference of whichever tails are the smaller."""
+
+    def side(x: Taylor, upper: bool) -> Taylor:
+        return tail(evaluator, law, x, upper, parameters)
+
+    under = side(low, False)
+    right = semiring.plain(under).lo > 0.99
+    from_left = None if right.all() else semiring.minus(side(high, False), under)
+    if from_left is not None and not right.any():
+        return from_left
+    from_right = semiring.minus(side(low, True), side(high, True))
+    return from_right if from_left is None else taylor.choose(right, from_right, from_left)
+
+
+def measure(evaluator: Evaluator, law: Law, lo: Array, hi: Array) -> Measure:
+    """For a law with fixed parameters."""
+    if law.merged:
+        mass = between(evaluator, law, Taylor.flat(lo, lo), Taylor.flat(hi, hi))
+        mass = semiring.plain(mass)
+        wobble = 2 * semiring.plain(tail(evaluator, law, Taylor.axis(0, lo, hi), False)).radius
+        lean = np.fmin(2 * GROW * wobble / mass.lo, 1.0)
+        return Measure(
+            Taylor.flat(mass.lo, mass.hi), Interval(-lean, lean), np.fmin(wobble, mass.hi)
+        )
+    right = lo >= evaluator.median(law)
+    rows = np.zeros((4, *np.shape(lo)))
+    exponent = None
+    for upper, where in ((False, ~right), (True, right)):
+        if where.any():
+            at_lo, at_hi, density, scale = _profile(
+                law, lo[where], hi[where], upper, evaluator.deep
+            )
+            step = at_lo - at_hi if upper else at_hi - at_lo
+            rows[:, where] = np.broadcast_arrays(step.lo, step.hi, density.lo, density.hi)
+            if scale is not None:
+                exponent = np.zeros(np.shape(lo), np.int64) if exponent is None else exponent
+                exponent[where] = scale
+    least, most, thin, thick = rows
+    if law.discrete:
+        return Measure(Taylor.flat(np.maximum(least, 0.0), most, exponent), Interval(-1.0, 1.0))
+    width = hi - lo
+    # Narrow cells are better known by their density than by a difference of padded tails.
+    least = np.fmax(least, semiring.below(np.where(np.isfinite(width), thin * width, 0.0)))
+    most = np.fmin(most, semiring.above(thick * width, thick > 0))
+    inside = thin > 0
+    if exponent is None and np.sum(
+        inside & (most - least > most * ((thick - thin) / thick) ** 2)
+    ) > 0.2 * np.size(lo):
+        # The tails' pads now dominate, and the density's own model has the smaller error.
+        assert law.log_density is not None
+        slots = [
+            Taylor.axis(0, lo, hi),
+            *(Taylor.flat(value.lo, value.hi) for value in law.values or ()),
+        ]
+        model = semiring.exp(evaluator.evaluate(law.log_density, slots))
+        mean = semiring.plain(averaged(model, {0: Interval(0.0, 0.0)}))
+        least = np.where(inside, np.fmax(least, semiring.below(mean.lo * width)), least)
+        most = np.where(inside, np.fmin(most, semiring.above(mean.hi * width, inside)), most)
+    wobble = np.fmin(0.25 * GROW * width * (thick - thin), most)
+    lean = np.fmin(GROW * wobble / least, 1.0)
+    trend = law.family.trend(Interval(lo, hi), *law.values or ())
+    drift = Interval(-lean * (trend <= 0), lean * (trend >= 0))
+    return Measure(Taylor.flat(least, most, exponent), drift, wobble)
+
+
+def conditional_measure(
+    evaluator: Evaluator, law: Law, x: Taylor, lo: Array, hi: Array, parameters: Sequence[Taylor]
+) -> Measure:
+    """For a law whose parameters vary over the cell; its mass is a factor of the integrand.
+
+    On small cells the variable is spread evenly and weighted by its density, which keeps second
+    order. On the others only the range of the cell's mass is known.
+    """
+    assert law.log_density is not None
+    rough = between(evaluator, law, Taylor.flat(lo, lo), Taylor.flat(hi, hi), parameters)
+    log = evaluator.evaluate(law.log_density, [x, *parameters])
+    image = law.family.log_density_range(x.range, *(parameter.range for parameter in parameters))
+    width = hi - lo
+    fine = np.isfinite(image.lo) & (log.reach < 0.5) & ((width == 1) | (not law.discrete))
+    smooth = semiring.times(
+        semiring.exp(log), Taylor.flat(width * (1 - ROUNDING), width * (1 + ROUNDING))
+    )
+    lean = np.where(fine, 0.0, 1.0)
+    return Measure(taylor.choose(fine, smooth, rough), Interval(-lean, lean))
+
+
+def averaged(value: Taylor, drifts: dict[int, Interval]) -> Taylor:
+    """The mean of `value` over some axes of each cell, as a model in the other axes."""
+    centre, radius = (
+        value.centre,
+        value.radius + ROUNDING * (len(drifts) + 1) * (np.abs(value.centre) + value.reach),
+    )
+    for axis, drift in drifts.items():
+        if (slope := value.slopes.get(axis)) is not None:
+            centre = centre + slope * (0.5 * (drift.lo + drift.hi))
+            radius = radius + np.abs(slope) * (0.5 * (drift.hi - drift.lo))
+    slopes = {axis: slope for axis, slope in value.slopes.items() if axis not in drifts}
+    return (
+        Taylor(centre, slopes, radius * GROW, value.lo, value.hi, value.exponent)
+        .narrowed()
+        .settled()
+    )

@@ -1,0 +1,75 @@
+"""A function of one number, enclosed on a lattice, and its value on arbitrary cells."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from hplp_solver.numerics import taylor
+from hplp_solver.numerics.interval import TINY, Interval
+from hplp_solver.numerics.taylor import GROW, ROUNDING, Array, Taylor
+
+PROBES = 4  # A range of cells is covered by this many blocks of one level of the pyramid.
+
+
+class Table:
+    """Within `radius[k]` of the line through `values[k]` and `values[k + 1]` on cell k.
+
+    Cell k runs from (first + k) * step; such products are exact. `lo` and `hi` are ranges, with
+    one more entry at each end for the infinite cells. All are times 2 ** exponent.
+    """
+
+    def __init__(
+        self,
+        first: int,
+        step: float,
+        values: Array,
+        radius: Array,
+        lo: Array,
+        hi: Array,
+        exponent: int,
+    ) -> None:
+        self.first, self.step, self.values, self.exponent = first, step, values, exponent
+        self.slopes = np.diff(values) / step
+        slack = ROUNDING * np.abs(self.slopes) + TINY
+        radius = np.fmin(radius + ROUNDING * (np.abs(values[:-1]) + np.abs(values[1:])), np.inf)
+        rows = [
+            np.pad(row, 1, constant_values=np.inf)
+            for row in (slack - self.slopes, slack + self.slopes, radius)
+        ]
+        # Every column is an upper bound, so a block's entry is the maximum over its cells.
+        levels = [np.stack([*rows, -lo, hi], axis=1)]
+        while len(level := levels[-1]) > 1:
+            level = np.concatenate([level, level[-1:]]) if len(level) % 2 else level
+            levels.append(np.maximum(level[::2], level[1::2]))
+        self.starts = np.cumsum([0, *map(len, levels)])
+        self.pyramid = np.concatenate(levels)
+
+    def _locate(self, t: Array, nudge: float) -> Array:
+        """The cell that holds t, counting the infinite ones, erring towards `nudge`."""
+        position = np.clip(t / self.step, self.first - 2, self.first + len(self.values) + 1)
+        cell = np.floor(position + nudge * ROUNDING * np.abs(position)) - self.first + 1
+        return np.clip(cell, 0, len(self.values)).astype(np.intp)
+
+    def _line(self, t: Array, cell: Array) -> Interval:
+        cell = np.clip(cell - 1, 0, len(self.slopes) - 1)
+        start, rise = self.values[cell], self.slopes[cell] * (t - (self.first + cell) * self.step)
+        slack = ROUNDING * (np.abs(start) + np.abs(rise))
+        return Interval(start + rise - slack, start + rise + slack)
+
+    def at(self, x: Taylor) -> Taylor:
+        left, right = self._locate(x.lo, -1), self._locate(x.hi, 1)
+        level = np.frexp(np.maximum(right - left - 1, 0) // (PROBES - 1))[1]
+        start, block, last = self.starts[level], left >> level, right >> level
+        worst = self.pyramid[start + last]
+        for probe in range(PROBES - 1):
+            worst = np.maximum(worst, self.pyramid[start + np.minimum(block + probe, last)])
+        fall, climb, radius, least, most = np.moveaxis(worst, -1, 0)
+        # A nudged end may lie just past its cell, where the line may already have turned.
+        radius = radius + 4 * ROUNDING * (np.abs(x.lo) + np.abs(x.hi)) * (climb + fall)
+        ends = self._line(x.lo, left), self._line(x.hi, right)
+        line = taylor.chord(x, *ends, Interval(-fall, climb), 0, Interval(-np.inf, np.inf))
+        exponent = np.int64(self.exponent) if self.exponent else None
+        result = Taylor(
+            line.centre, line.slopes, (line.radius + radius) * GROW, -least, most, exponent
+        )
+        return result.narrowed().settled()

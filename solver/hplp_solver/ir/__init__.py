@@ -1,0 +1,1 @@
+"""The ground model, its operators and its normal form."""

@@ -1,0 +1,56 @@
+"""What a front end hands to the solver or a sampler, and what the solver hands back."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from hplp_solver.errors import Span
+from hplp_solver.ir.graph import Graph
+from hplp_solver.ir.nodes import Node
+
+
+class Row(NamedTuple):
+    """A condition or a value, with the text and the place that name it."""
+
+    label: str
+    node: Node
+    span: Span | None = None
+
+
+@dataclass(frozen=True)
+class Problem:
+    graph: Graph
+    queries: tuple[Row, ...]
+    evidence: tuple[Row, ...] = ()  # Conditions that all hold, in the order written.
+    log_weights: tuple[Row, ...] = ()  # Each multiplies a world's weight by exp(it); NULL by 0.
+
+
+class Bounds(NamedTuple):
+    """The true value lies in [lower, upper]."""
+
+    lower: float
+    upper: float
+    # Credal queries: the lower probability is at most inner[0], the upper at least inner[1].
+    inner: tuple[float, float] | None = None
+    note: str = ""  # What keeps the bounds apart, in the program's own names.
+
+    def halfwidth(self) -> float:
+        if self.inner is None:
+            return (self.upper - self.lower) / 2 if self.lower < self.upper else 0.0
+        return max(self.inner[0] - self.lower, self.upper - self.inner[1]) / 2
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """Met once the half-width is at most `absolute`, or `relative` times the smaller end."""
+
+    absolute: float = 0.0
+    relative: float = 0.0
+
+    def allowed(self, size: float) -> float:
+        return max(self.absolute, self.relative * size if self.relative else 0.0)
+
+    def met(self, bounds: Bounds) -> bool:
+        if bounds.inner is not None:
+            ends = Bounds(bounds.lower, bounds.inner[0]), Bounds(bounds.inner[1], bounds.upper)
+            return all(self.met(end) for end in ends)
+        return bounds.halfwidth() <= self.allowed(min(abs(bounds.lower), abs(bounds.upper)))

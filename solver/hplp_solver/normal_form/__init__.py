@@ -1,0 +1,1 @@
+"""The normal form that conditioning produces and the planner works in."""

@@ -1,0 +1,178 @@
+"""What is known of a node in normal form: what it depends on, its range, and its ties."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+
+from hplp_solver.distributions import GAUSSIAN
+from hplp_solver.ir import operators as op
+from hplp_solver.ir.graph import number_of
+from hplp_solver.ir.nodes import Apply, Cases, Const, Node, Number, Slot, Sum, Var, postorder
+from hplp_solver.ir.ranges import enclose
+from hplp_solver.numerics.interval import Interval
+
+CONTEXT = 1  # The bit of a mask that says "reads a slot"; each variable has one of the others.
+KINKS = (op.MIN, op.MAX, op.ABS)
+KEEP_SMOOTH = (*KINKS, op.EXP, op.LOG, op.SIN, op.COS, op.TAN, op.ATAN)
+
+
+def is_normal(node: Node) -> bool:
+    """Normal variables have mean 0 and a rational variance, their second argument."""
+    return type(node) is Var and node.family is GAUSSIAN
+
+
+def variance_of(normal: Node) -> Number:
+    return number_of(normal.args[1]) or 0
+
+
+def _gcd(numbers: list[Number]) -> Number:
+    bottom = math.lcm(*(number.denominator for number in numbers))
+    return Fraction(math.gcd(*(int(number * bottom) for number in numbers)), bottom)
+
+
+class Facts:
+    """A mask is a set of variables, one a bit."""
+
+    def __init__(self) -> None:
+        self.variables: list[Var] = []  # Bit i + 1 of a mask stands for variables[i].
+        self.bits: dict[Node, int] = {}
+        self.continuous = self.counts = self.choices = self.normals = 0  # Masks by kind.
+        self.dependent = 0  # The variables whose parameters have free variables.
+        self.ranges: dict[Node, Interval] = {}
+        self.kinked: set[Node] = set()  # Extremes and absolute values, and sums that have one.
+        self._masks: dict[Node, int] = {}
+        self._unbounded: set[Node] = set()
+        self._switching: set[Node] = set()  # Has a Cases in it.
+        self._smooth: dict[Node, bool] = {}
+        self._grains: dict[Node, Number | None] = {}
+
+    def mask(self, root: Node) -> int:
+        masks = self._masks
+        if (known := masks.get(root)) is not None:
+            return known
+        shallow = all(map(masks.__contains__, root.args))
+        for node in [root] if shallow else postorder([root], lambda n: n not in masks):
+            if node not in masks:
+                self._admit(node)
+        return masks[root]
+
+    def _admit(self, node: Node) -> None:
+        kind = type(node)
+        mask = CONTEXT if kind is Slot else 0
+        for arg in node.args:
+            mask |= self._masks[arg]
+        if type(node) is Var:
+            self.variables.append(node)
+            bit = self.bits[node] = 1 << len(self.variables)
+            self.dependent |= bit if mask > CONTEXT else 0
+            mask |= bit
+            if node.family.kind == "continuous":
+                self.continuous |= bit
+                self.normals |= bit if is_normal(node) else 0
+            elif node.family.kind == "count":
+                self.counts |= bit
+            else:
+                self.choices |= bit
+        self._masks[node] = mask
+        if (type(node) is Apply and node.operator in KINKS) or (
+            kind is Sum and not self.kinked.isdisjoint(node.args)
+        ):
+            self.kinked.add(node)
+        if (
+            kind is Slot
+            or is_normal(node)
+            or (kind is Sum and not self._unbounded.isdisjoint(node.args))
+        ):
+            self._unbounded.add(node)
+        if kind is Cases or (not node.boolean and not self._switching.isdisjoint(node.args)):
+            self._switching.add(node)
+
+    def free(self, node: Node) -> int:
+        return self.mask(node) & ~CONTEXT
+
+    def variables_in(self, mask: int) -> Iterator[Var]:
+        mask >>= 1
+        while mask:
+            yield self.variables[(mask & -mask).bit_length() - 1]
+            mask &= mask - 1
+
+    def switches(self, node: Node) -> bool:
+        self.mask(node)
+        return node in self._switching
+
+    def range(self, node: Node) -> tuple[float, float]:
+        self.mask(node)
+        if node in self._unbounded:
+            return -math.inf, math.inf
+        extent = enclose(node, self.ranges)
+        return float(extent.lo), float(extent.hi)
+
+    def is_positive(self, node: Node) -> bool:
+        """With probability 1."""
+        return (lo := self.range(node)[0]) > 0 or (lo == 0 and self.smooth(node))
+
+    def smooth(self, root: Node) -> bool:
+        """Whether, in every context, the node provably takes no value with positive probability."""
+        known = self._smooth
+        if root not in known:
+            shallow = all(map(known.__contains__, root.args))
+            for node in (
+                [root] if shallow else postorder([root], lambda n: n not in known and not n.boolean)
+            ):
+                if node not in known:
+                    known[node] = not node.boolean and self._smooth_given_arguments(node)
+        return known[root]
+
+    def _smooth_given_arguments(self, node: Node) -> bool:
+        smooth = [self._smooth[arg] for arg in node.args]
+        if type(node) is Var:
+            return node.family.kind == "continuous"
+        if type(node) is Cases:
+            return all(smooth[1::2]) and smooth[-1]
+        if type(node) is Apply and node.operator is op.POW:
+            return smooth[0] and type(node.args[1]) is Const
+        if type(node) is Apply and node.operator in KEEP_SMOOTH:
+            return all(smooth)
+        if type(node) is Sum or (type(node) is Apply and node.operator is op.MUL):
+            seen = shared = 0
+            for arg in node.args:
+                shared |= seen & self.free(arg)
+                seen |= self.free(arg)
+            if not any(
+                ok and not self.free(arg) & shared
+                for arg, ok in zip(node.args, smooth, strict=True)
+            ):
+                return False
+            ranges = (self.range(arg) for arg, ok in zip(node.args, smooth, strict=True) if not ok)
+            return type(node) is Sum or all(lo > 0 or hi < 0 for lo, hi in ranges)
+        return False
+
+    def grain(self, root: Node) -> Number | None:
+        """A number of which every value of the node is a whole multiple, if one is evident."""
+        known = self._grains
+        for node in postorder([root], lambda n: n not in known and not n.boolean):
+            if node not in known:
+                known[node] = None if node.boolean else self._grain_given_arguments(node)
+        return known[root]
+
+    def _grain_given_arguments(self, node: Node) -> Number | None:
+        operator = node.operator if type(node) is Apply else None
+        if (value := number_of(node)) is not None:
+            return _gcd([value])
+        if (type(node) is Var and node.family.kind == "count") or (operator and operator.integer):
+            return 1
+        numbers = [arg for arg in node.args if not arg.boolean]
+        grains = [grain for arg in numbers if (grain := self._grains[arg]) is not None]
+        if len(grains) < len(numbers):
+            return None
+        if type(node) is Sum:
+            return _gcd([node.offset, *(w * g for w, g in zip(node.weights, grains, strict=True))])
+        if type(node) is Cases or operator in (*KINKS, op.MOD):
+            return _gcd(grains)
+        if operator is op.MUL:
+            return grains[0] * grains[1]
+        if operator is op.POW and number_of(node.args[1]) in (2, 3, 4):
+            return grains[0] ** int(grains[1])
+        return None

@@ -1,0 +1,1 @@
+"""Arithmetic that encloses its own rounding. All rounding slack lives here."""

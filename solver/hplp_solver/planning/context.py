@@ -1,0 +1,91 @@
+"""Finds the few numbers through which a task depends on its context."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from fractions import Fraction
+
+from hplp_solver.ir.nodes import Less, Node, Number, Slot, Sum, by_id, postorder
+from hplp_solver.normal_form.facts import CONTEXT
+from hplp_solver.normal_form.forms import Forms, Task, flattened, terms_of
+from hplp_solver.normal_form.structure import atoms_of
+
+Row = dict[Node, Number]
+
+
+def _rows(forms: Forms, roots: Iterable[Node], opaque: bool) -> dict[Node, Row]:
+    """A basis, by pivot, of the linear forms in which the context occurs.
+
+    They are forms over slots or, if `opaque`, over the outermost nonlinear functions of slots.
+    """
+
+    def coordinate(node: Node) -> bool:
+        if opaque and forms.mask(node) == CONTEXT:
+            return not node.boolean and type(node) is not Sum
+        return type(node) is Slot
+
+    roots = list(roots)
+    found: list[Row] = [{root: 1} for root in roots if coordinate(root)]
+    for node in postorder(roots, lambda n: bool(forms.mask(n) & CONTEXT) and not coordinate(n)):
+        if coordinate(node) or not forms.mask(node) & CONTEXT:
+            continue
+        if type(node) is Sum:
+            found.append(
+                {arg: w for w, arg in zip(node.weights, node.args, strict=True) if coordinate(arg)}
+            )
+        else:
+            found += [{arg: 1} for arg in node.args if coordinate(arg)]
+    basis: dict[Node, Row] = {}
+    for items in dict.fromkeys(tuple(row.items()) for row in found if row):
+        row = dict(items)
+        for pivot, other in basis.items():
+            row = _eliminated(row, pivot, other)
+        if row:
+            pivot = min(row, key=by_id)
+            row = {node: Fraction(weight) / row[pivot] for node, weight in row.items()}
+            basis = {own: _eliminated(other, pivot, row) for own, other in basis.items()} | {
+                pivot: row
+            }
+            if opaque and len(basis) > 8:
+                break
+    return basis
+
+
+def _eliminated(row: Row, pivot: Node, other: Row) -> Row:
+    if not (share := row.get(pivot)):
+        return row
+    result = {node: row.get(node, 0) - share * other.get(node, 0) for node in row | other}
+    return {node: weight for node, weight in result.items() if weight}
+
+
+def context_basis(forms: Forms, roots: Iterable[Node]) -> dict[Node, Row]:
+    roots = list(roots)
+    opaque = _rows(forms, roots, True)
+    if len(opaque) <= 1:
+        return opaque
+    plain = _rows(forms, roots, False)
+    return opaque if len(opaque) < min(len(plain), 8) else plain
+
+
+def abstract(forms: Forms, task: Task) -> tuple[list[Node], Task]:
+    """Arguments, and the task as a function of them alone, in slots 0, 1, ...
+
+    Tasks that differ only in how their context is made up then become equal.
+    """
+    basis = context_basis(forms, [task.formula, *(term for _, term in terms_of(task.weight)[0])])
+    replacements = {node: forms.zero for row in basis.values() for node in row}
+    arguments = []
+    for index, pivot in enumerate(sorted(basis, key=by_id)):
+        shift = _shift(forms, task, pivot) if len(basis) == 1 else 0
+        arguments.append(forms.sum(((w, node) for node, w in basis[pivot].items()), -shift))
+        replacements[pivot] = forms.sum([(1, forms.graph.slot(index))], shift)
+    return arguments, forms.substitute(task, replacements)
+
+
+def _shift(forms: Forms, task: Task, pivot: Node) -> Number:
+    """The origin that gives the first constraint a limit of 0, so that shifted copies are equal."""
+    for atom in atoms_of([task.formula]):
+        if type(atom) is Less and forms.mask(atom) & CONTEXT:
+            weights = {node: weight for weight, node in flattened(atom.args[0])[0]}
+            return Fraction(flattened(atom.args[1])[1]) / weights[pivot] if pivot in weights else 0
+    return 0

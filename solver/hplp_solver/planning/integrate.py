@@ -1,0 +1,168 @@
+"""Integrates continuous variables out, as low in the plan as they can sit."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from hplp_solver.integration.plan import (
+    Call,
+    Convolution,
+    Frechet,
+    Integral,
+    Law,
+    Meet,
+    Plan,
+    below,
+)
+from hplp_solver.ir.nodes import And, Apply, Node, Not, postorder
+from hplp_solver.normal_form.structure import (
+    CONNECTIVES,
+    Site,
+    atoms_of,
+    has_context,
+    switches_in,
+    union,
+)
+from hplp_solver.planning import branch
+from hplp_solver.planning.case import Case
+from hplp_solver.planning.context import abstract
+from hplp_solver.planning.elimination import Choice, choose, dependent_groups
+from hplp_solver.planning.moments import log_root_mean_square
+from hplp_solver.planning.separate import separate
+from hplp_solver.trampoline import Steps
+
+if TYPE_CHECKING:
+    from hplp_solver.planning.planner import Planner
+
+HARD_DIMENSIONS = 4  # From here on, boxes converge so slowly that cheap relaxations help.
+MOST_RELAXED_ATOMS = 100
+
+
+def eliminate(case: Case) -> Steps[Plan]:
+    """The last rule, which always applies: a call of an integral on the context that it needs."""
+    planner, forms, outer = case.planner, case.forms, case.planner.names
+    arguments, inner = (
+        abstract(forms, case.task) if has_context(forms, case.task) else ([], case.task)
+    )
+    if inner not in planner.functions:
+        slots: dict[Node, Node] = {
+            forms.graph.slot(index): name for index, name in enumerate(outer)
+        }
+        planner.names = names = tuple(forms.graph.substitute(arguments, slots))
+        plan = yield _function(Case(planner, forms, inner) if arguments else case, len(arguments))
+        planner.functions[inner], planner.names = plan, names
+        planner.note(plan, inner)
+        planner.names = outer
+    return planner.plans.call(planner.functions[inner], arguments)
+
+
+def _function(case: Case, arity: int) -> Steps[Plan]:
+    """For a task whose context is slots 0 to arity - 1."""
+    forms = case.forms
+    sites = case.sites or [Site(case.task.formula, case.free & ~forms.choices, weight=True)]
+    choice = choose(forms, case.task, sites, arity)
+    if case.site_choices and (choice is None or choice.rank > 1):
+        return (yield branch.on_choice(case, case.site_choices))
+    assert choice is not None
+    bit = forms.bits[choice.variable]
+    # In the one case that uses it, the variable is a plain term and may be convolved.
+    holders = [node for node in switches_in(forms, sites) if forms.free(node) & bit]
+    guards = union(forms.free(when) for node in holders for when in node.args[:-1:2])
+    if len(holders) == 1 and guards & forms.choices:
+        return (yield branch.on_choice(case, guards & forms.choices))
+    if (
+        bit & forms.counts
+        and _needs_exact_values(case, bit)
+        and (plan := (yield branch.on_count(case, bit)))
+    ):
+        return plan
+    return (yield _integral(case, arity, choice))
+
+
+def _needs_exact_values(case: Case, count: int) -> bool:
+    """They keep ties exact, and give fixed parameters to what depends on the count."""
+    forms = case.forms
+    if not case.free & forms.continuous or case.free & forms.dependent:
+        return True
+    return any(
+        type(node) is Apply and forms.mask(node) & count for node in postorder([case.task.formula])
+    )
+
+
+def _dense(body: Plan) -> list[Integral]:
+    """The inner integrals that need a grid for each cell."""
+
+    def inner(plan: Plan) -> tuple[Plan, ...]:
+        return () if plan.closed else (plan.function,) if type(plan) is Call else plan.parts()
+
+    return [plan for plan in below([body], inner) if type(plan) is Integral and plan.arity]
+
+
+def _joined(planner: Planner, choice: Choice, slot: int, hurry: bool) -> Steps[Choice | None]:
+    """The next variable of the same integral, if there is to be one.
+
+    A single inner integral joins the outer one, so that boxes adapt to both, unless it is a
+    convolution or a link of a chain: those are cheaper as tables.
+    """
+    forms = planner.forms
+    groups = dependent_groups(forms, choice.rest)
+    if not groups or (len(groups) > 1 and not hurry):
+        return None
+    if choice.rank <= 1 and not hurry and "tables" in planner.rules:
+        inner = _dense((yield planner.plan(choice.rest)))
+        if not inner or any(_dense(plan.body) for plan in inner):
+            return None
+    sites = [site for group in groups for site in group]
+    return choose(forms, choice.rest, sites, slot, choice, hurry)
+
+
+def _integral(case: Case, arity: int, first: Choice) -> Steps[Plan]:
+    planner, forms, plans = case.planner, case.forms, case.planner.plans
+    laws: list[Law] = []
+    choice: Choice | None = first
+    while choice:
+        planner.budget.check()
+        laws.append((yield planner.law(choice.variable)))
+        planner.names += (choice.variable,)
+        rest = choice.rest
+        choice = yield _joined(planner, choice, arity + len(laws), len(laws) >= HARD_DIMENSIONS)
+    body, law = (yield planner.plan(rest)), laws[0]
+    if body.closed:
+        return body
+    if (
+        arity == len(laws) == 1
+        and law.fixed
+        and not law.discrete
+        and (convolutions := separate(forms, plans, law, body))
+    ):
+        return convolutions
+    if not arity and len(laws) == 1 and law.merged:  # On a lattice, its CDF's errors cancel.
+        planner.names *= 2
+        kernel = yield planner.plan(
+            forms.substitute(rest, {forms.graph.slot(0): forms.graph.slot(1)})
+        )
+        table = plans.make(Convolution, law, plans.one, kernel)
+        return plans.make(Integral, 0, (), plans.call(table, [forms.zero]))
+    size = math.inf if arity or body.bounded else log_root_mean_square(forms, case.task.weight)
+    integral = plans.make(Integral, arity, tuple(laws), body, size)
+    planner.axes.setdefault(integral, planner.names[arity:])
+    if not arity and len(laws) >= HARD_DIMENSIONS and case.plain:
+        planner.note(integral, case.task)
+        if 1 < len(atoms_of([case.task.formula])) <= MOST_RELAXED_ATOMS:
+            return plans.make(Meet, integral, (yield _relaxed(planner, case.task.formula, {})))
+    return integral
+
+
+def _relaxed(planner: Planner, formula: Node, known: dict[Node, Plan]) -> Steps[Plan]:
+    """Bounds from the probabilities of the single constraints."""
+    negated = type(formula) is Not
+    node = formula.args[0] if negated else formula
+    if type(node) not in CONNECTIVES:
+        return (yield planner.event(formula))
+    if formula not in known:
+        events = []
+        for part in map(planner.forms.graph.negate, node.args) if negated else node.args:
+            events.append((yield _relaxed(planner, part, known)))
+        known[formula] = planner.plans.make(Frechet, tuple(events), (type(node) is And) != negated)
+    return known[formula]

@@ -1,0 +1,118 @@
+"""Exact leaves: what the context settles, and thresholds on one variable."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, NamedTuple
+
+from hplp_solver.conditioning.density import observed, spelled_out
+from hplp_solver.integration.plan import Law, Meet, Plan, Range, Test, Weight
+from hplp_solver.ir import operators as op
+from hplp_solver.ir.nodes import Const, Node
+from hplp_solver.normal_form.forms import Forms, Task, terms_of
+from hplp_solver.normal_form.structure import atoms_of, ladders_of
+from hplp_solver.planning import branch
+from hplp_solver.planning.case import Case
+from hplp_solver.trampoline import Steps
+
+if TYPE_CHECKING:
+    from hplp_solver.planning.planner import Planner
+
+MOST_SPLITS = 8000
+MOST_SUMMED_VALUES = 64
+
+
+class Stretch(NamedTuple):
+    """low < X < high, where the context meets `condition`."""
+
+    condition: Node
+    low: Node | None
+    high: Node | None
+
+
+def settled(planner: Planner, task: Task) -> Plan:
+    """For a task with no free variable, and no cases in its weight."""
+    plans, graph, log = planner.plans, planner.forms.graph, spelled_out(planner.forms, task.weight)
+    if task.formula is graph.false or log is graph.null:
+        return plans.zero
+    factors = [] if task.formula is graph.true else [planner.leaf(plans.make(Test, task.formula))]
+    factors += [] if log is planner.forms.zero else [planner.leaf(plans.make(Weight, log))]
+    return plans.product(factors)
+
+
+def given(case: Case) -> Steps[Plan | None]:
+    if case.free:
+        return None
+    if case.weight_cases:
+        return (yield from branch.on_weight(case))
+    return settled(case.planner, case.task)
+
+
+def thresholds(case: Case) -> Steps[Plan | None]:
+    planner = case.planner
+    if not case.plain or case.free.bit_count() != 1 or case.sites:
+        return None
+    if plan := (
+        yield from branch.on_decided(case)
+    ):  # They may guard a threshold that is undefined.
+        return plan
+    if (stretches := _stretches(case.forms, case.task.formula)) is None:
+        return None
+    law, terms = (yield planner.law(next(case.forms.variables_in(case.free)))), []
+    for condition, low, high in stretches:
+        test = yield planner.event(condition)
+        terms.append(planner.plans.product([test, _range(planner, law, low, high)]))
+    return planner.plans.total(terms)
+
+
+def _stretches(forms: Forms, formula: Node) -> list[Stretch] | None:
+    """The disjoint ranges of its one variable that make up a formula; None if they are many."""
+    graph = forms.graph
+    found: list[Stretch] = []
+    # Each entry has the tightest lower and upper limit so far from each ladder.
+    stack: list[tuple[Node, dict[Node, Node], dict[Node, Node]]] = [(formula, {}, {})]
+    for _ in range(MOST_SPLITS):
+        if not stack:
+            return found
+        formula, lows, highs = stack.pop()
+        if formula is graph.false:
+            continue
+        if not forms.free(formula):
+            low = forms.apply(op.MAX, *lows.values()) if lows else None
+            high = forms.apply(op.MIN, *highs.values()) if highs else None
+            found.append(Stretch(formula, low, high))
+            continue
+        ladder = ladders_of(filter(forms.free, atoms_of([formula])))[0]
+        middle = len(ladder) // 2
+        primitive, limit = ladder[middle].args
+        threshold = forms.sum([(1, limit), *((-w, node) for w, node in terms_of(primitive)[0][1:])])
+        [above] = forms.replace([formula], dict.fromkeys(ladder[: middle + 1], graph.false))
+        [under] = forms.replace([formula], dict.fromkeys(ladder[middle:], graph.true))
+        stack.append((above, lows | {primitive: threshold}, highs))
+        stack.append((under, lows, highs | {primitive: threshold}))
+    return None
+
+
+def _range(planner: Planner, law: Law, low: Node | None, high: Node | None) -> Plan:
+    plans = planner.plans
+    if not low and not high:
+        return plans.one
+    plan = planner.leaf(plans.make(Range, law, low, high))
+    if not law.discrete or any(type(limit) is not Const for limit in (low, high) if limit):
+        return plan
+    # A count's own masses are smooth in its parameters, and stay tight far in its tails.
+    least, most = float(law.support.lo), float(law.support.hi)
+    first = max(math.ceil(terms_of(low)[1]), least) if low else least
+    last = min(math.floor(terms_of(high)[1]), most) if high else most
+    if last - first < (1 if law.fixed else MOST_SUMMED_VALUES):
+        return _summed(planner, law, range(math.ceil(first), math.floor(last) + 1))
+    if not law.fixed and not high and first - least <= MOST_SUMMED_VALUES:
+        under = _summed(planner, law, range(math.ceil(least), math.ceil(first)))
+        return plans.make(Meet, plans.mix(under, plans.zero, plans.one), plan)
+    return plan
+
+
+def _summed(planner: Planner, law: Law, values: range) -> Plan:
+    forms = planner.forms
+    masses = (observed(forms, law.family, forms.graph.const(k), law.parameters) for k in values)
+    return planner.plans.total(settled(planner, Task(*mass)) for mass in masses)

@@ -1,0 +1,219 @@
+"""Variables that occur only in one combination become one variable."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable
+
+from hplp_solver.distributions import LOGNORMAL
+from hplp_solver.ir import operators as op
+from hplp_solver.ir.graph import number_of
+from hplp_solver.ir.nodes import Apply, Less, Node, Not, Number, Sum, Var, postorder
+from hplp_solver.normal_form.facts import CONTEXT
+from hplp_solver.normal_form.forms import (
+    Combination,
+    Forms,
+    Task,
+    Terms,
+    flattened,
+    ratio,
+    split,
+    terms_of,
+)
+from hplp_solver.normal_form.structure import components, has_context, shared_bits, union
+from hplp_solver.numerics.interval import Interval
+from hplp_solver.planning.case import Case
+from hplp_solver.planning.closed_forms import added_up
+from hplp_solver.planning.merged import MERGED
+
+Parents = dict[Node, list[tuple[Node, Number]]]  # With the weight in a sum, else 0.
+
+
+def _variable_for(forms: Forms, expression: Node) -> Node:
+    scale, primitive, offset = split(expression)
+    if type(primitive) is Var:
+        return expression
+    variable = forms.graph.variable(Combination(primitive), MERGED, ())
+    forms.ranges[variable] = Interval(*forms.range(primitive))
+    return forms.sum([(scale, variable)], offset)
+
+
+def _halves(forms: Forms, terms: Terms) -> Terms:
+    """A long sum is a balanced tree of convolutions, in which equal halves are computed once."""
+    clusters = [
+        forms.sum(cluster) for cluster in components(terms, lambda term: forms.free(term[1]))
+    ]
+    smooth = [cluster for cluster in clusters if forms.smooth(cluster)]
+    if len(clusters) < 2:
+        return terms
+
+    def likeness(cluster: Node) -> tuple[object, ...]:
+        scale, primitive, _ = split(cluster)
+        laws = [
+            (v.family.name, [arg.id for arg in v.args])
+            for v in forms.variables_in(forms.free(primitive))
+        ]
+        return laws, scale
+
+    smooth.sort(key=likeness)
+    rough = sorted((cluster for cluster in clusters if not forms.smooth(cluster)), key=likeness)
+    if len(smooth) < 2:  # Terms with point masses are then taken one by one, by branching.
+        return [(1, part) for part in [*(_variable_for(forms, part) for part in smooth), *rough]]
+    middle = 1 << (len(smooth) - 1).bit_length() - 1
+    share = len(rough) * middle // len(smooth)
+    halves = smooth[:middle] + rough[:share], smooth[middle:] + rough[share:]
+    return [(1, _variable_for(forms, forms.sum((1, part) for part in half))) for half in halves]
+
+
+def inline_sums(case: Case) -> Task:
+    """A sum that only one other sum uses becomes part of it, however the program spelled them."""
+    forms, task = case.forms, case.task
+    nodes = postorder(task, lambda n: bool(forms.free(n)))
+    uses = Counter(arg for node in nodes for arg in node.args) + Counter(task)
+    sums = [node for node in nodes if type(node) is Sum and len(node.args) > 1 and forms.free(node)]
+    inner = {arg for node in sums for arg in node.args if type(arg) is Sum and uses[arg] == 1}
+    if not inner:
+        return task
+    new: dict[Node, Node] = {}
+    for node in nodes:
+        if type(node) is Sum and not inner.isdisjoint(node.args) and node not in inner:
+            stack: Terms = [(1, node)]
+            terms: Terms = []
+            while stack:
+                scale, part = stack.pop()
+                for weight, arg in terms_of(part)[0]:
+                    (stack if arg in inner else terms).append((scale * weight, arg))
+            new[node] = forms.sum(((weight, new[arg]) for weight, arg in terms), node.offset)
+        elif node not in inner:
+            new[node] = (
+                forms.rebuild(node, [new[arg] for arg in node.args]) if forms.free(node) else node
+            )
+    return Task(new[task.formula], new[task.weight])
+
+
+def merge(case: Case) -> Task:
+    """Merges the outermost combinations that can be."""
+    forms, task = case.forms, case.task
+    parents: Parents = defaultdict(list)
+    for node in postorder(task, lambda n: bool(forms.free(n))):
+        weights = node.weights if type(node) is Sum else [0] * len(node.args)
+        for weight, arg in zip(weights, node.args, strict=True):
+            parents[arg].append((node, weight))
+    roots = [task.formula, *(arg for _, term in terms_of(task.weight)[0] for arg in term.args)]
+    replacements: dict[Node, Node] = {}
+    while roots and not replacements:
+        groups, roots = _groups(case, roots, parents), []
+        for group in groups:
+            if (merged := _merged(case, group, parents)) is None:
+                roots += [arg for _, node in group if type(node) is not Var for arg in node.args]
+            else:
+                (weight, first), *others = group
+                replacements[first] = forms.graph.scale(ratio(1, weight), merged)
+                replacements |= {node: forms.zero for _, node in others}
+    return forms.substitute(task, replacements) if replacements else task
+
+
+def _groups(case: Case, roots: list[Node], parents: Parents) -> list[Terms]:
+    """The outermost modules; those that occur in the same sums, in proportion, go together."""
+    forms = case.forms
+
+    def mergeable(node: Node) -> bool:
+        private = node in case.modules and not forms.mask(node) & (CONTEXT | forms.levels)
+        return private and not node.boolean
+
+    groups: dict[Hashable, Terms] = defaultdict(list)
+    for node in filter(
+        mergeable, postorder(roots, lambda n: forms.free(n) != 0 and not mergeable(n))
+    ):
+        lead = parents[node][0][1]
+        if all(weight for _, weight in parents[node]):
+            column = tuple((parent, ratio(weight, lead)) for parent, weight in parents[node])
+            groups[column].append((lead, node))
+        else:
+            groups[node].append((1, node))
+    return list(groups.values())
+
+
+def _merged(case: Case, group: Terms, parents: Parents) -> Node | None:
+    """The group's sum in fewer variables, if that pays."""
+    forms, formula, first = case.forms, case.task.formula, group[0][1]
+    mask = union(forms.free(node) for _, node in group)
+    # A few boxes beat a table, and many boxes beat a table that is no convolution.
+    size = (case.free & ~forms.choices).bit_count() + 2 * has_context(forms, case.task)
+    tabulate = "tables" in case.planner.rules and size > (2 if _convolves(forms, group) else 4)
+    if mask.bit_count() == 1 and (
+        type(first) is Var or not tabulate or not _beside_others(forms, first, parents)
+    ):
+        return None
+    terms, offset = flattened(forms.graph.linear(group))
+    terms = added_up(forms, terms)
+    literal = formula.args[0] if type(formula) is Not else formula
+    if tabulate and mask == case.free and case.plain and type(literal) is Less:
+        terms = _halves(forms, terms)  # This task is the very CDF that one variable would need.
+    elif tabulate and forms.smooth(whole := forms.sum(terms)):
+        terms = [(1, _variable_for(forms, whole))]
+    merged = forms.sum(terms, offset)
+    return None if forms.free(merged) == mask else merged
+
+
+def _convolves(forms: Forms, group: Terms) -> bool:
+    """Whether variables meet only in sums, extremes and products of positive factors."""
+    for node in postorder([node for _, node in group], lambda n: forms.free(n).bit_count() > 1):
+        masks = [mask for mask in map(forms.free, node.args) if mask]
+        if type(node) is not Apply or node.operator in (op.MIN, op.MAX) or len(masks) < 2:
+            continue
+        if (
+            node.operator is not op.MUL
+            or shared_bits(masks)
+            or not all(map(forms.is_positive, node.args))
+        ):
+            return False
+    return True
+
+
+def _beside_others(forms: Forms, node: Node, parents: Parents) -> bool:
+    """Whether a function of one variable is a term of a sum with other variables."""
+    return all(weight for _, weight in parents[node]) and any(
+        forms.free(parent) != forms.free(node) for parent, _ in parents[node]
+    )
+
+
+def take_logs(case: Case) -> Task:
+    """A bound on a product of independent positive factors is a bound on a sum."""
+    forms, task = case.forms, case.task
+    atom = task.formula.args[0] if type(task.formula) is Not else task.formula
+    if type(atom) is not Less or task.weight is not forms.zero:
+        return task
+    (_, product), *context = terms_of(atom.args[0])[0]
+    if any(forms.free(node) for _, node in context) or type(product) is not Apply:
+        return task
+    factors: Terms = []
+    stack: Terms = [(1, product)]
+    while stack and len(factors) < 1000:
+        power, node = stack.pop()
+        if type(node) is Apply and node.operator is op.MUL:
+            stack += [(power, arg) for arg in node.args]
+        elif (
+            type(node) is Apply
+            and node.operator is op.POW
+            and (own := number_of(node.args[1]))
+            and forms.range(node.args[0])[0] >= 0
+        ):
+            stack.append((power * own, node.args[0]))
+        else:
+            factors.append((power, node))
+    random = [node for _, node in factors if forms.free(node)]
+    positive = all(forms.is_positive(node) for _, node in factors)
+    if stack or len(random) < 2 or not positive or shared_bits(map(forms.free, random)):
+        return task
+    bound = forms.sum([(1, atom.args[1]), *((-w, node) for w, node in context)])
+    total = forms.sum((power, _logarithm(forms, node)) for power, node in factors)
+    less = forms.less(total, forms.apply(op.LOG, bound), atom.strict)
+    return forms.substitute(task, {atom: forms.conjoin([forms.less(forms.zero, bound), less])})
+
+
+def _logarithm(forms: Forms, node: Node) -> Node:
+    log = forms.apply(op.LOG, node)
+    if type(node) is Var and node.family is LOGNORMAL and (sigma := number_of(node.args[1])):
+        return forms.sum([(1, node.args[0]), (1, forms.normal(Combination(log), sigma * sigma))])
+    return log

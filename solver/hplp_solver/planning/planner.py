@@ -1,0 +1,118 @@
+"""The planner: tries its rules on a task in order, and remembers every answer."""
+
+from __future__ import annotations
+
+from hplp_solver.budget import Budget
+from hplp_solver.distributions.terms import Terms
+from hplp_solver.integration.evaluator import Evaluator
+from hplp_solver.integration.plan import Integral, Law, Merge, Plan
+from hplp_solver.ir.nodes import Node, Var
+from hplp_solver.ir.ranges import enclose
+from hplp_solver.normal_form.facts import CONTEXT
+from hplp_solver.normal_form.forms import Forms, Task
+from hplp_solver.numerics.interval import Interval, quiet
+from hplp_solver.numerics.mass import Mass
+from hplp_solver.planning.case import Case
+from hplp_solver.planning.factory import Plans
+from hplp_solver.planning.merged import stands_for
+from hplp_solver.planning.rules import ORDER
+from hplp_solver.trampoline import Steps
+
+# What can be switched off: answers stay valid, and only converge more slowly.
+RULES = frozenset({"tables", *(switch for switch, _ in ORDER if switch)})
+
+
+class Planner:
+    def __init__(
+        self, forms: Forms, budget: Budget, tail: float, rules: frozenset[str] = RULES
+    ) -> None:
+        self.forms, self.budget, self.rules = forms, budget, rules
+        self.tail = tail  # What branching on an unbounded count may leave undecided.
+        self.truncated = False  # Whether it has.
+        self.plans = Plans()
+        self.functions: dict[Task, Plan] = {}  # Integrals, by their task in slots 0, 1, ...
+        self.names: tuple[Node, ...] = ()  # What the slots stand for just now.
+        self.origins: dict[Plan, tuple[Task, tuple[Node, ...]]] = {}
+        self.axes: dict[Plan, tuple[Node, ...]] = {}  # The variables of each integral.
+        self._order = [rule for switch, rule in ORDER if not switch or switch in rules]
+        self._tasks: dict[Task, Plan] = {}
+        self._laws: dict[object, Law] = {}
+        self._numbers: dict[Plan, Plan] = {}
+        self._evaluator = Evaluator(budget)
+        self._evaluator.deep = True
+
+    def allow(self, budget: Budget) -> None:
+        self.budget = self._evaluator.budget = budget
+
+    def plan(self, task: Task) -> Steps[Plan]:
+        if task not in self._tasks:
+            self.budget.check()
+            case = Case(self, self.forms, task)
+            for rule in self._order:
+                if plan := (yield from rule(case)):
+                    self._tasks[task] = plan
+                    self.note(plan, task)
+                    break
+        return self._tasks[task]
+
+    def note(self, plan: Plan, task: Task) -> None:
+        self.origins.setdefault(plan, (task, self.names))
+
+    def event(self, formula: Node) -> Steps[Plan]:
+        return self.plan(Task(formula, self.forms.zero))
+
+    def either(self, condition: Node, yes: Plan, no: Plan) -> Steps[Plan]:
+        """For a condition that is independent of both; no small probability comes from 1 - p."""
+        plans, opposite = self.plans, self.forms.graph.negate(condition)
+        if yes is plans.zero or no is plans.one:
+            condition, opposite, yes, no = opposite, condition, no, yes
+        rest = None
+        if no is not plans.zero and yes is not plans.one and self.forms.free(condition):
+            rest = yield self.event(opposite)
+        return plans.mix((yield self.event(condition)), yes, no, rest)
+
+    @quiet
+    def leaf(self, plan: Plan) -> Plan:
+        """A leaf that reads no slot is a number."""
+        if any(map(self.forms.mask, plan.expressions())):
+            return plan
+        if plan.functions():
+            return self.plans.make(Integral, 0, (), plan)
+        if plan not in self._numbers:
+            value = self._evaluator.evaluate(plan, ())
+            mass = Mass.between(float(value.lo), float(value.hi), int(value.exponent or 0))
+            self._numbers[plan] = self.plans.constant(mass)
+        return self._numbers[plan]
+
+    def law(self, variable: Var) -> Steps[Law]:
+        if expression := stands_for(variable):
+            return (yield from self._merged_law(variable, expression))
+        family, graph = variable.family, self.forms.graph
+        key = family, variable.args
+        if key not in self._laws:
+            fixed = not self.forms.mask(variable) & CONTEXT
+            values = tuple(map(enclose, variable.args)) if fixed else None
+            ops = Terms(graph)
+            slots = [ops.wrap(graph.slot(index)) for index in range(len(variable.args) + 1)]
+            log_density = ops.node(family.log_density(ops, *slots))
+            support = Interval(*self.forms.range(variable))
+            self._laws[key] = Law(family, variable.args, support, values, log_density)
+        return self._laws[key]
+
+    def _merged_law(self, variable: Var, expression: Node) -> Steps[Law]:
+        """Its tails are tasks like any other."""
+        forms, outer = self.forms, self.names
+        under = forms.less(expression, forms.graph.slot(0))
+        self.names = ()
+        cdf = yield self.event(under)
+        sf = yield self.event(forms.graph.negate(under))
+        self.names = outer
+        if (cdf, sf) not in self._laws:
+            inner: dict[Node, Law] = {}
+            for own in forms.variables_in(
+                forms.free(expression) & ~forms.choices & ~forms.dependent
+            ):
+                inner[own] = yield self.law(own)
+            support, merged = Interval(*forms.range(variable)), Merge(cdf, sf, expression, inner)
+            self._laws[cdf, sf] = Law(variable.family, (), support, (), merged=merged)
+        return self._laws[cdf, sf]

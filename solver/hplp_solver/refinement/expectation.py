@@ -1,0 +1,276 @@
+"""Expectations as probabilities, so that every rule of the planner applies to them.
+
+With v uniform on (c, u), the mean of x above c, clipped at u, is (u - c) P(v < x); likewise below
+c. What the clipping drops is bounded by the prior's moments.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from fractions import Fraction
+from typing import NamedTuple
+
+from hplp_solver.budget import Stopped
+from hplp_solver.conditioning.density import greatest
+from hplp_solver.distributions import UNIFORM
+from hplp_solver.errors import LimitError, ModelError
+from hplp_solver.integration.plan import Plan
+from hplp_solver.ir.nodes import Node
+from hplp_solver.ir.problem import Bounds, Row, Tolerance
+from hplp_solver.normal_form.forms import Task, Terms, flattened
+from hplp_solver.normal_form.structure import components, free_in
+from hplp_solver.numerics.interval import Interval
+from hplp_solver.numerics.mass import (
+    INFINITY,
+    NIL,
+    NONE,
+    UNIT,
+    UP,
+    Mass,
+    float_down,
+    float_up,
+    times_up,
+)
+from hplp_solver.planning import moments
+from hplp_solver.refinement.probability import FLOOR_SHARE, Rounds, aim
+from hplp_solver.refinement.scheduler import Amounts
+from hplp_solver.refinement.session import Session, impossible
+
+DEFAULT_RELATIVE, DEFAULT_SPREADS = 1e-3, 1e-4
+MOST_MOVES = 12
+NO_BOUND = "no finite bound can be proved: its tail may be too heavy, or lies in an unbounded part"
+ANYTHING = Bounds(-math.inf, math.inf)
+
+
+def _rounded(value: float, rounding: Callable[[Fraction], int]) -> Fraction:
+    """To three digits, which keeps the planner's fractions short."""
+    unit = Fraction(10) ** (math.floor(math.log10(abs(value))) - 2 if value else 0)
+    return rounding(Fraction(value) / unit) * unit
+
+
+class Side(NamedTuple):
+    """The part of a term's mean on one side of its centre."""
+
+    length: Mass
+    plans: tuple[Plan, Plan]  # Sure and possible.
+    dropped: Decimal  # At least the weighted mass of what the clipping drops.
+
+
+@dataclass
+class Term:
+    """weight * node, given the evidence that bears on it."""
+
+    weight: Fraction
+    node: Node
+    evidence: tuple[Task, Task]
+    partial: bool  # Whether it lacks a value in some worlds.
+    centre: Fraction
+    log_excess: float = -12.0  # How much the clipping may drop, under the prior.
+    total: tuple[Plan, Plan] = field(init=False)
+    sides: list[Side] = field(init=False)
+    # As of the last `read`: the evidence, and each side's clipped mean and what it may drop.
+    mass: Mass = field(init=False)
+    means: list[Mass] = field(init=False)
+    slacks: list[Decimal] = field(init=False)
+
+    def plan(self, session: Session) -> list[Plan]:
+        self.total = session.plan(self.evidence[0]), session.plan(self.evidence[1])
+        self.sides = [self._side(session, sign) for sign in (1, -1)]
+        return [*self.total, *(plan for side in self.sides for plan in side.plans)]
+
+    def _side(self, session: Session, sign: int) -> Side:
+        forms, graph = session.forms, session.forms.graph
+        part = forms.sum([(sign, self.node)], -sign * self.centre)
+        limit, dropped = max(forms.range(part)[1], 0.0), NIL
+        # Hoelder's inequality splits what is dropped into a norm of the weight and one of the rest.
+        log_weight, power = greatest(self.evidence[1].weight), 1
+        if log_weight == math.inf:
+            log_weight, power = moments.log_root_mean_square(forms, self.evidence[1].weight), 2
+        if (clip := moments.reach(forms, part, self.log_excess, power)) < limit:
+            log = UP.add(Decimal(self.log_excess), Decimal(log_weight))
+            limit, dropped = clip, times_up(UP.exp(log), Decimal(2))
+        elif not limit < 1e200:
+            limit, dropped = 1e6 * (1 + abs(float(self.centre))), INFINITY
+        length = _rounded(limit, math.ceil)
+        ends = forms.zero, graph.const(length or 1)
+        level = graph.variable("the level of the mean", UNIFORM, ends, part)
+        forms.levels |= forms.free(level)
+        above = forms.less(level, part) if length else graph.false
+        sure, possible = (session.plan(evidence, above) for evidence in self.evidence)
+        return Side(Mass.exact(length), (sure, possible), dropped)
+
+    def read(self, known: Mapping[Plan, Mass]) -> None:
+        self.mass = Mass(known[self.total[0]].lo, known[self.total[1]].hi)
+        if not self.mass.hi:
+            raise impossible(self.partial)
+        self.means, self.slacks = [], []
+        for length, (sure, possible), dropped in self.sides:
+            share = Mass(known[sure].lo, known[possible].hi).over(self.mass)
+            share = Mass(share.lo, UNIT if share.hi.is_nan() else min(share.hi, UNIT))
+            self.means.append(share.times(length))
+            self.slacks.append(UP.divide(dropped, self.mass.lo) if dropped else NIL)
+
+    @property
+    def size(self) -> float:
+        return abs(float(self.weight))
+
+    @property
+    def gap(self) -> float:
+        """Of the clipped mean."""
+        return sum(float(mean.gap) for mean in self.means)
+
+    def mean(self) -> Interval:
+        up, down = (
+            Interval(float_down(mean.lo), float_up(UP.add(mean.hi, slack)))
+            for mean, slack in zip(self.means, self.slacks, strict=True)
+        )
+        return (up - down + self.centre) * self.weight
+
+    def add_weights(self, weights: dict[Plan, Decimal]) -> None:
+        """About how much the mean moves with each plan."""
+        scale = UP.divide(
+            Decimal(self.size), self.mass.lo or min(self.mass.hi, Decimal("1e999999"))
+        )
+        sizes = [(side.plans, side.length.hi) for side in self.sides]
+        for plans, size in [(self.total, Mass.plus(*self.means).hi or UNIT), *sizes]:
+            for plan in set(plans):
+                weights[plan] = UP.add(weights[plan], times_up(scale, size))
+
+    def move(self, allowed: float) -> bool:
+        """Moves the centre to the mean, or the clip further out. Says whether it did."""
+        up, down = (float(mean.lo) for mean in self.means)
+        if 20 * allowed < self.gap < (up + down) / 5 and abs(up - down) > 0.6 * (up + down):
+            self.centre += _rounded(up - down, round)
+            return True
+        slack = max(self.slacks)
+        if slack.is_finite() and slack > Decimal(allowed / 8):
+            self.log_excess -= float(UP.ln(UP.divide(slack, Decimal(allowed)))) + 6
+            return True
+        return False
+
+
+class Mean:
+    """One row. By linearity, the parts of a sum that no evidence ties together are taken apart."""
+
+    def __init__(self, session: Session, index: int, tolerance: Tolerance | None) -> None:
+        self.session, self.tolerance = session, tolerance
+        self.sure, self.possible = session.queries[index]
+        parts, self.offset = flattened(session.values[index])
+        self.terms = [self._term(group) for group in self._groups(parts) or [[]]]
+        self.doubt = session.planner.plans.zero  # Where the value is undecided, nothing bounds it.
+        if self.sure is not self.possible:
+            unsure = session.forms.graph.negate(self.sure)
+            self.doubt = session.plan(session.evidence[1], self.possible, unsure)
+
+    def _groups(self, parts: Terms) -> list[Terms]:
+        session, forms = self.session, self.session.forms
+        if self.sure is not forms.graph.true or session.evidence[0] != session.evidence[1]:
+            return [parts]
+        masks = [
+            *(forms.free(node) for _, node in parts),
+            *(free_in(forms, piece) for piece in session.pieces),
+        ]
+        groups: list[Terms] = []
+        for linked in components(range(len(masks)), masks.__getitem__):
+            own = [parts[index] for index in linked if index < len(parts)]
+            groups += [own] if 0 < len(own) < len(linked) else [[part] for part in own]
+        return groups
+
+    def _term(self, group: Terms) -> Term:
+        forms, weight = self.session.forms, Fraction(group[0][0] if group else 1)
+        node = forms.graph.scale(1 / weight, forms.sum(group))
+        mask = forms.free(node) | forms.free(self.sure) | forms.free(self.possible)
+        least, most = self.session.evidence_for(mask)
+        least = least._replace(formula=forms.conjoin([least.formula, self.sure]))
+        most = most._replace(formula=forms.conjoin([most.formula, self.possible]))
+        lo, hi = forms.range(node)
+        if lo > 1e290 or hi < -1e290:
+            raise LimitError("this value lies beyond 1e290", hint="change the units")
+        centre = Fraction(min(max(0.0, lo), hi))
+        return Term(weight, node, (least, most), self.sure is not forms.graph.true, centre)
+
+    def plan(self) -> list[Plan]:
+        return [self.doubt, *(plan for term in self.terms for plan in term.plan(self.session))]
+
+    def read(self) -> Bounds:
+        known = self.session.ledger.masses
+        for term in self.terms:
+            term.read(known)
+        if known[self.doubt] != NONE:
+            return ANYTHING._replace(note=NO_BOUND)
+        mean = sum((term.mean() for term in self.terms), Interval.exact(self.offset))
+        return Bounds(float(mean.lo), float(mean.hi))
+
+    @property
+    def proved(self) -> bool:
+        """Whether its evidence is known to be possible."""
+        return all(term.mass.lo for term in self.terms)
+
+    def wanted(self) -> Tolerance:
+        # Twice the smaller side's mean is at most the mean absolute deviation.
+        spreads = (2 * term.size * float(min(m.lo for m in term.means)) for term in self.terms)
+        return self.tolerance or Tolerance(DEFAULT_SPREADS * math.hypot(*spreads), DEFAULT_RELATIVE)
+
+    def met(self, bounds: Bounds) -> bool:
+        finite = math.isfinite(bounds.upper - bounds.lower)
+        return finite and self.proved and self.wanted().met(bounds)
+
+    def next_round(self, bounds: Bounds, may_move: bool) -> tuple[bool, Amounts, str]:
+        """Whether it must be planned again, the targets for refinement, and what holds it up."""
+        ledger = self.session.ledger
+        if bounds.note:
+            return False, {}, bounds.note
+        gap = sum(term.size * term.gap for term in self.terms)
+        goal = (
+            aim(self.wanted(), bounds) if math.isfinite(bounds.upper - bounds.lower) else gap / 30
+        )
+        unbounded = any(side.dropped == INFINITY for term in self.terms for side in term.sides)
+        moved = False
+        for term in self.terms if may_move and goal and not unbounded else ():
+            moved |= term.move(goal / len(self.terms) / term.size)
+        weights: dict[Plan, Decimal] = defaultdict(Decimal)
+        for term in self.terms:
+            term.add_weights(weights)
+        shares = ledger.open_shares(weights)
+        useful = sum(shares.values()) > times_up(FLOOR_SHARE, Decimal(gap)) and not (
+            unbounded and ledger.rounds > 2
+        )
+        targets = ledger.targets(shares, 0.85 * goal / gap if gap else 0.1) if useful else {}
+        return moved, targets, NO_BOUND if unbounded else self.session.obstacle(shares)
+
+
+def expectations(
+    session: Session, rows: tuple[Row, ...], tolerance: Tolerance | None, cautious: bool
+) -> Rounds:
+    """If `cautious`, nothing is claimed until the evidence is known to be possible."""
+    for row, (_, possible) in zip(rows, session.queries, strict=True):
+        if possible is session.forms.graph.false:
+            problem = f"{row.label} is not a number in any world"
+            raise ModelError(problem, row.span, "ask `hplp query` for its distribution")
+    means = [Mean(session, index, tolerance) for index in range(len(rows))]
+    moves, moved = 0, True
+    while True:
+        if moved:
+            session.open([plan for mean in means for plan in mean.plan()])
+        found, requests = [mean.read() for mean in means], session.proofs()
+        met, moved = not session.unproved(), False
+        hidden = cautious and not (met and all(mean.proved for mean in means))
+        for index, mean in enumerate(means):
+            if not mean.met(found[index]):
+                again, targets, note = mean.next_round(found[index], moves < MOST_MOVES)
+                met, moved, found[index] = False, moved or again, found[index]._replace(note=note)
+                requests += [targets] if targets else []
+        session.finished = met or (not moved and not requests and session.can_deepen)
+        yield [ANYTHING] * len(found) if hidden else found
+        if session.finished:
+            return met
+        if moved:
+            moves += 1
+        elif requests:
+            session.ledger.refine(requests)
+        else:
+            raise Stopped("precision")

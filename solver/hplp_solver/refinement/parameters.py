@@ -1,0 +1,32 @@
+"""Random parameters must be valid wherever their variable's clause applies."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from hplp_solver import regions
+from hplp_solver.budget import Budget
+from hplp_solver.distributions.terms import invalid
+from hplp_solver.errors import ModelError
+from hplp_solver.ir.graph import Graph
+from hplp_solver.ir.nodes import Const, Node, Var
+
+
+def check_random_parameters(
+    graph: Graph, variables: Iterable[Var], budget: Budget, is_possible: Callable[[Node], bool]
+) -> None:
+    """`is_possible` tries to show that a condition has positive probability given the evidence."""
+    alarms: dict[Node, tuple[Var, str]] = {}
+    for variable in variables:
+        fixed = all(type(arg) is Const for arg in variable.args)
+        if not fixed and variable.family.kind != "vector":
+            for wrong, text in invalid(graph, variable.family, variable.args):
+                alarm = graph.conjoin([variable.guard or graph.true, wrong])
+                alarms.setdefault(alarm, (variable, text))
+    for alarm, (variable, text) in alarms.items():
+        if not regions.negligible(graph, alarm, budget) and is_possible(alarm):
+            raise ModelError(
+                f"{variable.name} ~ {variable.family.name} can get an invalid parameter: {text}",
+                variable.span,
+                "give the parameter a distribution that keeps it valid, or test it in the body",
+            )

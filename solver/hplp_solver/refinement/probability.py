@@ -1,0 +1,215 @@
+"""Conditional probabilities at one depth: a / (a + b), with a = P(q, e) and b = P(not q, e)."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterator
+from decimal import Decimal
+from typing import NamedTuple
+
+from hplp_solver import discrete
+from hplp_solver.budget import Budget, Stopped
+from hplp_solver.conditioning.stages import Prepared
+from hplp_solver.errors import EvidenceError
+from hplp_solver.integration.plan import Plan
+from hplp_solver.ir.graph import Graph
+from hplp_solver.ir.nodes import Node
+from hplp_solver.ir.problem import Bounds, Tolerance
+from hplp_solver.normal_form.forms import Task
+from hplp_solver.numerics.mass import (
+    DOWN,
+    INFINITY,
+    NIL,
+    UNIT,
+    UP,
+    Mass,
+    float_down,
+    float_up,
+    times_up,
+)
+from hplp_solver.refinement.session import UNBOUNDED_PART, Options, Session, impossible
+
+# Yields bounds; returns whether the tolerance is met. If not, a deeper unfolding may meet it.
+Rounds = Generator[list[Bounds], None, bool]
+
+FLOOR_SHARE = Decimal("0.02")  # With less of a gap than this in integrals, refining is no use.
+SMALLEST = 1e-300
+
+
+def _part(a: Decimal, b: Decimal, upper: bool) -> float:
+    """a / (a + b), rounded outward; where that has no value, the safe end."""
+    value = UP.divide(a, DOWN.add(a, b)) if upper else DOWN.divide(a, UP.add(a, b))
+    if value.is_nan():
+        return float(upper)
+    return min(float_up(value), 1.0) if upper else float_down(value)
+
+
+class Odds(NamedTuple):
+    """Plans for a and b, each where it is sure and where it is possible. No b without evidence."""
+
+    a: tuple[Plan, Plan]
+    b: tuple[Plan, Plan] | None
+
+    def plans(self) -> tuple[Plan, ...]:
+        return self.a + (self.b or ())
+
+    def masses(self, known: dict[Plan, Mass]) -> list[Mass]:
+        return [Mass(known[pair[0]].lo, known[pair[1]].hi) for pair in self if pair]
+
+    def bounds(self, known: dict[Plan, Mass]) -> Bounds:
+        a, *rest = self.masses(known)
+        if not rest:
+            return Bounds(float_down(a.lo), min(float_up(a.hi), 1.0))
+        if not a.hi and not rest[0].hi:
+            raise impossible()
+        return Bounds(_part(a.lo, rest[0].hi, False), _part(a.hi, rest[0].lo, True))
+
+    def undecided(self, known: dict[Plan, Mass]) -> float:
+        """A part of the gap that only a deeper unfolding can close."""
+        sure, possible = (known[plan] for plan in self.a)
+        if not self.b:
+            return float(UP.subtract(possible.lo, sure.hi))
+        return _part(possible.lo, known[self.b[0]].hi, not known[self.b[0]].hi) - _part(
+            sure.hi, known[self.b[1]].lo, bool(sure.hi)
+        )
+
+    def weights(self, known: dict[Plan, Mass]) -> dict[Plan, Decimal]:
+        """About how much the answer moves with each plan."""
+        a, *rest = self.masses(known)
+        if not rest or not self.b:
+            return dict.fromkeys(self.a, UNIT)
+        b = rest[0]
+        if INFINITY in (a.hi, b.hi):
+            return dict.fromkeys(self.plans(), UNIT)
+        total = UP.add(a.lo, b.lo) or UP.add(a.hi, b.hi)
+        square = DOWN.multiply(total, total)
+        floor = NIL if a.lo or b.lo else total  # Until the evidence is known to be possible.
+
+        def slope(own: Mass, other: Mass) -> Decimal:
+            most = UP.divide(Decimal("0.25"), own.lo) if own.lo else INFINITY  # At a = b.
+            return min(UP.divide(max(other.hi, floor), square), most)
+
+        weights = dict.fromkeys(self.a, slope(a, b))
+        for plan in self.b:
+            weights[plan] = max(weights.get(plan, NIL), slope(b, a))
+        return weights
+
+
+def plan_odds(session: Session) -> list[Odds]:
+    forms, negate, odds = session.forms, session.forms.graph.negate, []
+    for sure, possible in session.queries:
+        least, most = session.evidence_for(forms.free(sure) | forms.free(possible))
+        a = session.plan(least, sure), session.plan(most, possible)
+        given = least != Task(forms.graph.true, forms.zero) or least != most
+        odds.append(
+            Odds(
+                a,
+                (session.plan(least, negate(possible)), session.plan(most, negate(sure)))
+                if given
+                else None,
+            )
+        )
+    if not odds:
+        session.evidence_for(0)
+    session.open(plan for own in odds for plan in own.plans())
+    return odds
+
+
+def aim(tolerance: Tolerance, bounds: Bounds) -> float:
+    """The gap to aim for in the next round; with no tolerance, steady progress."""
+    size = (
+        min(abs(bounds.lower), abs(bounds.upper)) or max(abs(bounds.lower), abs(bounds.upper)) / 30
+    )
+    return 1.8 * tolerance.allowed(size) or (bounds.upper - bounds.lower) / 30
+
+
+def hybrid(session: Session, odds: list[Odds], tolerance: Tolerance, cautious: bool) -> Rounds:
+    """If `cautious`, nothing is claimed until the evidence is known to be possible."""
+    ledger = session.ledger
+    while True:
+        rows, requests, deepen, unmet = [], session.proofs(), False, bool(session.unproved())
+        hidden = cautious and unmet
+        for own in odds:
+            bounds = own.bounds(ledger.masses)
+            if not tolerance.met(bounds):
+                unmet, gap, goal = True, bounds.upper - bounds.lower, aim(tolerance, bounds)
+                shares = ledger.open_shares(own.weights(ledger.masses))
+                undecided = own.undecided(ledger.masses) if session.undecided else 0.0
+                useful = (
+                    sum(shares.values()) > times_up(FLOOR_SHARE, Decimal(gap))
+                    and bounds.upper > SMALLEST
+                )
+                if undecided > max(0.5 * goal, 0.1 * gap) or (session.can_deepen and not useful):
+                    deepen, shares = True, {}
+                elif useful:
+                    requests.append(
+                        ledger.targets(shares, (goal - max(min(undecided, 0.5 * goal), 0)) / gap)
+                    )
+                bounds = bounds._replace(note=session.obstacle(shares))
+            rows.append(Bounds(0.0, 1.0) if hidden else bounds)
+        session.finished = not unmet or deepen or (not requests and session.can_deepen)
+        yield rows
+        if session.finished:
+            return not unmet
+        if not requests:
+            raise Stopped("precision")
+        ledger.refine(requests)
+
+
+def exactly(
+    graph: Graph, queries: list[Node], evidence: Node, tolerance: Tolerance, budget: Budget
+) -> Iterator[list[Bounds]]:
+    """For a propositional model with nothing undecided."""
+    rows: list[Bounds] = []
+    for rows in discrete.refine(graph, queries, evidence, tolerance, budget):
+        yield rows
+    if not all(map(tolerance.met, rows)):
+        raise Stopped("precision")
+
+
+def propositional(
+    prepared: Prepared, tolerance: Tolerance, options: Options, cautious: bool
+) -> Rounds:
+    graph, budget = prepared.forms.graph, options.budget
+    sure, possible = prepared.sure.formula, prepared.possible.formula
+    if not prepared.undecided:  # The engine itself claims nothing until the evidence is possible.
+        queries = [query.sure for query in prepared.queries]
+        yield from exactly(graph, queries, sure, tolerance, budget)
+        return True
+    # Each end is an ordinary conditional probability: the undecided worlds all count one way.
+    close = Tolerance(tolerance.absolute / 8, tolerance.relative / 8)
+    rows = [Bounds(0.0, 1.0, note=UNBOUNDED_PART)] * len(prepared.queries)
+    jobs: dict[Node, list[tuple[int, bool, Node]]] = {possible: []}
+    for index, (surely, possibly) in enumerate(prepared.queries):
+        for upper, query, here, there in (
+            (False, surely, sure, possible),
+            (True, possibly, possible, sure),
+        ):
+            yes = graph.conjoin([query, here])
+            given = (
+                sure
+                if sure is possible
+                else graph.disjoin([yes, graph.conjoin([graph.negate(query), there])])
+            )
+            jobs.setdefault(given, []).append((index, upper, yes))
+    for given, ends in jobs.items():
+        try:
+            for found in discrete.refine(graph, [yes for _, _, yes in ends], given, close, budget):
+                for (index, upper, _), bounds in zip(ends, found, strict=True):
+                    old = rows[index]
+                    rows[index] = (
+                        old._replace(upper=bounds.upper)
+                        if upper
+                        else old._replace(lower=bounds.lower)
+                    )
+                if not cautious:
+                    yield list(rows)
+        except EvidenceError:
+            if given is possible:
+                raise
+    if cautious and sure is not possible:
+        try:
+            list(discrete.refine(graph, [], sure, close, budget))
+        except EvidenceError:
+            return False
+    yield rows
+    return all(map(tolerance.met, rows))

@@ -1,0 +1,79 @@
+"""How fine the lattices must be, and how much of the tails they may leave out."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import NamedTuple
+
+from hplp_solver.integration import tables
+from hplp_solver.integration.evaluator import Evaluator
+from hplp_solver.integration.placement import GRID_RATIO
+from hplp_solver.integration.plan import Convolution, Integral
+from hplp_solver.numerics.mass import UP, Mass, times_up
+
+MOST_CELLS = 1 << 19
+MOST_DIRECT_CELLS = 140_000  # Beyond this only the FFT is fast enough.
+MOST_KEPT_CELLS = 1 << 22  # Over the tables that are kept at once.
+CELLS_PER_LINK = 25  # A chain of tables that is coarser than this says nothing.
+TAIL_SHARE = 3e-4  # Of the error allowed; each table multiplies what those under it left out.
+LEAST_TAIL = 1e-280
+FFT_NOISE = 1e-10
+RARE = Decimal("1e-4")
+
+
+class Demand(NamedTuple):
+    """An integral that reads tables, and the gap wanted of it; None at its first evaluation."""
+
+    plan: Integral
+    mass: Mass
+    target: Decimal | None
+
+
+def _growth(demand: Demand, dense: bool, table_error: float) -> float:
+    """Errors fall with the square of the resolution; it rises only as fast as boxes can follow."""
+    plan, mass, target = demand
+    if target is None:
+        return 1.0
+    if not target.is_finite() or _lost_in_tails(demand):
+        return 2.0
+    axes = len(plan.laws)
+    if axes >= 2 and table_error < 0.02 * float(UP.divide(mass.gap, mass.hi)):
+        return 1.05
+    most = min(3.0 if dense else 8.0, 1.2 * 12 ** (1 / max(axes, 1)))
+    return min(max(1.1 * math.sqrt(float(UP.divide(mass.gap, target))), 1.2), most)
+
+
+def _lost_in_tails(demand: Demand) -> bool:
+    """A small probability with no digit known yet is hidden by what the lattices leave out."""
+    return demand.plan.bounded and times_up(demand.mass.lo, Decimal(100)) < demand.mass.hi < RARE
+
+
+def _accuracy(demand: Demand) -> float:
+    """The error that tables may add, for functions of size 1."""
+    plan, mass, target = demand
+    if target is None or not target.is_finite():
+        return 1.0
+    if _lost_in_tails(demand):
+        return float(mass.hi) ** 2
+    return float(target if plan.bounded else UP.divide(target, mass.hi))
+
+
+def rebuild_tables(evaluator: Evaluator, demands: Sequence[Demand]) -> None:
+    plans = [demand.plan for demand in demands]
+    under = tables.tables_under(plans)
+    dense = not under or any(type(table) is not Convolution for table in under)
+    error = 1e3 * len(under) * ((GRID_RATIO if dense else 1) / evaluator.resolution) ** 2
+    cells = evaluator.resolution * max(_growth(demand, dense, error) for demand in demands)
+    least = 0 if dense else CELLS_PER_LINK * tables.longest_chain(plans)
+    most = min(MOST_CELLS, max(MOST_KEPT_CELLS // (tables.kept_count(plans) + 1), 1024))
+    evaluator.resolution = int(min(max(cells, least), most))
+
+    accuracy = min(map(_accuracy, demands))
+    tail = min(evaluator.tail, TAIL_SHARE * accuracy / (len(under) + 1))
+    evaluator.tail = max(
+        tail / (30 if evaluator.deep else 3), LEAST_TAIL
+    )  # Weights may lift tails.
+    tiny = evaluator.deep or accuracy < FFT_NOISE
+    tables.build(evaluator, plans, direct=tiny and evaluator.resolution <= MOST_DIRECT_CELLS)

@@ -1,0 +1,195 @@
+"""Keeps the values of closed plans, and spends refinement where their gaps come from."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import partial
+
+import numpy as np
+
+from hplp_solver import regions
+from hplp_solver.budget import Budget
+from hplp_solver.integration.boxes import MANY_AXES, Boxes
+from hplp_solver.integration.evaluator import Evaluator
+from hplp_solver.integration.parallel import dive_on
+from hplp_solver.integration.plan import Integral, Plan, Weight, below
+from hplp_solver.numerics.mass import ALL, ANY, DOWN, INFINITY, NIL, NONE, UNIT, UP, times_up
+from hplp_solver.planning.merged import unmerged
+from hplp_solver.planning.planner import Planner
+from hplp_solver.refinement import closed
+from hplp_solver.refinement.resolution import Demand, rebuild_tables
+from hplp_solver.workers import Workers
+
+UNDERFLOW = Decimal("1e-150")
+ROUNDING_LEVEL = Decimal("1e-7")  # A relative gap that rounding alone can keep open.
+PATIENCE = 3  # Rounds without progress before an integral is given up.
+ROUNDS_TO_BOUND_A_WEIGHT = 8
+LEAST_FACTOR, MOST_FACTOR = 1e-4, 0.7  # What one round tries to shrink a gap by.
+Z3_SECONDS = 0.5
+
+Amounts = Mapping[Plan, Decimal]
+
+
+def _children(plan: Plan) -> tuple[Plan, ...]:
+    return plan.parts() + plan.functions()
+
+
+@dataclass
+class Account:
+    """How the refinement of one closed integral is going."""
+
+    boxes: Boxes
+    reads: bool  # Tables or other integrals, which are refined too.
+    gap: Decimal = INFINITY  # After its last full round.
+    idle: int = 0
+
+    @property
+    def live(self) -> bool:
+        return self.idle < PATIENCE and (self.reads or not self.boxes.exhausted)
+
+    def record(self) -> None:
+        boxes, gap = self.boxes, self.boxes.mass.gap
+        stuck = gap >= times_up(self.gap, Decimal("0.95"))
+        at_rounding = gap <= times_up(boxes.mass.hi, ROUNDING_LEVEL) < INFINITY
+        unbounded = gap == INFINITY and boxes.rounds > ROUNDS_TO_BOUND_A_WEIGHT
+        self.idle = self.idle + 1 if stuck and (boxes.exhausted or at_rounding or unbounded) else 0
+        self.gap = gap
+
+
+class Ledger:
+    def __init__(
+        self, planner: Planner, roots: Iterable[Plan], budget: Budget, workers: Workers | None
+    ) -> None:
+        self.planner, self.budget = planner, budget
+        self.evaluator = Evaluator(budget)
+        self.masses = self.evaluator.masses
+        self.rounds = 0
+        self.accounts: dict[Plan, Account] = {}
+        self._dive = partial(dive_on, workers)
+        self._depth: dict[Plan, int] = {}  # How deep closed integrals nest in a plan.
+        everything = below(roots, _children)
+        for plan in everything:
+            self._depth[plan] = max((self._depth[part] for part in _children(plan)), default=0)
+            if type(plan) is Integral and plan.closed:
+                self.accounts[plan] = Account(Boxes(plan), plan.tabulated or self._depth[plan] > 0)
+                self._depth[plan] += 1
+        self._closed = [plan for plan in everything if plan.closed]
+        self.evaluator.deep = any(type(plan) is Weight for plan in everything)
+        self._step(dict.fromkeys(self.accounts))
+
+    def shares(self, weights: Amounts) -> Amounts:
+        """How much of the gap of a weighted sum of plans is due to each integral."""
+
+        def refinable_parts(plan: Plan) -> tuple[Plan, ...]:
+            return plan.parts() if self._depth[plan] else ()
+
+        pull: dict[Plan, Decimal] = defaultdict(Decimal, weights)
+        for plan in reversed(below(weights, refinable_parts)):
+            if parts := refinable_parts(plan):
+                masses = [self.masses[part] for part in parts]
+                influences = closed.influences(plan, self.masses[plan], masses)
+                for part, influence in zip(parts, influences, strict=True):
+                    pull[part] = UP.add(pull[part], times_up(pull[plan], influence))
+        shares = {p: times_up(pull[p], self.masses[p].gap) for p in pull if p in self.accounts}
+        return {plan: share for plan, share in shares.items() if share}
+
+    def open_shares(self, weights: Amounts) -> Amounts:
+        """Those that refinement can still shrink."""
+        return {p: share for p, share in self.shares(weights).items() if self.accounts[p].live}
+
+    def targets(self, shares: Amounts, factor: float) -> Amounts:
+        """Gaps that would shrink the sum of `shares` by `factor`; small shares are left alone."""
+        if not shares:
+            return {}
+        if (top := max(shares.values())) == INFINITY:
+            return {p: UP.divide(self.masses[p].gap, 16) for p in shares if shares[p] == top}
+        sizes = {p: size for p, share in shares.items() if (size := float(UP.divide(share, top)))}
+        factor = min(max(factor, LEAST_FACTOR), MOST_FACTOR)
+        rate = factor * sum(sizes.values()) / sum(map(math.sqrt, sizes.values()))
+        # Beside an integral that can barely move, refining the others far is no use.
+        slow = (sizes[p] for p in sizes if len(self.accounts[p].boxes.plan.laws) > MANY_AXES)
+        floor = max(slow, default=0.0) / 300
+        cuts = {plan: max(rate / math.sqrt(size), floor / size) for plan, size in sizes.items()}
+        return {
+            p: DOWN.multiply(self.masses[p].gap, Decimal(cut)) for p, cut in cuts.items() if cut < 1
+        }
+
+    def refine(self, requests: Iterable[Amounts]) -> None:
+        """One round towards the tightest target asked of each integral."""
+        targets: dict[Plan, Decimal] = {}
+        todo = [item for request in requests for item in request.items()]
+        while todo:
+            plan, target = todo.pop()
+            if plan not in targets or target < targets[plan]:
+                targets[plan] = target
+                todo += self._inner_targets(plan, target)
+        self.rounds += 1
+        self._step(targets)
+
+    def _inner_targets(self, plan: Plan, target: Decimal) -> list[tuple[Plan, Decimal]]:
+        """The closed plans in an integral's body need the same relative accuracy."""
+        if self._depth[plan] == 1:
+            return []
+        accuracy = UP.divide(target, self.masses[plan].hi) if target.is_finite() else Decimal("0.1")
+        found: list[tuple[Plan, Decimal]] = []
+        for inner in below(plan.functions(), lambda part: () if part.closed else _children(part)):
+            if inner.closed and self._depth[inner]:
+                mass = self.masses[inner]
+                if mass.gap > (allowed := UP.divide(times_up(accuracy, mass.hi), 4)):
+                    factor = float(UP.divide(allowed, mass.gap))
+                    found += self.targets(self.open_shares({inner: UNIT}), factor).items()
+        return found
+
+    def _update(self) -> None:
+        for plan in self._closed:
+            if plan in self.accounts:
+                mass = self.accounts[plan].boxes.mass
+            else:
+                mass = closed.combined(plan, [self.masses[part] for part in plan.parts()])
+            self.masses[plan] = mass.meet(ANY) if plan.bounded else mass
+
+    @np.errstate(all="ignore")
+    def _step(self, targets: Mapping[Plan, Decimal | None]) -> None:
+        """Inner integrals first. A target of None asks only for an evaluation."""
+        self._update()
+        for depth in sorted({self._depth[plan] for plan in targets}):
+            now = [self.accounts[plan] for plan in targets if self._depth[plan] == depth]
+            demands = [Demand(a.boxes.plan, a.boxes.mass, targets[a.boxes.plan]) for a in now]
+            if tabulated := [demand for demand in demands if demand.plan.tabulated]:
+                rebuild_tables(self.evaluator, tabulated)
+            for account, demand in zip(now, demands, strict=True):
+                self._advance(account, demand.target)
+            self._update()
+        underflows = any(NIL < self.masses[plan].hi < UNDERFLOW for plan in self.accounts)
+        if underflows and not self.evaluator.deep:
+            self.evaluator.deep = True
+            self._step(dict.fromkeys(self.accounts))
+
+    def _advance(self, account: Account, target: Decimal | None) -> None:
+        boxes = account.boxes
+        if target is None:
+            boxes.evaluate(self.evaluator)
+            account.gap, account.idle = boxes.mass.gap, 0
+            return
+        boxes.refine(self.evaluator, target, account.reads, self._dive)
+        if boxes.between_passes:
+            account.record()
+        if boxes.rounds == 1:
+            self._ask_z3(boxes)
+
+    def _ask_z3(self, boxes: Boxes) -> None:
+        """Boxes can only ever approach 0 and 1; reasoning about the regions can prove them."""
+        if boxes.plan not in self.planner.origins:
+            return
+        forms, (task, _) = self.planner.forms, self.planner.origins[boxes.plan]
+        certain = boxes.mass.hi >= UNIT and boxes.mass.lo > NIL and task.weight is forms.zero
+        if certain or not boxes.mass.lo:
+            doubtful = unmerged(
+                forms, forms.graph.negate(task.formula) if certain else task.formula
+            )
+            if regions.negligible(forms.graph, doubtful, self.budget, Z3_SECONDS):
+                boxes.mass = ALL if certain else NONE

@@ -1,0 +1,146 @@
+"""The outer loop: unfolds ever deeper, and keeps the tightest bounds seen so far."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import islice
+
+from hplp_solver import discrete
+from hplp_solver.budget import Stopped
+from hplp_solver.conditioning.stages import Prepared, prepare
+from hplp_solver.distributions.terms import Terms
+from hplp_solver.errors import EvidenceError
+from hplp_solver.ir.nodes import Node, Var
+from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance
+from hplp_solver.refinement import probability
+from hplp_solver.refinement.expectation import ANYTHING, NO_BOUND, expectations
+from hplp_solver.refinement.parameters import check_random_parameters
+from hplp_solver.refinement.probability import Rounds
+from hplp_solver.refinement.race import race
+from hplp_solver.refinement.session import Options, Session
+
+ALARM_ROUNDS = 3
+ENDLESS_LEVELS = 3  # Unfoldings that a mean gets to become finite.
+FRUITLESS_LEVELS = 5
+
+# Solves at one depth. The flag says that the evidence may yet turn out to need more densities.
+Stage = Callable[[Prepared, int, bool], Rounds]
+
+
+def _located(error: EvidenceError, problem: Problem) -> EvidenceError:
+    span = next((row.span for row in problem.evidence if row.span), None)
+    return EvidenceError(error.problem, error.span or span, error.hint)
+
+
+def _tightest(old: list[Bounds], new: list[Bounds]) -> list[Bounds]:
+    pairs = zip(old, new, strict=True)
+    best = [b._replace(lower=max(a.lower, b.lower), upper=min(a.upper, b.upper)) for a, b in pairs]
+    if any(bounds.lower > bounds.upper for bounds in best):
+        # One of the two is wrong, so neither may be given as an answer.
+        raise AssertionError(f"bounds contradict each other: {old} and {new}")
+    return best
+
+
+def _is_shown_possible(problem: Problem, options: Options, condition: Node) -> bool:
+    alarm = replace(problem, queries=(Row("", condition),), log_weights=())
+    rounds = probabilities(alarm, Tolerance(), replace(options, check_parameters=False))
+    try:
+        return any(bounds.lower > 0 for [bounds] in islice(rounds, ALARM_ROUNDS))
+    except (Stopped, EvidenceError):
+        options.budget.check()
+        return False
+
+
+def deepening(
+    problem: Problem, options: Options, stage: Stage, widest: Bounds
+) -> Iterator[list[Bounds]]:
+    best, level, excess = [widest] * len(problem.queries), 0, 0
+    checked: set[Var] = set()
+    roots: list[Node] = []
+    while True:
+        prepared = prepare(problem, level, excess, options.budget, options.method != "tree")
+        if options.check_parameters:
+            fresh = [variable for variable in prepared.variables if variable not in checked]
+            check_random_parameters(
+                problem.graph,
+                fresh,
+                options.budget,
+                lambda alarm: _is_shown_possible(problem, options, alarm),
+            )
+            checked.update(fresh)
+        before, rounds = best, stage(prepared, level, excess < prepared.most_excess)
+        try:
+            while True:
+                best = _tightest(best, next(rounds))
+                yield best
+        except StopIteration as done:
+            if done.value:
+                return
+        except EvidenceError as error:
+            if excess == prepared.most_excess:
+                raise _located(error, problem) from None
+            excess += 1
+            continue
+        if _is_fruitless(level, before, best, roots == prepared.roots()):
+            raise Stopped("precision")
+        level, roots = level + 1, prepared.roots()
+
+
+def _is_fruitless(level: int, before: list[Bounds], after: list[Bounds], same_model: bool) -> bool:
+    """Whether unfolding further has no prospect of tightening the bounds."""
+    gaps = [bounds.upper - bounds.lower for bounds in after]
+    if math.inf in gaps and all(bounds.note in ("", NO_BOUND) for bounds in after):
+        return level >= ENDLESS_LEVELS
+    unchanged = gaps == [bounds.upper - bounds.lower for bounds in before]
+    return level >= FRUITLESS_LEVELS and unchanged and (same_model or max(gaps, default=0) < 1e-13)
+
+
+def probabilities(
+    problem: Problem, tolerance: Tolerance, options: Options
+) -> Iterator[list[Bounds]]:
+    structured = options.method != "tree"
+
+    def stage(prepared: Prepared, level: int, cautious: bool) -> Rounds:
+        def start(session: Session) -> Rounds:
+            return probability.hybrid(session, probability.plan_odds(session), tolerance, cautious)
+
+        zero = prepared.forms.zero
+        weightless = prepared.sure.weight is prepared.possible.weight is zero
+        conditions = [node for node in prepared.roots() if node is not zero]
+        if structured and weightless and discrete.is_propositional(conditions):
+            return probability.propositional(prepared, tolerance, options, cautious)
+        return race(prepared, level, options, start)
+
+    nodes = [row.node for row in problem.queries + problem.evidence]
+    if structured and not problem.log_weights and discrete.is_propositional(nodes):
+        return _propositional(problem, tolerance, options)
+    return deepening(problem, options, stage, Bounds(0.0, 1.0))
+
+
+def _propositional(
+    problem: Problem, tolerance: Tolerance, options: Options
+) -> Iterator[list[Bounds]]:
+    """Large discrete programs skip every stage of preparation."""
+    graph, queries = problem.graph, [row.node for row in problem.queries]
+    evidence = graph.conjoin(row.node for row in problem.evidence)
+    try:
+        yield from probability.exactly(graph, queries, evidence, tolerance, options.budget)
+    except EvidenceError as error:
+        raise _located(error, problem) from None
+
+
+def means(
+    problem: Problem, tolerance: Tolerance | None, options: Options
+) -> Iterator[list[Bounds]]:
+    wrap = Terms(problem.graph).wrap  # A condition counts as 0 or 1.
+    rows = tuple(row._replace(node=wrap(row.node).node) for row in problem.queries)
+
+    def stage(prepared: Prepared, level: int, cautious: bool) -> Rounds:
+        def start(session: Session) -> Rounds:
+            return expectations(session, rows, tolerance, cautious)
+
+        return race(prepared, level, options, start)
+
+    return deepening(replace(problem, queries=rows), options, stage, ANYTHING)

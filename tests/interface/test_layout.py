@@ -1,0 +1,80 @@
+import ast
+import re
+import subprocess
+import sys
+
+# A module or package may import from no layer after its own.
+LAYERS = {
+    "hplp_solver": [
+        "budget errors numerics",
+        "ir trampoline workers",
+        "distributions regions",
+        "credal discrete normal_form",
+        "conditioning",
+        "integration sampling",
+        "planning",
+        "envelopes",
+        "refinement",
+    ],
+    "hplp": [
+        "__version__ languages",
+        "output questions",
+        "model",
+        "__init__ cli",
+        "__main__",
+    ],
+}
+RANKS = {
+    f"{package}.{name}": (level, rank)
+    for level, (package, layers) in enumerate(LAYERS.items())
+    for rank, layer in enumerate(layers)
+    for name in layer.split()
+}
+BANNED = ("scipy.stats.", "matplotlib.pyplot.")
+
+
+def imports(path):
+    """What a file imports when it runs, which leaves out what only annotations need."""
+    stack = [ast.parse(path.read_text(encoding="utf-8"))]
+    while stack:
+        node = stack.pop()
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+            stack += ast.iter_child_nodes(node)
+
+
+def test_imports_run_one_way(root):
+    wrong = []
+    for folder in root / "hplp", root / "solver" / "hplp_solver":
+        for path in folder.rglob("*.py"):
+            own = f"{folder.name}.{path.relative_to(folder).parts[0].removesuffix('.py')}"
+            for name in imports(path):
+                other = ".".join(name.split(".")[:2])
+                ours = name.partition(".")[0] in LAYERS and other != own
+                if f"{name}.".startswith(BANNED) or (ours and RANKS[other] > RANKS[own]):
+                    wrong.append((path, name))
+    assert not wrong
+
+
+def test_the_solver_never_names_the_library(root):
+    for path in (root / "solver").rglob("*.py"):
+        assert not re.search(r"(from|import) hplp\b", path.read_text(encoding="utf-8")), path
+
+
+def test_a_small_query_loads_nothing_heavy(root):
+    code = "from hplp.cli import run; run(['query', 'programs/diagnosis.pl', '-j2']); import sys"
+    done = subprocess.run(
+        [sys.executable, "-c", f"{code}; print(*sys.modules)"],
+        cwd=root, capture_output=True, text=True, check=True,
+    )  # fmt: skip
+    unwanted = {
+        "matplotlib",
+        "distributed",
+        "psutil",
+        "hplp.languages.blog",
+        "hplp_solver.sampling",
+    }
+    assert "fails(0)" in done.stdout and not unwanted & set(done.stdout.split())

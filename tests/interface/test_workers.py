@@ -1,0 +1,83 @@
+"""Work is spread without changing an answer, and outlives its workers."""
+
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+import hplp
+from hplp.questions.pools import workers_for
+from hplp_solver import workers as workers_module
+from hplp_solver.budget import Budget, Stopped
+from hplp_solver.workers import Workers
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(workers_module, "PATIENCE_SECONDS", 0.0)
+
+
+def own_pid(_):
+    return os.getpid()
+
+
+def square_or_die(item):
+    number, parent = item
+    if number == 3 and os.getpid() != parent:
+        os._exit(1)
+    return number * number
+
+
+def test_a_short_job_starts_nothing(monkeypatch):
+    monkeypatch.setattr(workers_module, "PATIENCE_SECONDS", 3600.0)
+    assert Workers(pytest.fail, 2, Budget()).map(abs, [-1, -2]) == [1, 2]
+
+
+def test_a_lost_process_loses_nothing_and_none_is_left(impatient):
+    with workers_for(Budget(), jobs=2) as workers:
+        pids = set(workers.map(own_pid, range(4)))
+        assert os.getpid() not in pids
+        items = [(number, os.getpid()) for number in range(6)]
+        assert workers.map(square_or_die, items) == [0, 1, 4, 9, 16, 25]
+        pids |= set(workers.map(own_pid, range(4))) - {os.getpid()}
+    assert not any(map(psutil.pid_exists, pids))
+
+
+def test_the_budget_ends_a_wait_and_the_workers_with_it(impatient):
+    with pytest.raises(Stopped), workers_for(Budget(0.2), jobs=2) as workers:
+        workers.map(time.sleep, [3600, 3600])
+
+
+def test_a_mistake_in_the_model_reaches_the_caller(impatient):
+    with ThreadPoolExecutor(2) as pool, pytest.raises(hplp.ParseError):
+        Workers(lambda: pool, 2, Budget()).map(hplp.parse, ["a.", "a :- ."])
+
+
+def same_answers(root, **where):
+    model = hplp.load(root / "programs" / "diagnosis.pl")
+    options = {"n": 600_000, "seed": 3}
+    assert model.sample("temp", **options, **where) == model.sample("temp", **options)
+    values = {"p": [0.1, 0.2, 0.3]}
+    assert model.sweep(None, values, **where) == model.sweep(None, values)
+
+
+def test_threads_give_the_same_answers(impatient, root):
+    with ThreadPoolExecutor(3) as pool:
+        same_answers(root, executor=pool)
+
+
+def test_a_dask_cluster_gives_the_same_answers_and_may_vanish(impatient, root):
+    from distributed import LocalCluster
+
+    with LocalCluster(
+        n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as cluster:
+        address = cluster.scheduler_address
+        with workers_for(Budget(60), None, cluster=address) as workers:
+            assert workers.map(own_pid, [0]) != [os.getpid()]
+        same_answers(root, cluster=address)
+        cluster.sync(cluster.workers[0].close)
+        with workers_for(Budget(60), None, cluster=address) as workers:
+            assert workers.map(abs, [-1, -2]) == [1, 2]

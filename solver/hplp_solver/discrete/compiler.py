@@ -157,6 +157,9 @@ class NativeManager:
 
 def _attempt(job: Job, capacity: int, seconds: float, path: str) -> tuple[str, float]:
     """How it ended ("done", "full", "slow" or "failed"), and its progress."""
+    # Operations recurse once for each level. OxiDD's own thread would reserve a gigabyte.
+    stack_bytes = (8 + (job.levels * STACK_BYTES_PER_LEVEL >> 20)) << 20
+    os.environ["OXIDD_STACK_SIZE"] = str(stack_bytes)
     manager = NativeManager(job.levels, capacity)
     compiler = Compiler(job, manager)
     outcome = "failed"
@@ -172,8 +175,7 @@ def _attempt(job: Job, capacity: int, seconds: float, path: str) -> tuple[str, f
         except MemoryError:
             outcome = "full"
 
-    # Operations recurse once for each level.
-    threading.stack_size((8 + (job.levels * STACK_BYTES_PER_LEVEL >> 20)) << 20)
+    threading.stack_size(stack_bytes)
     thread = threading.Thread(target=work, daemon=True)
     thread.start()
     while thread.is_alive():

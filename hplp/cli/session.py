@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, cast
 
+from hplp.cli.values import OutputPath
 from hplp_solver.budget import Budget
 
 if TYPE_CHECKING:
@@ -38,6 +39,9 @@ class Session:
 
     def work(self) -> None:
         try:
+            from hplp.languages.source import OUTPUTS
+
+            OUTPUTS.set([v for v in vars(self.arguments).values() if isinstance(v, OutputPath)])
             self.arguments.run(self)
         except BaseException as error:
             self.error = error

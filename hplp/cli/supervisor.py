@@ -6,12 +6,16 @@ or the parser, it is abandoned and its latest report is printed: every report is
 
 from __future__ import annotations
 
+import signal
 import sys
 import threading
 import time
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from hplp.cli import CLAIM_FAILS, INTERNAL_ERROR, INTERRUPTED, MISTAKE, STOPPED_EARLY
 from hplp.cli.session import Session
 from hplp.cli.terminal import LiveLines
 from hplp_solver.budget import Reason, Stopped
@@ -20,7 +24,6 @@ from hplp_solver.errors import HplpError
 if TYPE_CHECKING:
     from hplp.cli.reports import Report
 
-MISTAKE, STOPPED_EARLY, CLAIM_FAILS, INTERNAL_ERROR, INTERRUPTED = 1, 3, 4, 70, 130
 POLL_SECONDS = 0.04
 GRACE_SECONDS = {"timeout": 0.4, "interrupted": 0.4, "memory": 0.15}
 SUMMING_SECONDS = 5  # Only thousands of queries take this long.
@@ -35,11 +38,12 @@ WHY = {
 
 def supervise(arguments: Namespace) -> int:
     session = Session(arguments)
-    usual = threading.stack_size(STACK_BYTES)
-    threading.Thread(target=session.work, daemon=True).start()
-    threading.stack_size(usual)
     with session.resources:
-        reason = _watch(session)
+        with _noting_signals() as signals:
+            usual = threading.stack_size(STACK_BYTES)
+            threading.Thread(target=session.work, daemon=True).start()
+            threading.stack_size(usual)
+            reason = _watch(session, signals)
         report, error = session.report, session.error
         if isinstance(error, Stopped | MemoryError):
             reason = reason or (error.reason if isinstance(error, Stopped) else "memory")
@@ -54,23 +58,48 @@ def supervise(arguments: Namespace) -> int:
             return _explain_failure(failure)
 
 
-def _watch(session: Session) -> Reason | None:
+@contextmanager
+def _noting_signals() -> Iterator[list[int]]:
+    """The first Ctrl-C is only noted, since an exception could strike inside a lock or a write.
+
+    A second one ends the command at once.
+    """
+    signals: list[int] = []
+
+    def note(number: int, _: object) -> None:
+        signals.append(number)
+        if len(signals) > 1:
+            raise KeyboardInterrupt
+
+    watched = [
+        number
+        for number in (signal.SIGINT, signal.SIGTERM)
+        if signal.getsignal(number) is signal.default_int_handler
+        and threading.current_thread() is threading.main_thread()
+    ]
+    for number in watched:
+        signal.signal(number, note)
+    try:
+        yield signals
+    finally:
+        for number in watched:
+            signal.signal(number, signal.default_int_handler)
+
+
+def _watch(session: Session, signals: list[int]) -> Reason | None:
     """Waits for the work to end, or for a limit and a short grace. Returns the limit."""
     reason: Reason | None = None
     with LiveLines(sys.stderr) as live:
-        try:
-            while not (reason or session.done.wait(POLL_SECONDS)):
-                reason = _limit_reached(session)
-                if live.wanted(elapsed := time.monotonic() - session.started) and session.report:
-                    live.show(session.report.progress(elapsed))
-        except KeyboardInterrupt:
-            reason = "interrupted"
+        while not (reason or session.done.wait(POLL_SECONDS)):
+            reason = "interrupted" if signals else _limit_reached(session)
+            if live.wanted(elapsed := time.monotonic() - session.started) and session.report:
+                live.show(session.report.progress(elapsed))
         if reason:
             session.budget.stop(reason)
             session.done.wait(SUMMING_SECONDS if session.sampling else GRACE_SECONDS[reason])
             while session.report is None and not session.done.wait(POLL_SECONDS):
                 pass  # Only imports come before the first report.
-    return reason
+    return "interrupted" if signals else reason
 
 
 def _limit_reached(session: Session) -> Reason | None:

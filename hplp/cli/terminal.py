@@ -1,6 +1,9 @@
-"""Progress that redraws itself in place, on a terminal only."""
+"""The standard streams, and progress that redraws itself in place on a terminal."""
 
+import codecs
+import errno
 import os
+import sys
 from collections.abc import Sequence
 from typing import Self, TextIO
 
@@ -8,6 +11,26 @@ QUIET_SECONDS = 0.5  # Short runs show nothing.
 FRAME_SECONDS = 0.1
 BAR_WIDTH = 30
 MOST_LINES = 10
+ASCII_TREE = str.maketrans("└├│─", "`+|-")
+
+
+def prepare_streams() -> None:
+    """Pipes and files get UTF-8 on every system, as the programs themselves are."""
+    if sys.stderr is None:
+        sys.stderr = open(os.devnull, "w", encoding="utf-8")  # noqa: SIM115 - open until the exit
+    if sys.stdout is None:
+        raise OSError(errno.EBADF, "standard output is closed")
+    codecs.register_error("hplp", _in_ascii)
+    for stream in (sys.stdout, sys.stderr):
+        chosen = stream.isatty() or "PYTHONIOENCODING" in os.environ
+        encoding = stream.encoding if chosen else "utf-8"
+        stream.reconfigure(encoding=encoding, errors="hplp")  # type: ignore[union-attr]
+
+
+def _in_ascii(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    text = error.object[error.start : error.end].translate(ASCII_TREE)
+    return text.encode("ascii", "backslashreplace").decode(), error.end
 
 
 def bar(done: int, total: int) -> str:

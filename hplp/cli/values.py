@@ -90,6 +90,10 @@ def named(read: Callable[[str], Any]) -> Callable[[str], tuple[str, Any]]:
     return pair
 
 
+class OutputPath(str):
+    """A file that the command will write, and so must not read."""
+
+
 def output(*suffixes: str) -> Callable[[str], str]:
     """Checked now, so that a long run does not end in nothing."""
 
@@ -98,7 +102,7 @@ def output(*suffixes: str) -> Callable[[str], str]:
             raise argparse.ArgumentTypeError(f"{path} must end in {' or '.join(suffixes)}")
         if os.path.isdir(path) or not os.access(os.path.dirname(path) or ".", os.W_OK):
             raise argparse.ArgumentTypeError(f"cannot write {path}: check its folder")
-        return path
+        return OutputPath(path)
 
     return check
 

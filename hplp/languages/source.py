@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import io
 import os
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -20,18 +22,30 @@ FilePath = str | os.PathLike[str]
 # A language is named after its suffix. Its front end is imported only when it is used.
 FRONT_ENDS = {"pl": "prolog", "pclp": "pclp", "blog": "blog", "dblog": "blog"}
 
+# What the running command will write. A program may load any file, so each read is checked.
+OUTPUTS: ContextVar[Sequence[str]] = ContextVar("outputs", default=())
+
 
 def language_of(file: str) -> str:
     suffix = os.path.splitext(file)[1][1:].lower()
     return suffix if suffix in FRONT_ENDS else "pl"
 
 
-def read_text(path: FilePath) -> str:
+def read_bytes(path: FilePath) -> bytes:
     try:
-        with open(path, encoding="utf-8-sig") as stream:
-            return unicodedata.normalize("NFC", stream.read())  # An accent has two spellings.
+        if any(os.path.exists(out) and os.path.samefile(out, path) for out in OUTPUTS.get()):
+            problem = f"{path} is an input, and the output would overwrite it"
+            raise ModelError(problem, hint="give the output another name")
+        with open(path, "rb") as stream:
+            return stream.read()
     except OSError as error:
         raise ModelError(f"cannot read {path}: {error.strerror}") from None
+
+
+def read_text(path: FilePath) -> str:
+    try:
+        text = io.TextIOWrapper(io.BytesIO(read_bytes(path)), "utf-8-sig").read()
+        return unicodedata.normalize("NFC", text)  # An accent has two spellings.
     except UnicodeDecodeError as error:
         before = error.object[: error.start].split(b"\n")
         span = Span(os.fspath(path), len(before), len(before[-1]) + 1)

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from hplp.languages.source import FilePath
 from hplp.output.tables import shortened
-from hplp.questions.answers import Answers, value_text
+from hplp.output.values import value_text
 
 try:
     from matplotlib.figure import Figure
+
+    from hplp.output.fonts import drawable, with_fonts
 except ImportError as error:
     raise ImportError(
         'plots need an extra: run pip install ".[plot]" in a clone of hplp'
@@ -22,8 +24,6 @@ except ImportError as error:
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from hplp.questions.bands import Band, Posterior
-
 DARK, LIGHT = "#1f5f99", "#9cc3e6"
 LONGEST_LABEL = 70
 MOST_QUERIES = 6
@@ -31,9 +31,22 @@ MOST_BARS = 60
 FLAT_TAIL = 0.002
 
 
+class Bounded(Protocol):
+    """What a figure needs of an answer."""
+
+    @property
+    def query(self) -> str: ...
+    @property
+    def lower(self) -> float: ...
+    @property
+    def upper(self) -> float: ...
+    @property
+    def value(self) -> Hashable: ...
+
+
 def _label(text: str, longest: int = LONGEST_LABEL) -> str:
     """Matplotlib would read $...$ as mathematics."""
-    return shortened(text, longest).replace("$", r"\$")
+    return drawable(shortened(text, longest)).replace("$", r"\$")
 
 
 def _figure(height: float = 4.0) -> Figure:
@@ -47,20 +60,20 @@ def _tidy(axes: Axes) -> Axes:
     return axes
 
 
-def _title(posterior: Posterior) -> str:
-    given = f" given {', '.join(posterior.given)}" if posterior.given else ""
-    return _label(posterior.expression + given)
+def _title(expression: str, given: Sequence[str]) -> str:
+    return _label(f"{expression} given {', '.join(given)}" if given else expression)
 
 
 def save(figure: Figure, path: FilePath) -> None:
     figure.savefig(path)
 
 
-def band(cdf: Band) -> Figure:
+def band(
+    expression: str, given: Sequence[str], x: np.ndarray, lower: np.ndarray, upper: np.ndarray
+) -> Figure:
     """Between two points the CDF is only known to lie in their box, so the band has steps."""
     figure = _figure()
     axes = _tidy(figure.subplots())
-    x, lower, upper = cdf.points, cdf.lower, cdf.upper
     corners = np.repeat(x, 2)[1:-1]
     axes.fill_between(
         corners, np.repeat(lower[:-1], 2), np.repeat(upper[1:], 2),
@@ -73,16 +86,16 @@ def band(cdf: Band) -> Figure:
         margin = (last - first) / 20
         if margin > 0:
             axes.set_xlim(max(first - margin, x[0]), min(last + margin, x[-1]))
-    axes.set(xlabel=_label(cdf.expression), ylabel="cumulative probability", ylim=(-0.02, 1.02))
-    axes.set_title(_title(cdf))
+    axes.set(xlabel=_label(expression), ylabel="cumulative probability", ylim=(-0.02, 1.02))
+    axes.set_title(_title(expression, given))
     axes.legend(loc="lower right", frameon=False)
-    return figure
+    return with_fonts(figure)
 
 
-def bars(posterior: Posterior) -> Figure:
-    answers = posterior.answers
+def bars(expression: str, given: Sequence[str], values: Sequence[Bounded]) -> Figure:
+    answers = values
     if len(answers) > MOST_BARS:
-        answers = Answers(sorted(answers, key=lambda answer: -answer.upper)[:MOST_BARS])
+        answers = sorted(answers, key=lambda answer: -answer.upper)[:MOST_BARS]
     figure = _figure()
     axes = _tidy(figure.subplots())
     places = range(len(answers))
@@ -94,15 +107,15 @@ def bars(posterior: Posterior) -> Figure:
     if len(names) * max(map(len, names[:-1] or names)) > 60:
         axes.tick_params(axis="x", labelrotation=90)
     axes.grid(axis="x", visible=False)
-    likeliest = f" (the {MOST_BARS} likeliest values)" * (len(answers) < len(posterior.answers))
-    axes.set(xlabel=_label(posterior.expression) + likeliest, ylabel="probability")
+    likeliest = f" (the {MOST_BARS} likeliest values)" * (len(answers) < len(values))
+    axes.set(xlabel=_label(expression) + likeliest, ylabel="probability")
     axes.set_ylim(0, 1.12 * upper.max() or 1)
-    axes.set_title(_title(posterior))
+    axes.set_title(_title(expression, given))
     axes.legend(frameon=False, ncols=2, loc="upper right")
-    return figure
+    return with_fonts(figure)
 
 
-def convergence(history: Sequence[tuple[float, Answers]], quantity: str) -> Figure:
+def convergence(history: Sequence[tuple[float, Sequence[Bounded]]], quantity: str) -> Figure:
     """Above, the bounds against the seconds at which they were known; below, their half-width."""
     figure = _figure(5.4)
     top, bottom = map(_tidy, figure.subplots(2, sharex=True, height_ratios=(3, 2)))
@@ -127,4 +140,4 @@ def convergence(history: Sequence[tuple[float, Answers]], quantity: str) -> Figu
     bottom.set(xlabel="seconds", ylabel="half-width")
     if times[-1] > 20 * times[0]:
         bottom.set_xscale("log")
-    return figure
+    return with_fonts(figure)

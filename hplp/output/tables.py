@@ -1,7 +1,12 @@
-"""Rows as aligned text, HTML or CSV. Whatever a cell holds stays text."""
+"""Rows as aligned text, HTML, CSV or a data frame. Whatever a cell holds stays text."""
+
+from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TextIO
+from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 WIDEST_ALIGNED = 60  # One long query should not push every other row's figures off the screen.
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -57,6 +62,14 @@ def write_csv(stream: TextIO, rows: Iterable[Iterable[Any]]) -> None:
         [f"'{c}" if isinstance(c, str) and c.startswith(FORMULA_STARTS) else c for c in row]
         for row in rows
     )
+
+
+def data_frame(data: Any, **options: Any) -> DataFrame:
+    try:
+        import pandas
+    except ImportError as error:
+        raise ImportError("to_pandas needs pandas: run pip install pandas") from error
+    return pandas.DataFrame(data, **options)
 
 
 def write_records(stream: TextIO, records: Sequence[Mapping[str, Any]]) -> None:

@@ -5,26 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from fractions import Fraction
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from hplp.output.digits import interval_text, rounded_text
-from hplp.output.tables import Table
+from hplp.output.tables import Table, data_frame
+from hplp.output.values import python_value, value_text
 from hplp_solver.budget import Reason
-from hplp_solver.ir.nodes import NULL
+from hplp_solver.ir.keys import distinct_keys
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 Status = Literal["running", "converged"] | Reason
-
-
-def python_value(value: Hashable) -> Hashable:
-    """A model's value as a bool, int, float, str or NULL."""
-    if isinstance(value, Fraction):
-        return float(value)
-    return value if value is NULL or isinstance(value, int | float) else str(value)
-
-
-def value_text(value: Hashable) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(python_value(value))
 
 
 @dataclass(frozen=True)
@@ -78,6 +70,9 @@ class Answer:
         bounds = interval_text(self.lower, self.upper, width)
         return [self.query, estimate, bounds, ", ".join(remarks)]
 
+    def to_pandas(self) -> DataFrame:
+        return Answers([self]).to_pandas()
+
     def __str__(self) -> str:
         return str(Answers([self]))
 
@@ -88,6 +83,12 @@ class Answer:
 class Answers(list[Answer]):
     def table(self) -> Table:
         return Table(["query", "estimate", "bounds", ""], [answer.cells() for answer in self])
+
+    def to_pandas(self) -> DataFrame:
+        """A row for each answer, with the columns of the JSON rows."""
+        if not self:
+            return data_frame([], columns=list(Answer("", 0, 0, "converged").as_dict()))
+        return data_frame([answer.as_dict() for answer in self]).astype({"estimate": float})
 
     def __str__(self) -> str:
         return self.table().text(header=False)
@@ -101,11 +102,16 @@ class Distribution(Mapping[Hashable, Answer]):
 
     def __init__(self, answers: Sequence[Answer]) -> None:
         self._answers = Answers(answers)
-        self._by_value = {answer.value: answer for answer in answers if answer.value is not None}
+        listed = [answer for answer in answers if answer.value is not None]
+        keys = distinct_keys([answer.value for answer in listed])
+        self._by_value = dict(zip(keys, listed, strict=True))
         self.rest = next((answer for answer in answers if answer.value is None), None)
 
     def __getitem__(self, value: Hashable) -> Answer:
-        return self._by_value[python_value(value)]
+        key = python_value(value)
+        if isinstance(key, bool) and not any(isinstance(k, bool) for k in self._by_value):
+            key = value_text(key)  # Python would take True for 1.
+        return self._by_value[key]
 
     def __iter__(self) -> Iterator[Hashable]:
         return iter(self._by_value)
@@ -120,6 +126,12 @@ class Distribution(Mapping[Hashable, Answer]):
         if best is None or any(a.upper >= best.lower for a in self._answers if a is not best):
             return None
         return best.value
+
+    def to_pandas(self) -> DataFrame:
+        """A row for each value; that of `rest` has the value None."""
+        frame = self._answers.to_pandas()
+        frame.insert(0, "value", [answer.value for answer in self._answers])
+        return frame
 
     def __repr__(self) -> str:
         mode = self.most_probable

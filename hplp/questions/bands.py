@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,7 @@ import numpy as np
 
 from hplp.languages.source import FilePath
 from hplp.questions.answers import Answer, Answers, Status
-from hplp.questions.bounding import Target, outcomes, solve
+from hplp.questions.bounding import Target, last, outcomes, solve
 from hplp.questions.grounding import Grounder, Question, only
 from hplp.questions.jobs import Job
 from hplp_solver.budget import Budget, Stopped
@@ -28,7 +29,10 @@ VISIBLE = Tolerance(absolute=1e-3)  # A pixel or so.
 LARGEST_RISE = 0.02  # Of the CDF between neighbouring points, where the band is a box.
 TAIL = 0.002
 LARGEST_AREA = 0.35  # Of such a box, as its rise times its width in pixels.
-MOST_ROUNDS = 8
+MOST_ROUNDS = 24
+PIXELS = 1000
+NEAR = (0.1, 0.3, 1)  # Steps into a tail, in widths of the range so far.
+FAR = (3, 10, 100, 1e4, 1e6)  # Further ones, where most of the mass is still to be found.
 MOST_PARTS = 10
 MOST_BARS = 60
 PILOT_SAMPLES, PILOT_SECONDS = 4000, 2.0
@@ -46,7 +50,7 @@ class Posterior:
         """A Matplotlib figure; this needs the extra `plot`."""
         from hplp.output import plots
 
-        return plots.bars(self)
+        return plots.bars(self.expression, self.given, self.answers)
 
     def save(self, path: FilePath) -> None:
         from hplp.output import plots
@@ -72,7 +76,7 @@ class Band(Posterior):
     def figure(self) -> Figure:
         from hplp.output import plots
 
-        return plots.band(self)
+        return plots.band(self.expression, self.given, self.points, self.lower, self.upper)
 
 
 def posteriors(
@@ -104,27 +108,35 @@ def _bars(problem: Problem, row: Row, budget: Budget) -> list[Target] | None:
 def _cdf(problem: Problem, row: Row, job: Job) -> Iterator[Answers]:
     """Adds points, round by round, where the CDF is steep and where its tails are not reached."""
     graph = problem.graph
+
+    def at_most(x: float) -> Target:
+        limit = graph.const(Fraction(repr(x)))  # The decimal that the label shows.
+        return Target(Row(f"{row.label} =< {x!r}", graph.less(row.node, limit, False)), value=x)
+
+    @cache
+    def total() -> float:
+        """The CDF stays short of 1 where the value may not exist."""
+        sides = graph.less(row.node, graph.const(0), False), graph.less(graph.const(0), row.node)
+        exists = Target(Row(row.label, graph.disjoin(sides)))
+        return last(solve(problem, [exists], job))[0].lower
+
     known: dict[float, Answer] = {}
-    points = _first_points(problem, row, job.budget)
+    points, atoms = _first_points(problem, row, job.budget)
     for _ in range(MOST_ROUNDS):
-        targets = [
-            Target(
-                Row(f"{row.label} =< {x!r}", graph.less(row.node, graph.const(Fraction(x)), False)),
-                value=x,
-            )
-            for x in points
-        ]
+        targets = list(map(at_most, points))
         for answers in solve(problem, targets, job):
             known.update(zip(points, answers, strict=True))
             yield Answers(known[x] for x in sorted(known))
         stopped: set[Status] = {"timeout", "memory", "interrupted"}
-        points = _more_points(known)
-        if not points or any(answer.status in stopped for answer in known.values()):
+        if any(answer.status in stopped for answer in known.values()):
+            return
+        top = 1.0 if known[max(known)].upper >= 1 - TAIL else total()
+        if not (points := _more_points(known, top, atoms)):
             return
 
 
-def _first_points(problem: Problem, row: Row, budget: Budget) -> list[float]:
-    """A few samples say where to look. They place the points and enter no bound."""
+def _first_points(problem: Problem, row: Row, budget: Budget) -> tuple[list[float], set[float]]:
+    """Where to look, and the likely point masses, from a few samples. These enter no bound."""
     from hplp_solver.sampling import Draws, sample
 
     for evidence in (problem.evidence, ()):
@@ -151,22 +163,27 @@ def _first_points(problem: Problem, row: Row, budget: Budget) -> list[float]:
             )
             low, high = float(found[0]), float(found[-1])
             margin = (high - low) / 20 or 1.0
-            return sorted({low - margin, *map(float, found), high + margin})
+            seen, counts = np.unique(values[usable], return_counts=True)
+            atoms = set(map(float, seen[counts > 1]))
+            return sorted({low - margin, *map(float, found), high + margin}), atoms
     decades = [10.0**power for power in range(-2, 7)]
-    return sorted([0.0, *decades, *(-x for x in decades)])
+    return sorted([0.0, *decades, *(-x for x in decades)]), set()
 
 
-def _more_points(known: dict[float, Answer]) -> list[float]:
+def _more_points(known: dict[float, Answer], top: float, atoms: set[float]) -> list[float]:
+    """`top` is the height at which the CDF levels off."""
     xs = sorted(known)
     span = xs[-1] - xs[0]
     points = []
-    # A tail ends where the CDF stops moving: it stays short of 1 if the value may not exist.
-    for end, inner, outward in ((xs[0], xs[1], -span), (xs[-1], xs[-2], span)):
-        outside = known[end].lower if outward < 0 else 1 - known[end].upper
-        if outside > TAIL and _rise(known[end], known[inner]) > 0:
-            points += [end + outward * reach for reach in (0.1, 0.3, 1)]
-    body = [x for x in xs if known[x].upper > TAIL and known[x].lower < 1 - TAIL] or xs
-    pixel = (body[-1] - body[0] or span) / 1000
+    tails = (xs[0], -span, known[xs[0]].lower), (xs[-1], span, top - known[xs[-1]].upper)
+    for end, outward, outside in tails:
+        if outside > TAIL:
+            points += [end + outward * reach for reach in NEAR + FAR * (outside > top / 2)]
+    # The picture shows from the last point below the mass to the first one above it.
+    start = max((x for x in xs if known[x].lower <= TAIL), default=xs[0])
+    stop = min((x for x in xs if known[x].upper >= top - TAIL and x > start), default=xs[-1])
+    one_jump = stop in atoms and xs.index(stop) == xs.index(start) + 1
+    pixel = (span if one_jump else stop - start or span) / PIXELS
     for left, right in pairwise(xs):
         rise = _rise(known[left], known[right])
         pixels = (right - left) / pixel

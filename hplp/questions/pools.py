@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 CONNECT_SECONDS = 5
+MOST_WINDOWS_JOBS = 61  # ProcessPoolExecutor refuses more there.
 CLUSTER_JOBS = 16  # Assumed until `jobs` says otherwise: counting would cost a connection.
 
 
@@ -36,6 +38,7 @@ def workers_for(
             dask = _Cluster(cluster, cleanup)
             yield Workers(dask.executor, jobs or CLUSTER_JOBS, budget, alive=dask.alive)
         elif jobs is not None and jobs > 1:
+            jobs = min(jobs, MOST_WINDOWS_JOBS) if sys.platform == "win32" else jobs
             yield Workers(partial(_processes, jobs, cleanup), jobs, budget)
         else:
             yield None

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from hplp.output.digits import rounded_text
 from hplp.output.tables import Table
-from hplp.questions.answers import python_value, value_text
+from hplp.output.values import python_value, value_text
 from hplp.questions.grounding import Grounder, Question, Recipe
 from hplp.questions.jobs import Job
 from hplp_solver import sampling as sampler

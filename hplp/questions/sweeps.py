@@ -10,14 +10,17 @@ from itertools import product
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hplp.languages.source import FilePath, Source, plain_value
-from hplp.output.tables import Table, write_records
-from hplp.questions.answers import Answers, value_text
+from hplp.output.tables import Table, data_frame, write_records
+from hplp.output.values import value_text
+from hplp.questions.answers import Answers
 from hplp.questions.grounding import Grounder
 from hplp.questions.jobs import Job
 from hplp_solver.budget import Budget
 from hplp_solver.errors import HplpError
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from hplp.questions.sampling import Estimates
 
     Task = Callable[..., Answers | Estimates]  # Picklable; takes a grounder and `job=`.
@@ -40,6 +43,9 @@ class Sweep(list[Point]):
                 }
                 records += [columns | flat for flat in flatten(row)]
         return records
+
+    def to_pandas(self) -> DataFrame:
+        return data_frame(self.records())
 
     def to_csv(self, path: FilePath) -> None:
         with open(path, "w", encoding="utf-8", newline="") as stream:

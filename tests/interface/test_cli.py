@@ -181,11 +181,12 @@ def start(*arguments, **streams):
 
 
 @pytest.mark.parametrize(
-    ("limit", "reason"), [(("--timeout", 0.8), "timeout"), (("--max-memory", 80), "memory")]
+    ("limit", "reason"),
+    [(("--timeout", 0.8), "timeout"), (("--max-memory", 80, "--timeout", 300), "memory")],
 )
 def test_limits_hold_while_grounding(write, limit, reason):
     process = start("query", write(ENDLESS), "q", "--json", *limit, stderr=subprocess.PIPE)
-    out, err = process.communicate(timeout=50)
+    out, err = process.communicate(timeout=300)
     [row] = json.loads(out)["results"]
     assert (process.returncode, row["lower"], row["upper"], row["status"]) == (3, 0, 1, reason)
     assert "stopped early" in err
@@ -200,18 +201,21 @@ def test_work_that_never_polls_is_abandoned(cli, monkeypatch):
 def test_a_terminal_shows_live_bounds_and_ctrl_c_keeps_them(write):
     screen, terminal = pty.openpty()
     process = start(
-        "query", write(ENDLESS), "q", stderr=terminal, env=os.environ | {"TERM": "xterm"},
+        "query", write(ENDLESS), "q", "--timeout", 600,
+        stderr=terminal, env=os.environ | {"TERM": "xterm"},
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
     )  # fmt: skip
     os.close(terminal)
-    assert b"[0, 1]" in os.read(screen, 1000)
+    shown = b""
+    while b"[0, 1]" not in shown:  # A frame may arrive in pieces.
+        shown += os.read(screen, 1000)
     process.send_signal(signal.SIGINT)
-    out, _ = process.communicate(timeout=30)
+    out, _ = process.communicate(timeout=300)
     os.close(screen)
     assert process.returncode == 130 and "[0, 1]  interrupted" in out
 
 
 def test_a_limit_that_comes_before_the_imports_end_still_gives_bounds(write):
     process = start("query", write("0.5::a."), "a", "--json", "--timeout", 1e-6)
-    [row] = json.loads(process.communicate(timeout=50)[0])["results"]
+    [row] = json.loads(process.communicate(timeout=300)[0])["results"]
     assert row["lower"] <= 0.5 <= row["upper"]

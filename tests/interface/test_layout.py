@@ -18,7 +18,8 @@ LAYERS = {
     ],
     "hplp": [
         "__version__ languages",
-        "output questions",
+        "output",
+        "questions",
         "model",
         "__init__ cli",
         "__main__",

@@ -12,6 +12,7 @@ from typing import Any, Literal
 import numpy as np
 
 from hplp_solver.budget import Reason
+from hplp_solver.ir.keys import distinct_keys
 from hplp_solver.ir.nodes import NULL, Const
 from hplp_solver.ir.problem import Row
 from hplp_solver.sampling.tally import Tally
@@ -117,7 +118,8 @@ def summarise(
             found["estimate"] = min(float(p[0]), 1.0)
         if not row.node.boolean:
             ordered = sorted(table, key=_table_order)
-            found["distribution"] = {key[1]: float(table[key][0] / weight) for key in ordered}
+            named = zip(distinct_keys([key[1] for key in ordered]), ordered, strict=True)
+            found["distribution"] = {name: float(table[key][0] / weight) for name, key in named}
         if len(table) == 1 and type(row.node) is not Const:
             stderr = 1 / ess  # An outcome about this likely could well have been missed.
     if len(total.moments) > 1:

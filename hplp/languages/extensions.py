@@ -100,4 +100,4 @@ class Extensions:
             if not callable(function):
                 raise TypeError(f"the function {name} must be callable")
             wrapped = _UserFunction(name, function)
-            self.functions[name] = Operator(name, wrapped, wrapped.exact)
+            self.functions[name] = Operator(name, wrapped, wrapped.exact, domain=None)

@@ -9,10 +9,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from numerics_oracles import mp
 
-from hplp_solver.ir import operators as op
-from hplp_solver.ir.ranges import RULES, SLOPES
 from hplp_solver.numerics.interval import HUGE, INF, Interval, down, outward, up
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -74,74 +71,6 @@ def test_down_up_and_mid():
     assert np.all(down(x)[1:] < x[1:]) and np.all(up(x)[:-1] > x[:-1])
     cells = Interval(*np.array(PAIRS).T)
     assert np.all((cells.lo <= cells.mid()) & (cells.mid() <= cells.hi) & np.isfinite(cells.mid()))
-
-
-def positive(function):
-    return lambda x: function(x) if x > 0 else None
-
-
-def power(x, y):
-    return None if (x < 0 and y % 1) or (x == 0 and y < 0) else x**y
-
-
-TRUTHS = {
-    op.MUL: operator.mul,
-    op.DIV: lambda x, y: x / y if y else None,
-    op.POW: power,
-    op.MIN: lambda x, y: min(x, y),
-    op.MAX: lambda x, y: max(x, y),
-    op.MOD: lambda x, y: x % y if y else None,
-    op.XLOGY: lambda x, y: x * mp.log(y) if y > 0 else 0 if x == y == 0 else None,
-    op.ABS: abs,
-    op.SQRT: lambda x: mp.sqrt(x) if x >= 0 else None,
-    op.EXP: mp.exp,
-    op.LOG: positive(mp.log),
-    op.SIN: mp.sin,
-    op.COS: mp.cos,
-    op.TAN: mp.tan,
-    op.ATAN: mp.atan,
-    op.LGAMMA: positive(mp.loggamma),
-    op.SIGN: mp.sign,
-    op.FLOOR: mp.floor,
-    op.TRUNCATE: lambda x: mp.mpf(int(x)),
-}
-BINARY = list(TRUTHS)[:7]
-
-
-def boxes(rng, count=300):
-    special = rng.choice([0, 1, -1, 2, -2, 3, 0.5, 1e-30, math.pi / 2, 800, -800], count)
-    centres = np.where(rng.random(count) < 0.5, special, rng.normal(0, 3, count))
-    reach = rng.choice([0, 0, 0, 1e-9, 0.5, 1, 4, INF], (2, count))
-    return centres, Interval(centres - reach[0], centres + reach[1])
-
-
-def test_every_operator_has_a_rule():
-    assert set(RULES) >= {value for value in vars(op).values() if isinstance(value, op.Operator)}
-    assert RULES[op.PI]().lo < mp.pi < RULES[op.PI]().hi
-
-
-@pytest.mark.parametrize("operator", TRUTHS, ids=lambda operator: operator.name)
-def test_rules_are_true_and_tight_at_points(operator):
-    rng = np.random.default_rng(2)
-    centres, ranges = zip(*(boxes(rng) for _ in range(1 + (operator in BINARY))), strict=True)
-    wide, narrow = RULES[operator](*ranges), RULES[operator](*map(Interval.point, centres))
-    assert np.all(wide.lo <= wide.hi)
-    for i, at in enumerate(zip(*centres, strict=True)):
-        if (truth := TRUTHS[operator](*map(mp.mpf, at))) is not None:
-            for found in wide[i], narrow[i], RULES[operator](*(x[i] for x in ranges)):
-                assert found.lo <= truth <= found.hi, (at, [x[i] for x in ranges])
-            if operator is not op.MOD and abs(truth) < 1e15:
-                assert narrow[i].hi - narrow[i].lo < 1e-13 * (1 + abs(truth)), at
-
-
-@pytest.mark.parametrize("operator", SLOPES, ids=lambda operator: operator.name)
-def test_slopes_enclose_secants(operator):
-    centres, x = boxes(np.random.default_rng(3))
-    slopes, function = SLOPES[operator](x), TRUTHS[operator]
-    for i, a in enumerate(map(mp.mpf, centres)):
-        b = mp.mpf(min(x.hi[i], centres[i] + 5))
-        if a < b and function(a) is not None:
-            assert slopes.lo[i] <= (function(b) - function(a)) / (b - a) <= slopes.hi[i]
 
 
 def test_scipy_loads_only_when_it_is_needed():

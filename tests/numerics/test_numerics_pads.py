@@ -7,7 +7,7 @@ import pytest
 import scipy.special
 from numerics_oracles import beta_tails, gamma_tails, mp
 
-from hplp_solver.distributions import special
+from hplp_solver.numerics import special
 from hplp_solver.numerics.interval import ELEMENTARY_PAD, EPS, GAMMA_PAD, TINY, Interval, outward
 
 POINTS = 30_000 if os.environ.get("HPLP_SOAK") else 150
@@ -97,6 +97,24 @@ def test_normal_integral():
     truths = [mp.log(gamma_tails(0.5, mp.mpf(t) ** 2 / 2)[1] / 2) for t in z]
     truths = [log if t < 0 else mp.log1p(-mp.exp(log)) for t, log in zip(z, truths, strict=True)]
     assert_pad("log_ndtr", scipy.special.log_ndtr(z), truths, z)
+
+
+def test_error_functions():
+    rng = np.random.default_rng(7)
+    x = mixed(rng, spread(rng, 1e-300, 30), *rng.uniform(0, [[1.5], [30]], (2, POINTS)))
+    x = signed(rng, x)
+    assert_pad("erf", scipy.special.erf(x), list(map(mp.erf, x)), x)
+    assert_pad("erfc", scipy.special.erfc(x), list(map(mp.erfc, x)), x)
+
+
+def test_normal_quantile():
+    rng = np.random.default_rng(8)
+    p = mixed(rng, tail_masses(rng), 0.5 + signed(rng, spread(rng, 1e-16, 0.49)))
+    p = mixed(rng, p, p, 1 - spread(rng, 1e-16, 0.5), spread(rng, 1e-323, 1e-300))
+    values = scipy.special.ndtri(p)
+    # The start is within rounding of the root, so one of Newton's steps gives 30 digits.
+    truths = [z - (mp.ncdf(z) - q) / mp.npdf(z) for z, q in zip(values, p, strict=True)]
+    assert_pad("ndtri", values, truths, p)
 
 
 def test_gamma_integral():

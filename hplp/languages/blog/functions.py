@@ -238,7 +238,6 @@ _NUMBERS = (INTEGER, REAL)
 _RING = {"+": _add, "-": _subtract, "*": _multiply}
 _WHOLE = {**_RING, "/": _quotient, "%": _remainder}
 _REAL = {**_RING, "/": applying(op.DIV), "%": _remainder, "^": applying(op.POW)}
-_ANALYTIC = (op.EXP, op.LOG, op.SQRT, op.SIN, op.COS, op.TAN, op.ATAN)
 
 FUNCTIONS = [
     NOT,
@@ -255,7 +254,7 @@ FUNCTIONS = [
     Builtin("next", (TIMESTEP,), TIMESTEP, _step(1)),
     Builtin("e", (), REAL, lambda c: c.graph.apply(op.EXP, c.build.one)),
     Builtin("pi", (), REAL, applying(op.PI)),
-    *(Builtin(operator.name, (REAL,), REAL, applying(operator)) for operator in _ANALYTIC),
+    *(Builtin(name, (REAL,), REAL, applying(operator)) for name, operator in op.SPELLINGS.items()),
     *(Builtin("abs", (t,), t, applying(op.ABS)) for t in _NUMBERS),
     *(
         Builtin("NonNegPart", (t,), t, lambda c, x: c.graph.apply(op.MAX, x, c.build.zero))

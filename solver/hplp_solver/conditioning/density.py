@@ -51,7 +51,9 @@ class LogDensity(Operator):
     @staticmethod
     def of(operator: Observed) -> LogDensity:
         data = intervals(operator.data) if operator.data else None
-        return LogDensity(operator.name, operator.array, family=operator.family, data=data)
+        return LogDensity(
+            operator.name, operator.array, domain=None, family=operator.family, data=data
+        )
 
     def _range(self, *args: Interval) -> Interval:
         """Its upper end is kept finite below, so that sums of many cannot overflow."""
@@ -103,7 +105,7 @@ def _summed(
 def observation(graph: Graph, family: Family, data: tuple[Number, ...] | None = None) -> Operator:
     key = Observed, family, data
     return graph.memo.setdefault(
-        key, Observed(f"log {family.name} density", np.add, family=family, data=data)
+        key, Observed(f"log {family.name} density", np.add, domain=None, family=family, data=data)
     )
 
 

@@ -19,6 +19,7 @@ from hplp_solver.distributions.family import Family
 from hplp_solver.distributions.terms import Terms, invalid
 from hplp_solver.errors import UnsupportedError
 from hplp_solver.ir import operators as op
+from hplp_solver.ir.domains import Domain, Requirement
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import (
     Apply,
@@ -34,7 +35,6 @@ from hplp_solver.ir.nodes import (
     Var,
     postorder,
 )
-from hplp_solver.ir.ranges import RULES
 from hplp_solver.normal_form.forms import Forms
 
 MOST_OPTIONS = 2048
@@ -298,40 +298,29 @@ class Lowering:
             inside, log = observed(self.forms, operator.family, args[0], args[1:])
             valid = not self._is_invalid(operator.family, args[1:])
             return self._guarded(inside if valid else self.graph.false, self._plain(log))
-        if operator not in RULES:
+        if not (operator.interval and operator.domain):
             raise UnsupportedError(
                 f"bounds cannot be computed through the function {operator.name}", hint=USE_SAMPLER
             )
         return self._guarded(
-            self._domain(operator, args), self._plain(self.forms.apply(operator, *args))
+            self._domain(operator.domain, args), self._plain(self.forms.apply(operator, *args))
         )
 
-    def _domain(self, operator: op.Operator, args: Sequence[Node]) -> Node:
-        forms, less, zero = self.forms, self.forms.less, self.forms.zero
+    def _domain(self, domain: Domain, args: Sequence[Node]) -> Node:
+        graph, forms = self.graph, self.forms
 
-        def nonzero(x: Node) -> Node:
-            return forms.disjoin([less(x, zero), less(zero, x)])
+        def holds(requirement: Requirement) -> Node:
+            x, relation = args[requirement.position], requirement.relation
+            if relation != "whole":
+                low, high = (x, graph.const(requirement.limit))[:: 1 if "<" in relation else -1]
+                return forms.less(low, high, strict="=" not in relation)
+            if (grain := forms.grain(x)) is not None and grain.denominator == 1:
+                return graph.true
+            return (
+                graph.false if forms.smooth(x) else forms.less(x, forms.apply(op.FLOOR, x), False)
+            )
 
-        if operator in (op.DIV, op.MOD):
-            return nonzero(args[1])
-        if operator in (op.LOG, op.LGAMMA, op.SQRT):
-            return less(zero, args[0], strict=operator is not op.SQRT)
-        if operator is not op.POW:
-            return self.graph.true
-        base, exponent = args
-        grain = forms.grain(exponent)
-        whole = (
-            self.graph.true
-            if grain is not None and grain.denominator == 1
-            else less(exponent, forms.apply(op.FLOOR, exponent), False)
-        )
-        whole = self.graph.false if forms.smooth(exponent) else whole
-        return forms.conjoin(
-            [
-                forms.disjoin([less(zero, base, False), whole]),
-                forms.disjoin([nonzero(base), less(zero, exponent, False)]),
-            ]
-        )
+        return forms.conjoin(forms.disjoin(map(holds, clause)) for clause in domain.clauses)
 
     # Random variables
 

@@ -36,7 +36,7 @@ class LogPowerMean(Operator):
     def of(data: Sequence[Number]) -> LogPowerMean:
         top = max(data)
         logs = outward.log(intervals([Fraction(x) / top for x in data])).clip(-np.inf, 0.0)
-        return LogPowerMean("log power mean", np.add, logs=logs)
+        return LogPowerMean("log power mean", np.add, domain=None, logs=logs)
 
     def at(self, shapes: np.ndarray) -> tuple[Interval, Interval]:
         """Its values and slopes. Boxes share most of their ends, so each is worked out once."""

@@ -150,9 +150,8 @@ class Constraints:
         args = compound.args
         if type(compound) is Cases or type(compound) is Select:
             opened = self._choose(compound, map(with_value, branches_of(compound)))
-        elif operator in (operators.MIN, operators.MAX, operators.ABS):
-            values = (args[0], graph.scale(-1, args[0])) if operator is operators.ABS else args
-            every = (operator is operators.MIN) == (weight < 0)
+        elif operator and (values := graph.candidates(compound)):
+            every = operator.extreme * weight > 0
             joined = (graph.conjoin if every else graph.disjoin)(map(with_value, values))
             opened = graph.conjoin([*map(graph.defined, args), joined])
         elif operator is operators.MUL and (factor := next(filter(branches_of, args), None)):
@@ -176,7 +175,7 @@ class Constraints:
                 )
         for side in (left, right):
             for node in postorder([side], lambda n: not n.boolean):
-                partial = type(node) is Apply and node.operator not in operators.TOTAL
+                partial = type(node) is Apply and not node.operator.total
                 if self.mask(node) and not node.boolean and (partial or type(node) not in NUMERIC):
                     raise self._unsupported(node)
         neither = graph.conjoin([graph.negate(graph.defined(side)) for side in (left, right)])

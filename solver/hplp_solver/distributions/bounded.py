@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from hplp_solver.distributions import special
 from hplp_solver.distributions.family import Arithmetic, Noise, Requirement
 from hplp_solver.distributions.scalar import (
     LEAST_DRAW,
@@ -24,6 +23,7 @@ from hplp_solver.distributions.scalar import (
     within,
 )
 from hplp_solver.distributions.scaled import stretch
+from hplp_solver.numerics import special
 from hplp_solver.numerics.interval import INF, Interval, outward
 
 

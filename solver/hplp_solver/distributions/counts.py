@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from hplp_solver.distributions import special
 from hplp_solver.distributions.family import Arithmetic, Kind, Requirement
 from hplp_solver.distributions.positive import exponential_tail
 from hplp_solver.distributions.scalar import (
@@ -27,6 +26,7 @@ from hplp_solver.distributions.scalar import (
     within,
 )
 from hplp_solver.errors import LimitError
+from hplp_solver.numerics import special
 from hplp_solver.numerics.interval import INF, Interval, outward, quiet
 
 EXACT = 2.0**53  # Doubles hold every whole number up to this.

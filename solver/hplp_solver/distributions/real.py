@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from hplp_solver.distributions import special
 from hplp_solver.distributions.family import Arithmetic
 from hplp_solver.distributions.positive import exponential_log_tail, exponential_tail
 from hplp_solver.distributions.scalar import (
@@ -22,6 +21,7 @@ from hplp_solver.distributions.scalar import (
     share,
 )
 from hplp_solver.distributions.scaled import Scaled, Symmetric
+from hplp_solver.numerics import special
 from hplp_solver.numerics.interval import INF, Interval, outward
 
 

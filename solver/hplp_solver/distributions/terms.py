@@ -175,8 +175,7 @@ def is_whole(root: Node) -> bool:
             case Sum():
                 found = closed and all(type(n) is int for n in (node.offset, *node.weights))
             case Apply():
-                keeps = node.operator in (op.MUL, op.ABS, op.MIN, op.MAX, op.MOD)
-                found = node.operator.integer or (keeps and closed)
+                found = node.operator.integer or (node.operator.keeps_whole and closed)
             case Select():
                 found = whole.issuperset(node.args[1:])
             case _:

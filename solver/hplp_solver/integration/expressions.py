@@ -13,13 +13,11 @@ from hplp_solver.errors import LimitError
 from hplp_solver.ir import operators
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import And, Apply, Cases, Const, Less, Node, Not, Number, Or, Sum
-from hplp_solver.ir.ranges import RULES, SLOPES, enclose
+from hplp_solver.ir.ranges import enclose
+from hplp_solver.ir.record import on_intervals
 from hplp_solver.numerics import taylor
 from hplp_solver.numerics.interval import Interval
 from hplp_solver.numerics.taylor import Array, Taylor
-
-BENDS = {operators.EXP: 1, operators.LGAMMA: 1, operators.LOG: -1, operators.SQRT: -1}
-ON_POSITIVES = (operators.LOG, operators.SQRT, operators.LGAMMA)
 
 
 class Truth(NamedTuple):
@@ -88,7 +86,7 @@ def _apply(node: Apply, args: list[Taylor]) -> Taylor:
         case operators.MUL:
             return _multiply(*args)
         case operators.DIV:
-            return _multiply(args[0], _power(args[1], -1))
+            return _multiply(args[0], _smooth(operators.power_by(-1), args[1]))
         case operators.MAX:
             return reduce(taylor.maximum, args)
         case operators.MIN:
@@ -96,10 +94,10 @@ def _apply(node: Apply, args: list[Taylor]) -> Taylor:
         case operators.ABS:
             return _within(taylor.maximum(args[0], -args[0]), Interval(0.0, np.inf))
         case operators.POW if (exponent := number_of(node.args[1])) is not None:
-            return _power(args[0], exponent)
-    if operator in SLOPES:
+            return _smooth(operators.power_by(exponent), args[0])
+    if operator.has_slope:
         return _smooth(operator, args[0])
-    image = RULES[operator](*(arg.range for arg in args))
+    image = on_intervals(operator, *(arg.range for arg in args))
     if operator is operators.XLOGY:
         return _within(_multiply(args[0], _smooth(operators.LOG, args[1])), image, args[1].lo > 0)
     if operator is operators.POW:
@@ -125,22 +123,11 @@ def _positive_part(x: Taylor) -> Taylor:
 
 
 def _smooth(operator: operators.Operator, x: Taylor) -> Taylor:
-    if operator in ON_POSITIVES:
-        x = _positive_part(x)
-    rule = RULES[operator]
-    ends = rule(Interval.point(x.lo)), rule(Interval.point(x.hi))
-    return taylor.chord(x, *ends, SLOPES[operator](x.range), BENDS.get(operator, 0), rule(x.range))
-
-
-def _power(x: Taylor, exponent: Number) -> Taylor:
-    if exponent.denominator > 1:
-        x = _positive_part(x)
-    rule, power = RULES[operators.POW], Interval.exact(exponent)
-    slope = rule(x.range, Interval.exact(exponent - 1)) * power
-    convex = -1 if 0 < exponent < 1 else 1
-    bend = np.where((x.lo >= 0) | (exponent % 2 == 0), convex, np.where(x.hi <= 0, -1, 0))
-    ends = rule(Interval.point(x.lo), power), rule(Interval.point(x.hi), power)
-    return taylor.chord(x, *ends, slope, bend, rule(x.range, power))
+    span = operator.clipped(x.range)  # The value matters only where x is in the domain.
+    x = x if operator.total else Taylor(x.centre, x.slopes, x.radius, span.lo, span.hi)
+    first, last, image = (on_intervals(operator, part) for part in (span.lo, span.hi, span))
+    slope, bend = operator.slope(span, image), operator.curvature(span, image)
+    return taylor.chord(x, first, last, slope, bend, image)
 
 
 def _log_density(operator: LogDensity, formula: Taylor, *args: Taylor) -> Taylor:

@@ -10,7 +10,7 @@ import numpy as np
 
 from hplp_solver.integration.plan import Constant, Convolution, Integral, Law, Plan, Range, below
 from hplp_solver.ir.nodes import Apply, Cases, Const, Less, Node, Slot, Sum, postorder
-from hplp_solver.ir.ranges import RULES, enclose
+from hplp_solver.ir.ranges import enclose
 from hplp_solver.normal_form.forms import flattened
 from hplp_solver.numerics.interval import Interval
 from hplp_solver.numerics.taylor import Array
@@ -140,11 +140,11 @@ class Spreads:
                 )
             elif type(node) is Cases:
                 known[node] = union(args)
-            elif type(node) is Apply and args and node.operator in RULES:
+            elif type(node) is Apply and args and node.operator.interval:
                 points = np.nan_to_num(
                     node.operator.array(*(arg.points for arg in args)), posinf=0, neginf=0
                 )
-                image = RULES[node.operator](*(Interval(arg.lo, arg.hi) for arg in args))
+                image = node.operator.interval(*(Interval(arg.lo, arg.hi) for arg in args))
                 reach = deviations(tail) ** 2 * np.ptp(points)
                 known[node] = Spread(
                     points, max(image.lo, points.min() - reach), min(image.hi, points.max() + reach)

@@ -171,6 +171,8 @@ class Graph:
         constants = [arg for arg in args if type(arg) is Const]
         values = [self._number(c) if operator.numeric else c.value for c in constants]
         if len(values) == len(args):
+            if operator.domain and not operator.domain.contains(values):  # type: ignore[arg-type]
+                return self.null
             result = operator.exact(*values) if operator.exact else None
             if result is not None:
                 return self.const(result)
@@ -179,6 +181,14 @@ class Graph:
         elif operator is operators.DIV and (divisor := number_of(args[1])) is not None:
             return self.scale(1 / Fraction(divisor), args[0]) if divisor else self.null
         return self._make(Apply, args, operator.boolean, operator, operator=operator)
+
+    def candidates(self, node: Node) -> tuple[Node, ...]:
+        """The values among which a maximum, minimum or absolute value picks; else nothing."""
+        if type(node) is not Apply or not node.operator.extreme:
+            return ()
+        if node.operator is operators.ABS:
+            return node.args[0], self.scale(-1, node.args[0])
+        return node.args
 
     @staticmethod
     def _number(node: Const) -> Number:
@@ -268,7 +278,7 @@ class Graph:
         if type(node) in (Const, Enclosed, CredalVar):
             return self.const(node is not self.null)
         parts = [self._defined[arg] for arg in node.args]
-        total = type(node) is Apply and node.operator in operators.TOTAL
+        total = type(node) is Apply and node.operator.total
         if total or type(node) in (Var, Sum):
             return self.conjoin(parts)
         if type(node) is Cases:

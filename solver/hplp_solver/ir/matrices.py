@@ -215,7 +215,7 @@ def _operator(name: str, function: Callable[..., Any], rational: bool = True) ->
             return result
         return Matrix(result[0]) if result.ndim == 3 else result.item()
 
-    return Operator(name, function, exact if rational else None, numeric=False)
+    return Operator(name, function, exact if rational else None, domain=None, numeric=False)
 
 
 ASSEMBLE = _operator("a matrix of random entries", _assemble)

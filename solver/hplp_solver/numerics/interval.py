@@ -20,7 +20,7 @@ TINY = sys.float_info.min  # The smallest normal double: it covers any underflow
 HUGE = sys.float_info.max
 INF = math.inf
 
-# Empirical pads, tested against mpmath like those in distributions/special.py.
+# Empirical pads, tested against mpmath like those in special.py.
 ELEMENTARY_PAD = 8 * EPS  # exp, log, powers and trigonometry, relative to the result.
 GAMMA_PAD = 24 * EPS  # lgamma and digamma, relative to the result's size plus 1.
 
@@ -381,6 +381,20 @@ class Outward:
     @quiet
     def log1p(self, x: Any) -> Interval:
         return _near_identity(np.log1p, Interval.of(x).clip(-1.0, INF))
+
+    def sigmoid(self, x: Any) -> Interval:
+        return (1 / (1 + self.exp(-Interval.of(x)))).clip(0.0, 1.0)
+
+    def softplus(self, x: Any) -> Interval:
+        """log(1 + exp(x)), by two formulas: one overflows far above 0, the other cancels below."""
+        x = Interval.of(x)
+        size = self.maximum(x, 0) + self.log1p(self.exp(-self.abs(x)))
+        return self.log1p(self.exp(x)).meet(size)
+
+    def cosh(self, x: Any) -> Interval:
+        size = self.abs(x)
+        lo, hi = (self.exp(end) + self.exp(-end) for end in (size.lo, size.hi))
+        return Interval(lo.lo, hi.hi) / 2
 
     def xlogy(self, x: Any, y: Any) -> Interval:
         return x * self.log(y)

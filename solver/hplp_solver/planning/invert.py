@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from hplp_solver.distributions.terms import Terms
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import number_of
-from hplp_solver.ir.nodes import Apply, Cases, Const, Less, Node, Number, Sum, Var
+from hplp_solver.ir.nodes import Apply, Cases, Const, Less, Node, Number, Sum, Var, postorder
 from hplp_solver.normal_form.forms import Forms, Task, flattened, ratio, terms_of
 from hplp_solver.normal_form.structure import atoms_of, union
 from hplp_solver.planning.case import Case
@@ -29,18 +30,12 @@ def _solve(forms: Forms, term: Node, bound: Node, strict: bool) -> Node | None:
     if type(term) is not Apply:
         return None
     inner = term.args[0]
+    if term.operator.extreme:
+        join = forms.conjoin if term.operator.extreme > 0 else forms.disjoin
+        return join(less(arg, bound, strict) for arg in graph.candidates(term))
+    if term.operator.inverse:
+        return _solve_monotone(forms, term.operator, inner, bound, strict)
     match term.operator:
-        case op.MAX | op.MIN:
-            join = forms.conjoin if term.operator is op.MAX else forms.disjoin
-            return join(less(arg, bound, strict) for arg in term.args)
-        case op.ABS:
-            return forms.conjoin(less(graph.scale(sign, inner), bound, strict) for sign in (1, -1))
-        case op.EXP:
-            return forms.conjoin(
-                [less(zero, bound), less(inner, forms.apply(op.LOG, bound), strict)]
-            )
-        case op.LOG:
-            return less(inner, forms.apply(op.EXP, bound), strict)
         case op.FLOOR:
             sign = -1 if strict else 1
             whole = forms.apply(op.FLOOR, graph.scale(sign, bound))
@@ -56,6 +51,39 @@ def _solve(forms: Forms, term: Node, bound: Node, strict: bool) -> Node | None:
                 if type(bottom) is Sum and forms.is_positive(bottom):
                     return less(top, graph.multiply(bound, bottom), strict)
     return None
+
+
+def _solve_monotone(
+    forms: Forms, operator: op.Operator, inner: Node, bound: Node, strict: bool
+) -> Node:
+    """The function reaches neither end of its image: a square root is a power in normal form."""
+    graph, (least, most) = forms.graph, operator.image
+    over_least = graph.true if least is None else forms.less(graph.const(least), bound)
+    under_most = graph.true if most is None else forms.less(bound, graph.const(most))
+    solved = graph.conjoin([over_least, under_most])
+    if solved is not graph.false:
+        assert operator.inverse
+        ops = Terms(graph)
+        root = _normalised(forms, ops.node(operator.inverse(ops.apply, ops.wrap(bound))), bound)
+        low, high = (inner, root)[:: operator.monotone]
+        solved = forms.conjoin([solved, forms.less(low, high, strict)])
+    return forms.disjoin([graph.negate(under_most), solved])
+
+
+def _normalised(forms: Forms, formula: Node, operand: Node) -> Node:
+    """The normal form of arithmetic on an operand that is in normal form."""
+
+    def opens(node: Node) -> bool:
+        return type(node) in (Sum, Apply) and node is not operand
+
+    new: dict[Node, Node] = {}
+    for node in filter(opens, postorder([formula], opens)):
+        args = [new.get(arg, arg) for arg in node.args]
+        if type(node) is Sum:
+            new[node] = forms.sum(zip(node.weights, args, strict=True), node.offset)
+        elif type(node) is Apply:
+            new[node] = forms.apply(node.operator, *args)
+    return new.get(formula, formula)
 
 
 def _solve_multiple(forms: Forms, inner: Node, factor: Node, bound: Node, strict: bool) -> Node:
@@ -133,15 +161,10 @@ def _distribute(forms: Forms, atom: Less) -> Node | None:
     for weight, term in reversed(terms):
         if type(term) is Apply and term in forms.kinked and forms.free(term):
             rest = forms.sum(other for other in terms if other[1] is not term)
-            args = (
-                [*term.args, forms.graph.scale(-1, term.args[0])]
-                if term.operator is op.ABS
-                else term.args
-            )
-            join = forms.conjoin if (term.operator is not op.MIN) == (weight > 0) else forms.disjoin
+            join = forms.conjoin if term.operator.extreme * weight > 0 else forms.disjoin
             return join(
                 forms.less(forms.sum([(weight, arg), (1, rest)]), atom.args[1], atom.strict)
-                for arg in args
+                for arg in forms.graph.candidates(term)
             )
     return None
 

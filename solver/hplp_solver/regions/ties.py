@@ -1,10 +1,8 @@
 """Finds the ties between the two sides of a comparison that have probability 0."""
 
 from hplp_solver.budget import Budget
-from hplp_solver.ir import operators
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import (
-    Apply,
     Const,
     CredalVar,
     Equal,
@@ -58,8 +56,4 @@ def _has_density(terms: Terms) -> bool:
 
 def _branches(graph: Graph, node: Node) -> list[Node]:
     """The nodes whose value `node` takes, if it is a selection of some kind."""
-    if type(node) is Apply and node.operator in (operators.MIN, operators.MAX):
-        return list(node.args)
-    if type(node) is Apply and node.operator is operators.ABS:
-        return [node.args[0], graph.scale(-1, node.args[0])]
-    return branches_of(node)
+    return list(graph.candidates(node)) or branches_of(node)

@@ -16,7 +16,7 @@ from hplp_solver.sampling import columns
 from hplp_solver.sampling.columns import TIE, Column, Symbols
 
 # These turn NaN into NaN by themselves.
-SCALAR = frozenset(x for x in vars(operators).values() if isinstance(x, Operator)) - {operators.POW}
+SCALAR = frozenset(operators.OPERATORS) - {operators.POW}
 DIGITS = 12
 LEAST_EXPONENT = -1080
 

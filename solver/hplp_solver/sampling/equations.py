@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from fractions import Fraction
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from hplp_solver.distributions import terms as formulas
 from hplp_solver.ir import operators as ops
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Apply, Const, Node, Number, Sum, Var, postorder
@@ -204,7 +204,7 @@ def _pivot(observer: Observer, equation: Equation, var: Var, rows: Rows) -> None
 def _invert(observer: Observer, equation: Equation, term: Apply, rows: Rows) -> bool:
     """Goes on inside a term that is monotone in one of its arguments."""
     world, graph = observer.world, observer.graph
-    if term.operator not in INVERSES:
+    if not (term.operator.inverse or term.operator in (ops.MUL, ops.DIV)):
         return False
     target, slope = _isolated(graph, equation, term)
     for inner in world.traits.in_order(term.args[:1] if term.operator is ops.DIV else term.args):
@@ -212,7 +212,7 @@ def _invert(observer: Observer, equation: Equation, term: Apply, rows: Rows) -> 
         alone = Equation(equation.origin, {inner: 1}, target, slope)
         real = world.traits[inner].continuous or world.traits[inner].lazy
         if real and _has_room(world, inner, rows) and _stands_alone(world, inner, alone, other):
-            value, factor = INVERSES[term.operator](graph, target, other)
+            value, factor = _inverse(graph, term.operator, target, other)
             slope = graph.multiply(slope, factor)
             smooth = np.abs(world.symbols.numbers(world.value(slope, rows)))
             smooth = (smooth > 0) & ~is_null(world.value(value, rows))
@@ -223,22 +223,19 @@ def _invert(observer: Observer, equation: Equation, term: Apply, rows: Rows) -> 
     return False
 
 
-def _unroot(graph: Graph, y: Node, _: Node) -> tuple[Node, Node]:
-    y = graph.cases([(graph.less(graph.const(0), y), y)], graph.null)
-    return graph.multiply(y, y), graph.divide(graph.const(Fraction(1, 2)), y)
-
-
-# From a result y and the other argument b: the argument, and the derivative there.
-INVERSES: dict[ops.Operator, Callable[[Graph, Node, Node], tuple[Node, Node]]] = {
-    ops.MUL: lambda graph, y, b: (graph.divide(y, b), b),
-    ops.DIV: lambda graph, y, b: (graph.multiply(y, b), graph.divide(graph.const(1), b)),
-    ops.EXP: lambda graph, y, _: (graph.apply(ops.LOG, y), y),
-    ops.LOG: lambda graph, y, _: (
-        graph.apply(ops.EXP, y),
-        graph.apply(ops.EXP, graph.scale(-1, y)),
-    ),
-    ops.SQRT: _unroot,
-}
+def _inverse(graph: Graph, operator: ops.Operator, y: Node, other: Node) -> tuple[Node, Node]:
+    """From a result and the other argument, if any: the argument, and the derivative there."""
+    if operator is ops.MUL:
+        return graph.divide(y, other), other
+    if operator is ops.DIV:
+        return graph.multiply(y, other), graph.divide(graph.const(1), other)
+    assert operator.inverse and operator.partials
+    least, most = (None if end is None else graph.const(end) for end in operator.image)
+    inside = graph.conjoin(graph.less(a, b) for a, b in ((least, y), (y, most)) if a and b)
+    terms = formulas.Terms(graph)
+    value = terms.wrap(graph.cases([(inside, y)], graph.null))
+    x = operator.inverse(terms.apply, value)
+    return terms.node(x), terms.node(operator.partials(terms.apply, value, x)[0])
 
 
 def _compare(observer: Observer, equation: Equation, rows: Rows) -> None:

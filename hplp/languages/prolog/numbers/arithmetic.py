@@ -129,30 +129,13 @@ class Arithmetic:
             lo, hi = self.symbols.range(node)
             if lo == hi:
                 return self.graph.const(int(lo))
-        if operator not in op.TOTAL and getattr(node, "operator", None) is operator:
-            inside = self._in_domain(operator, args)
+        if operator.domain and not operator.total and getattr(node, "operator", None) is operator:
+            inside = operator.domain.decide([self.symbols.range(arg) for arg in args])
             if inside:
                 self.graph.mark_total(node)
             elif inside is False:
                 return self.graph.null
         return node
-
-    def _in_domain(self, operator: op.Operator, args: tuple[Node, ...]) -> bool | None:
-        """None unless it is so in every world, or in none."""
-        if operator in (op.DIV, op.MOD):
-            lo, hi = self.symbols.range(args[1])
-            return lo > 0 or hi < 0 or None
-        if operator not in (op.SQRT, op.LOG, op.LGAMMA, op.POW):
-            return None
-        lo, hi = self.symbols.range(args[0])
-        if operator is not op.POW:
-            return (
-                True if lo > 0 or (lo == 0 and operator is op.SQRT) else False if hi < 0 else None
-            )
-        exponent = number_of(args[1])
-        if type(exponent) is int and (exponent >= 0 or hi < 0):
-            return True
-        return lo > 0 or (lo == 0 and self.symbols.range(args[1])[0] >= 0) or None
 
     def compile(self, term: Term) -> Callable[[Frame], Value] | None:
         """A quick way to evaluate `term` on exact numbers. It raises on anything else."""

@@ -98,7 +98,36 @@ def _atan2(ops: Arithmetic, y: Node, x: Node) -> Node:
     angle = ops.apply(op.ATAN, ops.apply(op.DIV, y, x))
     upright = graph.scale(HALF, ops.apply(op.MUL, ops.apply(op.SIGN, y), pi))
     left, right = ops.symbols.less(x, zero, True), ops.symbols.less(zero, x, True)
-    return graph.cases([(right, angle), (left, graph.add(angle, turn))], upright)
+    result = graph.cases([(right, angle), (left, graph.add(angle, turn))], upright)
+    return graph.needing([y, x], result)
+
+
+def _reflected(ops: Arithmetic, x: Node, above: Node, below: Callable[[Node, Node], Node]) -> Node:
+    """Euler's reflection: gamma(x) is pi / sin(pi x) / gamma(1 - x), with poles at whole x."""
+    graph, pi = ops.graph, ops.apply(op.PI)
+    positive = ops.symbols.less(graph.const(0), x, True)
+    if positive is graph.true:
+        return above
+    ratio = ops.apply(op.DIV, pi, ops.apply(op.SIN, ops.apply(op.MUL, pi, x)))
+    log = ops.apply(op.LGAMMA, graph.linear([(-1, x)], 1))
+    between = ops.symbols.less(ops.apply(op.FLOOR, x), x, True)
+    return graph.cases([(positive, above), (between, below(ratio, log))], graph.null)
+
+
+def _gamma(ops: Arithmetic, x: Node) -> Node:
+    above = ops.apply(op.EXP, ops.apply(op.LGAMMA, x))
+    return _reflected(
+        ops, x, above, lambda ratio, log: ops.apply(op.DIV, ratio, ops.apply(op.EXP, log))
+    )
+
+
+def _log_gamma(ops: Arithmetic, x: Node) -> Node:
+    """Of the absolute value, as in C."""
+
+    def below(ratio: Node, log: Node) -> Node:
+        return ops.graph.subtract(ops.apply(op.LOG, ops.apply(op.ABS, ratio)), log)
+
+    return _reflected(ops, x, ops.apply(op.LGAMMA, x), below)
 
 
 FUNCTIONS: dict[tuple[str, int], Function] = {
@@ -140,8 +169,8 @@ FUNCTIONS: dict[tuple[str, int], Function] = {
     ("gcd", 2): Function(math.gcd, None),
     ("factorial", 1): Function(lambda n: _factorial(operator.index(n)), None),
 }
-for _operator in (op.SQRT, op.EXP, op.LOG, op.SIN, op.COS, op.TAN, op.ATAN, op.LGAMMA):
-    FUNCTIONS[_operator.name, 1] = Function(None, _applying(_operator))
+for _name, _operator in op.SPELLINGS.items():
+    FUNCTIONS[_name, 1] = Function(None, _applying(_operator))
 for _alias, _name, _arity in [
     ("^", "**", 2), ("pow", "**", 2), ("rdiv", "/", 2), ("atan", "atan2", 2),
     ("#", "xor", 2), ("><", "xor", 2), ("integer", "truncate", 1), ("ceil", "ceiling", 1),
@@ -158,8 +187,9 @@ def _derived(name: str, arity: int, formula: Callable[..., Any]) -> None:
 FUNCTIONS["exp", 2] = Function(None, _applying(op.POW))
 FUNCTIONS["gamma", 1] = Function(
     lambda x: Fraction(_factorial(int(x) - 1)) if x > 0 and x == int(x) else None,
-    lambda ops, x: ops.apply(op.EXP, ops.apply(op.LGAMMA, x)),
+    _gamma,
 )
+FUNCTIONS["lgamma", 1] = Function(None, _log_gamma)
 _derived("e", 0, lambda f: f("exp", 1))
 _derived("log", 2, lambda f, base, x: f("/", f("log", x), f("log", base)))
 _derived("log2", 1, lambda f, x: _logarithm(f, 2, x))
@@ -168,7 +198,7 @@ _derived("asin", 1, lambda f, x: f("atan2", x, f("sqrt", f("-", 1, f("**", x, 2)
 _derived("acos", 1, lambda f, x: f("atan2", f("sqrt", f("-", 1, f("**", x, 2))), x))
 _derived("sinh", 1, lambda f, x: f("/", f("-", f("exp", x), f("exp", f("-", x))), 2))
 _derived("cosh", 1, lambda f, x: f("/", f("+", f("exp", x), f("exp", f("-", x))), 2))
-_derived("tanh", 1, lambda f, x: f("-", 1, f("/", 2, f("+", f("exp", f("*", 2, x)), 1))))
+_derived("tanh", 1, lambda f, x: f("-", f("*", 2, f("sigmoid", f("*", 2, x))), 1))
 _derived("asinh", 1, lambda f, x: f("log", f("+", x, f("sqrt", f("+", f("**", x, 2), 1)))))
 _derived("acosh", 1, lambda f, x: f("log", f("+", x, f("sqrt", f("-", f("**", x, 2), 1)))))
 _derived("atanh", 1, lambda f, x: f("/", f("log", f("/", f("+", 1, x), f("-", 1, x))), 2))

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hplp_solver.distributions import series
+from hplp_solver.numerics import series
 from hplp_solver.numerics.interval import EPS, INF, TINY, Interval, outward, quiet
 
 
@@ -51,6 +51,9 @@ def _beta_ulps(value: Any, a: Any, b: Any) -> Any:
 PADS = {
     "ndtr": Pad(lambda value, z: 32 + 12 * np.square(np.clip(z, -40, 0)), TINY),
     "log_ndtr": Pad(lambda value, z: 32 + 12 * np.square(np.clip(z, 0, 40)), TINY),
+    "ndtri": Pad(lambda value, p: 32, TINY),
+    "erf": Pad(lambda value, x: 24, TINY),
+    "erfc": Pad(lambda value, x: 96 + 12 * np.square(np.clip(x, 0, 30)), TINY),
     "gammainc": Pad(_gamma_ulps, 1e-300, (1e-10, 1e12)),
     "betainc": Pad(_beta_ulps, 1e-240, (1e-10, 1e9)),
 }
@@ -103,6 +106,31 @@ def log_normal(z: Interval) -> Interval:
     lo = np.where(z.lo < finite.lo, -INF, _padded("log_ndtr", value.lo, finite.lo).lo)
     result = Interval(lo, _padded("log_ndtr", value.hi, finite.hi).hi)
     return _exactly(result, z.hi == -INF, z.lo == INF, True)
+
+
+def _rising(name: str, x: Interval, sign: int = 1) -> Interval:
+    """The range of a function of SciPy's that rises, or with a sign of -1 falls."""
+    import scipy.special
+
+    first, last = (x.lo, x.hi)[::sign]
+    lo = _padded(name, getattr(scipy.special, name)(first), first)
+    hi = lo if first is last else _padded(name, getattr(scipy.special, name)(last), last)
+    return Interval(np.fmax(lo.lo, -INF), np.fmin(hi.hi, INF))  # Padding inf gives NaN.
+
+
+@quiet
+def normal_quantile(p: Interval) -> Interval:
+    return _rising("ndtri", p.clip(0.0, 1.0))
+
+
+@quiet
+def erf(x: Interval) -> Interval:
+    return _rising("erf", x).clip(-1.0 * (x.lo < 0), 1.0 * (x.hi > 0))
+
+
+@quiet
+def erfc(x: Interval) -> Interval:
+    return _rising("erfc", x, -1).clip(0.0, 2.0)
 
 
 def _monotone(

@@ -1,7 +1,13 @@
-"""Limits on time and memory, which every long loop polls."""
+"""Limits on time and memory, which every long loop polls, and a count of the work done.
+
+The clock only ever stops a run. Whatever chooses between methods or shares effort among them reads
+`Budget.work`, which is the same on every machine, so a longer run continues a shorter one.
+"""
 
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 Reason = Literal["timeout", "memory", "precision", "interrupted"]
@@ -23,6 +29,8 @@ class Budget:
         now = time.monotonic()
         self.deadline = math.inf if seconds is None else now + seconds
         self.megabytes = megabytes
+        self.work = 0  # Charged so far, in units of about a microsecond.
+        self._most_work = math.inf
         self._next_memory_poll = now
         self._reason: Reason = "timeout"
 
@@ -40,10 +48,20 @@ class Budget:
 
         return self.megabytes - psutil.Process().memory_info().rss / 2**20
 
-    def check(self) -> None:
-        """Raises `Stopped` once a limit is reached. Cheap enough for every few microseconds."""
+    @contextmanager
+    def allowing(self, work: float) -> Iterator[None]:
+        """Within the block, which must not yield, `check` also raises after this much more work."""
+        outer, self._most_work = self._most_work, min(self._most_work, self.work + work)
+        try:
+            yield
+        finally:
+            self._most_work = outer
+
+    def check(self, work: int = 0) -> None:
+        """Charges `work`, and raises `Stopped` at a limit. Cheap enough for any loop."""
+        self.work += work
         now = time.monotonic()
-        if now > self.deadline:
+        if now > self.deadline or self.work > self._most_work:
             raise Stopped(self._reason)
         if self.megabytes is not None and now >= self._next_memory_poll:
             self._next_memory_poll = now + MEMORY_POLL_SECONDS

@@ -9,7 +9,10 @@ T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
 # A function that would call itself yields the call's generator instead and is sent its result.
+# A bare `yield` marks a place where the work may pause.
 Steps = Generator[Any, Any, T]
+
+SLICE = 50_000  # The work between two pauses.
 
 
 def run(steps: Steps[T]) -> T:
@@ -17,11 +20,31 @@ def run(steps: Steps[T]) -> T:
     result: Any = None
     while stack:
         try:
-            stack.append(stack[-1].send(result))
-            result = None
+            call, result = stack[-1].send(result), None
+            if call is not None:
+                stack.append(call)
         except StopIteration as done:
             stack.pop()
             result = done.value
+    return result
+
+
+def paced(steps: Steps[T], budget: Budget) -> Generator[None, None, T]:
+    """As `run`, but yields whenever the budget's work passes a multiple of `SLICE`."""
+    stack: list[Steps[Any]] = [steps]
+    result: Any = None
+    begun = budget.work // SLICE
+    while stack:
+        try:
+            call, result = stack[-1].send(result), None
+            if call is not None:
+                stack.append(call)
+        except StopIteration as done:
+            stack.pop()
+            result = done.value
+        if budget.work // SLICE > begun:
+            yield
+            begun = budget.work // SLICE
     return result
 
 

@@ -37,7 +37,7 @@ def test_agrees_with_a_search_of_all_worlds(g, seed):
     worlds = itertools.product(grid(0, 2), grid(1, 3), [0, 2], [False, True])
     holding = [w for w in worlds if value(formula, dict(zip((x, y, k, a), w, strict=True)))]
     assert satisfiable(g, formula, Budget()) is bool(holding)
-    assert decide(g, formula, Budget(), 10) is bool(holding)
+    assert decide(g, formula, Budget(), 10**7) is bool(holding)
     if any(u % 1 and v % 1 and (u - v) % 1 for u, v, *_ in holding):
         assert not negligible(g, formula, Budget())
 

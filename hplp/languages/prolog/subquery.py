@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 from fractions import Fraction
 
@@ -13,26 +12,15 @@ from hplp.languages.prolog.enumeration import exact_answers
 from hplp.languages.prolog.rows import Question
 from hplp.languages.prolog.syntax.source import Statement
 from hplp.languages.prolog.terms import Real, Term, Variable, make, make_list, rename, variables
-from hplp_solver.budget import Budget, Stopped
+from hplp_solver.budget import Stopped
 from hplp_solver.errors import LimitError, UnsupportedError
 from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance
 
 MAX_NESTING = 40
-MAX_SECONDS = 10.0
-QUICK_SECONDS = 0.05  # An inner query that takes no longer is run again to more digits.
+MOST_WORK = 5_000_000
+QUICK_WORK = 50_000  # An inner query that takes no more is run again to more digits,
+MOST_EXTRA_WORK = 1_000_000  # with this much each time.
 TOLERANCES = (1e-4, 1e-7, 1e-10, 1e-13)
-
-
-class _Share(Budget):
-    """A part of another budget's time."""
-
-    def __init__(self, whole: Budget, seconds: float) -> None:
-        super().__init__(min(whole.seconds_left() / 4, seconds), whole.megabytes)
-        self.whole = whole
-
-    def check(self) -> None:
-        self.whole.check()
-        super().check()
 
 
 def answers(
@@ -83,23 +71,24 @@ def _solve(
 def _bounds(engine: Engine, problem: Problem) -> list[Bounds]:
     from hplp_solver.refinement import refine
 
-    best, seconds = [Bounds(0.0, 1.0)] * len(problem.queries), MAX_SECONDS
+    best, budget, most = [Bounds(0.0, 1.0)] * len(problem.queries), engine.budget, MOST_WORK
     for relative in TOLERANCES:
-        tolerance, start = Tolerance(relative=relative), time.monotonic()
+        tolerance, start = Tolerance(relative=relative), budget.work
         if all(map(tolerance.met, best)):
             continue
         try:
-            for latest in refine(problem, tolerance, _Share(engine.budget, seconds)):
-                if any(bounds.inner for bounds in latest):
-                    raise UnsupportedError("a subquery cannot depend on a credal variable")
-                pairs = zip(best, latest, strict=True)
-                best = [Bounds(max(a.lower, b.lower), min(a.upper, b.upper)) for a, b in pairs]
+            with budget.allowing(most):
+                for latest in refine(problem, tolerance, budget):
+                    if any(bounds.inner for bounds in latest):
+                        raise UnsupportedError("a subquery cannot depend on a credal variable")
+                    pairs = zip(best, latest, strict=True)
+                    best = [Bounds(max(a.lower, b.lower), min(a.upper, b.upper)) for a, b in pairs]
         except Stopped:
-            engine.budget.check()
+            budget.check()
             break
-        if time.monotonic() - start > QUICK_SECONDS and relative < TOLERANCES[0]:
+        if budget.work - start > QUICK_WORK and relative < TOLERANCES[0]:
             break
-        seconds = 1.0
+        most = MOST_EXTRA_WORK
     return best
 
 

@@ -26,10 +26,10 @@ from hplp_solver.ir.problem import Bounds, Tolerance
 METHODS = frozenset({"modules", "elimination", "bdd", "relaxation"})
 # Relaxations start once exact attempts of this many nodes have failed; later if those came close.
 RELAX_FROM, PATIENCE = 1 << 17, 1 << 21
-HURRY = 5  # Seconds left, below which there is no patience.
 RELAXED_SHARE = 4  # A relaxation gets this many times fewer nodes than the exact attempts.
 TOO_LARGE = "the discrete choices are too entangled to compile, so only some are counted"
 REPORT_SECONDS = 0.25
+WORK_PER_VARIABLE = 100  # Of simplifying, ordering and counting.
 MOST_PRECISE_WORK = 1 << 20
 
 
@@ -46,6 +46,7 @@ def refine(
     It returns once they meet the tolerance, or are exact up to rounding.
     """
     circuit, (given, *literals), weights = weighted_circuit([evidence, *queries], budget)
+    budget.check(WORK_PER_VARIABLE * len(weights))
     question = Question(circuit, literals, [given] if given != TRUE else [])
     with closing(Worker(budget)) as worker:
         yield from _report(Plan(question, weights, Means(budget, methods, worker)), tolerance)
@@ -93,6 +94,7 @@ def _improve(plan: Plan, tolerance: Tolerance) -> Iterator[None]:
         climbs = [relaxation(part).climb(capacity, partial(wanted, part)) for part in parts]
         for _ in zip_longest(*climbs):
             plan.evaluate()
+            budget.check(capacity // RELAXED_SHARE)
             yield
 
     for capacity in capacities(most, budget):
@@ -103,12 +105,13 @@ def _improve(plan: Plan, tolerance: Tolerance) -> Iterator[None]:
                 yield
                 reported = time.monotonic()
         plan.evaluate()
+        budget.check(capacity * len(plan.open_parts()))  # A failed attempt fills its capacity.
         yield
         if not plan.open_parts():
             plan.evaluate(lambda part: part.work <= MOST_PRECISE_WORK)
             yield
             return
-        hopeful = budget.seconds_left() > HURRY and all(map(Part.nearly_fits, plan.open_parts()))
+        hopeful = all(map(Part.nearly_fits, plan.open_parts()))
         if capacity >= (PATIENCE if hopeful else RELAX_FROM):
             yield from relax(capacity // RELAXED_SHARE)
     yield from relax(capacity)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from hplp_solver.integration.evaluator import Evaluator
 
 ELEMENTS = 16384
+ELEMENTS_PER_WORK = 3
 
 
 class Rows(NamedTuple):
@@ -67,7 +68,7 @@ def evaluate(evaluator: Evaluator, plan: Batch, rows: Rows, primitive: Taylor) -
     step = min(max(ELEMENTS // np.size(primitive.lo), 1), count)
     blocks: list[Taylor] = []  # Those of equal height are joined row by row, and folded last.
     for start in range(0, count, step):
-        evaluator.budget.check()
+        evaluator.budget.check(step * np.size(primitive.lo) // ELEMENTS_PER_WORK)
         block = (slice(start, start + step), *(None for _ in np.shape(primitive.lo)))
         law = (
             first.law
@@ -77,5 +78,4 @@ def evaluate(evaluator: Evaluator, plan: Batch, rows: Rows, primitive: Taylor) -
         limits = taylor.linear([(rows.scales[block], primitive)], rows.offsets[block])
         values = laws.tail(evaluator, law, limits, first.high is None)
         blocks.append(join(blocks.pop(), values) if blocks and start + step <= count else values)
-    evaluator.work += count * np.size(primitive.lo)
     return reduce(join, (_folded(block, join) for block in blocks))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Callable
 from decimal import Decimal
 from typing import NamedTuple
@@ -16,18 +15,18 @@ from hplp_solver.numerics import semiring
 from hplp_solver.numerics.interval import EPS, TINY
 from hplp_solver.numerics.mass import ANY, UNBOUNDED, UP, Mass
 from hplp_solver.numerics.taylor import Array
+from hplp_solver.trampoline import Steps
 
 FIRST_BOXES = (1, 48, 400, 1000)  # By dimension, below MANY_AXES.
 STORED_ENDS = 1 << 20  # Beyond this, boxes are split depth first and only their totals are kept.
 PROBED_BOXES = 2048
 MANY_AXES = 4  # From here on a box is split along one axis at a time.
 MOST_STRIDES = 8  # The parts of an infinite side.
-SLICE_SECONDS = 0.5
+BATCH_WORK = 500_000  # Of the dives between two reports; enough to share among workers.
+ENDS_PER_WORK = 3  # Splitting, weighing and summing, apart from the integrand.
 WILD = 20  # A box is wild if its upper end is this many doublings above every lower end.
 
-Spreader = Callable[
-    [Evaluator, Integral, Array, Array, float, int], Array
-]  # Does what `dive` does.
+Spreader = Callable[[Evaluator, Integral, Array, Array, float, int], Steps[Array]]  # As `dive`.
 
 
 class Cells(NamedTuple):
@@ -38,7 +37,7 @@ class Cells(NamedTuple):
     low: Array
     high: Array
     exponent: Array
-    culprit: Array  # With many axes: the one to split next.
+    next_axis: Array  # With many axes: the one to split next.
 
     def take(self, where: Array) -> Cells:
         return Cells(*(field[..., where] for field in self))
@@ -58,12 +57,14 @@ def _joined(*parts: Cells) -> Cells:
     return Cells(*(np.concatenate(fields, axis=-1) for fields in zip(*parts, strict=True)))
 
 
-def measure(evaluator: Evaluator, plan: Integral, lo: Array, hi: Array) -> Cells:
+def measure(evaluator: Evaluator, plan: Integral, lo: Array, hi: Array) -> Steps[Cells]:
     size, count = lo.shape
-    low, high, culprit = np.empty(count), np.empty(count), np.zeros(count, np.int32)
+    low, high, next_axis = np.empty(count), np.empty(count), np.zeros(count, np.int32)
     exponent = np.zeros(count, np.int64)
     step = evaluator.chunk(plan.body, size)
     for start in range(0, count, step):
+        yield
+        evaluator.budget.check(size * min(step, count - start) // ENDS_PER_WORK)
         chunk = slice(start, start + step)
         blame = evaluator.blame = {} if size >= MANY_AXES else None
         value = evaluator.on_cells(plan, (), lo[:, chunk], hi[:, chunk])
@@ -88,8 +89,8 @@ def measure(evaluator: Evaluator, plan: Integral, lo: Array, hi: Array) -> Cells
             scores[
                 np.array([law.discrete for law in plan.laws])[:, None] & (hi - lo <= 1)[:, chunk]
             ] = -1
-            culprit[chunk] = scores.argmax(axis=0)
-    return Cells(lo, hi, low, high, exponent, culprit)
+            next_axis[chunk] = scores.argmax(axis=0)
+    return Cells(lo, hi, low, high, exponent, next_axis)
 
 
 def split(
@@ -136,18 +137,18 @@ def split(
     return lo, hi, owner
 
 
-def _counts(evaluator: Evaluator, plan: Integral, cells: Cells, wanted: Array) -> Array:
+def _counts(evaluator: Evaluator, plan: Integral, cells: Cells, wanted: Array) -> Steps[Array]:
     """Shares the parts that each box should get among its axes."""
     size, count = cells.lo.shape
     if size >= MANY_AXES:
-        return np.where(np.arange(size)[:, None] == cells.culprit, 2, 1)
+        return np.where(np.arange(size)[:, None] == cells.next_axis, 2, 1)
     stakes = np.ones((size, count))
     if size > 1 and count <= PROBED_BOXES:  # See what halving along each axis gains.
         trials = np.repeat(np.eye(size, dtype=int) + 1, count, axis=1)
         lo, hi, owner = split(
             evaluator, plan, np.tile(cells.lo, size), np.tile(cells.hi, size), trials
         )
-        gaps = measure(evaluator, plan, lo, hi).gaps(cells.exponent[owner % count])
+        gaps = (yield measure(evaluator, plan, lo, hi)).gaps(cells.exponent[owner % count])
         left = np.bincount(owner, gaps).reshape(size, count)
         gain = np.nan_to_num(np.clip(1 - left / cells.gaps(cells.exponent), 0, 1))
         stakes = gain + 0.02 * gain.max(axis=0) + 0.003
@@ -158,22 +159,22 @@ def _counts(evaluator: Evaluator, plan: Integral, cells: Cells, wanted: Array) -
 
 def _divided(
     evaluator: Evaluator, plan: Integral, cells: Cells, wanted: Array, outwards: bool = False
-) -> tuple[Cells, Array]:
+) -> Steps[tuple[Cells, Array]]:
     wanted = np.clip(wanted, 2, 64 * len(plan.laws) ** 2)
-    counts = _counts(evaluator, plan, cells, wanted)
+    counts = yield _counts(evaluator, plan, cells, wanted)
     if outwards:
         counts[np.isinf(cells.hi - cells.lo) & (counts > 1)] = MOST_STRIDES
     lo, hi, owner = split(evaluator, plan, cells.lo, cells.hi, counts)
-    return measure(evaluator, plan, lo, hi), owner
+    return (yield measure(evaluator, plan, lo, hi)), owner
 
 
 def dive(
     evaluator: Evaluator, plan: Integral, lo: Array, hi: Array, grain: float, unit: int
-) -> Array:
+) -> Steps[Array]:
     """Splits boxes until no part's gap exceeds `grain`; returns both ends of each box's total."""
     count, order = lo.shape[1], len(plan.laws) / (len(plan.laws) + 2)
     totals, parts = np.zeros((2, count)), 0
-    stack = [(measure(evaluator, plan, lo, hi), np.arange(count), np.zeros(count, bool))]
+    stack = [((yield measure(evaluator, plan, lo, hi)), np.arange(count), np.zeros(count, bool))]
     while stack:
         cells, owner, stuck = stack.pop()
         low, high = cells.scaled(unit)
@@ -186,7 +187,7 @@ def dive(
         if len(later := rest[now:]):
             stack.append((cells.take(later), owner[later], stuck[later]))
         if len(rest):
-            children, parent = _divided(evaluator, plan, cells.take(rest[:now]), wanted[:now])
+            children, parent = yield _divided(evaluator, plan, cells.take(rest[:now]), wanted[:now])
             stack.append((children, owner[rest[parent]], np.bincount(parent)[parent] == 1))
     return totals * [[1 - parts * EPS], [1 + parts * EPS]]
 
@@ -216,7 +217,7 @@ class Boxes:
     def between_passes(self) -> bool:
         return not len(self._queue)
 
-    def evaluate(self, evaluator: Evaluator) -> None:
+    def evaluate(self, evaluator: Evaluator) -> Steps[None]:
         """Measures all boxes, at first and whenever what they read has been refined."""
         if self.cells is None:
             size = len(self.plan.laws)
@@ -224,9 +225,9 @@ class Boxes:
                 corners = evaluator.spreads.grid(self.plan, FIRST_BOXES[size], 1e-9)
             else:
                 corners = evaluator.spreads.staircase(self.plan, STORED_ENDS)
-            self._store(measure(evaluator, self.plan, *corners))
+            self._store((yield measure(evaluator, self.plan, *corners)))
         elif math.isinf(self._grain):
-            self._store(measure(evaluator, self.plan, self.cells.lo, self.cells.hi))
+            self._store((yield measure(evaluator, self.plan, self.cells.lo, self.cells.hi)))
 
     def _store(self, cells: Cells) -> None:
         self.cells = cells
@@ -238,18 +239,22 @@ class Boxes:
         total = Mass.between(low.sum() * (1 - rounding), high.sum() * (1 + rounding), self._unit)
         self.mass = self.mass.meet(total)
 
-    def refine(self, evaluator: Evaluator, target: Decimal, stale: bool, spread: Spreader) -> None:
+    def refine(
+        self, evaluator: Evaluator, target: Decimal, stale: bool, spread: Spreader
+    ) -> Steps[None]:
         """One round towards a gap of `target`. If `stale`, what the boxes read has changed."""
         assert self.cells is not None
         cells, size = self.cells, len(self.plan.laws)
         self.rounds += 1
         if not size:
             self.exhausted = True
-            return self.evaluate(evaluator) if stale else None
+            yield self.evaluate(evaluator) if stale else None
+            return
         gaps, order = cells.gaps(self._unit), size / (size + 2)
         goal = max(float(UP.divide(target, Mass.between(1.0, 1.0, self._unit).hi)), 1e-30)
         if cells.lo.size > STORED_ENDS or math.isfinite(self._grain):
-            return self._dive(evaluator, gaps, goal, spread)
+            yield self._dive(evaluator, gaps, goal, spread)
+            return
         # A box cut into n parts keeps n ** (-2 / size) of its gap; this shares out the least work.
         finite = np.isfinite(gaps)
         claims = np.where(finite, gaps, 0.0) ** order
@@ -266,17 +271,19 @@ class Boxes:
             wanted = np.where(endless, 2.0**size, np.clip(1500 / len(wild), 2**size, 8**size))
         if not chosen.any():
             self.exhausted = True
-            return self.evaluate(evaluator) if stale else None
-        children, _ = _divided(
+            yield self.evaluate(evaluator) if stale else None
+            return
+        children, _ = yield _divided(
             evaluator, self.plan, cells.take(chosen), wanted[chosen], len(wild) > 0
         )
         self.exhausted = len(children.low) == chosen.sum()
         kept = cells.take(~chosen)
-        self._store(
-            _joined(measure(evaluator, self.plan, kept.lo, kept.hi) if stale else kept, children)
-        )
+        kept = (yield measure(evaluator, self.plan, kept.lo, kept.hi)) if stale else kept
+        self._store(_joined(kept, children))
 
-    def _dive(self, evaluator: Evaluator, gaps: Array, goal: float, spread: Spreader) -> None:
+    def _dive(
+        self, evaluator: Evaluator, gaps: Array, goal: float, spread: Spreader
+    ) -> Steps[None]:
         """A slice of a pass over the stored boxes; each pass does about three times the work."""
         assert self.cells is not None
         cells, size = self.cells, len(self.plan.laws)
@@ -292,8 +299,8 @@ class Boxes:
                 np.argsort(self._queue * 0.6180339887 % 1)
             ]  # Evens out batches.
             self._batch = max(self._batch // 3, 1)
-        batch, started = self._queue[: self._batch], time.monotonic()
-        totals = spread(
+        batch, started = self._queue[: self._batch], evaluator.budget.work
+        totals = yield spread(
             evaluator, self.plan, cells.lo[:, batch], cells.hi[:, batch], self._grain, self._unit
         )
         low, high = cells.take(batch).scaled(self._unit)
@@ -303,6 +310,6 @@ class Boxes:
         )
         cells.exponent[batch] = self._unit
         self._queue = self._queue[len(batch) :]
-        pace = SLICE_SECONDS / max(time.monotonic() - started, 1e-3)
+        pace = BATCH_WORK / max(evaluator.budget.work - started, 1)
         self._batch = max(int(len(batch) * min(pace, 8)), 1) if len(self._queue) else self._batch
         self._store(cells)

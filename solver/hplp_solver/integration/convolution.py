@@ -23,9 +23,11 @@ from hplp_solver.integration.plan import Convolution, Law, Plan
 from hplp_solver.numerics import semiring, taylor
 from hplp_solver.numerics.interval import EPS, TINY, Interval
 from hplp_solver.numerics.taylor import ROUNDING, Array, Taylor
+from hplp_solver.trampoline import Steps
 
 BLOCK = 64
 DIRECT_PRODUCTS = 1 << 20  # Above this many, an FFT is faster.
+TABLE_WORK, PRODUCTS_PER_WORK = 1500, 2000
 SUBDIVISIONS, SUBDIVISION_ROUNDS = 32, 3
 SAFETY = 1 + 1e-8  # Covers the rounding of the error terms themselves.
 
@@ -59,7 +61,7 @@ class Pieces(NamedTuple):
         return np.add.reduceat(values, self.starts)
 
 
-def _models(evaluator: Evaluator, plan: Plan, lo: Array, hi: Array) -> Taylor:
+def _models(evaluator: Evaluator, plan: Plan, lo: Array, hi: Array) -> Steps[Taylor]:
     step, rows = evaluator.chunk(plan, 1), []
     for start in range(0, len(lo), step):
         x = Taylor.axis(0, lo[start : start + step], hi[start : start + step])
@@ -73,19 +75,20 @@ def _models(evaluator: Evaluator, plan: Plan, lo: Array, hi: Array) -> Taylor:
             0 if y.exponent is None else y.exponent,
         )
         rows.append(np.stack(np.broadcast_arrays(*fields, x.lo)[:-1]))
+        yield
     centre, slope, radius, low, high, exponent = np.concatenate(rows, axis=1)
     return Taylor(
         centre, {0: slope}, radius, low, high, exponent.astype(np.int64) if exponent.any() else None
     )
 
 
-def _pieces(evaluator: Evaluator, plan: Plan, points: Array) -> Pieces:
+def _pieces(evaluator: Evaluator, plan: Plan, points: Array) -> Steps[Pieces]:
     cuts = evaluator.spreads.cuts(plan, 1)
     edges = np.concatenate(
         [[-np.inf], np.union1d(points, cuts[(cuts > points[0]) & (cuts < points[-1])]), [np.inf]]
     )
     lo, hi = edges[:-1], edges[1:]
-    models = _models(evaluator, plan, lo, hi)
+    models = yield _models(evaluator, plan, lo, hi)
     exponent = 0 if models.exponent is None else int(semiring.exponent_of(models)[1:-1].max())
 
     def rows(y: Taylor) -> Array:
@@ -103,9 +106,8 @@ def _pieces(evaluator: Evaluator, plan: Plan, points: Array) -> Pieces:
         new_lo, new_hi = fine[:, :-1].ravel(), fine[:, 1:].ravel()
         new_lo, new_hi = new_lo[new_lo < new_hi], new_hi[new_lo < new_hi]
         lo, hi = np.append(np.delete(lo, rough), new_lo), np.append(np.delete(hi, rough), new_hi)
-        data = np.hstack(
-            [np.delete(data, rough, axis=1), rows(_models(evaluator, plan, new_lo, new_hi))]
-        )
+        finer = yield _models(evaluator, plan, new_lo, new_hi)
+        data = np.hstack([np.delete(data, rough, axis=1), rows(finer)])
         order = np.argsort(lo, kind="stable")
         lo, hi, data = lo[order], hi[order], data[:, order]
     edges = lo[1:]
@@ -229,7 +231,7 @@ def _pairs(values: Array) -> Array:
 
 def convolve(
     evaluator: Evaluator, plan: Convolution, spreads: tuple[Spread, ...], direct: bool
-) -> Table:
+) -> Steps[Table]:
     """`direct` forgoes the FFT, whose absolute error would swamp far tails."""
     domain, (_, least, most) = spreads
     size = max(abs(domain.lo), abs(domain.hi)) + max(abs(least), abs(most))
@@ -238,11 +240,15 @@ def convolve(
         lattice(domain.lo, domain.hi, step),
         lattice(least, most, step),
     )
-    weight = _pieces(evaluator, plan.weight, (x_first + np.arange(x_count + 1.0)) * step)
-    kernel = _pieces(
+    weight = yield _pieces(evaluator, plan.weight, (x_first + np.arange(x_count + 1.0)) * step)
+    kernel = yield _pieces(
         evaluator, plan.kernel, (first + x_first + np.arange(count + x_count + 1.0)) * step
     )
     even, loose, wobble, outside = _masses(evaluator, plan.law, weight)
+
+    evaluator.budget.check(
+        TABLE_WORK + count + x_count + direct * count * x_count // PRODUCTS_PER_WORK
+    )
 
     means = kernel.per_cell(kernel.centre * kernel.share)
     radii = kernel.per_cell(kernel.radius)

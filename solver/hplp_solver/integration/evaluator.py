@@ -34,6 +34,7 @@ from hplp_solver.numerics.mass import Mass
 from hplp_solver.numerics.taylor import Array, Taylor
 
 CHUNK = 8192  # Cells at once: enough to hide NumPy's overhead, few enough to stay in cache.
+STEP_WORK, CELLS_PER_WORK = 40, 20  # What one step costs: a fixed part, and a part for its cells.
 LIVE_FLOATS = 1 << 23
 LOG_SPACE_POWER = 8  # From here on, p ** a * (1 - p) ** b is tighter as a sum of logarithms.
 
@@ -98,7 +99,6 @@ def _schedule(root: Item) -> Schedule:
 class Evaluator:
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
-        self.work = 0  # Steps times cells so far.
         self.deep = False  # Whether to follow probabilities below the smallest double.
         self.resolution = 384  # Cells in a lattice.
         self.tail = 1e-6  # The mass that a lattice may leave out.
@@ -131,13 +131,13 @@ class Evaluator:
         schedule = self.schedule(root)
         values = dict(schedule.constants)
         cells = np.broadcast(slots[0].lo, slots[-1].lo).size if slots else 0
-        self.work += len(schedule.steps) * (cells + 500)
+        work = STEP_WORK + cells // CELLS_PER_WORK
         for plan in schedule.closed:
             values[plan] = self._constant(
                 plan.mass if type(plan) is Constant else self.masses[plan]
             )
         for item, inputs, dying in schedule.steps:
-            self.budget.check()
+            self.budget.check(work)
             args = [values[part] for part in inputs]
             if type(item) is Slot:
                 values[item] = slots[item.index]

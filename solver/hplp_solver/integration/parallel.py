@@ -18,6 +18,7 @@ from hplp_solver.integration.plan import Integral, below
 from hplp_solver.ir import operators
 from hplp_solver.ir.nodes import Var, postorder
 from hplp_solver.numerics.taylor import Array
+from hplp_solver.trampoline import Steps, run
 from hplp_solver.workers import Workers
 
 SHARES_PER_WORKER = 2
@@ -58,11 +59,11 @@ def _packed(evaluator: Evaluator, plan: Integral) -> bytes:
 
 def _dive(
     packed: bytes, seconds: float, grain: float, unit: int, corners: tuple[Array, Array]
-) -> Array:
+) -> tuple[Array, int]:
     _, plans, evaluator = _Unpacker(io.BytesIO(packed)).load()
     evaluator.budget = Budget(seconds)
     with np.errstate(all="ignore"):
-        return dive(evaluator, plans[-1], *corners, grain, unit)
+        return run(dive(evaluator, plans[-1], *corners, grain, unit)), evaluator.budget.work
 
 
 def dive_on(
@@ -73,15 +74,17 @@ def dive_on(
     hi: Array,
     grain: float,
     unit: int,
-) -> Array:
+) -> Steps[Array]:
     if (
         workers is None
         or workers.patience_left() > 0
         or lo.shape[1] < 2 * SHARES_PER_WORKER * workers.count
     ):
-        return dive(evaluator, plan, lo, hi, grain, unit)
+        return (yield dive(evaluator, plan, lo, hi, grain, unit))
     shares = (
         np.array_split(corner, SHARES_PER_WORKER * workers.count, axis=1) for corner in (lo, hi)
     )
     job = partial(_dive, _packed(evaluator, plan), evaluator.budget.seconds_left(), grain, unit)
-    return np.hstack(workers.map(job, zip(*shares, strict=True)))
+    totals, works = zip(*workers.map(job, zip(*shares, strict=True)), strict=True)
+    evaluator.budget.check(sum(works) // workers.count)
+    return np.hstack(totals)

@@ -24,6 +24,7 @@ from hplp_solver.integration.plan import (
 )
 from hplp_solver.numerics import semiring
 from hplp_solver.numerics.taylor import GROW, ROUNDING, Taylor
+from hplp_solver.trampoline import Steps
 
 ROWS_AT_ONCE = 2048
 
@@ -109,7 +110,7 @@ def _domains(evaluator: Evaluator, roots: Sequence[Plan]) -> dict[Plan, tuple[Sp
     return domains
 
 
-def _tabulate(evaluator: Evaluator, plan: Integral, domain: Spread) -> Table:
+def _tabulate(evaluator: Evaluator, plan: Integral, domain: Spread) -> Steps[Table]:
     """Integrates over a grid for every cell of the lattice."""
     size = max(abs(domain.lo), abs(domain.hi))
     step = lattice_step(
@@ -128,6 +129,7 @@ def _tabulate(evaluator: Evaluator, plan: Integral, domain: Spread) -> Table:
                 )
             )
         )
+        yield
     centre, slope, radius, lo, hi, exponents = np.concatenate(rows, axis=1)
     exponent = 0 if plan.bounded and not evaluator.deep else int(max(exponents[1:-1].max(), -1e15))
     y = semiring.rescaled(
@@ -141,7 +143,7 @@ def _tabulate(evaluator: Evaluator, plan: Integral, domain: Spread) -> Table:
     return Table(first, step, values, radius, y.lo, y.hi, exponent)
 
 
-def build(evaluator: Evaluator, roots: Sequence[Plan], direct: bool) -> None:
+def build(evaluator: Evaluator, roots: Sequence[Plan], direct: bool) -> Steps[None]:
     """Leaves in the evaluator the tables that `roots` read, at its current resolution."""
     domains = _domains(evaluator, roots)
     order = sorted(domains, key=lambda plan: plan.id)
@@ -150,10 +152,10 @@ def build(evaluator: Evaluator, roots: Sequence[Plan], direct: bool) -> None:
     evaluator.tables = {}
     for plan in order:
         if type(plan) is Convolution:
-            evaluator.tables[plan] = convolve(evaluator, plan, domains[plan], direct)
+            evaluator.tables[plan] = yield convolve(evaluator, plan, domains[plan], direct)
         else:
             assert type(plan) is Integral
-            evaluator.tables[plan] = _tabulate(evaluator, plan, domains[plan][0])
+            evaluator.tables[plan] = yield _tabulate(evaluator, plan, domains[plan][0])
         for table in reads[plan]:
             if last_reader[table] is plan:
                 del evaluator.tables[table]

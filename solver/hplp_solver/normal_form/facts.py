@@ -42,6 +42,7 @@ class Facts:
         self.dependent = 0  # The variables whose parameters have free variables.
         self.ranges: dict[Node, Interval] = {}
         self.kinked: set[Node] = set()  # Extremes and absolute values, and sums that have one.
+        self.effort = 0  # Counts look-ups, which every pass over a formula makes in proportion.
         self._masks: dict[Node, int] = {}
         self._unbounded: set[Node] = set()
         self._switching: set[Node] = set()  # Has a Cases in it.
@@ -50,6 +51,7 @@ class Facts:
 
     def mask(self, root: Node) -> int:
         masks = self._masks
+        self.effort += 1
         if (known := masks.get(root)) is not None:
             return known
         shallow = all(map(masks.__contains__, root.args))

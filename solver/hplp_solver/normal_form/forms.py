@@ -38,6 +38,7 @@ from hplp_solver.normal_form.facts import Facts
 
 HALF = Fraction(1, 2)
 MOST_LISTED = 2048
+REBUILD_EFFORT = 5
 
 Terms = list[tuple[Number, Node]]
 
@@ -245,6 +246,7 @@ class Forms(Facts):
     # Rewriting
 
     def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
+        self.effort += REBUILD_EFFORT
         if tuple(args) == node.args:
             return node
         match node:

@@ -78,7 +78,9 @@ def propositional(case: Case) -> Steps[Plan | None]:
     large = case.plain and not mask & ~forms.choices and mask.bit_count() >= MANY_CHOICES
     if not large or not discrete.is_propositional([formula]):
         return None
-    *_, [bounds] = discrete.refine(forms.graph, [formula], forms.graph.true, EXACT, planner.budget)
+    for rows in discrete.refine(forms.graph, [formula], forms.graph.true, EXACT, planner.budget):
+        [bounds] = rows
+        yield
     if 0 < bounds.upper < 1e-280:  # Its answers are doubles, and this one underflows.
         return (yield from diagram(case))
     return planner.plans.constant(Mass.between(bounds.lower, bounds.upper))

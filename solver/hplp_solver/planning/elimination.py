@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from itertools import islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from hplp_solver.ir.nodes import Const, Node, Slot, Var, postorder
 from hplp_solver.normal_form.facts import CONTEXT
@@ -20,6 +20,10 @@ from hplp_solver.normal_form.structure import (
 from hplp_solver.planning.context import context_basis
 from hplp_solver.planning.invert import invert
 from hplp_solver.planning.merged import MERGED
+from hplp_solver.trampoline import Steps
+
+if TYPE_CHECKING:
+    from hplp_solver.planning.planner import Planner
 
 CANDIDATES = 3
 
@@ -101,11 +105,14 @@ def choose(
     return best
 
 
-def is_chain(forms: Forms, task: Task) -> bool:
+def is_chain(planner: Planner, task: Task) -> Steps[bool]:
     """Whether the variables can be integrated one by one with a single number as the context."""
+    forms = planner.forms
     slot = sum(type(node) is Slot for node in postorder(task))
     while sites := hard_sites(forms, task):
         if not (choice := choose(forms, task, sites, slot)) or choice.rank > 1:
             return False
         task, slot = choice.rest, slot + 1
+        planner.charge()
+        yield
     return True

@@ -22,6 +22,15 @@ from hplp_solver.trampoline import Steps
 RULES = frozenset({"tables", *(switch for switch, _ in ORDER if switch)})
 
 
+WORK_PER_EFFORT = 2
+# Past this much work a search for structure is given up, which also bounds its memory.
+MOST_WORK, MOST_WORK_PER_VARIABLE = 15_000_000, 20_000
+
+
+class TooHard(Exception):  # noqa: N818 - a signal, as `Stopped` is
+    """The planner has used up its allowance."""
+
+
 class Planner:
     def __init__(
         self, forms: Forms, budget: Budget, tail: float, rules: frozenset[str] = RULES
@@ -29,6 +38,7 @@ class Planner:
         self.forms, self.budget, self.rules = forms, budget, rules
         self.tail = tail  # What branching on an unbounded count may leave undecided.
         self.truncated = False  # Whether it has.
+        self.allowance: float = MOST_WORK + MOST_WORK_PER_VARIABLE * len(forms.variables)
         self.plans = Plans()
         self.functions: dict[Task, Plan] = {}  # Integrals, by their task in slots 0, 1, ...
         self.names: tuple[Node, ...] = ()  # What the slots stand for just now.
@@ -41,14 +51,19 @@ class Planner:
         self._evaluator = Evaluator(budget)
         self._evaluator.deep = True
 
-    def allow(self, budget: Budget) -> None:
-        self.budget = self._evaluator.budget = budget
+    def charge(self) -> None:
+        """Charges the work done since the last call. Raises `TooHard` past the allowance."""
+        work, self.forms.effort = self.forms.effort * WORK_PER_EFFORT, 0
+        self.allowance -= work
+        self.budget.check(work)
+        if self.allowance < 0:
+            raise TooHard
 
     def plan(self, task: Task) -> Steps[Plan]:
         if task not in self._tasks:
-            self.budget.check()
             case = Case(self, self.forms, task)
             for rule in self._order:
+                self.charge()
                 if plan := (yield from rule(case)):
                     self._tasks[task] = plan
                     self.note(plan, task)

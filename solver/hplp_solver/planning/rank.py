@@ -6,12 +6,14 @@ from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
 
+from hplp_solver.integration.plan import Plan
 from hplp_solver.ir.nodes import Cases, Node, Number, Sum, postorder
 from hplp_solver.normal_form.facts import is_normal, variance_of
-from hplp_solver.normal_form.forms import Combination, Task, flattened, terms_of
+from hplp_solver.normal_form.forms import Combination, flattened, terms_of
 from hplp_solver.normal_form.structure import has_context, shared_bits
 from hplp_solver.planning.case import Case
 from hplp_solver.planning.elimination import is_chain
+from hplp_solver.trampoline import Steps
 
 MOST_COORDINATES = 3  # With more, a rotation would only hide the chains and trees among them.
 ORDERS_TRIED = 8
@@ -46,8 +48,10 @@ def _cost(uses: Sequence[set], sharp: Sequence[bool]) -> tuple[int, int]:
     return sum(count > 1 for count in counts.values()), slanted
 
 
-def reduce_rank(case: Case) -> Task:
+def reduce_rank(case: Case) -> Steps[Plan | None]:
     forms, task = case.forms, case.task
+    if not case.sites:
+        return None
 
     def linear_in_normals(node: Node) -> bool:
         return (type(node) is Sum or is_normal(node)) and bool(forms.mask(node) & forms.normals)
@@ -58,7 +62,7 @@ def reduce_rank(case: Case) -> Task:
     tops = [node for node in dict.fromkeys(found) if linear_in_normals(node)]
     shared = shared_bits(map(forms.free, tops))
     if (shared & forms.normals).bit_count() < 2 or any(type(node) is Cases for node in nodes):
-        return task
+        return None
     vectors, sharp = [], []
     basis: list[Vector] = []
     for top in tops:
@@ -67,7 +71,7 @@ def reduce_rank(case: Case) -> Task:
         }:
             _extend(basis, vector)
             if len(basis) > MOST_COORDINATES + 1:
-                return task
+                return None
             vectors.append(vector)
             sharp.append(not forms.free(top) & ~shared)
     best, chosen = _cost([set(vector) for vector in vectors], sharp), None
@@ -82,10 +86,10 @@ def reduce_rank(case: Case) -> Task:
         if cost < best and cost[0] <= MOST_COORDINATES:
             best, chosen = cost, basis
     if chosen is None:
-        return task
+        return None
     # A chain of convolutions beats all but a closed integral in one dimension.
-    if best[0] > (not has_context(forms, task)) and is_chain(forms, task):
-        return task
+    if best[0] > (not has_context(forms, task)) and (yield is_chain(case.planner, task)):
+        return None
     projections: dict[Node, list[tuple[Number, Node]]] = {
         node: [] for vector in vectors for node in vector
     }
@@ -96,4 +100,5 @@ def reduce_rank(case: Case) -> Task:
         )
         for node, weight in axis.items():
             projections[node].append((weight * variance_of(node) / size, coordinate))
-    return forms.substitute(task, {node: forms.sum(terms) for node, terms in projections.items()})
+    rotated = {node: forms.sum(terms) for node, terms in projections.items()}
+    return (yield case.planner.plan(forms.substitute(task, rotated)))

@@ -57,7 +57,7 @@ ORDER: list[tuple[str | None, Rule]] = [
     ("merge", _on_sites(merge.take_logs)),
     ("merge", _on_sites(merge.merge)),
     ("paths", _on_sites(invert.distribute_extremes)),
-    ("rank", _on_sites(rank.reduce_rank)),
+    ("rank", rank.reduce_rank),
     (None, branch.on_context),
     ("branch", branch.to_save_dimensions),
     (None, branch.without_sites),

@@ -38,7 +38,7 @@ from hplp_solver.numerics.mass import (
 from hplp_solver.planning import moments
 from hplp_solver.refinement.probability import FLOOR_SHARE, Rounds, aim
 from hplp_solver.refinement.scheduler import Amounts
-from hplp_solver.refinement.session import Session, impossible
+from hplp_solver.refinement.session import Pausing, Session, impossible
 
 DEFAULT_RELATIVE, DEFAULT_SPREADS = 1e-3, 1e-4
 MOST_MOVES = 12
@@ -77,12 +77,12 @@ class Term:
     means: list[Mass] = field(init=False)
     slacks: list[Decimal] = field(init=False)
 
-    def plan(self, session: Session) -> list[Plan]:
-        self.total = session.plan(self.evidence[0]), session.plan(self.evidence[1])
-        self.sides = [self._side(session, sign) for sign in (1, -1)]
+    def plan(self, session: Session) -> Pausing[list[Plan]]:
+        self.total = yield from session.plans(self.evidence)
+        self.sides = [(yield from self._side(session, 1)), (yield from self._side(session, -1))]
         return [*self.total, *(plan for side in self.sides for plan in side.plans)]
 
-    def _side(self, session: Session, sign: int) -> Side:
+    def _side(self, session: Session, sign: int) -> Pausing[Side]:
         forms, graph = session.forms, session.forms.graph
         part = forms.sum([(sign, self.node)], -sign * self.centre)
         limit, dropped = max(forms.range(part)[1], 0.0), NIL
@@ -100,8 +100,7 @@ class Term:
         level = graph.variable("the level of the mean", UNIFORM, ends, part)
         forms.levels |= forms.free(level)
         above = forms.less(level, part) if length else graph.false
-        sure, possible = (session.plan(evidence, above) for evidence in self.evidence)
-        return Side(Mass.exact(length), (sure, possible), dropped)
+        return Side(Mass.exact(length), (yield from session.plans(self.evidence, above)), dropped)
 
     def read(self, known: Mapping[Plan, Mass]) -> None:
         self.mass = Mass(known[self.total[0]].lo, known[self.total[1]].hi)
@@ -162,9 +161,6 @@ class Mean:
         parts, self.offset = flattened(session.values[index])
         self.terms = [self._term(group) for group in self._groups(parts) or [[]]]
         self.doubt = session.planner.plans.zero  # Where the value is undecided, nothing bounds it.
-        if self.sure is not self.possible:
-            unsure = session.forms.graph.negate(self.sure)
-            self.doubt = session.plan(session.evidence[1], self.possible, unsure)
 
     def _groups(self, parts: Terms) -> list[Terms]:
         session, forms = self.session, self.session.forms
@@ -193,11 +189,18 @@ class Mean:
         centre = Fraction(min(max(0.0, lo), hi))
         return Term(weight, node, (least, most), self.sure is not forms.graph.true, centre)
 
-    def plan(self) -> list[Plan]:
-        return [self.doubt, *(plan for term in self.terms for plan in term.plan(self.session))]
+    def plan(self) -> Pausing[list[Plan]]:
+        session = self.session
+        if self.sure is not self.possible:
+            unsure = session.forms.graph.negate(self.sure)
+            self.doubt = yield from session.plan(session.evidence[1], self.possible, unsure)
+        plans = [self.doubt]
+        for term in self.terms:
+            plans += yield from term.plan(session)
+        return plans
 
     def read(self) -> Bounds:
-        known = self.session.ledger.masses
+        known = self.session.scheduler.masses
         for term in self.terms:
             term.read(known)
         if known[self.doubt] != NONE:
@@ -221,7 +224,7 @@ class Mean:
 
     def next_round(self, bounds: Bounds, may_move: bool) -> tuple[bool, Amounts, str]:
         """Whether it must be planned again, the targets for refinement, and what holds it up."""
-        ledger = self.session.ledger
+        scheduler = self.session.scheduler
         if bounds.note:
             return False, {}, bounds.note
         gap = sum(term.size * term.gap for term in self.terms)
@@ -235,11 +238,11 @@ class Mean:
         weights: dict[Plan, Decimal] = defaultdict(Decimal)
         for term in self.terms:
             term.add_weights(weights)
-        shares = ledger.open_shares(weights)
+        shares = scheduler.open_shares(weights)
         useful = sum(shares.values()) > times_up(FLOOR_SHARE, Decimal(gap)) and not (
-            unbounded and ledger.rounds > 2
+            unbounded and scheduler.rounds > 2
         )
-        targets = ledger.targets(shares, 0.85 * goal / gap if gap else 0.1) if useful else {}
+        targets = scheduler.targets(shares, 0.85 * goal / gap if gap else 0.1) if useful else {}
         return moved, targets, NO_BOUND if unbounded else self.session.obstacle(shares)
 
 
@@ -255,7 +258,10 @@ def expectations(
     moves, moved = 0, True
     while True:
         if moved:
-            session.open([plan for mean in means for plan in mean.plan()])
+            plans: list[Plan] = []
+            for mean in means:
+                plans += yield from mean.plan()
+            yield from session.open(plans)
         found, requests = [mean.read() for mean in means], session.proofs()
         met, moved = not session.unproved(), False
         hidden = cautious and not (met and all(mean.proved for mean in means))
@@ -271,6 +277,6 @@ def expectations(
         if moved:
             moves += 1
         elif requests:
-            session.ledger.refine(requests)
+            yield from session.refine(requests)
         else:
             raise Stopped("precision")

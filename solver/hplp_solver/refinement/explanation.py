@@ -128,7 +128,7 @@ class _Teller:
     def _step(self, plan: Plan) -> Step:
         step = Step(_kind(plan), self._text(plan), share=self.shares.get(plan))
         if plan.closed:
-            mass = self.session.ledger.masses[plan]
+            mass = self.session.scheduler.masses[plan]
             step.lower, step.upper = float_down(mass.lo), float_up(mass.hi)
         for part, copies in self._parts(plan).items():
             if part is not self.session.planner.plans.one:
@@ -150,7 +150,7 @@ def explain(
 
     def stage(prepared: Prepared, level: int, cautious: bool) -> probability.Rounds:
         session = Session(prepared, level, options)
-        planned.append((session, probability.plan_odds(session)))
+        planned.append((session, (yield from probability.plan_odds(session))))
         return (yield from probability.hybrid(*planned[-1], tolerance, cautious))
 
     rows = [Bounds(0.0, 1.0)] * len(problem.queries)
@@ -163,7 +163,9 @@ def explain(
     ]
     for session, odds in planned[-1:]:
         for root, own in zip(roots, odds, strict=True):
-            teller = _Teller(session, session.ledger.shares(own.weights(session.ledger.masses)))
+            teller = _Teller(
+                session, session.scheduler.shares(own.weights(session.scheduler.masses))
+            )
             titles = (
                 ("the query and the evidence", "the evidence without the query")
                 if own.b

@@ -26,10 +26,11 @@ from hplp_solver.numerics.mass import (
     float_up,
     times_up,
 )
-from hplp_solver.refinement.session import UNBOUNDED_PART, Options, Session, impossible
+from hplp_solver.refinement.session import UNBOUNDED_PART, Options, Pausing, Session, impossible
 
-# Yields bounds; returns whether the tolerance is met. If not, a deeper unfolding may meet it.
-Rounds = Generator[list[Bounds], None, bool]
+# Yields bounds, or None for a pause. Returns whether the tolerance is met; if not, a deeper
+# unfolding may meet it.
+Rounds = Generator[list[Bounds] | None, None, bool]
 
 FLOOR_SHARE = Decimal("0.02")  # With less of a gap than this in integrals, refining is no use.
 SMALLEST = 1e-300
@@ -94,23 +95,19 @@ class Odds(NamedTuple):
         return weights
 
 
-def plan_odds(session: Session) -> list[Odds]:
+def plan_odds(session: Session) -> Pausing[list[Odds]]:
     forms, negate, odds = session.forms, session.forms.graph.negate, []
     for sure, possible in session.queries:
         least, most = session.evidence_for(forms.free(sure) | forms.free(possible))
-        a = session.plan(least, sure), session.plan(most, possible)
-        given = least != Task(forms.graph.true, forms.zero) or least != most
-        odds.append(
-            Odds(
-                a,
-                (session.plan(least, negate(possible)), session.plan(most, negate(sure)))
-                if given
-                else None,
-            )
-        )
+        a = (yield from session.plan(least, sure)), (yield from session.plan(most, possible))
+        b = None
+        if least != Task(forms.graph.true, forms.zero) or least != most:
+            surely_not = yield from session.plan(least, negate(possible))
+            b = surely_not, (yield from session.plan(most, negate(sure)))
+        odds.append(Odds(a, b))
     if not odds:
         session.evidence_for(0)
-    session.open(plan for own in odds for plan in own.plans())
+    yield from session.open(plan for own in odds for plan in own.plans())
     return odds
 
 
@@ -124,16 +121,16 @@ def aim(tolerance: Tolerance, bounds: Bounds) -> float:
 
 def hybrid(session: Session, odds: list[Odds], tolerance: Tolerance, cautious: bool) -> Rounds:
     """If `cautious`, nothing is claimed until the evidence is known to be possible."""
-    ledger = session.ledger
+    scheduler = session.scheduler
     while True:
         rows, requests, deepen, unmet = [], session.proofs(), False, bool(session.unproved())
         hidden = cautious and unmet
         for own in odds:
-            bounds = own.bounds(ledger.masses)
+            bounds = own.bounds(scheduler.masses)
             if not tolerance.met(bounds):
                 unmet, gap, goal = True, bounds.upper - bounds.lower, aim(tolerance, bounds)
-                shares = ledger.open_shares(own.weights(ledger.masses))
-                undecided = own.undecided(ledger.masses) if session.undecided else 0.0
+                shares = scheduler.open_shares(own.weights(scheduler.masses))
+                undecided = own.undecided(scheduler.masses) if session.undecided else 0.0
                 useful = (
                     sum(shares.values()) > times_up(FLOOR_SHARE, Decimal(gap))
                     and bounds.upper > SMALLEST
@@ -142,7 +139,7 @@ def hybrid(session: Session, odds: list[Odds], tolerance: Tolerance, cautious: b
                     deepen, shares = True, {}
                 elif useful:
                     requests.append(
-                        ledger.targets(shares, (goal - max(min(undecided, 0.5 * goal), 0)) / gap)
+                        scheduler.targets(shares, (goal - max(min(undecided, 0.5 * goal), 0)) / gap)
                     )
                 bounds = bounds._replace(note=session.obstacle(shares))
             rows.append(Bounds(0.0, 1.0) if hidden else bounds)
@@ -152,7 +149,7 @@ def hybrid(session: Session, odds: list[Odds], tolerance: Tolerance, cautious: b
             return not unmet
         if not requests:
             raise Stopped("precision")
-        ledger.refine(requests)
+        yield from session.refine(requests)
 
 
 def exactly(

@@ -1,4 +1,4 @@
-"""Runs a second plan beside the first when tables converge slowly.
+"""Runs a second plan beside the first when that one is slow to find or to converge.
 
 Lattices are even, so heavy tails or very unlike scales defeat them, whereas boxes adapt. Which
 plan is better shows only in refining them, and the bounds of both hold.
@@ -6,17 +6,21 @@ plan is better shows only in refining them, and the bounds of both hold.
 
 from __future__ import annotations
 
+import math
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from hplp_solver.budget import Stopped
 from hplp_solver.conditioning.stages import Prepared
-from hplp_solver.ir.problem import Bounds
+from hplp_solver.normal_form.structure import union
 from hplp_solver.refinement.probability import Rounds
 from hplp_solver.refinement.session import Options, Session
 
-HEAD_START = 1_500_000  # In steps times cells: about a tenth of a second.
-MOST_VARIABLES = 8  # With more, boxes have no chance.
+HEAD_START = 150_000  # The work that tables get before boxes join in.
+MOST_VARIABLES = 8  # With more, boxes have no chance against tables.
+PLANNING_HEAD_START = 1_000_000  # The work that the planner gets before plain boxes join in.
+MOST_PLAIN_VARIABLES = 64
 TRAILING_COST = 6  # The plan with the wider bounds gets this much less work.
 
 
@@ -24,10 +28,22 @@ TRAILING_COST = 6  # The plan with the wider bounds gets this much less work.
 class Runner:
     session: Session
     rounds: Rounds
-    gap: float = float("inf")
+    work: int = 0
+    gap: float = math.inf
 
-    def work(self) -> int:
-        return self.session.work + self.session.ledger.evaluator.work
+
+def _rival(first: Runner, variables: int) -> Options | None:
+    """The options of a second plan, once there is reason for one."""
+    options = first.session.options
+    if not first.session.planned:
+        slow = first.work > PLANNING_HEAD_START and not first.session.tree
+        return (
+            replace(options, method="tree") if slow and variables <= MOST_PLAIN_VARIABLES else None
+        )
+    slow = first.work > HEAD_START and variables <= MOST_VARIABLES and "tables" in options.rules
+    if slow and any(plan.tabulated for plan in first.session.scheduler.accounts):
+        return replace(options, rules=options.rules - {"tables"})
+    return None
 
 
 def race(
@@ -37,23 +53,18 @@ def race(
         session = Session(prepared, level, options)
         return Runner(session, start(session))
 
-    first = enter(options)
-    runners, contested = [first], False
-    forms = prepared.forms
-    variables = 0
-    for root in prepared.roots():
-        variables |= forms.free(root) & ~forms.choices
+    def turn(runner: Runner) -> tuple[bool, int]:
+        """One that has yet to give bounds does not count as trailing."""
+        trailing = min(other.gap for other in runners) < runner.gap < math.inf
+        return not runner.session.finished, runner.work * (TRAILING_COST if trailing else 1)
+
+    first, forms, budget = enter(options), prepared.forms, options.budget
+    runners, entered = [first], [options]
+    variables = (union(map(forms.free, prepared.roots())) & ~forms.choices).bit_count()
     while True:
-        best = min(runner.gap for runner in runners)
-        runner = min(
-            runners,
-            key=lambda r: (
-                not r.session.finished,
-                r.work() * (TRAILING_COST if r.gap > best else 1),
-            ),
-        )
+        runner, before = min(runners, key=turn), budget.work
         try:
-            rows: list[Bounds] = next(runner.rounds)
+            rows = next(runner.rounds)
         except StopIteration as done:
             return done.value
         except Stopped as stop:
@@ -61,16 +72,10 @@ def race(
             if stop.reason != "precision" or not runners:
                 raise
             continue
-        runner.gap = sum(row.upper - row.lower for row in rows)
+        runner.work += budget.work - before
+        if rows is not None:
+            runner.gap = min(sum(row.upper - row.lower for row in rows), sys.float_info.max)
         yield rows
-        slow = first.work() > HEAD_START and any(
-            plan.tabulated for plan in first.session.ledger.accounts
-        )
-        if (
-            slow
-            and not contested
-            and "tables" in options.rules
-            and variables.bit_count() <= MOST_VARIABLES
-        ):
-            contested = True
-            runners.append(enter(replace(options, rules=options.rules - {"tables"})))
+        if (rival := _rival(first, variables)) and rival not in entered:
+            entered.append(rival)
+            runners.append(enter(rival))

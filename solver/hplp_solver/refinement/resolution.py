@@ -12,6 +12,7 @@ from hplp_solver.integration.evaluator import Evaluator
 from hplp_solver.integration.placement import GRID_RATIO
 from hplp_solver.integration.plan import Convolution, Integral
 from hplp_solver.numerics.mass import UP, Mass, times_up
+from hplp_solver.trampoline import Steps
 
 MOST_CELLS = 1 << 19
 MOST_DIRECT_CELLS = 140_000  # Beyond this only the FFT is fast enough.
@@ -60,7 +61,7 @@ def _accuracy(demand: Demand) -> float:
     return float(target if plan.bounded else UP.divide(target, mass.hi))
 
 
-def rebuild_tables(evaluator: Evaluator, demands: Sequence[Demand]) -> None:
+def rebuild_tables(evaluator: Evaluator, demands: Sequence[Demand]) -> Steps[None]:
     plans = [demand.plan for demand in demands]
     under = tables.tables_under(plans)
     dense = not under or any(type(table) is not Convolution for table in under)
@@ -76,4 +77,4 @@ def rebuild_tables(evaluator: Evaluator, demands: Sequence[Demand]) -> None:
         tail / (30 if evaluator.deep else 3), LEAST_TAIL
     )  # Weights may lift tails.
     tiny = evaluator.deep or accuracy < FFT_NOISE
-    tables.build(evaluator, plans, direct=tiny and evaluator.resolution <= MOST_DIRECT_CELLS)
+    return tables.build(evaluator, plans, direct=tiny and evaluator.resolution <= MOST_DIRECT_CELLS)

@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from decimal import Decimal
 from functools import partial
 
-import numpy as np
-
 from hplp_solver import regions
 from hplp_solver.budget import Budget
 from hplp_solver.integration.boxes import MANY_AXES, Boxes
@@ -22,6 +20,7 @@ from hplp_solver.planning.merged import unmerged
 from hplp_solver.planning.planner import Planner
 from hplp_solver.refinement import closed
 from hplp_solver.refinement.resolution import Demand, rebuild_tables
+from hplp_solver.trampoline import Steps
 from hplp_solver.workers import Workers
 
 UNDERFLOW = Decimal("1e-150")
@@ -29,7 +28,8 @@ ROUNDING_LEVEL = Decimal("1e-7")  # A relative gap that rounding alone can keep 
 PATIENCE = 3  # Rounds without progress before an integral is given up.
 ROUNDS_TO_BOUND_A_WEIGHT = 8
 LEAST_FACTOR, MOST_FACTOR = 1e-4, 0.7  # What one round tries to shrink a gap by.
-Z3_SECONDS = 0.5
+Z3_WORK = 100_000
+COMBINING_WORK = 10  # For the arithmetic of one closed plan.
 
 Amounts = Mapping[Plan, Decimal]
 
@@ -60,7 +60,7 @@ class Account:
         self.gap = gap
 
 
-class Ledger:
+class Scheduler:
     def __init__(
         self, planner: Planner, roots: Iterable[Plan], budget: Budget, workers: Workers | None
     ) -> None:
@@ -79,7 +79,10 @@ class Ledger:
                 self._depth[plan] += 1
         self._closed = [plan for plan in everything if plan.closed]
         self.evaluator.deep = any(type(plan) is Weight for plan in everything)
-        self._step(dict.fromkeys(self.accounts))
+
+    def start(self) -> Steps[None]:
+        """Gives every plan its first bounds."""
+        return self._step(dict.fromkeys(self.accounts))
 
     def shares(self, weights: Amounts) -> Amounts:
         """How much of the gap of a weighted sum of plans is due to each integral."""
@@ -118,7 +121,7 @@ class Ledger:
             p: DOWN.multiply(self.masses[p].gap, Decimal(cut)) for p, cut in cuts.items() if cut < 1
         }
 
-    def refine(self, requests: Iterable[Amounts]) -> None:
+    def refine(self, requests: Iterable[Amounts]) -> Steps[None]:
         """One round towards the tightest target asked of each integral."""
         targets: dict[Plan, Decimal] = {}
         todo = [item for request in requests for item in request.items()]
@@ -128,7 +131,7 @@ class Ledger:
                 targets[plan] = target
                 todo += self._inner_targets(plan, target)
         self.rounds += 1
-        self._step(targets)
+        return self._step(targets)
 
     def _inner_targets(self, plan: Plan, target: Decimal) -> list[tuple[Plan, Decimal]]:
         """The closed plans in an integral's body need the same relative accuracy."""
@@ -145,6 +148,7 @@ class Ledger:
         return found
 
     def _update(self) -> None:
+        self.budget.check(COMBINING_WORK * len(self._closed))
         for plan in self._closed:
             if plan in self.accounts:
                 mass = self.accounts[plan].boxes.mass
@@ -152,30 +156,29 @@ class Ledger:
                 mass = closed.combined(plan, [self.masses[part] for part in plan.parts()])
             self.masses[plan] = mass.meet(ANY) if plan.bounded else mass
 
-    @np.errstate(all="ignore")
-    def _step(self, targets: Mapping[Plan, Decimal | None]) -> None:
+    def _step(self, targets: Mapping[Plan, Decimal | None]) -> Steps[None]:
         """Inner integrals first. A target of None asks only for an evaluation."""
         self._update()
         for depth in sorted({self._depth[plan] for plan in targets}):
             now = [self.accounts[plan] for plan in targets if self._depth[plan] == depth]
             demands = [Demand(a.boxes.plan, a.boxes.mass, targets[a.boxes.plan]) for a in now]
             if tabulated := [demand for demand in demands if demand.plan.tabulated]:
-                rebuild_tables(self.evaluator, tabulated)
+                yield rebuild_tables(self.evaluator, tabulated)
             for account, demand in zip(now, demands, strict=True):
-                self._advance(account, demand.target)
+                yield self._advance(account, demand.target)
             self._update()
         underflows = any(NIL < self.masses[plan].hi < UNDERFLOW for plan in self.accounts)
         if underflows and not self.evaluator.deep:
             self.evaluator.deep = True
-            self._step(dict.fromkeys(self.accounts))
+            yield self.start()
 
-    def _advance(self, account: Account, target: Decimal | None) -> None:
+    def _advance(self, account: Account, target: Decimal | None) -> Steps[None]:
         boxes = account.boxes
         if target is None:
-            boxes.evaluate(self.evaluator)
+            yield boxes.evaluate(self.evaluator)
             account.gap, account.idle = boxes.mass.gap, 0
             return
-        boxes.refine(self.evaluator, target, account.reads, self._dive)
+        yield boxes.refine(self.evaluator, target, account.reads, self._dive)
         if boxes.between_passes:
             account.record()
         if boxes.rounds == 1:
@@ -191,5 +194,5 @@ class Ledger:
             doubtful = unmerged(
                 forms, forms.graph.negate(task.formula) if certain else task.formula
             )
-            if regions.negligible(forms.graph, doubtful, self.budget, Z3_SECONDS):
+            if regions.negligible(forms.graph, doubtful, self.budget, Z3_WORK):
                 boxes.mass = ALL if certain else NONE

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
-from hplp_solver.budget import Budget, Stopped
+import numpy as np
+
+from hplp_solver.budget import Budget
 from hplp_solver.conditioning.stages import Prepared, unrolled
 from hplp_solver.errors import EvidenceError
 from hplp_solver.integration.plan import Plan
@@ -13,11 +17,11 @@ from hplp_solver.ir.nodes import Node
 from hplp_solver.normal_form.forms import Task
 from hplp_solver.normal_form.structure import atoms_of, free_in, independent_tasks
 from hplp_solver.numerics.mass import INFINITY, UNIT
-from hplp_solver.planning.planner import RULES, Planner
+from hplp_solver.planning.planner import RULES, Planner, TooHard
 from hplp_solver.planning.tree import plain_tree
-from hplp_solver.refinement.scheduler import Amounts, Ledger
+from hplp_solver.refinement.scheduler import Amounts, Scheduler
 from hplp_solver.refinement.wording import Wording, listed
-from hplp_solver.trampoline import run
+from hplp_solver.trampoline import Steps, paced
 from hplp_solver.workers import Workers
 
 UNBOUNDED_PART = "part of the model is unbounded, and is ground only so far"
@@ -25,7 +29,9 @@ UNBOUNDED_WEIGHT = (
     "no upper bound was found for the likelihood of the evidence; give its parameters bounded "
     "priors that keep scales away from 0, or use `hplp sample`"
 )
-PLANNING_SHARE = 0.6  # Of the time left; after that, plain boxes get the rest.
+
+T = TypeVar("T")
+Pausing = Generator[None, None, T]  # Yields now and then, so that other work can have a turn.
 
 
 @dataclass(frozen=True)
@@ -35,18 +41,7 @@ class Options:
     workers: Workers | None = None
     rules: frozenset[str] = RULES
     check_parameters: bool = True
-
-
-class _Allowance(Budget):
-    """An earlier deadline within a budget."""
-
-    def __init__(self, whole: Budget, share: float) -> None:
-        super().__init__(whole.seconds_left() * share, whole.megabytes)
-        self.whole = whole
-
-    def check(self) -> None:
-        self.whole.check()
-        super().check()
+    pausing: bool = False  # Whether to repeat the latest bounds after each slice of work.
 
 
 def impossible(needs_value: bool = False) -> EvidenceError:
@@ -71,17 +66,15 @@ class Session:
         self.undecided = prepared.undecided
         self.tree = options.method == "tree"
         tail = max(10.0 ** -(5 << min(level, 6)), 1e-300)
-        self.planner = Planner(
-            forms, _Allowance(options.budget, PLANNING_SHARE), tail, options.rules
-        )
+        self.planner = Planner(forms, options.budget, tail, options.rules)
         settled = self.evidence[0] == self.evidence[1]
         self.pieces = independent_tasks(forms, self.evidence[0]) if settled else []
         self._apart: dict[Task, None] = {}
         self._witnesses: list[Plan] = []
         self._obstacles: dict[Plan, str] = {}
         self.finished = False  # Its latest bounds are its last.
-        self.work = 0  # Of earlier ledgers.
-        self.ledger = Ledger(self.planner, [], options.budget, None)
+        self.planned = False
+        self.scheduler = Scheduler(self.planner, [], options.budget, None)
 
     def evidence_for(self, mask: int) -> tuple[Task, Task]:
         """The evidence that bears on these variables, sure and possible. The rest cancels."""
@@ -97,35 +90,56 @@ class Session:
         )
         return task, task
 
-    def plan(self, evidence: Task, *conditions: Node) -> Plan:
+    def _paced(self, steps: Steps[T]) -> Pausing[T]:
+        """NumPy's warnings are silenced for each slice of the work, and not between them."""
+        slices = paced(steps, self.options.budget)
+        while True:
+            try:
+                with np.errstate(all="ignore"):
+                    next(slices)
+            except StopIteration as done:
+                return done.value
+            yield
+
+    def plan(self, evidence: Task, *conditions: Node) -> Pausing[Plan]:
         task = Task(self.forms.conjoin([evidence.formula, *conditions]), evidence.weight)
         if not self.tree:
             try:
-                return run(self.planner.plan(task))
-            except Stopped:
-                self.options.budget.check()
+                return (yield from self._paced(self.planner.plan(task)))
+            except TooHard:
                 self.tree, self.planner.names = True, ()
-        self.planner.allow(self.options.budget)
-        return run(plain_tree(self.planner, task))
+        self.planner.allowance = math.inf
+        return (yield from self._paced(plain_tree(self.planner, task)))
 
-    def open(self, roots: Iterable[Plan]) -> None:
+    def plans(self, evidence: tuple[Task, Task], *conditions: Node) -> Pausing[tuple[Plan, Plan]]:
+        """Where the evidence is sure, and where it is possible."""
+        sure = yield from self.plan(evidence[0], *conditions)
+        return sure, (yield from self.plan(evidence[1], *conditions))
+
+    def open(self, roots: Iterable[Plan]) -> Pausing[None]:
         """Gives every plan its first bounds."""
-        self.work += self.ledger.evaluator.work
-        self._witnesses = [self.plan(piece) for piece in self._apart]
-        self.ledger = Ledger(
+        self._witnesses = []
+        for piece in self._apart:
+            self._witnesses.append((yield from self.plan(piece)))
+        self.scheduler = Scheduler(
             self.planner, [*roots, *self._witnesses], self.options.budget, self.options.workers
         )
+        self.planned = True
+        yield from self._paced(self.scheduler.start())
+
+    def refine(self, requests: Iterable[Amounts]) -> Pausing[None]:
+        return self._paced(self.scheduler.refine(requests))
 
     def unproved(self) -> list[Plan]:
         """The parts of the evidence that cancel, but are not yet known to be possible."""
-        masses = self.ledger.masses
+        masses = self.scheduler.masses
         if any(not masses[plan].hi for plan in self._witnesses):
             raise impossible()
         return [plan for plan in self._witnesses if not masses[plan].lo]
 
     def proofs(self) -> list[Amounts]:
         requests = (
-            self.ledger.targets(self.ledger.open_shares({plan: UNIT}), 0.1)
+            self.scheduler.targets(self.scheduler.open_shares({plan: UNIT}), 0.1)
             for plan in self.unproved()
         )
         return [request for request in requests if request]
@@ -136,7 +150,7 @@ class Session:
 
     def obstacle(self, shares: Amounts) -> str:
         """Names the integral that holds the largest share of a gap."""
-        if any(self.ledger.masses[plan].hi == INFINITY for plan in self.ledger.accounts):
+        if any(self.scheduler.masses[plan].hi == INFINITY for plan in self.scheduler.accounts):
             return UNBOUNDED_WEIGHT
         if not shares:
             return UNBOUNDED_PART if self.can_deepen else ""

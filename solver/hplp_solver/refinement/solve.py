@@ -21,7 +21,7 @@ from hplp_solver.refinement.probability import Rounds
 from hplp_solver.refinement.race import race
 from hplp_solver.refinement.session import Options, Session
 
-ALARM_ROUNDS = 3
+ALARM_ROUNDS, ALARM_WORK = 3, 20_000_000
 ENDLESS_LEVELS = 3  # Unfoldings that a mean gets to become finite.
 FRUITLESS_LEVELS = 5
 
@@ -45,9 +45,12 @@ def _tightest(old: list[Bounds], new: list[Bounds]) -> list[Bounds]:
 
 def _is_shown_possible(problem: Problem, options: Options, condition: Node) -> bool:
     alarm = replace(problem, queries=(Row("", condition),), log_weights=())
-    rounds = probabilities(alarm, Tolerance(), replace(options, check_parameters=False))
+    rounds = probabilities(
+        alarm, Tolerance(), replace(options, check_parameters=False, pausing=False)
+    )
     try:
-        return any(bounds.lower > 0 for [bounds] in islice(rounds, ALARM_ROUNDS))
+        with options.budget.allowing(ALARM_WORK):
+            return any(bounds.lower > 0 for [bounds] in islice(rounds, ALARM_ROUNDS))
     except (Stopped, EvidenceError):
         options.budget.check()
         return False
@@ -73,8 +76,10 @@ def deepening(
         before, rounds = best, stage(prepared, level, excess < prepared.most_excess)
         try:
             while True:
-                best = _tightest(best, next(rounds))
-                yield best
+                if (rows := next(rounds)) is not None:
+                    yield (best := _tightest(best, rows))
+                elif options.pausing:
+                    yield best
         except StopIteration as done:
             if done.value:
                 return
@@ -104,7 +109,8 @@ def probabilities(
 
     def stage(prepared: Prepared, level: int, cautious: bool) -> Rounds:
         def start(session: Session) -> Rounds:
-            return probability.hybrid(session, probability.plan_odds(session), tolerance, cautious)
+            odds = yield from probability.plan_odds(session)
+            return (yield from probability.hybrid(session, odds, tolerance, cautious))
 
         zero = prepared.forms.zero
         weightless = prepared.sure.weight is prepared.possible.weight is zero

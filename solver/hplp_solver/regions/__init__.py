@@ -15,12 +15,10 @@ from hplp_solver.regions.worlds import Worlds, enumerate_worlds
 
 __all__ = ["negligible", "satisfiable"]
 
-SECONDS = 2.0  # For one call to Z3.
+WORK = 1_000_000  # For one call to Z3.
 
 
-def satisfiable(
-    graph: Graph, formula: Node, budget: Budget, seconds: float = SECONDS
-) -> bool | None:
+def satisfiable(graph: Graph, formula: Node, budget: Budget, work: int = WORK) -> bool | None:
     """Whether some world satisfies `formula`. True and False are proved; None is undecided."""
     if _clash(graph, conjuncts(graph, formula)):
         return False
@@ -45,11 +43,11 @@ def satisfiable(
     if rest not in known:
         from hplp_solver.regions.smt import decide  # Loads Z3.
 
-        known[rest] = decide(graph, rest, budget, seconds)
+        known[rest] = decide(graph, rest, budget, work)
     return known[rest]
 
 
-def negligible(graph: Graph, formula: Node, budget: Budget, seconds: float = SECONDS) -> bool:
+def negligible(graph: Graph, formula: Node, budget: Budget, work: int = WORK) -> bool:
     """True only if `formula` has probability 0, whatever values its Slots have.
 
     An observation of a continuous variable is negligible, although it is valid evidence.
@@ -57,7 +55,7 @@ def negligible(graph: Graph, formula: Node, budget: Budget, seconds: float = SEC
     if _worlds(graph, guess=True).satisfy(formula, budget):
         return False
     generic = graph.conjoin([formula, *no_ties(graph, formula, budget)])
-    return satisfiable(graph, generic, budget, seconds) is False
+    return satisfiable(graph, generic, budget, work) is False
 
 
 def _clash(graph: Graph, conditions: list[Node]) -> bool:

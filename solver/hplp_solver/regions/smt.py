@@ -35,6 +35,8 @@ from hplp_solver.ir.nodes import (
 )
 from hplp_solver.regions.parts import support
 
+WORK_PER_LINE = 300  # Z3 counts its own steps, which take from 0.2 to 10 microseconds.
+LONGEST_TIMEOUT = 4e6  # Seconds: Z3 keeps milliseconds in 32 bits.
 MAX_EXPONENT = 16
 MAX_BITS = 10_000  # Python refuses to print much longer integers.
 NUMBER = "0.0"  # The tag of every number. Any other value is tagged by the id of its Const.
@@ -71,17 +73,20 @@ class Value(NamedTuple):
     number: str = "0.0"  # Matters only where the tag is NUMBER.
 
 
-def decide(graph: Graph, formula: Node, budget: Budget, seconds: float) -> bool | None:
+def decide(graph: Graph, formula: Node, budget: Budget, work: int) -> bool | None:
     script = Script(graph)
     for node in postorder([formula]):
         budget.check()
         script.add(node)
     script.require(script.truths[formula])
     solver = z3.SimpleSolver(ctx=z3.Context())  # A context must stay in one thread.
-    solver.set("timeout", max(1, int(1000 * min(seconds, budget.seconds_left()))))
+    solver.set("rlimit", work + WORK_PER_LINE * len(script.lines))
+    if (seconds := budget.seconds_left()) < LONGEST_TIMEOUT:  # Past it, `check` below raises.
+        solver.set("timeout", max(int(1000 * seconds), 0) + 2)
     solver.set("ctrl_c", False)  # Z3 would swallow the signal.
     solver.from_string("\n".join(script.lines))
     verdict = solver.check()
+    budget.work += solver.statistics().get_key_value("rlimit count")
     if verdict == z3.unsat:
         return False
     budget.check()

@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack, cast
 
 from hplp.languages.program import Reading
-from hplp.languages.source import FilePath, Source, language_of, read_text
+from hplp.languages.source import FilePath, Source, language_of, read_model
 from hplp.questions import bounding
 from hplp.questions.answers import Answer, Answers, Distribution
 from hplp.questions.grounding import Grounder, Question, only
@@ -37,6 +37,7 @@ class Additions(TypedDict, total=False):
     settings: Mapping[str, Any]  # For each name, the value that replaces the program's own.
     distributions: Mapping[str, Law]
     functions: Mapping[str, Callable[..., Any]]
+    at_means: bool  # Replaces each deviate of an Open-PSA file by its mean.
 
 
 class SampleOptions(Limits, total=False):
@@ -47,14 +48,17 @@ class SampleOptions(Limits, total=False):
 
 
 def load(path: FilePath, **additions: Unpack[Additions]) -> Model:
-    """Reads a .pl, .pclp, .blog or .dblog file."""
-    return parse(read_text(path), file=os.fspath(path), **additions)
+    """Reads a .pl, .pclp, .blog, .dblog, .xml (Open-PSA) or .bif file."""
+    return parse(read_model(path), file=os.fspath(path), **additions)
 
 
 def parse(
-    text: str, language: str | None = None, file: str = "<text>", **additions: Unpack[Additions]
+    text: str | bytes,
+    language: str | None = None,
+    file: str = "<text>",
+    **additions: Unpack[Additions],
 ) -> Model:
-    """Reads a program in `language`: "pl", "pclp" or "blog"; by default, as `file` ends."""
+    """Reads a program in `language` (pl, pclp, blog, xml or bif); by default, as `file` ends."""
     return Model(Source(text, file, language or language_of(file)).adding(**additions))
 
 

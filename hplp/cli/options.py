@@ -14,13 +14,16 @@ def _repeated(
 
 
 def model(parser: ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="a .pl, .pclp, .blog or .dblog program")
+    text = "a .pl, .pclp, .blog or .dblog program, an Open-PSA .xml file or a .bif network"
+    parser.add_argument("file", metavar="FILE", help=text)
     _repeated(parser, "--given", "GOAL", str, "evidence, conjoined with the file's own")
     _repeated(parser, "--include", "FILE", str, "a further file of the same model")
     text = "replace the fact NAME(...) or the constant"
     _repeated(parser, "--set", "NAME=VALUE", values.named(values.value), text)
     text = "add a fact NAME(...) for each row of a table"
     _repeated(parser, "--facts", "NAME=CSV", values.named(str), text)
+    text = "replace each deviate of an Open-PSA file by its mean"
+    parser.add_argument("--at-means", action="store_true", help=text)
 
 
 def goals(parser: ArgumentParser) -> None:

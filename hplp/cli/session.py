@@ -61,7 +61,7 @@ class Session:
         return Question(goals or None, tuple(self.arguments.given), reading)
 
     def source(self) -> Source:
-        from hplp.languages.source import Source, language_of, read_text
+        from hplp.languages.source import Source, language_of, read_model
 
         arguments = self.arguments
         facts: dict[str, list[Any]] = {}
@@ -69,8 +69,10 @@ class Session:
             from hplp.languages.csv_rows import read_rows
 
             facts.setdefault(name, []).extend(read_rows(path))
-        source = Source(read_text(arguments.file), arguments.file, language_of(arguments.file))
-        return source.adding(arguments.include, facts, dict(arguments.set))
+        source = Source(read_model(arguments.file), arguments.file, language_of(arguments.file))
+        return source.adding(
+            arguments.include, facts, dict(arguments.set), at_means=arguments.at_means
+        )
 
     def start(self, question: Question, means: bool = False) -> Grounder:
         """Publishes the bounds that hold of anything before it reads the program."""

@@ -6,19 +6,22 @@ A name, its negation and `name = state` are ground here. Any other goal is read 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hplp.languages.named import Name, NamedModel, Nodes, Outside, suggestion
 from hplp.languages.program import Reading
+from hplp.languages.source import FORMATS
 from hplp_solver.budget import Budget
-from hplp_solver.errors import ModelError, Span
+from hplp_solver.errors import ModelError, Span, UnsupportedError
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.problem import Problem, Row
 
 if TYPE_CHECKING:
+    from hplp.languages.extensions import Extensions
     from hplp.languages.prolog.imports import Imports
 
 WORD = r"""'[^']*'|"[^"]*"|[^\W\d]\w*(?:[-.]\w+)*"""
@@ -27,6 +30,46 @@ RELATION = r"[~\\!]=|==?(?!:=|\\=)"
 TEST = rf"(?P<name>{WORD}|\w+)(?:\s*(?P<relation>{RELATION})\s*(?P<state>{STATE}))?"
 SIMPLE = re.compile(rf"(?P<negation>\\\+\s*|not\s+)?{TEST}")
 TRUTHS = {"true": True, "false": False}
+
+
+def read(
+    files: Sequence[tuple[Any, str, str]],
+    facts: Mapping[str, Any],
+    settings: Mapping[str, Any],
+    extensions: Extensions | None,
+    at_means: bool,
+) -> NamedProgram:
+    """Each file comes with its text, its name and its language."""
+    groups: dict[str, list[tuple[Any, str]]] = {}
+    for text, file, language in files:
+        if language != "pl" and language not in FORMATS:
+            raise UnsupportedError(
+                f"{file} cannot be combined with Open-PSA or BIF; a .pl file can"
+            )
+        groups.setdefault(language, []).append((text, file))
+    rules = groups.pop("pl", [])
+    models: list[NamedModel] = [
+        import_module(f"hplp.languages.{FORMATS[language]}").Model(group, at_means)
+        for language, group in groups.items()
+    ]
+    taken = {name for name, value in settings.items() for m in models if m.set(name, value)}
+    if not rules and (unknown := settings.keys() - taken):
+        hint = suggestion(min(unknown), (name for model in models for name in model.settable()))
+        raise ModelError(f"cannot set {min(unknown)}: the model has no such setting", hint=hint)
+
+    def prolog() -> Imports:
+        from hplp.languages.prolog import apply_settings, read_database
+        from hplp.languages.prolog.imports import Imports
+
+        database = read_database(rules, facts)
+        own = [name for name in settings if name not in taken or (name, 1) in database.relations]
+        apply_settings(database, {name: settings[name] for name in own})
+        return Imports(database, extensions, models)
+
+    if facts and not rules:
+        hint = "--include a .pl file whose rules read it"
+        raise ModelError(f"nothing reads the table {min(facts)}", hint=hint)
+    return NamedProgram(models, prolog, bool(rules))
 
 
 class Goal(NamedTuple):

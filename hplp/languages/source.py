@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from hplp_solver.errors import ModelError, ParseError, Span
+from hplp_solver.errors import LimitError, ModelError, ParseError, Span
 
 if TYPE_CHECKING:
     from hplp.languages.extensions import Law
@@ -21,14 +21,16 @@ FilePath = str | os.PathLike[str]
 
 # A language is named after its suffix. Its front end is imported only when it is used.
 FRONT_ENDS = {"pl": "prolog", "pclp": "pclp", "blog": "blog", "dblog": "blog"}
+FORMATS = {"xml": "open_psa", "bif": "bif"}  # They have no rules, and mix with .pl files.
+MOST_UNZIPPED = 512 << 20
 
 # What the running command will write. A program may load any file, so each read is checked.
 OUTPUTS: ContextVar[Sequence[str]] = ContextVar("outputs", default=())
 
 
 def language_of(file: str) -> str:
-    suffix = os.path.splitext(file)[1][1:].lower()
-    return suffix if suffix in FRONT_ENDS else "pl"
+    suffix = os.path.splitext(file.lower().removesuffix(".gz"))[1][1:]
+    return suffix if suffix in FRONT_ENDS or suffix in FORMATS else "pl"
 
 
 def read_bytes(path: FilePath) -> bytes:
@@ -37,9 +39,29 @@ def read_bytes(path: FilePath) -> bytes:
             problem = f"{path} is an input, and the output would overwrite it"
             raise ModelError(problem, hint="give the output another name")
         with open(path, "rb") as stream:
-            return stream.read()
+            content = stream.read()
     except OSError as error:
         raise ModelError(f"cannot read {path}: {error.strerror}") from None
+    return _unzipped(content, path) if os.fspath(path).lower().endswith(".gz") else content
+
+
+def _unzipped(content: bytes, path: FilePath) -> bytes:
+    import gzip
+    import zlib
+
+    try:
+        content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MOST_UNZIPPED + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        hint = "fetch it again, or take .gz off its name if it is already unpacked"
+        raise ModelError(f"cannot unpack {path}: {error}", hint=hint) from None
+    if len(content) > MOST_UNZIPPED:
+        raise LimitError(f"{path} unpacks to more than {MOST_UNZIPPED >> 20} MB")
+    return content
+
+
+def read_model(path: FilePath) -> str | bytes:
+    """XML stays bytes, since it declares its own encoding."""
+    return read_bytes(path) if language_of(os.fspath(path)) == "xml" else read_text(path)
 
 
 def read_text(path: FilePath) -> str:
@@ -54,18 +76,19 @@ def read_text(path: FilePath) -> str:
 
 @dataclass(frozen=True)
 class Source:
-    text: str
+    text: str | bytes
     file: str
     language: str
-    included: tuple[tuple[str, str], ...] = ()  # Further (text, file) pairs.
+    included: tuple[tuple[str | bytes, str], ...] = ()  # Further (text, file) pairs.
     facts: Mapping[str, Sequence[tuple[Any, ...]]] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
     distributions: Mapping[str, Law] = field(default_factory=dict)
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    at_means: bool = False  # Whether Open-PSA's deviates are replaced by their means.
 
     def __post_init__(self) -> None:
-        if self.language not in FRONT_ENDS:
-            raise ValueError(f"language must be one of {', '.join(FRONT_ENDS)}")
+        if self.language not in FRONT_ENDS | FORMATS:
+            raise ValueError(f"language must be one of {', '.join(FRONT_ENDS | FORMATS)}")
 
     def adding(
         self,
@@ -74,6 +97,7 @@ class Source:
         settings: Mapping[str, Any] | None = None,
         distributions: Mapping[str, Law] | None = None,
         functions: Mapping[str, Callable[..., Any]] | None = None,
+        at_means: bool | None = None,
     ) -> Source:
         for name, table in (("facts", facts), ("settings", settings)):
             if table is not None and not hasattr(table, "items"):
@@ -81,11 +105,12 @@ class Source:
         paths = [include] if isinstance(include, str | os.PathLike) else include
         return replace(
             self,
-            included=self.included + tuple((read_text(path), os.fspath(path)) for path in paths),
+            included=self.included + tuple((read_model(path), os.fspath(path)) for path in paths),
             facts={**self.facts, **{k: _plain_rows(v) for k, v in (facts or {}).items()}},
             settings={**self.settings, **{k: plain_value(v) for k, v in (settings or {}).items()}},
             distributions={**self.distributions, **(distributions or {})},
             functions={**self.functions, **(functions or {})},
+            at_means=self.at_means if at_means is None else at_means,
         )
 
     def read(self) -> Program:
@@ -94,6 +119,17 @@ class Source:
             from hplp.languages.extensions import Extensions
 
             extensions = Extensions(self.distributions, self.functions)
+        files = [(self.text, self.file, self.language)]
+        files += ((text, file, language_of(file)) for text, file in self.included)
+        languages = {language for _, _, language in files}
+        if self.at_means and "xml" not in languages:
+            raise ModelError(
+                "--at-means applies to the deviates of an Open-PSA file; none is given"
+            )
+        if languages & FORMATS.keys():
+            from hplp.languages.named_program import read
+
+            return read(files, self.facts, self.settings, extensions, self.at_means)
         return import_module(f"hplp.languages.{FRONT_ENDS[self.language]}").read(
             self.text,
             self.file,

@@ -147,7 +147,9 @@ class Expressions:
             return ops.constant(int(self.states.get(element["name"]) == element["state"]))
         if tag == "extern-function":
             raise element.unsupported("external functions", "write out the formula")
-        raise element.wrong(f"<{tag}> is not an expression", suggestion(tag, [*OPERATIONS, *OTHERS]))
+        raise element.wrong(
+            f"<{tag}> is not an expression", suggestion(tag, [*OPERATIONS, *OTHERS])
+        )
 
     def _parameter(self, use: Element, path: str) -> Steps[Term]:
         scopes = self.definitions.parameters
@@ -226,7 +228,7 @@ def _operands(element: Element) -> list[Element]:
 
 def _ends(node: Node) -> tuple[float | Number, float | Number]:
     if (number := number_of(node)) is not None:
-        return (number, number) if abs(number) < 1e300 else (math.inf, -math.inf)
+        return (number, number) if -1e300 < number < 1e300 else (math.inf, -math.inf)
     extent = enclose(node)
     return float(extent.lo), float(extent.hi)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from hplp.languages.prolog.data import apply_settings, python_facts
+from hplp.languages.prolog.database import Database
 from hplp.languages.prolog.loader import load
 from hplp.languages.prolog.program import Program
 from hplp.languages.prolog.syntax.parser import parse_program
@@ -14,7 +15,7 @@ from hplp.languages.prolog.syntax.source import Source
 if TYPE_CHECKING:
     from hplp.languages.extensions import Extensions
 
-__all__ = ["Program", "load", "read"]
+__all__ = ["Program", "load", "read", "read_database"]
 
 
 def read(
@@ -27,8 +28,11 @@ def read(
     extensions: Extensions | None = None,
 ) -> Program:
     """`file` names the text in messages, and anchors the paths that it loads."""
-    sources = [Source(text, file), *(Source(*pair) for pair in included or ())]
-    statements = [statement for source in sources for statement in parse_program(source)]
-    database = load(statements + python_facts(facts or {}))
+    database = read_database([(text, file), *(included or ())], facts or {})
     apply_settings(database, settings or {})
     return Program(database, extensions)
+
+
+def read_database(files: Iterable[tuple[str, str]], facts: Mapping[str, Iterable[Any]]) -> Database:
+    statements = [statement for pair in files for statement in parse_program(Source(*pair))]
+    return load(statements + python_facts(facts))

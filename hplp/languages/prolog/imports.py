@@ -83,7 +83,9 @@ class Imports(Outside):
     def _solve(self, predicate: Predicate) -> Table:
         table = self.engine.solve(predicate, (), self.engine.attempt)
         if table.gap is not None:
-            problem = f"{predicate.name} is used by the included model, but its recursion has no end"
+            problem = (
+                f"{predicate.name} is used by the included model, but its recursion has no end"
+            )
             raise UnsupportedError(problem, predicate.clauses[0].statement.span(), "bound it")
         return table
 

@@ -1,0 +1,131 @@
+"""Evaluates numeric nodes at many points at once, with gradients by a reverse pass."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from hplp_solver.ir.nodes import And, Apply, Equal, Less, Node, Not, Or, Select, Var
+from hplp_solver.ir.stacking import Linear, Stack, Stacked
+from hplp_solver.numerics.interval import quiet
+from hplp_solver.numerics.planes import scaled
+
+CACHED_FLOATS = 1 << 17  # A batch of about this size stays in the processor's cache.
+LEAST_BATCH, MOST_FLOATS = 1024, 1 << 22
+TIE = 1e-12  # Relative to its terms, a margin below this may have the wrong sign.
+UNDECIDED = 0.5
+
+
+class Tape(Stacked):
+    """Arrays have a row for each input or root, and a column for each point.
+
+    Conditions are 0 or 1, and a value outside a function's domain is NaN. Where a comparison has
+    no value it is false. If `cautious` it is UNDECIDED instead, as it is at a tie that rounding
+    may have broken, and the connectives follow Kleene's logic.
+    """
+
+    def __init__(self, roots: Sequence[Node], inputs: Sequence[Node], cautious: bool = False):
+        super().__init__(roots, inputs)
+        self.cautious = cautious
+        rows = self.size + 1
+        self.batch = max(CACHED_FLOATS // rows, min(LEAST_BATCH, MOST_FLOATS // rows), 1)
+
+    def __call__(self, inputs: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
+        """The roots' values. Variables that are not inputs are drawn, given their parameters."""
+        found = np.empty((len(self.roots.indices), inputs.shape[1]))
+        for part in self._batches(inputs):
+            found[:, part] = self.roots.take(self.forward(inputs[:, part], rng))
+        return found
+
+    def gradient(self, inputs: np.ndarray, seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The roots' values, and the gradient of their sum weighted by `seeds`."""
+        found = np.empty((len(self.roots.indices), inputs.shape[1]))
+        slopes, seeds = np.empty(inputs.shape), np.broadcast_to(seeds, found.shape)
+        for part in self._batches(inputs):
+            values = self.forward(inputs[:, part])
+            found[:, part] = self.roots.take(values)
+            slopes[:, part] = self.backward(values, seeds[:, part])
+        return found, slopes
+
+    def _batches(self, inputs: np.ndarray) -> Iterator[slice]:
+        return (slice(i, i + self.batch) for i in range(0, inputs.shape[1], self.batch))
+
+    @quiet
+    def forward(self, inputs: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
+        """Every row's value; `roots.take` picks the roots out."""
+        values = np.empty((self.size, inputs.shape[1]))
+        values[: len(inputs)] = inputs
+        for step in self.steps:
+            if isinstance(step, Linear):
+                own = values[step.out]
+                np.add(step.product(step.weights, step.args.take(values)), step.offset, out=own)
+                if self.cautious and step.compares:
+                    own[np.abs(own) <= TIE * _size(step, values)] = np.nan
+            else:
+                values[step.out] = self._value(step, step.args.take(values), rng)
+        return values
+
+    def _value(self, step: Stack, args: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+        node = step.node
+        match node:
+            case Apply():
+                return step.operator.array(*args)
+            case Less() if self.cautious:
+                return (args[0] > 0) + UNDECIDED * np.isnan(args[0])
+            case Less():
+                return args[0] > 0 if node.strict else args[0] >= 0
+            case Equal():
+                return args[0] == args[1]
+            case Not():
+                return 1 - args[0]
+            case And():
+                return args.min(axis=0)
+            case Or():
+                return args.max(axis=0)
+            case Var():
+                assert rng, f"{node.name} is neither an input nor drawn"
+                drawn = np.full(args.shape[1:], np.nan)
+                valid = np.isfinite(args).all(axis=0)
+                drawn[valid] = node.family.sample(rng, int(valid.sum()), *args[:, valid])
+                return drawn
+        result = args[-1]
+        for when, index in reversed(_branches(node, args)):
+            result = np.where(when > 0, args[index], result)
+            if self.cautious:
+                result[when == UNDECIDED] = UNDECIDED if node.boolean else np.nan
+        return result
+
+    @quiet
+    def backward(self, values: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+        """The gradient, in the inputs, of the roots' sum weighted by `seeds`."""
+        adjoints = np.zeros(values.shape)
+        self.roots.add(adjoints, np.broadcast_to(seeds, (len(seeds), values.shape[1])))
+        for step in reversed(self.steps):
+            if isinstance(step, Linear):
+                step.pull(adjoints)
+            elif not step.node.boolean and type(step.node) is not Var:
+                own, args = adjoints[step.out], step.args.take(values)
+                amounts = np.zeros(args.shape)
+                if type(step.node) is Apply:
+                    for i, partial in enumerate(step.operator.derivative(values[step.out], *args)):
+                        # What is not asked for, such as a branch not taken, may have no value.
+                        amounts[i] = scaled(own, partial)
+                else:
+                    for when, index in _branches(step.node, args):
+                        amounts[index], own = np.where(when > 0, own, 0), np.where(when > 0, 0, own)
+                    amounts[-1] = own
+                step.args.add(adjoints, amounts)
+        return adjoints[: len(self.inputs)]
+
+
+def _branches(node: Node, args: np.ndarray) -> list[tuple[np.ndarray, int]]:
+    """Each condition of a choice between values, with the place of its value among `args`."""
+    if type(node) is Select:
+        return [(args[0] == float(key.value), i) for i, key in enumerate(node.keys, 1)]  # type: ignore[arg-type]
+    return [(args[i], i + 1) for i in range(0, len(args) - 1, 2)]
+
+
+def _size(step: Linear, values: np.ndarray) -> np.ndarray:
+    """Of the terms of each row."""
+    return step.product(np.abs(step.weights), np.abs(step.args.take(values)))

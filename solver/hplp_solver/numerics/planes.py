@@ -1,0 +1,48 @@
+"""The rounding of linear algebra, bounded a priori."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from hplp_solver.numerics.interval import EPS, INF, TINY, Interval, quiet
+
+
+def rounding(terms: int) -> float:
+    """Bounds the error of a sum of this many products, relative to the sum of their sizes."""
+    return (terms + 16) * EPS
+
+
+@quiet
+def centred(x: Interval) -> tuple[Any, Any]:
+    """A finite centre, and a radius around it that covers x."""
+    centre = 0.5 * x.lo + 0.5 * x.hi
+    if not np.isfinite(centre).all():
+        centre = np.where(np.isfinite(centre), centre, 0.0)
+    return centre, np.maximum(x.hi - centre, centre - x.lo) * (1 + 4 * EPS)
+
+
+@quiet
+def around(centre: Any, radius: Any) -> Interval:
+    """For a radius that is a sum of a few sizes. NaN stands for an unknown value."""
+    radius = radius * (1 + 1e-12) + (np.abs(centre) * (2 * EPS) + TINY)
+    return Interval(np.fmax(centre - radius, -INF), np.fmin(centre + radius, INF))
+
+
+@quiet
+def scaled(weights: Any, amounts: Any) -> Any:
+    """Their product, in which a weight of 0 annuls even an infinite or unknown amount."""
+    product = weights * amounts
+    return np.where(weights == 0, 0.0, product) if np.isnan(product).any() else product
+
+
+def rotation_slack(basis: np.ndarray, reach: float) -> float:
+    """How far the log density of a standard normal vector can be from that of its coordinates.
+
+    The columns of `basis` are orthonormal but for rounding, and the vector is within `reach` of 0.
+    """
+    size, count = basis.shape
+    defect = np.abs(basis.T @ basis - np.eye(count)).sum(axis=0).max() + count * rounding(size)
+    assert defect < 0.01
+    return 2 * float(defect) * (reach * reach + count)

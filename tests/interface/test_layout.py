@@ -15,6 +15,7 @@ LAYERS = {
         "planning",
         "envelopes",
         "refinement",
+        "risk",
     ],
     "hplp": [
         "__version__ languages",

@@ -21,6 +21,10 @@ COMMANDS = {
     "sample": Entry("sample", "estimate probabilities, distributions and means by sampling"),
     "explain": Entry("bounds", "show how a query is solved, and where its remaining gap sits"),
     "plot": Entry("bounds", "draw a guaranteed band around the distribution of an expression"),
+    "cuts": Entry("risk", "count a goal's minimal cut sets, and list the likeliest"),
+    "importance": Entry("risk", "rank the events by their importance to a goal"),
+    "quantile": Entry("risk", "bound the quantiles of an expression"),
+    "solve": Entry("risk", "find the setting at which a goal has a given probability"),
 }
 
 

@@ -1,0 +1,135 @@
+"""The commands of risk analysis: cuts, importance, quantile and solve."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any
+
+from hplp.cli import options, values
+from hplp.cli.commands import Command
+from hplp.cli.session import Session
+
+if TYPE_CHECKING:
+    from hplp.questions.rankings import Ranked
+
+
+def _level(text: str) -> Fraction:
+    values.number("a probability strictly between 0 and 1", lambda p: 0 < p < 1)(
+        str(float(level := values.exact(text)))
+    )
+    return level
+
+
+def _range(text: str) -> tuple[float, float]:
+    ends = [float(values.exact(end.strip())) for end in text.split(":")]
+    if len(ends) != 2 or ends[0] >= ends[1]:
+        raise ArgumentTypeError(f"expected NAME=LO:HI with LO below HI, but got {text!r}")
+    return ends[0], ends[1]
+
+
+def _declare_ranking(parser: ArgumentParser, what: str) -> None:
+    add, text = parser.add_argument, "default: the file's own query"
+    add("goals", metavar="GOAL", nargs="*", default=[], help=text)
+    add("--top", metavar="N", type=values.count, default=20, help=f"list N {what} (default 20)")
+    options.tolerance(parser)
+    options.formats(parser)
+
+
+def _one_goal(arguments: Namespace) -> str | None:
+    return "give one goal" if len(arguments.goals) > 1 else None
+
+
+def _publish(session: Session, steps: Iterator[Ranked[Any]]) -> None:
+    from hplp.cli.rankings import RankingReport
+
+    for ranked in steps:
+        session.report = RankingReport.of(ranked)
+
+
+def _cuts(session: Session) -> None:
+    from hplp.questions import rankings
+    from hplp.questions.grounding import Grounder
+
+    question = session.question("goal")
+    _publish(session, iter([rankings.CutSets(rankings.asked(question))]))
+    grounder = Grounder(session.source())
+    _publish(session, rankings.cuts(grounder, question, session.job, session.arguments.top))
+
+
+def _declare_importance(parser: ArgumentParser) -> None:
+    _declare_ranking(parser, "events")
+    measures = ("birnbaum", "criticality", "diagnostic", "raw", "rrw")
+    add, text = parser.add_argument, "the measure that ranks them (default criticality)"
+    add("--by", choices=measures, default="criticality", help=text)
+    add("--plot", metavar="PICTURE", type=values.picture, help="draw that measure as bars")
+
+
+def _importance(session: Session) -> None:
+    from hplp.questions import rankings
+    from hplp.questions.grounding import Grounder
+
+    question, top, by = session.question("goal"), session.arguments.top, session.arguments.by
+    _publish(session, iter([rankings.Importance(rankings.asked(question), by=by)]))
+    grounder = Grounder(session.source())
+    _publish(session, rankings.importance(grounder, question, session.job, top, by))
+
+
+def _declare_quantile(parser: ArgumentParser) -> None:
+    add, text = parser.add_argument, "a number, or a goal whose events have uncertain parameters"
+    add("goals", metavar="EXPRESSION", nargs=1, help=text)
+    add("levels", metavar="P", nargs="+", type=_level, help="such as 0.05 0.5 0.95")
+    options.tolerance(parser)
+    options.workers(parser)
+    options.formats(parser)
+
+
+def _quantile(session: Session) -> None:
+    from hplp.cli.reports import Report
+    from hplp.questions import inverses
+    from hplp.questions.grounding import Grounder
+
+    question, levels = session.question(), session.arguments.levels
+    session.report = Report(inverses.unknown_quantiles(inverses.asked(question), levels, "running"))
+    for answers in inverses.quantiles(Grounder(session.source()), question, session.job, levels):
+        session.report = Report(answers)
+
+
+def _declare_solve(parser: ArgumentParser) -> None:
+    add, text = parser.add_argument, "default: the file's own query"
+    add("goals", metavar="GOAL", nargs="*", default=[], help=text)
+    read, text = values.named(_range), "the setting to find, and where to look"
+    add("--for", dest="unknown", metavar="NAME=LO:HI", type=read, required=True, help=text)
+    add("--target", metavar="P", type=_level, required=True, help="the probability to reach")
+    add("--whole", action="store_true", help="the setting is a count: find two adjacent ones")
+    options.tolerance(parser)
+    options.workers(parser)
+    options.formats(parser)
+
+
+def _solve_mistake(arguments: Namespace) -> str | None:
+    name, ends = arguments.unknown
+    if name in dict(arguments.set):
+        return f"{name} is both set and solved for"
+    if arguments.whole and not all(end.is_integer() for end in ends):
+        return "with --whole, LO and HI must be whole numbers"
+    return _one_goal(arguments)
+
+
+def _solve(session: Session) -> None:
+    from hplp.cli.reports import Report
+    from hplp.questions.answers import Answers
+    from hplp.questions.inverses import Unknown, solutions
+
+    arguments, question = session.arguments, session.question("goal")
+    unknown = Unknown(arguments.unknown[0], *arguments.unknown[1], whole=arguments.whole)
+    session.report = Report(Answers([unknown.unbracketed("running")]))
+    for answer in solutions(session.source(), question, session.job, unknown, arguments.target):
+        session.report = Report(Answers([answer]))
+
+
+CUTS = Command(lambda parser: _declare_ranking(parser, "cut sets"), _cuts, _one_goal)
+IMPORTANCE = Command(_declare_importance, _importance, _one_goal)
+QUANTILE = Command(_declare_quantile, _quantile)
+SOLVE = Command(_declare_solve, _solve, _solve_mistake)

@@ -1,0 +1,142 @@
+"""The questions that ask where a probability reaches a level: quantiles, and settings."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from typing import NamedTuple
+
+from hplp.languages.source import Source
+from hplp.output.digits import interval_text
+from hplp.questions.answers import Answer, Answers, Status
+from hplp.questions.bounding import DEFAULT_TOLERANCE
+from hplp.questions.grounding import Grounder, Question
+from hplp.questions.jobs import Job
+from hplp.questions.rankings import asked, one_condition, one_row
+from hplp_solver import refinement as solver
+from hplp_solver.budget import Stopped
+from hplp_solver.errors import HplpError, ModelError
+from hplp_solver.ir.problem import Bounds, Tolerance
+from hplp_solver.risk.crossing import Crossing
+from hplp_solver.risk.quantiles import Quantiles, decimal, enclosing
+
+UNBRACKETED = "the probability was not yet shown to lie on either side of the target at the ends"
+FLAT = "the probability cannot be told from the target anywhere between the bounds"
+NEAR_ZERO = 1e-6  # Of the range given: the default half-width for a setting that may be 0.
+
+
+def probability_level(name: str, level: float | Fraction) -> Fraction:
+    if not 0 < level < 1 or not 0 < float(level) < 1:
+        raise ValueError(f"{name} must lie strictly between 0 and 1, but is {float(level):g}")
+    return Fraction(str(level))  # Through text, so that 0.1 is one tenth, as it is in a program.
+
+
+def _ending(error: Stopped | MemoryError) -> Status:
+    return error.reason if isinstance(error, Stopped) else "memory"
+
+
+def unknown_quantiles(label: str, levels: Sequence[Fraction], status: Status) -> Answers:
+    return Answers(
+        Answer(f"quantile({label}, {float(p)!r})", -math.inf, math.inf, status, value=float(p))
+        for p in levels
+    )
+
+
+def quantiles(
+    grounder: Grounder, question: Question, job: Job, levels: Sequence[Fraction]
+) -> Iterator[Answers]:
+    """Ever tighter answers. Only the last have no status "running"."""
+    rows = unknown_quantiles(asked(question), levels, "running")
+    ending: Status = "converged"
+    try:
+        problem = one_row(grounder, question, job)
+        if problem.queries[0].node.boolean:
+            from hplp_solver.risk.chance import over_parameters
+
+            problem = over_parameters(problem, job.budget)
+        rows = unknown_quantiles(problem.queries[0].label, levels, "running")
+        search = Quantiles(problem, levels, job.tolerance, job.budget, job.workers)
+        for _ in search.refine():
+            rows = Answers(
+                Answer(
+                    row.query, *(bounds := search.bounds(i))[:2],
+                    "converged" if search.met(i) else "running", note=bounds.note, value=row.value,
+                )
+                for i, row in enumerate(rows)
+            )  # fmt: skip
+            yield rows
+    except (Stopped, MemoryError) as stop:
+        ending = _ending(stop)
+    yield Answers(replace(r, status=ending) if r.status == "running" else r for r in rows)
+
+
+class Unknown(NamedTuple):
+    """A setting to solve for, between two values."""
+
+    name: str
+    low: float
+    high: float
+    whole: bool = False
+
+    def checked(self) -> Unknown:
+        low, high = float(self.low), float(self.high)
+        if not -math.inf < low < high < math.inf:
+            raise ValueError(f"the range of {self.name} must lead from a number to a larger one")
+        if self.whole and not (low.is_integer() and high.is_integer()):
+            raise ValueError(f"the range of {self.name} must have whole numbers as its ends")
+        return self._replace(low=low, high=high)
+
+    def unbracketed(self, status: Status) -> Answer:
+        return Answer(self.name, -math.inf, math.inf, status, note=UNBRACKETED)
+
+
+def solutions(
+    source: Source, question: Question, job: Job, unknown: Unknown, target: Fraction
+) -> Iterator[Answer]:
+    """Ever narrower ranges of the setting, with the probability on either side at their ends."""
+    name, low, high, whole = unknown
+    latest: dict[float, Bounds] = {}
+
+    def probe(x: float, tolerance: Tolerance) -> Iterator[Bounds]:
+        value = int(x) if x.is_integer() else decimal(x)
+        try:
+            problem = one_condition(Grounder(source.adding(settings={name: value})), question, job)
+            for [latest[x]] in solver.refine(problem, tolerance, job.budget, workers=job.workers):
+                yield latest[x]
+        except HplpError as error:
+            fractional = len(latest) > 1 and not x.is_integer()
+            hint = f"if {name} is a count, add --whole (whole=True)" if fractional else error.hint
+            raise type(error)(
+                f"{error.problem} (with {name} = {x:.12g})", error.span, hint
+            ) from None
+
+    def at(x: float) -> str:
+        return f"{interval_text(*latest[x][:2])} at {name} = {x:.12g}"
+
+    search = Crossing(probe, target, (low, high), rising=True, whole=whole)
+    answer = unknown.unbracketed("running")
+    ending: Status = "converged"
+    try:
+        sides = [search.settle(end) for end in (low, high)]
+        if sum(sides) or not all(sides):
+            where = "above" if min(sides) > 0 else "below" if max(sides) < 0 else "too near"
+            raise ModelError(
+                f"the probability is {at(low)} and {at(high)}, which is {where} {float(target):g}",
+                hint="give a range at whose ends it lies on either side; --sweep shows the curve",
+            )
+        search.rising = sides[0] < 0
+        while True:
+            bounds = Bounds(*enclosing(search.left, search.right))
+            yield (answer := Answer(name, *bounds[:2], "running", note=search.note))
+            floor = NEAR_ZERO * (high - low) * (search.left < 0 < search.right)
+            tolerance = job.tolerance or replace(DEFAULT_TOLERANCE, absolute=floor)
+            if search.right - search.left <= 1 if whole else tolerance.met(bounds):
+                break
+            if not search.step(Tolerance() if whole else tolerance):
+                answer = replace(answer, note=answer.note or FLAT)
+                raise Stopped("precision")
+    except (Stopped, MemoryError) as stop:
+        ending = _ending(stop)
+    yield replace(answer, status=ending)

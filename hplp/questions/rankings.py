@@ -1,0 +1,290 @@
+"""Cut sets and importance: what the library hands back, and the runs that find them."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+
+from hplp.languages.source import FilePath
+from hplp.output.digits import interval_text, rounded_text
+from hplp.output.tables import Table, data_frame, write_records
+from hplp.questions.answers import Answer, Status
+from hplp.questions.bounding import DEFAULT_TOLERANCE
+from hplp.questions.grounding import Grounder, Question
+from hplp.questions.jobs import Job
+from hplp_solver.budget import Stopped
+from hplp_solver.errors import ModelError
+from hplp_solver.ir.problem import Problem
+from hplp_solver.risk.events import Events
+from hplp_solver.risk.names import event_names
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+A = TypeVar("A", bound=Answer)
+
+MEASURES = ("birnbaum", "criticality", "diagnostic", "raw", "rrw")
+SHOWN_DIGITS = 4  # Of a measure whose bounds agree on that many.
+NO_DIAGRAM = "the goal's decision diagram was not finished; `hplp query` can still bound the goal"
+UNPROVED = "the bounds hold, but a cut set that is not listed may be likelier than these"
+
+
+@dataclass(frozen=True)
+class CutSet(Answer):
+    """The bounds are on the probability that all of `events` occur, given the evidence."""
+
+    events: tuple[str, ...] = ()
+
+    def as_dict(self) -> dict[str, Any]:
+        return super().as_dict() | {"events": list(self.events)}
+
+
+class Range(NamedTuple):
+    lower: float
+    upper: float
+
+    def __str__(self) -> str:
+        width = self.upper - self.lower
+        if self.lower == self.upper:
+            return f"{self.lower:.{SHOWN_DIGITS}g}"
+        if width <= 10.0**-SHOWN_DIGITS * min(abs(self.lower), abs(self.upper)):
+            return f"{self.lower + width / 2:.{SHOWN_DIGITS}g}"
+        return interval_text(self.lower, self.upper)
+
+
+UNKNOWN = Range(0.0, 1.0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EventImportance(Answer):
+    """`lower` and `upper` repeat the measure by which the events are ranked."""
+
+    probability: Range
+    birnbaum: Range
+    criticality: Range
+    diagnostic: Range
+    raw: Range
+    rrw: Range
+
+    def as_dict(self) -> dict[str, Any]:
+        return super().as_dict() | {k: list(getattr(self, k)) for k in ("probability", *MEASURES)}
+
+
+@dataclass(frozen=True, repr=False)
+class Ranked(Generic[A]):
+    """Rows about one goal, the most important first. They can be indexed by place or by name."""
+
+    goal: str
+    rows: Sequence[A] = ()
+    status: Status = "running"
+    note: str = NO_DIAGRAM  # What is missing, unless the status is "converged".
+
+    def __iter__(self) -> Iterator[A]:
+        return iter(self.rows)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, key: int | str) -> A:
+        if isinstance(key, str):
+            return {row.query: row for row in self.rows}[key]
+        return self.rows[key]
+
+    def ended(self, status: Status) -> Ranked[A]:
+        rows = [replace(r, status=status) if r.status == "running" else r for r in self.rows]
+        return replace(self, rows=rows, status=status if self.status == "running" else self.status)
+
+    def table(self) -> Table:
+        raise NotImplementedError
+
+    def caption(self) -> str:
+        raise NotImplementedError
+
+    def summary(self) -> dict[str, Any]:
+        """What JSON holds beside the rows."""
+        return {"status": self.status}
+
+    def records(self) -> list[dict[str, Any]]:
+        """A flat row for each result, as `pandas.DataFrame` takes them."""
+        raise NotImplementedError
+
+    def to_pandas(self) -> DataFrame:
+        return data_frame(self.records())
+
+    def to_csv(self, path: FilePath) -> None:
+        with open(path, "w", encoding="utf-8", newline="") as stream:
+            write_records(stream, self.records())
+
+    def __repr__(self) -> str:
+        lines = [self.table().text()] if self.rows else []
+        return "\n".join([Table([self.caption()], []).text(), *lines])
+
+    def _repr_html_(self) -> str:
+        return self.table().html(self.caption())
+
+
+@dataclass(frozen=True, repr=False)
+class CutSets(Ranked[CutSet]):
+    count: int | None = None  # Of all minimal cut sets; None if the run stopped before it knew.
+
+    def table(self) -> Table:
+        return Table(["events", "probability", "bounds", ""], [row.cells() for row in self.rows])
+
+    def caption(self) -> str:
+        if self.count is None:
+            return f"the minimal cut sets of {self.goal} were not counted"
+        return f"{self.goal} has {self.count:,} minimal cut set{'s' * (self.count != 1)}"
+
+    def summary(self) -> dict[str, Any]:
+        return {"count": self.count} | super().summary()
+
+    def records(self) -> list[dict[str, Any]]:
+        return [Answer.as_dict(row) | {"order": len(row.events)} for row in self.rows]
+
+
+@dataclass(frozen=True, repr=False)
+class Importance(Ranked[EventImportance]):
+    by: str = field(default="criticality", kw_only=True)
+    probability: Range = UNKNOWN  # The goal's.
+
+    def table(self) -> Table:
+        columns = "probability", *MEASURES
+        rows = [
+            [row.query, *(str(getattr(row, name)) for name in columns), row.cells()[-1]]
+            for row in self.rows
+        ]
+        return Table(["event", *columns, ""], rows)
+
+    def caption(self) -> str:
+        lower, upper = self.probability
+        middle = rounded_text((lower + upper) / 2, max(upper - lower, lower * 1e-5))
+        return f"{self.goal}  {middle}  {interval_text(lower, upper)}"
+
+    def summary(self) -> dict[str, Any]:
+        return {"probability": list(self.probability)} | super().summary()
+
+    def records(self) -> list[dict[str, Any]]:
+        return [
+            {"query": row.query, "status": row.status}
+            | {
+                f"{name}_{end}": getattr(getattr(row, name), end)
+                for name in ("probability", *MEASURES)
+                for end in Range._fields
+            }
+            for row in self.rows
+        ]
+
+    def figure(self) -> Figure:
+        """A bar chart; this needs the extra `plot`."""
+        from hplp.output import charts
+
+        return charts.importance(self)
+
+    def save(self, path: FilePath) -> None:
+        self.figure().savefig(path)
+
+
+def one_row(grounder: Grounder, question: Question, job: Job) -> Problem:
+    problem = grounder.ground(question, job.budget)
+    if len(problem.queries) != 1:
+        asked = question.queries[0] if question.queries else "the file"
+        hint = f"name one, such as {problem.queries[0].label}" if problem.queries else "name one"
+        raise ModelError(f"{asked} has {len(problem.queries)} goals, not one", hint=hint)
+    return problem
+
+
+def _to_the_end(first: Ranked[A], steps: Iterator[Ranked[A]]) -> Iterator[Any]:
+    """Only the last has a status other than "running"."""
+    latest = first
+    ending: Status = "converged"
+    yield first
+    try:
+        for latest in steps:
+            yield latest
+    except Stopped as stop:
+        ending = stop.reason
+    except MemoryError:
+        ending = "memory"
+    yield latest.ended(ending)
+
+
+def one_condition(grounder: Grounder, question: Question, job: Job) -> Problem:
+    problem = one_row(grounder, question, job)
+    if not (row := problem.queries[0]).node.boolean:
+        raise ModelError(f"{row.label} is a value, not a goal", row.span, "compare it with another")
+    return problem
+
+
+def asked(question: Question) -> str:
+    return "".join(question.queries or ["the query"])
+
+
+def cuts(grounder: Grounder, question: Question, job: Job, top: int) -> Iterator[CutSets]:
+    from hplp_solver.risk.cuts import cut_sets
+
+    tolerance = job.tolerance or DEFAULT_TOLERANCE
+
+    def steps() -> Iterator[CutSets]:
+        problem = one_condition(grounder, question, job)
+        events = Events(problem, job.budget, failures=True)
+        names = event_names(problem.graph, events.nodes)
+        for total, likeliest, proved in cut_sets(events, top, tolerance):
+            rows = []
+            for members, bounds in likeliest:
+                listed = tuple(sorted((names[i] for i in members), key=_natural))
+                status: Status = "converged" if proved and tolerance.met(bounds) else "running"
+                label = ", ".join(listed) or "(no event)"
+                rows.append(CutSet(label, bounds.lower, bounds.upper, status, events=listed))
+            yield CutSets(problem.queries[0].label, rows, "running", UNPROVED * (not proved), total)
+
+    return _to_the_end(CutSets(asked(question)), steps())
+
+
+def importance(
+    grounder: Grounder, question: Question, job: Job, top: int, by: str
+) -> Iterator[Importance]:
+    from hplp_solver.risk.importance import importances
+
+    tolerance = job.tolerance or DEFAULT_TOLERANCE
+
+    def steps() -> Iterator[Importance]:
+        problem = one_condition(grounder, question, job)
+        events = Events(problem, job.budget)
+        names = event_names(problem.graph, events.nodes)
+        for found in importances(events, tolerance):
+            columns = {
+                name: list(map(Range, values.lo.tolist(), values.hi.tolist()))
+                for name, values in {
+                    "probability": found.chances,
+                    **found.measures._asdict(),
+                }.items()
+            }
+            met, ranked = found.met(tolerance), columns[by]
+            rows = [
+                EventImportance(
+                    names[i], *ranked[i], "converged" if met[i] else "running",
+                    **{name: column[i] for name, column in columns.items()},
+                )
+                for i in sorted(range(len(names)), key=lambda i: -_size(ranked[i]))[:top]
+            ]  # fmt: skip
+            goal = Range(found.goal.lower, found.goal.upper)
+            yield Importance(problem.queries[0].label, rows, "running", "", goal, by=by)
+            if found.goal.lower and met.all():
+                return
+
+    return _to_the_end(Importance(asked(question), by=by), steps())
+
+
+def _natural(name: str) -> list[tuple[int, str]]:
+    """Puts e2 before e10."""
+    return [(len(part) * part.isdigit(), part) for part in re.split(r"(\d+)", name)]
+
+
+def _size(measure: Range) -> float:
+    """An event that makes the goal less likely counts too. Rounding must not break ties."""
+    finite = [end for end in measure if math.isfinite(end)] or [math.inf]
+    return float(f"{abs(sum(finite) / len(finite)):.9g}")

@@ -1,0 +1,238 @@
+"""Reads a goal as a formula over basic events, and finds which of them are independent."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from hplp_solver import refinement
+from hplp_solver.budget import Budget
+from hplp_solver.conditioning.unfold import Unfolding
+from hplp_solver.errors import UnsupportedError
+from hplp_solver.ir.graph import Graph, number_of
+from hplp_solver.ir.nodes import (
+    And,
+    Cases,
+    Const,
+    CredalVar,
+    Equal,
+    Fixpoint,
+    Hole,
+    Lookup,
+    Loop,
+    Node,
+    Not,
+    Or,
+    Pending,
+    Select,
+    Var,
+    postorder,
+)
+from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance
+from hplp_solver.ir.ranges import enclose
+from hplp_solver.numerics.interval import Interval
+
+CONNECTIVES = frozenset({And, Or, Not, Loop, Fixpoint, Hole})
+UNFOLDING_LEVELS = 8  # The last follows calls some hundreds deep.
+
+
+def is_connective(node: Node) -> bool:
+    return type(node) in CONNECTIVES
+
+
+def atoms_under(roots: Iterable[Node]) -> list[Node]:
+    nodes = postorder(roots, is_connective)
+    return [node for node in nodes if not is_connective(node) and type(node) is not Const]
+
+
+def is_lazy(node: Node) -> bool:
+    return type(node) is Pending or type(node) is Lookup
+
+
+def unfolded(graph: Graph, rows: Sequence[Row], budget: Budget) -> list[Node]:
+    """With every part that is ground on demand expanded."""
+    nodes = [row.node for row in rows]
+    for level in range(UNFOLDING_LEVELS):
+        if not any(map(is_lazy, postorder(nodes))):
+            return nodes
+        nodes = Unfolding(graph, level, budget)([row.node for row in rows])
+    raise UnsupportedError(
+        f"{rows[0].label} depends on unboundedly many events",
+        rows[0].span,
+        "bound the count or the recursion that it depends on",
+    )
+
+
+def by_cases(graph: Graph, selection: Node, then: Callable[[Node], Node]) -> Node:
+    """The condition that `then` holds of whichever value a Cases or Select node takes."""
+    if type(selection) is Select:
+        tests = [graph.equal(selection.args[0], key) for key in selection.keys]
+        values = selection.args[1:]
+        conditions = [*tests, graph.negate(graph.disjoin(tests))]
+        return graph.disjoin(map(graph.conjoin, zip(conditions, map(then, values), strict=True)))
+    assert type(selection) is Cases
+    result = then(selection.args[-1])
+    for condition, value in reversed(list(selection.branches())):
+        taken = graph.conjoin([condition, then(value)])
+        result = graph.disjoin([taken, graph.conjoin([graph.negate(condition), result])])
+    return result
+
+
+def rewritten(graph: Graph, root: Node, expand: Callable[[Node], Node], budget: Budget) -> Node:
+    """Replaces each atom by `expand(atom)`, until that changes none."""
+    while True:
+        budget.check()
+        images = {atom: expand(atom) for atom in atoms_under([root])}
+        if all(atom is image for atom, image in images.items()):
+            return root
+        [root] = graph.substitute([root], images)
+
+
+def _without_selection(graph: Graph, atom: Node) -> Node:
+    """Shows the choices inside a conditional definition as events of their own."""
+    if type(atom) in (Cases, Select):
+        return by_cases(graph, atom, lambda value: value)
+    if type(atom) is Equal:
+        left, right = atom.args
+        if type(left) in (Cases, Select) and type(right) is Const:
+            return by_cases(graph, left, lambda value: graph.equal(value, right))
+    return atom
+
+
+def conjuncts(graph: Graph, conditions: Iterable[Node]) -> list[Node]:
+    found: dict[Node, None] = {}
+    seen, stack = set(), list(conditions)
+    while stack:
+        node = stack.pop()
+        if node not in seen:
+            seen.add(node)
+            if type(node) is And:
+                stack += node.args
+            elif type(node) is Not and type(node.args[0]) is Or:
+                stack += map(graph.negate, node.args[0].args)
+            else:
+                found[node] = None
+    return list(found)
+
+
+def linked(roots: Sequence[Node], fixed: Iterable[Node] = ()) -> list[Node]:
+    """For each root, a node that it shares with all roots that random variables connect it to.
+
+    The nodes in `fixed` count as constants.
+    """
+    leaders: dict[Node, Node] = {}
+    constants = set(fixed)
+
+    def leader(node: Node) -> Node:
+        while (above := leaders.get(node, node)) is not node:
+            leaders[node] = leaders[above]  # Path halving.
+            node = leaders[node]
+        return node
+
+    for node in postorder(roots, lambda node: node not in constants):
+        if type(node) is CredalVar or is_lazy(node):  # Their arguments do not show what they use.
+            return [node] * len(roots)
+        random = [] if node in constants else [arg for arg in node.args if arg in leaders]
+        if random or (type(node) is Var and node not in constants):
+            leaders[node] = node
+            for arg in random:
+                leaders[leader(arg)] = node
+    return list(map(leader, roots))
+
+
+def _only_negated(root: Node) -> set[Node]:
+    seen = {(root, False)}
+    stack = list(seen)
+    while stack:
+        node, negated = stack.pop()
+        for arg in node.args if is_connective(node) else ():
+            if (step := (arg, negated ^ (type(node) is Not))) not in seen:
+                seen.add(step)
+                stack.append(step)
+    return {node for node, negated in seen if negated and (node, False) not in seen}
+
+
+class Events:
+    """The basic events of the problem's one query: flips, outcomes of choices, and tests.
+
+    Those that the evidence settles are left out. `nodes[i]` is `atoms[i]`, or its negation if
+    the goal uses a test only negated; with `failures`, also if it so uses a likely flip.
+    """
+
+    def __init__(self, problem: Problem, budget: Budget, failures: bool = False) -> None:
+        self.problem, self.budget = problem, budget
+        graph = self.graph = problem.graph
+        [goal] = unfolded(graph, problem.queries, budget)
+        observed = conjuncts(graph, (row.node for row in problem.evidence))
+        settled = dict.fromkeys(observed, graph.true)
+        settled |= {node.args[0]: graph.false for node in observed if type(node) is Not}
+        self.formula = rewritten(
+            graph, goal, lambda atom: settled.get(atom) or _without_selection(graph, atom), budget
+        )
+        self.atoms = atoms_under([self.formula])
+        negated = _only_negated(self.formula)
+
+        def reverses(atom: Node) -> bool:
+            return type(atom) is not Var or (failures and enclose(atom.args[0]).lo > 0.5)
+
+        self.nodes = [graph.negate(a) if a in negated and reverses(a) else a for a in self.atoms]
+        given = [*observed, *(row.node for row in problem.log_weights)]
+        leaders = linked([*self.atoms, *given])
+        self.groups = leaders[: len(self.atoms)]  # Events of two groups are independent.
+        self._observed = set(leaders[len(self.atoms) :])
+        self.credal = any(type(leader) is CredalVar for leader in leaders[:1])
+
+    @cached_property
+    def sizes(self) -> Counter[Node]:
+        """How many events each group has."""
+        return Counter(self.groups)
+
+    @property
+    def independent(self) -> bool:
+        return len(self.sizes) == len(self.nodes) and not self.credal
+
+    def probabilities(
+        self, conditions: Sequence[Node], tolerance: Tolerance, given: Sequence[Node] = ()
+    ) -> Iterator[list[Bounds]]:
+        """Ever tighter bounds on each condition, given the evidence and `given`."""
+        problem, goal = self.problem, self.problem.queries[0]
+        rows = tuple(goal._replace(node=node) for node in conditions)
+        evidence = (*problem.evidence, *(goal._replace(node=node) for node in given))
+        part = replace(problem, queries=rows, evidence=evidence)
+        return refinement.refine(part, tolerance, self.budget)
+
+    def marginals(self, tolerance: Tolerance) -> Iterator[Interval]:
+        """Ever tighter arrays, with a row for each event: P(it fails to occur), P(it occurs)."""
+        ends = np.empty((2, len(self.nodes), 2))
+        asked = []
+        for i, (atom, group) in enumerate(zip(self.atoms, self.groups, strict=True)):
+            plain = type(atom) is Var and group not in self._observed
+            if plain and (sides := _fixed_sides(atom.args[0])):
+                for side, mass in enumerate(sides[:: 1 if self.nodes[i] is atom else -1]):
+                    ends[:, i, side] = mass.lo, mass.hi
+            else:
+                asked.append(i)
+        if not asked and not self._observed:
+            yield Interval(*ends)
+            return
+        # With no event to ask about, the solver still shows that the evidence is possible.
+        nodes = [node for i in asked for node in (self.graph.negate(self.nodes[i]), self.nodes[i])]
+        for *rows, possible in self.probabilities([*nodes, self.graph.true], tolerance):
+            if possible.lower > 0:
+                ends = ends.copy()
+                ends[:, asked] = np.array([row[:2] for row in rows]).T.reshape(2, -1, 2)
+                yield Interval(*ends)
+
+
+def _fixed_sides(probability: Node) -> tuple[Interval, Interval] | None:
+    """The masses of false and true, for a flip whose probability is surely a valid constant."""
+    if (number := number_of(probability)) is not None:
+        return Interval.exact(1 - number), Interval.exact(number)
+    if any(type(node) in (Var, CredalVar) for node in postorder([probability])):
+        return None
+    mass = enclose(probability)
+    return (1 - mass, mass) if mass.lo > 0 and mass.hi < 1 else None

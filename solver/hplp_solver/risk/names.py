@@ -1,0 +1,72 @@
+"""Names basic events as the program spells them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from hplp_solver.ir.graph import Graph
+from hplp_solver.ir.nodes import Cases, Const, Equal, Node, Not, Select, Var
+from hplp_solver.normal_form.forms import Forms
+from hplp_solver.refinement.wording import Wording
+
+
+class _SourceWording(Wording):
+    """For nodes as the front end made them, where a variable may be a selection among others."""
+
+    def __call__(self, node: Node, depth: int = 0) -> str:
+        if type(node) in (Cases, Select) and node in self.forms.graph.labels:
+            return str(self.forms.graph.labels[node])
+        return super().__call__(node, depth)
+
+
+def _core(event: Node) -> Node:
+    return event.args[0] if type(event) is Not else event
+
+
+def _is_index(node: Node, name: object) -> bool:
+    return type(node) is Var and node.family.kind == "index" and str(node.name) == str(name)
+
+
+def _choices(graph: Graph) -> dict[Node, Select]:
+    """For the index of each finite distribution, the node that picks its value."""
+    found = {}
+    for named in graph.labels:
+        for node in named.args if type(named) is Cases else (named,):
+            if type(node) is Select and _is_index(index := node.args[0], graph.labels[named]):
+                found[index] = node
+    return found
+
+
+def event_names(graph: Graph, events: Sequence[Node]) -> list[str]:
+    """Events that would share a name get the line of their clause, and then a number."""
+    wording = _SourceWording(Forms(graph))
+    choices = _choices(graph) if any(type(_core(event)) is Equal for event in events) else {}
+
+    def name(event: Node) -> str:
+        core = _core(event)
+        if type(core) is not Equal:
+            return wording(event)
+        subject, value = core.args
+        if (choice := choices.get(subject)) and type(value) is Const:
+            value = dict(zip(choice.keys, choice.args[1:], strict=False)).get(
+                value, choice.args[-1]
+            )
+        elif type(subject) is Var and subject.family.kind == "index":
+            return wording(event)
+        return ("" if core is event else "\\+ ") + f"{wording(subject)} ~= {wording(value)}"
+
+    def place(event: Node) -> str:
+        core = _core(event)
+        spans = (node.span for node in (core, *core.args) if type(node) is Var and node.span)
+        return next((f" (line {span.line})" for span in spans), "")
+
+    names = list(map(name, events))
+    uses = Counter(names)
+    names = [text + place(e) * (uses[text] > 1) for text, e in zip(names, events, strict=True)]
+    uses, seen = Counter(names), Counter[str]()
+    for i, text in enumerate(names):
+        if uses[text] > 1:
+            seen[text] += 1
+            names[i] = f"{text} #{seen[text]}"
+    return names

@@ -1,0 +1,189 @@
+"""Bounds on quantiles. That of level p is the least x with P(value <= x) >= p."""
+
+from __future__ import annotations
+
+import bisect
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from fractions import Fraction
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hplp_solver import refinement
+from hplp_solver.budget import Budget, Stopped
+from hplp_solver.distributions.terms import is_whole
+from hplp_solver.errors import HplpError, LimitError, ModelError, UnsupportedError
+from hplp_solver.ir.nodes import Const, Number, is_number
+from hplp_solver.ir.problem import Bounds, Problem, Tolerance
+from hplp_solver.ir.ranges import enclose
+from hplp_solver.numerics.interval import Interval
+from hplp_solver.risk.crossing import Crossing
+
+if TYPE_CHECKING:
+    from hplp_solver.workers import Workers
+
+PILOT_SAMPLES, PILOT_SECONDS = 4000, 2.0
+PILOT_MARGINS = (0.5, 0.1)  # The first points lie this far off a level, as shares of its tail.
+DEFAULT_RELATIVE, DEFAULT_OF_SPREAD = 1e-3, 1e-4
+FLAT = "the distribution function cannot be told from this level anywhere between the bounds"
+
+
+def decimal(x: float) -> Fraction:
+    """The number that x is written as, so that a point mass at 0.1 can be hit."""
+    return Fraction(repr(x))
+
+
+def enclosing(left: float | Number, right: float | Number) -> tuple[float, float]:
+    """Doubles around the numbers that two points stand for."""
+    ends = [
+        Interval.of(decimal(x) if isinstance(x, float) and math.isfinite(x) else x)
+        for x in (left, right)
+    ]
+    return float(ends[0].lo), float(ends[1].hi)
+
+
+class Quantiles:
+    """Of the problem's one query, over the worlds where it is a number."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        levels: Sequence[Fraction],
+        tolerance: Tolerance | None,
+        budget: Budget,
+        workers: Workers | None = None,
+    ) -> None:
+        [row], graph = problem.queries, problem.graph
+        if (defined := graph.defined(row.node)) is graph.false:
+            raise ModelError(f"{row.label} never has a value", row.span)
+        if defined is not graph.true:
+            problem = replace(problem, evidence=(*problem.evidence, row._replace(node=defined)))
+        self._problem, self._row, self._budget, self._workers = problem, row, budget, workers
+        self._levels = levels
+        self._values = self._listed()
+        self._whole = is_whole(row.node)
+        self._draws = _pilot(problem, budget)
+        spread = 0.0 if self._draws is None else float(np.ptp(self._guesses([0.16, 0.84]))) / 2
+        self.tolerance = tolerance or Tolerance(DEFAULT_OF_SPREAD * spread, DEFAULT_RELATIVE)
+        self._spread_only_near_zero = tolerance is None
+        support = enclose(row.node)
+        # One step outward covers the difference between a double and its decimal.
+        ends = (
+            float(support.lo) and math.nextafter(support.lo, -math.inf),
+            float(support.hi) and math.nextafter(support.hi, math.inf),
+        )
+        self._searches = []
+        for level in levels:
+            rising = level <= Fraction(1, 2)  # The smaller tail has the relative accuracy.
+            probe = partial(self._tail, not rising, False)
+            self._searches.append(Crossing(probe, min(level, 1 - level), ends, rising, True))
+        self._inclusive = [ends[0]] * len(levels)  # A left end that the quantile may equal.
+
+    def _listed(self) -> list[Number] | None:
+        with suppress(UnsupportedError, LimitError):
+            values, complete = refinement.values(self._problem, self._row, self._budget)
+            nodes = [value for value in values if value is not self._problem.graph.null]
+            if other := next((c for c in nodes if not is_number(c.value)), None):
+                problem = f"{self._row.label} can be {other.value}, which is not a number"
+                raise ModelError(problem, self._row.span, "`hplp query` lists its values")
+            return sorted(map(_number, nodes)) if complete else None
+        return None
+
+    def _guesses(self, levels: Sequence[float]) -> list[float]:
+        if self._draws is None:
+            return []
+        values, weights = self._draws
+        return np.quantile(values, levels, weights=weights, method="inverted_cdf").tolist()
+
+    def _tail(self, upper: bool, strict: bool, x: float, tolerance: Tolerance) -> Iterator[Bounds]:
+        graph = self._problem.graph
+        below = graph.less(self._row.node, graph.const(decimal(x)), strict)
+        row = self._row._replace(node=graph.negate(below) if upper else below)
+        problem = replace(self._problem, queries=(row,))
+        for [bounds] in refinement.refine(problem, tolerance, self._budget, workers=self._workers):
+            yield bounds
+
+    def bounds(self, index: int) -> Bounds:
+        search = self._searches[index]
+        left: float | Number = search.left
+        right: float | Number = search.right
+        closed = left == self._inclusive[index]
+        if (values := self._values) and math.isfinite(left + right):
+            find = bisect.bisect_left if closed else bisect.bisect_right
+            left = values[min(find(values, decimal(search.left)), len(values) - 1)]
+            right = values[max(bisect.bisect_right(values, decimal(search.right)) - 1, 0)]
+        elif self._whole and math.isfinite(left + right):
+            left = math.ceil(decimal(search.left)) if closed else math.floor(decimal(left)) + 1
+            right = math.floor(decimal(search.right))
+        return Bounds(*enclosing(left, right), note=search.note)
+
+    def _tolerance(self, index: int) -> Tolerance:
+        """By default the spread counts only while the quantile may be 0."""
+        search = self._searches[index]
+        positive = search.left > 0 or search.left == 0 == self._inclusive[index]
+        if self._spread_only_near_zero and (positive or search.right < 0):
+            return Tolerance(relative=self.tolerance.relative)
+        return self.tolerance
+
+    def met(self, index: int) -> bool:
+        bounds = self.bounds(index)
+        adjacent = math.nextafter(bounds.lower, math.inf) >= bounds.upper
+        finite = math.isfinite(bounds.upper - bounds.lower)
+        return finite and (adjacent or self._tolerance(index).met(bounds))
+
+    def refine(self) -> Iterator[None]:
+        """Yields whenever bounds may have tightened, until all meet the tolerance or it stops."""
+        searching = {index: self._steps(index) for index in range(len(self._levels))}
+        while searching:
+            for index, steps in list(searching.items()):
+                if next(steps, True):
+                    del searching[index]
+                yield
+        if not all(map(self.met, range(len(self._levels)))):
+            raise Stopped("precision")
+
+    def _steps(self, index: int) -> Iterator[None]:
+        search, level = self._searches[index], float(self._levels[index])
+        tail = min(level, 1 - level)
+        guesses = self._guesses([level + m * s * tail for m in PILOT_MARGINS for s in (-1, 1)])
+        for x in dict.fromkeys(guesses):
+            search.visit(x)
+            yield
+            if search.right == x and self._draws and np.count_nonzero(self._draws[0] == x) > 1:
+                strictly = partial(self._tail, not search.rising, True)  # For a point mass.
+                if search.decide(x, probe=strictly) < 0:
+                    search.left = self._inclusive[index] = x
+        while not search.estimates or not self.met(index):  # A probe checks the evidence too.
+            if not search.step(self._tolerance(index)):
+                search.note = search.note or FLAT
+                break
+            yield
+        if not search.estimates:
+            search.decide(search.right if math.isfinite(search.right) else 0.0)
+
+
+def _number(constant: Const) -> Number:
+    assert is_number(constant.value)
+    return constant.value
+
+
+def _pilot(problem: Problem, budget: Budget) -> tuple[np.ndarray, np.ndarray] | None:
+    """A few values with their weights. They say where to look, and enter no bound."""
+    from hplp_solver.sampling import Draws, sample
+
+    chunks: list[Draws] = []
+    pilot = Budget(min(PILOT_SECONDS, budget.seconds_left() / 8), budget.megabytes)
+    with suppress(HplpError, Stopped):
+        sample(problem, n=PILOT_SAMPLES, seed=0, budget=pilot, keep=chunks.append)
+    if not chunks:
+        return None
+    draws, [row] = Draws.join(chunks), problem.queries
+    values = np.asarray(draws.columns[0])
+    if values.ndim != 1 or values.dtype == object:
+        raise ModelError(f"{row.label} is not a number, so it has no quantiles", row.span)
+    usable = np.isfinite(values) & (draws.weights > 0)
+    return (values[usable].astype(float), draws.weights[usable]) if usable.any() else None

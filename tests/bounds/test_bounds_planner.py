@@ -215,7 +215,7 @@ def test_a_long_chain_needs_no_deep_recursion():
     ("text", "words"),
     [
         ("s ~ normal(1, 1). x ~ normal(0, s). q :- x > 0.", "must be positive"),
-        ("x ~ normal(0, 1). evidence(x * x * x ~= 2). q :- x > 0.", "linear"),
+        ("x ~ normal(0, 1). evidence(x + exp(x) ~= 2). q :- x > 0.", "cannot be solved"),
         ("n ~ poisson(2). x(I) ~ normal(I, 1). evidence(x(n) ~= 0). q :- n ~= 1.", "unboundedly"),
         (
             "x ~ normal(0, 1). y ~ gamma(2, 1). evidence((x > y, y > x + 1)). q :- x > 0.",

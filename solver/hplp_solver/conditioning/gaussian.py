@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import heapq
+import math
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from fractions import Fraction
@@ -16,6 +18,8 @@ from hplp_solver.ir.graph import Graph, number_of
 from hplp_solver.ir.nodes import Apply, Node, Number, Sum, Var, postorder
 from hplp_solver.normal_form.forms import flattened
 
+CONSTANT_BITS = 64
+
 
 def fixed_variance(family: Family, spread: Node) -> Number | None:
     """Of a normal law whose second parameter is `spread`, if it is a positive rational."""
@@ -27,15 +31,30 @@ def fixed_variance(family: Family, spread: Node) -> Number | None:
     return value * value if family is NORMAL else value
 
 
+def _short(number: Fraction) -> Fraction:
+    """Large terms of the constant cancel, so floats will not do, but exact ones grow too long."""
+    return Fraction((number.numerator << CONSTANT_BITS) // number.denominator, 1 << CONSTANT_BITS)
+
+
+def _log_normaliser(variance: Number) -> float:
+    return (
+        math.log(2 * math.pi) + math.log(variance.numerator) - math.log(variance.denominator)
+    ) / 2
+
+
 class Information:
-    """The log density -x' precision x / 2 + potential' x, stored sparsely."""
+    """The log density -x' precision x / 2 + potential' x + constant, stored sparsely."""
 
     def __init__(self) -> None:
         self.precision: dict[Node, dict[Node, Fraction]] = defaultdict(dict)
         self.potential: dict[Node, Fraction] = defaultdict(Fraction)
+        self.constant: Fraction = Fraction(0)
+        self.log_scale = 0.0  # The irrational part of the constant.
 
     def add(self, residual: Node, variance: Number) -> None:
         terms, offset = flattened(residual)
+        self.constant -= _short(Fraction(offset * offset) / variance / 2)
+        self.log_scale -= _log_normaliser(variance)
         for a, x in terms:
             share, row = Fraction(a) / variance, self.precision[x]
             self.potential[x] -= share * offset
@@ -50,6 +69,8 @@ class Information:
             self.potential.pop(x) * variance,
             [(-a * variance, y) for y, a in row.items()],
         )
+        self.constant += _short(offset * offset / variance / 2)
+        self.log_scale += _log_normaliser(variance)
         for y, a in row.items():
             other = self.precision[y]
             del other[x]
@@ -79,8 +100,11 @@ class Information:
 
 def condition(
     graph: Graph, weights: list[Node], others: list[Node], budget: Budget
-) -> tuple[list[Node], list[Node]]:
-    """Drops the weights on linear functions of normals, whose posterior takes their place."""
+) -> tuple[list[Node], list[Node], float]:
+    """Drops the weights on linear functions of normals, whose posterior takes their place.
+
+    Also returns the log of their mean, or NaN if nothing reads those normals.
+    """
     linear: set[Node] = set()
     for node in postorder(weights):
         if type(node) is Var and len(node.args) == 2 and fixed_variance(node.family, node.args[1]):
@@ -91,6 +115,7 @@ def condition(
     for weight in weights:
         if weight in linear:  # exp(a x) only shifts a normal.
             residuals.append(weight)
+            information.constant += flattened(weight)[1]
             for slope, variable in flattened(weight)[0]:
                 information.potential[variable] += slope
             continue
@@ -127,4 +152,6 @@ def condition(
             variable.name, GAUSSIAN, [mean, graph.const(variance)], (variable, "posterior")
         )
     new = graph.substitute([*rest, *others], posterior) if posterior else [*rest, *others]
-    return new[: len(rest)], new[len(rest) :]
+    known = not information.precision and abs(information.constant) < sys.float_info.max
+    log_mean = information.constant + information.log_scale if known else math.nan
+    return new[: len(rest)], new[len(rest) :], log_mean

@@ -1,7 +1,7 @@
 """Turns equalities on continuous variables in the evidence into substitutions and densities.
 
-Each such equality has an infinitesimal probability, so a way for the evidence to hold counts only
-if no other way needs fewer of them. The solver tries the fewest first.
+Each such equality has an infinitesimal probability, so an alternative in the evidence counts only
+if no other needs fewer of them. The solver tries the fewest first.
 """
 
 from __future__ import annotations
@@ -14,15 +14,15 @@ from fractions import Fraction
 from hplp_solver import regions
 from hplp_solver.budget import Budget
 from hplp_solver.conditioning.density import observation
-from hplp_solver.conditioning.ways import Delta, WayFinder, Ways
+from hplp_solver.conditioning.disintegration import Delta, Disintegration, Disintegrator
+from hplp_solver.conditioning.signs import Signs
 from hplp_solver.distributions import CATEGORICAL
 from hplp_solver.errors import HplpError, LimitError, UnsupportedError
 from hplp_solver.ir import operators as op
-from hplp_solver.ir.graph import Graph, number_of
-from hplp_solver.ir.nodes import Const, Equal, Node, Number, Pending, Var, postorder
+from hplp_solver.ir.graph import number_of
+from hplp_solver.ir.nodes import Const, Equal, Node, Pending, Var, postorder
 from hplp_solver.ir.problem import Row
 from hplp_solver.ir.ranges import enclose
-from hplp_solver.normal_form.forms import ratio
 from hplp_solver.numerics.interval import Interval
 from hplp_solver.regions.parts import conjuncts
 from hplp_solver.trampoline import Steps, run
@@ -30,18 +30,20 @@ from hplp_solver.trampoline import Steps, run
 
 class Observations:
     def __init__(
-        self, graph: Graph, evidence: Sequence[Row], others: Sequence[Node], budget: Budget
+        self, signs: Signs, evidence: Sequence[Row], others: Sequence[Node], budget: Budget
     ) -> None:
-        self.graph, self.budget = graph, budget
+        graph = self.graph = signs.graph
+        self.signs, self.budget = signs, budget
+        self.log_scale = 0.0  # The constant that the weights leave out.
         self.conditions: list[Node] = []
         self.weights: list[Node] = []  # Logarithms; NULL where the weight is 0.
         self.excess: list[Node] = []  # Their sum counts the densities beyond the fewest.
         self.most_excess = 0
         self.open_ended: Row | None = None  # Observes a density, and also a part not yet ground.
         self.others = list(others)
-        self._poles: list[tuple[int, Var]] = []  # Infinite densities, with their way's excess.
+        self._poles: list[tuple[int, Var]] = []  # Infinite densities, with their own excess.
         self._at_poles: list[Node] = []  # Where each of them is observed.
-        self._finder = WayFinder(graph, budget)
+        self._finder = Disintegrator(signs, budget)
         self._replacing: set[Node] = set()
         waiting = list(evidence)
         while waiting:
@@ -55,33 +57,33 @@ class Observations:
         self._finder.survey(row.node for row in rows)
         fixed: dict[Node, list[tuple[Node, Node]]] = {}
         refusal: HplpError | None = None
-        units: dict[tuple[Node, Node], list[tuple[Number, bool]]] = defaultdict(list)
+        units: dict[tuple[Node, Node], list[tuple[Node, bool]]] = defaultdict(list)
         for row in {row.node: row for row in rows}.values():
             try:
-                ways = self._finder.of_evidence(row.node)
+                found = self._finder.of_evidence(row.node)
             except (UnsupportedError, LimitError) as error:
                 refusal = refusal or type(error)(error.problem, row.span, error.hint)
                 waiting.append(row)  # The others' values may yet make it linear.
                 continue
-            deltas = [delta for needed in ways.conditions for delta in needed]
-            _check_units(row, ways, units)
+            deltas = [delta for needed in found.conditions for delta in needed]
+            _check_units(row, found, units)
             ordered = all(map(self._finder.is_ordered, deltas))
             if deltas and any(
                 type(node) is Pending
                 for node in postorder(
-                    [ways.conditions.get(frozenset(), graph.true)], lambda n: type(n) is not Var
+                    [found.conditions.get(frozenset(), graph.true)], lambda n: type(n) is not Var
                 )
             ):
                 self.open_ended = row
             if not deltas:
-                self.conditions.append(ways.conditions.get(frozenset(), graph.false))
+                self.conditions.append(found.conditions.get(frozenset(), graph.false))
             elif (
                 alone or (fixed and not ordered) or any(delta.variable in fixed for delta in deltas)
             ):
                 waiting.append(row)
             else:
                 alone = not ordered
-                fixed |= self._take(row.node, ways)
+                fixed |= self._take(row.node, found)
                 if type(row.node) is Equal and type(row.node.args[1]) is Const:
                     fixed.setdefault(row.node.args[0], [(graph.true, row.node.args[1])])
         if not fixed:
@@ -117,22 +119,23 @@ class Observations:
             self._replacing.remove(node)
         return new[node]
 
-    def _take(self, condition: Node, ways: Ways) -> dict[Node, list[tuple[Node, Node]]]:
-        graph, sets = self.graph, list(ways.conditions)
+    def _take(self, condition: Node, found: Disintegration) -> dict[Node, list[tuple[Node, Node]]]:
+        graph, sets = self.graph, list(found.conditions)
         selectors = needs = (
-            list(ways.conditions.values()) if ways.exclusive else self._counted_once(ways)
+            list(found.conditions.values()) if found.exclusive else self._counted_once(found)
         )
         oldest = min(delta.variable.id for needed in sets for delta in needed)
         if len(sets) == 1:
             selectors = [graph.true]
-        elif not ways.exclusive or any(self._finder.newest_in(need) >= oldest for need in needs):
-            # A way's own values decide if it holds, so a fair choice picks the one to try.
+        elif not found.exclusive or any(self._finder.newest_in(need) >= oldest for need in needs):
+            # An alternative's values decide if it holds, so a fair choice picks the one to try.
             choice = graph.variable(
-                "the way that the evidence holds",
+                "the alternative by which the evidence holds",
                 CATEGORICAL,
                 [graph.const(Fraction(1, len(sets)))] * len(sets),
                 condition,
             )
+            self.log_scale += math.log(len(sets))
             selectors = [graph.equal(choice, graph.const(index)) for index in range(len(sets))]
         self.conditions.append(
             graph.disjoin(map(graph.conjoin, zip(selectors, needs, strict=True)))
@@ -144,9 +147,12 @@ class Observations:
             for variable, value, slope in sorted(needed, key=lambda delta: delta.variable.id):
                 fixed[variable].append((selector, value))
                 logs.append(graph.apply(observation(graph, variable.family), value, *variable.args))
-                logs += [graph.apply(op.LOG, graph.const(ratio(1, slope)))] if len(sets) > 1 else []
+                if len(sets) == 1 and (size := number_of(slope)):
+                    self.log_scale -= math.log(size.numerator) - math.log(size.denominator)
+                else:
+                    logs.append(graph.scale(-1, graph.apply(op.LOG, slope)))
             weights.append((selector, graph.add(*logs)))
-        self.weights.append(graph.cases(weights[:-1], weights[-1][1]))
+        self.weights += logs if len(sets) == 1 else [graph.cases(weights[:-1], weights[-1][1])]
         fewest = min(map(len, sets))
         self.most_excess += max(map(len, sets)) - fewest
         extra = [
@@ -160,17 +166,23 @@ class Observations:
                 self._at_poles.append(selector)
         return fixed
 
-    def _counted_once(self, ways: Ways) -> list[Node]:
-        """What each way needs. A world where several hold belongs to the densest of them.
+    def _counted_once(self, found: Disintegration) -> list[Node]:
+        """What each alternative needs. A world where several hold belongs to the densest.
 
-        Such worlds matter if two ways observe the same value, or other evidence observes the rest.
+        Such worlds matter if two observe the same value, or other evidence observes the rest.
         """
-        graph, needs = self.graph, dict(ways.conditions)
+        graph, needs = self.graph, dict(found.conditions)
         taken: Node = graph.false
-        for way in sorted(needs, key=lambda way: (len(way), math.prod(d.slope for d in way))):
-            deltas = sorted(way, key=lambda delta: delta.variable.id)
-            holds = graph.conjoin([needs[way], *(graph.equal(d.variable, d.value) for d in deltas)])
-            needs[way] = graph.conjoin([needs[way], graph.negate(taken)])
+
+        def sparseness(needed: frozenset[Delta]) -> tuple[int, float]:
+            return len(needed), math.prod(self.signs.range(delta.slope)[0] for delta in needed)
+
+        for needed in sorted(needs, key=sparseness):
+            deltas = sorted(needed, key=lambda delta: delta.variable.id)
+            holds = graph.conjoin(
+                [needs[needed], *(graph.equal(d.variable, d.value) for d in deltas)]
+            )
+            needs[needed] = graph.conjoin([needs[needed], graph.negate(taken)])
             taken = graph.disjoin([taken, holds])
         return list(needs.values())
 
@@ -189,17 +201,20 @@ class Observations:
 
 
 def _check_units(
-    row: Row, ways: Ways, earlier: dict[tuple[Node, Node], list[tuple[Number, bool]]]
+    row: Row, found: Disintegration, earlier: dict[tuple[Node, Node], list[tuple[Node, bool]]]
 ) -> None:
-    """A slope weighs one way against others, so with two of them the order would decide."""
-    deltas, several = set().union(*ways.conditions), len(ways.conditions) > 1
+    """A slope weighs one alternative against others, so with two of them the order would decide."""
+    deltas, several = set().union(*found.conditions), len(found.conditions) > 1
+    for variable, value, slope in deltas:
+        if type(slope) is not Const:  # Within one piece, only constant slopes can be ranked.
+            earlier[variable, value].append((slope, several))
     for variable, value, slope in deltas:
         if any(slope != own and (several or other) for own, other in earlier[variable, value]):
             raise UnsupportedError(
                 f"two pieces of evidence observe the same value of {variable.name} on different "
                 "scales, which leaves the weight of their alternatives ambiguous",
                 row.span,
-                "write the equation in the same way in both",
+                "write the equation in the same needed in both",
             )
     for variable, value, slope in deltas:
         earlier[variable, value].append((slope, several))

@@ -7,19 +7,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from hplp_solver.budget import Budget
-from hplp_solver.conditioning import conjugate, gaussian, likelihood
+from hplp_solver.conditioning import conjugate, likelihood
 from hplp_solver.conditioning.density import greatest
 from hplp_solver.conditioning.lower import Lowering
-from hplp_solver.conditioning.observe import Observations
-from hplp_solver.conditioning.rails import Rails, rails
-from hplp_solver.conditioning.unfold import Unfolding
+from hplp_solver.conditioning.undecided import Bracket, brackets
+from hplp_solver.conditioning.weighted import weighted_model
 from hplp_solver.errors import UnsupportedError
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Fixpoint, Hole, Loop, Node, Var, postorder
 from hplp_solver.ir.problem import Problem
 from hplp_solver.normal_form.forms import Forms, Task, Terms
-
-OPEN_ENDED_LEVELS = 2
 
 
 @dataclass
@@ -29,7 +26,7 @@ class Prepared:
     forms: Forms
     sure: Task  # The evidence where nothing is undecided.
     possible: Task  # An upper bound on it everywhere.
-    queries: list[Rails]  # For a value: where it surely is a number, and where it possibly is.
+    queries: list[Bracket]  # For a value: where it surely is a number, and where it possibly is.
     values: list[Node]  # For a value, that number; 0 if the query is a condition.
     most_excess: int = 0
     variables: list[Var] = field(default_factory=list)  # As the front end made them.
@@ -45,7 +42,7 @@ class Prepared:
     def rewritten(self, roots: list[Node]) -> Prepared:
         """With these nodes in the places of `roots()`."""
         values, rest = roots[4 : 4 + len(self.values)], roots[4 + len(self.values) :]
-        queries = list(map(Rails, rest[::2], rest[1::2]))
+        queries = list(map(Bracket, rest[::2], rest[1::2]))
         return replace(
             self, sure=Task(*roots[:2]), possible=Task(*roots[2:4]), values=values, queries=queries
         )
@@ -61,50 +58,29 @@ def prepare(
     problem: Problem, level: int, excess: int, budget: Budget, closed_forms: bool = True
 ) -> Prepared:
     graph, count = problem.graph, len(problem.queries)
-    unfolding = Unfolding(graph, level, budget)
-    nodes = unfolding(
-        [row.node for row in problem.queries + problem.log_weights + problem.evidence]
+    model = weighted_model(
+        problem, budget, level=level, excess=excess, collapse=closed_forms, thorough=False
     )
-    split = count + len(problem.log_weights)
-    rows = [
-        row._replace(node=node) for row, node in zip(problem.evidence, nodes[split:], strict=True)
-    ]
-    seen = Observations(graph, rows, nodes[:split], budget)
-    if seen.open_ended and level >= OPEN_ENDED_LEVELS:
-        raise UnsupportedError(
-            "this observes one of unboundedly many continuous variables, "
-            "and nothing bounds the density of the rest",
-            seen.open_ended.span,
-            "bound the count or the recursion, or use `hplp sample`",
-        )
-    if seen.most_excess:
-        seen.conditions.append(graph.equal(graph.add(*seen.excess), graph.const(excess)))
-    seen.check_densities(excess)
-    weights, others = (
-        seen.weights + seen.others[count:],
-        [graph.conjoin(seen.conditions), *seen.others[:count]],
-    )
-    if weights and closed_forms:
-        weights, others = gaussian.condition(graph, weights, others, budget)
-    evidence, *rest = rails(graph, others + weights)
+    weights = model.terms
+    evidence, *rest = brackets(graph, [model.condition, *model.queries, *weights])
     forms = Forms(graph)
     lowering = Lowering(forms, budget)
-    queries: list[Rails] = []
+    queries: list[Bracket] = []
     values: list[Node] = []
-    for node, (sure, possible) in zip(others[1:], rest, strict=False):
+    for node, (sure, possible) in zip(model.queries, rest, strict=False):
         if node.boolean:
-            queries.append(Rails(lowering.condition(sure), lowering.condition(possible)))
+            queries.append(Bracket(lowering.condition(sure), lowering.condition(possible)))
             values.append(forms.zero)
         else:
             (defined, value), doubt = lowering.number(sure), lowering.condition(possible)
             queries.append(
-                Rails(
+                Bracket(
                     graph.conjoin([defined, graph.negate(doubt)]), graph.disjoin([defined, doubt])
                 )
             )
             values.append(value)
     tasks = _weighted(lowering, evidence, list(zip(weights, rest[count:], strict=True)))
-    prepared = Prepared(forms, *tasks, queries, values, seen.most_excess, list(unfolding.variables))
+    prepared = Prepared(forms, *tasks, queries, values, model.most_excess, list(model.declared))
     if tasks[0].weight is not tasks[1].weight or (whole := tasks[0].weight) is forms.zero:
         return prepared
     weight, roots = likelihood.pooled(forms, whole), prepared.roots()
@@ -120,10 +96,10 @@ def prepare(
 
 
 def _weighted(
-    lowering: Lowering, evidence: Rails, weights: list[tuple[Node, Rails]]
+    lowering: Lowering, evidence: Bracket, weights: list[tuple[Node, Bracket]]
 ) -> tuple[Task, Task]:
     forms, graph = lowering.forms, lowering.graph
-    sure, possible = ([lowering.condition(rail)] for rail in evidence)
+    sure, possible = ([lowering.condition(end)] for end in evidence)
     lower: Terms = []
     upper: Terms = []
     for index, (weight, (known, doubt)) in enumerate(weights):

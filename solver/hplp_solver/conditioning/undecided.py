@@ -20,18 +20,18 @@ from hplp_solver.ir.nodes import (
 )
 
 
-class Rails(NamedTuple):
+class Bracket(NamedTuple):
     """For a condition. For a value: what it is unless `possible`, which is then the doubt."""
 
     sure: Node
     possible: Node
 
 
-def rails(graph: Graph, roots: Sequence[Node]) -> list[Rails]:
-    open_: dict[Node, Rails] = {}
+def brackets(graph: Graph, roots: Sequence[Node]) -> list[Bracket]:
+    open_: dict[Node, Bracket] = {}
 
-    def of(node: Node) -> Rails:
-        return open_.get(node) or Rails(
+    def of(node: Node) -> Bracket:
+        return open_.get(node) or Bracket(
             node, node if node.boolean or type(node) is Fixpoint else graph.false
         )
 
@@ -61,25 +61,25 @@ def rails(graph: Graph, roots: Sequence[Node]) -> list[Rails]:
             continue
         sure, possible = zip(*map(of, node.args), strict=True)
         if type(node) is Not:
-            open_[node] = Rails(graph.negate(possible[0]), graph.negate(sure[0]))
+            open_[node] = Bracket(graph.negate(possible[0]), graph.negate(sure[0]))
         elif type(node) in (And, Or, Fixpoint, Loop):
-            open_[node] = Rails(graph.rebuild(node, sure), graph.rebuild(node, possible))
+            open_[node] = Bracket(graph.rebuild(node, sure), graph.rebuild(node, possible))
         else:
             value, unsure = (
                 sure[1] if type(node) is Pending else graph.rebuild(node, sure),
                 doubt_in(node),
             )
             if not node.boolean:
-                open_[node] = Rails(value, unsure)
+                open_[node] = Bracket(value, unsure)
                 continue
-            # A doubt often says "and not proved already", which each rail can take as settled.
+            # A doubt often says "and not proved already", which each end can take as settled.
             [if_true], [if_false] = (
                 graph.substitute(
                     [unsure], {value: x} if value.args and type(node) is Pending else {}
                 )
                 for x in (graph.true, graph.false)
             )
-            open_[node] = Rails(
+            open_[node] = Bracket(
                 graph.conjoin([value, graph.negate(if_true)]), graph.disjoin([value, if_false])
             )
     return list(map(of, roots))

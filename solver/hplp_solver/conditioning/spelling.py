@@ -1,0 +1,68 @@
+"""Spells log densities and log masses out in ordinary operators."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from hplp_solver.conditioning.density import Observed
+from hplp_solver.conditioning.logarithms import LogTerms
+from hplp_solver.conditioning.signs import Signs
+from hplp_solver.conditioning.tails import LogMass, mass_formula, support_of
+from hplp_solver.distributions.family import Family
+from hplp_solver.ir import operators as op
+from hplp_solver.ir.nodes import Apply, Cases, Node, Select, Sum, postorder
+
+
+class Speller:
+    def __init__(self, signs: Signs) -> None:
+        self.graph, self.signs, self.ops = signs.graph, signs, LogTerms(signs)
+        self._spelled: dict[Node, Node] = {}
+
+    def __call__(self, root: Node) -> Node:
+        """An equal log weight, which is NULL in the same worlds, up to probability 0."""
+        known = self._spelled
+
+        def combines(node: Node) -> bool:
+            return type(node) in (Sum, Cases, Select) and not node.boolean and node not in known
+
+        for node in postorder([root], combines):
+            if combines(node):
+                args = [known[arg] for arg in node.args]
+                keyed = type(node) is Select
+                known[node] = self.graph.rebuild(node, [*node.args[:keyed], *args[keyed:]])
+            elif node not in known:
+                known[node] = self._term(node)
+        return known[root]
+
+    def formula(self, node: Apply) -> Node:
+        """Of a log density or log mass, where its arguments are numbers within the support."""
+        operator, args = node.operator, list(map(self.ops.wrap, node.args))
+        if isinstance(operator, LogMass):
+            return mass_formula(self.ops, operator, args).node
+        assert isinstance(operator, Observed)
+        return self.ops.node(operator.family.log_density(self.ops, *args))
+
+    def _term(self, node: Node) -> Node:
+        graph = self.graph
+        if type(node) is not Apply:
+            return node
+        needs = [self.signs.defined(arg) for arg in node.args]
+        if node.operator is op.LOG:
+            value = self.ops.log(self.ops.wrap(node.args[0])).node
+        elif isinstance(node.operator, Observed | LogMass):
+            value = self.formula(node)
+        else:
+            return node
+        if isinstance(node.operator, Observed):
+            needs += self._inside(node.operator.family, node.args[0], node.args[1:])
+        return graph.cases([(graph.conjoin(needs), value)], graph.null)
+
+    def _inside(self, family: Family, value: Node, parameters: Iterable[Node]) -> list[Node]:
+        graph = self.graph
+        least, most = support_of(graph, family, parameters)
+        pairs = [(a, b) for a, b in ((least, value), (value, most)) if a and b]
+        return [
+            graph.less(a, b, strict=False)
+            for a, b in pairs
+            if not self.signs.nonnegative(graph.subtract(b, a))
+        ]

@@ -1,0 +1,343 @@
+"""Sums variables that occur only in the evidence into the log weight.
+
+An observed coin becomes a log probability, a censored value a log tail, and the unseen component
+of a mixture a log of a sum. The evidence is split into small groups that share no such variable,
+and each group is expanded by cases.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from fractions import Fraction
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+from hplp_solver.budget import Budget
+from hplp_solver.conditioning.choices import options
+from hplp_solver.conditioning.density import observation
+from hplp_solver.conditioning.spelling import Speller
+from hplp_solver.conditioning.tails import log_mass, support_of
+from hplp_solver.distributions.family import Family
+from hplp_solver.ir import operators as op
+from hplp_solver.ir.graph import number_of
+from hplp_solver.ir.nodes import (
+    Const,
+    Equal,
+    Less,
+    Loop,
+    Node,
+    Not,
+    Number,
+    Pending,
+    Select,
+    Var,
+    postorder,
+)
+from hplp_solver.normal_form.forms import flattened, ratio
+from hplp_solver.normal_form.structure import components, union
+from hplp_solver.regions.parts import conjuncts
+
+MOST_MENTIONS = 4  # A variable in more pieces of evidence than this is a parameter of the model.
+MOST_VARIABLES = 32  # In one group.
+MOST_CASES = 200  # That one group is expanded into.
+REPEATED = 4  # With fewer tails on a parameter, the planner's closed forms are the better way.
+
+
+class Factor(NamedTuple):
+    """exp(log) where `condition` holds, and 0 elsewhere."""
+
+    condition: Node
+    log: Node
+
+
+class _GiveUp(Exception):  # noqa: N818 - a signal to leave a group as it is
+    pass
+
+
+def _mentioned(masks: Iterable[int], times: int) -> int:
+    """The bits that at least this many masks have."""
+    reached = [-1, *[0] * times]
+    for mask in masks:
+        for count in range(times, 0, -1):
+            reached[count] |= reached[count - 1] & mask
+    return reached[times]
+
+
+class Summation:
+    """Unless `thorough`, it leaves what the planner does better: constants, sums and few tails."""
+
+    def __init__(self, speller: Speller, budget: Budget, thorough: bool) -> None:
+        self.speller, self.signs, self.graph = speller, speller.signs, speller.graph
+        self.budget, self.thorough = budget, thorough
+        self.zero = self.graph.const(0)
+        self._cases = 0
+
+    def __call__(
+        self, conditions: Sequence[Node], terms: Sequence[Node], kept: Sequence[Node]
+    ) -> tuple[list[Node], list[Node]]:
+        """Other conditions and log terms, under which the nodes in `kept` have the same law."""
+        graph, mask = self.graph, self.signs.mask
+        pieces = [*conjuncts(graph, graph.conjoin(conditions)), *terms]
+        if not (private := self._private(pieces, kept)):
+            return list(conditions), list(terms)
+        found: list[Node] = []
+        for group in components(pieces, lambda piece: mask(piece) & private):
+            self.budget.check()
+            found += self._group(group, union(map(mask, group)), private)
+        return [n for n in found if n.boolean], [n for n in found if not n.boolean]
+
+    def _private(self, pieces: Sequence[Node], kept: Sequence[Node]) -> int:
+        """The variables that may be summed out."""
+        signs = self.signs
+        masks = list(map(signs.mask, pieces))
+        if not union(masks) & signs.continuous:
+            return 0
+        blocked = union(map(signs.mask, kept)) | _mentioned(masks, MOST_MENTIONS + 1)
+        unknown: set[Node] = set()
+        random = 0  # The variables whose parameters vary continuously.
+        for node in postorder(pieces):
+            if type(node) in (Pending, Loop) or not unknown.isdisjoint(node.args):
+                unknown.add(node)
+                blocked |= signs.mask(node)
+            elif type(node) is Var:
+                parents = union(map(signs.mask, node.args))
+                blocked |= parents if node.family.kind != "vector" else signs.mask(node)
+                random |= signs.bits[node] if parents & signs.continuous else 0
+        weighted = union(m for m, piece in zip(masks, pieces, strict=True) if not piece.boolean)
+        blocked |= weighted & ~signs.choices
+        if not self.thorough:
+            common = _mentioned(masks, REPEATED) & signs.continuous
+            repeated = union(mask for mask in masks if mask & common)
+            blocked |= weighted | (signs.choices & ~random) | (~signs.choices & ~repeated)
+        return union(masks) & ~blocked
+
+    def _group(self, pieces: list[Node], variables: int, private: int) -> list[Node]:
+        graph, signs = self.graph, self.signs
+        shared = variables & ~private & signs.continuous
+        if not shared or not 0 < (variables & private).bit_count() <= MOST_VARIABLES:
+            return pieces
+        condition = graph.conjoin(piece for piece in pieces if piece.boolean)
+        log = graph.add(*(piece for piece in pieces if not piece.boolean))
+        self._cases = 0
+        try:
+            factor = self._summed(Factor(condition, log), private)
+        except _GiveUp:
+            return pieces
+        useful = signs.mask(factor.log) & signs.continuous or factor.log is self.zero
+        return [node for node in factor if node is not self.zero] if useful else pieces
+
+    def _summed(self, factor: Factor, private: int) -> Factor:
+        graph, signs = self.graph, self.signs
+        if factor.condition is graph.false or factor.log is graph.null:
+            return Factor(graph.false, self.zero)
+        if not (private := private & union(map(signs.mask, factor))):
+            return factor
+        self._cases += 1
+        if self._cases > MOST_CASES:
+            raise _GiveUp
+        if cases := self._shared_cases(factor.condition, private):
+            return self._either([(when, self._given(factor, own, private)) for when, own in cases])
+        variable = max(signs.variables_in(private & signs.choices or private), key=lambda v: v.id)
+        rest = private & ~signs.bits[variable]
+        if signs.bits[variable] & signs.choices:
+            parts = self._over_values(factor, variable, private)
+        elif (found := self._over_intervals(factor, variable, private)) is None:
+            return self._summed(factor, rest)
+        else:
+            parts = found
+        total = self._total(parts)
+        defined = graph.conjoin(map(signs.defined, variable.args))
+        if defined is graph.true:
+            return total
+        absent: dict[Node, Node] = {variable: graph.false if variable.boolean else graph.null}
+        otherwise = self._given(factor, absent, private)
+        return self._either([(defined, total), (graph.negate(defined), otherwise)])
+
+    def _changed(self, factor: Factor, change: Mapping[Node, Node], private: int) -> Factor:
+        graph, mask, new = self.graph, self.signs.mask, dict(change)
+
+        def opened(node: Node) -> bool:
+            return bool(mask(node) & private) and type(node) is not Var and node not in change
+
+        for node in postorder(factor, opened):
+            if opened(node):
+                new[node] = graph.rebuild(node, [new.get(arg, arg) for arg in node.args])
+        return Factor(*(new.get(node, node) for node in factor))
+
+    def _given(self, factor: Factor, change: Mapping[Node, Node], private: int) -> Factor:
+        return self._summed(self._changed(factor, change, private), private)
+
+    def _shared_cases(self, condition: Node, private: int) -> list[tuple[Node, dict[Node, Node]]]:
+        """Cases that settle a part of the condition in which no private variable occurs."""
+        graph, mask = self.graph, self.signs.mask
+        inner = postorder([condition], lambda n: bool(mask(n) & private) and type(n) is not Var)
+        for node in reversed(inner):
+            if not mask(node) & private or type(node) is Var:
+                continue
+            if type(node) is Select and not mask(node.args[0]) & private:
+                return [(when, {node: value}) for when, value in options(graph, node)]
+            for arg in node.args:
+                if arg.boolean and type(arg) is not Const and not mask(arg) & private:
+                    test = arg.args[0] if type(arg) is Not else arg
+                    yes, no = test, graph.negate(test)
+                    return [(a, {a: graph.true, b: graph.false}) for a, b in ((yes, no), (no, yes))]
+        return []
+
+    def _either(self, parts: list[tuple[Node, Factor]]) -> Factor:
+        """For conditions that exclude each other."""
+        graph = self.graph
+        logs = [(when, part.log) for when, part in parts if part.condition is not graph.false]
+        holds = [graph.conjoin([when, part.condition]) for when, part in parts]
+        if len({part.condition for _, part in parts}) == 1:
+            holds = [parts[0][1].condition]
+        return Factor(
+            graph.disjoin(holds), graph.cases(logs[:-1], logs[-1][1] if logs else self.zero)
+        )
+
+    def _total(self, parts: list[tuple[Factor, Factor]]) -> Factor:
+        """The sum of the products of each pair."""
+        graph = self.graph
+        products = [
+            Factor(graph.conjoin([a.condition, b.condition]), graph.add(a.log, b.log))
+            for a, b in parts
+        ]
+        products = [
+            p for p in products if p.condition is not graph.false and p.log is not graph.null
+        ]
+        if len(products) <= 1:
+            return products[0] if products else Factor(graph.false, self.zero)
+        if not self.thorough:
+            raise _GiveUp
+        total = Factor(graph.false, self.zero)
+        for condition, log in products:
+            log = self.speller(log)
+            holds = graph.conjoin([condition, self.signs.defined(log)])
+            both = graph.add(total.log, graph.apply(op.SOFTPLUS, graph.subtract(log, total.log)))
+            log = graph.cases([(total.condition, graph.cases([(holds, both)], total.log))], log)
+            total = Factor(graph.disjoin([total.condition, holds]), log)
+        return total
+
+    def _over_values(
+        self, factor: Factor, choice: Var, private: int
+    ) -> list[tuple[Factor, Factor]]:
+        graph, ops = self.graph, self.speller.ops
+        weights: dict[Node, Node] = {graph.const(i): arg for i, arg in enumerate(choice.args)}
+        if choice.boolean:
+            weights = {graph.true: choice.args[0], graph.false: (1 - ops.wrap(choice.args[0])).node}
+        seen = [
+            p for p in conjuncts(graph, factor.condition) if type(p) is Equal and choice in p.args
+        ]
+        known = [test.args[1] for test in seen if test.args[1] in weights]
+        if not known and len(weights) > MOST_CASES:
+            raise _GiveUp
+        chances: dict[Factor, list[Node]] = defaultdict(list)
+        for value in known[:1] or weights:
+            chances[self._changed(factor, {choice: value}, private)].append(weights[value])
+        parts = []
+        for rest, own in chances.items():
+            if (part := self._summed(rest, private)).condition is not graph.false:
+                log = (
+                    self.zero
+                    if len(own) == len(weights)
+                    else ops.log(ops.wrap(graph.add(*own))).node
+                )
+                parts.append((Factor(graph.true, log), part))
+        return parts
+
+    def _over_intervals(
+        self, factor: Factor, variable: Var, private: int
+    ) -> list[tuple[Factor, Factor]] | None:
+        """None unless the variable is only compared with limits that lie in a fixed order."""
+        graph, signs = self.graph, self.signs
+        if not self._is_regular(variable) or not (found := self._limits(factor, variable)):
+            return None
+        origin, tests = found
+        points = sorted(
+            {point for own in tests.values() for point in own[:2]} - {-math.inf, math.inf}
+        )
+        edges = [-math.inf, *points, math.inf]
+        rests = []
+        for low, high in pairwise(edges):
+            truths = {test: graph.const(a <= low and high <= b) for test, (a, b) in tests.items()}
+            rests.append((low, high, self._changed(factor, truths, private)))
+        parts = []
+        private &= ~signs.mask(origin)
+        for rest, run in groupby(rests, key=lambda region: region[2]):
+            regions = list(run)
+            if (part := self._summed(rest, private)).condition is not graph.false:
+                parts.append((self._mass(variable, origin, regions[0][0], regions[-1][1]), part))
+        return parts
+
+    def _is_regular(self, variable: Var) -> bool:
+        """Whether it has tails, and parameters that are valid and not degenerate."""
+        family, ops = variable.family, self.speller.ops
+        needs = family.requirements(ops, *map(ops.wrap, variable.args))
+        valid = all(self.signs.positive(ops.node(need.value)) for need in needs)
+        whole = all(type(variable.args[position]) is Const for position in family.whole)
+        return valid and whole and type(family).cdf is not Family.cdf
+
+    def _limits(
+        self, factor: Factor, variable: Var
+    ) -> tuple[Node, dict[Node, tuple[Number | float, Number | float]]] | None:
+        """An origin, and for each test the interval (a, b] of variable - origin where it holds."""
+        graph, signs = self.graph, self.signs
+        bit, count = signs.bits[variable], variable.family.kind == "count"
+        inner = postorder(
+            [factor.condition], lambda n: bool(signs.mask(n) & bit) and type(n) not in (Less, Equal)
+        )
+        if variable in inner:
+            return None
+        origins, tests = set(), {}
+        for test in (n for n in inner if type(n) in (Less, Equal) and signs.mask(n) & bit):
+            if any(
+                side.boolean or (type(side) is Const and number_of(side) is None)
+                for side in test.args
+            ):
+                return None
+            terms, offset = flattened(graph.subtract(*test.args))
+            slope = sum(weight for weight, node in terms if node is variable)
+            if not slope or (type(test) is Equal and not count):
+                return None
+            origins.add(graph.linear((ratio(-w, slope), n) for w, n in terms if n is not variable))
+            tests[test] = _interval(test, ratio(-offset, slope), slope > 0, count)
+        origin = origins.pop()
+        known = graph.conjoin(signs.defined(side) for test in tests for side in test.args)
+        shifted = signs.mask(origin) & bit or (count and origin is not self.zero)
+        return (
+            None if origins or shifted or known is not signs.defined(variable) else (origin, tests)
+        )
+
+    def _mass(self, variable: Var, origin: Node, a: Number | float, b: Number | float) -> Factor:
+        """That variable - origin lies in (a, b]."""
+        graph, family, count = self.graph, variable.family, variable.family.kind == "count"
+        least, most = support_of(graph, family, variable.args)
+        least = least and graph.linear([(1, least)], -count)
+        low, high = (
+            None if isinstance(end, float) else graph.linear([(1, origin)], end) for end in (a, b)
+        )
+        overlaps = [graph.less(x, y) for x, y in ((low, most), (least, high)) if x and y]
+        if (possible := graph.conjoin(overlaps)) is graph.false:
+            return Factor(possible, self.zero)
+        if low and least and graph.less(low, least, strict=False) is graph.true:
+            low = None
+        if count and high and high is graph.linear([(1, low or least or graph.null)], 1):
+            return Factor(possible, graph.apply(observation(graph, family), high, *variable.args))
+        if high and most and graph.less(most, high, strict=False) is graph.true:
+            high = None
+        whole = low is None and high is None
+        return Factor(
+            possible, self.zero if whole else log_mass(graph, family, low, high, variable.args)
+        )
+
+
+def _interval(
+    test: Node, limit: Number, rising: bool, count: bool
+) -> tuple[Number | float, Number | float]:
+    """Where a test holds whose left side minus its right is 0 at `limit`."""
+    if type(test) is not Less:
+        return (limit - 1, limit) if Fraction(limit).denominator == 1 else (0, 0)
+    if count:
+        limit = math.ceil(limit) - 1 if test.strict == rising else math.floor(limit)
+    return (-math.inf, limit) if rising else (limit, math.inf)

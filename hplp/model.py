@@ -18,11 +18,14 @@ from hplp_solver.budget import Budget, Stopped
 from hplp_solver.errors import LimitError
 
 if TYPE_CHECKING:
+    from fractions import Fraction
+
     from matplotlib.figure import Figure
 
     from hplp.languages.extensions import Law
     from hplp.questions.bands import Band, Posterior
     from hplp.questions.explanations import Explanation
+    from hplp.questions.rankings import CutSets, Importance
     from hplp.questions.sampling import Estimate, Estimates
     from hplp.questions.sweeps import Sweep
     from hplp_solver.sampling import Draws
@@ -80,6 +83,11 @@ def _one(goal: str, given: Goals, reading: Reading) -> Question:
     if not isinstance(goal, str):
         raise TypeError(f"expected one string, not {goal!r}; query_all and sample_all take several")
     return _question(goal, given, reading)
+
+
+def _goal(goal: str | None, given: Goals) -> Question:
+    """One goal; by default, the program's own query."""
+    return _question(None, given, "goal") if goal is None else _one(goal, given, "goal")
 
 
 class Model:
@@ -203,6 +211,65 @@ class Model:
         return only(
             answers or [Answer("".join(question.queries or ()), 0, 0, "converged")], question
         )
+
+    # Risk analysis
+
+    def cuts(
+        self, goal: str | None = None, given: Goals = (), top: int = 20, **options: Unpack[Options]
+    ) -> CutSets:
+        """The `top` likeliest minimal cut sets of `goal`, and the `count` of all of them."""
+        from hplp.questions.rankings import cuts
+
+        with self._lock, job_for(options) as job:
+            return bounding.last(cuts(self._grounder, _goal(goal, given), job, top))
+
+    def importance(
+        self,
+        goal: str | None = None,
+        given: Goals = (),
+        top: int = 20,
+        by: str = "criticality",
+        **options: Unpack[Options],
+    ) -> Importance:
+        """The `top` events that matter most to `goal`, each with five measures."""
+        from hplp.questions.rankings import importance
+
+        with self._lock, job_for(options) as job:
+            return bounding.last(importance(self._grounder, _goal(goal, given), job, top, by))
+
+    def quantile(
+        self,
+        expression: str,
+        levels: float | Iterable[float],
+        given: Goals = (),
+        over: Goals = (),
+        **options: Unpack[Options],
+    ) -> Answers:
+        """Bounds on each quantile. A goal stands for its chance given the variables `over`."""
+        from hplp.questions.inverses import probability_levels, quantiles
+
+        question = _question([expression, *_texts(over)], given, "either")
+        with self._lock, job_for(options) as job:
+            steps = quantiles(self._grounder, question, job, probability_levels(levels))
+            return bounding.last(steps)
+
+    def solve(
+        self,
+        goal: str | None,
+        setting: str,
+        between: tuple[float, float],
+        target: float | Fraction,
+        given: Goals = (),
+        whole: bool = False,
+        **options: Unpack[Options],
+    ) -> Answer:
+        """A range of `setting` at whose ends the probability lies on either side of `target`."""
+        from hplp.questions.inverses import Unknown, probability_levels, solutions
+
+        unknown, [level] = Unknown(setting, *between, whole).checked(), probability_levels([target])
+        with job_for(options) as job:
+            source = self._grounder.source
+            return bounding.last(solutions(source, _goal(goal, given), job, unknown, level))
 
     # Samples
 

@@ -37,8 +37,6 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     arguments = parser.parse_intermixed_args([f" {a}" if NEGATED.match(a) else a for a in argv[1:]])
     if len(dict(arguments.sweep or ())) < len(arguments.sweep or ()):
         parser.error("a name is swept twice; list all its values in one --sweep")
-    if arguments.sweep and arguments.plot:
-        parser.error("--sweep cannot be combined with --plot")
     if math.prod(len(values) for _, values in arguments.sweep or ()) > MOST_POINTS:
         parser.error(f"a sweep has at most {MOST_POINTS:,} points")
     if mistake := command.mistake(arguments):

@@ -135,6 +135,9 @@ class SweepReport(Report):
     def records(self) -> list[dict[str, Any]]:
         return self.whole().records()
 
+    def save(self, arguments: Namespace) -> None:
+        Report.save(replace(self, draw=self.whole().save), arguments)
+
 
 @dataclass(frozen=True)
 class ExplanationReport(Report):

@@ -44,16 +44,16 @@ class Bounded(Protocol):
     def value(self) -> Hashable: ...
 
 
-def _label(text: str, longest: int = LONGEST_LABEL) -> str:
+def label_text(text: str, longest: int = LONGEST_LABEL) -> str:
     """Matplotlib would read $...$ as mathematics."""
     return drawable(shortened(text, longest)).replace("$", r"\$")
 
 
-def _figure(height: float = 4.0) -> Figure:
+def blank(height: float = 4.0) -> Figure:
     return Figure(figsize=(6.4, height), dpi=150, layout="constrained")
 
 
-def _tidy(axes: Axes) -> Axes:
+def tidy(axes: Axes) -> Axes:
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(color="#e6e9ec", linewidth=0.7)
     axes.set_axisbelow(True)
@@ -61,7 +61,7 @@ def _tidy(axes: Axes) -> Axes:
 
 
 def _title(expression: str, given: Sequence[str]) -> str:
-    return _label(f"{expression} given {', '.join(given)}" if given else expression)
+    return label_text(f"{expression} given {', '.join(given)}" if given else expression)
 
 
 def save(figure: Figure, path: FilePath) -> None:
@@ -72,8 +72,8 @@ def band(
     expression: str, given: Sequence[str], x: np.ndarray, lower: np.ndarray, upper: np.ndarray
 ) -> Figure:
     """Between two points the CDF is only known to lie in their box, so the band has steps."""
-    figure = _figure()
-    axes = _tidy(figure.subplots())
+    figure = blank()
+    axes = tidy(figure.subplots())
     corners = np.repeat(x, 2)[1:-1]
     axes.fill_between(
         corners, np.repeat(lower[:-1], 2), np.repeat(upper[1:], 2),
@@ -86,7 +86,7 @@ def band(
         margin = (last - first) / 20
         if margin > 0:
             axes.set_xlim(max(first - margin, x[0]), min(last + margin, x[-1]))
-    axes.set(xlabel=_label(expression), ylabel="cumulative probability", ylim=(-0.02, 1.02))
+    axes.set(xlabel=label_text(expression), ylabel="cumulative probability", ylim=(-0.02, 1.02))
     axes.set_title(_title(expression, given))
     axes.legend(loc="lower right", frameon=False)
     return with_fonts(figure)
@@ -96,19 +96,19 @@ def bars(expression: str, given: Sequence[str], values: Sequence[Bounded]) -> Fi
     answers = values
     if len(answers) > MOST_BARS:
         answers = sorted(answers, key=lambda answer: -answer.upper)[:MOST_BARS]
-    figure = _figure()
-    axes = _tidy(figure.subplots())
+    figure = blank()
+    axes = tidy(figure.subplots())
     places = range(len(answers))
     lower, upper = np.array([(answer.lower, answer.upper) for answer in answers]).T
     axes.bar(places, lower, color=DARK, label="at least")
     axes.bar(places, upper - lower, bottom=lower, color=LIGHT, label="at most")
-    names = ["other" if a.value is None else _label(value_text(a.value), 20) for a in answers]
+    names = ["other" if a.value is None else label_text(value_text(a.value), 20) for a in answers]
     axes.set_xticks(places, names, fontsize="medium" if len(names) < 30 else "x-small")
     if len(names) * max(map(len, names[:-1] or names)) > 60:
         axes.tick_params(axis="x", labelrotation=90)
     axes.grid(axis="x", visible=False)
     likeliest = f" (the {MOST_BARS} likeliest values)" * (len(answers) < len(values))
-    axes.set(xlabel=_label(expression) + likeliest, ylabel="probability")
+    axes.set(xlabel=label_text(expression) + likeliest, ylabel="probability")
     axes.set_ylim(0, 1.12 * upper.max() or 1)
     axes.set_title(_title(expression, given))
     axes.legend(frameon=False, ncols=2, loc="upper right")
@@ -117,8 +117,8 @@ def bars(expression: str, given: Sequence[str], values: Sequence[Bounded]) -> Fi
 
 def convergence(history: Sequence[tuple[float, Sequence[Bounded]]], quantity: str) -> Figure:
     """Above, the bounds against the seconds at which they were known; below, their half-width."""
-    figure = _figure(5.4)
-    top, bottom = map(_tidy, figure.subplots(2, sharex=True, height_ratios=(3, 2)))
+    figure = blank(5.4)
+    top, bottom = map(tidy, figure.subplots(2, sharex=True, height_ratios=(3, 2)))
     final = history[-1][1]
     history = history[1:] or history  # The first bounds hold of anything, and would set the scale.
     times = [seconds for seconds, _ in history]
@@ -134,7 +134,7 @@ def convergence(history: Sequence[tuple[float, Sequence[Bounded]]], quantity: st
         bottom.step(times, halfwidth, ".-", where="post", color=colour)
         if np.isfinite(halfwidth).any():
             bottom.set_yscale("log")
-    top.legend(shaded, [_label(answer.query) for answer in final[:MOST_QUERIES]], frameon=False)
+    top.legend(shaded, [label_text(answer.query) for answer in final[:MOST_QUERIES]], frameon=False)
     some = f" (the first {MOST_QUERIES} of {len(final)} queries)" * (len(final) > MOST_QUERIES)
     top.set(ylabel=f"bounds on the {quantity}", title=f"Bounds over time{some}")
     bottom.set(xlabel="seconds", ylabel="half-width")

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from numbers import Real
 from typing import NamedTuple
 
 from hplp.languages.source import Source
@@ -18,7 +19,7 @@ from hplp.questions.rankings import asked, one_condition, one_row
 from hplp_solver import refinement as solver
 from hplp_solver.budget import Stopped
 from hplp_solver.errors import HplpError, ModelError
-from hplp_solver.ir.problem import Bounds, Tolerance
+from hplp_solver.ir.problem import Bounds, Problem, Tolerance
 from hplp_solver.risk.crossing import Crossing
 from hplp_solver.risk.quantiles import Quantiles, decimal, enclosing
 
@@ -27,10 +28,13 @@ FLAT = "the probability cannot be told from the target anywhere between the boun
 NEAR_ZERO = 1e-6  # Of the range given: the default half-width for a setting that may be 0.
 
 
-def probability_level(name: str, level: float | Fraction) -> Fraction:
-    if not 0 < level < 1 or not 0 < float(level) < 1:
-        raise ValueError(f"{name} must lie strictly between 0 and 1, but is {float(level):g}")
-    return Fraction(str(level))  # Through text, so that 0.1 is one tenth, as it is in a program.
+def probability_levels(levels: float | Iterable[float | Fraction]) -> list[Fraction]:
+    """Read through text, so that 0.1 is one tenth, as it is in a program."""
+    listed = list(levels) if isinstance(levels, Iterable) else [levels]
+    for level in listed:
+        if not (isinstance(level, Real) and 0 < float(level) < 1):
+            raise ValueError(f"expected a probability strictly between 0 and 1, not {level!r}")
+    return [Fraction(str(level)) for level in listed]
 
 
 def _ending(error: Stopped | MemoryError) -> Status:
@@ -44,6 +48,22 @@ def unknown_quantiles(label: str, levels: Sequence[Fraction], status: Status) ->
     )
 
 
+def _number(grounder: Grounder, question: Question, job: Job) -> Problem:
+    """The first query as a number. If it is a goal, the others are what its chance depends on."""
+    expression, *over = question.queries or ()
+    problem = one_row(grounder, question._replace(queries=(expression,)), job)
+    if problem.queries[0].node.boolean:
+        from hplp_solver.risk.chance import as_chance
+
+        listed = grounder.ground(Question(tuple(over), (), "value"), job.budget) if over else None
+        rows = problem.queries + (listed.queries if listed else ())
+        return as_chance(replace(problem, queries=rows), job.budget)
+    if over:
+        problem_text = f"{expression} is no goal, so it has no chance given {over[0]}"
+        raise ModelError(problem_text, hint="leave out --over (over=)")
+    return problem
+
+
 def quantiles(
     grounder: Grounder, question: Question, job: Job, levels: Sequence[Fraction]
 ) -> Iterator[Answers]:
@@ -51,11 +71,7 @@ def quantiles(
     rows = unknown_quantiles(asked(question), levels, "running")
     ending: Status = "converged"
     try:
-        problem = one_row(grounder, question, job)
-        if problem.queries[0].node.boolean:
-            from hplp_solver.risk.chance import over_parameters
-
-            problem = over_parameters(problem, job.budget)
+        problem = _number(grounder, question, job)
         rows = unknown_quantiles(problem.queries[0].label, levels, "running")
         search = Quantiles(problem, levels, job.tolerance, job.budget, job.workers)
         for _ in search.refine():

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from hplp.languages.source import FilePath
@@ -182,7 +183,7 @@ class Importance(Ranked[EventImportance]):
         """A bar chart; this needs the extra `plot`."""
         from hplp.output import charts
 
-        return charts.importance(self)
+        return charts.importance(self.goal, self.by, self.rows)
 
     def save(self, path: FilePath) -> None:
         self.figure().savefig(path)
@@ -219,13 +220,19 @@ def one_condition(grounder: Grounder, question: Question, job: Job) -> Problem:
     return problem
 
 
+def _check_top(top: int) -> None:
+    if not isinstance(top, Integral) or top < 1:
+        raise ValueError(f"top must be a whole number, 1 or more, but got {top!r}")
+
+
 def asked(question: Question) -> str:
-    return "".join(question.queries or ["the query"])
+    return question.queries[0] if question.queries else "the query"
 
 
 def cuts(grounder: Grounder, question: Question, job: Job, top: int) -> Iterator[CutSets]:
     from hplp_solver.risk.cuts import cut_sets
 
+    _check_top(top)
     tolerance = job.tolerance or DEFAULT_TOLERANCE
 
     def steps() -> Iterator[CutSets]:
@@ -249,6 +256,9 @@ def importance(
 ) -> Iterator[Importance]:
     from hplp_solver.risk.importance import importances
 
+    _check_top(top)
+    if by not in MEASURES:
+        raise ValueError(f"by must be one of {', '.join(MEASURES)}")
     tolerance = job.tolerance or DEFAULT_TOLERANCE
 
     def steps() -> Iterator[Importance]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 from itertools import product
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from hplp.languages.source import FilePath, Source, plain_value
 from hplp.output.tables import Table, data_frame, write_records
@@ -19,6 +19,7 @@ from hplp_solver.budget import Budget
 from hplp_solver.errors import HplpError
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
     from pandas import DataFrame
 
     from hplp.questions.sampling import Estimates
@@ -50,6 +51,15 @@ class Sweep(list[Point]):
     def to_csv(self, path: FilePath) -> None:
         with open(path, "w", encoding="utf-8", newline="") as stream:
             write_records(stream, self.records())
+
+    def figure(self) -> Figure:
+        """A curve with its band for each query; this needs the extra `plot`."""
+        from hplp.output import charts
+
+        return charts.sweep(cast("list[tuple[dict[str, Any], Answers]]", self))
+
+    def save(self, path: FilePath) -> None:
+        self.figure().savefig(path)
 
     def table(self) -> Table:
         header = [*self[0].settings, *self[0].results.table().header] if self else []

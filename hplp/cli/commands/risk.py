@@ -80,6 +80,8 @@ def _declare_quantile(parser: ArgumentParser) -> None:
     add, text = parser.add_argument, "a number, or a goal whose events have uncertain parameters"
     add("goals", metavar="EXPRESSION", nargs=1, help=text)
     add("levels", metavar="P", nargs="+", type=_level, help="such as 0.05 0.5 0.95")
+    text = "for a goal: a variable whose value its chance is given; repeatable"
+    add("--over", metavar="NAME", action="append", default=[], help=text)
     options.tolerance(parser)
     options.workers(parser)
     options.formats(parser)
@@ -91,6 +93,7 @@ def _quantile(session: Session) -> None:
     from hplp.questions.grounding import Grounder
 
     question, levels = session.question(), session.arguments.levels
+    question = question._replace(queries=(*(question.queries or ()), *session.arguments.over))
     session.report = Report(inverses.unknown_quantiles(inverses.asked(question), levels, "running"))
     for answers in inverses.quantiles(Grounder(session.source()), question, session.job, levels):
         session.report = Report(answers)

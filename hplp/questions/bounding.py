@@ -43,7 +43,7 @@ def narrow(
 ) -> Iterator[Answers]:
     """Ever tighter answers. Only the last have a status other than "running"."""
     try:
-        problem = grounder.ground(question, job.budget)
+        problem = grounder.ground(question, job.budget, tables=True)
         if means:
             targets = [Target(row, mean=True) for row in problem.queries]
         else:
@@ -162,7 +162,7 @@ def settle(grounder: Grounder, question: Question, job: Job, means: bool = False
 def tabulate(grounder: Grounder, question: Question, job: Job) -> Iterator[Answers]:
     """As `narrow`, for the probability of each value of one discrete expression."""
     try:
-        problem = grounder.ground(question, job.budget)
+        problem = grounder.ground(question, job.budget, tables=True)
         targets = outcomes(problem, only(problem.queries, question), job.budget)
     except Stopped as stop:
         yield unanswered(question, stop.reason, means=False)

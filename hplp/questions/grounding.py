@@ -11,6 +11,7 @@ from hplp.languages.program import Reading
 from hplp.languages.source import Source
 from hplp_solver.budget import Budget
 from hplp_solver.errors import ModelError
+from hplp_solver.ir.conditional_tables import expanded
 from hplp_solver.ir.problem import Problem
 
 T = TypeVar("T")
@@ -40,12 +41,13 @@ class Grounder:
         self._program = source.read()
         self._problems: dict[Question, Problem] = {}
 
-    def ground(self, question: Question, budget: Budget) -> Problem:
+    def ground(self, question: Question, budget: Budget, tables: bool = False) -> Problem:
+        """Conditional tables are expanded, unless the caller can take whole `tables`."""
         if question not in self._problems:
             if len(self._problems) >= PROBLEMS_KEPT:
                 del self._problems[next(iter(self._problems))]
             self._problems[question] = self._program.ground(*question, budget)
-        return self._problems[question]
+        return self._problems[question] if tables else expanded(self._problems[question], budget)
 
 
 _worker = threading.local()  # Graphs grow as they are used, so threads must not share one.

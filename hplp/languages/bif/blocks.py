@@ -11,7 +11,9 @@ from hplp_solver.errors import ModelError, ParseError, Span, UnsupportedError
 IGNORED = re.compile(r'//[^\n]*|/\*.*?\*/|(?<![^\s;{])property\s(?:"[^"]*"|[^;"{}])*;', re.DOTALL)
 QUOTED_OR_IGNORED = re.compile(rf'("[^"\n]*")|{IGNORED.pattern}', re.DOTALL)
 HEAD = re.compile(r"\s*(network|variable|probability)\b([^{};]*)\{", re.IGNORECASE)
-TYPE = re.compile(r"\s*type\s+(\w+)\s*(?:\[\s*(\d+)\s*\]\s*\{([^{}]*)\})?\s*;?\s*(\})?", re.IGNORECASE)
+TYPE = re.compile(
+    r"\s*type\s+(\w+)\s*(?:\[\s*(\d+)\s*\]\s*\{([^{}]*)\})?\s*;?\s*(\})?", re.IGNORECASE
+)
 WORD = re.compile(r'"([^"]*)"|([^\s,|"]+)')
 
 

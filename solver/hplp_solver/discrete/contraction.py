@@ -15,13 +15,62 @@ import numpy as np
 
 from hplp_solver.budget import Budget
 from hplp_solver.discrete.masses import Scaled
+from hplp_solver.discrete.recipes import TooWide
 from hplp_solver.discrete.tensors import Tensor, contract, tensor
+from hplp_solver.discrete.triangulation import Ordering, orderings
 
 FEW_TABLES = 5  # Among the smallest of a bucket, every pair is considered.
 PRODUCTS_PER_MOVE = 12  # A matrix product does this many in the time it takes to move an entry.
 ENTRIES_PER_WORK = 100
 WORK_PER_STEP = 15
 WORKING_COPIES = 4
+DEFAULT_MEGABYTES = 1000
+MOST_ENTRIES = 1e13  # Of all buckets together. Most are never stored.
+CLIQUE_ENTRIES_PER_WORK = 200
+SEARCH_SHARE = 0.2  # Of the work that the best order so far would take.
+MOST_SEARCH = 5_000_000
+
+
+def megabytes_allowed(budget: Budget) -> float:
+    return DEFAULT_MEGABYTES if budget.megabytes is None else max(budget.megabytes_left(), 1)
+
+
+class Search:
+    """Looks for an order of elimination, for as long as a better one could repay the looking."""
+
+    def __init__(
+        self, sizes: Sequence[int], scopes: Sequence[Sequence[int]], budget: Budget
+    ) -> None:
+        self._sizes, self._scopes, self._budget = sizes, scopes, budget
+        self._source = orderings(sizes, scopes, MOST_ENTRIES, budget)
+        self._best: Ordering | None = None
+        self.spent = 1  # On looking.
+        self._try()
+        if self.work > 2 * self.spent / SEARCH_SHARE:
+            self._try()
+
+    @property
+    def work(self) -> float:
+        """An estimate for the best order so far."""
+        entries = self._best.entries if self._best else math.inf
+        return entries / CLIQUE_ENTRIES_PER_WORK + 4 * WORK_PER_STEP * len(self._scopes)
+
+    def _try(self) -> None:
+        before = self._budget.work
+        self._best = next(self._source) or self._best
+        self.spent += self._budget.work - before + len(self._scopes) + 1
+
+    def plan(self, asked: Collection[int], most_work: float = math.inf) -> Contraction:
+        """Raises `TooWide` if no order is found that fits in memory and in `most_work`."""
+        while self._best and self.spent < min(
+            SEARCH_SHARE * min(self.work, most_work), MOST_SEARCH
+        ):
+            self._try()
+        if self._best and self.work <= most_work:
+            plan = Contraction(self._sizes, self._scopes, self._best.variables, asked, self._budget)
+            if plan.megabytes <= megabytes_allowed(self._budget):
+                return plan
+        raise TooWide
 
 
 class Contraction:
@@ -128,5 +177,7 @@ class Contraction:
                 for wanted, other in (a, b), (b, a):
                     if wanted in self._visited:
                         check(work)
-                        stack.append((wanted, contract(slope, values[other], scopes[wanted], sizes)))
+                        stack.append(
+                            (wanted, contract(slope, values[other], scopes[wanted], sizes))
+                        )
         return total, marginals

@@ -154,6 +154,16 @@ def evaluate(
     return [Mass(low, min(high, ONE)) for low, high in zip(lows, highs, strict=True)]
 
 
+def shares(true: np.ndarray, false: np.ndarray, roundings: np.ndarray) -> list[Bounds]:
+    """Encloses true / (true + false), for floats that were rounded at most `roundings` times."""
+    slack = 1 - (2 * roundings + 8) * 2.0**-53  # The 8 covers the operations here.
+    with np.errstate(all="ignore"):
+        share = true / (true + false)
+    lower = np.where(share < 1e-300, 0.0, share * slack)
+    upper = np.where(true > 0, np.minimum(np.maximum(share, 1e-300) / slack, 1.0), 0.0)
+    return list(map(Bounds, np.where(false > 0, lower, 1.0).tolist(), upper.tolist()))
+
+
 def _spread(variables: Sequence[Sequence[Mass]]) -> Decimal:
     """How many times larger a product can be with the upper masses than with the lower."""
     spread = ONE

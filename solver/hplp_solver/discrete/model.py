@@ -72,7 +72,7 @@ def _range(node: Node) -> tuple[Number, Number] | None:
     return (Fraction(low), Fraction(high)) if math.isfinite(low + high) else None
 
 
-def _masses(variable: Node) -> list[Mass]:
+def masses_of(variable: Node) -> list[Mass]:
     ranges = [_range(parameter) or (0, 1) for parameter in variable.args]
     if variable.boolean:
         ranges.insert(0, (1 - ranges[0][1], 1 - ranges[0][0]))
@@ -99,7 +99,7 @@ def weighted_circuit(roots: Sequence[Node], budget: Budget) -> tuple[Circuit, li
         if variable not in numbers:
             numbers[variable] = len(weights)
             law = variable.boolean, variable.args
-            weights.append(laws.get(law) or laws.setdefault(law, _masses(variable)))
+            weights.append(laws.get(law) or laws.setdefault(law, masses_of(variable)))
         masses = weights[numbers[variable]]
         if not (0 <= value < len(masses) and masses[value].upper):
             return FALSE

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from hplp_solver import credal
+from hplp_solver.budget import Stopped
 from hplp_solver.conditioning.unfold import Unfolding
-from hplp_solver.ir.nodes import Const, by_id
+from hplp_solver.ir.conditional_tables import expanded, has_tables, table_of
+from hplp_solver.ir.nodes import Const, Select, by_id
+from hplp_solver.ir.problem import Bounds, Problem
 from hplp_solver.refinement import solve
 from hplp_solver.refinement.explanation import Step, explain
 from hplp_solver.refinement.session import Options
 
 if TYPE_CHECKING:
     from hplp_solver.budget import Budget
-    from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance
+    from hplp_solver.ir.problem import Row, Tolerance
     from hplp_solver.workers import Workers
 
 __all__ = ["Step", "expect", "explain", "refine", "values"]
@@ -28,7 +33,34 @@ def refine(
     workers: Workers | None = None,
 ) -> Iterator[list[Bounds]]:
     """Ever tighter bounds on each query. Ends once the tolerance is met, or raises `Stopped`."""
-    options = Options(budget, method, workers)
+    if has_tables(problem.graph):
+        return _on_tables(problem, tolerance, Options(budget, method, workers))
+    return _refine(problem, tolerance, Options(budget, method, workers))
+
+
+def _on_tables(problem: Problem, tolerance: Tolerance, options: Options) -> Iterator[list[Bounds]]:
+    """Elimination answers what it can on whole tables, and the rest is solved on their rows."""
+    from hplp_solver.discrete.marginals import TooWide, marginals
+
+    rows = [Bounds(0.0, 1.0)] * len(problem.queries)
+    with suppress(TooWide):
+        if options.method != "tree" and not problem.log_weights:
+            queries = [row.node for row in problem.queries]
+            evidence = problem.graph.conjoin(row.node for row in problem.evidence)
+            for rows in marginals(queries, evidence, options.budget):
+                yield rows
+            if all(map(tolerance.met, rows)):
+                return
+            raise Stopped("precision")
+    places = [i for i, bounds in enumerate(rows) if bounds[:2] == (0, 1)]
+    rest = replace(problem, queries=tuple(problem.queries[i] for i in places))
+    for step in _refine(expanded(rest, options.budget), tolerance, options):
+        found = dict(zip(places, step, strict=True))
+        yield [found.get(i, bounds) for i, bounds in enumerate(rows)]
+
+
+def _refine(problem: Problem, tolerance: Tolerance, options: Options) -> Iterator[list[Bounds]]:
+    budget = options.budget
     if credal.has_credal(
         row.node for row in problem.queries + problem.evidence + problem.log_weights
     ):
@@ -45,11 +77,16 @@ def expect(
     problem: Problem, tolerance: Tolerance | None, budget: Budget, workers: Workers | None = None
 ) -> Iterator[list[Bounds]]:
     """As `refine`, for each query's mean over the worlds where it is a number."""
-    return solve.means(problem, tolerance, Options(budget, workers=workers))
+    return solve.means(expanded(problem, budget), tolerance, Options(budget, workers=workers))
 
 
 def values(problem: Problem, row: Row, budget: Budget) -> tuple[list[Const], bool]:
     """The values that a discrete query can take, and whether those are all."""
+    if type(row.node) is Select and table_of(row.node.args[0]):
+        states = [state for state in row.node.args[1:] if type(state) is Const]
+        if len(states) == len(row.node.args) - 1:
+            return list(dict.fromkeys(states)), True
+    row = expanded(Problem(problem.graph, (row,)), budget).queries[0]
     unfolding = Unfolding(problem.graph, 1, budget)
     listed, complete = unfolding.values(unfolding([row.node])[0])
     return sorted(listed, key=by_id), complete

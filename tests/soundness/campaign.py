@@ -98,12 +98,12 @@ def metered(allowance):
         spent += len(self.schedule(root).steps) * (np.size(slots[-1].lo) if slots else 0)
         return evaluate(self, root, slots)
 
-    def counting_check(self):
+    def counting_check(self, work=0):
         nonlocal spent
         spent += CHECK_COST
         if spent > OVERDRAFT * allowance:
             raise Stopped("timeout")
-        check(self)
+        check(self, work)
 
     with (
         mock.patch.object(Evaluator, "evaluate", counting_evaluate),

@@ -18,6 +18,7 @@ from hplp.languages.source import FORMATS
 from hplp_solver.budget import Budget
 from hplp_solver.errors import ModelError, Span, UnsupportedError
 from hplp_solver.ir.graph import Graph
+from hplp_solver.ir.nodes import Node
 from hplp_solver.ir.problem import Problem, Row
 
 if TYPE_CHECKING:
@@ -133,13 +134,16 @@ class NamedProgram:
     ) -> tuple[Row, ...]:
         graph, rows = self.graph, []
         for text, (name, state, holds) in zip(texts, filter(None, goals), strict=True):
-            pairs = zip(self.models, self._nodes, strict=True)
-            node = next(n for model, n in pairs if name in model.names).node(name, budget, alone)
+            node = self._node(self._nodes, name, budget, alone)
             if state is not None:
                 node = graph.equal(node, graph.const(state))
             span = Span(*self.names[name].place)
             rows.append(Row(text.strip(), node if holds else graph.negate(node), span))
         return tuple(rows)
+
+    def _node(self, parts: Sequence[Nodes], name: str, budget: Budget, alone: bool) -> Node:
+        pairs = zip(self.models, parts, strict=True)
+        return next(part for model, part in pairs if name in model.names).node(name, budget, alone)
 
     def _simple(self, text: str, file: str) -> Goal | None:
         if (text := text.strip()) in self.names:
@@ -185,7 +189,11 @@ class NamedProgram:
         observed = [self._spell(text, "<given>") for text in given]
         texts = None if queries is None else [self._spell(text, "<query>") for text in queries]
         problem = self._imports.program.ground(texts, observed, reading, budget)
-        rows = (row._replace(label=asked.get(row.label, row.label)) for row in problem.queries)
+        rows = [row._replace(label=asked.get(row.label, row.label)) for row in problem.queries]
+        for i, row in enumerate(rows):  # To Prolog, the states true and false make a goal.
+            if reading != "goal" and row.label in self.names and self.names[row.label].states:
+                parts = self._imports.nodes(budget)
+                rows[i] = row._replace(node=self._node(parts, row.label, budget, alone=False))
         return replace(problem, queries=tuple(rows))
 
     def _spell(self, text: str, file: str) -> str:

@@ -28,6 +28,7 @@ DEFAULT_MEGABYTES = 1000
 MOST_ENTRIES = 1e13  # Of all buckets together. Most are never stored.
 CLIQUE_ENTRIES_PER_WORK = 200
 SEARCH_SHARE = 0.2  # Of the work that the best order so far would take.
+LUCKIEST = 30  # Restarts hardly ever shrink the tables by more than this factor.
 MOST_SEARCH = 5_000_000
 
 
@@ -46,27 +47,31 @@ class Search:
         self._best: Ordering | None = None
         self.spent = 1  # On looking.
         self._try()
-        if self.work > 2 * self.spent / SEARCH_SHARE:
+        if self.entries / CLIQUE_ENTRIES_PER_WORK > self.spent:
             self._try()
+
+    @property
+    def entries(self) -> float:
+        return self._best.entries if self._best else math.inf
 
     @property
     def work(self) -> float:
         """An estimate for the best order so far."""
-        entries = self._best.entries if self._best else math.inf
-        return entries / CLIQUE_ENTRIES_PER_WORK + 4 * WORK_PER_STEP * len(self._scopes)
+        return self.entries / CLIQUE_ENTRIES_PER_WORK + 4 * WORK_PER_STEP * len(self._scopes)
 
     def _try(self) -> None:
         before = self._budget.work
         self._best = next(self._source) or self._best
         self.spent += self._budget.work - before + len(self._scopes) + 1
 
-    def plan(self, asked: Collection[int], most_work: float = math.inf) -> Contraction:
-        """Raises `TooWide` if no order is found that fits in memory and in `most_work`."""
-        while self._best and self.spent < min(
-            SEARCH_SHARE * min(self.work, most_work), MOST_SEARCH
-        ):
+    def plan(self, asked: Collection[int], most_entries: float = math.inf) -> Contraction:
+        """Raises `TooWide` if no order is found that fits in memory and in `most_entries`."""
+        while self.entries < LUCKIEST * most_entries:
+            at_stake = min(self.entries, most_entries) / CLIQUE_ENTRIES_PER_WORK
+            if self.spent > min(SEARCH_SHARE * at_stake, MOST_SEARCH):
+                break
             self._try()
-        if self._best and self.work <= most_work:
+        if self._best and self.entries <= most_entries:
             plan = Contraction(self._sizes, self._scopes, self._best.variables, asked, self._budget)
             if plan.megabytes <= megabytes_allowed(self._budget):
                 return plan

@@ -32,13 +32,22 @@ def define(
         full = [b for a in conjuncts for b in bodies.get(a, (a,))]
         return full if len(full) <= LONGEST_TERM else list(conjuncts)
 
+    def is_rule(conjuncts: tuple[int, ...]) -> bool:
+        """Whether a conjunction is the only rule for its head, and not a gate of a fault tree."""
+        if len(conjuncts) == 2 and bodies.keys() & conjuncts:
+            return True
+        return len(conjuncts) <= LONGEST_TERM and not alternatives.isdisjoint(conjuncts)
+
+    atoms = [a for a in uses if a >> 1 in circuit.inputs]
+    options = Counter(circuit.inputs[a >> 1][0] for a in atoms)
+    alternatives = {a for a in atoms if uses[a] == 1 and options[circuit.inputs[a >> 1][0]] > 1}
     definitions = {}
     needed = {root >> 1 for root in roots}
     for gate in reversed(gates):
         budget.check()
         if kinds[gate] == INPUT or gate not in needed:
             continue
-        if kinds[gate] == AND and len(args[gate]) == 2 and bodies.keys() & args[gate]:
+        if kinds[gate] == AND and is_rule(args[gate]):
             terms = definitions[2 * gate] = [spelled_out(args[gate])]
         else:
             terms = definitions[2 * gate + kinds[gate]] = [

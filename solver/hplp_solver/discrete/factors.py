@@ -140,10 +140,10 @@ class Factors:
             owner, _ = waiting.popitem()
             if not (positive := self.tables[owner].values > 0).any():
                 return None
-            scope = () if positive.all() else self.scopes[owner]
+            scope = [] if positive.all() else self.scopes[owner]
             for axis, v in enumerate(scope):
                 if self.sizes[v] > 1:
-                    mask = positive.any(tuple(i for i in range(len(scope)) if i != axis))
+                    mask = np.asarray(positive.any((*range(axis), *range(axis + 1, len(scope)))))
                     if not mask.all():
                         restrict(v, mask)
         return left

@@ -12,9 +12,10 @@ from itertools import zip_longest
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.discrete.bdd import capacities
 from hplp_solver.discrete.circuit import TRUE
+from hplp_solver.discrete.contraction import DEFAULT_MEGABYTES
 from hplp_solver.discrete.masses import UNKNOWN, Mass
 from hplp_solver.discrete.model import weighted_circuit
-from hplp_solver.discrete.plan import DEFAULT_MEGABYTES, Means, Part, Plan
+from hplp_solver.discrete.plan import Means, Part, Plan
 from hplp_solver.discrete.relaxation import Relaxation
 from hplp_solver.discrete.simplify import Question
 from hplp_solver.discrete.worker import BYTES_PER_NODE, Worker

@@ -25,9 +25,9 @@ from hplp_solver.discrete.worker import Worker
 ENTRIES_PER_NODE = 400  # What elimination fills while a round of BDDs spends one node of its cap.
 QUICK_ENTRIES = 2_000_000  # Filling these takes as long as the largest BDD built in Python.
 TINY_QUESTION, HUGE_QUESTION = 60, 40_000  # Gates; planning to eliminate pays off in between.
+NARROW = 1e8  # Entries; elimination will do these in a later round.
 NEARLY = 0.85  # Of the gates compiled.
 WORTH_HALVING = 0.8
-DEFAULT_MEGABYTES = 1000
 
 
 class Odds(NamedTuple):
@@ -73,17 +73,19 @@ class Part:
 
     def compile(self, capacity: int) -> None:
         """Looks for an exact method that costs no more than a BDD of `capacity` nodes."""
-        budget, methods, _ = self.means
+        methods = self.means.methods
         small = self._small_bdd()
         gates = len(self.question.circuit.cone(self.question.roots))
         if not TINY_QUESTION < gates < HUGE_QUESTION and self._take_bdd(small):
             return
-        if "elimination" in methods and (plan := self._elimination):
-            room = DEFAULT_MEGABYTES if budget.megabytes is None else budget.megabytes_left()
-            if plan.work > QUICK_ENTRIES and self._take_bdd(small):
+        if "elimination" in methods and (elimination := self._elimination):
+            if elimination.search.entries > QUICK_ENTRIES and self._take_bdd(small):
                 return
-            if plan.work <= ENTRIES_PER_NODE * capacity and plan.megabytes <= max(room, 1):
-                self.count, self.work = plan.count, plan.work
+            with suppress(TooWide):
+                self.count = partial(
+                    elimination.count, elimination.plan(ENTRIES_PER_NODE * capacity)
+                )
+                self.work = int(elimination.search.entries)
                 return
         if "bdd" in methods:
             self._take_bdd(chain(small, self._race.round(capacity)))
@@ -103,7 +105,7 @@ class Part:
     def halves(self) -> list[Part]:
         """Parts with half of the queries each, if that makes one of them much smaller."""
         circuit, queries, evidence = self.question
-        if len(queries) < 2 or self._elimination:
+        if len(queries) < 2 or self._is_narrow():
             return []
         queries = sorted(queries)
         middle = len(queries) // 2
@@ -116,7 +118,10 @@ class Part:
         return [Part(half, self.weights, self.means) for half in halves]
 
     def nearly_fits(self) -> bool:
-        return self._race.progress > NEARLY or self._elimination is not None
+        return self._race.progress > NEARLY or self._is_narrow()
+
+    def _is_narrow(self) -> bool:
+        return self._elimination is not None and self._elimination.search.entries < NARROW
 
     def tighten(self, index: int, odds: Odds) -> None:
         false, true = self.odds[index]

@@ -30,7 +30,9 @@ A = TypeVar("A", bound=Answer)
 
 MEASURES = ("birnbaum", "criticality", "diagnostic", "raw", "rrw")
 SHOWN_DIGITS = 4  # Of a measure whose bounds agree on that many.
-NO_DIAGRAM = "the goal's decision diagram was not finished; `hplp query` can still bound the goal"
+NO_DIAGRAM = (
+    "the goal's decision diagram was not finished; `hplp query` can bound the goal without it"
+)
 UNPROVED = "the bounds hold, but a cut set that is not listed may be likelier than these"
 
 
@@ -163,6 +165,8 @@ class Importance(Ranked[EventImportance]):
     def caption(self) -> str:
         lower, upper = self.probability
         middle = rounded_text((lower + upper) / 2, max(upper - lower, lower * 1e-5))
+        if upper - lower == 1:
+            middle = "unknown"
         return f"{self.goal}  {middle}  {interval_text(lower, upper)}"
 
     def summary(self) -> dict[str, Any]:
@@ -237,6 +241,7 @@ def cuts(grounder: Grounder, question: Question, job: Job, top: int) -> Iterator
 
     def steps() -> Iterator[CutSets]:
         problem = one_condition(grounder, question, job)
+        yield CutSets(problem.queries[0].label)
         events = Events(problem, job.budget, failures=True)
         names = event_names(problem.graph, events.nodes)
         for total, likeliest, proved in cut_sets(events, top, tolerance):
@@ -246,7 +251,8 @@ def cuts(grounder: Grounder, question: Question, job: Job, top: int) -> Iterator
                 status: Status = "converged" if proved and tolerance.met(bounds) else "running"
                 label = ", ".join(listed) or "(no event)"
                 rows.append(CutSet(label, bounds.lower, bounds.upper, status, events=listed))
-            yield CutSets(problem.queries[0].label, rows, "running", UNPROVED * (not proved), total)
+            note = UNPROVED if rows and not proved else NO_DIAGRAM * (total is None)
+            yield CutSets(problem.queries[0].label, rows, "running", note, total)
 
     return _to_the_end(CutSets(asked(question)), steps())
 
@@ -263,6 +269,7 @@ def importance(
 
     def steps() -> Iterator[Importance]:
         problem = one_condition(grounder, question, job)
+        yield Importance(problem.queries[0].label, by=by)
         events = Events(problem, job.budget)
         names = event_names(problem.graph, events.nodes)
         for found in importances(events, tolerance):

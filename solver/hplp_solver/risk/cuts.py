@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import combinations, islice
 from typing import NamedTuple
 
@@ -17,13 +18,15 @@ from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Const, Equal, Less, Node, Not, Number
 from hplp_solver.ir.problem import Bounds, Tolerance
 from hplp_solver.numerics.interval import Interval
+from hplp_solver.risk.cutoff import CutoffFamily
 from hplp_solver.risk.events import Events
 from hplp_solver.risk.families import CutSetFamily
-from hplp_solver.risk.trees import module_diagrams
+from hplp_solver.risk.trees import fault_tree, is_coherent, module_diagrams
 
 TYPICAL_ORDER = 8  # A product of this many factors is as many times less precise than each.
 TIE = 1 + 1e-9  # Products that agree this closely may be listed in either order.
 LARGEST_BATCH = 512
+CUTOFF_WORK = 10_000_000  # For a search without the BDD, which then gets the rest.
 
 
 class CutSet(NamedTuple):
@@ -32,7 +35,7 @@ class CutSet(NamedTuple):
 
 
 class Ranking(NamedTuple):
-    total: int  # The number of minimal cut sets.
+    total: int | None  # The number of minimal cut sets, once it is known.
     likeliest: list[CutSet]
     proved: bool  # Whether no other set is likelier, by more than the tolerance.
 
@@ -85,26 +88,49 @@ def cut_sets(events: Events, top: int, tolerance: Tolerance) -> Iterator[Ranking
     """Ever better rankings. It ends once one is proved and meets the tolerance, or is stopped."""
     constraints, implied = _relations(events)
     formula = events.graph.conjoin([events.formula, *constraints])
-    diagrams = module_diagrams(formula, events.nodes, events.budget)
-    family = CutSetFamily(diagrams, len(events.nodes), events.budget)
-    total = family.count()
-    yield Ranking(total, [], False)
+    budget = events.budget
+    tree = fault_tree(formula, events.nodes, budget)
+    circuit, [root], _ = tree
+    hurried = not circuit.cycle and is_coherent(circuit, root)
+    early = Ranking(None, [], False)
+    for diagrams in module_diagrams(tree, len(events.nodes), budget):
+        if not diagrams and hurried:
+            hurried = False
+            with suppress(Stopped), budget.allowing(CUTOFF_WORK):
+                family = CutoffFamily(circuit, root, budget)
+                for likeliest, proved in _rankings(events, family, top, tolerance):
+                    early = Ranking(None, likeliest, proved)
+            yield early
+    whole = CutSetFamily(diagrams, len(events.nodes), budget)
+    total = whole.count()
+    yield early._replace(total=total)
+    for likeliest, proved in _rankings(events, whole, top, tolerance):
+        yield Ranking(total, _shortened(likeliest, implied), proved)
+
+
+def _rankings(
+    events: Events, family: CutSetFamily | CutoffFamily, top: int, tolerance: Tolerance
+) -> Iterator[tuple[list[CutSet], bool]]:
+    """The likeliest sets, and whether they are proved to be."""
     share = TYPICAL_ORDER
     while True:
         close = Tolerance(tolerance.absolute / share, tolerance.relative / share)
         for marginals in events.marginals(close):
             ranker = _Ranker(events, family, marginals[:, 1], close)
-            likeliest, proved = next(ranker.rankings(top, tolerance, solving=False))
-            yield Ranking(total, _shortened(likeliest, implied), proved)
-            if proved and all(tolerance.met(cut.bounds) for cut in likeliest):
+            yield (latest := next(ranker.rankings(top, tolerance, solving=False)))
+            if _settled(*latest, tolerance):
                 return
-        for likeliest, proved in () if events.independent else ranker.rankings(top, tolerance):
-            yield Ranking(total, _shortened(likeliest, implied), proved)
-        if proved and all(tolerance.met(cut.bounds) for cut in likeliest):
+        for latest in () if events.independent else ranker.rankings(top, tolerance):
+            yield latest
+        if _settled(*latest, tolerance):
             return
-        if share > len(events.nodes) or events.credal:
+        if share > max(len(events.nodes), TYPICAL_ORDER) or events.credal:
             raise Stopped("precision")
         share *= TYPICAL_ORDER
+
+
+def _settled(likeliest: list[CutSet], proved: bool, tolerance: Tolerance) -> bool:
+    return proved and all(tolerance.met(cut.bounds) for cut in likeliest)
 
 
 def _shortened(cuts: list[CutSet], implied: set[tuple[int, int]]) -> list[CutSet]:
@@ -125,7 +151,11 @@ class _Ranker:
     """
 
     def __init__(
-        self, events: Events, family: CutSetFamily, marginals: Interval, close: Tolerance
+        self,
+        events: Events,
+        family: CutSetFamily | CutoffFamily,
+        marginals: Interval,
+        close: Tolerance,
     ) -> None:
         self._events, self._family, self._marginals, self._close = events, family, marginals, close
         self._joint: dict[tuple[int, ...], Bounds] = {}

@@ -26,6 +26,10 @@ SMALLEST_CAPACITY, LARGEST_CAPACITY = 1 << 12, 1 << 29
 IMPOSSIBLE_COST = 1e6  # For a probability of 0. It must stay below that of having no set.
 
 
+def costs_of(chances: Sequence[float]) -> list[float]:
+    return [-math.log(chance) if chance else IMPOSSIBLE_COST for chance in chances]
+
+
 class CutSetFamily:
     """Node 0 has no set, and node 1 the empty one. A variable from `events` on is a module."""
 
@@ -62,7 +66,7 @@ class CutSetFamily:
 
     def likeliest(self, chances: Sequence[float]) -> Iterator[tuple[float, list[int]]]:
         """Each set with the product of its events' chances, by a best-first search."""
-        costs = [-math.log(chance) if chance else IMPOSSIBLE_COST for chance in chances]
+        costs = costs_of(chances)
         best = self._fold(costs, (math.inf, 0.0), min, operator.add)
         costs += [best[root] for root in self._roots]
         ticket = count(0, -1)

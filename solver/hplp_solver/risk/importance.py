@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from hplp_solver.errors import ModelError
 from hplp_solver.ir.problem import Bounds, Tolerance
 from hplp_solver.numerics.interval import EPS, INF, Interval
 from hplp_solver.risk.events import Events
-from hplp_solver.risk.trees import ModuleDiagram, module_diagrams
+from hplp_solver.risk.trees import ModuleDiagram, fault_tree, module_diagrams
 
 FIRST_SHARE, SHARE_GROWTH, LAST_SHARE = 4, 16, 2000  # How much tighter the inputs are made.
 
@@ -46,7 +47,10 @@ def importances(events: Events, tolerance: Tolerance) -> Iterator[Importances]:
     """Ever tighter. It ends once every event meets the tolerance, or is stopped."""
     diagrams = None
     if events.independent:
-        diagrams = module_diagrams(events.formula, events.nodes, events.budget)
+        tree = fault_tree(events.formula, events.nodes, events.budget)
+        with suppress(Stopped):  # If it is too large, the solver has other methods.
+            *_, diagrams = module_diagrams(tree, len(events.nodes), events.budget)
+        events.budget.check()
     share = FIRST_SHARE
     while share < LAST_SHARE:
         close = Tolerance(tolerance.absolute / share, tolerance.relative / share)

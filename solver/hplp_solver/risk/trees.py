@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import closing
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from hplp_solver.discrete.worker import BYTES_PER_NODE, Worker
 from hplp_solver.ir.nodes import Node, Not
 
 DEFAULT_MEGABYTES = 1000
+LARGE_ATTEMPT = 1 << 19  # Nodes.
 
 
 class ModuleDiagram(NamedTuple):
@@ -47,50 +48,61 @@ def most_nodes(budget: Budget) -> float:
     return megabytes * 2**20 / BYTES_PER_NODE
 
 
-def module_diagrams(formula: Node, events: Sequence[Node], budget: Budget) -> list[ModuleDiagram]:
-    """Each module comes after those that it uses, and the whole formula last."""
+def fault_tree(formula: Node, events: Sequence[Node], budget: Budget) -> Question:
+    """The formula as a simplified circuit, whose variables are numbered as the events."""
     circuit = Circuit()
     literals = {
         event.args[0] if type(event) is Not else event: circuit.input(i, 1) ^ (type(event) is Not)
         for i, event in enumerate(events)
     }
     roots = lower(circuit, [formula], literals.__contains__, literals.__getitem__, budget)
-    simplified = simplify(Question(circuit, roots, []), budget)
-    question, modules = find_modules(simplified, len(events), budget)
+    return simplify(Question(circuit, roots, []), budget)
+
+
+def is_coherent(circuit: Circuit, root: int, negated: Container[int] = ()) -> bool:
+    """Whether the root uses just the variables in `negated` under negation."""
+    inputs = circuit.inputs
+    literals = (a for a in literals_under(circuit, root) if a >> 1 in inputs)
+    return all(a & 1 == (inputs[a >> 1][0] in negated) for a in literals)
+
+
+def module_diagrams(tree: Question, events: int, budget: Budget) -> Iterator[list[ModuleDiagram]]:
+    """Ends with each module after those that it uses, and the whole tree last.
+
+    Before that it yields an empty list whenever a large attempt has failed.
+    """
+    question, modules = find_modules(tree, events, budget)
     circuit = question.circuit
     negated: set[int] = set()  # Modules whose diagram is that of their negation.
     diagrams = []
     with closing(Worker(budget)) as worker:
         for variable, literal in [*(m[:2] for m in modules), (None, question.queries[0])]:
-            order, table = _compiled(circuit, literal, negated, worker)
+            race = _race(circuit, literal, negated, worker)
+            found = next(race.small(), None)
+            for capacity in () if found else capacities(most_nodes(budget), budget):
+                if found := next(race.round(capacity), None):
+                    break
+                if capacity >= LARGE_ATTEMPT:
+                    yield []
+            if not found:
+                raise Stopped("memory")
+            order, table = found
             root = table.roots[0]
             if variable is not None and _holds_of_nothing(table, root):
                 negated.add(variable)
                 root, literal = root ^ 1, literal ^ 1
-            monotone = all(sign == (v in negated) for v, sign in _input_signs(circuit, literal))
-            diagrams.append(_plain(table, root, order, monotone))
-    return diagrams
+            diagrams.append(_plain(table, root, order, is_coherent(circuit, literal, negated)))
+    yield diagrams
 
 
-def _compiled(
-    circuit: Circuit, literal: int, negated: set[int], worker: Worker
-) -> tuple[Order, Table]:
-    budget = worker.budget
+def _race(circuit: Circuit, literal: int, negated: set[int], worker: Worker) -> Race:
     inputs = {g: circuit.inputs[g][0] for g in circuit.cone([literal]) if g in circuit.inputs}
 
     def encode(order: Order) -> tuple[Cubes, int]:
         levels = {variable: level for level, variable in enumerate(order)}
         return {g: [(levels[v], v not in negated)] for g, v in inputs.items()}, len(order)
 
-    race = Race(circuit, [literal], Orders(circuit, [literal], budget), encode, worker)
-
-    def rounds() -> Iterator[tuple[Order, Table]]:
-        for capacity in capacities(most_nodes(budget), budget):
-            yield from race.round(capacity)
-
-    for result in chain(race.small(), rounds()):
-        return result
-    raise Stopped("memory")
+    return Race(circuit, [literal], Orders(circuit, [literal], worker.budget), encode, worker)
 
 
 def _holds_of_nothing(table: Table, edge: int) -> bool:
@@ -99,15 +111,15 @@ def _holds_of_nothing(table: Table, edge: int) -> bool:
     return bool(edge)
 
 
-def _input_signs(circuit: Circuit, root: int) -> list[tuple[int, int]]:
-    """Each variable under the root, with 1 where it is negated and 0 where it is not."""
+def literals_under(circuit: Circuit, root: int) -> set[int]:
+    """Each gate with the signs that it has once negations are pushed down to the inputs."""
     seen, stack = {root}, [root]
     while stack:
         literal = stack.pop()
         fresh = {arg ^ literal & 1 for arg in circuit.args[literal >> 1]} - seen
         seen |= fresh
         stack += fresh
-    return [(circuit.inputs[a >> 1][0], a & 1) for a in seen if a >> 1 in circuit.inputs]
+    return seen
 
 
 def _plain(table: Table, root: int, order: Order, monotone: bool) -> ModuleDiagram:

@@ -7,11 +7,18 @@ from difflib import get_close_matches
 from hplp.languages.prolog.database import ASKING, Clause, Database, Predicate, all_plain
 from hplp.languages.prolog.syntax.operators import COMPARISONS
 from hplp.languages.prolog.syntax.writer import brief
-from hplp.languages.prolog.terms import Term, Variable, operands, signature
+from hplp.languages.prolog.terms import CONS, Term, Variable, operands, signature
 from hplp.languages.prolog.unification import subsumes
 from hplp_solver.errors import ModelError
 
-_OBSERVING = frozenset({"observe", "obs", "given", "condition"})
+_OBSERVING = frozenset(
+    {"observe", "observed", "observation", "observations", "obs", "given", "condition", "assume"}
+)
+_FORMS = {
+    "evidence": "to observe a goal, write evidence(Goal) or evidence(Goal, false)",
+    "factor": "to weigh worlds, write factor(Goal, LogWeight)",
+    "query": "to ask a question, write query(Goal)",
+}
 
 
 def check(database: Database) -> None:
@@ -21,19 +28,28 @@ def check(database: Database) -> None:
 
 
 def _check_misspelt(database: Database) -> None:
-    """Evidence under another name would be ignored without a word."""
+    """Evidence, a factor or a query under another name would be ignored without a word."""
     for (name, arity), predicate in database.relations.items():
-        if (name, arity) in ASKING or not (arity and predicate.clauses):
+        if (name, arity) in ASKING or not arity or (meant := _meant(name)) is None:
             continue
-        clause = predicate.clauses[0]
-        observed = signature(clause.head[0])
-        is_test = observed is not None and observed[0] in (*COMPARISONS, "~=", "\\+")
-        if not (is_test or observed in database.relations):
-            continue
-        similar = get_close_matches(name, ["evidence"], cutoff=0.85) and name.isalpha()
-        if (similar or (is_test and name in _OBSERVING)) and not database.mentions((name, arity)):
-            hint = "to observe a goal, write evidence(Goal) or evidence(Goal, false)"
-            raise ModelError(f"nothing uses {predicate}", clause.statement.span(), hint)
+        about = (c for c in predicate.clauses if _is_about_model(database, c.head[0]))
+        if (clause := next(about, None)) and not database.mentions((name, arity)):
+            raise ModelError(f"nothing uses {predicate}", clause.statement.span(), _FORMS[meant])
+
+
+def _meant(name: str) -> str | None:
+    if name in _OBSERVING:
+        return "evidence"
+    close = name.isalpha() and name[0] in "eqf" and get_close_matches(name, _FORMS, 1, 0.8)
+    return close[0] if close else None
+
+
+def _is_about_model(database: Database, term: Term) -> bool:
+    found = signature(term)
+    if found == (CONS, 2):
+        found = signature(term.args[0])
+    is_test = found is not None and found[0] in (*COMPARISONS, "~=", "=", "\\+", "not", ",")
+    return is_test or found in database.relations or found in database.variables
 
 
 def _check_hidden(predicate: Predicate) -> None:

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 Signature = tuple[str, int]
 ASKING = frozenset({("query", 1), ("evidence", 1), ("evidence", 2), ("factor", 2)})
+MIN_INDEXED = 4  # Fewer clauses are quicker to try one by one.
 _ATOMIC = frozenset({str, int, Real, Text})
 _FLAT = _ATOMIC | {type(None)}
 
@@ -109,11 +110,15 @@ class Predicate:
                 and not (isinstance(origin, Choice) and _is_computed(origin))
             )
 
-    def candidates(self, key: Key) -> list[Clause]:
-        """In order, the clauses whose plain arguments agree with those of the call."""
-        if len(self.clauses) < 4 and not self.extensional:
+    @property
+    def indexed(self) -> bool:
+        return self.extensional or len(self.clauses) >= MIN_INDEXED
+
+    def candidates(self, key: Key, skip: tuple[int, ...] = ()) -> list[Clause]:
+        """In order, the clauses whose plain arguments, except at `skip`, agree with the call's."""
+        if not self.indexed:
             return self.clauses
-        bound = tuple([i for i, term in enumerate(key) if term is not None and is_plain(term)])
+        bound = tuple([i for i, t in enumerate(key) if is_plain(t) and i not in skip])
         if not bound:
             return self.clauses
         index = self._indexes.get(bound) or self._index(bound)

@@ -6,8 +6,8 @@ import os
 
 from hplp.languages.prolog import scope
 from hplp.languages.prolog.data import EMPTY_TABLE, csv_facts
-from hplp.languages.prolog.database import Database, nearest
-from hplp.languages.prolog.syntax.operators import INFIX
+from hplp.languages.prolog.database import ASKING, Database, nearest
+from hplp.languages.prolog.syntax.operators import is_declared
 from hplp.languages.prolog.syntax.parser import parse_program
 from hplp.languages.prolog.syntax.source import Source, Statement
 from hplp.languages.prolog.syntax.writer import brief
@@ -22,7 +22,9 @@ from hplp.languages.prolog.terms import (
     make,
     operands,
     parts,
+    signature,
     split_list,
+    subterms,
 )
 from hplp.languages.source import read_text
 from hplp_solver.errors import ModelError, UnsupportedError
@@ -30,10 +32,38 @@ from hplp_solver.errors import ModelError, UnsupportedError
 # These set up another engine, or ask for what always holds here.
 _IGNORED = frozenset({
     "true", "set_options", "set_inference", "set_query_propagation", "set_debug", "set_lifted",
-    "set_current2nextcopy", "initialization", "discontiguous", "multifile", "table", "nocache",
-    "style_check", "yap_flag", "set_prolog_flag", "trace", "notrace", "write",
-    "writeln", "writenl", "nl", "debugprint",
+    "set_current2nextcopy", "discontiguous", "multifile", "nocache", "style_check", "trace",
+    "notrace", "write", "writeln", "writenl", "nl", "debugprint", "format", "halt",
+    "pita", "mc", "begin_lpad", "end_lpad", "begin_plp", "end_plp", "use_rendering",
 })  # fmt: skip
+_SETTERS = frozenset({"set_prolog_flag", "yap_flag", "set_pita", "set_mc"})
+# The flags that change no answer: at any value, or at the one that holds here.
+_HARMLESS = frozenset({
+    "verbose", "verbose_load", "debug", "debug_on_error", "generate_debug_info", "optimise", "gc",
+    "gc_margin", "stack_limit", "table_space", "last_call_optimisation", "profiling",
+    "answer_write_options", "toplevel_print_anon", "float_format", "single_var_warnings",
+    "discontiguous_warnings", "redefine_warnings", "k", "min_error", "max_samples",
+})  # fmt: skip
+_IN_FORCE = {
+    "double_quotes": "string", "encoding": "utf8", "occurs_check": "error", "iso": "false",
+    "prefer_rationals": "false", "character_escapes": "true", "depth_bound": "false",
+    "single_var": "false",
+}  # fmt: skip
+# Files declare these at the priorities of their own engines, which read the same clauses alike.
+_MODEL_OPERATORS = frozenset({"~", "~=", ":=", "::", "<-", "pr"})
+_DC_DRIVERS = frozenset({"init", "query", "init_query", "init_query_list", "srandom", "setseed"})
+_CHANGES = frozenset(
+    {
+        "assert",
+        "asserta",
+        "assertz",
+        "retract",
+        "retractall",
+        "consult",
+        "ensure_loaded",
+        "csv_load",
+    }
+)
 _DC_FILES = frozenset({"distributionalclause", "dcpf"})
 _KNOWN = [("consult", 1), ("use_module", 1), ("csv_load", 2), ("unknown", 1), ("dynamic", 1)]
 
@@ -44,6 +74,7 @@ class Directives:
         self.loaded: set[str] = set()
         self.modules: set[Source | None] = set()
         self.dc_sources: set[Source | None] = set()  # Those that set DC up.
+        self.drivers: list[Statement] = []  # Goals that would run another engine's experiment.
 
     def run(self, goals: Term, statement: Statement) -> list[Statement]:
         """Returns the statements that the directive brings in."""
@@ -77,14 +108,39 @@ class Directives:
                     self.database.relation(*_indicator(_unqualified(item)))
             case "module", [_, _]:
                 self.modules.add(statement.source)
-            case "op", [_, _, operators]:
-                if not all(_unqualified(operator) in INFIX for operator in _listed(operators)):
-                    raise scope.refuse(("operators of your own (op/3)", "write name(A, B)"))
+            case "op", [priority, kind, operators]:
+                for operator in map(_unqualified, _listed(operators)):
+                    if operator not in _MODEL_OPERATORS and not is_declared(
+                        operator, priority, kind
+                    ):
+                        raise scope.refuse(("operators of your own (op/3)", "write name(A, B)"))
+            case "table", _:
+                _check_table(goal)
+            case _, [flag, value] if name in _SETTERS:
+                if flag not in _HARMLESS and _IN_FORCE.get(flag) != value:
+                    feature = f"the flag {brief(flag)} = {brief(value)}"
+                    raise scope.refuse(
+                        (feature, "remove the directive if the program can do without")
+                    )
+            case "if", [test] if has_functor(test, "current_predicate", 1):
+                if test.args[0] != make(
+                    "/", "use_rendering", 1
+                ):  # cplint's header for its web page.
+                    raise scope.refuse(("conditional compilation", "keep the branch that applies"))
+            case "endif", []:
+                pass
+            case "initialization", [driver, *_]:
+                self.drivers.append(statement._replace(term=driver))
+            case _ if (name, len(args)) in ASKING:
+                problem = f"as a directive, {name}/{len(args)} would have no effect"
+                raise ModelError(problem, hint=f"state it as a fact: {brief(goal)}.")
+            case _ if name in _IGNORED:
+                pass
             case _ if statement.source in self.dc_sources:
-                pass  # It drives DC, as `:- init.` or `:- test(1000).` does.
+                self.drivers.append(statement._replace(term=goal))  # As in `:- test(1000).`
             case _ if name in scope.GOALS and name not in dict(_KNOWN):
                 raise scope.refuse(scope.GOALS[name])
-            case _ if name not in _IGNORED:
+            case _:
                 self.database.directives.append(statement._replace(term=goal))
         return []
 
@@ -117,12 +173,35 @@ class Directives:
     def check(self) -> None:
         """Once everything is loaded."""
         self._check_modules()
+        for driver in self.drivers:
+            self._check_driver(driver)
         for statement in self.database.directives:
             name, args = parts(statement.term)
             if (name, len(args)) not in self.database.relations:
                 hint = nearest(name, len(args), _KNOWN) or "to ask a question, write query(Goal)."
                 problem = f"{name}/{len(args)} is not a known directive"
                 raise UnsupportedError(problem, statement.span(), hint)
+
+    def _check_driver(self, driver: Statement) -> None:
+        """It is not run, so it must be one that leaves the program as it is."""
+        relations = self.database.relations
+        name = parts(driver.term)[0] if is_callable(driver.term) else ""
+        known = name in _DC_DRIVERS | _IGNORED or name in scope.GOALS or name.startswith("set_")
+        if not (known or name in (",", "main") or signature(driver.term) in relations):
+            problem = f"{brief(driver.term)} is not a known directive"
+            raise UnsupportedError(problem, driver.span(), "remove it, or define it")
+        seen, bodies = set(), [driver.term]
+        while bodies:
+            for goal in subterms([bodies.pop()], bool):
+                if (found := signature(goal)) in relations and found not in seen:
+                    seen.add(found)
+                    bodies += (clause.body for clause in relations[found].clauses)
+                elif found and found[1] and found[0] in _CHANGES:
+                    problem = (
+                        f"this directive is not run, but its {brief(goal)} would change the program"
+                    )
+                    hint = "state the clauses in the file, or load them in a directive of their own"
+                    raise UnsupportedError(problem, driver.span(), hint)
 
     def _check_modules(self) -> None:
         """There is one name space, which is the same thing as long as no names clash."""
@@ -133,6 +212,22 @@ class Directives:
                 problem = f"{predicate} is defined both in a module and outside it"
                 hint = "modules share one name space here, so rename one of them"
                 raise UnsupportedError(problem, list(places.values())[-1].span(), hint)
+
+
+def _check_table(goal: Term) -> None:
+    """Every predicate is tabled, but none drops answers as a mode such as `min` would."""
+    for item in (i for arg in goal.args for a in operands(arg, ",") for i in _listed(a)):
+        plain = item.args[0] if has_functor(item, "as", 2) else item
+        for spec in operands(_unqualified(plain), ","):
+            if not is_callable(spec) or parts(spec)[0] in ("/", "//"):
+                continue
+            if any(
+                type(mode) is not Variable and mode not in ("index", "+") for mode in parts(spec)[1]
+            ):
+                hint = (
+                    "say which answer you mean, as in best(X, C) :- p(X, C), \\+ (p(X, D), D < C)"
+                )
+                raise scope.refuse((f"table modes, such as {brief(spec)}", hint))
 
 
 def _listed(term: Term) -> list[Term]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from hplp.languages.prolog import checks, scope
+from hplp.languages.prolog import checks, observations, scope
 from hplp.languages.prolog.database import Choice, Clause, Database, Declaration, Predicate
 from hplp.languages.prolog.directives import Directives
 from hplp.languages.prolog.syntax.operators import COMPARISONS, EQUALITIES, NECKS
@@ -33,7 +33,7 @@ RESERVED = frozenset(
     + [("\\+", 1), ("not", 1), ("true", 0), ("fail", 0), ("false", 0), ("!", 0), ("findall", 3)]
     + [("call", arity) for arity in range(1, 10)]
 )
-_SPECIAL = RESERVED | {(":", 2), ("-->", 2), ("pr", 2), (":-", 1), ("?-", 1)}
+_SPECIAL = RESERVED | {(":", 2), ("-->", 2), (":-", 1), ("?-", 1)}
 
 
 def load(statements: Iterable[Statement]) -> Database:
@@ -123,6 +123,7 @@ class _Loader:
 
     def finish(self) -> None:
         self.directives.check()
+        observations.convert(self.database)
         checks.check(self.database)
         for denied in self.denials.relations.values():
             self._subtract(denied)
@@ -165,9 +166,10 @@ def _check_head(head: Term, role: str) -> None:
     name = parts(head)[0]
     if name == ":":
         raise scope.qualified(head)
-    if name in ("-->", "pr"):
-        feature = "grammar rules (-->)" if name == "-->" else "DC's clause priorities (pr)"
-        raise UnsupportedError(f"{feature} are not supported", hint="write ordinary clauses")
+    if name == "-->":
+        raise UnsupportedError(
+            "grammar rules (-->) are not supported", hint="write ordinary clauses"
+        )
     hints = {
         ",": "end each fact with a full stop, join exclusive heads by `;`, and write 0.3, not 0,3",
         "~=": "declare a variable with `~`; observe it with evidence(x ~= value)",

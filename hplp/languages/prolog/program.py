@@ -11,13 +11,27 @@ from hplp.languages.prolog.engine import horizon
 from hplp.languages.prolog.engine.horizon import Attempt
 from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.factors import factor_rows
+from hplp.languages.prolog.goal_values import goal_values
 from hplp.languages.prolog.rows import Question
 from hplp.languages.prolog.syntax.parser import parse_goal
 from hplp.languages.prolog.syntax.source import Source, Statement
 from hplp.languages.prolog.syntax.writer import brief
-from hplp.languages.prolog.terms import NUMERIC, Pattern, Term, make, rename, signature, variables
+from hplp.languages.prolog.terms import (
+    CONS,
+    NIL,
+    NUMERIC,
+    Pattern,
+    Term,
+    has_functor,
+    make,
+    rename,
+    signature,
+    split_list,
+    variables,
+)
 from hplp_solver.budget import Budget
 from hplp_solver.errors import LimitError, ModelError, UnsupportedError
+from hplp_solver.ir.nodes import Const
 from hplp_solver.ir.problem import Problem, Row
 
 if TYPE_CHECKING:
@@ -36,11 +50,11 @@ class Program:
     ) -> Problem:
         self.engine.budget = budget
         asked = None if queries is None else [self._typed(text, "<query>") for text in queries]
-        observed = [self._typed(text, "<given>") for text in given]
+        observed = [each for text in given for each in self._each(self._typed(text, "<given>"))]
 
         def ground(attempt: Attempt) -> Problem:
             for directive in self.engine.database.directives:
-                self._question(directive.term, directive).some(attempt)
+                self._run(directive, attempt)
             evidence = self._evidence(attempt)  # First, so that chains are ground from their start.
             evidence += (row for question in observed for row in question.evidence_rows(attempt))
             questions = self._own_queries(attempt) if asked is None else asked
@@ -56,6 +70,20 @@ class Program:
             problem = "names of random variables or goals are nested too deeply inside each other"
             raise LimitError(problem, hint="fetch the inner values one at a time") from None
 
+    def _run(self, directive: Statement, attempt: Attempt) -> None:
+        """A goal runs only for its errors. An uncertain one was surely meant to do more."""
+        [node] = self._question(directive.term, directive).some(attempt).nodes.values()
+        if type(node) is not Const:
+            goal = brief(directive.term)
+            hint = f"write query({goal}), evidence({goal}) or evidence({goal}, false)"
+            problem = f"the directive {goal} is uncertain, and would have no effect"
+            raise ModelError(problem, directive.span(), hint)
+
+    def _each(self, question: Question) -> list[Question]:
+        if not has_functor(question.term, CONS, 2):
+            return [question]
+        return [self._question(goal, question.statement) for goal in _goals(question.term)]
+
     def _typed(self, text: str, file: str) -> Question:
         if (text, file) not in self._questions:
             statement = parse_goal(Source(text, file))
@@ -68,10 +96,9 @@ class Program:
         declared = signature(term) in engine.database.variables
         is_value = declared or type(term) in NUMERIC or engine.arithmetic.function(signature(term))
         is_goal = engine.procedures.is_goal(term)
-        if reading == "value":
-            as_value = declared or not is_goal
-        else:
-            as_value = reading == "either" and bool(is_value) and not is_goal
+        if reading not in ("goal", "either") and is_goal and not declared:
+            return goal_values(question, attempt) or question.goal_rows(attempt)
+        as_value = reading == "value" or (reading != "goal" and bool(is_value) and not is_goal)
         return question.value_rows(attempt) if as_value else question.goal_rows(attempt)
 
     def _stated(
@@ -94,7 +121,9 @@ class Program:
                 values = {v: v if a is None else a for v, a in zip(free, args, strict=True)}
                 head = tuple(rename(term, values.__getitem__) for term in clause.head)
                 found.append((head, clause.statement))
-        return found
+        if arity > 1:
+            return found
+        return [((goal,), statement) for (term,), statement in found for goal in _goals(term)]
 
     def _question(self, term: Term, statement: Statement) -> Question:
         """Kept, so that asking again gives the same nodes."""
@@ -153,3 +182,9 @@ class Program:
         if any(self.engine.procedures.is_goal(clause.head[0]) for clause in clauses):
             return False
         return self.engine.database.mentions(("factor", 2))
+
+
+def _goals(term: Term) -> list[Term]:
+    """A list of goals, as DC writes its evidence, stands for each of them."""
+    items, tail = split_list(term)
+    return items if tail == NIL else [term]

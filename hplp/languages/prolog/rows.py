@@ -173,14 +173,15 @@ class Question:
         nodes = {self.instance(free, args): packed(self.engine, args[-1].node) for args, _ in rows}
         return Found(nodes, gap, attempt)
 
-    def value_rows(self, attempt: Attempt) -> list[Row]:
-        found = self.values(attempt)
-        return [self.row(instance, self._value(found, instance)) for instance in found.nodes]
+    def value_rows(self, attempt: Attempt, find: Finder | None = None) -> list[Row]:
+        find = find or self.values
+        found = find(attempt)
+        return [self.row(instance, self._value(find, found, instance)) for instance in found.nodes]
 
-    def _value(self, found: Found, instance: Term) -> Node:
+    def _value(self, find: Finder, found: Found, instance: Term) -> Node:
         return self.graph.pending(
-            (self, instance, found.attempt),
+            (find, instance, found.attempt),
             found.gap,
             found.nodes.get(instance, self.graph.null),
-            lambda: self._value(self._deeper(self.values, found), instance),
+            lambda: self._value(find, self._deeper(find, found), instance),
         )

@@ -1,17 +1,17 @@
 """Errors that name the features of ProbLog, DC and Prolog that are not supported."""
 
 from hplp.languages.prolog.syntax.writer import brief
-from hplp.languages.prolog.terms import Real, Structure, Term, has_functor, signature
+from hplp.languages.prolog.terms import Real, Structure, Term, has_functor, signature, variables
 from hplp_solver.errors import HplpError, ModelError, UnsupportedError
 
 _AGGREGATE = "the aggregate library", "collect with findall/3, then use length/2 or sum_list/2"
 _CUT = "the cut library", "use if-then-else, (If -> Then ; Else)"
 _SCOPES = "scopes", "pass the scope as an ordinary argument"
-_CHANGE = "changing the program (assert, retract, record)", "pass state in arguments"
+CHANGE = "changing the program (assert, retract, record)", "pass state in arguments"
 _EXTERN = "Python externs", "give hplp.load your own `functions` or `facts`"
-_DRIVER = "running DC's driver predicates", "give the goal to `hplp query` or `hplp sample`"
-_DENSITIES = {(name, 3) for name in ("gaussian", "uniform_dens", "gamma", "beta")}
-FUNCTIONS = frozenset({("erf", 1), ("erfc", 1), ("nan", 0), ("random", 0), ("random", 1)})
+DRIVER = "running DC's driver predicates", "give the goal to `hplp query` or `hplp sample`"
+PRIORITIES = "DC's clause priorities (pr)", "order the clauses: the first that holds wins"
+FUNCTIONS = frozenset({("nan", 0), ("random", 0), ("random", 1)})
 
 LIBRARIES = {
     "aggregate": _AGGREGATE,
@@ -19,9 +19,8 @@ LIBRARIES = {
     "cut": _CUT,
     "control": ("the control library", _CUT[1]),
     "scope": _SCOPES,
-    "assert": _CHANGE,
-    "record": _CHANGE,
-    **dict.fromkeys(["pita", "mcintyre"], ("cplint's libraries", "remove the cplint directives")),
+    "assert": CHANGE,
+    "record": CHANGE,
     "aproblog": ("aProbLog's semirings", "only probabilities are computed"),
 }
 _GOALS = [
@@ -29,10 +28,10 @@ _GOALS = [
     (_CUT, "cut"),
     (("the cut (!)", _CUT[1]), "!"),
     (_SCOPES, "create_scope find_scope call_in_scope subquery_in_scope"),
-    (_CHANGE, "assert asserta assertz retract retractall recorda recordz recorded erase"),
+    (CHANGE, "assert asserta assertz retract retractall recorda recordz recorded erase"),
     (_EXTERN, "load_external call_external"),
     (("SQLite", "export the table as CSV and use csv_load/2"), "sqlite_load sqlite_csv"),
-    (_DRIVER, "eval_query eval_query_distribution init_particle step_particle eval_query_particle"),
+    (DRIVER, "eval_query eval_query_distribution init_particle step_particle eval_query_particle"),
     (("cmd_args", "state the value as a fact and replace it with --set"), "cmd_args"),
     (("exception handling", "test for the case before the call"), "catch throw"),
     (("a subquery's own semiring", "use subquery/2 or subquery/3"), "subquery"),
@@ -54,7 +53,11 @@ def qualified(term: Term) -> HplpError:
     left, right = term.args
     if type(left) is Real:
         return ModelError(f"{brief(term)} has one colon", hint="a probability takes two: 0.3::a")
-    if signature(right) in _DENSITIES:
+    if (
+        isinstance(right, Structure)
+        and right.args[0] in variables(left)
+        and right.name.isidentifier()
+    ):
         return refuse((f"cplint's densities, such as {brief(term)}", "write x ~ gaussian(0, 1)"))
     if type(right) is int or right == "t" or (has_functor(right, "+", 2) and right.args[0] == "t"):
         name = left.name if isinstance(left, Structure) else brief(left)

@@ -27,7 +27,7 @@ from hplp_solver.errors import ModelError
 
 Frame = list[Term]
 Key = tuple[Term, ...]
-Ties = list[tuple[Term, Term]]  # Pairs of numbers that a unification needs to be equal.
+Ties = list[tuple[Term, Term]]  # Pairs of values that a unification needs to be equal.
 _UNBOUND = OPEN | {type(None)}
 
 
@@ -60,8 +60,19 @@ def resolve(term: Term, frame: Frame) -> Term:
             stack[-1][1].append(made)
 
 
-def unify(left: Term, right: Term, frame: Frame, ties: Ties, by_value: bool = False) -> bool:
-    """Binds variables in `frame`. With `by_value`, 4 matches 4.0."""
+def unify(
+    left: Term,
+    right: Term,
+    frame: Frame,
+    ties: Ties,
+    by_value: bool = False,
+    defers: Callable[[Term, Term], bool] | None = None,
+) -> bool:
+    """Binds variables in `frame`. With `by_value`, 4 matches 4.0.
+
+    Two different terms for which `defers` holds are left to the caller, as a tie.
+    """
+    deep = by_value or defers
     stack = [(left, right)]
     while stack:
         a, b = stack.pop()
@@ -79,7 +90,11 @@ def unify(left: Term, right: Term, frame: Frame, ties: Ties, by_value: bool = Fa
                 raise ModelError(f"this would make a cyclic term, by putting {b} inside itself")
             if other is not Variable or a.index != b.index:
                 frame[a.index] = b
-        elif kind is Compound and other is Compound and not (a.symbolic or b.symbolic or by_value):
+        elif defers and a == b:
+            continue
+        elif defers and defers(a, b):
+            ties.append((a, b))
+        elif kind is Compound and other is Compound and not (a.symbolic or b.symbolic or deep):
             if a != b:
                 return False
         elif kind is Compound or kind is Pattern:
@@ -130,6 +145,10 @@ def is_ground(key: Key) -> bool:
 def freeze(term: Term) -> Term:
     """Makes each variable a constant of its own, so that unifying tests for identity."""
     return rename(term, lambda variable: compound("$frozen", (variable.index,)))
+
+
+def is_frozen(term: Term) -> bool:
+    return type(term) is Compound and term.name == "$frozen"
 
 
 def picker(positions: Sequence[int]) -> Callable[[Sequence[Term]], Key]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from itertools import count
+from typing import Any
 
 from hplp.languages.prolog.builtins.registry import Context, Solutions, builtin
 from hplp.languages.prolog.database import Choice
@@ -28,7 +29,7 @@ from hplp.languages.prolog.terms import (
     split_list,
     variables,
 )
-from hplp.languages.prolog.unification import Key, Ties, freeze, import_key, make_key, unify
+from hplp.languages.prolog.unification import Key, freeze, import_key, make_key
 from hplp_solver.distributions.terms import is_whole
 from hplp_solver.errors import ModelError
 
@@ -59,7 +60,13 @@ _TYPES: dict[str, Callable[[Term], bool]] = {
     "dbreference": lambda term: False,
 }
 for _name, _test in _TYPES.items():
-    builtin(1, _name)(lambda _, term, test=_test: test(term))
+    # A name that is passed on is still an atom or a compound, but its value may be a number.
+    builtin(
+        1,
+        _name,
+        reads=[] if _name in ("var", "nonvar", "ground") else [0],
+        passed="value" if _name in ("number", "string", "is_list") else "name",
+    )(lambda _, term, test=_test: test(term))
 
 builtin(0, "true", "otherwise", "nl")(lambda _: True)
 builtin(2, "nocache")(lambda *_: True)
@@ -82,8 +89,8 @@ def _number_type(wanted: type) -> Callable[[Context, Term], Solutions]:
     return test
 
 
-builtin(1, "integer", "rational")(_number_type(int))
-builtin(1, "float")(_number_type(Real))
+builtin(1, "integer", "rational", reads=[0])(_number_type(int))
+builtin(1, "float", reads=[0])(_number_type(Real))
 
 
 def _error(context: Context, *terms: Term) -> Solutions:
@@ -140,21 +147,20 @@ def _term_variables(context: Context, term: Term, _found: Term) -> Solutions:
 
 
 @builtin(2, "subsumes_term", "subsumes_chk")
-def _subsumes(context: Context, general: Term, specific: Term) -> Solutions:
+def _subsumes(context: Context, general: Term, specific: Term) -> Iterator[Any]:
     frame = context.state[0][:]
     for variable in variables(specific):
         frame[variable.index] = freeze(variable)
-    ties: Ties = []
-    fits = unify(general, specific, frame, ties)
-    return fits and [(general, specific, context.engine.symbols.tie(ties))]
+    for _, condition in (yield from context.matcher.match((frame, ()), general, specific)):
+        yield general, specific, *condition
 
 
-@builtin(2, "=@=", splits="all")
+@builtin(2, "=@=", splits="all", reads=[0, 1], passed="error")
 def _variant(context: Context, left: Term, right: Term) -> Solutions:
     return make_key([left], context.state[0]) == make_key([right], context.state[0])
 
 
-builtin(2, "\\=@=", splits="all")(lambda *args: not _variant(*args))
+builtin(2, "\\=@=", splits="all", reads=[0, 1], passed="error")(lambda *args: not _variant(*args))
 
 
 @builtin(3, "numbervars", splits="arguments")
@@ -180,21 +186,25 @@ def _clause(context: Context, head: Term, _body: Term, _probability: Term) -> It
         raise context.wrong("a head", head)
     name, args = parts(head)
     predicate = context.engine.database.relations.get((name, len(args)))
-    for clause in predicate.candidates(args) if predicate else ():
+    for clause in (
+        predicate.candidates(args, context.engine.declared.by_value(predicate, args))
+        if predicate
+        else ()
+    ):
         origin = clause.origin
         weight = origin.probabilities[clause.position] if isinstance(origin, Choice) else 1
         found = compound(name, clause.head), clause.body, weight
         yield tuple(import_key(found, context.state[0]))
 
 
-@builtin(2, "succ", splits="arguments")
+@builtin(2, "succ", splits="arguments", reads=[0, 1])
 def _succ(context: Context, before: Term, after: Term) -> Solutions:
     if type(before) is not Variable:
         return [(before, context.integer(before) + 1)]
     return [(after - 1, after)] if context.integer(after) > 0 else []
 
 
-@builtin(3, "plus", splits="arguments")
+@builtin(3, "plus", splits="arguments", reads=[0, 1, 2])
 def _plus(context: Context, a: Term, b: Term, total: Term) -> Solutions:
     if type(a) is Variable:
         return [(context.integer(total) - context.integer(b), b, total)]

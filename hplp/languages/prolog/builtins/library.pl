@@ -51,8 +51,6 @@ sumlist(Xs, Sum) :- sum_list(Xs, Sum).
 max_list([X | Xs], Max) :- '$fold'(Xs, max, X, Max).
 min_list([X | Xs], Min) :- '$fold'(Xs, min, X, Min).
 '$fold'(Xs, Function, Start, Result) :- '$chain'(Xs, Function, Start, Expression), Result is Expression.
-max_member(Max, Xs) :- msort(Xs, Sorted), last(Sorted, Max).
-min_member(Min, Xs) :- msort(Xs, [Min | _]).
 
 % Random choices. Calls with the same identifier and the same lists make the same choice.
 
@@ -68,6 +66,15 @@ select_weighted(Id, Pairs, Value, Rest) :-
 select_uniform(Id, Values, Value, Rest) :-
     length(Values, N), make_list(N, 1, Weights), select_weighted(Id, Weights, Values, Value, Rest).
 sample_uniform1(Key, Values, Value) :- select_uniform(sample_uniform1(Key), Values, Value, _).
+
+% Fresh draws, as in library(random). The upper end of random/3 is left out.
+
+random(X) :- sample(uniform(0, 1), X).
+random(Low, High, X) :-
+    L is Low, H is High,
+    (integer(L), integer(H) -> Top is H - 1, sample(uniform(L:Top), X) ; sample(uniform(L, H), X)).
+random_between(Low, High, X) :- sample(uniform(Low:High), X).
+random_member(X, Xs) :- length(Xs, N), N > 0, sample(uniform(1:N), I), nth1(I, Xs, X).
 
 % Goals as arguments
 
@@ -111,7 +118,7 @@ findall(Template, Goal, List, Tail) :- findall(Template, Goal, Found), append(Fo
 bagof(Template, Goal, List) :-
     '$witnesses'(Template, Goal, Free),
     findall(Free-Template, Goal, Pairs),
-    pairs_keys(Pairs, Keys), sort(Keys, Distinct), member(Free, Distinct),
+    pairs_keys(Pairs, Keys), '$sort_terms'(Keys, Distinct), member(Free, Distinct),
     findall(Template, member(Free-Template, Pairs), List).
 setof(Template, Goal, Set) :- bagof(Template, Goal, List), sort(List, Set).
 numbervars(Term, End) :- numbervars(Term, 0, End).
@@ -119,7 +126,6 @@ clause(Head, Body) :- clause(Head, Body, _).
 
 % Text
 
-atomic_list_concat(Parts, Atom) :- atomic_list_concat(Parts, '', Atom).
 char_code(Char, Code) :- atom_codes(Char, [Code]).
 concat(Parts, Atom) :- atomic_list_concat(Parts, Atom).
 join(Separator, Parts, Atom) :- atomic_list_concat(Parts, Separator, Atom).

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
+from typing import Any
 
 from hplp.languages.prolog.builtins.registry import Context, Solutions, builtin
 from hplp.languages.prolog.database import is_plain
-from hplp.languages.prolog.engine.calls import match
 from hplp.languages.prolog.terms import (
     CONS,
     NIL,
@@ -26,40 +26,46 @@ from hplp_solver.ir.nodes import Node
 def _closed(context: Context, term: Term) -> list[Term]:
     """The elements up to the end, or up to a tail that is no list. An open tail has no end."""
     items, tail = split_list(term)
-    if type(tail) is Variable:
+    if type(tail) is Variable or context.engine.declared.is_name(tail):
         raise context.wrong("a list of known length", tail if not items else term)
     return items
 
 
-def _rivals(wanted: Term, items: list[Term]) -> list[Term]:
+def _rivals(context: Context, wanted: Term, items: list[Term]) -> list[Term]:
     """The items that may unify with `wanted`."""
     if not is_plain(wanted):
         return items
-    return [item for item in items if item == wanted or not is_plain(item)]
+    if not context.engine.database.variables:
+        return [item for item in items if item == wanted or not is_plain(item)]
+    named = context.engine.declared.within
+    return (
+        items if named(wanted) else [i for i in items if i == wanted or not is_plain(i) or named(i)]
+    )
 
 
-@builtin(2, "member")
+@builtin(2, "member", reads=[1])
 def _member(context: Context, wanted: Term, items: Term) -> list[Key]:
-    return [(item, items) for item in _rivals(wanted, _closed(context, items))]
+    return [(item, items) for item in _rivals(context, wanted, _closed(context, items))]
 
 
-@builtin(2, "memberchk")
-def _first_member(context: Context, wanted: Term, items: Term) -> Iterator[Key]:
+@builtin(2, "memberchk", reads=[1])
+def _first_member(context: Context, wanted: Term, items: Term) -> Iterator[Any]:
     """Which element is the first to match can depend on the world."""
     graph = context.engine.graph
     none_yet: Node = graph.true
     listed, tail = split_list(items)
-    for item in _rivals(wanted, listed):
-        if found := match(context.engine, (context.state[0], ()), [wanted], [item]):
+    for item in _rivals(context, wanted, listed):
+        if found := (yield from context.matcher.match((context.state[0], ()), wanted, item)):
             yield item, items, none_yet
-            none_yet = graph.conjoin([none_yet, graph.negate(graph.conjoin(found[1]))])
+            same = graph.disjoin([graph.conjoin(condition) for _, condition in found])
+            none_yet = graph.conjoin([none_yet, graph.negate(same)])
             if none_yet is graph.false:
                 return
     if type(tail) is Variable:
         yield wanted, make_list([*listed, wanted], context.fresh()), none_yet
 
 
-@builtin(2, "length", splits="arguments")
+@builtin(2, "length", splits="arguments", reads=[0, 1])
 def _length(context: Context, listed: Term, size: Term) -> list[Key]:
     items, tail = split_list(listed)
     if type(tail) is not Variable:
@@ -69,7 +75,7 @@ def _length(context: Context, listed: Term, size: Term) -> list[Key]:
     return [(make_list(items + rest), size)] if missing >= 0 else []
 
 
-@builtin(3, "append")
+@builtin(3, "append", reads=[0, 1, 2])
 def _append(context: Context, front: Term, back: Term, whole: Term) -> Iterator[Key]:
     items, tail = split_list(front)
     if type(tail) is not Variable:
@@ -85,7 +91,7 @@ def _append(context: Context, front: Term, back: Term, whole: Term) -> Iterator[
         rest = rest.args[1] if count < len(items) else NIL
 
 
-@builtin(2, "reverse")
+@builtin(2, "reverse", reads=[0, 1])
 def _reverse(context: Context, items: Term, other: Term) -> Solutions:
     if split_list(items)[1] != NIL and split_list(other)[1] == NIL:
         return [(make_list(context.items(other)[::-1]), other)]
@@ -107,27 +113,27 @@ def _nth(base: int) -> Callable[..., Solutions]:
     return solve
 
 
-builtin(3, "nth0")(_nth(0))
-builtin(3, "nth1")(_nth(1))
+builtin(3, "nth0", reads=[1])(_nth(0))
+builtin(3, "nth1", reads=[1])(_nth(1))
 
 
-@builtin(2, "last")
+@builtin(2, "last", reads=[0])
 def _last(context: Context, items: Term, _item: Term) -> Solutions:
     return [(items, item) for item in context.items(items)[-1:]]
 
 
-@builtin(3, "numlist", splits="arguments")
+@builtin(3, "numlist", splits="arguments", reads=[0, 1])
 def _numlist(context: Context, low: Term, high: Term, _items: Term) -> Solutions:
     context.size(context.integer(high) - context.integer(low))
     return [(low, high, make_list(range(low, high + 1)))] if high >= low else []
 
 
-@builtin(3, "make_list", splits="arguments")
+@builtin(3, "make_list", splits="arguments", reads=[0])
 def _make_list(context: Context, size: Term, item: Term, _items: Term) -> Solutions:
     return [(size, item, make_list([item] * context.size(context.integer(size))))]
 
 
-@builtin(2, "same_length")
+@builtin(2, "same_length", reads=[0, 1])
 def _same_length(context: Context, one: Term, other: Term) -> Solutions:
     if split_list(one)[1] != NIL:
         size = len(context.items(other))
@@ -138,7 +144,7 @@ def _same_length(context: Context, one: Term, other: Term) -> Solutions:
     return [(one, listed) for listed, _ in _length(context, other, size)]
 
 
-@builtin(2, "flatten")
+@builtin(2, "flatten", reads=[0])
 def _flatten(context: Context, nested: Term, _flat: Term) -> Solutions:
     found, stack = [], [nested]
     while stack:
@@ -151,28 +157,12 @@ def _flatten(context: Context, nested: Term, _flat: Term) -> Solutions:
     return [(nested, make_list(found))]
 
 
-@builtin(2, "list_to_set", splits="all")
-def _list_to_set(context: Context, items: Term, _distinct: Term) -> Solutions:
-    return [(items, make_list(list(dict.fromkeys(context.items(items)))))]
-
-
-@builtin(3, "enum_groups", splits="all")
-def _groups(context: Context, pairs: Term, _key: Term, _values: Term) -> Solutions:
-    groups: dict[Term, list[Term]] = {}
-    for pair in context.items(pairs):
-        both = pair.args if has_functor(pair, ",", 2) else split_list(pair)[0]
-        if len(both) != 2:
-            raise context.wrong("(Key, Value) pairs", pair)
-        groups.setdefault(both[0], []).append(both[1])
-    return [(pairs, key, make_list(values)) for key, values in groups.items()]
-
-
 # Helpers of the library.
 
-builtin(1, "$proper")(lambda _, term: split_list(term)[1] == NIL)
+builtin(1, "$proper", reads=[0])(lambda _, term: split_list(term)[1] == NIL)
 
 
-@builtin(3, "$without")
+@builtin(3, "$without", reads=[1])
 def _without(context: Context, index: Term, listed: Term, _rest: Term) -> Solutions:
     front, rest = [], listed
     for _ in range(index):
@@ -181,7 +171,7 @@ def _without(context: Context, index: Term, listed: Term, _rest: Term) -> Soluti
     return [(index, listed, make_list(front, rest.args[1]))]
 
 
-@builtin(4, "$chain")
+@builtin(4, "$chain", reads=[0])
 def _chain(context: Context, items: Term, function: Term, start: Term, _term: Term) -> Solutions:
     term = reduce(partial(make, function), context.items(items), start)
     return [(items, function, start, term)]

@@ -1,122 +1,152 @@
-"""The standard order of terms: variables, numbers by value, atoms, strings, then structures."""
+"""Comparing and sorting terms, whose order may depend on the world."""
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cmp_to_key, partial
 from typing import Any
 
-from hplp.languages.prolog.builtins.registry import Context, Solutions, builtin
-from hplp.languages.prolog.syntax.writer import brief
+from hplp.languages.prolog.builtins.comparing import compare, valued
+from hplp.languages.prolog.builtins.registry import Context, builtin
+from hplp.languages.prolog.builtins.sorting import Sorted, Sorter
+from hplp.languages.prolog.engine.tables import Task
+from hplp.languages.prolog.numbers.splitting import split
+from hplp.languages.prolog.random.names import name_or_value
 from hplp.languages.prolog.terms import (
-    NUMERIC,
-    Real,
     Structure,
-    Symbolic,
     Term,
-    Text,
     Variable,
     has_functor,
     make_list,
+    split_list,
 )
-from hplp_solver.errors import UnsupportedError
+from hplp_solver.ir.nodes import Node
 
 
-def _rank(term: Term) -> tuple[Any, ...]:
-    kind = type(term)
-    if kind is int:
-        return 1, term, 1
-    if kind is Real:
-        return 1, term.value, 0
-    if kind is str:
-        return 2, term
-    if kind is Variable:
-        return 0, term.index
-    if kind is Symbolic:
-        return (1,)
-    return (3, term.value) if kind is Text else (4, len(term.args), term.name)
+def _sorted(sorter: Sorter, listed: Term, result: Term, *fixed: Term) -> Iterator[Any]:
+    """A result written as `[First | _]` spares working out the order of the rest."""
+    context = sorter.context
+    front, tail = split_list(context.matcher.source[-1] if context.matcher.source else result)
+    if front and type(tail) is Variable and tail.name.startswith("_#") and context.matcher.source:
+        sorter.wanted = len(front)
+    for items, conditions in (yield from sorter.sort(context.items(listed))):
+        whole = (
+            make_list(items[: len(front)], tail)
+            if sorter.wanted and len(items) >= len(front)
+            else make_list(items)
+        )
+        yield *fixed, listed, whole, *conditions
 
 
-def order(context: Context, left: Term, right: Term) -> int:
-    stack = [(left, right)]
-    while stack:
-        a, b = stack.pop()
-        if a is b:
-            continue
-        if Symbolic in (type(a), type(b)) and type(a) in NUMERIC and type(b) in NUMERIC:
-            if a != b:
-                return _irrational_order(context, a, b)
-        elif (first := _rank(a)) != (second := _rank(b)):
-            return -1 if first < second else 1
-        elif isinstance(a, Structure):
-            stack += reversed(list(zip(a.args, b.args, strict=True)))
-    return 0
+@builtin(2, "msort", reads=[0])
+def _msort(context: Context, items: Term, result: Term) -> Iterator[Any]:
+    return _sorted(Sorter(context), items, result)
 
 
-def _irrational_order(context: Context, a: Term, b: Term) -> int:
-    symbols = context.engine.symbols
-    for sign, low, high in (-1, a, b), (1, b, a):
-        if symbols.less(symbols.node(low), symbols.node(high), True) is symbols.graph.true:
-            return sign
-    raise UnsupportedError(f"cannot tell whether {brief(a)} or {brief(b)} is the greater")
+@builtin(2, "sort", "list_to_ord_set", reads=[0])
+def _sort(context: Context, items: Term, result: Term) -> Iterator[Any]:
+    return _sorted(Sorter(context, unique=True), items, result)
 
 
-def _sorted(
-    context: Context, items: list[Term], key: Callable[[Term], Term], reverse: bool = False
-) -> list[Term]:
-    if {int, Real, str}.issuperset(type(key(item)) for item in items):
-        return sorted(items, key=lambda item: _rank(key(item)), reverse=reverse)
-    rank = cmp_to_key(partial(order, context))
-    return sorted(items, key=lambda item: rank(key(item)), reverse=reverse)
-
-
-for _name, _test in {
-    "@<": operator.lt,
-    "@>": operator.gt,
-    "@=<": operator.le,
-    "@>=": operator.ge,
-}.items():
-    builtin(2, _name, splits="all")(lambda context, a, b, test=_test: test(order(context, a, b), 0))
-
-
-@builtin(3, "compare", splits="all")
-def _compare(context: Context, _sign: Term, left: Term, right: Term) -> Solutions:
-    return [("=><"[order(context, left, right)], left, right)]
-
-
-@builtin(2, "msort", splits="all")
-def _msort(context: Context, items: Term, _result: Term) -> Solutions:
-    return [(items, make_list(_sorted(context, context.items(items), lambda item: item)))]
-
-
-@builtin(2, "sort", "list_to_ord_set", splits="all")
-def _sort(context: Context, items: Term, _result: Term) -> Solutions:
-    distinct = list(dict.fromkeys(context.items(items)))
-    return [(items, make_list(_sorted(context, distinct, lambda item: item)))]
-
-
-@builtin(4, "sort", splits="all")
-def _sort_by(context: Context, position: Term, way: Term, items: Term, _result: Term) -> Solutions:
+@builtin(4, "sort", splits="arguments", reads=[0, 2])
+def _sort_by(
+    context: Context, position: Term, way: Term, items: Term, result: Term
+) -> Iterator[Any]:
     if way not in ("@<", "@>", "@=<", "@>="):
         raise context.wrong("one of @<, @=<, @> and @>=", way)
-
-    def key(item: Term) -> Term:
-        if position and not (isinstance(item, Structure) and 0 < position <= len(item.args)):
+    for item in context.items(items) if context.integer(position) else ():
+        if not (isinstance(item, Structure) and 0 < position <= len(item.args)):
             raise context.wrong(f"terms with an argument {position}", item)
-        return item.args[position - 1] if position else item
-
-    context.integer(position)
-    listed = context.items(items)
-    if "=" not in way:
-        listed = list({key(item): item for item in reversed(listed)}.values())
-    return [(position, way, items, make_list(_sorted(context, listed, key, ">" in way)))]
+    sorter = Sorter(context, position, descending=">" in way, unique="=" not in way)
+    return _sorted(sorter, items, result, position, way)
 
 
-@builtin(2, "keysort", splits="all")
-def _keysort(context: Context, pairs: Term, _result: Term) -> Solutions:
-    listed = context.items(pairs)
-    for item in listed:
+@builtin(2, "keysort", reads=[0])
+def _keysort(context: Context, pairs: Term, result: Term) -> Iterator[Any]:
+    for item in context.items(pairs):
         if not has_functor(item, "-", 2):
             raise context.wrong("Key-Value pairs", item)
-    return [(pairs, make_list(_sorted(context, listed, lambda pair: pair.args[0])))]
+    return _sorted(Sorter(context, position=1), pairs, result)
+
+
+def _extreme(descending: bool, context: Context, _item: Term, listed: Term) -> Iterator[Any]:
+    sorter = Sorter(context, descending=descending, wanted=1)
+    for items, conditions in (yield from sorter.sort(context.items(listed))):
+        yield from ((item, listed, *conditions) for item in items[:1])
+
+
+builtin(2, "min_member", reads=[1])(partial(_extreme, False))
+builtin(2, "max_member", reads=[1])(partial(_extreme, True))
+
+
+@builtin(2, "$sort_terms", splits="all")
+def _sort_terms(context: Context, items: Term, _result: Term) -> list[tuple[Term, Term]]:
+    """The groups of bagof, in which a name is just a term."""
+    order = cmp_to_key(Sorter(context).sign)
+    return [(items, make_list(sorted(set(context.items(items)), key=order)))]
+
+
+def _signs(context: Context, left: Term, right: Term) -> Task[list[tuple[str, list[Node]]]]:
+    """Each of `<`, `=` and `>`, with the conditions under which it relates the terms."""
+    graph, declared, pair = context.engine.graph, context.engine.declared, (left, right)
+    cases = [([left, right], context.state)]
+    names = all(map(declared.is_name, pair))  # Then both were passed in variables.
+    if not (names and any(map(declared.is_listed, pair))):
+        cases = yield from valued(context, pair)
+    if names and list(pair) != cases[0][0] and not any(map(declared.is_continuous, pair)):
+        raise name_or_value(left, right)
+    found = []
+    for (a, b), state in cases:
+        extra = list(state[1][len(context.state[1]) :])
+        before, up_to = compare(context, a, b)
+        tie, after = graph.conjoin([up_to, graph.negate(before)]), compare(context, b, a)[0]
+        found += [("<", [*extra, before]), ("=", [*extra, tie]), (">", [*extra, after])]
+    return found
+
+
+def _ordered(signs: str) -> Callable[..., Iterator[Any]]:
+    def solve(context: Context, left: Term, right: Term) -> Iterator[Any]:
+        graph = context.engine.graph
+        found = yield from _signs(context, left, right)
+        yield left, right, graph.disjoin([graph.conjoin(nodes) for s, nodes in found if s in signs])
+
+    return solve
+
+
+for _name in "@<", "@>", "@=<", "@>=":
+    builtin(2, _name)(_ordered(_name))
+
+
+@builtin(3, "compare")
+def _compare(context: Context, _sign: Term, left: Term, right: Term) -> Iterator[Any]:
+    for sign, conditions in (yield from _signs(context, left, right)):
+        yield sign, left, right, *conditions
+
+
+def _constants(context: Context, terms: list[Term]) -> Task[list[Sorted]]:
+    """The terms in each case of the names and symbolic numbers that could make two equal."""
+    found = []
+    for values, state in (yield from valued(context, terms, ties_matter=True)):
+        for known, case in split(context.engine, context.table, tuple(values), state):
+            found.append(Sorted(list(known), case[1][len(context.state[1]) :]))
+    return found
+
+
+@builtin(2, "list_to_set", reads=[0])
+def _list_to_set(context: Context, listed: Term, _distinct: Term) -> Iterator[Any]:
+    for items, conditions in (yield from _constants(context, context.items(listed))):
+        yield listed, make_list(list(dict.fromkeys(items))), *conditions
+
+
+@builtin(3, "enum_groups", reads=[0])
+def _groups(context: Context, listed: Term, _key: Term, _values: Term) -> Iterator[Any]:
+    pairs = []
+    for pair in context.items(listed):
+        pairs.append(pair.args if has_functor(pair, ",", 2) else split_list(pair)[0])
+        if len(pairs[-1]) != 2:
+            raise context.wrong("(Key, Value) pairs", pair)
+    for keys, conditions in (yield from _constants(context, [key for key, _ in pairs])):
+        groups: dict[Term, list[Term]] = {}
+        for key, (_, value) in zip(keys, pairs, strict=True):
+            groups.setdefault(key, []).append(value)
+        yield from ((listed, key, make_list(values), *conditions) for key, values in groups.items())

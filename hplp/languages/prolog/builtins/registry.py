@@ -9,20 +9,37 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from hplp.languages.prolog.database import Signature
 from hplp.languages.prolog.engine.calls import given, match
 from hplp.languages.prolog.engine.step import Step
-from hplp.languages.prolog.engine.tables import State, Table
+from hplp.languages.prolog.engine.tables import State, Table, Task
 from hplp.languages.prolog.numbers.splitting import split
+from hplp.languages.prolog.random.matching import Matcher
 from hplp.languages.prolog.syntax.writer import brief
-from hplp.languages.prolog.terms import NIL, Term, Variable, is_symbolic, split_list
-from hplp.languages.prolog.unification import fresh, resolve
-from hplp_solver.errors import LimitError, ModelError
+from hplp.languages.prolog.terms import (
+    CONS,
+    NIL,
+    OPEN,
+    Term,
+    Variable,
+    has_functor,
+    is_symbolic,
+    make_list,
+    rewrite,
+    split_list,
+    subterms,
+)
+from hplp.languages.prolog.unification import Key, fresh, resolve
+from hplp_solver.errors import LimitError, ModelError, UnsupportedError
 
 if TYPE_CHECKING:
     from hplp.languages.prolog.engine.machine import Engine
 
 MAX_LENGTH = 2_000_000  # Of a list or an atom that a built-in makes.
 # Each solution is a tuple that the arguments unify with, then any conditions on it, as nodes.
-Solutions = bool | Iterable[tuple[Any, ...]]
+# A generator may also run a Task, by `yield from`.
+Solutions = bool | Iterable[Any]
 Splits = Literal["none", "arguments", "discrete", "all"]
+# How a name counts that was passed in a variable and is not written in the goal. "error" is for
+# text, where either could be meant unless the program lists the name in a head.
+Passed = Literal["value", "name", "error"]
 
 
 class Builtin(NamedTuple):
@@ -30,6 +47,8 @@ class Builtin(NamedTuple):
 
     solve: Callable[..., Solutions]
     splits: Splits = "none"  # Which symbolic numbers it must see as constants.
+    reads: tuple[int, ...] = ()  # The arguments that it looks at, where a name gives its value.
+    passed: Passed = "value"
 
 
 @dataclass(slots=True)
@@ -38,6 +57,7 @@ class Context:
     table: Table
     step: Step
     state: State
+    matcher: Matcher
     built: int = 0
 
     def fresh(self) -> Variable:
@@ -73,9 +93,16 @@ class Context:
 BUILTINS: dict[Signature, Builtin] = {}
 
 
-def builtin(arity: int, *names: str, splits: Splits = "none") -> Callable[[Any], Any]:
+def builtin(
+    arity: int,
+    *names: str,
+    splits: Splits = "none",
+    reads: Iterable[int] = (),
+    passed: Passed = "value",
+) -> Callable[[Any], Any]:
     def register(solve: Callable[..., Solutions]) -> Callable[..., Solutions]:
-        BUILTINS.update({(name, arity): Builtin(solve, splits) for name in names})
+        made = Builtin(solve, splits, tuple(reads), passed)
+        BUILTINS.update({(name, arity): made for name in names})
         return solve
 
     return register
@@ -85,26 +112,76 @@ class Invoke(Step):
     def __init__(self, builtin: Builtin, terms: Sequence[Term]) -> None:
         self.builtin, self.terms = builtin, terms
 
-    def run(self, engine: Engine, table: Table, states: list[State]) -> list[State]:
-        out, (solve, splits), arity = [], self.builtin, len(self.terms)
-        built = 0
+    def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
+        out: list[State] = []
+        builtin, built = self.builtin, 0
+        matcher = Matcher(engine, table, () if self.clause.library else self.terms)
         for whole in states:
             cases = [(tuple([resolve(term, whole[0]) for term in self.terms]), whole)]
-            if splits != "none" and any(map(is_symbolic, cases[0][0])):
-                cases = split(engine, table, *cases[0], splits == "discrete", splits == "arguments")
+            if builtin.reads and engine.database.variables:
+                cases = yield from self._read(matcher, *cases[0])
+            if builtin.splits != "none" and any(is_symbolic(a) for args, _ in cases for a in args):
+                how = builtin.splits == "discrete", builtin.splits == "arguments"
+                cases = [new for case in cases for new in split(engine, table, *case, *how)]
             for args, (frame, condition) in cases:
                 engine.budget.check()
-                state = frame[:], condition
-                context = Context(engine, table, self, state)
-                solutions = solve(context, *args)
-                if isinstance(solutions, bool):
-                    solutions = [args] * solutions
-                for solution in solutions:
-                    new = match(engine, state, args, solution)
-                    if new and (new := given(engine, new, *solution[arity:])):
-                        out.append(new)
-                        if len(out) % 1024 == 0:
-                            engine.budget.check()
+                context = Context(engine, table, self, (frame[:], condition), matcher)
+                yield from self._solve(context, args, out)
                 built = max(built, context.built)
         table.depth += min(built >> 3, 1000)
         return out
+
+    def _solve(self, context: Context, args: Key, out: list[State]) -> Task[None]:
+        engine, state, arity = context.engine, context.state, len(args)
+        solutions = self.builtin.solve(context, *args)
+        if isinstance(solutions, bool):
+            solutions = [args] * solutions
+        for solution in solutions:
+            if isinstance(solution, Table):
+                yield solution
+            elif new := match(engine, state, args, solution):
+                if new := given(engine, new, *solution[arity:]):
+                    out.append(new)
+                    if len(out) % 1024 == 0:
+                        engine.budget.check()
+            elif engine.database.variables:
+                sides = make_list(args), make_list(solution[:arity])
+                found = yield from context.matcher.unify(state, *sides)
+                out += filter(None, (given(engine, each, *solution[arity:]) for each in found))
+
+    def _read(self, matcher: Matcher, args: Key, state: State) -> Task[list[tuple[Key, State]]]:
+        """Puts values in place of the names that the built-in must look at."""
+        done, waiting = [], [(args, state, self.builtin.reads)]
+        while waiting:
+            args, state, positions = waiting.pop()
+            if not positions:
+                done.append((args, state))
+            elif (name := self._name(matcher, args[positions[0]], state)) is None:
+                waiting.append((args, state, positions[1:]))
+            else:
+                again = positions[self.builtin.passed != "error" :]
+                for value, case in reversed((yield from matcher.fetch(state, name, False))):
+                    new = list(args)
+                    new[positions[0]] = rewrite(args[positions[0]], {name: value}.get)
+                    waiting.append((tuple(new), case, again))
+        return done
+
+    def _name(self, matcher: Matcher, arg: Term, state: State) -> Term | None:
+        engine, passed = matcher.engine, self.builtin.passed
+        inside = passed == "error" and engine.declared.within(arg)
+        for name in subterms([arg], lambda term: bool(inside) and has_functor(term, CONS, 2)):
+            if type(name) in OPEN or not engine.declared.is_name(name):
+                continue
+            if matcher.is_written(name, state) and not engine.labels.is_value(name):
+                return name
+            if passed == "name" or engine.labels.is_value(name):
+                continue
+            if passed == "value":
+                return name
+            if not engine.declared.is_listed(name):
+                raise UnsupportedError(
+                    f"this goal could read {brief(name)} as a name or as its value",
+                    hint=f"for the value, fetch it first with `Name ~= V`; for the name, "
+                    f"list it in a fact such as variable({brief(name)})",
+                )
+        return None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from hplp.languages.prolog.builtins.registry import Context, Solutions, builtin
 from hplp.languages.prolog.syntax import literals
@@ -12,6 +13,10 @@ from hplp.languages.prolog.terms import Structure, Term, Text, Variable, make_li
 from hplp.languages.prolog.unification import Key
 
 _NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
+
+
+def _textual(arity: int, *names: str) -> Callable[[Any], Any]:
+    return builtin(arity, *names, splits="all", reads=range(arity), passed="error")
 
 
 def _text(context: Context, term: Term) -> str:
@@ -33,12 +38,12 @@ def _number(text: str) -> Term:
     return literals.number(text) if _NUMBER.fullmatch(text) else None
 
 
-@builtin(2, "atom_length", "string_length", splits="all")
+@_textual(2, "atom_length", "string_length")
 def _length(context: Context, atom: Term, _size: Term) -> Solutions:
     return [(atom, len(_text(context, atom)))]
 
 
-@builtin(2, "atom_number", "str2int", splits="all")
+@_textual(2, "atom_number", "str2int")
 def _atom_number(context: Context, atom: Term, number: Term) -> Solutions:
     if type(atom) is Variable:
         return [(_text(context, number), number)]
@@ -46,7 +51,7 @@ def _atom_number(context: Context, atom: Term, number: Term) -> Solutions:
     return [] if found is None else [(atom, found)]
 
 
-@builtin(2, "atom_string", splits="all")
+@_textual(2, "atom_string")
 def _atom_string(context: Context, atom: Term, string: Term) -> Solutions:
     if type(atom) is Variable:
         return [(_text(context, string), string)]
@@ -68,8 +73,8 @@ def _concat(kind: Callable[[str], Term]) -> Callable[..., Solutions]:
     return solve
 
 
-builtin(3, "atom_concat", splits="all")(_concat(str))
-builtin(3, "string_concat", splits="all")(_concat(Text))
+_textual(3, "atom_concat")(_concat(str))
+_textual(3, "string_concat")(_concat(Text))
 
 
 def _spelling(kind: Callable[[str], Term], codes: bool) -> Callable[..., Solutions]:
@@ -87,11 +92,11 @@ def _spelling(kind: Callable[[str], Term], codes: bool) -> Callable[..., Solutio
 
 
 for _name, _kind in [("atom", str), ("string", Text), ("number", _number)]:
-    builtin(2, f"{_name}_chars", splits="all")(_spelling(_kind, codes=False))  # type: ignore[arg-type]
-    builtin(2, f"{_name}_codes", splits="all")(_spelling(_kind, codes=True))  # type: ignore[arg-type]
+    _textual(2, f"{_name}_chars")(_spelling(_kind, codes=False))  # type: ignore[arg-type]
+    _textual(2, f"{_name}_codes")(_spelling(_kind, codes=True))  # type: ignore[arg-type]
 
 
-@builtin(3, "atomic_list_concat", splits="all")
+@_textual(3, "atomic_list_concat")
 def _list_concat(context: Context, items: Term, separator: Term, whole: Term) -> Solutions:
     if type(items) is Variable or Variable in map(type, context.items(items)):
         if not (between := _text(context, separator)):
@@ -100,7 +105,12 @@ def _list_concat(context: Context, items: Term, separator: Term, whole: Term) ->
     return [(items, separator, _join(context, separator, items))]
 
 
-@builtin(5, "sub_atom", splits="all")
+@_textual(2, "atomic_list_concat")
+def _plain_concat(context: Context, items: Term, _whole: Term) -> Solutions:
+    return [(items, _join(context, "", items))]
+
+
+@_textual(5, "sub_atom")
 def _sub_atom(
     context: Context, atom: Term, before: Term, length: Term, after: Term, part: Term
 ) -> Iterator[Key]:
@@ -114,6 +124,6 @@ def _sub_atom(
 
 
 for _name, _change in [("upcase_atom", str.upper), ("downcase_atom", str.lower)]:
-    builtin(2, _name, splits="all")(
+    _textual(2, _name)(
         lambda context, atom, _, change=_change: [(atom, change(_text(context, atom)))]
     )

@@ -9,7 +9,17 @@ from hplp.languages.prolog.database import Predicate
 from hplp.languages.prolog.engine.step import BATCH, Lazy, Step
 from hplp.languages.prolog.engine.tables import Consumer, State, Table, Task
 from hplp.languages.prolog.syntax.writer import brief
-from hplp.languages.prolog.terms import OPEN, Pattern, Term, Variable, compound, is_callable, parts
+from hplp.languages.prolog.terms import (
+    OPEN,
+    Pattern,
+    Structure,
+    Term,
+    Variable,
+    compound,
+    is_callable,
+    parts,
+    signature,
+)
 from hplp.languages.prolog.unification import (
     Frame,
     Key,
@@ -74,8 +84,14 @@ class Arguments:
             new = frame[:]
             values = args if callee.flat else import_key(args, new)
             ties: Ties = []  # The answer's own condition already says that they hold.
-            if all(values[i] is None or unify(self.terms[i], values[i], new, ties) for i in wanted):
-                out.append((new, condition if node is None else (*condition, node)))
+            for i in wanted:
+                if values[i] is not None and not unify(self.terms[i], values[i], new, ties):
+                    unify(self.terms[i], values[i], new, ties, defers=_clash)  # Names and values.
+            out.append((new, condition if node is None else (*condition, node)))
+
+
+def _clash(left: Term, right: Term) -> bool:
+    return not isinstance(left, Structure) or signature(left) != signature(right)
 
 
 def _slot(term: Term, template: Frame) -> int:

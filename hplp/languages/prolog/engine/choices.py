@@ -21,9 +21,10 @@ from hplp.languages.prolog.terms import (
     Variable,
     is_symbolic,
     joined,
+    make_list,
     symbols,
 )
-from hplp.languages.prolog.unification import Key, make_key, resolve
+from hplp.languages.prolog.unification import Key, Ties, is_ground, make_key, resolve, unify
 from hplp_solver.distributions import CATEGORICAL, FLIP
 from hplp_solver.distributions.choices import SLACK
 from hplp_solver.distributions.terms import check_parameters
@@ -130,6 +131,7 @@ class Choose(Step):
                         weights.append(engine.arithmetic.node(value))
                     instance = key if self.fixed else (*key, *weights)
                     if instance not in chosen:
+                        self._check_distinct(engine, key)
                         guard = None if self.fixed else _guard(engine.graph, state)
                         name, tag = joined(heads, ";"), (self.choice, key)
                         chosen[instance] = choose(
@@ -139,6 +141,25 @@ class Choose(Step):
                 if new := given(engine, state, *needs, chosen[key][self.clause.position]):
                     out.append(new)
         return out
+
+    def _check_distinct(self, engine: Engine, key: Key) -> None:
+        """`lucky(die)` and `lucky(3)` could be two choices, or one where the die shows 3."""
+        if not (engine.database.variables and key and is_ground(key)):
+            return
+        declared, term = engine.declared, make_list(key)
+        plain, named = engine.memo.setdefault(self.choice, ([], []))
+        own, others = (named, plain) if declared.within(term) else (plain, named)
+        own.append(term)
+        for other in others:
+            ties: Ties = []
+            if unify(term, other, [], ties, defers=declared.defers):
+                names = [t for tie in ties for t in tie if declared.is_name(t)]
+                if names and not any(map(declared.is_listed, names)):
+                    raise UnsupportedError(
+                        f"this clause makes one choice for {brief(names[0])}, "
+                        "and another for what may be its value",
+                        hint=f"fetch the value first, as in {brief(names[0])} ~= V, and pass V",
+                    )
 
     def _instances(self, engine: Engine, state: State) -> list[Term]:
         heads = [resolve(head, state[0]) for head in self.heads]

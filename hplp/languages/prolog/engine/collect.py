@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from hplp.languages.prolog.database import Predicate
-from hplp.languages.prolog.engine.calls import Arguments, given, match
+from hplp.languages.prolog.engine.calls import Arguments, given
 from hplp.languages.prolog.engine.control import Subgoal
 from hplp.languages.prolog.engine.tables import ANSWERS, PROOFS, State, Table, Task
 from hplp.languages.prolog.numbers.splitting import split
+from hplp.languages.prolog.random.matching import Matcher
 from hplp.languages.prolog.terms import CONS, NIL, Term, compound, make_list, split_list
 from hplp.languages.prolog.unification import fresh, import_key, make_key
 from hplp_solver.errors import LimitError
@@ -31,7 +32,8 @@ class Collect(Subgoal):
         self.template, self.result, self.mode = template, result, mode
 
     def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
-        out, graph = [], engine.graph
+        out: list[State] = []
+        graph, matcher = engine.graph, Matcher(engine, table, (self.result,))
         for whole in states:
             inputs = self.arguments.key(whole[0])
             for _, state in split(engine, table, inputs, whole, partial=True, shallow=True):
@@ -41,9 +43,10 @@ class Collect(Subgoal):
                 exact = graph.negate(callee.gap or graph.false)
                 for items, node in _lists(engine, self._solutions(engine, state, callee, frame)):
                     if items or self.mode != "all":
-                        new = match(engine, (frame, state[1]), [self.result], [make_list(items)])
-                        if new and (new := given(engine, new, exact, node)):
-                            out.append(new)
+                        found = yield from matcher.match(
+                            (frame, state[1]), self.result, make_list(items)
+                        )
+                        out += filter(None, (given(engine, new, exact, node) for new in found))
         return out
 
     def _solutions(

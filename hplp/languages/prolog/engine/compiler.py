@@ -17,15 +17,16 @@ from hplp.languages.prolog.database import (
     Signature,
     nearest,
 )
-from hplp.languages.prolog.engine.calls import Apply, Arguments, Call, Conclude, given
+from hplp.languages.prolog.engine.calls import Apply, Arguments, Call, Conclude, given, match
 from hplp.languages.prolog.engine.choices import Choose
 from hplp.languages.prolog.engine.equalities import fetch_ordered
 from hplp.languages.prolog.engine.goals import GOALS, alternatives
 from hplp.languages.prolog.engine.step import Step
-from hplp.languages.prolog.engine.tables import State, Table
+from hplp.languages.prolog.engine.tables import State, Table, Task
 from hplp.languages.prolog.engine.usage import identifying
 from hplp.languages.prolog.loader import RESERVED
 from hplp.languages.prolog.random.definitions import Define, Offer
+from hplp.languages.prolog.random.matching import Matcher
 from hplp.languages.prolog.syntax.operators import COMPARISONS
 from hplp.languages.prolog.syntax.source import Statement
 from hplp.languages.prolog.syntax.writer import brief
@@ -35,6 +36,7 @@ from hplp.languages.prolog.terms import (
     Variable,
     compound,
     is_callable,
+    make_list,
     occurrences,
     operands,
     parts,
@@ -77,6 +79,20 @@ class Code:
                 if not unify(term, value, frame, ties):
                     return None
         return given(engine, (frame, ()), engine.symbols.tie(ties)) if ties else (frame, ())
+
+    def enter_by_value(
+        self, engine: Engine, table: Table, loose: tuple[int, ...]
+    ) -> Task[list[State]]:
+        """For a head that differs from the call as syntax. Names count as values at `loose`."""
+        frame = self.template[:]
+        table.step = self.first
+        args, head = import_key(table.key, frame), [term for term, _ in self.head]
+        exact = [i for i, arg in enumerate(args) if arg is not None and i not in loose]
+        state = match(engine, (frame, ()), [head[i] for i in exact], [args[i] for i in exact])
+        if state is None:
+            return []
+        sides = (make_list([terms[i] for i in loose]) for terms in (head, args))
+        return (yield from Matcher(engine, table, is_head=True).unify(state, *sides))
 
 
 class Fault(Step):

@@ -9,6 +9,7 @@ from hplp.languages.prolog.database import Predicate
 from hplp.languages.prolog.engine.calls import Arguments, given, match
 from hplp.languages.prolog.engine.step import Step
 from hplp.languages.prolog.engine.tables import ANSWERS, ORDER, Consumer, Denial, State, Table, Task
+from hplp.languages.prolog.random.matching import Matcher
 from hplp.languages.prolog.terms import Term, Variable
 from hplp.languages.prolog.unification import Ties, freeze, is_ground, resolve, unify
 from hplp_solver.errors import ModelError
@@ -136,8 +137,19 @@ class Unify(Step):
     def __init__(self, left: Term, right: Term) -> None:
         self.left, self.right = (left,), (right,)
 
-    def run(self, engine: Engine, table: Table, states: list[State]) -> list[State]:
-        return [new for state in states if (new := match(engine, state, self.left, self.right))]
+    def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
+        out = []
+        for state in states:
+            if new := match(engine, state, self.left, self.right):
+                out.append(new)
+            elif engine.database.variables:
+                matcher = Matcher(engine, table, _written(self, *self.left, *self.right))
+                out += yield from matcher.unify(state, *self.left, *self.right)
+        return out
+
+
+def _written(step: Step, *terms: Term) -> tuple[Term, ...]:
+    return () if step.clause.library else terms
 
 
 class Approach(Step):
@@ -158,11 +170,12 @@ class Relate(Approach):
     def __init__(self, left: Term, right: Term, wanted: bool, identity: bool) -> None:
         self.left, self.right, self.wanted, self.identity = left, right, wanted, identity
 
-    def run(self, engine: Engine, table: Table, states: list[State]) -> list[State]:
-        out, graph = [], engine.graph
+    def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
+        out, graph, declared = [], engine.graph, engine.database.variables
         for state in states:
             left, right = resolve(self.left, state[0]), resolve(self.right, state[0])
-            if type(left) in (str, int) and type(right) in (str, int):
+            simple = type(left) in (str, int) and type(right) in (str, int)
+            if simple and (left, 0) not in declared and (right, 0) not in declared:
                 if (left == right) == self.wanted:
                     out.append(state)
                 if table.spent and type(left) is type(right) is int:
@@ -170,11 +183,25 @@ class Relate(Approach):
                 continue
             frame = state[0][:]
             ties: Ties = []
+            exist: Node = graph.true
             if self.identity:
-                same = unify(freeze(left), freeze(right), frame, ties)
+                left, right = freeze(left), freeze(right)
+            if unify(left, right, frame, ties):
+                same = engine.symbols.tie(ties)
+            elif not declared:
+                same = graph.false
             else:
-                same = unify(left, right, frame, ties)
-            node = engine.symbols.tie(ties) if same else graph.false
-            if new := given(engine, state, node if self.wanted else graph.negate(node)):
+                same, exist = yield from self._by_value(engine, table, state, left, right)
+            if new := given(engine, state, exist, same if self.wanted else graph.negate(same)):
                 out.append(new)
         return out
+
+    def _by_value(
+        self, engine: Engine, table: Table, state: State, left: Term, right: Term
+    ) -> Task[tuple[Node, Node]]:
+        """Where the terms are equal if names stand for values, and where those values exist."""
+        graph, source = engine.graph, _written(self, self.left, self.right)
+        matcher = Matcher(engine, table, source, identity=self.identity)
+        found = yield from matcher.unify((state[0], ()), left, right)
+        same = graph.disjoin([graph.conjoin(condition) for _, condition in found])
+        return same, graph.conjoin(matcher.needs)

@@ -12,15 +12,13 @@ from hplp.languages.prolog.engine.control import Negation, Relate, Unify
 from hplp.languages.prolog.engine.step import Step
 from hplp.languages.prolog.engine.usage import feeds_arithmetic_only
 from hplp.languages.prolog.numbers.steps import Compare, Is
-from hplp.languages.prolog.random.names import is_expression
-from hplp.languages.prolog.random.values import Observe
+from hplp.languages.prolog.random.steps import Observe
 from hplp.languages.prolog.terms import (
     NUMERIC,
     Term,
     Variable,
     make,
     signature,
-    subterms,
     variables,
 )
 
@@ -30,11 +28,7 @@ if TYPE_CHECKING:
 
 def _is_random(compiler: Compiler, term: Term) -> bool:
     """Whether `term` is written as a random variable, or as ground arithmetic on one."""
-    engine, declared = compiler.engine, compiler.engine.database.variables
-    if compiler.clause.library or not declared:
-        return False
-    named = (signature(part) in declared for part in subterms([term], bool))
-    return signature(term) in declared or (is_expression(engine, term) and any(named))
+    return not compiler.clause.library and compiler.engine.declared.is_random(term)
 
 
 def observe(compiler: Compiler, name: Term, value: Term) -> list[Step]:

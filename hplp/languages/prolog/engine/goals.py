@@ -14,8 +14,8 @@ from hplp.languages.prolog.engine.control import Negation, Possible, Test, Try
 from hplp.languages.prolog.engine.step import Step
 from hplp.languages.prolog.engine.usage import is_only_counted
 from hplp.languages.prolog.numbers.steps import Between, Compare
-from hplp.languages.prolog.random.definitions import Draw
-from hplp.languages.prolog.random.values import Fetch
+from hplp.languages.prolog.random.definitions import Draw, Gensym
+from hplp.languages.prolog.random.steps import Fetch
 from hplp.languages.prolog.syntax.operators import COMPARISONS, EQUALITIES
 from hplp.languages.prolog.terms import (
     NIL,
@@ -163,6 +163,7 @@ for _name in EQUALITIES:
     GOALS[f"$terms {_name}", 2] = partial(equalities.as_terms, _name)
 GOALS["between", 3] = lambda _, *args: [Between(*args)]
 GOALS["sample", 2] = lambda _, distribution, value: [Draw(distribution, value)]
+GOALS["gensym", 2] = lambda _, base, atom: [Gensym(base, atom)]
 GOALS["true", 1] = lambda _, probability: [Draw(make("flip", probability), "true")]
 GOALS["$value", 2] = lambda _, expression, result: [Fetch(expression, result)]
 

@@ -23,6 +23,7 @@ from hplp.languages.prolog.engine.tables import (
 )
 from hplp.languages.prolog.numbers.arithmetic import Arithmetic
 from hplp.languages.prolog.numbers.symbols import Symbols
+from hplp.languages.prolog.random.declared import Declared
 from hplp.languages.prolog.random.labels import Labels
 from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import Compound, Pattern, Real, Symbolic, occurrences
@@ -54,6 +55,7 @@ class Engine:
         self.symbols = Symbols(self.graph)
         self.arithmetic = Arithmetic(self.symbols, database, extensions)
         self.labels = Labels(database)
+        self.declared = Declared(database, self.arithmetic, self.families)
         self.procedures = Procedures(self, builtins or {})
         self.budget = Budget()
         self.attempt = Attempt(0, 0, 0)
@@ -126,7 +128,7 @@ class Engine:
             if mode != ANSWERS and not table.final:  # Prolog would loop, so there is no order.
                 return self.find(caller, predicate, key, state, ANSWERS)
             return table, False
-        if predicate.extensional and all_plain(key):
+        if predicate.extensional and all_plain(key) and not self._by_value(predicate, key):
             table = tables[key] = fact_table(self, predicate, key, mode)
             return table, False
         new = self._open(caller, predicate, key, state, mode)
@@ -138,6 +140,9 @@ class Engine:
         self._unfinished.append(new)
         tables[key] = new
         return new, True
+
+    def _by_value(self, predicate: Predicate, key: Key) -> tuple[int, ...]:
+        return self.declared.by_value(predicate, key) if self.database.variables else ()
 
     def link(self, caller: Table, table: Table, state: State) -> None:
         """Passes on to the caller whatever keeps a table from being final."""
@@ -194,12 +199,16 @@ class Engine:
 
     def _evaluate(self, table: Table) -> Task[None]:
         mark, key, predicate = len(self._agenda), table.key, table.predicate
-        for clause in predicate.candidates(key):
+        loose = self._by_value(predicate, key)
+        for clause in predicate.candidates(key, loose):
             if table.done:
                 break
             code = clause.code or self.procedures.compile(clause)
             if (state := code.enter(self, table)) is not None:
                 yield from self._run(table, code.first, [state])
+            elif loose:
+                states = yield from code.enter_by_value(self, table, loose)
+                yield from self._run(table, code.first, states)
         if len(self._agenda) > mark:
             yield from self._iterate(table, mark)
         if table.low == table.index:

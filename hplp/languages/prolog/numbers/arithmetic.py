@@ -67,7 +67,7 @@ class Arithmetic:
             return Real(value)
         unit = Fraction(2) ** (value.numerator.bit_length() - value.denominator.bit_length() - 128)
         lower = math.floor(value / unit) * unit
-        return self.symbols.term(self.graph.enclosed(hash(value), lower, lower + unit))
+        return self.symbols.term(self.graph.enclosed(value, lower, lower + unit))
 
     def call(self, name: str, *args: Value) -> Value:
         return self.compute(name, FUNCTIONS[name, len(args)], args)

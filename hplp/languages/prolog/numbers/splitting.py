@@ -40,6 +40,11 @@ def outcomes(engine: Engine, table: Table, node: Node, state: State) -> list[Nod
     return [*known.non_numbers(node), *map(graph.const, range(first, last + 1))]
 
 
+def is_discrete(engine: Engine, node: Node) -> bool:
+    known = engine.symbols
+    return known.values(node) is not None or is_whole(known.numeric_part(node))
+
+
 def window(engine: Engine, node: Node) -> tuple[int, int]:
     """The whole values of a count that this attempt grounds."""
     lo, hi = engine.symbols.range(node)

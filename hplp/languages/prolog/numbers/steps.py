@@ -14,6 +14,7 @@ from hplp.languages.prolog.engine.step import BATCH, Lazy, Step
 from hplp.languages.prolog.engine.tables import State, Table, Task
 from hplp.languages.prolog.numbers.arithmetic import NotPlainError, Value
 from hplp.languages.prolog.numbers.splitting import split, window
+from hplp.languages.prolog.random.matching import Matcher
 from hplp.languages.prolog.random.values import evaluate, instances
 from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import NUMERIC, Symbolic, Term, Variable
@@ -64,14 +65,14 @@ class Is(Step):
 
     def _general(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
         out = []
-        for state in (yield from instances(engine, table, [self.expression], states)):
+        for state in (yield from instances(engine, table, [self.expression], states, needed=True)):
             needs: list[Node] = []
             value = yield from evaluate(engine, table, self.expression, state, needs)
             if isinstance(value, Node):
                 needs.append(engine.graph.defined(value))
-            new = given(engine, state, *needs)
-            if new and (new := match(engine, new, [self.result], [engine.arithmetic.term(value)])):
-                out.append(new)
+            if new := given(engine, state, *needs):
+                number = engine.arithmetic.term(value)
+                out += yield from Matcher(engine, table).match(new, self.result, number)
         return out
 
 
@@ -100,7 +101,7 @@ class Compare(Approach):
 
     def _general(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
         out = []
-        for state in (yield from instances(engine, table, self.sides, states)):
+        for state in (yield from instances(engine, table, self.sides, states, needed=True)):
             needs: list[Node] = []
             left = yield from evaluate(engine, table, self.sides[0], state, needs)
             right = yield from evaluate(engine, table, self.sides[1], state, needs)
@@ -140,12 +141,16 @@ class Between(Step):
                 if type(end) is not int:
                     ends[i] = yield from evaluate(engine, table, end, whole, needs)
                     self._check(end, ends[i], upper=bool(i))
+            tested = resolve(self.terms[2], whole[0])
+            if engine.declared.is_random(tested):
+                number = yield from evaluate(engine, table, tested, whole, needs)
+                tested = engine.arithmetic.term(number)
             state = given(engine, whole, *needs)
             if state and type(ends[0]) is int:
-                jobs.append((state, ends[0], ends[1], resolve(self.terms[2], state[0])))
+                jobs.append((state, ends[0], ends[1], tested))
             elif state:
                 for (low,), case in split(engine, table, (Symbolic(ends[0]),), state):
-                    jobs.append((case, low, ends[1], resolve(self.terms[2], case[0])))
+                    jobs.append((case, low, ends[1], tested))
         batches = (batch for job in jobs for batch in self._solve(engine, table, *job))
         if all(
             type(x) is not Variable or (type(hi) is int and hi - lo < BATCH)

@@ -116,11 +116,10 @@ def _can_hold(engine: Engine, condition: Node) -> bool | None:
     return satisfiable(engine.graph, condition, engine.budget)
 
 
-def _check_conflict(
-    engine: Engine, name: Term, clause: Clause, conditions: list[Node], unclaimed: Node
-) -> None:
-    if _are_exclusive(conditions):
-        return
+def may_overlap(engine: Engine, conditions: list[Node], within: Node) -> bool | None:
+    """False if two of the conditions hold together with probability 0. None is undecided."""
+    if len(conditions) < 2 or _are_exclusive(conditions):
+        return False
     from hplp_solver.regions import negligible
 
     graph, overlaps = engine.graph, []
@@ -128,12 +127,20 @@ def _check_conflict(
     for condition in conditions:
         overlaps.append(graph.conjoin([before, condition]))
         before = graph.disjoin([before, condition])
-    clash = graph.conjoin([unclaimed, graph.disjoin(overlaps)])
-    if _can_hold(engine, clash) and not negligible(graph, clash, engine.budget):
+    clash = graph.conjoin([within, graph.disjoin(overlaps)])
+    verdict = _can_hold(engine, clash)
+    return False if verdict is False or negligible(graph, clash, engine.budget) else verdict
+
+
+def _check_conflict(
+    engine: Engine, name: Term, clause: Clause, conditions: list[Node], unclaimed: Node
+) -> None:
+    if (verdict := may_overlap(engine, conditions, unclaimed)) is not False:
+        gives = "gives" if verdict else "may give"
         raise ModelError(
-            f"this clause gives {brief(name)} two different distributions in the same world",
+            f"this clause {gives} {brief(name)} two different distributions in the same world",
             clause.statement.span(),
-            "make its body hold in one way only, or add the body's variables to the name",
+            "make its body hold in one way only, as once/1 does, or add its variables to the name",
         )
 
 

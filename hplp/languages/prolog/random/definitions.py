@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from hplp.languages.prolog.database import Declaration, all_plain
-from hplp.languages.prolog.engine.calls import Arguments
+from hplp.languages.prolog.engine.calls import Arguments, match
 from hplp.languages.prolog.engine.step import Step
 from hplp.languages.prolog.engine.tables import State, Table, Task
 from hplp.languages.prolog.numbers.splitting import split
 from hplp.languages.prolog.random import credal
 from hplp.languages.prolog.random.assembly import Law, Value
 from hplp.languages.prolog.random.laws import Reader, weighted_items
-from hplp.languages.prolog.random.values import deliver
+from hplp.languages.prolog.random.matching import Matcher
 from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import Term, make
 from hplp.languages.prolog.unification import Frame, is_ground, resolve
@@ -93,8 +93,28 @@ class Draw(Step):
             guard = graph.conjoin(part for part in state[1] if isinstance(part, Node))
             node = law.variable(engine, name, self.span(), guard)
             value = Value(node, graph.defined(node), law.floats)
-            out += deliver(engine, value, resolve(self.target, state[0]), state, symbolic=False)
+            target = resolve(self.target, state[0])
+            out += yield from Matcher(engine, table).deliver(state, value, target, symbolic=False)
         return out
+
+
+class Gensym(Step):
+    """gensym/2. As with a draw, each chain of calls that leads here gets an atom of its own."""
+
+    def __init__(self, base: Term, target: Term) -> None:
+        self.base, self.target = base, target
+
+    def run(self, engine: Engine, table: Table, states: list[State]) -> list[State]:
+        table.fresh = True
+        out = []
+        for state in states:
+            if type(base := resolve(self.base, state[0])) is not str:
+                raise ModelError(f"gensym/2 needs an atom, but got {brief(base)}")
+            numbers = engine.memo.setdefault(Gensym, {})
+            call = _extend(engine, _path(engine, table), self, state[0])
+            atom = f"{base}{numbers.setdefault(call, len(numbers) + 1)}"
+            out.append(match(engine, state, [self.target], [atom]))
+        return list(filter(None, out))
 
 
 def _extend(engine: Engine, path: object, step: object, frame: Frame | None) -> int:

@@ -19,19 +19,26 @@ _TESTS = {(name, 2) for name in ("~=", *EQUALITIES)}
 class Labels:
     def __init__(self, database: Database) -> None:
         self.database = database
+        self._values: set[str] = set()
 
     def among(self, owner: Predicate, values: list[Term]) -> set[str]:
         """The labels among the values that are listed for the variables of `owner`."""
         atoms = {value for value in values if type(value) is str}
         names = {atom for atom in atoms if (atom, 0) in self.database.variables}
         own = owner.name, owner.arity
-        return {
+        labels = {
             name
             for name in names
             if own == (name, 0)
             or own in self._tested.get(name, ())
             or (names != atoms and name in self._in_heads)
         }
+        self._values |= labels
+        return labels
+
+    def is_value(self, term: Term) -> bool:
+        """Whether some variable that has been ground takes this label as a value."""
+        return term in self._values
 
     def __contains__(self, term: Term) -> bool:
         """Whether the program uses this term as a label anywhere."""

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
+from functools import partial
 from typing import TYPE_CHECKING
 
 from hplp.languages.prolog import scope
@@ -11,11 +12,13 @@ from hplp.languages.prolog.database import Predicate, nearest
 from hplp.languages.prolog.numbers.functions import FUNCTIONS
 from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import (
-    NUMERIC,
+    OPEN,
     Pattern,
+    Real,
     Structure,
     Symbolic,
     Term,
+    Text,
     Variable,
     compound,
     has_functor,
@@ -24,19 +27,16 @@ from hplp.languages.prolog.terms import (
     signature,
     subterms,
 )
-from hplp_solver.errors import HplpError, ModelError
+from hplp_solver.errors import HplpError, ModelError, UnsupportedError
 
 if TYPE_CHECKING:
     from hplp.languages.prolog.engine.machine import Engine
 
+MAX_GUESSES = 8  # At a mistyped name.
+
 
 def is_expression(engine: Engine, term: Term) -> bool:
-    """Whether `term` applies arithmetic functions to numbers and random variables."""
-    function, declared = engine.arithmetic.function, engine.database.variables
-    return isinstance(term, Structure) and all(
-        type(part) in NUMERIC or function(signature(part)) or signature(part) in declared
-        for part in subterms([term], lambda t: signature(t) not in declared)
-    ) and signature(term) not in declared  # fmt: skip
+    return engine.declared.is_expression(term)
 
 
 def _is_spelt(engine: Engine, predicate: Predicate, position: int, part: Term) -> bool:
@@ -85,6 +85,59 @@ def undeclared(predicate: Predicate, name: Term) -> ModelError:
     heads = [brief(predicate.atom(clause.head)) for clause in predicate.clauses[:2000]]
     close = get_close_matches(brief(name), heads, 1, 0.0)
     return ModelError(f"no declaration matches {brief(name)}", hint=f"did you mean {close[0]}?")
+
+
+def nonexistent(engine: Engine, name: Term) -> ModelError:
+    hint = f"to ask whether it exists, write {brief(name)} ~= _"
+    if meant := next(filter(partial(_has_declaration, engine), _similar(engine, name)), None):
+        hint = f"did you mean {brief(meant)}? If not, test that it exists: {brief(name)} ~= _"
+    problem = f"{brief(name)} exists in no world: none of its declarations gives it a value"
+    return ModelError(problem, hint=hint)
+
+
+def _similar(engine: Engine, name: Term) -> list[Term]:
+    """The name with one argument changed to a constant of the program, the closest first."""
+    functor, args = parts(name)
+    constants: dict[str, list[Term]] = {}
+    for term in engine.database.constants:
+        if type(term) in (str, int, Real, Text):
+            constants.setdefault(_spelling(term), []).append(term)
+    scored = [
+        (-SequenceMatcher(None, text, _spelling(arg)).ratio(), brief(term), i, term)
+        for i, arg in enumerate(args)
+        for text in get_close_matches(_spelling(arg), constants, MAX_GUESSES, 0.5)
+        for term in constants[text]
+        if term != arg and type(arg) is not Variable
+    ]
+    best = sorted(scored, key=lambda guess: guess[:3])[:MAX_GUESSES]
+    return [compound(functor, (*args[:i], term, *args[i + 1 :])) for _, _, i, term in best]
+
+
+def _spelling(term: Term) -> str:
+    return brief(term).strip("'\"").casefold()
+
+
+def _has_declaration(engine: Engine, name: Term) -> bool:
+    predicate = engine.database.variables[name.name, len(name.args)]
+    key = tuple(None if type(arg) in OPEN else arg for arg in name.args)
+    try:
+        return bool(engine.solve(predicate, key, engine.attempt).rows)
+    except HplpError:
+        return False
+
+
+def name_or_value(left: Term, right: Term, listed: bool = False) -> UnsupportedError:
+    a, b = brief(left), brief(right)
+    as_names = "collect them with findall/3" if listed else f"list them in facts: variable({a})"
+    return UnsupportedError(
+        f"this goal could compare {a} and {b} as names or by their values",
+        hint=f"for their values, fetch each first with `Name ~= V`; for the names, {as_names}",
+    )
+
+
+def label_or_name(atom: Term) -> UnsupportedError:
+    problem = f"{brief(atom)} is both a random variable and another one's value"
+    return UnsupportedError(f"{problem}, and here it could be either", hint="rename one of them")
 
 
 def not_a_value(engine: Engine, term: Term, wanted: str) -> HplpError:

@@ -4,20 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from hplp.languages.prolog.engine.calls import Arguments, given, match
-from hplp.languages.prolog.engine.step import Step
+from hplp.languages.prolog.engine.calls import Arguments, match
 from hplp.languages.prolog.engine.tables import State, Table, Task
 from hplp.languages.prolog.numbers import arithmetic
 from hplp.languages.prolog.numbers.splitting import assume, continuous, outcomes
 from hplp.languages.prolog.random.assembly import Value, assemble
-from hplp.languages.prolog.random.names import is_expression, not_a_value, random_part
+from hplp.languages.prolog.random.names import nonexistent, not_a_value, random_part
 from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import (
-    NUMERIC,
-    OPEN,
     Pattern,
     Real,
-    Structure,
     Symbolic,
     Term,
     Variable,
@@ -30,13 +26,11 @@ from hplp.languages.prolog.terms import (
 from hplp.languages.prolog.unification import fresh, resolve
 from hplp_solver.errors import ModelError
 from hplp_solver.ir.graph import number_of
-from hplp_solver.ir.nodes import Const, Node
+from hplp_solver.ir.nodes import Node
 
 if TYPE_CHECKING:
     from hplp.languages.prolog.database import Predicate
     from hplp.languages.prolog.engine.machine import Engine
-
-FEW_VALUES = 64  # A count with no more values than this is split rather than kept symbolic.
 
 
 def _declarations(engine: Engine, table: Table, name: Term, state: State) -> Task[Table]:
@@ -52,9 +46,12 @@ def _declarations(engine: Engine, table: Table, name: Term, state: State) -> Tas
 
 
 def instances(
-    engine: Engine, table: Table, terms: list[Term], states: list[State]
+    engine: Engine, table: Table, terms: list[Term], states: list[State], needed: bool = False
 ) -> Task[list[State]]:
-    """Binds the unbound arguments of the names in `terms`, in each way that is declared."""
+    """Binds the unbound arguments of the names in `terms`, in each way that is declared.
+
+    If their values are `needed`, a name with no instance in any world is a mistake.
+    """
     declared = engine.database.variables
     done, waiting = [], states[::-1]
     while waiting:
@@ -69,11 +66,13 @@ def instances(
             done.append(state)
             continue
         name = next(n for n in names if not any(m in names for m in n.args))  # Innermost first.
-        waiting += reversed((yield from _declared(engine, table, name, state)))
+        waiting += reversed((yield from _declared(engine, table, name, state, needed)))
     return done
 
 
-def _declared(engine: Engine, table: Table, name: Term, state: State) -> Task[list[State]]:
+def _declared(
+    engine: Engine, table: Table, name: Term, state: State, needed: bool
+) -> Task[list[State]]:
     """A random part of the name matches anything here; `value_of` then selects by its value."""
     predicate = engine.database.variables[name.name, len(name.args)]
     frame = state[0][:]
@@ -88,6 +87,8 @@ def _declared(engine: Engine, table: Table, name: Term, state: State) -> Task[li
     )
     if not callee.rows and callee.gap is None:
         assemble(engine, callee)  # It raises if no head matches.
+        if needed:
+            raise nonexistent(engine, name)
     rows = (
         tuple(name.args[i] if i in masked else arg for i, arg in enumerate(found))
         for found, _ in callee.rows or ()
@@ -135,6 +136,17 @@ def value_of(engine: Engine, table: Table, name: Term, state: State) -> Task[Val
     return Value(node, graph.conjoin([key.exists, present]), floats)
 
 
+def needed_value(engine: Engine, table: Table, name: Term, state: State) -> Task[Value]:
+    """A name that has a value in no world is taken for a slip, which would drop a whole clause."""
+    value = yield from value_of(engine, table, name, state)
+    if value.node is engine.graph.null:
+        functor, args = parts(name)
+        own = engine.database.variables[functor, len(args)].tables.get(args)
+        if table.cutoff is None or (own is not None and own.final):
+            raise nonexistent(engine, name)
+    return value
+
+
 class _Application(NamedTuple):
     name: str
     function: arithmetic.Function
@@ -166,7 +178,7 @@ def evaluate(
                 raise not_a_value(
                     engine, next(t for t in subterms([term], bool) if type(t) is Variable), "a name"
                 )
-            value = yield from value_of(engine, table, term, state)
+            value = yield from needed_value(engine, table, term, state)
             needs.append(value.exists)
             values.append(_number(engine, term, value))
         elif found and (function := engine.arithmetic.function(found)):
@@ -201,101 +213,3 @@ def read(engine: Engine, table: Table, term: Term, state: State) -> Task[Value]:
     whole_float = type(number) is not int and type(number_of(node)) is int
     floats = frozenset([int(number)] if whole_float and not isinstance(number, Node) else [])
     return Value(node, graph.conjoin([*needs, graph.defined(node)]), floats)
-
-
-def deliver(
-    engine: Engine, value: Value, target: Term, state: State, symbolic: bool
-) -> list[State]:
-    """Unifies `target` with a value. Only a number ever stays symbolic."""
-    symbols, node = engine.symbols, value.node
-    present = given(engine, state, value.exists)
-    if present is None:
-        return []
-    if type(target) not in OPEN and not isinstance(target, Structure):
-        other = symbols.node(target)
-        if type(target) not in NUMERIC and other not in symbols.leaves(node):
-            return []
-        return list(filter(None, [assume(engine, present, symbols.test(node, other))]))
-    options, out = symbols.non_numbers(node), []
-    if type(target) is Variable and len(options) < len(leaves := symbols.leaves(node)):
-        number = symbols.numeric_part(node) if options else node
-        listed = all(type(leaf) is Const for leaf in leaves)
-        few = None if symbolic and len(leaves) > listed else symbols.values(number)
-        if few is not None and (listed or len(few) <= FEW_VALUES):
-            options = list(leaves) if listed else [*options, *few]
-        elif new := given(
-            engine, present, engine.graph.defined(number) if options else engine.graph.true
-        ):
-            out.append(match(engine, new, [target], [Symbolic(number)]))
-    for option in options:
-        if new := assume(engine, present, symbols.test(node, option)):
-            out.append(match(engine, new, [target], [value.term(engine, option)], by_value=True))
-    return list(filter(None, out))
-
-
-class Observe(Step):
-    """`Name ~= Value`, or with `exists` just the test that the variable has a value."""
-
-    def __init__(self, name: Term, target: Term, symbolic: bool, exists: bool = False) -> None:
-        self.name, self.target, self.symbolic, self.exists = name, target, symbolic, exists
-
-    def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
-        out: list[State] = []
-        for state in (yield from instances(engine, table, [self.name], states)):
-            name, target = resolve(self.name, state[0]), resolve(self.target, state[0])
-            known = signature(name) in engine.database.variables
-            if not (known or type(name) in NUMERIC or engine.arithmetic.function(signature(name))):
-                raise not_a_value(engine, name, "a random variable")
-            value = yield from read(engine, table, name, state)
-            if self.exists:
-                out += filter(None, [given(engine, state, value.exists)])
-            elif self._is_computed(engine, value, target):
-                other = yield from read(engine, table, target, state)
-                test = self._same(engine, value.node, other.node)
-                out += filter(None, [given(engine, state, value.exists, other.exists, test)])
-            else:
-                out += deliver(engine, value, target, state, self.symbolic)
-        return out
-
-    @staticmethod
-    def _is_computed(engine: Engine, value: Value, target: Term) -> bool:
-        """Whether the right side is an expression or a variable, and not just one of the values."""
-        if type(target) in OPEN or type(target) in NUMERIC:
-            return False
-        if signature(target) not in engine.database.variables and not is_expression(engine, target):
-            return False
-        return engine.symbols.node(target) not in engine.symbols.leaves(value.node)
-
-    @staticmethod
-    def _same(engine: Engine, left: Node, right: Node) -> Node:
-        symbols = engine.symbols
-        for leaf in (*symbols.non_numbers(left), *symbols.non_numbers(right)):
-            if isinstance(term := symbols.term(leaf), Structure) and (
-                term.symbolic or _has_float(term)
-            ):
-                hint = "fetch both values first: x ~= A, y ~= A"
-                raise ModelError(
-                    "these variables' values are structures with numbers inside", hint=hint
-                )
-        return symbols.test(left, right)
-
-
-def _has_float(term: Term) -> bool:
-    return Real in map(type, subterms([term], bool))
-
-
-class Fetch(Step):
-    """Binds the node of an expression that a user asks about, whatever its type."""
-
-    def __init__(self, expression: Term, result: Term) -> None:
-        self.expression, self.result = expression, result
-
-    def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
-        out = []
-        for state in (yield from instances(engine, table, [self.expression], states)):
-            value = yield from read(engine, table, resolve(self.expression, state[0]), state)
-            node = value.node
-            if value.exists is not engine.graph.defined(node):
-                node = engine.graph.cases([(value.exists, node)], engine.graph.null)
-            out.append(match(engine, state, [self.result], [Symbolic(node)]))
-        return list(filter(None, out))

@@ -8,11 +8,18 @@ from hplp_solver.errors import LimitError, ParseError
 
 MAX_DIGITS = 4000
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "a": "\a", "b": "\b", "f": "\f", "v": "\v", "\n": ""}
+_ESCAPES |= {"e": "\x1b", "s": " "}
+_ESCAPE = (
+    r"\\(?:x(?P<hex>[0-9a-fA-F]+)\\?|(?P<octal>[0-7]+)\\?|u(?P<short>[0-9a-fA-F]{4})"
+    r"|U(?P<long>[0-9a-fA-F]{8})|(?P<skip>c\s+)|[\s\S])"
+)
 
 
 def number(text: str) -> int | Real:
     if text[:2] == "0'":
-        return ord(unquote(f"'{text[2:]}'")[:1] or "\n")
+        if len(character := unquote(f"'{text[2:]}'")) != 1:
+            raise ParseError(f"{text} is no character", hint="write a backslash as 0'\\\\")
+        return ord(character)
     if len(text) <= MAX_DIGITS:
         if text.lstrip("-").replace("_", "").isdigit():
             return int(text)
@@ -30,12 +37,14 @@ def unquote(text: str) -> str:
     """An escape that Prolog does not know stays as it is, as in a Windows path."""
 
     def replace(match: re.Match[str]) -> str:
-        if code := match[1] or match[2]:
-            if int(code, 16) > 0x10FFFF or 0xD800 <= int(code, 16) <= 0xDFFF:
-                raise ParseError(f"there is no character with the code {code}")
-            return chr(int(code, 16))
+        if digits := match["hex"] or match["short"] or match["long"] or match["octal"]:
+            code = int(digits, 8 if match["octal"] else 16)
+            if code > 0x10FFFF or 0xD800 <= code <= 0xDFFF:
+                raise ParseError(f"there is no character with the code {digits}")
+            return chr(code)
+        if match["skip"]:
+            return ""
         last = match[0][-1]
         return last if last in "\\'\"`" else _ESCAPES.get(last, match[0])
 
-    escape = r"\\x([0-9a-fA-F]+)\\|\\u([0-9a-fA-F]{4})|\\[\s\S]|" + text[0] * 2
-    return re.sub(escape, replace, text[1:-1])
+    return re.sub(f"{_ESCAPE}|{text[0] * 2}", replace, text[1:-1])

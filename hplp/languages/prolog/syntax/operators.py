@@ -13,7 +13,6 @@ class Infix(NamedTuple):
 
 _INFIX = [
     (1200, "xfx", ":- <- := -->"),
-    (1101, "xfx", "pr"),
     (1100, "xfy", "; |"),
     (1050, "xfy", "-> *->"),
     (1000, "xfy", ","),
@@ -37,3 +36,10 @@ DECLARATIONS = dict.fromkeys(
 NECKS = frozenset({":-", "<-", ":="})
 EQUALITIES = ("=", "\\=", "==", "\\==")
 COMPARISONS = frozenset({"<", ">", "=<", "<=", ">=", "=:=", "=\\="})
+
+
+def is_declared(name: str, priority: int, kind: str) -> bool:
+    """Whether `op(priority, kind, name)` says what is so already."""
+    if kind == "fy":
+        return PREFIX.get(name) == priority
+    return any((p, k) == (priority, kind) and name in names.split() for p, k, names in _INFIX)

@@ -9,7 +9,17 @@ from lark import Token
 from hplp.languages.prolog import scope
 from hplp.languages.prolog.syntax import literals
 from hplp.languages.prolog.syntax.operators import DECLARATIONS, INFIX, NECKS, PREFIX
-from hplp.languages.prolog.terms import NIL, Real, Term, Text, Variable, compound, make_list
+from hplp.languages.prolog.syntax.writer import write
+from hplp.languages.prolog.terms import (
+    NIL,
+    Real,
+    Term,
+    Text,
+    Variable,
+    compound,
+    has_functor,
+    make_list,
+)
 from hplp_solver.errors import HplpError, ParseError
 
 OPERAND, BINARY, UNARY = range(3)
@@ -69,10 +79,13 @@ def classify(items: list[Term]) -> list[Piece]:
         elif touching and type(after) is Group and after.bracket == "(":
             term = _call(term, after, at)
             position += 1
-        elif touching and item.value == "-" and _is_negated(items[position : position + 2]):
+            if item.value == "-" and has_functor(term, "-", 1):
+                _check_power(term.args[0], items[position : position + 2], at)
+        elif touching and item.value == "-" and getattr(after, "type", "") == "NUMBER":
             value = _token(after)
             term = -value if type(value) is int else Real(-value.value)
             position += 1
+            _check_power(value, items[position : position + 2], at)
         elif _is_prefix(item, pieces) and _starts_operand(items, position):
             pieces.append((UNARY, term, at))
             continue
@@ -85,9 +98,17 @@ def classify(items: list[Term]) -> list[Piece]:
     return pieces
 
 
-def _is_negated(items: list[Term]) -> bool:
-    """Whether a minus sign before these is part of a number; -2 ** 2 is -4, as in ProbLog."""
-    return getattr(items[0], "type", "") == "NUMBER" and items[1:] not in (["**"], ["^"])
+def _check_power(base: Term, following: list[Term], at: int) -> None:
+    """Prolog raises the negated term to the power, where mathematics negates the power."""
+    if following[:1] in (["**"], ["^"]):
+        short = len(following) == 2 and getattr(following[1], "type", "") == "NUMBER"
+        inner, power = write(base, 0), f" {following[0]} {following[1] if short else '...'}"
+        raise mistake(
+            at,
+            f"-{inner}{power} has two readings: (-{inner}){power} in Prolog, "
+            f"and -({inner}{power}) in mathematics",
+            "write the one that you mean",
+        )
 
 
 def _is_prefix(token: Token, before: list[Piece]) -> bool:
@@ -106,6 +127,8 @@ def _starts_operand(items: list[Term], position: int) -> bool:
 
 def _missing_operator(before: Term, item: Term) -> MisplacedError:
     shown = item.bracket if type(item) is Group else item.value[:40]
+    if shown == "pr":
+        return MisplacedError(item.start_pos, scope.refuse(scope.PRIORITIES))
     if type(item) is Group and item.bracket == "(" and getattr(before, "type", "") == "WORD":
         hint = "a name starts with a lower-case letter, and has no space before its `(`"
     elif getattr(before, "value", "") in ("#", "//"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from bisect import bisect_right
 from functools import cached_property
 from typing import NamedTuple
@@ -13,7 +14,8 @@ from hplp_solver.errors import Span
 
 class Source:
     def __init__(self, text: str, file: str) -> None:
-        self.text, self.file = text.removeprefix("\ufeff"), file
+        self.text = unicodedata.normalize("NFC", text.removeprefix("\ufeff"))  # As files are read.
+        self.file = file
 
     @cached_property
     def _line_starts(self) -> list[int]:

@@ -62,13 +62,13 @@ class Session:
 
     def source(self) -> Source:
         from hplp.languages.source import Source, language_of, read_model
+        from hplp.languages.tables import Table
+        from hplp.languages.tables.frames import as_table
 
         arguments = self.arguments
-        facts: dict[str, list[Any]] = {}
+        facts: dict[str, Table] = {}
         for name, path in arguments.facts:
-            from hplp.languages.csv_rows import read_rows
-
-            facts.setdefault(name, []).extend(read_rows(path))
+            facts[name] = facts.get(name, Table()) + as_table(path)
         source = Source(read_model(arguments.file), arguments.file, language_of(arguments.file))
         return source.adding(
             arguments.include, facts, dict(arguments.set), at_means=arguments.at_means

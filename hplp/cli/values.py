@@ -4,6 +4,7 @@ import argparse
 import math
 import os
 import re
+import unicodedata
 from collections.abc import Callable
 from fractions import Fraction
 from importlib.util import find_spec
@@ -52,11 +53,13 @@ def exact(text: str) -> Fraction:
 
 def value(text: str) -> Any:
     """A number, true or false, a list in brackets, or else a name."""
-    text = text.strip()
+    text = unicodedata.normalize("NFC", text.strip())
     if text.startswith("[") and text.endswith("]") and "[" not in text[1:]:
         return [value(part) for part in text[1:-1].split(",") if part.strip()]
-    if text in ("true", "false"):
-        return text == "true"
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    if re.fullmatch("0[0-9]+", text):  # A name, as in a table, unless the program has a number.
+        return text
     if text.lstrip("+-.")[:1].isdigit():
         return int(text) if text.lstrip("+-").isdecimal() else exact(text)
     if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":

@@ -11,6 +11,8 @@ from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from hplp.languages.tables import Table
+from hplp.languages.tables.frames import as_table, plain_value
 from hplp_solver.errors import LimitError, ModelError, ParseError, Span
 
 if TYPE_CHECKING:
@@ -80,7 +82,7 @@ class Source:
     file: str
     language: str
     included: tuple[tuple[str | bytes, str], ...] = ()  # Further (text, file) pairs.
-    facts: Mapping[str, Sequence[tuple[Any, ...]]] = field(default_factory=dict)
+    facts: Mapping[str, Table] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
     distributions: Mapping[str, Law] = field(default_factory=dict)
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
@@ -106,7 +108,7 @@ class Source:
         return replace(
             self,
             included=self.included + tuple((read_model(path), os.fspath(path)) for path in paths),
-            facts={**self.facts, **{k: _plain_rows(v) for k, v in (facts or {}).items()}},
+            facts={**self.facts, **{k: as_table(v) for k, v in (facts or {}).items()}},
             settings={**self.settings, **{k: plain_value(v) for k, v in (settings or {}).items()}},
             distributions={**self.distributions, **(distributions or {})},
             functions={**self.functions, **(functions or {})},
@@ -138,21 +140,3 @@ class Source:
             settings=self.settings or None,
             extensions=extensions,
         )
-
-
-def plain_value(value: Any) -> Any:
-    """NumPy's scalars and arrays as Python's own numbers and lists."""
-    if getattr(value, "dtype", None) in ("float16", "float32"):  # Their 0.1 is one tenth too.
-        value = value.astype(str).astype(float)
-    return value.tolist() if hasattr(value, "tolist") else value
-
-
-def _plain_rows(table: Any) -> list[tuple[Any, ...]]:
-    """The rows of a data frame, an array or any iterable. A bare value is a row of one."""
-    if isinstance(table, str | Mapping) or not isinstance(table, Iterable):
-        raise TypeError(f"facts take rows of values, not {table!r:.80}")
-    rows = table.itertuples(index=False) if hasattr(table, "itertuples") else table
-    return [
-        tuple(map(plain_value, row)) if isinstance(row, tuple | list) else (row,)
-        for row in map(plain_value, rows)
-    ]

@@ -9,7 +9,8 @@ from functools import partial
 from itertools import product
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-from hplp.languages.source import FilePath, Source, plain_value
+from hplp.languages.source import FilePath, Source
+from hplp.languages.tables.frames import plain_value
 from hplp.output.tables import Table, data_frame, write_records
 from hplp.output.values import value_text
 from hplp.questions.answers import Answers

@@ -39,9 +39,10 @@ def value(expression, text=PRELUDE, **options):
     [
         ("false => false => false", False),
         ("true | false & false", False),
-        ("2 * 3 ^ 2", 36),
-        ("2 ^ 3 ^ 2", 64),
-        ("-2 ^ 2", 4),
+        ("(2 * 3) ^ 2", 36),
+        ("(2 ^ 3) ^ 2", 64),
+        ("(-2) ^ 2", 4),
+        ("-2 ^ 3 * 2", -16),
         ("!true == false", True),
         ("7 / 2", 3),
         ("-7 / 2", -3),

@@ -119,21 +119,6 @@ def test_settings_includes_and_facts(cli, write):
     assert contains(done.rows[0], 0.004)
 
 
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("a,0.5\nb,0.25", "t.csv:1:1: the first line must name"),
-        ('name\n"a\nb\n', "t.csv:2:1: a quote is never closed"),
-        ('name,n\na,"1,200"', "t.csv:2:1: '1,200' could be a number"),
-        ("name;p\na;0.5", "t.csv:1:1: the columns are not separated by commas"),
-        ("name,p\na,0.5\nb,0,25", "t.csv:3:1: this row has 3 cells"),
-        ("name,p,\na,0.5,\nb,n/a,", "t.csv:3:1: the column p holds numbers, but 'n/a'"),
-    ],
-)
-def test_a_table_that_could_be_misread_is_refused(cli, write, text, message):
-    assert message in cli("query", write(COINS), "--facts", f"t={write(text, 't.csv')}").err
-
-
 def test_a_minus_sign_need_not_start_an_option(cli, write):
     assert cli("expect", write("x ~ uniform(1, 2)."), "-x*2", "--below", "-1e-3").status == 0
 

@@ -128,7 +128,7 @@ def test_facts_from_python():
         ("q <- p", "1:7: syntax error: unexpected end"),
         ("q.\n/* /* */", "2:1: this comment never ends"),
         ("p(X + 1).", "1:1: a head takes constants and variables"),
-        ("~a ~ flip(1.5).", "1:6: the parameters of flip"),
+        ("~a ~ flip(1.5). q <- ~a = true.", "1:6: the parameters of flip"),
         ("~a ~ normal(0.0, 1.0).", "did you mean norm"),
         ("~x ~ norm(0.0, 1.0).\nq <- ~x > 1.", "2:6: type error: cannot order Real and Integer"),
         ("q <- a < b.", "1:6: type error"),
@@ -164,3 +164,11 @@ def test_any_text_gives_an_answer_or_our_own_error(text):
         assert error.span is not None
     else:
         assert 0 <= answer.lower <= answer.upper <= 1
+
+
+def test_a_mistake_that_no_query_reaches_is_none():
+    text = """
+        ~a ~ flip(0.25). ~b ~ flip(1.5). ~c ~ {0.0: x}. ~d(P) ~ uniformOtherObject(~a(Q)).
+        q <- ~a = true.
+    """
+    assert model(text).query("q").estimate == pytest.approx(0.25)

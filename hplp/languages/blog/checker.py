@@ -9,7 +9,7 @@ from typing import Any
 from hplp.languages.blog import algebra, functions, ranges, types
 from hplp.languages.blog.core import Builtin, Expr, Function
 from hplp.languages.blog.declarations import Declarations, unknown
-from hplp.languages.blog.overloads import convert, resolve, unify
+from hplp.languages.blog.overloads import convert, is_numbered, resolve, unify
 from hplp.languages.blog.syntax import Name, Syntax
 from hplp.languages.blog.types import ANY, BOOLEAN, COUNTS, INTEGER, MATRIX, REAL, Type
 from hplp_solver.errors import ModelError, Span
@@ -22,6 +22,7 @@ class Checker:
     def __init__(self, declared: Declarations, library: Mapping[str, list[Builtin]]) -> None:
         self.declared, self.library = declared, library
         self.symbols: dict[str, Function] = {}  # The names that evidence introduces.
+        self.has_inputs = False  # Whether some variable is DontCare.
 
     def check(self, syntax: Syntax, scope: Scope, may_draw: bool = False) -> Expr:
         expression: Expr = getattr(self, f"_{syntax.form}")(syntax, scope)
@@ -72,6 +73,8 @@ class Checker:
         chosen, kind, args = resolve(name, self._candidates(name.text), arguments)
         if isinstance(chosen, Function):
             return Expr("apply", kind, name.span, args, chosen)
+        if chosen.draws:
+            _note_numbers(args)
         if chosen.name in ("min", "max") and args and args[0].form == "set":
             args[0].detail = False  # Duplicates change nothing, so spare the comparisons.
         return Expr("builtin", kind, name.span, args, chosen)
@@ -86,6 +89,8 @@ class Checker:
                 args = (convert(index, INTEGER, "an index"),)
                 return Expr("builtin", objects.type, syntax.span, args, element)
         array = self.check(written, scope)
+        if array.type.name == "Tuple":
+            return _part(array, index)
         row = written.form == "index" and array.detail.lower is algebra.flat_entry
         return self.call(Name("[]", syntax.span), [*(array.args if row else [array]), index])
 
@@ -109,8 +114,10 @@ class Checker:
     def _compare(self, syntax: Syntax, scope: Scope) -> Expr:
         sides = self._all(syntax.args, scope)
         if syntax.detail in ("==", "!="):
+            _note_null_test(sides)
             sides = unify(sides, "the other side of this equality")[1]
         elif not all(side.type.declared and side.type == sides[0].type for side in sides):
+            _note_numbers(sides)
             sides = [convert(side, REAL, f"each side of {syntax.detail}") for side in sides]
         return Expr("compare", BOOLEAN, syntax.span, tuple(sides), syntax.detail)
 
@@ -173,7 +180,10 @@ class Checker:
 
     def _array(self, syntax: Syntax, scope: Scope) -> Expr:
         span, lengths = syntax.span, syntax.detail
-        kind, entries = unify(self._all(syntax.args, scope), "each entry")
+        entries = self._all(syntax.args, scope)
+        if len(lengths) == 1 and _is_mixed(entries):
+            return _tuple(entries, span)
+        kind, entries = unify(entries, "each entry")
         if kind in (INTEGER, REAL) or not entries:
             if len(set(lengths)) > 1:
                 raise ModelError("the rows of this matrix differ in length", span)
@@ -213,6 +223,38 @@ class Checker:
             variables.append(ranges.Variable(binder.name, kind, source))
             inner[binder.name.text] = kind
         return variables, inner
+
+
+def _note_numbers(operands: Sequence[Expr]) -> None:
+    """A row that a table lacks would make both `x > 1` and `x <= 1` false."""
+    for operand in operands:
+        if operand.form == "apply" and operand.type in (INTEGER, REAL, MATRIX):
+            operand.detail.needs_rows = True
+        elif operand.form in ("builtin", "chain"):
+            _note_numbers(operand.args)
+
+
+def _note_null_test(sides: Sequence[Expr]) -> None:
+    for side, other in (sides, sides[::-1]):
+        if side.form == "apply" and other.form == "constant" and other.detail is NULL:
+            side.detail.may_be_null = True
+
+
+def _is_mixed(entries: Sequence[Expr]) -> bool:
+    """Whether no one type fits them."""
+    kinds = [entry.type for entry in entries]
+    as_numbers = [INTEGER if is_numbered(entry) else entry.type for entry in entries]
+    return not (types.common(kinds) or types.common(as_numbers))
+
+
+def _part(mixed: Expr, index: Expr) -> Expr:
+    kinds = mixed.type.parts
+    if index.form != "constant" or index.type != INTEGER or index.detail >= len(kinds):
+        problem = f"a list of several types takes a fixed index from 0 to {len(kinds) - 1}"
+        raise ModelError(problem, index.span)
+    kind = kinds[index.detail]
+    item = Builtin("[]", (mixed.type, INTEGER), kind, functions.item)
+    return Expr("builtin", kind, mixed.span, (mixed, index), item)
 
 
 def _tuple(parts: Sequence[Expr], span: Span) -> Expr:

@@ -28,6 +28,7 @@ class Expr:
     set       members                          whether to drop duplicates
     tuple     parts                            -
     table     cells, row after row             whether rows only list what is true
+    input     -                                - (DontCare: the value that evidence gives)
     over      a set for each value, a set      the Range of a variable over the second
     each      a set for each value, bounds     the Range of the variable
     keep      condition, member                -
@@ -80,6 +81,10 @@ class Function:
     total: bool = False  # Whether it is Boolean and never null on arguments that are not.
     numbered: bool = False  # Whether it is declared otherwise but gives Integers, shown as such.
     narrowed: bool = False  # Whether it is an origin that some set's condition fixes.
+    needs_rows: bool = (
+        False  # Whether it is a table of data, or one that is compared or drawn from.
+    )
+    may_be_null: bool = False  # Whether the program compares it with null.
     repeats = False
 
 

@@ -61,6 +61,10 @@ def _define(checker: Checker, function: Function, body: Syntax) -> None:
         if syntax.form in ("if", "case"):
             default = 0 if function.name.startswith("#") else None
             return checker.branches(syntax, scope, finish, default)
+        if function.random and _is_input(checker, syntax):
+            checker.has_inputs = True
+            leaves.append(Expr("input", function.result, syntax.span))
+            return leaves[-1]
         leaf = checker.check(syntax, scope, may_draw=function.random)
         leaves.append(leaf)
         if _is_draw(leaf) and leaf.type == INTEGER and function.result.declared:
@@ -75,6 +79,12 @@ def _define(checker: Checker, function: Function, body: Syntax) -> None:
     if ANY in function.result.parts:
         found = unify(leaves, f"each value of {function.name}")[0]
         function.result = function.result if found == ANY else found
+
+
+def _is_input(checker: Checker, syntax: Syntax) -> bool:
+    return (
+        syntax.form == "name" and syntax.detail == "DontCare" and not _is_known(checker, "DontCare")
+    )
 
 
 def _is_draw(leaf: Expr) -> bool:

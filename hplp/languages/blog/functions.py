@@ -24,11 +24,12 @@ from hplp.languages.blog.types import (
     Type,
     set_of,
 )
+from hplp.languages.blog.values import Single, Union
 from hplp_solver.errors import LimitError, ModelError
 from hplp_solver.ir import matrices
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import number_of
-from hplp_solver.ir.nodes import Const, Node
+from hplp_solver.ir.nodes import Const, Node, is_number
 from hplp_solver.ir.operators import Operator
 
 MAX_STRING = 1_000_000
@@ -144,11 +145,18 @@ def _sum(call: Call, bag: Any) -> Node:
 
 def _first(call: Call, bag: Any) -> Any:
     """The first member, or null."""
-    build, sets = call.build, call.sets
-    filled = build.less(build.zero, sets.size(bag))
+    build, sets, graph = call.build, call.sets, call.graph
     kind = call.expression.args[0].type.element
+    if type(bag) is Union:  # By which part is present, which is far simpler than by counting.
+        branches = []
+        for condition, part in bag.parts:
+            filled = build.guarded(partial(_nonempty, call, part), BOOLEAN, condition)
+            here = graph.conjoin([condition, filled])
+            branches.append((here, build.guarded(partial(_first, call, part), kind, here)))
+        return build.choose(branches, graph.null)
+    filled = build.less(build.zero, sets.size(bag))
     first = build.guarded(lambda: sets.member(bag, build.zero, kind), kind, filled)
-    return build.choose([(filled, first)], call.graph.null)
+    return build.choose([(filled, first)], graph.null)
 
 
 def _only(call: Call, bag: Any) -> Any:
@@ -157,6 +165,18 @@ def _only(call: Call, bag: Any) -> Any:
 
 
 def _extreme(operator: Operator, call: Call, bag: Any) -> Node:
+    parts: Any = bag.parts if type(bag) is Union else []
+    if (
+        all(
+            type(p) is Single and type(p.member) is Const and is_number(p.member.value)
+            for _, p in parts
+        )
+        and parts
+    ):
+        # The first that is present, in order of size.
+        ordered = sorted(parts, key=lambda p: p[1].member.value, reverse=operator is op.MAX)
+        return call.build.choose([(here, part.member) for here, part in ordered], call.graph.null)
+
     def combine(nodes: Any) -> Node:
         nodes = list(dict.fromkeys(nodes))
         return call.graph.apply(operator, *nodes) if nodes[1:] else nodes[0]
@@ -184,15 +204,15 @@ def check_index(index: Any, length: int) -> int:
     return index.value
 
 
-def _item(call: Call, array: Any, index: Node) -> Any:
+def item(call: Call, array: Any, index: Node) -> Any:
     build, kind = call.build, call.expression.type
 
-    def item(items: Any) -> Any:
+    def entry(items: Any) -> Any:
         if items is call.graph.null:
             return items
         return build.spread_all([index], lambda i: items[check_index(i, len(items))], kind)
 
-    return build.open(array, item, kind)
+    return build.open(array, entry, kind)
 
 
 def _length(call: Call, array: Any) -> Node:
@@ -283,5 +303,5 @@ FUNCTIONS = [
     ),
     Builtin("iota", (SET,), element, _only),
     Builtin("size", (ARRAY,), INTEGER, _length),
-    Builtin("[]", (ARRAY, INTEGER), element, _item),
+    Builtin("[]", (ARRAY, INTEGER), element, item),
 ]

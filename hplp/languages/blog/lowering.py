@@ -170,8 +170,23 @@ class Lowering:
                 raise ModelError("the keys of a table must be plain constants")
             true = self.graph.true
             self._tables[expression] = {tuple(r[:arity]): true if listed else r[-1] for r in rows}
-        missing = self.graph.false if listed else self.graph.null
-        return self._tables[expression].get(tuple(scope.variables.values()), missing)
+        value = self._tables[expression].get(tuple(scope.variables.values()))
+        if value is not None or listed:
+            return value or self.graph.false
+        assert scope.owner
+        function = scope.owner.function
+        if function.needs_rows and not function.may_be_null:
+            problem = f"the table of {function.name} has no value for {self._spell(scope.owner)}"
+            hint = f"add it, or test for it with {function.name}(...) == null"
+            raise ModelError(problem, hint=hint)
+        return self.graph.null
+
+    def _on_input(self, expression: Expr, scope: Scope) -> Node:
+        if scope.owner not in self.observed:
+            name = self._spell(scope.owner)
+            problem = f"{name} is DontCare, so it has no value unless it is observed"
+            raise ModelError(problem, hint=f"add `obs {name} = ...;`, or give it a distribution")
+        return self.observed[scope.owner]
 
     # Leaves and operators
 

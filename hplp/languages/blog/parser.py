@@ -13,6 +13,7 @@ from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
 from lark.visitors import Transformer_NonRecursive
 
 from hplp.languages.blog import syntax
+from hplp.languages.blog.powers import check_powers
 from hplp.languages.blog.syntax import Binder, Name, Syntax, TypeName
 from hplp.languages.blog.types import ANY, BOOLEAN, INTEGER, REAL, STRING
 from hplp_solver.errors import LimitError, ParseError, Span
@@ -95,6 +96,7 @@ class _Builder(Transformer_NonRecursive):
     def __init__(self, text: str, file: str) -> None:
         super().__init__(visit_tokens=False)
         self.text, self.file = text, file
+        self._bracketed: set[Syntax] = set()
 
     def _call_userfunc(self, tree: Tree, new_children: Any = None) -> Any:
         return getattr(self, tree.data)(*new_children)  # Lark's own would wrap our errors.
@@ -173,7 +175,14 @@ class _Builder(Transformer_NonRecursive):
         return self._run("logic", parts)
 
     def chain(self, *parts: Any) -> Syntax:
-        return self._run("chain", parts)
+        chain = self._run("chain", parts)
+        if "^" in parts[1::2]:
+            check_powers(chain, self._bracketed)
+        return chain
+
+    def bracketed(self, inner: Syntax) -> Syntax:
+        self._bracketed.add(inner)
+        return inner
 
     def compare(self, left: Syntax, operator: Token, right: Syntax) -> Syntax:
         return Syntax("compare", left.span, (left, right), str(operator))

@@ -70,11 +70,13 @@ class Supports:
         if type(node) is Apply and node.operator.numeric and node.operator.exact:
             if prod(map(len, parts)) > MAX_COMBINATIONS:
                 return None
+            graph = self._graph
             try:
-                found = [NULL if NULL in xs else node.operator.exact(*xs) for xs in product(*parts)]
+                found = [graph.rebuild(node, list(map(graph.const, xs))) for xs in product(*parts)]
             except HplpError:
                 return None
-            return None if None in found else found
+            values = [result.value for result in found if type(result) is Const]
+            return values if len(values) == len(found) else None
         return None
 
     def _of_variable(self, node: Var) -> Iterable[Any] | None:

@@ -72,6 +72,8 @@ def cost(found: Type, wanted: Type) -> int | None:
     """None where a value of type `found` cannot serve as `wanted`."""
     if found == wanted or ANY in (found, wanted):
         return 0
+    if found.name == "Tuple" and wanted == ARRAY:  # A list of several types, declared as List.
+        return 1
     if found.parts and found.name == wanted.name and len(found.parts) == len(wanted.parts):
         pairs = zip(found.parts, wanted.parts, strict=True)
         # Members are never converted, so only those that need no conversion pass.

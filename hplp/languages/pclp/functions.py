@@ -283,6 +283,8 @@ class Functions:
             tag = object()  # Each draw is made once, and names alone may coincide.
             return graph.variable(name, FAMILIES[family], map(graph.const, numbers), tag, span)
 
+        if law == "faulty":
+            raise ModelError(*parameters)
         if law == "flip":
             heads = variable("flip", parameters)
             return Value("Bool", self._collect([(heads, TRUE), (graph.negate(heads), FALSE)]))

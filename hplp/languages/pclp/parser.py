@@ -72,6 +72,11 @@ def _check_head(head: Call | Function) -> None:
             raise ParseError(f"a head takes constants and variables, not {arg}", head.span, hint)
 
 
+def _faulty(problem: str, span: Span, hint: str = "") -> Law:
+    """As in the original, a definition's mistake counts only once grounding reaches it."""
+    return Law("faulty", (problem, span, hint))
+
+
 class _Builder(Transformer):
     file = text = ""
 
@@ -129,7 +134,7 @@ class _Builder(Transformer):
         if law.name == "uniformOtherObject":
             for variable in variables(parent := law.parameters[0]):
                 if variable not in head.args or variable.name == "_":
-                    raise ModelError(f"{variable} does not occur in {head}", parent.span)
+                    law = _faulty(f"{variable} does not occur in {head}", parent.span)
         return Definition(head, law)
 
     def named_law(self, items: list[Any]) -> Law:
@@ -144,26 +149,24 @@ class _Builder(Transformer):
             case "uniformOtherObject", [None] if type(args[0]) is Function:
                 return Law(name, args)
         if name in USAGE:
-            raise ModelError(
-                f"the parameters of {name} are not valid", span, f"write {USAGE[name]}"
-            )
+            return _faulty(f"the parameters of {name} are not valid", span, f"write {USAGE[name]}")
         nearest = " or ".join(get_close_matches(name, USAGE, 1) or USAGE)
         raise ModelError(f"unknown distribution {name}", span, f"did you mean {nearest}?")
 
-    def entry(self, items: list[Placed]) -> tuple[Constant, Fraction]:
-        weight, label = _number(items[0].expression), items[1].expression
-        if weight is None or weight < 0:
-            raise ModelError("a weight must be a number that is not negative", items[0].span)
-        if label.type != "String":
-            raise ModelError(f"the label {label} is not a String", items[1].span, "quote it")
-        return label, weight
+    def entry(self, items: list[Placed]) -> list[Placed]:
+        return items
 
     def table(self, items: list[Any]) -> Law:
         weights: dict[Constant, Fraction] = {}
-        for label, weight in items[1:]:
+        for number, name in items[1:]:
+            weight, label = _number(number.expression), name.expression
+            if weight is None or weight < 0:
+                return _faulty("a weight must be a number that is not negative", number.span)
+            if label.type != "String":
+                raise ModelError(f"the label {label} is not a String", name.span, "quote it")
             weights[label] = weights.get(label, 0) + weight
         if not (total := sum(weights.values())):
-            raise ModelError("all the weights are 0", self.span(items[0]))
+            return _faulty("all the weights are 0", self.span(items[0]))
         return Law("table", tuple((label, w / total) for label, w in weights.items() if w))
 
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from hplp.languages.program import ReadsTables
 from hplp.languages.prolog.data import apply_settings, python_facts
 from hplp.languages.prolog.database import Database
 from hplp.languages.prolog.loader import load
 from hplp.languages.prolog.program import Program
 from hplp.languages.prolog.syntax.parser import parse_program
 from hplp.languages.prolog.syntax.source import Source
+from hplp.languages.prolog.tabular import fit_tables
 
 if TYPE_CHECKING:
     from hplp.languages.extensions import Extensions
@@ -26,11 +28,13 @@ def read(
     facts: Mapping[str, Iterable[Any]] | None = None,
     settings: Mapping[str, Any] | None = None,
     extensions: Extensions | None = None,
-) -> Program:
+) -> Program | ReadsTables:
     """`file` names the text in messages, and anchors the paths that it loads."""
     database = read_database([(text, file), *(included or ())], facts or {})
     apply_settings(database, settings or {})
-    return Program(database, extensions)
+    unread = fit_tables(database)
+    program = Program(database, extensions)
+    return ReadsTables(program, unread) if unread else program
 
 
 def read_database(files: Iterable[tuple[str, str]], facts: Mapping[str, Iterable[Any]]) -> Database:

@@ -1,4 +1,4 @@
-"""Facts that come from Python values and from CSV files."""
+"""Facts that come from Python values and from tables."""
 
 from __future__ import annotations
 
@@ -9,13 +9,15 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from hplp.languages.csv_rows import read_rows
 from hplp.languages.prolog.database import Clause, Database, Predicate, nearest
-from hplp.languages.prolog.syntax.source import Statement
-from hplp.languages.prolog.terms import Real, Term, compound, make, make_list
-from hplp_solver.errors import ModelError
+from hplp.languages.prolog.syntax.source import Source, Statement
+from hplp.languages.prolog.terms import Compound, Real, Term, compound, make, make_list, subterms
+from hplp.languages.tables import Blank, Table
+from hplp.languages.tables.frames import as_table
+from hplp_solver.errors import ModelError, Span
 
 EMPTY_TABLE = "$empty_table"
+BLANK = "$blank"  # $blank(Table, Column, Row) stands for an empty cell.
 WEIGHTED = "P::"  # Under the name "P::edge", each row starts with its probability.
 
 
@@ -39,26 +41,62 @@ def to_term(value: Any) -> Term:
     raise ModelError(f"the Python value {value!r} cannot be part of a fact", hint=hint)
 
 
-def _table(name: str, facts: list[Statement]) -> list[Statement]:
-    """A table with no rows still defines its name."""
-    return facts or [Statement(make(":-", make(EMPTY_TABLE, name)))]
+def is_blank(term: Term) -> bool:
+    return type(term) is Compound and term.name == BLANK
+
+
+class TableRows(Source):
+    """The source of a table's facts. The offset of each is the place of its row."""
+
+    def __init__(self, name: str, table: Table, given: bool) -> None:
+        super().__init__("", name)
+        self.name, self.given = name, given  # Given from outside, or loaded by the program.
+        self.blanks: dict[Term, Blank] = {}
+        self.columns, self._spans = table.columns, table.spans
+
+    def span(self, offset: int) -> Span:
+        return self._spans[offset] or Span(f"<facts {self.name}>", offset + 1, 1)
+
+    def term(self, cell: Any) -> Term:
+        if not isinstance(cell, Blank):
+            return to_term(cell)
+        term = make(BLANK, self.name, cell.column, cell.row)
+        self.blanks[term] = cell
+        return term
+
+
+def _table_facts(label: str, table: Table, given: bool) -> list[Statement]:
+    name = label.removeprefix(WEIGHTED)
+    source, statements = TableRows(name, table, given), []
+    for place, row in enumerate(table):
+        args = tuple(map(source.term, row))
+        if name == label:
+            fact = compound(name, args)
+        elif args and type(args[0]) in (int, Real):
+            fact = make("::", args[0], compound(name, args[1:]))
+        elif args and is_blank(args[0]):
+            raise row[0].error(name)
+        else:
+            problem = f"a row of {label} starts with its probability, unlike {row!r}"
+            raise ModelError(problem, table.spans[place])
+        statements.append(Statement(fact, source, place))
+    # A table with no rows still defines its name.
+    return statements or [Statement(make(":-", make(EMPTY_TABLE, name)))]
 
 
 def python_facts(facts: Mapping[str, Iterable[Any]]) -> list[Statement]:
-    tables = []
-    for label, rows in facts.items():
-        name, statements = label.removeprefix(WEIGHTED), []
-        for row in rows:
-            is_row = isinstance(row, Iterable) and not isinstance(row, str)
-            args = tuple(map(to_term, row if is_row else [row]))
-            if name == label:
-                statements.append(Statement(compound(name, args)))
-            elif args and type(args[0]) in (int, Real):
-                statements.append(Statement(make("::", args[0], compound(name, args[1:]))))
-            else:
-                raise ModelError(f"a row of {label} starts with its probability, unlike {row!r}")
-        tables += _table(name, statements)
-    return tables
+    return [s for label, rows in facts.items() for s in _table_facts(label, as_table(rows), True)]
+
+
+def like(value: Any, kinds: set[type]) -> Any:
+    """A setting as the program has it: 1e2 and "007" are integers where it has only those."""
+    if isinstance(value, list | tuple):
+        return [like(item, kinds) for item in value]
+    if isinstance(value, str) and value[:1] == "0" and value.isdecimal() and str not in kinds:
+        return int(value)
+    if isinstance(value, Fraction | float | Decimal) and value % 1 == 0 and Real not in kinds:
+        return int(Fraction(str(value)))
+    return value
 
 
 def apply_settings(database: Database, settings: Mapping[str, Any]) -> None:
@@ -72,14 +110,20 @@ def apply_settings(database: Database, settings: Mapping[str, Any]) -> None:
         if (name, 1) not in settable:
             hint = nearest(name, 1, settable) or f"state a default in the program: {name}(Value)."
             raise ModelError(f"cannot set {name}: there is no fact {name}(Value)", hint=hint)
+        defaults = subterms([clause.head[0] for clause in settable[name, 1].clauses], bool)
+        value = like(value, {type(term) for term in defaults if term != "[]"})
         database.relations[name, 1] = predicate = Predicate(name, 1)
         predicate.add(Clause((to_term(value),), "true", Statement(name)))
 
 
 def csv_facts(path: str, name: str) -> list[Statement]:
     """As in ProbLog, a column with one float in it holds floats throughout."""
-    columns = []
-    for cells in zip(*read_rows(path), strict=True):
-        floats = Fraction in map(type, cells)
-        columns.append([to_term(Fraction(c) if floats and type(c) is int else c) for c in cells])
-    return _table(name, [Statement(compound(name, args)) for args in zip(*columns, strict=True)])
+    table = as_table(path)
+    columns = [
+        [Fraction(c) if type(c) is int else c for c in cells]
+        if Fraction in map(type, cells)
+        else cells
+        for cells in zip(*table, strict=True)
+    ]
+    table.rows = list(zip(*columns, strict=True))
+    return _table_facts(name, table, given=False)

@@ -1,0 +1,246 @@
+"""Reads a delimited text file: finds its separator and header, and refuses what is ambiguous."""
+
+from __future__ import annotations
+
+import csv
+import io
+import os
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+from hplp.languages.source import FilePath, read_bytes
+from hplp.languages.tables import Blank, Table
+from hplp.languages.tables.cells import NO_NUMBER, Column, is_numeral, is_value
+from hplp_solver.errors import ParseError, Span
+
+SEPARATORS = "\t;|,"  # Among equals the first wins, since commas also stand in numbers and prose.
+EXCEL_ENCODINGS = ["utf_16", "cp1252"]  # "Unicode text", and plain "CSV" on Western systems.
+LINES_SAMPLED = 200
+MOST_TITLE_ROWS = 20
+NO_ROW = re.compile(r'"?sep=."?|```\w*')  # Excel's hint, and a fence pasted from Markdown.
+TOTAL = re.compile(
+    r"(grand |sub-?)?totals?:?|sum:?|summe|gesamt|totaal|totale|合计|合計|итого", re.I
+)
+TOTAL_ROUNDING = 0.01  # A total is often shown with fewer digits than its parts.
+
+
+class Record(NamedTuple):
+    span: Span
+    cells: list[str]
+    after_gap: bool  # Whether an empty row stands above it.
+
+    def filled(self) -> set[int]:
+        return {place for place, cell in enumerate(self.cells) if cell}
+
+
+def read_table(path: FilePath) -> Table:
+    """The rows under the header, with exact numbers. Titles and empty rows are skipped."""
+    file = os.fspath(path)
+    text = _decoded(read_bytes(path), file)
+    separator = _separator(text)
+    records = _records(text, separator, file)
+    if not records:
+        raise ParseError("the table is empty", Span(file, 1, 1), "start with a header line")
+    header, *body = records[_header_place(records) :]
+    places = _check_widths(header, body)
+    spans = [record.span for record in body]
+    texts = [[record.cells[place] for record in body] for place in places]
+    names = [header.cells[place] for place in places]
+    _check_header(header, names, texts)
+    _check_units(body, texts)
+    columns = [
+        Column(name or str(place + 1), cells, spans, place == places[0]).values(separator)
+        for name, cells, place in zip(names, texts, places, strict=True)
+    ]
+    rows = list(zip(*columns, strict=True))
+    _check_footer(body, rows)
+    return Table(tuple(names), rows, list(spans))
+
+
+def _decoded(data: bytes, file: str) -> str:
+    if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
+        raise ParseError("this is a workbook, not text", Span(file, 1, 1), "save the sheet as CSV")
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        from charset_normalizer import from_bytes
+
+        text = str(from_bytes(data, cp_isolation=EXCEL_ENCODINGS).best() or "\0")
+    if "\0" in text:
+        problem = "the table is not text in UTF-8, UTF-16 or Windows-1252"
+        raise ParseError(problem, Span(file, 1, 1), "save it as CSV UTF-8")
+    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
+    return unicodedata.normalize("NFC", text)
+
+
+def _reader(text: str, separator: str) -> Any:
+    return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+
+
+def _separator(text: str) -> str:
+    """The one that Excel's `sep=` line names, or that cuts most rows into equally many cells."""
+    if stated := re.match(r'"?sep=([^\w\n"])"?\n', text):
+        return stated[1]
+
+    def agreeing(separator: str) -> int:
+        try:
+            rows = [row for row in islice(_reader(text, separator), LINES_SAMPLED) if any(row)]
+        except csv.Error:
+            return 0
+        count = max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
+        # A title may stand above the rows, but most of those below it must be cut.
+        below = next((len(rows) - i for i, row in enumerate(rows) if len(row) > 1), 0)
+        return count if 2 * count > below and (count > 1 or len(rows) == 1) else 0
+
+    best = max(SEPARATORS, key=agreeing)
+    return best if agreeing(best) else ","
+
+
+def _records(text: str, separator: str, file: str) -> list[Record]:
+    """The rows that hold something."""
+    lines, reader = text.split("\n"), _reader(text, separator)
+    records: list[Record] = []
+    line, gap = 1, False
+    try:
+        for row in reader:
+            span, cells = Span(file, line, 1, text), [cell.strip() for cell in row]
+            if '"' in lines[line - 1]:
+                _check_quotes("\n".join(lines[line - 1 : reader.line_num]), row, separator, span)
+            if any(cells) and not NO_ROW.fullmatch(lines[line - 1]):
+                records.append(Record(span, cells, gap))
+            line, gap = reader.line_num + 1, not any(cells)
+    except csv.Error as error:
+        span = Span(file, line, 1, text)
+        raise ParseError(f"this is not CSV: {error}", span, "check the quotes") from None
+    return records
+
+
+def _check_quotes(written: str, row: Sequence[str], separator: str, span: Span) -> None:
+    """The csv module lets a quote run on to the next one, or to the end, swallowing rows."""
+    s = re.escape(separator)
+    cell = rf'(?: *+"(?:[^"]|"")*+" *|(?! *")[^{s}\n]*)'
+    swallowed = any("\n" in text and text.count(separator) >= len(row) - 1 > 0 for text in row)
+    if not re.fullmatch(rf"{cell}(?:{s}{cell})*", written) or (swallowed and _is_rows(row, s)):
+        hint = 'close it in the same cell; a quote inside a quoted cell is written ""'
+        raise ParseError("a quote is never closed, or text follows its end", span, hint)
+
+
+def _is_rows(row: Sequence[str], separator: str) -> bool:
+    """Whether a cell of several lines has separators with no space after, unlike prose."""
+    return any(re.search(rf"{separator}\S.*\n", text) for text in row)
+
+
+def _header_place(records: Sequence[Record]) -> int:
+    """Above the header may stand titles, comments and rows that name groups of columns."""
+    top = records[:MOST_TITLE_ROWS]
+    wide = [i for i, record in enumerate(top) if len(record.filled()) > 1]
+    if not wide:
+        return _single_header_place(records)
+    for place in wide:
+        header, body = records[place], records[place + 1 : place + LINES_SAMPLED]
+        used = set().union(*(record.filled() for record in body))
+        comment = header.cells[0].startswith("# ") and place < wide[-1] and ":" in header.cells[0]
+        if place == wide[0] and not comment and used - {0} <= header.filled():
+            # A first row with one name may be a header that lacks the others, above its data.
+            return place if not any(map(is_value, header.cells)) else _above(records, place)
+        numbers = any(is_value(cell) for record in body for cell in record.cells)
+        named = used <= header.filled() and not any(map(is_value, header.cells))
+        commented = all(record.cells[0].startswith("#") for record in records[:place])
+        if named and not comment and (numbers or commented):
+            return place
+    return _above(records, wide[0])
+
+
+def _above(records: Sequence[Record], place: int) -> int:
+    """For a row of data, the row above: pandas heads an index and one column with a single name."""
+    is_data = any(map(is_value, records[place].cells))
+    return place - 1 if place and is_data and not records[place].after_gap else place
+
+
+def _single_header_place(records: Sequence[Record]) -> int:
+    place = 0
+    while place + 1 < len(records) and records[place].cells[0].startswith("# "):
+        place += 1
+    first, *rest = records[place:]
+    if len(rest) > 1 and rest[0].after_gap and not is_value("".join(rest[0].cells)):
+        if is_value("".join(rest[1].cells)):
+            return place + 1
+        if not all(record.after_gap for record in rest):
+            problem = "this line could be a title or the name of the column"
+            raise ParseError(problem, first.span, "remove the title, or the empty row under it")
+    return place
+
+
+def _check_widths(header: Record, body: Sequence[Record]) -> list[int]:
+    """Returns the places of the columns, without the empty ones that a spreadsheet leaves."""
+    width = max(header.filled()) + 1
+    used = header.filled()
+    for record in body:
+        if len(record.cells) < width or any(record.cells[width:]):
+            problem = f"this row has {max(record.filled()) + 1} cells, but the header has {width}"
+            hint = "give each row a cell for each column, and quote cells that hold the separator"
+            raise ParseError(problem, record.span, hint)
+        if len(used) < width:
+            used |= record.filled()
+    return sorted(used)
+
+
+def _check_header(header: Record, names: Sequence[str], texts: Sequence[Sequence[str]]) -> None:
+    """A first row that looks like the others is data, which would be lost."""
+
+    def shape(text: str) -> str:
+        return re.sub(r"\d+", "0", text)
+
+    suspects = [name for name in names if is_value(name)]
+    if not any(is_value(cell) for cells in texts for cell in cells[:LINES_SAMPLED]):
+        everything = {cell for cells in texts for cell in cells if cell}
+        suspects += [name for name in names if name in everything]
+        suspects += [
+            name
+            for name, cells in zip(names, texts, strict=True)
+            if shape(name) != name and shape(name) in map(shape, cells[:LINES_SAMPLED])
+        ]
+    if suspects:
+        problem = f"the first line must name the columns, but {suspects[0]!r} looks like a value"
+        raise ParseError(problem, header.span, "start with a header line, or rename the column")
+
+
+def _check_units(body: Sequence[Record], texts: Sequence[Sequence[str]]) -> None:
+    numeric = [cells for cells in texts if cells[1:] and all(map(is_numeral, cells[1:]))]
+    tops = [cells[0] for cells in numeric]
+    if any(tops) and not any(map(is_numeral, tops)):
+        worded = all(top and top.lower() not in NO_NUMBER and top[0] != "#" for top in tops)
+        bracketed = any(re.fullmatch(r"\(.*\)|\[.*\]", top) for top in tops)
+        if bracketed or not texts[0][0] or (worded and len(body) > 2):
+            problem = "this row has text where all others have numbers, like a second header"
+            raise ParseError(problem, body[0].span, "remove it, or move it down if it is data")
+
+
+def _check_footer(body: Sequence[Record], rows: Sequence[tuple[Any, ...]]) -> None:
+    """A total or a note under the table would become one more fact."""
+    if len(rows) < 2 or len(rows[0]) < 2:
+        return
+    for place, row in enumerate(rows):
+        labelled = isinstance(row[0], str) and TOTAL.fullmatch(row[0])
+        if labelled or (place == len(rows) - 1 > 1 and isinstance(row[0], Blank)):
+            gaps = any(isinstance(cell, Blank) for cell in row)
+            if (labelled and gaps) or _is_sum(row, rows[:place]):
+                raise ParseError("this row is a total, not data", body[place].span, "remove it")
+    start = max((i for i, record in enumerate(body) if record.after_gap), default=0)
+    lone = [len(record.filled()) == 1 for record in body]
+    if start and all(lone[start:]) and not any(lone[:start]):
+        hint = "remove it, or the empty row above it if it is data"
+        raise ParseError("this row looks like a note under the table", body[start].span, hint)
+
+
+def _is_sum(row: tuple[Any, ...], above: Sequence[tuple[Any, ...]]) -> bool:
+    for place, cell in enumerate(row):
+        if hasattr(cell, "denominator") and cell:
+            total = sum(r[place] for r in above if hasattr(r[place], "denominator"))
+            if abs(total - cell) / abs(cell) <= TOTAL_ROUNDING:
+                return True
+    return False

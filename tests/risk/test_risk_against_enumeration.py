@@ -119,3 +119,15 @@ def test_importance_follows_its_definitions(seed, mixed, evidence):
         assert inside(top / without, *row.rrw) if without else row.rrw.lower == math.inf
     sizes = [abs(row.criticality.upper) for row in found]
     assert all(a >= b - 1e-9 for a, b in combinations(sizes, 2))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_likeliest_cut_sets_are_found_when_no_diagram_fits(seed, monkeypatch):
+    monkeypatch.setattr("hplp_solver.risk.trees.Race.small", lambda _: iter(()))
+    monkeypatch.setattr("hplp_solver.risk.trees.capacities", lambda *_: ())
+    plant = Plant(seed, negation=seed % 2)
+    expected = minimal([world for world in plant.possible if plant.holds("g8", world)])
+    found = hplp.parse(plant.text).cuts("g8", top=100)
+    assert (found.count, found.status) == (None, "memory")
+    assert {frozenset(cut.events) for cut in found} == expected
+    assert all(cut.status == "converged" for cut in found)

@@ -14,19 +14,19 @@ from itertools import combinations, islice
 from typing import NamedTuple
 
 from hplp_solver.budget import Stopped
+from hplp_solver.discrete.simplify import Question
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Const, Equal, Less, Node, Not, Number
 from hplp_solver.ir.problem import Bounds, Tolerance
 from hplp_solver.numerics.interval import Interval
-from hplp_solver.risk.cutoff import CutoffFamily
 from hplp_solver.risk.events import Events
-from hplp_solver.risk.families import CutSetFamily
-from hplp_solver.risk.trees import fault_tree, is_coherent, module_diagrams
+from hplp_solver.risk.families import CutSetFamily, Family
+from hplp_solver.risk.trees import fault_tree, module_diagrams
 
 TYPICAL_ORDER = 8  # A product of this many factors is as many times less precise than each.
 TIE = 1 + 1e-9  # Products that agree this closely may be listed in either order.
 LARGEST_BATCH = 512
-CUTOFF_WORK = 10_000_000  # For a search without the BDD, which then gets the rest.
+MOST_WITHOUT_DIAGRAM = 50  # Sets. After these, the diagram gets the rest of the time.
 
 
 class CutSet(NamedTuple):
@@ -90,17 +90,12 @@ def cut_sets(events: Events, top: int, tolerance: Tolerance) -> Iterator[Ranking
     formula = events.graph.conjoin([events.formula, *constraints])
     budget = events.budget
     tree = fault_tree(formula, events.nodes, budget)
-    circuit, [root], _ = tree
-    hurried = not circuit.cycle and is_coherent(circuit, root)
-    early = Ranking(None, [], False)
+    early, tried = Ranking(None, [], False), False
     for diagrams in module_diagrams(tree, len(events.nodes), budget):
-        if not diagrams and hurried:
-            hurried = False
-            with suppress(Stopped), budget.allowing(CUTOFF_WORK):
-                family = CutoffFamily(circuit, root, budget)
-                for likeliest, proved in _rankings(events, family, top, tolerance):
-                    early = Ranking(None, likeliest, proved)
-            yield early
+        if not (diagrams or tried):
+            tried = True
+            for likeliest, proved in _without_diagram(events, tree, top, tolerance):
+                yield (early := Ranking(None, _shortened(likeliest, implied), proved))
     whole = CutSetFamily(diagrams, len(events.nodes), budget)
     total = whole.count()
     yield early._replace(total=total)
@@ -108,8 +103,22 @@ def cut_sets(events: Events, top: int, tolerance: Tolerance) -> Iterator[Ranking
         yield Ranking(total, _shortened(likeliest, implied), proved)
 
 
+def _without_diagram(
+    events: Events, tree: Question, top: int, tolerance: Tolerance
+) -> Iterator[tuple[list[CutSet], bool]]:
+    """Ever longer lists, since each set may take seconds."""
+    from hplp_solver.risk.maxsat import MaxSatFamily
+
+    if not tree.circuit.cycle:
+        family, length = MaxSatFamily(tree.circuit, tree.queries[0], events.budget), 0
+        with suppress(Stopped):
+            while length < min(top, MOST_WITHOUT_DIAGRAM):
+                length = min(length + 1 + length // 2, top)
+                yield from _rankings(events, family, length, tolerance)
+
+
 def _rankings(
-    events: Events, family: CutSetFamily | CutoffFamily, top: int, tolerance: Tolerance
+    events: Events, family: Family, top: int, tolerance: Tolerance
 ) -> Iterator[tuple[list[CutSet], bool]]:
     """The likeliest sets, and whether they are proved to be."""
     share = TYPICAL_ORDER
@@ -153,7 +162,7 @@ class _Ranker:
     def __init__(
         self,
         events: Events,
-        family: CutSetFamily | CutoffFamily,
+        family: Family,
         marginals: Interval,
         close: Tolerance,
     ) -> None:

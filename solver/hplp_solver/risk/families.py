@@ -12,7 +12,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.risk import minimal
@@ -28,6 +28,11 @@ IMPOSSIBLE_COST = 1e6  # For a probability of 0. It must stay below that of havi
 
 def costs_of(chances: Sequence[float]) -> list[float]:
     return [-math.log(chance) if chance else IMPOSSIBLE_COST for chance in chances]
+
+
+class Family(Protocol):
+    def heaviest(self, weights: Sequence[float]) -> float: ...
+    def likeliest(self, chances: Sequence[float]) -> Iterator[tuple[float, list[int]]]: ...
 
 
 class CutSetFamily:

@@ -20,7 +20,8 @@ from hplp_solver.discrete.worker import BYTES_PER_NODE, Worker
 from hplp_solver.ir.nodes import Node, Not
 
 DEFAULT_MEGABYTES = 1000
-LARGE_ATTEMPT = 1 << 19  # Nodes.
+LARGE_ATTEMPT = 1 << 22  # Nodes.
+LAST_SHARE = 0.85  # An attempt that leaves less of the time is likely the last to end within it.
 
 
 class ModuleDiagram(NamedTuple):
@@ -59,7 +60,7 @@ def fault_tree(formula: Node, events: Sequence[Node], budget: Budget) -> Questio
     return simplify(Question(circuit, roots, []), budget)
 
 
-def is_coherent(circuit: Circuit, root: int, negated: Container[int] = ()) -> bool:
+def _is_coherent(circuit: Circuit, root: int, negated: Container[int]) -> bool:
     """Whether the root uses just the variables in `negated` under negation."""
     inputs = circuit.inputs
     literals = (a for a in literals_under(circuit, root) if a >> 1 in inputs)
@@ -69,7 +70,7 @@ def is_coherent(circuit: Circuit, root: int, negated: Container[int] = ()) -> bo
 def module_diagrams(tree: Question, events: int, budget: Budget) -> Iterator[list[ModuleDiagram]]:
     """Ends with each module after those that it uses, and the whole tree last.
 
-    Before that it yields an empty list whenever a large attempt has failed.
+    Before that it yields an empty list whenever it seems that they may never fit.
     """
     question, modules = find_modules(tree, events, budget)
     circuit = question.circuit
@@ -80,18 +81,20 @@ def module_diagrams(tree: Question, events: int, budget: Budget) -> Iterator[lis
             race = _race(circuit, literal, negated, worker)
             found = next(race.small(), None)
             for capacity in () if found else capacities(most_nodes(budget), budget):
+                before = budget.seconds_left()
                 if found := next(race.round(capacity), None):
                     break
-                if capacity >= LARGE_ATTEMPT:
+                if capacity >= LARGE_ATTEMPT or budget.seconds_left() < LAST_SHARE * before:
                     yield []
             if not found:
+                yield []
                 raise Stopped("memory")
             order, table = found
             root = table.roots[0]
             if variable is not None and _holds_of_nothing(table, root):
                 negated.add(variable)
                 root, literal = root ^ 1, literal ^ 1
-            diagrams.append(_plain(table, root, order, is_coherent(circuit, literal, negated)))
+            diagrams.append(_plain(table, root, order, _is_coherent(circuit, literal, negated)))
     yield diagrams
 
 

@@ -40,9 +40,10 @@ class Builder(Graph):
         return Problem(self, *(tuple(Row(f"q{i}", x) for i, x in enumerate(xs)) for xs in lists))
 
     def ask(self, query, given=(), factors=(), **options):
-        return sample(self.problem([query], given, factors), **{"n": 20_000, "seed": 1, **options})[
-            0
-        ]
+        return sample(
+            self.problem([query], given, factors),
+            **{"n": 20_000, "seed": 1, "method": "lw", **options},
+        )[0]
 
     def expect(self, truth, query, given=(), factors=(), **options):
         answer = self.ask(query, given, factors, **options)

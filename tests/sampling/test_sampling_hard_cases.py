@@ -33,7 +33,7 @@ STUCK = r"""
     ],
 )
 def test_a_rare_point_mass_outweighs_the_density(method, given, goal, truth):
-    answer = hplp.parse(STUCK).sample(goal, given, method=method, n=4000, seed=1)
+    answer = hplp.parse(STUCK).sample(goal, given, method=method, n=8000, seed=1)
     assert abs(answer.estimate - truth) <= 4 * answer.stderr < 0.1
     assert not answer.warnings
 

@@ -10,7 +10,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from operator import itemgetter
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from hplp_solver.ir.graph import Graph, number_of
 from hplp_solver.ir.nodes import And, Equal, Node, Not, Number, Or, Var, postorder
@@ -99,6 +99,17 @@ class Chances:
             chance = max(math.prod(guessed.values()), LEAST_CHANCE)
             forced.append(Cause(guard, graph.conjoin(guessed), chance))
         return Causes(graph.disjoin(drawn), forced) if rare else None
+
+
+class Steering(Protocol):
+    """What a plan knows about the rare causes of its evidence."""
+
+    @property
+    def chances(self) -> Chances: ...
+    @property
+    def shares_rare_events(self) -> bool: ...
+    @property
+    def causes(self) -> Callable[[Node, bool, int], Causes | None]: ...
 
 
 def _probability(node: Node) -> Number | None:

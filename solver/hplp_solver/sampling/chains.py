@@ -17,18 +17,25 @@ from hplp_solver.sampling.columns import Column, spread, unify
 from hplp_solver.sampling.method import GROUPS, TRIAL_SIZE, Method, Outcome, Settings, room, share
 from hplp_solver.sampling.plan import Plan
 from hplp_solver.sampling.proposals import Proposals
+from hplp_solver.sampling.rhat import Halves
 from hplp_solver.sampling.traces import Move, Rerun, Trace
 from hplp_solver.sampling.world import Context
 
-LARGEST_BATCH = 1 << 21  # Samples from one set of chains.
-MOST_CHAINS = 2048
+USUAL_BATCH, LARGEST_BATCH = 1 << 18, 1 << 21  # Samples from one set of chains.
+LEAST_CHAINS, MOST_CHAINS = 128, 2048
 USUAL_LENGTH = 400
 SEARCH_DRAWS = 1_000_000  # How many draws may go into looking for places to start.
 FIRST_ROUND, LAST_ROUND = 40, 1280  # The steps in rounds of burn-in, which double.
 BUFFER_BYTES = 16 << 20
+UNSETTLED = (
+    "The run ended before the chains had settled, so the estimate may be far off. Allow more time."
+)
 
 
 class Chains(Method):
+    name = "mh"
+    normalised = False
+
     def __init__(self, problem: Problem, settings: Settings, budget: Budget) -> None:
         super().__init__(problem, settings, budget)
 
@@ -37,47 +44,48 @@ class Chains(Method):
 
         _, self.plan, trial = self.attempt(0, budget, try_out)
         self._most = min(room(trial, copies=8), MOST_CHAINS)
-        self.chunks = -(-settings.n // LARGEST_BATCH)
+        self.chunks = -(-settings.n // (USUAL_BATCH if settings.ess else LARGEST_BATCH))
 
     def chunk(self, index: int, budget: Budget) -> Outcome:
         n = share(self.settings.n, self.chunks, index)
         return self.attempt(index + 1, budget, partial(self._run, n))[0]
 
     def _run(self, n: int, plan: Plan, context: Context) -> Outcome:
-        size = min(max(n // USUAL_LENGTH, 4 * GROUPS), self._most, n)
+        size = min(max(n // USUAL_LENGTH, LEAST_CHAINS), self._most, n)
         batch, outcome = Batch(self, plan, context, size), Outcome()
         if not batch.start(max(n, SEARCH_DRAWS)):
             return Outcome(n).died(plan, batch.furthest)
-        batch.burn_in()
-        length = -(-n // size)
-        halves = [Halves(length) for _ in self.problem.queries]
+        halves = [Halves() for _ in self.problem.queries]
         buffer: list[list[Column]] = []
-        with suppress(Stopped):  # The caller asks the budget again, and keeps these samples.
-            for time in range(length):
+        # After a stop, the caller asks the budget again, and keeps these samples.
+        with suppress(Stopped):
+            batch.burn_in()
+            for _ in range(-(-n // size)):
                 batch.step(batch.proposals.propose(batch.trace.values), answering=True)
                 buffer.append([*batch.answers, batch.trace.densities])
-                for half, column in zip(halves, batch.answers, strict=True):
-                    half.add(time, column)
                 if len(buffer) * sum(column.nbytes for column in buffer[0]) > BUFFER_BYTES:
-                    self._flush(batch, buffer, n, outcome)
-        self._flush(batch, buffer, n, outcome)
+                    self._flush(batch, buffer, halves, n, outcome)
+        if not (buffer or outcome.n):
+            context.budget = Budget()
+            context.warnings.add(UNSETTLED)
+            batch.step(Move(), answering=True)
+            buffer.append([*batch.answers, batch.trace.densities])
+        self._flush(batch, buffer, halves, n, outcome)
         outcome.rhats = [half.rhat() for half in halves]
         return outcome
 
-    def _flush(self, batch: Batch, buffer: list[list[Column]], n: int, into: Outcome) -> None:
+    def _flush(
+        self, batch: Batch, buffer: list[list[Column]], halves: list[Halves], n: int, into: Outcome
+    ) -> None:
         if not buffer:
             return
-        size = min(len(buffer) * batch.size, n - into.n)
-        *values, densities = (
-            np.concatenate(unify(part))[:size] for part in zip(*buffer, strict=True)
-        )
-        groups = columns.group(np.tile(batch.origins % GROUPS, len(buffer))[:size])
-        for group, places in zip(groups.values.tolist(), groups.places(), strict=True):
-            own = {query: column[places] for query, column in enumerate(values)}
-            self.record(
-                batch.context, own, len(places), np.zeros(1), densities[places], group, into
-            )
-        into.n += size
+        whole = [np.concatenate(unify(part)) for part in zip(*buffer, strict=True)]
+        for half, column in zip(halves, whole, strict=False):
+            half.add(column, batch.size)
+        chains = np.tile(np.arange(batch.size), len(buffer))[: n - into.n]
+        *values, logs, densities = (column[: len(chains)] for column in whole)
+        groups = batch.origins[chains] % GROUPS
+        self.record_chains(batch.context, values, logs, densities, chains, groups, into)
         buffer.clear()
 
 
@@ -88,7 +96,7 @@ class Batch:
         self.plan, self.context, self.size = plan, context, size
         self.queries = [row.node for row in method.problem.queries]
         self.trace = Trace.empty(size)
-        self.answers: list[Column] = []
+        self.answers: list[Column] = []  # Last comes the log weight of what only queries drew.
         self.origins = np.arange(size)  # Chains that start from one draw are not independent.
         self.furthest = 0
         self.proposals = Proposals(context.rng)
@@ -103,6 +111,7 @@ class Batch:
             self.trace = self.trace.updated(new, accepted)
         if answering and len(rows):
             fresh = [world.value(node, rows) for node in self.queries]
+            fresh.append(columns.take(world.log_weights, rows))
             world.measure()
             if self.answers:
                 rest = (~accepted).nonzero()[0]
@@ -152,42 +161,3 @@ class Batch:
             rows, logs = self.trace.log_priors.known(var)
             total[rows] += np.nan_to_num(logs, posinf=0.0, neginf=0.0)
         return total
-
-
-class Halves:
-    """Sums over the first and second half of each chain, for the split R-hat."""
-
-    def __init__(self, length: int) -> None:
-        self._middle = length // 2
-        self._counts = np.zeros((2, 1))
-        self._reference: Column | None = None
-        self._sums: np.ndarray | None = None
-
-    def add(self, time: int, column: Column) -> None:
-        if self._reference is None:
-            self._reference = column[:1]
-        if columns.has_symbols(self._reference):
-            x = columns.equal(column, self._reference) * 1.0
-        else:
-            x = _as_number(column) - _as_number(self._reference)
-        if self._sums is None:
-            self._sums = np.zeros((2, 2, len(x)))
-        half = int(time >= self._middle)
-        self._counts[half] += 1
-        self._sums[:, half] += x, x * x
-
-    def rhat(self) -> float:
-        if self._sums is None or not (used := self._counts[:, 0] > 1).any():
-            return math.inf
-        counts = self._counts[used]
-        means, squares = self._sums[:, used] / counts
-        within = float(((squares - means * means) * counts / (counts - 1)).mean())
-        between = float(means.var())
-        if within <= 1e-12 * between:
-            return math.inf if between else 1.0
-        return math.sqrt(1 - 1 / counts.mean() + between / within)
-
-
-def _as_number(column: Column) -> np.ndarray:
-    x = np.nan_to_num(column.real.astype(float))
-    return x.sum(axis=2) @ np.arange(1, x.shape[1] + 1) if x.ndim == 3 else x

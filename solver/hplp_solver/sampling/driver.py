@@ -17,27 +17,28 @@ from hplp_solver.budget import Budget, Stopped
 from hplp_solver.errors import EvidenceError, UnsupportedError
 from hplp_solver.ir.problem import Problem, Row
 from hplp_solver.regions import satisfiable
-from hplp_solver.sampling.chains import Chains
+from hplp_solver.sampling.choice import start
 from hplp_solver.sampling.columns import Oversized
 from hplp_solver.sampling.draws import Draws
-from hplp_solver.sampling.estimates import Estimate, Status, summarise
+from hplp_solver.sampling.estimates import LEAST_ESS, Estimate, Status, summarise
 from hplp_solver.sampling.filters import Filters
 from hplp_solver.sampling.method import Method, Outcome, Settings
 from hplp_solver.sampling.point_masses import narrowed
-from hplp_solver.sampling.tally import Tally
-from hplp_solver.sampling.weighting import Weighting
+from hplp_solver.sampling.tally import Sketch, Tally
 
 if TYPE_CHECKING:
     from collections.abc import Generator
 
     from hplp_solver.workers import Workers
 
-METHODS: dict[str, type[Method]] = {
-    "lw": Weighting,
-    "rejection": Weighting,
-    "mh": Chains,
-    "smc": Filters,
-}
+METHODS = ("auto", "lw", "rejection", "mh", "smc", "hmc", "vi")
+USUAL_SAMPLES, USUAL_ESS = 100_000, 10_000
+MOST_SAMPLES = 10**9  # For a run that stops at an effective sample size,
+MOST_FRUITLESS = 2_000_000  # and for one in which no sample has met the evidence.
+MOST_GROWTH = 4  # The samples grow by at most this factor between two looks at their ESS.
+UNANIMOUS_EXCESS = (
+    4  # Dependent samples that all agree count once they are this many times as many.
+)
 MISSED_POINT_MASS = (
     "An observed value may come from a point mass that no sample reached. That would outweigh "
     "all these samples, however rare it is. Use `hplp query`."
@@ -47,8 +48,9 @@ MISSED_POINT_MASS = (
 def sample(
     problem: Problem,
     *,
-    method: str = "lw",
-    n: int = 100_000,
+    method: str = "auto",
+    n: int | None = None,
+    ess: float | None = None,
     seed: int | None = None,
     budget: Budget | None = None,
     filtering: bool = False,
@@ -57,26 +59,33 @@ def sample(
     workers: Workers | None = None,
     recipe: Callable[[], Problem] | None = None,
 ) -> list[Estimate]:
-    """Estimates each query from `n` samples, or from those drawn before the budget ran out.
+    """Estimates each query from `n` samples, or from enough for an effective size of `ess`.
 
+    A run that the budget stops answers from the samples so far. `progress` is told how many
+    samples there are, and how many are expected.
     `keep` is handed the samples chunk by chunk. `workers` get their own copy of the problem from
     `recipe`, which must pickle, and make no difference to the result.
     """
-    settings = _settings(method, n, seed, filtering, keep is not None)
+    settings = _settings(method, n, ess, seed, filtering, keep is not None)
     budget, total = budget or Budget(), Outcome()
     status: Status = "converged"
     missing, report = math.inf, progress or (lambda done, n: None)
+    run, due = None, int(min(settings.ess or math.inf, settings.n))
     try:
         _keep_memory()
         settings, missing = _seek_point_masses(problem, settings, budget)
-        report(0, n)
+        report(0, due)
         with closing(_outcomes(problem, settings, budget, workers, recipe)) as outcomes:
-            for outcome in outcomes:
-                _merge(outcome, total)
+            for count, (run, outcome) in enumerate(outcomes, 1):
+                _merge(outcome, total, latest_rhat=not run.chunks_per_task)
                 for draws in outcome.draws if keep else ():
                     keep(draws)  # type: ignore[misc]
-                report(total.n, n)
-                if total.n < n:
+                if total.n >= due and run.settings.ess and count >= run.least_chunks:
+                    due = _samples_due(run, total)
+                    if total.n >= due:
+                        break
+                report(total.n, max(due, total.n))
+                if total.n < settings.n:
                     budget.check()
     except Stopped as stop:
         status = stop.reason
@@ -86,25 +95,50 @@ def sample(
         status = "memory"
     if total.densities > missing:
         total.warnings.add(MISSED_POINT_MASS)
+    if run is None:
+        return [Estimate(row.label, status, 0, 0.0) for row in problem.queries]
     if status == "converged" and len({query for query, _ in total.tallies}) < len(problem.queries):
         raise _no_sample(method, total)
-    return _estimates(problem, total, METHODS[method].independent, status)
+    return _estimates(problem, run, total, status)
 
 
-def _estimates(
-    problem: Problem, total: Outcome, independent: bool, status: Status
-) -> list[Estimate]:
+def _samples_due(run: Method, total: Outcome) -> int:
+    """How many samples in all the ESS asked for will take, going by those so far."""
+    wanted, shortfall = run.settings.ess or 0.0, 0.0
+    for row in _estimates(run.problem, run, total, "converged"):
+        if not row.n:
+            return min(MOST_GROWTH * total.n, MOST_FRUITLESS)
+        ess = row.ess
+        if row.unanimous and not run.independent and ess >= LEAST_ESS:
+            ess = total.n / UNANIMOUS_EXCESS
+        elif run.independent and row.stderr and row.ess >= LEAST_ESS:
+            ess = min(ess, row.variance / row.stderr**2) if row.variance else ess
+        shortfall = max(shortfall, wanted / ess)
+    enough = run.settings.enough or MOST_SAMPLES
+    return min(math.ceil(total.n * min(shortfall, MOST_GROWTH)), enough)
+
+
+def _estimates(problem: Problem, run: Method, total: Outcome, status: Status) -> list[Estimate]:
     groups: list[list[Tally]] = [[] for _ in problem.queries]
     for (query, _), tally in total.tallies.items():
         groups[query].append(tally)
+    log_evidence = None
+    if run.normalised and groups and groups[0] and (problem.evidence or problem.log_weights):
+        counted = [tally for tally in groups[0] if tally.densities == total.densities]
+        logs = [tally.scale + math.log(tally.sums[0] / total.n) for tally in counted]
+        log_evidence = float(np.logaddexp.reduce(logs))
     estimates = []
-    for row, tallies, rhat in zip_longest(problem.queries, groups, total.rhats):
+    for query, (row, tallies, rhat) in enumerate(zip_longest(problem.queries, groups, total.rhats)):
+        found = Estimate(row.label, status, 0, 0.0, method=run.name)
         if tallies:
+            warnings = tuple(sorted(total.warnings))
+            found = replace(
+                found, n=total.n, rhat=rhat, warnings=warnings, log_evidence=log_evidence
+            )
             with np.errstate(all="ignore"):
-                found = summarise(row, tallies, independent, status, total.n, rhat)
-            estimates.append(replace(found, warnings=(*sorted(total.warnings), *found.warnings)))
-        else:
-            estimates.append(Estimate(row.label, status, 0, 0.0))
+                sketch = total.sketches.get(query)
+                found = summarise(found, row.node, tallies, sketch, run.independent)
+        estimates.append(found)
     return estimates
 
 
@@ -116,14 +150,20 @@ def _keep_memory() -> None:
     np.empty(30 << 20, np.uint8)
 
 
-def _settings(method: str, n: int, seed: int | None, filtering: bool, keep: bool) -> Settings:
+def _settings(
+    method: str, n: int | None, ess: float | None, seed: int | None, filtering: bool, keep: bool
+) -> Settings:
     if method not in METHODS:
         raise ValueError(f"the method must be one of {', '.join(METHODS)}, not {method!r}")
-    if not isinstance(n, Real) or not 1 <= float(n) < math.inf or n % 1:
+    if n is not None and (not isinstance(n, Real) or not 1 <= float(n) < math.inf or n % 1):
         raise ValueError(f"n must be a whole number, 1 or more, not {n!r}")
+    if ess is not None and not (isinstance(ess, Real) and 1 <= float(ess) < math.inf):
+        raise ValueError(f"ess must be a number, 1 or more, not {ess!r}")
+    if n is not None and ess is not None:
+        raise ValueError("give n or ess, not both")
     if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
         raise ValueError(f"the seed must be a whole number, 0 or more, not {seed!r}")
-    if filtering and method != "smc":
+    if filtering and (method := "smc" if method == "auto" else method) != "smc":
         raise ValueError("filtering needs the method smc")
     if filtering and keep:
         raise UnsupportedError(
@@ -131,7 +171,11 @@ def _settings(method: str, n: int, seed: int | None, filtering: bool, keep: bool
             hint="keep the samples without filtering",
         )
     entropy: Any = np.random.SeedSequence(seed).entropy
-    return Settings(method, int(n), int(entropy), filtering, keep)
+    settings = Settings(method, int(n or MOST_SAMPLES), int(entropy), filtering, keep)
+    if n is not None:
+        return settings
+    plain = ess is None and method not in ("auto", "hmc", "vi")
+    return settings._replace(ess=float(ess or USUAL_ESS), enough=USUAL_SAMPLES if plain else None)
 
 
 def _seek_point_masses(
@@ -158,11 +202,14 @@ def _seek_point_masses(
     return settings, math.inf if satisfiable(problem.graph, evidence, budget) is False else least
 
 
-def _merge(outcome: Outcome, total: Outcome) -> None:
+def _merge(outcome: Outcome, total: Outcome, latest_rhat: bool) -> None:
     with np.errstate(all="ignore"):
         for (query, group), tally in outcome.tallies.items():
             total.add(query, group, tally)
-    total.rhats = list(map(max, total.rhats, outcome.rhats)) or total.rhats or outcome.rhats
+        for query, sketch in outcome.sketches.items():
+            total.sketches[query] = total.sketches.get(query, Sketch()).plus(sketch)
+    worst = [] if latest_rhat else list(map(max, total.rhats, outcome.rhats))
+    total.rhats = worst or outcome.rhats or total.rhats
     if outcome.fatal_row and outcome.fatal_step >= total.fatal_step:
         total.fatal_step, total.fatal_row = outcome.fatal_step, outcome.fatal_row
     total.warnings |= outcome.warnings
@@ -188,30 +235,32 @@ def _outcomes(
     budget: Budget,
     workers: Workers | None,
     recipe: Callable[[], Problem] | None,
-) -> Generator[Outcome, None, None]:
+) -> Generator[tuple[Method, Outcome], None, None]:
     """If a chunk outgrows its memory, the samples still due come from a run with smaller ones."""
     due = settings.n
     while due:
-        run = METHODS[settings.method](problem, settings, budget)
+        run = start(problem, settings, budget)
         try:
             with closing(_chunks(run, budget, workers, recipe)) as outcomes:
                 for outcome in outcomes:
                     due -= outcome.n
-                    yield outcome
+                    yield run, outcome
             return
         except Oversized as signal:
-            settings = settings._replace(n=due, seed=settings.seed + (1 << 128), most=signal.room)
+            due -= settings.n - run.settings.n
+            settings = run.settings._replace(n=due, seed=settings.seed + (1 << 128))
+            settings = settings._replace(most=signal.room)
 
 
 def _chunks(
     run: Method, budget: Budget, workers: Workers | None, recipe: Callable[[], Problem] | None
 ) -> Generator[Outcome, None, None]:
-    done = 0
+    done, workers = 0, workers if run.chunks_per_task else None
     while done < run.chunks and (not (workers and recipe) or workers.patience_left() > 0):
         yield run.chunk(done, budget)
         done += 1
     if workers and recipe:
-        for outcomes in workers.stream(Task(run, budget, recipe), _shares(run, done, budget)):
+        for outcomes in workers.stream(Share(run, budget, recipe), _shares(run, done, budget)):
             yield from outcomes
 
 
@@ -220,7 +269,7 @@ def _shares(run: Method, start: int, budget: Budget) -> Iterator[tuple[range, fl
         yield range(first, min(first + run.chunks_per_task, run.chunks)), budget.seconds_left()
 
 
-class Task:
+class Share:
     """Runs some chunks. Away from the thread that made it, it works on a problem of its own."""
 
     def __init__(self, run: Method, budget: Budget, recipe: Callable[[], Problem]) -> None:
@@ -237,8 +286,8 @@ class Task:
         else:
             problem, budget = self.recipe(), self._home[2] if self._home else Budget(seconds)
             _keep_memory()
-            run = problem.graph.memo.get(Task)  # type: ignore[assignment]
+            run = problem.graph.memo.get(Share)  # type: ignore[assignment]
             if run is None or run.settings != self.settings or run.problem != problem:
-                run = METHODS[self.settings.method](problem, self.settings, budget)
-                problem.graph.memo[Task] = run
+                run = start(problem, self.settings, budget)
+                problem.graph.memo[Share] = run
         return [run.chunk(index, budget) for index in chunks]

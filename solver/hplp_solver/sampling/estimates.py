@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import reduce
 from itertools import accumulate
@@ -12,17 +12,18 @@ from typing import Any, Literal
 import numpy as np
 
 from hplp_solver.budget import Reason
-from hplp_solver.ir.keys import distinct_keys
-from hplp_solver.ir.nodes import NULL, Const
-from hplp_solver.ir.problem import Row
-from hplp_solver.sampling.tally import Tally
+from hplp_solver.ir.nodes import NULL, Const, Node
+from hplp_solver.sampling.tally import Key, Sketch, Tally
 
 Status = Reason | Literal["converged"]
 
 LEAST_ESS = 100
 LEAST_GROUPS = 4.0  # The effective number of independent groups that a standard error needs.
 UNANIMOUS = 12  # Samples that a group counts for where nothing varies to show how well it mixes.
+LEAST_FOR_SPREAD = 5  # With a smaller ESS, the samples say nothing about a mean's error.
+LEAST_HITS = 10  # An outcome with a smaller ESS of its own may have far more weight unseen.
 MOST_RHAT = 1.1
+LEVELS = (5, 25, 50, 75, 95)  # In percent.
 MOST_SHARE = 0.2  # Of a mean's variance, from one sample.
 
 
@@ -42,14 +43,33 @@ class Estimate:
     defined: float | None = None  # The probability of those worlds.
     rhat: float | None = None
     warnings: tuple[str, ...] = ()
+    method: str | None = None  # The one that ran.
+    quantiles: dict[str, float] | None = None  # Of a number, from "5%" to "95%".
+    log_evidence: float | None = None  # The log probability, or density, of the evidence.
+
+    @property
+    def unanimous(self) -> bool:
+        """Whether all samples agree, so that nothing shows how well they mix."""
+        if self.estimate is not None:
+            return self.estimate in (0, 1)
+        return len(self.distribution) == 1 if self.distribution else not np.any(self.sd)
+
+    @property
+    def variance(self) -> float:
+        """Of one sample, for the figure that `stderr` is about."""
+        if self.mean is not None and self.estimate is None:
+            return float(np.max(self.sd)) ** 2
+        shares = (self.distribution or {}).values() if self.estimate is None else [self.estimate]
+        return max((p * (1 - p) for p in shares), default=0.0)
 
     def as_dict(self) -> dict[str, Any]:
         """A row of JSON."""
         row = {field.name: getattr(self, field.name) for field in fields(self)}
         if self.distribution is not None:
             row["distribution"] = {value_text(v): p for v, p in self.distribution.items()}
-        row["warnings"] = list(self.warnings) or None
-        return {name: _finite(value) for name, value in row.items() if value is not None}
+        row["warnings"] = list(self.warnings)
+        row["mean"], row["sd"], row["rhat"] = map(_finite, (self.mean, self.sd, self.rhat))
+        return {name: value for name, value in row.items() if getattr(self, name) not in (None, ())}
 
 
 def value_text(value: Hashable) -> str:
@@ -98,78 +118,108 @@ class Errors:
 
 
 def summarise(
-    row: Row, groups: Sequence[Tally], independent: bool, status: Status, n: int, rhat: float | None
+    blank: Estimate, node: Node, groups: Sequence[Tally], sketch: Sketch | None, independent: bool
 ) -> Estimate:
+    """Fills in the figures of an estimate that has its label, status and R-hat."""
     errors = Errors(groups, independent)
-    total = errors.total
-    weight, squares = total.sums
-    found: dict[str, Any] = {}
-    warnings = []
-    table = {key: sums for key, sums in (total.table or {}).items() if sums[0] > 0}
-    truth_value = any(key[0] for key in table) and all(b or v is NULL for b, v in table)
-    stderr, ess = 0.0, errors.ess
+    table = {key: sums for key, sums in (errors.total.table or {}).items() if sums[0] > 0}
+    found = replace(blank, ess=errors.ess, stderr=0.0)
     if table:
-        keys = [(True, True)] if truth_value else list(table)
-        p, p2 = np.array([table.get(key, (0, 0)) for key in keys]).T / total.sums[:, None]
-        weighted = np.sqrt(np.maximum(p2 * (1 - 2 * p) + p * p, 0) * squares) / weight
-        if not errors.numeric:
-            stderr, ess = errors.of(lambda t: _shares(t, keys), np.sqrt(abs(p - p * p)), weighted)
-        if truth_value:
-            found["estimate"] = min(float(p[0]), 1.0)
-        if not row.node.boolean:
-            ordered = sorted(table, key=_table_order)
-            named = zip(distinct_keys([key[1] for key in ordered]), ordered, strict=True)
-            found["distribution"] = {name: float(table[key][0] / weight) for name, key in named}
-        if len(table) == 1 and type(row.node) is not Const:
-            stderr = 1 / ess  # An outcome about this likely could well have been missed.
-    if len(total.moments) > 1:
-        warnings.append(f"{row.label} varies in size; mean and sd are for its likeliest size.")
-    if total.moments:
-        shape = max(total.moments, key=lambda shape: total.moments[shape][0].weight)
-        first, second = total.moments[shape]
-        if first.weight:
-            sd = np.sqrt(first.scatter / first.weight)
-            scatter = second.scatter + second.weight * (second.mean - first.mean) ** 2
-            stderr, ess = errors.of(
-                lambda t: t.moments[shape][0].mean if shape in t.moments else None,
-                sd,
-                np.sqrt(scatter) / first.weight,
-            )
-            ess = min(ess, first.weight**2 / second.weight if second.weight else 1.0)
-            if not table and ess >= LEAST_ESS and np.any(second.peak > MOST_SHARE * scatter):
-                warnings.append(
-                    f"A few extreme samples decide the mean of {row.label}, so it may be far off "
-                    "or not exist. Ask for a probability, or use `hplp expect`."
-                )
-            found |= {"mean": np.asarray(first.mean).tolist(), "sd": sd.tolist()}
-            found["defined"] = min(round(float(first.weight / weight), 14), 1.0)
+        found = _with_table(found, node, table, errors)
+    if errors.total.moments:
+        found = _with_moments(found, node, errors, tabled=bool(table))
     elif not table:
-        found["defined"] = 0.0
-    if ess < LEAST_ESS and type(row.node) is not Const:
+        found = replace(found, defined=0.0)
+    if found.mean is not None and not np.ndim(found.mean):
+        found = replace(found, quantiles=_quantiles(found, sketch))
+    doubts = () if type(node) is Const else _doubts(found, errors)
+    return replace(found, warnings=(*found.warnings, *doubts))
+
+
+def _with_table(found: Estimate, node: Node, table: dict[Key, Any], errors: Errors) -> Estimate:
+    weight, squares = errors.total.sums
+    truth_value = any(key[0] for key in table) and all(b or v is NULL for b, v in table)
+    keys: list[Key] = [(True, True)] if truth_value else list(table)
+    p, p2 = np.array([table.get(key, (0, 0)) for key in keys]).T / errors.total.sums[:, None]
+    weighted = np.sqrt(np.maximum(p2 * (1 - 2 * p) + p * p, 0) * squares) / weight
+    stderr, ess = 0.0, errors.ess
+    if not errors.numeric:
+        stderr, ess = errors.of(lambda t: _shares(t, keys), np.sqrt(abs(p - p * p)), weighted)
+    likeliest = max(table, key=lambda key: table[key][0])
+    others, others2 = sum((table[key] for key in table if key != likeliest), np.zeros(2))
+    if type(node) is not Const and (others**2 <= LEAST_HITS * others2 or ess < LEAST_ESS):
+        stderr = max(stderr, 1 / ess)  # An outcome about this likely could well have been missed.
+    found = replace(found, stderr=stderr, ess=ess)
+    if truth_value:
+        found = replace(found, estimate=min(float(p[0]), 1.0))
+    if node.boolean:
+        return found
+    ordered = sorted(table, key=_table_order)
+    return replace(found, distribution={key[1]: float(table[key][0] / weight) for key in ordered})
+
+
+def _with_moments(found: Estimate, node: Node, errors: Errors, tabled: bool) -> Estimate:
+    moments, warnings = errors.total.moments, list(found.warnings)
+    shape = max(moments, key=lambda shape: moments[shape][0].weight)
+    first, second = moments[shape]
+    if not first.weight:
+        return found
+    if len(moments) > 1:
+        warnings.append(f"{found.query} varies in size; mean and sd are for its likeliest size.")
+    sd = np.sqrt(first.scatter / first.weight)
+    scatter = second.scatter + second.weight * (second.mean - first.mean) ** 2
+    stderr, ess = errors.of(
+        lambda t: t.moments[shape][0].mean if shape in t.moments else None,
+        sd,
+        np.sqrt(scatter) / first.weight,
+    )
+    ess = min(ess, first.weight**2 / second.weight if second.weight else 1.0)
+    if type(node) is not Const and ess < LEAST_ESS:
+        stderr = max(stderr, np.max(sd) / ess**0.5) if ess >= LEAST_FOR_SPREAD else math.inf
+    elif not tabled and np.any(second.peak > MOST_SHARE * scatter):
         warnings.append(
-            f"The effective sample size of {row.label} is only {ess:.0f}, too small to trust. "
-            "Draw more samples, try another method, or use `hplp query`."
+            f"A few extreme samples decide the mean of {found.query}, so it may be far off "
+            "or not exist. Ask for a probability, or use `hplp expect`."
+        )
+    return replace(
+        found,
+        stderr=float(stderr),
+        ess=float(ess),
+        mean=np.asarray(first.mean).tolist(),
+        sd=sd.tolist(),
+        defined=min(round(float(first.weight / errors.total.sums[0]), 14), 1.0),
+        warnings=tuple(warnings),
+    )
+
+
+def _quantiles(found: Estimate, sketch: Sketch | None) -> dict[str, float] | None:
+    levels = np.array(LEVELS) / 100
+    if table := {x: p for x, p in (found.distribution or {}).items() if type(x) in (int, float)}:
+        ends = np.cumsum(list(table.values()))
+        points = [list(table)[place] for place in ends.searchsorted(levels * ends[-1])]
+    elif sketch and sketch.points:
+        points = sketch.quantiles(levels).tolist()
+    else:
+        return None
+    return {f"{level}%": point for level, point in zip(LEVELS, points, strict=True)}
+
+
+def _doubts(found: Estimate, errors: Errors) -> Iterator[str]:
+    if found.ess < LEAST_ESS:
+        yield (
+            f"The effective sample size of {found.query} is only {found.ess:.0f}, too small to "
+            "trust. Draw more samples, try another method, or use `hplp query`."
         )
     elif errors.effective_groups < LEAST_GROUPS:
-        warnings.append(
+        yield (
             "Nearly all the weight comes from a few independent runs, so the standard error is "
             "rough. Draw more samples."
         )
-    if rhat is not None and rhat > MOST_RHAT:
-        warnings.append(
-            f"The chains disagree about {row.label} (R-hat {rhat:.2f}), so the estimate may be far "
-            "off. Draw more samples or try another method."
+    if found.rhat is not None and found.rhat > MOST_RHAT:
+        yield (
+            f"The chains disagree about {found.query} (R-hat {found.rhat:.2f}), so the estimate "
+            "may be far off. Draw more samples or try another method."
         )
-    return Estimate(
-        row.label,
-        status,
-        n,
-        float(ess),
-        stderr=stderr,
-        rhat=rhat,
-        warnings=tuple(warnings),
-        **found,
-    )
 
 
 def _shares(tally: Tally, keys: Sequence[Any]) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import partial
 
 import numpy as np
@@ -15,6 +15,7 @@ from hplp_solver.sampling.laws import Law
 from hplp_solver.sampling.memo import Memo
 from hplp_solver.sampling.method import GROUPS, TRIAL_SIZE, Method, Outcome, Settings, room, share
 from hplp_solver.sampling.plan import Plan
+from hplp_solver.sampling.tally import systematic
 from hplp_solver.sampling.traces import Move, Rerun, Trace, can_shift
 from hplp_solver.sampling.world import Context, World
 
@@ -26,6 +27,8 @@ HISTORY_BYTES = 48 << 20  # A move needs the whole past. Beyond this, it is let 
 
 
 class Filters(Method):
+    name = "smc"
+
     def __init__(self, problem: Problem, settings: Settings, budget: Budget) -> None:
         super().__init__(problem, settings, budget)
         self._static: list[Var] = []
@@ -47,8 +50,18 @@ class Filters(Method):
             ]
             end = len(self.plan.steps) if settings.filtering else min(asked, default=0)
             self._forgetting = range(end - MEMORY, 0, -MEMORY)
+        self.normalised = not (self._forgetting or settings.filtering)
         usual = min(max(settings.n // USUAL_SIZE, LEAST_FILTERS), USUAL_FILTERS, settings.n)
-        self.chunks = max(usual, -(-settings.n // min(room(trial, copies=2), settings.most)))
+        largest = min(room(trial, copies=2), settings.most, USUAL_SIZE if settings.ess else 1 << 30)
+        self.chunks = max(usual, -(-settings.n // largest))
+        self.least_chunks = LEAST_FILTERS
+
+    def _rare_count(self, context: Context) -> int:
+        """Resampling renews the particles, so each step has the whole share for rare values."""
+        counts: Counter[int] = Counter()
+        for number, _, step in context.rare.values():
+            counts[step] += number
+        return max(counts.values())
 
     def chunk(self, index: int, budget: Budget) -> Outcome:
         size = share(self.settings.n, self.chunks, index)
@@ -64,7 +77,7 @@ class Filters(Method):
             world = Remembering(context, plan, Trace.empty(size), 0)
         else:
             plan.prepare(world := World(context, size, plan.eagerness("adaptive")))
-        rows = world.memo.everyone
+        rows, world.favour = world.memo.everyone, np.zeros(1)
         for step in range(len(plan.steps)):
             if step and (parents := resample(world, rows)) is not None:
                 if isinstance(world, Remembering) and world.impoverished(step):
@@ -96,32 +109,37 @@ def resample(world: World, rows: Rows) -> Rows | None:
     """Resamples systematically once half the particles are wasted, and returns the new rows.
 
     Particles with different counts of densities cannot be compared until the end, since later
-    evidence may add more to some, so each count is resampled apart.
+    evidence may add more to some, so each count is resampled apart. Half the children go by weights
+    that overlook how rare a `world.favour`ed value is, which gives later evidence time to tell.
     """
     size = world.size
     logs, densities = spread(take(world.log_weights, rows), len(rows)), take(world.densities, rows)
-    levels = np.unique(densities) if densities.min() < densities.max() else densities[:1]
-    if len(levels) == 1:
-        tops = logs.max(keepdims=True)
-        weights, level = np.exp(logs - tops), np.zeros(1, np.intp)
-        totals = weights.sum(keepdims=True)
-    else:
-        level, tops = levels.searchsorted(densities), np.full(len(levels), -np.inf)
-        np.maximum.at(tops, level, logs)
-        weights = np.exp(logs - tops[level])
-        totals = np.bincount(level, weights)
-    quotas = 0.5 ** np.arange(len(levels))
-    quotas *= size / quotas.sum()
-    weights *= (quotas / totals)[level]  # Now the number of children that each can expect.
-    if np.einsum("i,i", weights, weights) < 2 * size:
+    children = _children(logs, densities, size)
+    if favoured := world.favour is not None and len(world.favour) > 1:
+        children += _children(logs + world.favour[rows], densities, size)  # type: ignore[index]
+        children /= 2
+    if np.einsum("i,i", children, children) < 2 * size:
         return None
-    ends = np.minimum((weights.cumsum() + world.context.rng.random()).astype(np.intp), size)
-    places = np.bincount(ends[:-1], minlength=size + 1)[:size].cumsum()
+    places = systematic(children, size, world.context.rng.random())
     world.select(rows.take(places))
-    world.log_weights = (tops + np.log(totals / quotas))[
-        level if len(levels) == 1 else level[places]
-    ]
+    if not favoured and densities.min() == densities.max():
+        places = children.argmax(keepdims=True)  # All get the same weight.
+    world.log_weights = logs = logs.take(places) - np.log(children.take(places))
+    if favoured:  # Evidence that has made a rare value likely ends the favour.
+        world.favour = np.clip(world.favour, 0, np.maximum(logs.max() - logs, 0))  # type: ignore[arg-type]
     return world.memo.everyone
+
+
+def _children(logs: Column, densities: Column, size: int) -> Column:
+    """How many children each particle can expect."""
+    if densities.min() == densities.max():
+        weights = np.exp(logs - logs.max())
+        return weights * (size / weights.sum())
+    levels, level = np.unique(densities, return_inverse=True)
+    tops = np.full(len(levels), -np.inf)
+    np.maximum.at(tops, level, logs)
+    weights, quotas = np.exp(logs - tops[level]), 0.5 ** np.arange(len(levels))
+    return weights * (quotas * (size / quotas.sum()) / np.bincount(level, weights))[level]
 
 
 class Remembering(Rerun):
@@ -178,6 +196,7 @@ class Remembering(Rerun):
             trace = trace.updated(new, world.accepted(new, across_densities=False))
         fresh = Remembering(context, plan, trace, steps)
         fresh.log_weights, fresh.densities = self.log_weights, self.densities
+        fresh.favour = np.zeros(1)
         return fresh
 
 

@@ -12,28 +12,33 @@ import numpy as np
 from hplp_solver.budget import Budget
 from hplp_solver.ir.nodes import Node
 from hplp_solver.ir.problem import Problem, Row
+from hplp_solver.sampling import columns
 from hplp_solver.sampling.columns import Column, Rows, take
 from hplp_solver.sampling.draws import Draws, plain_array
 from hplp_solver.sampling.plan import Plan, first_plan
 from hplp_solver.sampling.point_masses import narrowed
-from hplp_solver.sampling.tally import Tally, Weights
+from hplp_solver.sampling.rare import Rarity
+from hplp_solver.sampling.tally import Sketch, Tally, Weights
 from hplp_solver.sampling.traits import is_continuous
 from hplp_solver.sampling.world import Conflict, Context, World
 
 T = TypeVar("T")
 
 TRIAL_SIZE = 256
+RARE_SEARCHES = 3
 LARGEST_CHUNK = 1 << 16
 CHUNK_BYTES = 96 << 20
-GROUPS = 32  # Dependent samples are tallied in up to this many independent groups.
+GROUPS = 64  # Dependent samples are tallied in up to this many independent groups.
 
 
 class Settings(NamedTuple):
     method: str
-    n: int
+    n: int  # With `ess`, the most samples.
     seed: int
     filtering: bool
     keep: bool
+    ess: float | None = None  # Sampling ends once every query has this effective sample size.
+    enough: int | None = None  # The samples that a method draws unless it is told otherwise.
     narrow: bool = False  # Whether to look only where the evidence meets point masses.
     most: int = 1 << 30  # Particles in a batch, whatever the trial shows.
 
@@ -44,6 +49,7 @@ class Outcome:
 
     n: int = 0
     tallies: dict[tuple[int, int], Tally] = field(default_factory=dict)  # By query and group.
+    sketches: dict[int, Sketch] = field(default_factory=dict)  # By query.
     draws: list[Draws] = field(default_factory=list)
     rhats: list[float] = field(default_factory=list)
     warnings: set[str] = field(default_factory=set)
@@ -66,15 +72,19 @@ class Outcome:
 class Method:
     """Every choice here follows from the problem and the settings, so all workers make the same."""
 
+    name: str
     independent = False
+    normalised = True  # Whether the mean weight estimates the probability of the evidence.
     chunks: int
-    chunks_per_task = 1
+    least_chunks = 1  # Fewer give no standard error to stop on.
+    chunks_per_task = 1  # 0 if each chunk continues the one before, so that workers cannot help.
 
     def __init__(self, problem: Problem, settings: Settings, budget: Budget) -> None:
         self.problem, self.settings = problem, settings
         if settings.narrow:
             problem = narrowed(problem).problem
         self.plan = first_plan(problem, pushing=settings.method != "rejection")
+        self.rarity = Rarity.for_run(settings.ess or settings.n)
 
     def chunk(self, index: int, budget: Budget) -> Outcome:
         raise NotImplementedError
@@ -82,21 +92,37 @@ class Method:
     def attempt(
         self, stream: int, budget: Budget, work: Callable[[Plan, Context], T]
     ) -> tuple[T, Plan, Context]:
-        """Does `work` with a stream of random numbers, planning again until nothing conflicts."""
-        plan = self.plan
+        """Does `work` with a stream of random numbers, planning again until nothing conflicts.
+
+        Stream 0 is the trial. It is done again if it finds rare values, which may lead to others.
+        """
+        plan, searches = self.plan, 0 if stream else RARE_SEARCHES
         while True:
-            seed = np.random.SeedSequence(self.settings.seed, spawn_key=(stream,))
-            context = Context(
-                self.problem.graph,
-                np.random.Generator(np.random.SFC64(seed)),
-                budget,
-                trial=not stream,
-            )
+            rng = generator(self.settings.seed, stream)
+            context = Context(self.problem.graph, rng, budget, not stream, self.rarity)
             try:
                 with np.errstate(all="ignore"):
-                    return work(plan, context), plan, context
+                    result = work(plan, context)
             except Conflict as conflict:
                 plan = plan.after(conflict)
+                continue
+            if not (searches and self._boost(context)):
+                return result, plan, context
+            searches -= 1
+
+    def _boost(self, trial: Context) -> bool:
+        """Whether the trial has found further values to propose."""
+        if not trial.rare:
+            return False
+        rarity = self.rarity.shared_by(self._rare_count(trial), self.rarity.variables)
+        found = {var for var, rare in trial.rare.items() if rare.least < rarity.limit}
+        if not (further := found - set(rarity.variables)):
+            return False
+        self.rarity = rarity._replace(variables={*rarity.variables, *further})
+        return True
+
+    def _rare_count(self, context: Context) -> int:
+        return sum(rare.number for rare in context.rare.values())
 
     def answer(
         self, world: World, rows: Rows, queries: Sequence[int], group: int, into: Outcome
@@ -115,22 +141,56 @@ class Method:
         densities: Column,
         group: int,
         into: Outcome,
+        chains: np.ndarray | None = None,
     ) -> None:
         weights = Weights(size, log_weights, densities)
         into.warnings |= context.warnings
         for query, column in values.items():
             continuous = _continuous(self.problem.queries[query].node, context)
-            into.add(query, group, Tally.of(column, weights, context.symbols, continuous))
+            into.add(query, group, tally := Tally.of(column, weights, context.symbols, continuous))
+            if tally.table is None and column.ndim == 1:
+                sketch = Sketch.of(column, weights)
+                into.sketches[query] = into.sketches.get(query, Sketch()).plus(sketch)
         if self.settings.keep:
             labels = tuple(row.label for row in self.problem.queries)
             arrays = (*values.values(), log_weights, densities)
             *plain, logs, counts = (plain_array(a, size, context.symbols) for a in arrays)
-            into.draws.append(Draws(labels, tuple(plain), logs, counts))
+            into.draws.append(Draws(labels, tuple(plain), logs, counts, chains))
+
+    def record_chains(
+        self,
+        context: Context,
+        values: Sequence[Column],
+        log_weights: Column,
+        densities: Column,
+        chains: np.ndarray,
+        groups: np.ndarray,
+        into: Outcome,
+    ) -> None:
+        """Sample i comes from `chains[i]`, which is in the independent group `groups[i]`."""
+        found = columns.group(groups)
+        for group, places in zip(found.values.tolist(), found.places(), strict=True):
+            *own, logs, counts = (take(x, places) for x in (*values, log_weights, densities))
+            self.record(
+                context,
+                dict(enumerate(own)),
+                len(places),
+                logs,
+                counts,
+                group,
+                into,
+                chains[places],
+            )
+        into.n += len(chains)
 
 
 def _continuous(node: Node, context: Context) -> bool:
     trait = context.traits[node]
     return trait.continuous or (trait.lazy and is_continuous([node], context.expansions))
+
+
+def generator(seed: int, stream: int) -> np.random.Generator:
+    return np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed, spawn_key=(stream,))))
 
 
 def room(trial: Context, copies: float = 1) -> int:

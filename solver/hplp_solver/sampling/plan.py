@@ -142,7 +142,7 @@ class Plan:
 
     def take_in(self, world: World, number: int, rows: Rows) -> Rows:
         """Weighs living rows by one step of evidence, and returns those that survive."""
-        world.step, observer = number, Observer(world, self)
+        world.step, observer = number, Observer(world, self.wary, self)
         deaths, index = world.deaths, 0
         try:
             for index, (node, _, factor) in enumerate(self.steps[number]):  # noqa: B007

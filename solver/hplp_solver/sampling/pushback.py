@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,16 +17,13 @@ from hplp_solver.distributions.vector import joined
 from hplp_solver.errors import UnsupportedError
 from hplp_solver.ir.nodes import And, Const, Equal, Lookup, Loop, Node, Not, Or, Pending, Var
 from hplp_solver.sampling import equations, rules
-from hplp_solver.sampling.causes import COMMON, SHARED, Causes
+from hplp_solver.sampling.causes import COMMON, SHARED, Causes, Steering
 from hplp_solver.sampling.columns import Column, Rows, equal, spread, take, truth
 from hplp_solver.sampling.laws import Law
 from hplp_solver.sampling.memo import Memo, first, narrow, where
 from hplp_solver.sampling.scheduler import check_progress
 from hplp_solver.sampling.traits import CHOICES, has_density, is_continuous
 from hplp_solver.sampling.world import Conflict, World
-
-if TYPE_CHECKING:
-    from hplp_solver.sampling.plan import Plan
 
 Action = Callable[[Rows], None]
 
@@ -40,8 +36,8 @@ SHALLOW = 8  # Choices no higher than this cannot splinter the particles much.
 class Observer:
     """If `wary`, alternatives that are ground on demand are taken to hold densities."""
 
-    def __init__(self, world: World, plan: Plan) -> None:
-        self.world, self.graph, self.wary, self._plan = world, world.graph, plan.wary, plan
+    def __init__(self, world: World, wary: bool, steering: Steering) -> None:
+        self.world, self.graph, self.wary, self._guide = world, world.graph, wary, steering
         self._steering = False  # Once rare causes are forced, no particles are too few to matter.
         self._stack: list[tuple[Action, Rows, int]] = []
         self._deferred: list[tuple[Action, Rows, int]] = []
@@ -98,7 +94,7 @@ class Observer:
         world, kind = self.world, type(node)
         trait = world.traits[node]
         splinter = world.eagerness == "adaptive" and len(rows) * SPLINTER < world.size
-        splinter = splinter and not (self._steering or self._plan.chances.is_rare(node, wanted))
+        splinter = splinter and not (self._steering or self._guide.chances.is_rare(node, wanted))
         if kind is Not:
             self.push(node.args[0], not wanted, rows)
         elif type(node) is Var:
@@ -118,7 +114,7 @@ class Observer:
                 self._all(node, wanted, rows)
             elif self._dense(node, wanted):
                 self.then(partial(self._any_at_random, node, wanted), rows)
-            elif not splinter and (causes := self._plan.causes(node, wanted, world.step)):
+            elif not splinter and (causes := self._guide.causes(node, wanted, world.step)):
                 self.then(partial(self._any_by_chance, node, wanted, causes), rows)
             elif splinter and len(rows):
                 world.kill(where(rows, ~self._sample(node, wanted, rows)))
@@ -205,7 +201,7 @@ class Observer:
         """Picks which cause is the first to hold, in proportion to a guess, and forces it."""
         world, self._steering = self.world, True
         world.stop_widening()
-        if self._plan.shares_rare_events:
+        if self._guide.shares_rare_events:
             world.context.warnings.add(SHARED)
         if not len(rows := where(rows, ~truth(world.value(causes.drawn, rows)))):
             return

@@ -61,15 +61,18 @@ def law_of(world: World, var: Var, rows: Rows) -> Steps:
     if law.regular and all(type(arg) is Const for arg in var.args):
         checked[var.family, var.args] = law
     for places, error in law.faults:
-        if var.guard is None or world.eagerness != "strict":
-            raise error
-        if truth((yield var.guard, narrow(rows, places))).any():
+        wrong = narrow(rows, places)
+        if var.guard is not None and world.eagerness == "strict":
+            wrong = where(wrong, truth((yield var.guard, wrong)))
+        elif var.guard is not None and var.guard is not world.graph.true:
+            raise error  # Strict evaluation comes next, and looks at the guard.
+        if len(wrong) and not world.reject(wrong):
             raise error
     return law
 
 
 def _variable(world: World, node: Var, rows: Rows) -> Steps:
-    return world.draw(node, (yield from law_of(world, node, rows)), rows)
+    return world.sample(node, (yield from law_of(world, node, rows)), rows)
 
 
 def _enclosed(world: World, node: Enclosed, rows: Rows) -> Steps:

@@ -7,19 +7,19 @@ wait in a queue, highest node first, and all that have come by its turn are serv
 from __future__ import annotations
 
 import heapq
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Generator
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from hplp_solver.errors import LimitError, ModelError
+from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Lookup, Node, Pending, Var, postorder
 from hplp_solver.sampling.columns import Column, Rows
-
-if TYPE_CHECKING:
-    from hplp_solver.sampling.world import World
+from hplp_solver.sampling.memo import Memo
+from hplp_solver.sampling.traits import Traits
 
 # Yields (node, rows) for a column, or a list of these, for different particles, for a list.
 Steps = Generator[Any, Any, Any]
@@ -27,12 +27,30 @@ Steps = Generator[Any, Any, Any]
 MAX_DEPTH = 120_000
 
 
-class Task:
+class Particles(Protocol):
+    """What the scheduler needs of a `World`."""
+
+    size: int
+    graph: Graph
+    traits: Traits
+    memo: Memo
+    busy: Counter[Node]
+    expansions: dict[Node, dict[Node, None]]
+
+    def recall(self, node: Node, rows: Rows) -> Column | None: ...
+    def wanted(self, node: Node, rows: Rows) -> Rows: ...
+    def may_widen(self, node: Node) -> bool: ...
+    def compute(self, node: Node, rows: Rows) -> Steps: ...
+    def worth_keeping(self, node: Node, rows: Rows) -> bool: ...
+    def store(self, node: Node, rows: Rows, values: Column) -> None: ...
+
+
+class Evaluation:
     __slots__ = ("answers", "depth", "node", "outstanding", "rows", "single", "steps", "waiters")
 
     def __init__(self, node: Node | None, depth: int) -> None:
         self.node, self.depth = node, depth  # Depth counts the parts ground on demand above it.
-        self.waiters: list[tuple[Task, int, Rows]] = []
+        self.waiters: list[tuple[Evaluation, int, Rows]] = []
         self.steps: Steps | None = None
         self.answers: list[Any] = [None]
         self.single = True
@@ -40,17 +58,17 @@ class Task:
         self.rows: Rows
 
 
-class Scheduler:
-    def __init__(self, world: World) -> None:
+class Evaluator:
+    def __init__(self, world: Particles) -> None:
         self._world = world
-        self._ready: list[Task] = []
-        self._queue: list[tuple[int, int, int, Task]] = []
-        self._queued: dict[Node, Task] = {}
+        self._ready: list[Evaluation] = []
+        self._queue: list[tuple[int, int, int, Evaluation]] = []
+        self._queued: dict[Node, Evaluation] = {}
         self._running: defaultdict[Node, list[Rows]] = defaultdict(list)
         self._arrivals = count()
 
     def run(self, steps: Steps) -> Any:
-        root = Task(None, 0)
+        root = Evaluation(None, 0)
         root.steps = steps
         ready = self._ready = [root]
         while True:
@@ -75,7 +93,7 @@ class Scheduler:
                     self._world.store(task.node, task.rows, end.value)
                 self._answer(task, end.value if direct else None)
 
-    def _start(self, task: Task) -> bool:
+    def _start(self, task: Evaluation) -> bool:
         """False if nothing is left to compute."""
         world, node = self._world, task.node
         assert node is not None
@@ -93,7 +111,7 @@ class Scheduler:
         task.steps = world.compute(node, task.rows)
         return True
 
-    def _advance(self, task: Task) -> None:
+    def _advance(self, task: Evaluation) -> None:
         """Runs a task until it has to wait."""
         world, steps = self._world, task.steps
         assert steps is not None
@@ -107,18 +125,18 @@ class Scheduler:
                     task.outstanding += 1
                     self._task_for(node, rows, task.depth).waiters.append((task, slot, rows))
 
-    def _task_for(self, node: Node, rows: Rows, depth: int) -> Task:
+    def _task_for(self, node: Node, rows: Rows, depth: int) -> Evaluation:
         world = self._world
         if len(rows) == world.size or world.may_widen(node):
-            self._ready.append(task := Task(node, depth))
+            self._ready.append(task := Evaluation(node, depth))
             return task
         if node not in self._queued:
-            task = self._queued[node] = Task(node, depth)
+            task = self._queued[node] = Evaluation(node, depth)
             turn = (depth, -world.traits[node].height, next(self._arrivals), task)
             heapq.heappush(self._queue, turn)
         return self._queued[node]
 
-    def _answer(self, task: Task, values: Column | None = None) -> None:
+    def _answer(self, task: Evaluation, values: Column | None = None) -> None:
         assert task.node is not None
         self._world.busy[task.node] -= 1
         for waiter, slot, rows in task.waiters:
@@ -130,7 +148,9 @@ class Scheduler:
                 self._ready.append(waiter)
 
 
-def check_progress(node: Node, rows: Rows, running: list[Rows], depth: int, world: World) -> None:
+def check_progress(
+    node: Node, rows: Rows, running: list[Rows], depth: int, world: Particles
+) -> None:
     """Refuses to enter `node` with a particle that is inside it already, or endlessly deep."""
     circular = any(np.isin(rows, earlier, assume_unique=True).any() for earlier in running)
     if not circular and depth <= MAX_DEPTH:

@@ -13,6 +13,7 @@ from hplp_solver.sampling import columns
 from hplp_solver.sampling.columns import Column, Symbols, spread, take
 
 MOST_VALUES = 10_000  # A number with more outcomes than this gets no table.
+SKETCH_SIZE = 2048  # Quantiles from a sketch are off by about one in this many in rank.
 
 Key = tuple[bool, Hashable]  # Whether it is a truth value, since Python has True == 1.
 
@@ -149,6 +150,53 @@ class Tally:
             (a, a2), (b, b2) = (t.moments.get(shape, (Moments(),) * 2) for t in (self, other))
             moments[shape] = a.plus(b, own[0], others[0]), a2.plus(b2, own[1], others[1])
         return Tally(self.densities, scale, self.sums * own + other.sums * others, table, moments)
+
+
+class Sketch(NamedTuple):
+    """Evenly spaced quantiles of each chunk, which stand in for its weighted numbers."""
+
+    densities: float = math.inf
+    points: tuple[np.ndarray, ...] = ()
+    log_weights: tuple[float, ...] = ()  # Of each point in the array.
+
+    @staticmethod
+    def of(column: Column, weights: Weights) -> Sketch:
+        if weights.places is not None:
+            column = take(column, weights.places)
+        x, w = spread(column.real, weights.size), weights.values
+        if not columns.is_regular(column) or column.dtype.kind not in "if":
+            places = spread(_numeric(column), weights.size).nonzero()[0]
+            x, w = x[places], take(w, places)
+        if not (total := w.sum() * (len(x) if len(w) == 1 else 1)):
+            return Sketch()
+        # Systematic resampling first, since a plain sort is several times faster than a weighted.
+        points = np.sort(x if len(w) == 1 else x[systematic(w, len(x), 0.5)])
+        if len(points) > SKETCH_SIZE:
+            points = points[((np.arange(SKETCH_SIZE) + 0.5) * len(x) / SKETCH_SIZE).astype(int)]
+        return Sketch(weights.densities, (points,), (weights.scale + np.log(total / len(points)),))
+
+    def plus(self, other: Sketch) -> Sketch:
+        if self.densities != other.densities:
+            return other if other.densities < self.densities else self
+        both = Sketch(self.densities, self.points + other.points, self[2] + other[2])
+        if sum(map(len, both.points)) <= 64 * SKETCH_SIZE:
+            return both
+        size = 8 * SKETCH_SIZE
+        points = both.quantiles((np.arange(size) + 0.5) / size)
+        total = np.logaddexp.reduce(np.log(list(map(len, both.points))) + both.log_weights)
+        return Sketch(self.densities, (points,), (total - np.log(size),))
+
+    def quantiles(self, levels: np.ndarray) -> np.ndarray:
+        logs = np.repeat(self.log_weights, list(map(len, self.points)))
+        points, weights = np.concatenate(self.points), np.exp(logs - logs.max())
+        return np.quantile(points, levels, weights=weights, method="inverted_cdf")
+
+
+def systematic(weights: np.ndarray, size: int, offset: float) -> np.ndarray:
+    """The places of `size` evenly spaced picks by weight, in rising order."""
+    ends = weights.cumsum()
+    ends = np.minimum((ends * (size / ends[-1]) + offset).astype(np.intp), size)
+    return np.bincount(ends[:-1], minlength=size + 1)[:size].cumsum()
 
 
 def _too_many(groups: columns.Groups) -> bool:

@@ -103,8 +103,15 @@ class Rerun(World):
             step += taken or 1
         self.tracing = False  # What only a query needs has no say in whether a move is accepted.
         self.measure()
-        totals = (spread(x, self.size) for x in (self.log_weights, self.densities))
+        totals = [spread(x, self.size) for x in (self.log_weights, self.densities)]
+        self.log_weights = np.zeros(1)
         return Trace(self.values, self.log_priors, *totals)
+
+    def reject(self, rows: Rows) -> bool:
+        """A shift can land where no draw would, such as where an exponential rounds to 0."""
+        if shifted := self.tracing and bool(self.move.stride or self.move.destinations):
+            self.log_ratios[rows] = -np.inf
+        return shifted
 
     def draw(self, var: Var, law: Law, rows: Rows) -> Column:
         if not self.tracing:

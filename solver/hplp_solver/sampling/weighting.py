@@ -21,6 +21,7 @@ from hplp_solver.sampling.world import Context, World
 
 CROWDED = 0.8  # The dead are cleared away once no more than this share of particles is alive.
 LIGHT_BYTES, LIGHT_CHUNK = 16, 1 << 18
+STEP = 1 << 15  # The largest chunk of a run that stops at an effective sample size.
 
 
 class Weighting(Method):
@@ -29,6 +30,7 @@ class Weighting(Method):
 
     def __init__(self, problem: Problem, settings: Settings, budget: Budget) -> None:
         super().__init__(problem, settings, budget)
+        self.name = settings.method
         first = min(settings.n, TRIAL_SIZE)
         self._first, self.plan, trial = self.attempt(0, budget, partial(self._weigh, first))
         if trial.expansions and room(trial) < LARGEST_CHUNK:  # Free within those parts too.
@@ -37,6 +39,7 @@ class Weighting(Method):
         self._rest = settings.n - first
         # Where a particle is little work, a longer chunk spreads the cost of the calls.
         size = LIGHT_CHUNK if trial.peak <= LIGHT_BYTES else room(trial)
+        size = min(size, STEP) if settings.ess else size
         self.chunks = 1 - (-self._rest // min(size, settings.most))
 
     def chunk(self, index: int, budget: Budget) -> Outcome:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -13,10 +13,11 @@ from hplp_solver.errors import ModelError
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Const, Node, Var
 from hplp_solver.sampling import rules
-from hplp_solver.sampling.columns import SMALL_BATCH, Column, Oversized, Rows, Symbols, take
+from hplp_solver.sampling.columns import SMALL_BATCH, Column, Oversized, Rows, Symbols, spread, take
 from hplp_solver.sampling.laws import Law
 from hplp_solver.sampling.memo import Memo, where
-from hplp_solver.sampling.scheduler import Scheduler, Steps
+from hplp_solver.sampling.rare import Boosted, Rarity, rare_values
+from hplp_solver.sampling.scheduler import Evaluator, Steps
 from hplp_solver.sampling.traits import Traits
 
 # How far evaluation may go beyond what each particle needs, where nothing is ground on demand.
@@ -43,11 +44,21 @@ class Conflict(Exception):  # noqa: N818 - a signal to plan differently, not a m
         self.step = self.part = self.drawn_at = 0  # Where in the plan, once that is known.
 
 
+class RareValues(NamedTuple):
+    number: int
+    least: float  # The probability of the rarest.
+    step: int
+
+
 class Context:
     """What the worlds of one chunk share."""
 
-    def __init__(self, graph: Graph, rng: np.random.Generator, budget: Budget, trial: bool) -> None:
+    def __init__(
+        self, graph: Graph, rng: np.random.Generator, budget: Budget, trial: bool, rarity: Rarity
+    ) -> None:
         self.graph, self.rng, self.budget, self.trial = graph, rng, budget, trial
+        self.rarity = rarity
+        self.rare: dict[Var, RareValues] = {}  # Those that a trial has come across.
         self.traits = Traits.of(graph)
         self.symbols = Symbols()
         self.constants: dict[Node, Column] = {}
@@ -64,6 +75,7 @@ class World:
         self.memo = Memo(size)
         self.log_weights: Column = np.zeros(1)
         self.densities: Column = np.zeros(1, np.int32)  # Among the factors of each weight.
+        self.favour: Column | None = None  # The log of how much a rare value was over-proposed.
         self.deaths = 0  # Changes whenever a weight becomes 0.
         self.step = 0
         self.drawn_at: dict[Node, int] = {}
@@ -88,7 +100,7 @@ class World:
 
     def run(self, steps: Callable[[], Steps]) -> Any:
         try:
-            return Scheduler(self).run(steps())
+            return Evaluator(self).run(steps())
         except ModelError:
             if self.eagerness == "strict":
                 raise
@@ -96,7 +108,7 @@ class World:
                 raise Conflict("eager") from None
         # The fault may lie where no particle needs to go. Keeping the draws avoids a bias.
         self.eagerness = "strict"
-        return Scheduler(self).run(steps())
+        return Evaluator(self).run(steps())
 
     def recall(self, node: Node, rows: Rows) -> Column | None:
         if (full := self.memo.full.get(node)) is not None:
@@ -136,6 +148,27 @@ class World:
 
     def compute(self, node: Node, rows: Rows) -> Steps:
         return rules.RULES[type(node)](self, node, rows)
+
+    def sample(self, var: Var, law: Law, rows: Rows) -> Column:
+        """Draws from the law, or from a proposal that favours its rare values."""
+        context, rarity = self.context, self.context.rarity
+        boosting = var in rarity.variables
+        if not (boosting or context.trial) or not (found := rare_values(law, rarity.limit)):
+            return self.draw(var, law, rows)
+        least = min(float(np.min(one.probability, where=one.rare, initial=1)) for one in found)
+        context.rare.setdefault(var, RareValues(len(found), least, self.step))
+        if not boosting or len(found) * rarity.share >= 1:
+            return self.draw(var, law, rows)
+        values = self.draw(var, proposal := Boosted(law, found, rarity.share), rows)
+        self.weigh(rows, -(ratios := proposal.log_ratio(values)))
+        if self.favour is not None:
+            self.favour = spread(self.favour, self.size)
+            self.favour[rows] = np.maximum(self.favour[rows], ratios)
+        return values
+
+    def reject(self, rows: Rows) -> bool:
+        """Whether invalid parameters in these rows only end a proposal, and are no mistake."""
+        return False
 
     def draw(self, var: Var, law: Law, rows: Rows) -> Column:
         self.drawn_at.setdefault(var, self.step)
@@ -194,6 +227,8 @@ class World:
             totals if len(totals) == 1 else totals.take(parents)
             for totals in (self.log_weights, self.densities)
         )
+        if self.favour is not None and len(self.favour) > 1:
+            self.favour = self.favour.take(parents)
 
     # Freeing
 

@@ -1,0 +1,102 @@
+"""Proposes the rare values of discrete variables far more often than they occur.
+
+A fault of one in a million can still explain a reading, or decide a mean. The proposal gives each
+rare value a small share of the particles, and their weights undo that.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from hplp_solver.ir.nodes import Var
+from hplp_solver.sampling.columns import Column, spread, take
+from hplp_solver.sampling.laws import Law
+
+RAREST_PLAIN = 0.01  # A likelier value is never rare,
+LEAST_HITS = 1000  # and neither is one that the run will draw this often.
+MOST_HITS = 25_000  # No rare value needs proposing more often than this.
+TOTAL_SHARE = 0.3  # Of the particles, for all rare values together. It bounds the weights.
+LEAST_GAIN = 4.0  # A proposal is worth its weights if it draws a value this many times as often.
+USUAL = 0.9  # A count with this much mass at one end has rare values next to it.
+
+
+class Rarity(NamedTuple):
+    """Values of `variables` with a probability below `limit` are each proposed with `share`."""
+
+    limit: float = 0.0
+    share: float = 0.0
+    variables: Collection[Var] = ()
+
+    @staticmethod
+    def for_run(samples: float) -> Rarity:
+        return Rarity(min(RAREST_PLAIN, LEAST_HITS / samples), MOST_HITS / samples)
+
+    def shared_by(self, count: int, variables: Collection[Var]) -> Rarity:
+        """Where one particle may meet `count` rare values."""
+        share = min(self.share, TOTAL_SHARE / max(count, 1))
+        return Rarity(min(self.limit, share / LEAST_GAIN), share, variables)
+
+
+class Alternative(NamedTuple):
+    value: Column
+    rare: Column  # In which particles it is possible but rare,
+    probability: Column  # and how likely it is there.
+
+
+def rare_values(law: Law, limit: float) -> list[Alternative]:
+    found = []
+    for value, wanted in _candidates(law):
+        p = np.exp(law.log_density(value))
+        if (rare := wanted & (p > 0) & (p < limit)).any():
+            found.append(Alternative(value, rare, p))
+    return found
+
+
+def _candidates(law: Law) -> Iterator[tuple[Column, Column]]:
+    kind, everywhere = law.family.kind, np.ones(1, bool)
+    if kind == "boolean":
+        yield from ((np.array([value]), everywhere) for value in (True, False))
+    elif kind == "index":
+        yield from ((np.array([index]), everywhere) for index in range(len(law.var.args)))
+    elif kind == "count" and law.regular:
+        for end, inward in zip(law.family.support(*law.parts[0][1]), (1, -1), strict=True):
+            if end is not None:
+                end = np.atleast_1d(end).astype(np.int64)
+                if (usual := law.log_density(end) > np.log(USUAL)).any():
+                    yield from ((end + inward * steps, usual) for steps in (1, 2))
+
+
+class Boosted(Law):
+    """A mixture of a law and a point mass of `share` at each of its rare values."""
+
+    def __init__(self, law: Law, alternatives: list[Alternative], share: float) -> None:
+        vars(self).update(vars(law))
+        self._alternatives, self._share = alternatives, share
+        self._spent = sum((share * one.rare for one in alternatives), np.zeros(1))
+
+    def draw(self, rng: np.random.Generator) -> Column:
+        values = super().draw(rng)
+        values = values.astype(np.int64) if values.dtype.kind == "i" else values
+        chance = len(self._alternatives) * self._share
+        places = rng.choice(self.size, rng.binomial(self.size, chance), False, shuffle=False)
+        picks = rng.integers(len(self._alternatives), size=len(places))
+        for index, (value, rare, _) in enumerate(self._alternatives):
+            own = places[picks == index]
+            own = own[rare[own if len(rare) > 1 else 0 * own]]
+            values[own] = value[own] if len(value) > 1 else value
+        return values
+
+    def log_density(self, x: Column) -> Column:
+        return super().log_density(x) + self.log_ratio(x)
+
+    def log_ratio(self, x: Column) -> Column:
+        """How much likelier the proposal makes x than the law does."""
+        ratios = spread(np.log1p(-self._spent), max(len(x), len(self._spent)))
+        for value, rare, p in self._alternatives:
+            if len(hits := ((x == value) & rare).nonzero()[0]):
+                usual = np.log1p(-take(self._spent, hits))
+                ratios[hits] = np.logaddexp(usual, np.log(self._share) - np.log(take(p, hits)))
+        return ratios

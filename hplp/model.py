@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack, cast
 
 from hplp.languages.program import Reading
 from hplp.languages.source import FilePath, Source, language_of, read_model
+from hplp.output.progress import ProgressLine
 from hplp.questions import bounding
 from hplp.questions.answers import Answer, Answers, Distribution
 from hplp.questions.grounding import Grounder, Question, only
@@ -46,8 +48,10 @@ class Additions(TypedDict, total=False):
 class SampleOptions(Limits, total=False):
     n: int
     seed: int | None
-    method: str  # "lw", "rejection", "mh" or "smc".
+    ess: float  # Without `n`: the effective sample size to reach.
+    method: str  # "auto", "lw", "rejection", "mh", "smc", "hmc" or "vi".
     filtering: bool
+    progress: bool | Callable[[int, int], None]  # A bar, or a function of samples drawn and due.
 
 
 def load(path: FilePath, **additions: Unpack[Additions]) -> Model:
@@ -285,31 +289,41 @@ class Model:
         return self._sample(_question(goals, given, "either"), options)
 
     def draws(
-        self, goals: Goals | None = None, given: Goals = (), **options: Unpack[SampleOptions]
+        self,
+        goals: Goals | None = None,
+        given: Goals = (),
+        size: int | None = None,
+        **options: Unpack[SampleOptions],
     ) -> Draws:
-        """The weighted samples themselves, as an array for each goal or expression."""
+        """The weighted samples of each goal or expression, or else `size` unweighted ones."""
         from hplp_solver.sampling import Draws
 
         chunks: list[Draws] = []
-        self._sample(_question(goals, given, "either"), options, chunks.append)
+        estimates = self._sample(_question(goals, given, "either"), options, chunks.append, size)
         if not chunks:
             raise LimitError("no sample was drawn within the limits", hint="raise the timeout")
-        return Draws.join(chunks)
+        for text in estimates.warnings():  # Draws have no other way to tell.
+            warnings.warn(text, stacklevel=2)
+        draws = Draws.join(chunks)
+        return draws if size is None else draws.resample(size, options.get("seed"))
 
     def _sample(
         self,
         question: Question,
         options: SampleOptions,
         keep: Callable[[Draws], None] | None = None,
+        size: int | None = None,
     ) -> Estimates:
         from hplp.questions.sampling import Sampling, estimate
 
         limits: dict[str, Any] = dict(options)
         sampling = Sampling(**{name: limits.pop(name) for name in Sampling._fields & limits.keys()})
+        progress = limits.pop("progress", None) or None
         if unknown := limits.keys() - Limits.__optional_keys__:
             raise TypeError(f"sampling has no option {min(unknown)!r}")
-        with self._lock, job_for(cast(Options, limits)) as job:
-            estimates = estimate(self._grounder, question, job, sampling, keep)
+        with self._lock, job_for(cast(Options, limits)) as job, ProgressLine() as line:
+            report = line if progress is True else progress
+            estimates = estimate(self._grounder, question, job, sampling.for_size(size), keep, report)
         if any(row.status == "interrupted" for row in estimates):
             raise KeyboardInterrupt  # Ctrl-C must reach the caller's own loops.
         return estimates

@@ -11,7 +11,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, cast
 
-from hplp.cli.terminal import MOST_LINES, bar
+from hplp.cli.terminal import MOST_LINES
+from hplp.output.progress import bar
 from hplp.output.tables import printable, write_records
 from hplp.questions.answers import Answer, Answers
 from hplp_solver.budget import Reason

@@ -9,7 +9,6 @@ from typing import Self, TextIO
 
 QUIET_SECONDS = 0.5  # Short runs show nothing.
 FRAME_SECONDS = 0.1
-BAR_WIDTH = 30
 MOST_LINES = 10
 ASCII_TREE = str.maketrans("└├│─", "`+|-")
 
@@ -31,11 +30,6 @@ def _in_ascii(error: UnicodeError) -> tuple[str, int]:
     assert isinstance(error, UnicodeEncodeError)
     text = error.object[error.start : error.end].translate(ASCII_TREE)
     return text.encode("ascii", "backslashreplace").decode(), error.end
-
-
-def bar(done: int, total: int) -> str:
-    filled = BAR_WIDTH * done // total
-    return f"[{'#' * filled}{'.' * (BAR_WIDTH - filled)}] {done:,} of {total:,}"
 
 
 class LiveLines:

@@ -145,7 +145,7 @@ def _first_points(problem: Problem, row: Row, budget: Budget) -> tuple[list[floa
         try:
             sample(
                 replace(problem, queries=(row,), evidence=evidence),
-                n=PILOT_SAMPLES, seed=0, budget=pilot, keep=chunks.append,
+                method="lw", n=PILOT_SAMPLES, seed=0, budget=pilot, keep=chunks.append,
             )  # fmt: skip
         except (HplpError, Stopped):
             continue

@@ -2,28 +2,37 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable
 from dataclasses import fields
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hplp.output.digits import rounded_text
-from hplp.output.tables import Table
+from hplp.output.tables import Table, data_frame
 from hplp.output.values import python_value, value_text
 from hplp.questions.grounding import Grounder, Question, Recipe
 from hplp.questions.jobs import Job
 from hplp_solver import sampling as sampler
 from hplp_solver.budget import Stopped
 
-DEFAULT_SAMPLES = 100_000
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 VALUES_SHOWN = 40
 
 
 class Sampling(NamedTuple):
-    n: int = DEFAULT_SAMPLES
+    n: int | None = None
     seed: int | None = None
-    method: str = "lw"
+    method: str = "auto"
     filtering: bool = False
+    ess: float | None = None
+
+    def for_size(self, size: int | None) -> Sampling:
+        """Draws enough for `size` unweighted samples, unless told how much to draw."""
+        wanted = size and size > sampler.USUAL_ESS and self.n is None and self.ess is None
+        return self._replace(ess=size) if wanted else self
 
 
 class Estimate(sampler.Estimate):
@@ -33,7 +42,7 @@ class Estimate(sampler.Estimate):
         if not self.n:
             return [[self.query, "no samples", "", str(self.status)]]
         error = self.stderr or 0.0
-        remarks = [f"ESS {self.ess:,.0f}"]
+        remarks = [f"ESS {self.ess:,.0f} by {self.method}"]
         if self.rhat is not None:
             remarks.append(f"R-hat {self.rhat:.3f}")
         if self.defined is not None and self.defined < 1 - 1e-9:
@@ -49,6 +58,9 @@ class Estimate(sampler.Estimate):
         rows = [[self.query, figure, f"standard error {error:.2g}", ", ".join(remarks)]]
         if self.estimate is None and self.distribution:
             rows += self._value_cells(self.distribution)
+        elif self.quantiles:
+            low, _, median, _, high = (_figures(x, error) for x in self.quantiles.values())
+            rows.append(["", f"median {median}", f"5% to 95%: {low} to {high}", ""])
         return rows
 
     def _value_cells(self, table: dict[Any, float]) -> list[list[str]]:
@@ -63,6 +75,9 @@ class Estimate(sampler.Estimate):
             for label, p in shown.items()
         ]
 
+    def to_pandas(self) -> DataFrame:
+        return Estimates([self]).to_pandas()
+
     def __str__(self) -> str:
         return str(Estimates([self]))
 
@@ -73,12 +88,17 @@ class Estimate(sampler.Estimate):
 def _figures(value: Any, error: float) -> str:
     if isinstance(value, list):
         return f"[{', '.join(_figures(part, error) for part in value)}]"
-    return "unknown" if value is None else rounded_text(value, error)
+    return "unknown" if value is None else rounded_text(value, error if error < math.inf else value)
 
 
 class Estimates(list[Estimate]):
     def table(self) -> Table:
         return Table(["query", "estimate", "", ""], [row for e in self for row in e.cells()])
+
+    def to_pandas(self) -> DataFrame:
+        """A row for each estimate, with the columns of the JSON rows and one for each quantile."""
+        rows = [estimate.as_dict() for estimate in self]
+        return data_frame([row | row.pop("quantiles", {}) for row in rows])
 
     def warnings(self) -> list[str]:
         return list(dict.fromkeys(warning for estimate in self for warning in estimate.warnings))

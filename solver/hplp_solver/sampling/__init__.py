@@ -1,7 +1,7 @@
 """Samplers on the ground model, with a whole batch of particles in each array operation."""
 
-from hplp_solver.sampling.draws import Draws
-from hplp_solver.sampling.driver import METHODS, sample
+from hplp_solver.sampling.draws import Draws, Reservoir
+from hplp_solver.sampling.driver import METHODS, USUAL_ESS, sample
 from hplp_solver.sampling.estimates import Estimate
 
-__all__ = ["METHODS", "Draws", "Estimate", "sample"]
+__all__ = ["METHODS", "USUAL_ESS", "Draws", "Estimate", "Reservoir", "sample"]

@@ -12,7 +12,7 @@ from hplp_solver.errors import ModelError
 from hplp_solver.ir import operators
 from hplp_solver.ir.nodes import NULL, Sum
 from hplp_solver.ir.operators import Operator
-from hplp_solver.sampling import columns
+from hplp_solver.sampling import columns, whole
 from hplp_solver.sampling.columns import TIE, Column, Symbols
 
 # These turn NaN into NaN by themselves.
@@ -31,8 +31,11 @@ class Total:
         self._offset = abs(int(node.offset))
         self._empty = not node.offset
         self._size = np.abs(self._total * 1.0)
+        self._largest = self._size  # Among the offset and the arguments, once one is large.
 
     def add(self, weight: Any, column: Column) -> None:
+        if self._discrete and whole.is_large(column):
+            self._largest = np.fmax(self._largest, np.abs(column * 1.0))
         if not (column.dtype.kind in "bi" and type(weight) is int and self._fits(weight, column)):
             column, weight = self._symbols.numbers(column), float(weight)
         else:
@@ -53,6 +56,12 @@ class Total:
         return self._total.dtype != float and abs(weight) * size * self._terms < 2**62
 
     def result(self) -> Column:
+        if self._discrete and self._total.dtype == float:
+            if whole.is_large(self._largest):
+                whole.check_shrunk(self._largest, self._total)
+            cancelled = whole.is_large(self._size) and np.abs(self._total) < whole.NEAR * self._size
+            if np.any(cancelled & (self._size >= whole.EXACT)):
+                raise whole.too_large()
         if self._total.dtype == float and (self._discrete or len(self._total) == 1):
             return snap(self._total, self._size * self._terms**0.5)
         return self._total
@@ -91,6 +100,12 @@ def _shifted(x: Column, up: bool) -> Column:
 
 
 def apply(operator: Operator, args: Sequence[Column], symbols: Symbols, discrete: bool) -> Column:
+    result = _in_floats(operator, args, symbols, discrete)
+    plain = discrete and operator.numeric and all(arg.dtype.kind in "bif" for arg in args)
+    return whole.repaired(operator, args, result) if plain and args else result
+
+
+def _in_floats(operator: Operator, args: Sequence[Column], symbols: Symbols, discrete: bool) -> Column:
     if operator in SCALAR:
         numbers = [symbols.numbers(arg) for arg in args]
         result = np.atleast_1d(operator.array(*numbers))

@@ -106,7 +106,7 @@ class Symbols:
 
 
 def _plain(x: float) -> Any:
-    return NULL if x != x else int(x) if x.is_integer() and abs(x) < 2**63 else x
+    return NULL if x != x else int(x) if x.is_integer() and abs(x) <= 2**53 else x
 
 
 def exactly(x: Any) -> Any:

@@ -109,6 +109,26 @@ class Draws:
         return zip(*cells, self.log_weights.tolist(), self.densities.tolist(), strict=True)
 
 
+class Reservoir:
+    """Holds the samples of a run, resampling whenever there are more than it has room for."""
+
+    def __init__(self, room: int, seed: int | None) -> None:
+        self._room, self._rng = room, np.random.default_rng(seed)
+        self._chunks: list[Draws] = []
+
+    def add(self, draws: Draws) -> None:
+        self._chunks.append(draws)
+        if sum(map(len, self._chunks)) > 2 * self._room:
+            both = Draws.join(self._chunks)
+            logs = both.log_weights[both.densities == both.densities.min()]
+            kept = both.resample(self._room, int(self._rng.integers(2**63)))
+            kept.log_weights[:] = np.logaddexp.reduce(logs) - np.log(self._room)
+            self._chunks = [kept]
+
+    def draws(self) -> Draws | None:
+        return Draws.join(self._chunks) if self._chunks else None
+
+
 def _has_objects(column: Any) -> bool:
     return isinstance(column, np.ndarray) and column.dtype == object
 

@@ -83,8 +83,9 @@ def sample(
                 if total.n >= due and run.settings.ess and count >= run.least_chunks:
                     due = _samples_due(run, total)
                     if total.n >= due:
+                        report(total.n, total.n)
                         break
-                report(total.n, max(due, total.n))
+                report(total.n, min(max(due, total.n), run.settings.n))
                 if total.n < settings.n:
                     budget.check()
     except Stopped as stop:

@@ -12,7 +12,7 @@ from hplp_solver.distributions import arrays
 from hplp_solver.distributions.vector import Multivariate
 from hplp_solver.errors import HplpError, ModelError
 from hplp_solver.ir.nodes import Var
-from hplp_solver.sampling import columns
+from hplp_solver.sampling import columns, whole
 from hplp_solver.sampling.columns import Column, Rows, Symbols, spread, take
 
 
@@ -26,6 +26,8 @@ class Law:
         matrices = isinstance(self.family, Multivariate)
         try:
             given = [p if matrices and p.ndim == 3 else symbols.numbers(p) for p in parameters]
+            if self.family.kind == "count" or self.family.whole:
+                self._check_size(parameters)
             if all(map(columns.is_regular, given)):
                 self._admit(None, given)
             else:
@@ -33,6 +35,12 @@ class Law:
                     self._admit(places, part)
         except HplpError as error:
             raise self._error(error.problem, error.hint) from None
+
+    def _check_size(self, parameters: Sequence[Column]) -> None:
+        for column in filter(whole.is_large, parameters):
+            exact = column.dtype.kind == "i" and (column.astype(float).astype(int) == column).all()
+            if not exact and np.any(np.abs(column) > whole.EXACT):
+                raise whole.too_large()
 
     @property
     def regular(self) -> bool:

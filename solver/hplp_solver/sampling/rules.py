@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hplp_solver.errors import ModelError
+from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import (
     And,
     Apply,
@@ -27,14 +28,16 @@ from hplp_solver.ir.nodes import (
     Select,
     Sum,
     Var,
+    postorder,
 )
 from hplp_solver.ir.operators import EXP, POW
-from hplp_solver.sampling import arithmetic, columns
-from hplp_solver.sampling.columns import Groups, Rows, spread, truth
+from hplp_solver.sampling import arithmetic, columns, whole
+from hplp_solver.sampling.columns import Column, Groups, Rows, spread, truth
 from hplp_solver.sampling.fixpoints import Equations
 from hplp_solver.sampling.laws import Law
 from hplp_solver.sampling.memo import first, narrow, where
 from hplp_solver.sampling.scheduler import Steps
+from hplp_solver.sampling.traits import CHOICES, is_continuous
 from hplp_solver.trampoline import each
 
 if TYPE_CHECKING:
@@ -103,6 +106,7 @@ def _apply(world: World, node: Apply, rows: Rows) -> Steps:
 
 def _less(world: World, node: Less, rows: Rows) -> Steps:
     left, right = yield from _arguments(node.args, rows)
+    _check_ties(world, node, left, right)
     rounded = any(type(side) not in (Var, Const) or side in world.pins for side in node.args)
     return arithmetic.less(left, right, node.strict, world.symbols, rounded)
 
@@ -112,7 +116,23 @@ def _equal(world: World, node: Equal, rows: Rows) -> Steps:
     left, right = yield from _arguments(sides, rows)
     if world.compared is not None and right.dtype.kind != "u":
         world.compared.update(sides)
+    _check_ties(world, node, left, right)
     return columns.equal(left, right)
+
+
+def _check_ties(world: World, node: Node, left: Column, right: Column) -> None:
+    if whole.is_large(min(left, right, key=len)) and not is_continuous(node.args, world.expansions):
+        sources = postorder(node.args, lambda n: type(n) in CHOICES and not n.boolean)
+        if not _has_distinct_constants(sources):
+            whole.check_ties(left, right)
+
+
+def _has_distinct_constants(nodes: Sequence[Node]) -> bool:
+    """Whether they only choose among constants that floating point tells apart."""
+    if any(type(node) in (Sum, Apply, Lookup, Pending) for node in nodes):
+        return False
+    large = sorted(x for x in map(number_of, nodes) if x is not None and abs(x) >= whole.LARGE)
+    return all(b - a > whole.NEAR * abs(b) for a, b in pairwise(large))
 
 
 def _not(world: World, node: Not, rows: Rows) -> Steps:

@@ -323,7 +323,9 @@ class Model:
             raise TypeError(f"sampling has no option {min(unknown)!r}")
         with self._lock, job_for(cast(Options, limits)) as job, ProgressLine() as line:
             report = line if progress is True else progress
-            estimates = estimate(self._grounder, question, job, sampling.for_size(size), keep, report)
+            estimates = estimate(
+                self._grounder, question, job, sampling.for_size(size), keep, report
+            )
         if any(row.status == "interrupted" for row in estimates):
             raise KeyboardInterrupt  # Ctrl-C must reach the caller's own loops.
         return estimates

@@ -25,7 +25,9 @@ def histograms(draws: Draws) -> Figure:
     panels: list[tuple[str, np.ndarray]] = []
     for label, column in zip(draws.labels, draws.columns, strict=True):
         entries = column.reshape(len(column), -1).T
-        panels += [(f"{label}[{i}]" if column.ndim > 1 else label, x) for i, x in enumerate(entries)]
+        panels += [
+            (f"{label}[{i}]" if column.ndim > 1 else label, x) for i, x in enumerate(entries)
+        ]
     shown, weights = panels[: plots.MOST_QUERIES], draws.weights
     figure = plots.blank(1.6 + 2 * len(shown))
     for axes, (label, column) in zip(
@@ -61,7 +63,9 @@ def _bars(axes: Axes, column: np.ndarray, weights: np.ndarray) -> None:
         text = f"{value:g}" if type(value) is float else value_text(value)
         masses[text if value == value else "null"] += weight
     likeliest = set(sorted(masses, key=masses.__getitem__)[-plots.MOST_BARS :])
-    names = [name for name in (sorted if column.dtype == object else list)(masses) if name in likeliest]
+    names = [
+        name for name in (sorted if column.dtype == object else list)(masses) if name in likeliest
+    ]
     axes.bar(range(len(names)), [masses[name] for name in names], color=plots.DARK)
     axes.set_xticks(range(len(names)), [plots.label(name, 20) for name in names])
     if len(names) * max(map(len, names)) > 60:

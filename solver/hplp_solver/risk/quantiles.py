@@ -178,7 +178,7 @@ def _pilot(problem: Problem, budget: Budget) -> tuple[np.ndarray, np.ndarray] | 
     chunks: list[Draws] = []
     pilot = Budget(min(PILOT_SECONDS, budget.seconds_left() / 8), budget.megabytes)
     with suppress(HplpError, Stopped):
-        sample(problem, n=PILOT_SAMPLES, seed=0, budget=pilot, keep=chunks.append)
+        sample(problem, method="lw", n=PILOT_SAMPLES, seed=0, budget=pilot, keep=chunks.append)
     if not chunks:
         return None
     draws, [row] = Draws.join(chunks), problem.queries

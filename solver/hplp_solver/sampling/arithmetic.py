@@ -105,7 +105,9 @@ def apply(operator: Operator, args: Sequence[Column], symbols: Symbols, discrete
     return whole.repaired(operator, args, result) if plain and args else result
 
 
-def _in_floats(operator: Operator, args: Sequence[Column], symbols: Symbols, discrete: bool) -> Column:
+def _in_floats(
+    operator: Operator, args: Sequence[Column], symbols: Symbols, discrete: bool
+) -> Column:
     if operator in SCALAR:
         numbers = [symbols.numbers(arg) for arg in args]
         result = np.atleast_1d(operator.array(*numbers))

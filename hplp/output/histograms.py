@@ -35,10 +35,10 @@ def histograms(draws: Draws) -> Figure:
     ):
         numeric = column.dtype.kind in "if" and len(np.unique(column)) > plots.MOST_BARS
         (_density if numeric else _bars)(plots.tidy(axes), column, weights)
-        axes.set_xlabel(plots.label(label))
+        axes.set_xlabel(plots.label_text(label))
     some = f" (the first {len(shown)} of {len(panels)})" * (len(panels) > len(shown))
     figure.suptitle(f"Sampled estimates, not bounds{some}")
-    return figure
+    return plots.with_fonts(figure)
 
 
 def _density(axes: Axes, column: np.ndarray, weights: np.ndarray) -> None:
@@ -67,7 +67,7 @@ def _bars(axes: Axes, column: np.ndarray, weights: np.ndarray) -> None:
         name for name in (sorted if column.dtype == object else list)(masses) if name in likeliest
     ]
     axes.bar(range(len(names)), [masses[name] for name in names], color=plots.DARK)
-    axes.set_xticks(range(len(names)), [plots.label(name, 20) for name in names])
+    axes.set_xticks(range(len(names)), [plots.label_text(name, 20) for name in names])
     if len(names) * max(map(len, names)) > 60:
         axes.tick_params(axis="x", labelrotation=90)
     axes.grid(axis="x", visible=False)

@@ -69,7 +69,7 @@ def test_an_expectation_without_a_finite_bound_says_so(cli, write):
         ["query", DIAGNOSIS, "--sweep", "p=0.1", "--sweep", "p=0.2"],
         ["query", DIAGNOSIS, "--plot", "missing/folder.png"],
         ["sample", DIAGNOSIS, "-n", "0"],
-        ["sample", DIAGNOSIS, "--filtering"],
+        ["sample", DIAGNOSIS, "--filtering", "--method", "lw"],
         ["explain", DIAGNOSIS, "-o", "plan.png"],
     ],
 )

@@ -123,7 +123,7 @@ def resample(world: World, rows: Rows) -> Rows | None:
     places = systematic(children, size, world.context.rng.random())
     world.select(rows.take(places))
     if not favoured and densities.min() == densities.max():
-        places = children.argmax(keepdims=True)  # All get the same weight.
+        places = np.array([children.argmax()])  # All get the same weight.
     world.log_weights = logs = logs.take(places) - np.log(children.take(places))
     if favoured:  # Evidence that has made a rare value likely ends the favour.
         world.favour = np.clip(world.favour, 0, np.maximum(logs.max() - logs, 0))  # type: ignore[arg-type]

@@ -26,8 +26,7 @@ class Law:
         matrices = isinstance(self.family, Multivariate)
         try:
             given = [p if matrices and p.ndim == 3 else symbols.numbers(p) for p in parameters]
-            if self.family.kind == "count" or self.family.whole:
-                self._check_size(parameters)
+            self._check_size([parameters[position] for position in self.family.whole])
             if all(map(columns.is_regular, given)):
                 self._admit(None, given)
             else:

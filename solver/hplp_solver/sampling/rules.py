@@ -131,7 +131,7 @@ def _has_distinct_constants(nodes: Sequence[Node]) -> bool:
     """Whether they only choose among constants that floating point tells apart."""
     if any(type(node) in (Sum, Apply, Lookup, Pending) for node in nodes):
         return False
-    large = sorted(x for x in map(number_of, nodes) if x is not None and abs(x) >= whole.LARGE)
+    large = sorted(y for x in map(number_of, nodes) if x and abs(y := float(x)) >= whole.LARGE)
     return all(b - a > whole.NEAR * abs(b) for a, b in pairwise(large))
 
 

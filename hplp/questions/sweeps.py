@@ -85,6 +85,7 @@ def _setting(value: Any) -> Any:
 def flatten(row: dict[str, Any]) -> list[dict[str, Any]]:
     """A result as CSV rows: one, and one more for each value of a sampled distribution."""
     flat = {key: cell for key, cell in row.items() if key not in ("distribution", "warnings")}
+    flat |= flat.pop("quantiles", {})
     table = {} if "estimate" in row else row.get("distribution", {})
     return [flat, *({"query": f"{row['query']} = {v}", "estimate": p} for v, p in table.items())]
 

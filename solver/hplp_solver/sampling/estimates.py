@@ -12,6 +12,7 @@ from typing import Any, Literal
 import numpy as np
 
 from hplp_solver.budget import Reason
+from hplp_solver.ir.keys import distinct_keys
 from hplp_solver.ir.nodes import NULL, Const, Node
 from hplp_solver.sampling.tally import Key, Sketch, Tally
 
@@ -155,7 +156,9 @@ def _with_table(found: Estimate, node: Node, table: dict[Key, Any], errors: Erro
     if node.boolean:
         return found
     ordered = sorted(table, key=_table_order)
-    return replace(found, distribution={key[1]: float(table[key][0] / weight) for key in ordered})
+    values, shares = distinct_keys([key[1] for key in ordered]), (table[k][0] for k in ordered)
+    pairs = zip(values, shares, strict=True)
+    return replace(found, distribution={value: float(share / weight) for value, share in pairs})
 
 
 def _with_moments(found: Estimate, node: Node, errors: Errors, tabled: bool) -> Estimate:

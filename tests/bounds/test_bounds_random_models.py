@@ -7,7 +7,7 @@ import pytest
 from random_models import random_model
 
 from hplp_solver.errors import EvidenceError
-from hplp_solver.planning.planner import RULES
+from hplp_solver.planning.rules import RULES
 
 SIZE = 40_000
 

@@ -30,7 +30,7 @@ from hplp_solver.errors import EvidenceError, LimitError, UnsupportedError
 from hplp_solver.integration import boxes, convolution
 from hplp_solver.integration.evaluator import Evaluator
 from hplp_solver.ir.problem import Tolerance
-from hplp_solver.planning.planner import RULES
+from hplp_solver.planning.rules import RULES
 from hplp_solver.refinement import solve
 from hplp_solver.refinement.session import Options
 

@@ -180,22 +180,6 @@ def switching(forms: Forms, sites: Iterable[Site]) -> int:
     )
 
 
-def width(sites: Sequence[Site], most: int = 4) -> int:
-    """About how many variables must be integrated at once to make every site a leaf."""
-    total = 0
-    for group in components(sites, lambda site: site.mask):
-        limit, count = min(len(group) - (not any(site.weight for site in group)), most), 0
-        while count < limit and (
-            masks := [s.mask for s in group if s.weight or s.mask & (s.mask - 1)]
-        ):
-            if not (best := commonest(masks, union(masks))):
-                break
-            group = [site._replace(mask=site.mask & ~(best & -best)) for site in group]
-            count += 1
-        total += count
-    return min(total, most)
-
-
 def has_context(forms: Forms, task: Task) -> bool:
     return bool((forms.mask(task.formula) | forms.mask(task.weight)) & CONTEXT)
 

@@ -7,121 +7,94 @@ from collections import defaultdict
 from collections.abc import Iterable
 from decimal import Decimal
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
 from hplp_solver.conditioning.density import greatest
-from hplp_solver.distributions import UNIFORM_INT
 from hplp_solver.integration.plan import Plan
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Cases, Enclosed, Equal, Node, Var, postorder
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.normal_form.facts import CONTEXT
 from hplp_solver.normal_form.forms import Forms, Task, flattened, terms_of
-from hplp_solver.normal_form.structure import (
-    atoms_of,
-    commonest,
-    free_in,
-    hard_sites,
-    switching,
-    width,
-)
+from hplp_solver.normal_form.structure import commonest, switching, union
 from hplp_solver.numerics.interval import Interval
 from hplp_solver.numerics.mass import ALL, NIL, NONE, UP, Mass
 from hplp_solver.planning.case import Case
+from hplp_solver.planning.cost import Offer, direct_cost, planning_cost
 from hplp_solver.trampoline import Steps
 
 MOST_VALUES = 400
-FEW_WAYS = 64
 FEW_DECIDED = 6
-CELLS_PER_AXIS = 150  # What one more dimension of integration costs, as a number of branches.
+HEAVIEST_LOG = 1e6  # Beyond this weight, the values that are left out would swamp the rest.
+LOPSIDED = 1.5  # What a split multiplies the work by if only one of its parts is left to integrate.
 
 Values = list[tuple[Node, Mass]]
 
 
-# When to branch
+class Split(NamedTuple):
+    """A task as the sum of mass * part over `parts`, plus something within `rest`."""
+
+    parts: Iterable[tuple[Mass, Task]]  # Lazy, since most splits are only looked at.
+    count: int
+    samples: Iterable[Task]  # A few of the parts, the largest among them.
+    rest: Mass = NONE
 
 
-def on_only_choice(case: Case) -> Steps[Plan | None]:
-    alone = case.free.bit_count() == 1 and case.free & case.forms.choices
-    return (yield from on_choice(case, case.free)) if alone else None
-
-
-def on_population(case: Case) -> Steps[Plan | None]:
-    """A count that others are drawn from; given it, those are plain choices."""
-    forms = case.forms
-    for drawn in forms.variables_in(case.free & forms.counts & forms.dependent):
-        if drawn.family is UNIFORM_INT and (plan := (yield from on_count(case, forms.free(drawn)))):
-            return plan
+def offer(case: Case, ceiling: float) -> Offer | None:
+    """The one branching rule: splits if the parts cost less than `ceiling` in all."""
+    if case.sites and 0 < len(case.decided) <= FEW_DECIDED:  # The context has paid for these.
+        return Offer(0, on_decided(case))
+    choices = case.free & case.forms.choices
+    for allowed in dict.fromkeys([case.site_choices or choices, choices]):
+        if not (split := _next_split(case, allowed)):
+            break
+        if ceiling == math.inf:
+            return Offer(0, _planned(case, split))
+        if (
+            "branch" in case.planner.switches
+            and (cost := _probe(case, split, allowed, ceiling)) < ceiling
+        ):
+            return Offer(cost, _planned(case, split))
     return None
 
 
-def on_few_weights(case: Case) -> Steps[Plan | None]:
-    return (yield from on_weight(case)) if 0 < len(case.weight_cases) <= 2 else None
-
-
-def on_switching_count(case: Case) -> Steps[Plan | None]:
-    """A count that decides which terms a constraint has."""
-    return (yield from on_count(case, switching(case.forms, case.sites)))
-
-
-def on_normal_mixture(case: Case) -> Steps[Plan | None]:
-    """Each branch has a closed form, which beats a table."""
-    forms, choices = case.forms, case.site_choices
-    if not choices or case.free & forms.continuous & ~forms.normals:
-        return None
-    ways = math.prod(map(_arity, forms.variables_in(choices)))
-    return (yield from on_choice(case, choices)) if ways <= FEW_WAYS else None
-
-
-def on_context(case: Case) -> Steps[Plan | None]:
-    """What is left to integrate then depends on less of the context."""
-    return (yield from on_decided(case)) if case.sites else None
-
-
-def to_save_dimensions(case: Case) -> Steps[Plan | None]:
-    if not _saves_dimensions(case):
-        return None
-    return (yield from on_choice(case, case.free & case.forms.choices))
-
-
-def without_sites(case: Case) -> Steps[Plan | None]:
-    """Nothing needs integrating, yet nothing could be compiled."""
-    if case.sites:
-        return None
-    if choices := case.free & case.forms.choices:
-        return (yield from on_choice(case, choices))
-    return (yield from on_weight(case)) if case.weight_cases else None
-
-
-def _saves_dimensions(case: Case) -> bool:
-    """Whether enumerating the choices saves more than it costs, judging by one path."""
-    forms, task = case.forms, case.task
-    before, branches = width(case.sites), 1.0
-    while before > 1 and branches < CELLS_PER_AXIS**before:
-        if not (choices := free_in(forms, task) & forms.choices):
+def _probe(case: Case, split: Split | None, allowed: int, ceiling: float) -> float:
+    """Knuth's estimate of a search tree from one path, which ends once it is cheap enough."""
+    forms, branches, depth = case.forms, 1.0, 0
+    while split:
+        case.planner.charge()
+        parts = [case.of(task) for task in dict.fromkeys(split.samples)]
+        live = [part for part in parts if part.free & ~forms.choices] or parts[:1]
+        case = max(live, key=lambda part: (part.free & ~forms.choices).bit_count())
+        branches, depth = branches * (split.count if len(live) > 1 else LOPSIDED), depth + 1
+        split = _next_split(case, allowed)
+        if branches * planning_cost(case.task) >= ceiling:
             break
-        variable = _busiest(forms, task, choices)
-        values = _choice_values(forms, task, variable)[:4]
-        rests = {forms.substitute(task, {variable: value}) for value, _ in values}
-        if not (live := [rest for rest in rests if free_in(forms, rest) & ~forms.choices]):
-            return True
-        task = max(live, key=lambda t: (len(atoms_of([t.formula])), t.formula.id, t.weight.id))
-        branches *= _arity(variable) if len(live) > 1 else 1.5
-        if branches < CELLS_PER_AXIS ** (before - width(hard_sites(forms, task))):
-            return True
-    return False
+        due = not split or depth.bit_count() == 1  # Estimates are dear, so they grow rarer.
+        if due and (cost := branches * direct_cost(case)) < ceiling:
+            return cost
+    return math.inf
 
 
-# How to branch
+def _next_split(case: Case, choices: int) -> Split | None:
+    """First what decides which terms and parameters there are, last what is only a term."""
+    forms, free = case.forms, case.free
+    parameters = union(
+        forms.free(arg) for own in forms.variables_in(free & forms.dependent) for arg in own.args
+    )
+    if split := _on_count(case, parameters | switching(forms, case.sites)):
+        return split
+    if case.weight_cases and (len(case.weight_cases) <= FEW_DECIDED or not free & choices):
+        return _on_weight(case)
+    if free & choices:
+        variable = _busiest(forms, case.task, free & choices)
+        return _on_values(case, variable, _choice_values(forms, case.task, variable), NONE)
+    return _on_count(case, free) if case.sites else None
 
 
-def on_choice(case: Case, allowed: int) -> Steps[Plan]:
-    variable = _busiest(case.forms, case.task, allowed)
-    return _on_values(case, variable, _choice_values(case.forms, case.task, variable), NONE)
-
-
-def on_count(case: Case, allowed: int) -> Steps[Plan | None]:
+def _on_count(case: Case, allowed: int) -> Split | None:
     """On a count with fixed parameters and few likely values, if there is one."""
     forms = case.forms
     for count in forms.variables_in(allowed & forms.counts & ~forms.dependent):
@@ -129,58 +102,56 @@ def on_count(case: Case, allowed: int) -> Steps[Plan | None]:
             continue
         listed, missing = _count_values(forms, count, values)
         heaviest = 0.0 if missing == NONE else greatest(case.task.weight)
-        if heaviest < 1e6:
-            case.planner.truncated |= missing != NONE
+        if heaviest < HEAVIEST_LOG:
             ceiling = ALL if case.plain else Mass(NIL, UP.exp(Decimal(heaviest + 1)))
-            return (yield from _on_values(case, count, listed, missing.times(ceiling)))
+            return _on_values(case, count, listed, missing.times(ceiling))
     return None
 
 
-def on_decided(case: Case) -> Steps[Plan | None]:
-    if not 0 < len(case.decided) <= FEW_DECIDED:
-        return None
+def _on_values(case: Case, variable: Var, values: Values, rest: Mass) -> Split:
+    def given(value: Node) -> Task:
+        return case.forms.substitute(case.task, {variable: value})
+
+    values = [(value, mass) for value, mass in values if mass.hi]
+    samples = (given(value) for value, _ in values[:2] + values[2:][-2:])
+    return Split(((mass, given(value)) for value, mass in values), len(values), samples, rest)
+
+
+def _on_weight(case: Case) -> Split:
+    forms, (scale, switch) = case.forms, case.weight_cases[0]
+    assert type(switch) is Cases
+    weights, offset = flattened(case.task.weight)
+    rest = forms.sum((term for term in weights if term[1] is not switch), offset)
+    parts = [
+        Task(forms.conjoin([case.task.formula, when]), forms.sum([(1, rest), (scale, value)]))
+        for when, value in forms.options(switch)
+    ]
+    return Split([(ALL, part) for part in parts], len(parts), parts)
+
+
+def _planned(case: Case, split: Split) -> Steps[Plan]:
+    planner, plans = case.planner, case.planner.plans
+    planner.truncated |= split.rest != NONE
+    masses: dict[Task, Mass] = defaultdict(lambda: NONE)
+    for mass, part in split.parts:
+        planner.charge()
+        masses[part] = masses[part].plus(mass)
+        yield
+    terms = [plans.constant(split.rest)]
+    for part, mass in masses.items():
+        terms.append(plans.product([plans.constant(mass), (yield planner.plan(part))]))
+    return plans.total(terms, weighted=not case.plain)
+
+
+def on_decided(case: Case) -> Steps[Plan]:
+    """On an atom that the context settles."""
     forms, planner, atom = case.forms, case.planner, case.decided[0]
     yes = yield planner.plan(forms.substitute(case.task, {atom: forms.graph.true}))
     no = yield planner.plan(forms.substitute(case.task, {atom: forms.graph.false}))
     return (yield planner.either(atom, yes, no))
 
 
-def on_weight(case: Case) -> Steps[Plan]:
-    forms, (scale, switch), terms = case.forms, case.weight_cases[0], []
-    assert type(switch) is Cases
-    weights, offset = flattened(case.task.weight)
-    rest = forms.sum((term for term in weights if term[1] is not switch), offset)
-    for when, value in forms.options(switch):
-        formula, weight = (
-            forms.conjoin([case.task.formula, when]),
-            forms.sum([(1, rest), (scale, value)]),
-        )
-        terms.append((yield case.planner.plan(Task(formula, weight))))
-    return case.planner.plans.total(terms, weighted=True)
-
-
-def _on_values(
-    case: Case, variable: Var, values: Iterable[tuple[Node, Mass]], others: Mass
-) -> Steps[Plan]:
-    """`others` encloses what the values that are not listed contribute."""
-    planner, plans = case.planner, case.planner.plans
-    masses: dict[Task, Mass] = defaultdict(lambda: NONE)
-    for value, mass in values:
-        planner.budget.check()
-        if mass.hi:
-            rest = case.forms.substitute(case.task, {variable: value})
-            masses[rest] = masses[rest].plus(mass)
-    terms = [plans.constant(others)]
-    for rest, mass in masses.items():
-        terms.append(plans.product([plans.constant(mass), (yield planner.plan(rest))]))
-    return plans.total(terms, weighted=case.task.weight is not case.forms.zero)
-
-
 # Variables and their values
-
-
-def _arity(choice: Var) -> int:
-    return max(len(choice.args), 2)
 
 
 def _busiest(forms: Forms, task: Task, allowed: int) -> Var:

@@ -28,6 +28,9 @@ class Case:
     forms: Forms
     task: Task
 
+    def of(self, task: Task) -> Case:
+        return Case(self.planner, self.forms, task)
+
     @cached_property
     def free(self) -> int:
         return free_in(self.forms, self.task)

@@ -15,16 +15,13 @@ from hplp_solver.integration.plan import (
     Plan,
     below,
 )
-from hplp_solver.ir.nodes import And, Apply, Node, Not, postorder
+from hplp_solver.ir.nodes import And, Node, Not
 from hplp_solver.normal_form.structure import (
     CONNECTIVES,
     Site,
     atoms_of,
     has_context,
-    switches_in,
-    union,
 )
-from hplp_solver.planning import branch
 from hplp_solver.planning.case import Case
 from hplp_solver.planning.context import abstract
 from hplp_solver.planning.elimination import Choice, choose, dependent_groups
@@ -50,7 +47,7 @@ def eliminate(case: Case) -> Steps[Plan]:
             forms.graph.slot(index): name for index, name in enumerate(outer)
         }
         planner.names = names = tuple(forms.graph.substitute(arguments, slots))
-        plan = yield _function(Case(planner, forms, inner) if arguments else case, len(arguments))
+        plan = yield _function(case.of(inner) if arguments else case, len(arguments))
         planner.functions[inner], planner.names = plan, names
         planner.note(plan, inner)
         planner.names = outer
@@ -62,32 +59,8 @@ def _function(case: Case, arity: int) -> Steps[Plan]:
     forms = case.forms
     sites = case.sites or [Site(case.task.formula, case.free & ~forms.choices, weight=True)]
     choice = choose(forms, case.task, sites, arity)
-    if case.site_choices and (choice is None or choice.rank > 1):
-        return (yield branch.on_choice(case, case.site_choices))
     assert choice is not None
-    bit = forms.bits[choice.variable]
-    # In the one case that uses it, the variable is a plain term and may be convolved.
-    holders = [node for node in switches_in(forms, sites) if forms.free(node) & bit]
-    guards = union(forms.free(when) for node in holders for when in node.args[:-1:2])
-    if len(holders) == 1 and guards & forms.choices:
-        return (yield branch.on_choice(case, guards & forms.choices))
-    if (
-        bit & forms.counts
-        and _needs_exact_values(case, bit)
-        and (plan := (yield branch.on_count(case, bit)))
-    ):
-        return plan
     return (yield _integral(case, arity, choice))
-
-
-def _needs_exact_values(case: Case, count: int) -> bool:
-    """They keep ties exact, and give fixed parameters to what depends on the count."""
-    forms = case.forms
-    if not case.free & forms.continuous or case.free & forms.dependent:
-        return True
-    return any(
-        type(node) is Apply and forms.mask(node) & count for node in postorder([case.task.formula])
-    )
 
 
 def _dense(body: Plan) -> list[Integral]:
@@ -109,7 +82,7 @@ def _joined(planner: Planner, choice: Choice, slot: int, hurry: bool) -> Steps[C
     groups = dependent_groups(forms, choice.rest)
     if not groups or (len(groups) > 1 and not hurry):
         return None
-    if choice.rank <= 1 and not hurry and "tables" in planner.rules:
+    if choice.rank <= 1 and not hurry and "tables" in planner.switches:
         inner = _dense((yield planner.plan(choice.rest)))
         if not inner or any(_dense(plan.body) for plan in inner):
             return None

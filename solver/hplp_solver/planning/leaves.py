@@ -41,21 +41,16 @@ def settled(planner: Planner, task: Task) -> Plan:
 
 
 def given(case: Case) -> Steps[Plan | None]:
-    if case.free:
-        return None
-    if case.weight_cases:
-        return (yield from branch.on_weight(case))
-    return settled(case.planner, case.task)
+    yield
+    return None if case.free or case.weight_cases else settled(case.planner, case.task)
 
 
 def thresholds(case: Case) -> Steps[Plan | None]:
     planner = case.planner
-    if not case.plain or case.free.bit_count() != 1 or case.sites:
+    if not case.plain or case.free.bit_count() != 1 or case.free & case.forms.choices or case.sites:
         return None
-    if plan := (
-        yield from branch.on_decided(case)
-    ):  # They may guard a threshold that is undefined.
-        return plan
+    if 0 < len(case.decided) <= branch.FEW_DECIDED:  # They may guard an undefined threshold.
+        return (yield branch.on_decided(case))
     if (stretches := _stretches(case.forms, case.task.formula)) is None:
         return None
     law, terms = (yield planner.law(next(case.forms.variables_in(case.free)))), []

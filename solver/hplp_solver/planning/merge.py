@@ -24,7 +24,11 @@ from hplp_solver.normal_form.structure import components, has_context, shared_bi
 from hplp_solver.numerics.interval import Interval
 from hplp_solver.planning.case import Case
 from hplp_solver.planning.closed_forms import added_up
+from hplp_solver.planning.invert import invert
 from hplp_solver.planning.merged import MERGED
+
+FEW_VARIABLES = 4
+MOST_FACTORS = 1000
 
 Parents = dict[Node, list[tuple[Node, Number]]]  # With the weight in a sum, else 0.
 
@@ -63,6 +67,19 @@ def _halves(forms: Forms, terms: Terms) -> Terms:
     share = len(rough) * middle // len(smooth)
     halves = smooth[:middle] + rough[:share], smooth[middle:] + rough[share:]
     return [(1, _variable_for(forms, forms.sum((1, part) for part in half))) for half in halves]
+
+
+def merged_case(case: Case) -> Case:
+    """What the planner's own rewritings will make of a task, looking ahead."""
+    rewritings = [lambda case: invert(case.forms, case.task)]
+    if "merge" in case.planner.switches:
+        rewritings += [inline_sums, take_logs, merge]
+    while case.sites:
+        simpler = (task for rewrite in rewritings if (task := rewrite(case)) != case.task)
+        if (task := next(simpler, None)) is None:
+            break
+        case = case.of(task)
+    return case
 
 
 def inline_sums(case: Case) -> Task:
@@ -140,7 +157,9 @@ def _merged(case: Case, group: Terms, parents: Parents) -> Node | None:
     mask = union(forms.free(node) for _, node in group)
     # A few boxes beat a table, and many boxes beat a table that is no convolution.
     size = (case.free & ~forms.choices).bit_count() + 2 * has_context(forms, case.task)
-    tabulate = "tables" in case.planner.rules and size > (2 if _convolves(forms, group) else 4)
+    tabulate = "tables" in case.planner.switches and (
+        size > FEW_VARIABLES or (size > 2 and _convolves(forms, group))
+    )
     if mask.bit_count() == 1 and (
         type(first) is Var or not tabulate or not _beside_others(forms, first, parents)
     ):
@@ -189,7 +208,7 @@ def take_logs(case: Case) -> Task:
         return task
     factors: Terms = []
     stack: Terms = [(1, product)]
-    while stack and len(factors) < 1000:
+    while stack and len(factors) < MOST_FACTORS:
         power, node = stack.pop()
         if type(node) is Apply and node.operator is op.MUL:
             stack += [(power, arg) for arg in node.args]

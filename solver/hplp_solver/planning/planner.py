@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+
 from hplp_solver.budget import Budget
 from hplp_solver.distributions.terms import Terms
 from hplp_solver.integration.evaluator import Evaluator
@@ -15,11 +17,9 @@ from hplp_solver.numerics.mass import Mass
 from hplp_solver.planning.case import Case
 from hplp_solver.planning.factory import Plans
 from hplp_solver.planning.merged import stands_for
-from hplp_solver.planning.rules import ORDER
 from hplp_solver.trampoline import Steps
 
-# What can be switched off: answers stay valid, and only converge more slowly.
-RULES = frozenset({"tables", *(switch for switch, _ in ORDER if switch)})
+Rule = Callable[[Case], Steps[Plan | None]]  # Gives None if it does not apply.
 
 
 WORK_PER_EFFORT = 2
@@ -33,9 +33,14 @@ class TooHard(Exception):  # noqa: N818 - a signal, as `Stopped` is
 
 class Planner:
     def __init__(
-        self, forms: Forms, budget: Budget, tail: float, rules: frozenset[str] = RULES
+        self,
+        forms: Forms,
+        budget: Budget,
+        tail: float,
+        rules: Sequence[Rule],
+        switches: frozenset[str],
     ) -> None:
-        self.forms, self.budget, self.rules = forms, budget, rules
+        self.forms, self.budget, self.rules, self.switches = forms, budget, rules, switches
         self.tail = tail  # What branching on an unbounded count may leave undecided.
         self.truncated = False  # Whether it has.
         self.allowance: float = MOST_WORK + MOST_WORK_PER_VARIABLE * len(forms.variables)
@@ -44,7 +49,7 @@ class Planner:
         self.names: tuple[Node, ...] = ()  # What the slots stand for just now.
         self.origins: dict[Plan, tuple[Task, tuple[Node, ...]]] = {}
         self.axes: dict[Plan, tuple[Node, ...]] = {}  # The variables of each integral.
-        self._order = [rule for switch, rule in ORDER if not switch or switch in rules]
+        self.costs: dict[Task, float] = {}
         self._tasks: dict[Task, Plan] = {}
         self._laws: dict[object, Law] = {}
         self._numbers: dict[Plan, Plan] = {}
@@ -62,7 +67,7 @@ class Planner:
     def plan(self, task: Task) -> Steps[Plan]:
         if task not in self._tasks:
             case = Case(self, self.forms, task)
-            for rule in self._order:
+            for rule in self.rules:
                 self.charge()
                 if plan := (yield from rule(case)):
                     self._tasks[task] = plan

@@ -1,11 +1,17 @@
-"""The planner's rules, in the order tried. A rule gives a plan, or None if it does not apply."""
+"""The planner's rules, in three groups.
+
+Exact simplifications never hurt, and the first that applies is taken. Strategies then bid against
+the estimated cost of integrating the task as it stands. If none wins, that is what is done.
+"""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
+from hplp_solver.budget import Budget
 from hplp_solver.integration.plan import Plan
-from hplp_solver.normal_form.forms import Task
+from hplp_solver.normal_form.forms import Forms, Task
 from hplp_solver.planning import (
     branch,
     compiling,
@@ -17,9 +23,11 @@ from hplp_solver.planning import (
     rank,
 )
 from hplp_solver.planning.case import Case
+from hplp_solver.planning.cost import Offer, direct_cost
+from hplp_solver.planning.planner import Planner, Rule
 from hplp_solver.trampoline import Steps
 
-Rule = Callable[[Case], Steps[Plan | None]]
+Strategy = Callable[[Case, float], Offer | None]  # Only an offer that costs less than the float.
 
 
 def _rewriting(rewrite: Callable[[Case], Task]) -> Rule:
@@ -37,29 +45,44 @@ def _on_sites(rewrite: Callable[[Case], Task]) -> Rule:
     return _rewriting(lambda case: rewrite(case) if case.sites else case.task)
 
 
-# A rule with a name can be switched off by it.
-ORDER: list[tuple[str | None, Rule]] = [
+def _cheapest(case: Case) -> Steps[Plan | None]:
+    best, ceiling = None, direct_cost(case) if case.sites else math.inf
+    for switch, strategy in STRATEGIES:
+        if (not switch or switch in case.planner.switches) and (offer := strategy(case, ceiling)):
+            best, ceiling = offer, offer.cost
+        yield
+    return (yield best.steps) if best else None
+
+
+# What has a name can be switched off by it: answers stay valid, and only converge more slowly.
+SIMPLIFICATIONS: list[tuple[str | None, Rule]] = [
     (None, independence.factorise),
     (None, leaves.given),
     (None, _rewriting(independence.propagate)),
     (None, independence.alternatives),
-    (None, branch.on_only_choice),
-    (None, branch.on_population),
     ("compile", _rewriting(compiling.discretise)),
     (None, compiling.propositional),
     (None, _rewriting(lambda case: invert.invert(case.forms, case.task))),
-    (None, branch.on_few_weights),
     (None, leaves.thresholds),
     ("compile", compiling.diagram),
-    (None, branch.on_switching_count),
-    (None, branch.on_normal_mixture),
+]
+STRATEGIES: list[tuple[str | None, Strategy]] = [
+    (None, branch.offer),
+]
+DIRECT: list[tuple[str | None, Rule]] = [
     ("merge", _on_sites(merge.inline_sums)),
     ("merge", _on_sites(merge.take_logs)),
     ("merge", _on_sites(merge.merge)),
     ("paths", _on_sites(invert.distribute_extremes)),
     ("rank", rank.reduce_rank),
-    (None, branch.on_context),
-    ("branch", branch.to_save_dimensions),
-    (None, branch.without_sites),
     (None, integrate.eliminate),
 ]
+RULES = frozenset(
+    {"tables", "branch", *(name for name, _ in (*SIMPLIFICATIONS, *STRATEGIES, *DIRECT) if name)}
+)
+
+
+def new_planner(forms: Forms, budget: Budget, tail: float, switches: frozenset[str]) -> Planner:
+    order = [*SIMPLIFICATIONS, (None, _cheapest), *DIRECT]
+    rules = [rule for switch, rule in order if not switch or switch in switches]
+    return Planner(forms, budget, tail, rules, switches)

@@ -17,7 +17,8 @@ from hplp_solver.ir.nodes import Node
 from hplp_solver.normal_form.forms import Task
 from hplp_solver.normal_form.structure import atoms_of, free_in, independent_tasks
 from hplp_solver.numerics.mass import INFINITY, UNIT
-from hplp_solver.planning.planner import RULES, Planner, TooHard
+from hplp_solver.planning.planner import TooHard
+from hplp_solver.planning.rules import RULES, new_planner
 from hplp_solver.planning.tree import plain_tree
 from hplp_solver.refinement.scheduler import Amounts, Scheduler
 from hplp_solver.refinement.wording import Wording, listed
@@ -66,7 +67,7 @@ class Session:
         self.undecided = prepared.undecided
         self.tree = options.method == "tree"
         tail = max(10.0 ** -(5 << min(level, 6)), 1e-300)
-        self.planner = Planner(forms, options.budget, tail, options.rules)
+        self.planner = new_planner(forms, options.budget, tail, options.rules)
         settled = self.evidence[0] == self.evidence[1]
         self.pieces = independent_tasks(forms, self.evidence[0]) if settled else []
         self._apart: dict[Task, None] = {}

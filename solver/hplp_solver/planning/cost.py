@@ -1,0 +1,91 @@
+"""Estimates of the work that a task takes, in about microseconds, for six digits or so.
+
+They choose among plans that are all valid, so they affect speed and never a bound.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from hplp_solver.integration.plan import Plan
+from hplp_solver.ir.nodes import Apply, Cases, postorder
+from hplp_solver.normal_form.forms import Forms, Task
+from hplp_solver.normal_form.structure import Site, commonest, components, switching, union
+from hplp_solver.planning.case import Case
+from hplp_solver.planning.merge import merged_case
+from hplp_solver.planning.merged import stands_for
+from hplp_solver.trampoline import Steps
+
+TASK, NODE = 400, 40  # Planning one task, and each of its nodes.
+TABLE = INTEGRAL = 30_000  # Their fixed cost, over a few rounds.
+CELLS = 1000  # What one more axis multiplies an integral by.
+ROUGH = 100  # A further factor where boxes converge to first order only.
+MOST_AXES = 4  # Integrals with more are all alike: too slow.
+MOST_SWITCHES = 300  # Keeps estimates finite.
+
+
+class Offer(NamedTuple):
+    """A strategy's way to plan a task. `steps` has not started, so an offer is cheap to drop."""
+
+    cost: float
+    steps: Steps[Plan]
+
+
+def planning_cost(task: Task) -> float:
+    return TASK + NODE * len(postorder(task))
+
+
+def direct_cost(case: Case) -> float:
+    """Of merging what can be, and integrating the rest as it stands."""
+    known = case.planner.costs
+    if case.task not in known:
+        forms, merged = case.forms, merged_case(case)
+        hidden = (stands_for(variable) for variable in forms.variables_in(merged.free))
+        tables = sum(forms.free(expression).bit_count() for expression in hidden if expression)
+        known[case.task] = planning_cost(case.task) + TABLE * tables + _boxes(merged)
+    return known[case.task]
+
+
+def _boxes(case: Case) -> float:
+    forms, variables = case.forms, union(site.mask for site in case.sites)
+    if not variables:
+        return 0.0
+    if not variables & ~forms.dependent:  # Their parameters wait for a choice.
+        return math.inf
+    return INTEGRAL + _evaluations(forms, case.sites, 0) * (ROUGH if _is_rough(case) else 1)
+
+
+def _is_rough(case: Case) -> bool:
+    """Whether a count makes ties, or is a parameter or the argument of a function."""
+    forms = case.forms
+    if not (counts := case.free & forms.counts):
+        return False
+    if not case.free & forms.continuous or case.free & forms.dependent:
+        return True
+    nodes = postorder([case.task.formula])
+    return any(type(node) is Apply and forms.mask(node) & counts for node in nodes)
+
+
+def _evaluations(forms: Forms, sites: Sequence[Site], axes: int) -> float:
+    """AND/OR search: fixes the busiest variable of each independent group, until all are leaves."""
+    total = 0.0
+    for group in components(sites, lambda site: site.mask):
+        masks = [s.mask for s in group if (s.mask if s.weight else s.mask & (s.mask - 1))]
+        if not masks:
+            total += sum(_ways(forms, [site]) for site in group)
+        elif axes == MOST_AXES:
+            total += len(group) * _ways(forms, group)
+        else:
+            busiest = commonest(masks, union(masks))
+            rest = [site._replace(mask=site.mask & ~(busiest & -busiest)) for site in group]
+            total += CELLS * _evaluations(forms, rest, axes + 1)
+    return total
+
+
+def _ways(forms: Forms, sites: Sequence[Site]) -> float:
+    """A switch within a constraint or weight costs a little more than branching on it would."""
+    choices = list(forms.variables_in(switching(forms, sites) & forms.choices))[:MOST_SWITCHES]
+    ways = math.prod(float(max(len(choice.args), 2) + 1) for choice in choices)
+    return min(ways, 3.0**MOST_SWITCHES) * (3 if any(type(s.node) is Cases for s in sites) else 1)

@@ -7,7 +7,8 @@ import pytest
 from scipy import stats
 
 from hplp_solver.budget import Budget
-from hplp_solver.conditioning.density import observation, spelled_out
+from hplp_solver.conditioning.density import observation
+from hplp_solver.conditioning.stacks import stacked
 from hplp_solver.distributions import FAMILIES
 from hplp_solver.integration.evaluator import Evaluator
 from hplp_solver.ir.graph import Graph
@@ -42,10 +43,11 @@ def test_the_model_and_the_range_contain_the_likelihood(name, hundredths):
     rng, graph = np.random.default_rng(sum(hundredths)), Graph()
     data = tuple(Fraction(x, 100) for x in hundredths)
     parameters = [graph.const(3)] * (name == "student_t") + [graph.slot(0), graph.slot(1)]
-    weight = graph.apply(observation(graph, FAMILIES[name], data), *parameters)
+    density = observation(graph, FAMILIES[name])
+    weight = graph.add(*(graph.apply(density, graph.const(x), *parameters) for x in data))
     axes = sides(rng), sides(rng)
     slots = [Taylor.axis(index, lo, hi) for index, (lo, hi, _) in enumerate(axes)]
-    found = Evaluator(Budget()).evaluate(spelled_out(Forms(graph), weight), slots)
+    found = Evaluator(Budget()).evaluate(stacked(Forms(graph), weight, final=True), slots)
 
     truth = sum(LAWS[name](axes[0][2], axes[1][2]).logpdf(float(x)) for x in data)
     known, slack = np.isfinite(truth), 1e-9 * (1 + np.abs(truth))

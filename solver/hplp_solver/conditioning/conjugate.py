@@ -1,124 +1,303 @@
-"""Takes variables out of the weight where their posterior has a closed form."""
+"""Conjugacy: takes a variable out of the weight where its posterior has a closed form.
+
+All terms that mention a variable z are multiplied out. If they come to A * s(z) + B * t(z), for the
+sufficient statistics s and t of its prior, they give way to their mean under that prior, and z to a
+posterior variable. How the terms were written does not matter, nor how many they are.
+"""
 
 from __future__ import annotations
 
+import math
 from collections import Counter, defaultdict
-from fractions import Fraction
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from hplp_solver.conditioning.density import Observed, observation
-from hplp_solver.distributions import EXPONENTIAL, GAMMA, GAUSSIAN, NEGATIVE_BINOMIAL, POISSON
+from hplp_solver import distributions as laws
+from hplp_solver.budget import Budget
+from hplp_solver.conditioning.density import greatest
+from hplp_solver.conditioning.expansion import CONSTANT, Expansion, Monomial, monomial
+from hplp_solver.conditioning.logarithms import LogTerms
+from hplp_solver.conditioning.piecewise import Regions, switches
+from hplp_solver.conditioning.spelling import Speller
+from hplp_solver.distributions.family import Family
+from hplp_solver.distributions.terms import Term
+from hplp_solver.errors import EvidenceError
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import number_of
-from hplp_solver.ir.nodes import Apply, Node, Number, Var
-from hplp_solver.normal_form.facts import variance_of
-from hplp_solver.normal_form.forms import Forms, Terms, flattened
+from hplp_solver.ir.nodes import Loop, Node, Pending, Var, postorder
+from hplp_solver.normal_form.forms import flattened
+from hplp_solver.normal_form.structure import union
+from hplp_solver.regions.parts import conjuncts
 
-MOST_CHAINED, MOST_USES = 16, 3
+MOST_SWITCHES = 3  # With more, as in a mixture, the marginal would tie independent choices.
+MOST_REGIONS = 20_000
+MOST_RANDOM_TERMS = 8  # In A and B together.
 
 
-def absorb_normals(forms: Forms, weight: Node, others: list[Node]) -> tuple[Node, list[Node]]:
-    """Conditions normal variables on normal observations whose variance or slope is random.
+class Update(NamedTuple):
+    """What the weight exp(A * s(z) + B * t(z)) makes of a prior."""
 
-    With z ~ N(0, v) and a z + r ~ N(0, s) observed, r ~ N(0, a a v + s) is what remains of the
-    weight, and z is normal with mean -a v r / (a a v + s) and variance v s / (a a v + s).
-    """
-    graph, chained = forms.graph, 0
+    family: Family
+    parameters: tuple[Term, Term]
+    log_mean: Term  # Of that weight, under the prior.
+    log_peak: Term  # Its greatest value, where A and B are positive.
+    proper: tuple[Term, ...]  # The mean is finite just where all of these are positive.
 
-    def times(a: Node, b: Node) -> Node:
-        return forms.apply(op.MUL, a, b)
 
-    while True:
-        terms, busy = flattened(weight)[0], 0
-        changes: dict[Node, Node] = {}
-        uses = Counter(
-            z for _, term in terms for z in forms.variables_in(forms.mask(term) & forms.normals)
-        )
-        for count, term in reversed(terms):
-            if (
-                count != 1
-                or type(term) is not Apply
-                or term.operator is not observation(graph, GAUSSIAN)
-            ):
+class Prior(NamedTuple):
+    statistics: Callable[[LogTerms, Term], tuple[Monomial, Monomial]]
+    update: Callable[..., Update]  # (ops, A, B, *parameters)
+
+
+def _gamma(ops: LogTerms, a: Term, b: Term, shape: Term, rate: Term) -> Update:
+    """For z ** a * exp(-b * z)."""
+    log_mean = ops.lgamma(shape + a) - ops.lgamma(shape) - a * ops.log(rate + b)
+    log_mean -= shape * ops.apply(op.LOG1P, b / rate)
+    peak = ops.xlogy(a, a / b) - a if number_of(a.node) != 0 else a
+    return Update(laws.GAMMA, (shape + a, 1 / (rate + b)), log_mean, peak, (shape + a, rate + b))
+
+
+def _inverse_gamma(ops: LogTerms, a: Term, b: Term, shape: Term, scale: Term) -> Update:
+    found = _gamma(ops, -a, -b, shape, scale)  # Of 1 / z.
+    return found._replace(family=laws.INVERSE_GAMMA, parameters=(shape - a, scale - b))
+
+
+def _beta(ops: LogTerms, a: Term, b: Term, first: Term, second: Term) -> Update:
+    """For z ** a * (1 - z) ** b."""
+
+    def log_rising(start: Term, steps: Term) -> Term:
+        return ops.lgamma(start + steps) - ops.lgamma(start)
+
+    log_mean = log_rising(first, a) + log_rising(second, b) - log_rising(first + second, a + b)
+    peak = ops.xlogy(a, a / (a + b)) + ops.xlogy(b, b / (a + b))
+    shapes = first + a, second + b
+    return Update(laws.BETA, shapes, log_mean, peak, shapes)
+
+
+def _normal(ops: LogTerms, a: Term, b: Term, mean: Term, variance: Term) -> Update:
+    """For exp(a * z + b * z ** 2)."""
+    precision, potential = 1 / variance - 2 * b, mean / variance + a
+    squares = ops.square(potential) / precision - ops.square(mean) / variance
+    log_mean = (squares - ops.log(variance * precision)) / 2
+    parameters = potential / precision, 1 / precision
+    return Update(laws.GAUSSIAN, parameters, log_mean, -ops.square(a) / (4 * b), (precision,))
+
+
+def _with_log(power: int) -> Callable[[LogTerms, Term], tuple[Monomial, Monomial]]:
+    return lambda ops, z: (monomial(ops.log(z).node), monomial(z.node, power))
+
+
+def _logs(ops: LogTerms, z: Term) -> tuple[Monomial, Monomial]:
+    return monomial(ops.log(z).node), monomial(ops.log(1 - z).node)
+
+
+def _powers(ops: LogTerms, z: Term) -> tuple[Monomial, Monomial]:
+    return monomial(z.node), monomial(z.node, 2)
+
+
+# A Dirichlet variable is a product of betas, whose logarithm falls apart into their statistics.
+PRIORS: dict[Family, Prior] = {
+    laws.GAMMA: Prior(_with_log(1), lambda ops, a, b, k, scale: _gamma(ops, a, -b, k, 1 / scale)),
+    laws.EXPONENTIAL: Prior(
+        _with_log(1), lambda ops, a, b, rate: _gamma(ops, a, -b, ops.constant(1), rate)
+    ),
+    laws.INVERSE_GAMMA: Prior(_with_log(-1), _inverse_gamma),
+    laws.BETA: Prior(_logs, _beta),
+    laws.UNIFORM: Prior(_logs, lambda ops, a, b, _zero, one: _beta(ops, a, b, one, one)),
+    laws.GAUSSIAN: Prior(_powers, _normal),
+    laws.NORMAL: Prior(_powers, lambda ops, a, b, m, sd: _normal(ops, a, b, m, ops.square(sd))),
+}
+
+
+class _NoClosedFormError(Exception):
+    pass
+
+
+class Collapse:
+    """If `bounded`, each new term has an evident upper bound, as integration needs."""
+
+    def __init__(self, speller: Speller, budget: Budget, bounded: bool) -> None:
+        self.speller, self.signs, self.graph = speller, speller.signs, speller.graph
+        self.ops, self.budget, self.bounded = speller.ops, budget, bounded
+        self._tested = 0  # The variables in the condition.
+        self._switches: dict[Var, None] = {}
+
+    def __call__(self, terms: Sequence[Node], others: list[Node]) -> tuple[list[Node], list[Node]]:
+        """New terms, and `others` on the posterior variables. The first is the condition."""
+        graph, signs = self.graph, self.signs
+        nodes = postorder(terms, lambda n: type(n) is not Var)
+        candidates = [node for node in nodes if type(node) is Var and self._has_prior(node)]
+        if not candidates or any(type(node) in (Pending, Loop) for node in postorder(terms)):
+            return list(terms), others
+        self._tested, allowed = signs.mask(others[0]), union(map(signs.mask, candidates))
+        counts: Counter[Node] = Counter()
+        mentions: dict[Node, list[Node]] = defaultdict(list)
+
+        def admit(term: Node, count: int = 1) -> None:
+            for variable in () if counts[term] else signs.variables_in(signs.mask(term) & allowed):
+                mentions[variable].append(term)
+            counts[term] += count
+
+        for term in terms:
+            admit(term)
+        posteriors: dict[Node, Node] = {}
+        settled = 0  # Variables that a posterior reads, which must stay as they are.
+        for z in reversed(candidates):
+            own = {term: counts[term] for term in mentions[z] if counts[term]}
+            try:
+                if own and not signs.bits[z] & settled:
+                    new, posteriors[z] = self._collapsed(z, own)
+                    settled |= signs.mask(posteriors[z])
+                    for term in own:
+                        del counts[term]
+                    for term, count in new:
+                        admit(term, count)
+            except _NoClosedFormError:
                 continue
-            residual, _, noise = term.args
-            for z in sorted(
-                forms.variables_in(forms.mask(residual) & forms.normals & ~forms.mask(noise)),
-                key=uses.__getitem__,
+        if not posteriors:
+            return list(terms), others
+        condition, *queries = graph.substitute(others, posteriors)
+        found, condition = self._folded(list(counts.elements()), condition)
+        return found, [condition, *queries]
+
+    def _has_prior(self, z: Var) -> bool:
+        if z.family not in PRIORS:
+            return False
+        return z.family is not laws.UNIFORM or list(map(number_of, z.args)) == [0, 1]
+
+    def _collapsed(self, z: Var, own: dict[Node, int]) -> tuple[list[tuple[Node, int]], Node]:
+        """The terms that take the place of z's own, with their counts, and its posterior."""
+        graph, signs, ops = self.graph, self.signs, self.ops
+        needs = z.family.requirements(ops, *map(ops.wrap, z.args))
+        if signs.defined(z) is not graph.true or not all(
+            signs.positive(ops.node(need.value)) for need in needs
+        ):
+            raise _NoClosedFormError
+        statistics, rest = self._statistics(z, own)
+        random = [n for x in statistics for _, n in flattened(x)[0] if self._varies(n)]
+        varying = [term for term in rest if self._varies(term[0]) and not switches(term[:1])]
+        normal = PRIORS[z.family].statistics is _powers
+        if len(random) > MOST_RANDOM_TERMS or (
+            normal and (random or any(map(self._varies, z.args)))
+        ):
+            raise _NoClosedFormError  # A normal's squares would cancel; `normals` avoids that.
+        log, posterior = self._tabulated(z, statistics, switches(statistics), MOST_REGIONS)
+        if not self.bounded or not (random or varying):
+            return [*rest, (log, 1)], posterior
+        if not math.isfinite(most := sum(count * greatest(term) for term, count in own.items())):
+            raise _NoClosedFormError
+        whole = graph.linear([(1, log), *((count, term) for term, count in varying)])
+        others = [term for term in rest if term not in varying]
+        spare = sum(count * signs.range(term)[0] for term, count in others)
+        if not math.isfinite(spare):
+            raise _NoClosedFormError
+        return [*others, (self._at_most(whole, most - spare), 1)], posterior
+
+    def _varies(self, node: Node) -> bool:
+        """With a continuous variable, other than by comparing it."""
+        signs = self.signs
+        return bool(signs.mask(node) & signs.continuous) and any(
+            type(part) is Var and signs.mask(part) & signs.continuous
+            for part in postorder([node], lambda n: not n.boolean and type(n) is not Var)
+            if not part.boolean
+        )
+
+    def _at_most(self, log: Node, most: float) -> Node:
+        """The same value, given a bound that is right to within a small part of its size."""
+        return self.graph.apply(
+            op.MIN, log, self.graph.const(math.ceil(most + abs(most) / 1e6) + 1)
+        )
+
+    def _statistics(
+        self, z: Var, own: dict[Node, int]
+    ) -> tuple[list[Node], list[tuple[Node, int]]]:
+        """A and B, and the parts of the terms that do not mention z."""
+        graph, signs, ops, bit = self.graph, self.signs, self.ops, self.signs.bits[z]
+        keys = PRIORS[z.family].statistics(ops, ops.wrap(z))
+        expand = Expansion(signs, lambda node: bool(signs.mask(node) & bit))
+        polynomials = []
+        for term, count in own.items():
+            self.budget.check()
+            polynomials.append((count, polynomial := expand(self.speller(term))))
+            if not polynomial.keys() <= {*keys, CONSTANT}:
+                raise _NoClosedFormError
+        sums = [graph.linear((n, p[key]) for n, p in polynomials if key in p) for key in keys]
+        return sums, [(p[CONSTANT], n) for n, p in polynomials if CONSTANT in p]
+
+    def _tabulated(
+        self, z: Var, statistics: list[Node], variables: list[Var], room: int
+    ) -> tuple[Node, Node]:
+        """The log mean and the posterior, by cases on the variables that switch terms."""
+        self.budget.check()
+        if not variables:
+            return self._updated(z, statistics)
+        variable, *others = variables
+        if len(variables) > MOST_SWITCHES or self.signs.defined(variable) is not self.graph.true:
+            raise _NoClosedFormError
+        if variable.family.kind == "vector":
+            raise _NoClosedFormError
+        regions = Regions(self.signs, variable, statistics)
+        if (room := room // len(regions.points)) < 1:
+            raise _NoClosedFormError
+        rows = list(zip(*map(regions.values, statistics), strict=True))
+        tested, self._tested = self._tested, -1  # The region may be impossible.
+        try:
+            found = {
+                row: self._tabulated(z, list(row), others, room) for row in dict.fromkeys(rows)
+            }
+        finally:
+            self._tested = tested
+        self._switches[variable] = None
+        logs, posteriors = zip(*map(found.__getitem__, rows), strict=True)
+        return regions.joined(logs), regions.joined(posteriors)
+
+    def _updated(self, z: Var, statistics: list[Node]) -> tuple[Node, Node]:
+        graph, signs, ops = self.graph, self.signs, self.ops
+        if graph.null in statistics or switches(statistics):
+            raise _NoClosedFormError
+        if all(number_of(x) == 0 for x in statistics):
+            return statistics[0], z
+        update = PRIORS[z.family].update(ops, *map(ops.wrap, [*statistics, *z.args]))
+        if not all(signs.positive(x.node) for x in update.proper):
+            if not signs.bits[z] & self._tested and any(
+                signs.range(x.node)[1] <= 0 and signs.defined(x.node) is graph.true
+                for x in update.proper
             ):
-                # Each further weight that z is in makes the formulas grow, so few are followed.
-                if (
-                    uses[z] > MOST_USES
-                    or (uses[z] > 1 and (changes or chained == MOST_CHAINED))
-                    or forms.mask(term) & busy
-                    or not (line := forms.affine(residual, z))
-                ):
-                    continue
-                (slope, rest), prior = line, z.args[1]
-                total = forms.sum([(1, times(prior, forms.power(slope, 2))), (1, noise)])
-                fresh = forms.normal(z.name, variance_of(z), (z, "posterior"))
-                forms.noises.add((z, "posterior"))
-                share = forms.power(total, -1)
-                spread = forms.power(
-                    forms.sum(
-                        [(1, times(times(prior, forms.power(slope, 2)), forms.power(noise, -1)))], 1
-                    ),
-                    Fraction(-1, 2),
+                raise EvidenceError(
+                    f"the posterior of {z.name} is improper: the weight has no finite mean, "
+                    "so it cannot be normalised",
+                    z.span,
+                    "the weight grows faster than the prior falls; "
+                    "weaken the factor, or bound the variable",
                 )
-                changes[z] = forms.sum(
-                    [
-                        (-1, times(times(times(prior, slope), share), rest)),
-                        (1, times(spread, fresh)),
-                    ]
-                )
-                changes[term] = graph.apply(term.operator, rest, forms.zero, total)
-                chained, busy = (
-                    chained + (uses[z] > 1),
-                    busy | (-1 if uses[z] > 1 else forms.bits[z]),
-                )
-                break
-        if not changes:
-            return weight, others
-        weight, *others = forms.replace([weight, *others], changes)
+            raise _NoClosedFormError
+        log, peak = update.log_mean.node, update.log_peak.node
+        if self.bounded and self._varies(log) and not signs.mask(peak) and peak is not graph.null:
+            usable = math.isfinite(most := signs.range(peak)[1]) and self._peaks(z, statistics)
+            log = self._at_most(log, most) if usable else log
+        parameters = map(ops.node, update.parameters)
+        return log, graph.variable(z.name, update.family, parameters, (z, "posterior"), z.span)
 
+    def _peaks(self, z: Var, statistics: list[Node]) -> bool:
+        """Whether the weight has a summit, as that of observations has."""
+        a, b = (self.signs.range(x) for x in statistics)
+        if PRIORS[z.family].statistics is _logs:
+            return min(a[0], b[0]) >= 0
+        return b[1] < 0 and (a[1] <= 0 if z.family is laws.INVERSE_GAMMA else a[0] >= 0)
 
-def _as_poisson(forms: Forms, count: Number, term: Node) -> tuple[int, Node] | None:
-    """Events and a mean whose Poisson log mass is count * term, up to a constant."""
-    if type(term) is not Apply or not isinstance(term.operator, Observed) or count.denominator > 1:
-        return None
-    family, data = term.operator.family, term.operator.data
-    if family is POISSON and data:
-        return int(count * sum(data)), forms.sum([(count * len(data), term.args[0])])
-    if family is EXPONENTIAL and not data and (time := number_of(term.args[0]) or 0) > 0:
-        return int(count), forms.sum([(count * time, term.args[1])])
-    return None
-
-
-def absorb_rates(forms: Forms, weight: Node, others: list[Node]) -> tuple[Node, list[Node]]:
-    """Conditions gamma variables on the counts and waiting times of which they are the rate.
-
-    With z ~ gamma(a, s) and n ~ poisson(c z), n is negative binomial with a and p = 1 / (1 + c s),
-    and z is then p s times a gamma(a + n, 1). That spares a hierarchy its inner integrals.
-    """
-    graph, gammas = forms.graph, defaultdict[Var, Terms](list)
-    for count, term in flattened(weight)[0]:
-        for z in forms.variables_in(forms.mask(term)):
-            gammas[z] += [(count, term)] if z.family is GAMMA else []
-    changes: dict[Node, Node] = {}
-    busy = 0  # Variables in the formulas made so far, which must stay as they are.
-    for z, terms in reversed(gammas.items()):
-        seen = _as_poisson(forms, *terms[0]) if len(terms) == 1 else None
-        line = forms.affine(seen[1], z) if seen and not forms.bits[z] & busy else None
-        if not seen or not line or line[1] is not forms.zero:
-            continue
-        (count, term), (shape, scale) = terms[0], z.args
-        chance = forms.power(forms.sum([(1, forms.apply(op.MUL, line[0], scale))], 1), -1)
-        parameters = [forms.sum([(1, shape)], seen[0]), graph.const(1)]
-        fresh = graph.variable(z.name, GAMMA, parameters, (z, "posterior"))
-        forms.noises.add((z, "posterior"))
-        changes[z] = forms.apply(op.MUL, forms.apply(op.MUL, chance, scale), fresh)
-        marginal = graph.apply(observation(graph, NEGATIVE_BINOMIAL, (seen[0],)), shape, chance)
-        # A constant factor cancels.
-        changes[term] = forms.sum([(1 / Fraction(count), marginal)] if forms.mask(marginal) else [])
-        busy |= forms.mask(term)
-    weight, *others = forms.replace([weight, *others], changes)
-    return weight, others
+    def _folded(self, terms: list[Node], condition: Node) -> tuple[list[Node], Node]:
+        """Makes one table of all the terms and conditions on a variable that was tabulated."""
+        graph, signs = self.graph, self.signs
+        for variable in self._switches:
+            if not (own := [term for term in terms if switches([term]) == [variable]]):
+                continue
+            own = [term for term in own if not self._varies(term)]
+            parts = conjuncts(graph, condition)
+            tests = [part for part in parts if signs.mask(part) == signs.mask(variable)]
+            regions = Regions(signs, variable, [*own, *tests])
+            table = regions.joined(regions.values(graph.add(*own)))
+            folded = set(own)
+            terms = [*(term for term in terms if term not in folded), table]
+            evident = {test for test in tests if regions.runs(test) == {0: graph.true}}
+            condition = graph.conjoin(part for part in parts if part not in evident)
+        return terms, condition

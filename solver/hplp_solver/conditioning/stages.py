@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from hplp_solver.budget import Budget
-from hplp_solver.conditioning import conjugate, likelihood
+from hplp_solver.conditioning import normals
+from hplp_solver.conditioning.coins import as_coins
 from hplp_solver.conditioning.density import greatest
 from hplp_solver.conditioning.lower import Lowering
+from hplp_solver.conditioning.stacks import stacked
 from hplp_solver.conditioning.undecided import Bracket, brackets
 from hplp_solver.conditioning.weighted import weighted_model
 from hplp_solver.errors import UnsupportedError
@@ -83,15 +85,15 @@ def prepare(
     prepared = Prepared(forms, *tasks, queries, values, model.most_excess, list(model.declared))
     if tasks[0].weight is not tasks[1].weight or (whole := tasks[0].weight) is forms.zero:
         return prepared
-    weight, roots = likelihood.pooled(forms, whole), prepared.roots()
+    weight, roots = normals.pooled(forms, whole), prepared.roots()
     if closed_forms:
-        absorbed = conjugate.absorb_normals(
-            forms, likelihood.pooled(forms, whole, apart=True), roots
-        )
-        if math.isfinite(greatest(absorbed[0])) or not math.isfinite(greatest(weight)):
+        absorbed = normals.absorb_normals(forms, normals.pooled(forms, whole, apart=True), roots)
+        if absorbed[0] is not weight and (
+            math.isfinite(greatest(stacked(forms, absorbed[0])))
+            or not math.isfinite(greatest(stacked(forms, weight)))
+        ):
             weight, roots = absorbed
-        weight, roots = conjugate.absorb_rates(forms, weight, roots)
-    roots[1] = roots[3] = weight
+    roots[1] = roots[3] = stacked(forms, weight)
     return prepared.rewritten(roots)
 
 
@@ -112,7 +114,7 @@ def _weighted(
             lower.append((1, log))
             upper.append((1, log))
         else:
-            positive = likelihood.as_coins(forms, options, (weight, index))
+            positive = as_coins(forms, options, (weight, index))
         sure.append(graph.conjoin([positive, graph.negate(doubt)]))
         possible.append(graph.disjoin([positive, doubt]))
     return Task(graph.conjoin(sure), forms.sum(lower)), Task(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from hplp_solver.budget import Budget
 from hplp_solver.conditioning import gaussian
+from hplp_solver.conditioning.conjugate import Collapse
 from hplp_solver.conditioning.observe import Observations
 from hplp_solver.conditioning.signs import Signs
 from hplp_solver.conditioning.spelling import Speller
@@ -96,12 +97,16 @@ def weighted_model(
     seen.check_densities(excess)
     queries, log_scale = seen.others[:count], seen.log_scale
     conditions, terms = seen.conditions, seen.weights + seen.others[count:]
-    if thorough:
-        conditions, terms = Summation(Speller(signs), budget, thorough)(conditions, terms, queries)
+    speller = Speller(signs)
+    if collapse or thorough:
+        conditions, terms = Summation(speller, budget, thorough)(conditions, terms, queries)
     others = [graph.conjoin(conditions), *queries]
     if terms and collapse:
         terms, others, own = gaussian.condition(graph, terms, others, budget)
         log_scale += own
+    if terms and (collapse or problem.log_weights):  # It also finds an improper posterior.
+        collapsed = Collapse(speller, budget, bounded=not thorough)(terms, others)
+        terms, others = collapsed if collapse else (terms, others)
     return WeightedModel(
         graph,
         tuple(others[1:]),

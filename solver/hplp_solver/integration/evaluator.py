@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hplp_solver.budget import Budget
-from hplp_solver.integration import batches, expressions, laws, placement
+from hplp_solver.integration import batches, expressions, laws, placement, stacks
 from hplp_solver.integration.lookup import Table
 from hplp_solver.integration.plan import (
     Batch,
@@ -27,7 +27,7 @@ from hplp_solver.integration.plan import (
     Weight,
     is_table,
 )
-from hplp_solver.ir.nodes import Less, Node, Slot
+from hplp_solver.ir.nodes import Apply, Less, Node, Slot
 from hplp_solver.numerics import semiring, taylor
 from hplp_solver.numerics.interval import EPS
 from hplp_solver.numerics.mass import Mass
@@ -141,6 +141,8 @@ class Evaluator:
             args = [values[part] for part in inputs]
             if type(item) is Slot:
                 values[item] = slots[item.index]
+            elif type(item) is Apply and isinstance(item.operator, stacks.KINDS):
+                values[item] = stacks.value_of(self.evaluate, item.operator, args)
             elif isinstance(item, Node):
                 values[item] = value = expressions.value_of(item, args)
                 if self.blame is not None and type(item) is Less:

@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hplp_solver.conditioning.density import NEGLIGIBLE_LOG, LogDensity
-from hplp_solver.conditioning.power_mean import LogPowerMean
 from hplp_solver.errors import LimitError
 from hplp_solver.ir import operators
 from hplp_solver.ir.graph import number_of
@@ -75,13 +73,6 @@ def _cases(args: list[Any]) -> Taylor:
 
 def _apply(node: Apply, args: list[Taylor]) -> Taylor:
     operator = node.operator
-    if isinstance(operator, LogDensity):
-        return _log_density(operator, *args)
-    if isinstance(operator, LogPowerMean):
-        x = _positive_part(args[0])
-        (first, steep), (last, gentle) = operator.at(x.lo), operator.at(x.hi)
-        slope, image = Interval(steep.lo, gentle.hi), Interval(last.lo, first.hi)
-        return taylor.chord(x, first, last, slope, 1, image)
     match operator:
         case operators.MUL:
             return _multiply(*args)
@@ -117,30 +108,9 @@ def _multiply(a: Taylor, b: Taylor) -> Taylor:
     return taylor.multiply(a, b, image.lo, image.hi).narrowed()
 
 
-def _positive_part(x: Taylor) -> Taylor:
-    """The value matters only where it is in a function's domain."""
-    return Taylor(x.centre, x.slopes, x.radius, np.maximum(x.lo, 0.0), np.maximum(x.hi, 0.0))
-
-
 def _smooth(operator: operators.Operator, x: Taylor) -> Taylor:
     span = operator.clipped(x.range)  # The value matters only where x is in the domain.
     x = x if operator.total else Taylor(x.centre, x.slopes, x.radius, span.lo, span.hi)
     first, last, image = (on_intervals(operator, part) for part in (span.lo, span.hi, span))
     slope, bend = operator.slope(span, image), operator.curvature(span, image)
     return taylor.chord(x, first, last, slope, bend, image)
-
-
-def _log_density(operator: LogDensity, formula: Taylor, *args: Taylor) -> Taylor:
-    """The formula's model, with the family's own range on the cells where that model is poor."""
-    shape = np.broadcast_shapes(*(np.shape(x.lo) for x in (formula, *args)))
-    poor = np.broadcast_to(~(formula.reach < 0.5), shape)
-    if not poor.any():
-        return formula
-    ranges = [Interval(*(np.broadcast_to(end, shape)[poor] for end in (x.lo, x.hi))) for x in args]
-    image = operator.range(ranges)
-    lo, hi = np.full(shape, -np.inf), np.full(shape, np.inf)
-    lo[poor], hi[poor] = image.lo, image.hi
-    result = _within(formula, Interval(lo, hi))
-    result.hi = np.maximum(result.hi, NEGLIGIBLE_LOG)
-    result.lo = np.minimum(result.lo, result.hi)  # Off the support the formula means nothing.
-    return result

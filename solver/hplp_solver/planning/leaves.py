@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, NamedTuple
 
-from hplp_solver.conditioning.density import observed, spelled_out
+from hplp_solver.conditioning.density import observed
+from hplp_solver.conditioning.stacks import stacked
 from hplp_solver.integration.plan import Law, Meet, Plan, Range, Test, Weight
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.nodes import Const, Node
@@ -32,7 +33,8 @@ class Stretch(NamedTuple):
 
 def settled(planner: Planner, task: Task) -> Plan:
     """For a task with no free variable, and no cases in its weight."""
-    plans, graph, log = planner.plans, planner.forms.graph, spelled_out(planner.forms, task.weight)
+    plans, graph = planner.plans, planner.forms.graph
+    log = stacked(planner.forms, task.weight, final=True)
     if task.formula is graph.false or log is graph.null:
         return plans.zero
     factors = [] if task.formula is graph.true else [planner.leaf(plans.make(Test, task.formula))]

@@ -6,15 +6,19 @@ import math
 from fractions import Fraction
 from typing import NamedTuple
 
+import numpy as np
+
 from hplp_solver.conditioning.density import Observed, greatest
+from hplp_solver.conditioning.sums import Stack
 from hplp_solver.distributions import GAMMA, POISSON
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import number_of
-from hplp_solver.ir.nodes import Apply, Cases, Node, Number, Sum, Var
+from hplp_solver.ir.nodes import Apply, Cases, Node, Number, Sum, Var, postorder
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.normal_form.facts import is_normal, variance_of
 from hplp_solver.normal_form.forms import Forms, flattened
 from hplp_solver.numerics.interval import Interval, outward
+from hplp_solver.numerics.rows import row_sum
 from hplp_solver.planning.merged import stands_for
 from hplp_solver.trampoline import Steps, run
 
@@ -127,7 +131,7 @@ def log_root_mean_square(forms: Forms, weight: Node) -> float:
     for count, term in terms:
         if math.isfinite(most := greatest(scaled := forms.sum([(count, term)]))):
             total += most
-        elif count > 0 and (envelope := _envelope(term)):
+        elif count > 0 and (envelope := _envelope(forms, term)):
             total += envelope.log_scale * Interval.exact(count)
             unbounded.append((count * envelope.power, envelope.base))
         else:
@@ -145,21 +149,28 @@ class _Envelope(NamedTuple):
 
     log_scale: Interval
     base: Node
-    power: int
+    power: Number
 
 
-def _envelope(term: Node) -> _Envelope | None:
-    """An upper bound on an observed density."""
-    if type(term) is not Apply or not isinstance(term.operator, Observed):
+def _envelope(forms: Forms, term: Node) -> _Envelope | None:
+    """An upper bound on an observed density, or on a stack of them."""
+    operator = term.operator if type(term) is Apply else None
+    rows = operator.rows if isinstance(operator, Stack) else None
+    law = operator.law if isinstance(operator, Stack) else operator
+    if not isinstance(law, Observed):
         return None
-    family, data = term.operator.family, term.operator.data
-    values = list(map(Interval.exact, data)) if data else [enclose(term.args[0])]
-    total = Interval.point(0.0)
-    for value in values:
-        if (steepness := family.steepness(value)) is None or not math.isfinite(steepness.hi):
+    value, base, counts = enclose(term.args[0]), term.args[-1 if rows else 1], Interval.point([1.0])
+    if rows:
+        if not set(rows.slots).isdisjoint(postorder(rows.nodes[1:2])):
             return None
-        total += float(outward.log(steepness).hi)
-    return _Envelope(total, term.args[0 if data else 1], len(values))
+        value = enclose(rows.nodes[0], dict(zip(rows.slots, rows.columns, strict=True)))
+        [base] = forms.replace(rows.nodes[1:2], dict(zip(rows.shared, term.args, strict=True)))
+        counts = rows.counts
+    steepness = law.family.steepness(value)
+    if steepness is None or not np.isfinite(steepness.hi).all():
+        return None
+    logs = outward.log(Interval.point(steepness.hi))
+    return _Envelope(row_sum(counts * logs), base, rows.size if rows else 1)
 
 
 def reach(forms: Forms, node: Node, log_excess: float, power: int) -> float:

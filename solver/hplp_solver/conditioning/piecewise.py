@@ -1,0 +1,173 @@
+"""Tabulates expressions over the variable that switches their terms, such as a change point.
+
+Each term changes at few places, so a sum of n terms is tabulated at n places in linear time.
+"""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Sequence
+from fractions import Fraction
+from itertools import pairwise
+
+from hplp_solver.conditioning.signs import Signs
+from hplp_solver.conditioning.tails import support_of
+from hplp_solver.ir.graph import number_of
+from hplp_solver.ir.nodes import (
+    Cases,
+    Const,
+    Equal,
+    Less,
+    Node,
+    Number,
+    Select,
+    Sum,
+    Var,
+    postorder,
+)
+from hplp_solver.normal_form.forms import flattened, ratio
+
+MOST_VALUES = 4096
+
+Runs = dict[int, Node]  # A value from each of these regions on, in order, starting at 0.
+
+
+def _direct(roots: Sequence[Node]) -> list[Node]:
+    return postorder(roots, lambda n: type(n) is not Var)
+
+
+def switches(roots: Sequence[Node]) -> list[Var]:
+    """The variables that the choices between values read."""
+    tests = [
+        test
+        for node in _direct(roots)
+        if type(node) in (Cases, Select)
+        for test in (node.args[:1] if type(node) is Select else node.args[:-1:2])
+    ]
+    return [node for node in _direct(tests) if type(node) is Var]
+
+
+class Regions:
+    """A variable's values if they are few, and else the intervals between its limits in `roots`."""
+
+    def __init__(self, signs: Signs, variable: Var, roots: Sequence[Node]) -> None:
+        graph = self.graph = signs.graph
+        self.signs, self.variable = signs, variable
+        least, most = (
+            end and number_of(end) for end in support_of(graph, variable.family, variable.args)
+        )
+        self.points: Sequence[Number]
+        self.edges: list[Number] | None = None  # Region i ends at edges[i], which it includes.
+        self._runs: dict[Node, Runs] = {}
+        discrete = variable.family.kind != "continuous"
+        if discrete and type(least) is int and type(most) is int and most - least < MOST_VALUES:
+            self.points = range(least, most + 1)
+            return
+        limits = {found[0] for node in _direct(roots) if (found := self._limit(node))} or {0}
+        if discrete:
+            self.edges = sorted({end for c in limits for end in (math.ceil(c) - 1, math.floor(c))})
+            self.points = [*self.edges, self.edges[-1] + 1]
+        else:
+            self.edges = edges = sorted(limits)
+            middles = (Fraction(a + b) / 2 for a, b in pairwise(edges))
+            self.points = [edges[0] - 1, *middles, edges[-1] + 1]
+
+    def _limit(self, node: Node) -> tuple[Number, Number] | None:
+        """If the node compares the variable with a constant: that, and the difference's slope."""
+        if type(node) not in (Less, Equal) or any(
+            side.boolean or (type(side) is Const and number_of(side) is None) for side in node.args
+        ):
+            return None
+        terms, offset = flattened(self.graph.subtract(*node.args))
+        alone = len(terms) == 1 and terms[0][1] is self.variable
+        return (ratio(-offset, terms[0][0]), terms[0][0]) if alone else None
+
+    def _value(self, index: int) -> Const:
+        point = self.points[index]
+        return self.graph.const(bool(point) if self.variable.boolean else point)
+
+    def values(self, root: Node) -> list[Node]:
+        """An equal node in each region."""
+        runs = self.runs(root)
+        found = [runs[0]]
+        for index in range(1, len(self.points)):
+            found.append(runs.get(index, found[-1]))
+        return found
+
+    def joined(self, values: Sequence[Node]) -> Node:
+        """The node that has these values."""
+        graph, variable = self.graph, self.variable
+        if variable.boolean:
+            return graph.cases([(variable, values[1])], values[0])
+        if self.edges is None:
+            table = {self._value(index): value for index, value in enumerate(values)}
+            return graph.select(variable, table, values[-1])
+        tests = (graph.less(variable, graph.const(edge), strict=False) for edge in self.edges)
+        steps = zip(tests, values, values[1:], strict=False)
+        return graph.cases([(test, a) for test, a, b in steps if a is not b], values[-1])
+
+    def runs(self, root: Node) -> Runs:
+        known, mask, bit = self._runs, self.signs.mask, self.signs.bits[self.variable]
+
+        def opens(node: Node) -> bool:
+            plain = type(node) is not Var and node not in known
+            return plain and bool(mask(node) & bit) and not self._limit(node)
+
+        for node in postorder([root], opens):
+            if node not in known:
+                found = self._given_arguments(node) if opens(node) else self._of_leaf(node)
+                starts = list(found.items())
+                changes = (b for a, b in pairwise(starts) if a[1] is not b[1])
+                known[node] = dict([starts[0], *changes])
+        return known[root]
+
+    def _of_leaf(self, node: Node) -> Runs:
+        graph, points = self.graph, self.points
+        if node is self.variable and self.edges is None:
+            return {index: self._value(index) for index in range(len(points))}
+        if not (found := self._limit(node)):
+            return {0: node}
+        limit, slope = found
+        starts = {0, bisect_left(points, limit), bisect_right(points, limit)} - {len(points)}
+        return {
+            i: graph.rebuild(node, [graph.const(slope * (points[i] - limit)), graph.const(0)])
+            for i in sorted(starts)
+        }
+
+    def _given_arguments(self, node: Node) -> Runs:
+        changes: dict[int, list[tuple[int, Node]]] = defaultdict(list)
+        for position, arg in enumerate(node.args):
+            for start, value in self._runs[arg].items():
+                changes[start].append((position, value))
+        args: list[Node] = [self.graph.const(0)] * len(node.args)
+        total, found = _RunningSum(), {}
+        for start in sorted(changes):
+            for position, value in changes[start]:
+                if type(node) is Sum:
+                    total.add(-1, node.weights[position], args[position])
+                    total.add(1, node.weights[position], value)
+                args[position] = value
+            if type(node) is Sum:
+                terms = [(weight, term) for term, weight in total.weights.items()]
+                found[start] = self.graph.linear(terms, total.offset + node.offset)
+            else:
+                found[start] = self.graph.rebuild(node, args)
+        return found
+
+
+class _RunningSum:
+    def __init__(self) -> None:
+        self.weights: dict[Node, Number] = {}
+        self.offset: Number = 0
+
+    def add(self, sign: int, scale: Number, node: Node) -> None:
+        terms, offset = flattened(node)
+        if type(node) is Const and terms:  # NULLs are counted, since they must not cancel.
+            scale = 1
+        scale *= sign
+        self.offset += scale * offset
+        for weight, term in terms:
+            if total := self.weights.pop(term, 0) + scale * weight:
+                self.weights[term] = total

@@ -1,0 +1,269 @@
+"""Stacks the like terms of a weight, so that any number of observations is one array operation.
+
+What can be summed beforehand is: a polynomial in the data leaves its moments, and exponentials that
+are linear in one quantity leave a function of that quantity alone. The rest stays a sum over rows.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from fractions import Fraction
+
+import numpy as np
+
+from hplp_solver.conditioning.density import Observed
+from hplp_solver.conditioning.expansion import CONSTANT, Expansion, Monomial, Polynomial, monomial
+from hplp_solver.conditioning.signs import Signs
+from hplp_solver.conditioning.spelling import Speller
+from hplp_solver.conditioning.sums import LogSumExp, Rows, RowSum, Stack
+from hplp_solver.conditioning.tails import LogMass
+from hplp_solver.conditioning.templates import Row, Shapes, Template, column
+from hplp_solver.distributions import GAUSSIAN, NORMAL
+from hplp_solver.distributions.terms import Terms as Arithmetic
+from hplp_solver.ir import operators as op
+from hplp_solver.ir.graph import Graph, number_of
+from hplp_solver.ir.nodes import Apply, Node, Number, postorder
+from hplp_solver.ir.ranges import enclose
+from hplp_solver.normal_form.forms import Forms, Terms, flattened, ratio
+from hplp_solver.numerics.interval import INF, Interval, outward
+from hplp_solver.numerics.rows import row_sum
+
+FEW_LAWS = 6  # Rows that share so few sets of parameters, as in a test at three loads, go by set.
+
+
+def stacked(forms: Forms, weight: Node, final: bool = False) -> Node:
+    """An equal weight. If `final`, it has no free variable, and comes out ready to be evaluated."""
+    if (stacked, weight, final) in forms.graph.memo:
+        return forms.graph.memo[stacked, weight, final]
+    terms, offset = flattened(weight)
+    shapes, kept = Shapes(forms), []
+    groups: dict[Hashable, list[tuple[Number, Node, Row]]] = defaultdict(list)
+    for count, term in terms:
+        if type(term) is not Apply or isinstance(term.operator, Stack) or not forms.mask(term):
+            kept.append((count, _formula(forms.graph, term) if final else term))
+        else:
+            row = shapes.of(term)
+            groups[row.shape, count > 0, _is_at_an_end(term)].append((count, term, row))
+    for group in groups.values():
+        for rows in _by_law(group):
+            kept += _stack(shapes, rows, final)
+    total = forms.graph.linear(kept, offset) if final else forms.sum(kept, offset)
+    forms.graph.memo[stacked, weight, final] = total
+    return total
+
+
+def _is_at_an_end(term: Apply) -> bool:
+    """Of a support, perhaps, where a density's formula takes the log of 0."""
+    operator = term.operator
+    if not isinstance(operator, Observed) or operator.family.kind != "continuous":
+        return False
+    return number_of(term.args[0]) == 0 and operator.family.support(*term.args[1:])[0] == 0
+
+
+def _by_law(group: list[tuple[Number, Node, Row]]) -> list[list[tuple[Number, Node, Row]]]:
+    laws = defaultdict(list)
+    for row in group:
+        term = row[1]
+        assert type(term) is Apply
+        laws[term.args[_data(term.operator) :]].append(row)
+    return list(laws.values()) if len(laws) <= min(FEW_LAWS, len(group) // 4) else [group]
+
+
+def _data(operator: op.Operator) -> int:
+    """How many arguments come before the parameters."""
+    if isinstance(operator, LogMass):
+        return operator.has_low + operator.has_high
+    return int(isinstance(operator, Observed))
+
+
+def _formula(graph: Graph, term: Node) -> Node:
+    """NULL is the logarithm of 0."""
+    if type(term) is not Apply or not isinstance(term.operator, Observed):
+        return term
+    ops = Arithmetic(graph)
+    return ops.node(term.operator.family.log_density(ops, *map(ops.wrap, term.args)))
+
+
+def _stack(shapes: Shapes, rows: list[tuple[Number, Node, Row]], final: bool) -> Terms:
+    forms, (count, first, _) = shapes.forms, rows[0]
+    assert type(first) is Apply
+    operator = first.operator
+    if len(rows) == 1:
+        if not final or not _data(operator):
+            return [(count, first)]
+        normal = isinstance(operator, Observed) and operator.family in (NORMAL, GAUSSIAN)
+        if normal and not forms.mask(first.args[-1]):  # Then the formula's own range is tight.
+            return [(count, _formula(forms.graph, first))]
+    template = Template(shapes, [row for _, _, row in rows])
+    if len(rows) > 1 and not (template.finite and len(rows) > len(template.features)):
+        return [term for row in rows for term in _stack(shapes, [row], final)]
+    scale = count if len(rows) == 1 else 1 if count > 0 else -1
+    return [(scale, _Summed(template, [ratio(own, scale) for own, _, _ in rows]).node())]
+
+
+class _Parameters(Signs):
+    """Knows the ranges of a template's slots, and that a law's parameters are valid."""
+
+    def __init__(self, template: Template) -> None:
+        super().__init__(template.graph)
+        graph, operator, ops = self.graph, template.operator, Arithmetic(self.graph)
+        for index, feature in enumerate(template.features):
+            self.ranges[graph.slot(index)] = Interval(*template.forms.range(feature))
+        if isinstance(operator, Observed | LogMass):
+            parameters = map(ops.wrap, template.operands[_data(operator) :])
+            for need in operator.family.requirements(ops, *parameters):
+                # Where one is 0 instead, the logs that this allows have the right limits.
+                if self.mask(node := ops.node(need.value)):
+                    self.ranges[node] = enclose(node, self.ranges).clip(0.0, INF)
+                    self._positive[node] = True
+
+    def range(self, node: Node) -> tuple[float, float]:
+        extent = enclose(node, self.ranges)
+        return float(extent.lo), float(extent.hi)
+
+
+class _Summed:
+    """The sum over a template's rows, each as often as `counts` says."""
+
+    def __init__(self, template: Template, counts: Sequence[Number]) -> None:
+        self.template, self.graph, self.signs = template, template.graph, _Parameters(template)
+        self.total = sum(counts)
+        lo, hi = np.array([(x.lo, x.hi) for x in map(Interval.exact, counts)]).T
+        self.counts = Interval(lo, hi)
+        self.values = dict(template.columns)  # By row, of the nodes that read no slot.
+        self._by_row = set(template.columns)  # The nodes that read a column.
+        self._deviations: set[Monomial] = set()
+
+    def node(self) -> Node:
+        graph, template = self.graph, self.template
+        each = graph.apply(template.operator, *template.operands)
+        if is_law := bool(_data(template.operator)):
+            assert type(each) is Apply
+            each = Speller(self.signs).formula(each)
+        if each is graph.null:
+            return each
+        key = Stack, template.operator, each, *template.operands, self.total
+        if key not in graph.memo:
+            rows = self._rows(template.operands) if is_law else None
+            law = template.operator if is_law else None
+            graph.memo[key] = Stack.of(self._formula(each), law, rows)
+        return graph.apply(graph.memo[key], *template.features)
+
+    def _formula(self, each: Node) -> Node:
+        graph = self.graph
+        if not self.template.columns:
+            return graph.scale(self.total, each)
+        for node in postorder([each]):
+            self._by_row.update([] if self._by_row.isdisjoint(node.args) else [node])
+        centred = Expansion(self.signs, self._by_row.__contains__, self._centred)
+        (terms, offset), parts, rest = flattened(each), [], []
+        for weight, term in terms:
+            exponential = type(term) is Apply and term.operator is op.EXP and term in self._by_row
+            if found := (exponential and self._exponentials(term)) or self._moments(centred(term)):
+                parts.append((weight, found))
+            else:
+                rest.append((weight, term))
+        if rest:
+            slots = [graph.slot(index) for index in range(len(self.template.features))]
+            parts.append((1, graph.apply(RowSum.of(self._rows([graph.linear(rest)])), *slots)))
+        return graph.linear(parts, offset * self.total)
+
+    def _rows(self, nodes: Sequence[Node]) -> Rows:
+        """With a further slot for each largest part that reads columns alone."""
+        graph, mask, by_row = self.graph, self.signs.mask, self._by_row
+        for node in postorder(nodes):
+            by_row.update([] if by_row.isdisjoint(node.args) else [node])
+        parts = [
+            n for n in postorder(nodes, lambda n: bool(mask(n))) if n in by_row and not mask(n)
+        ]
+        first = len(self.template.features)
+        slots: dict[Node, Node] = {part: graph.slot(i) for i, part in enumerate(parts, first)}
+        columns = tuple(enclose(part, self.values) for part in parts)
+        return Rows(
+            tuple(graph.substitute(nodes, slots)),
+            tuple(slots.values()),
+            columns,
+            self.counts,
+            self.total,
+            tuple(graph.slot(i) for i in range(first)),
+        )
+
+    def _number(self, value: Interval) -> Node | None:
+        if not math.isfinite(value.hi - value.lo):
+            return None
+        return self.graph.enclosed(object(), Fraction(value.lo), Fraction(value.hi))
+
+    def _centred(self, node: Node) -> Polynomial | None:
+        """Data as their mean plus deviations, so that their moments do not cancel."""
+        if self.signs.mask(node):
+            return None
+        values, one = enclose(node, self.values), self.graph.const(1)
+        mean = (row_sum(values * self.counts) / self.total).clip(values.lo.min(), values.hi.max())
+        if (centre := self._number(mean)) is None or not np.isfinite(values.hi - values.lo).all():
+            return {monomial(node): one}
+        deviation = column(self.graph, values - mean, self.values)
+        self._deviations.add(monomial(deviation))
+        return {CONSTANT: centre, monomial(deviation): one}
+
+    def _data_of(self, key: Monomial) -> Interval | None:
+        """A monomial's values, if it reads no slot."""
+        product = Interval.point(np.ones(len(self.counts.lo)))
+        for factor, power in sorted(key, key=lambda item: item[0].id):
+            if self.signs.mask(factor):
+                return None
+            product *= outward.power(enclose(factor, self.values), Interval.exact(power))
+        return product if np.isfinite(product.hi - product.lo).all() else None
+
+    def _moments(self, polynomial: Polynomial) -> Node | None:
+        graph = self.graph
+        parts = [graph.scale(self.total, polynomial.get(CONSTANT, graph.const(0)))]
+        for key, coefficient in polynomial.items():
+            if key and key not in self._deviations:  # These add up to 0.
+                data = self._data_of(key)
+                if not (moment := data and self._number(row_sum(data * self.counts))):
+                    return None
+                parts.append(graph.multiply(moment, coefficient))
+        return graph.add(*parts)
+
+    def _exponentials(self, term: Node) -> Node | None:
+        """The sum of exp(a + offsets + slopes * x), if the rows vary in no other way."""
+        graph, mask = self.graph, self.signs.mask
+
+        def whole(node: Node) -> Polynomial | None:
+            return None if mask(node) else {monomial(node): graph.const(1)}
+
+        polynomial = dict(Expansion(self.signs, self._by_row.__contains__, whole)(term.args[0]))
+        shared = polynomial.pop(CONSTANT, graph.const(0))
+        offsets = outward.log(self.counts)
+        slopes: dict[Node, Interval] = {}
+        for key, coefficient in polynomial.items():
+            if (data := self._data_of(key)) is None:
+                return None
+            terms, offset = flattened(coefficient)
+            offsets += data * offset
+            for weight, node in terms:
+                if mask(node):
+                    slopes[node] = data * weight + slopes.get(node, 0)
+                else:
+                    offsets += data * enclose(node) * weight
+        if len(slopes) > 1 or not np.isfinite(offsets.hi - offsets.lo).all():
+            return None
+        x, own = next(iter(slopes.items()), (graph.const(0), offsets * 0))
+        top = float(own.hi.max())  # Taken out, it leaves a function that falls.
+        rest = graph.apply(LogSumExp.of(offsets, (own - top).clip(-INF, 0.0)), x)
+        return graph.apply(op.EXP, graph.add(self._plus(shared, Fraction(top), x), rest))
+
+    def _plus(self, node: Node, weight: Number, x: Node) -> Node:
+        """node + weight * x, with x written once if the node is a multiple of it."""
+        graph = self.graph
+        terms, offset = flattened(node)
+        factors: list[Node] = [graph.const(weight)]
+        rest = []
+        for own, term in terms:
+            if type(term) is Apply and term.operator is op.MUL and x in term.args:
+                factors.append(graph.scale(own, term.args[term.args[0] is x]))
+            else:
+                rest.append((own, term))
+        return graph.linear([*rest, (1, graph.multiply(x, graph.add(*factors)))], offset)

@@ -1,0 +1,146 @@
+"""Finds the terms of a weight that differ only in their constants, and writes them once.
+
+In such a template, slots stand for the random parts and columns for the constants that vary.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from hplp_solver.ir.graph import Graph, number_of
+from hplp_solver.ir.nodes import Apply, Node, Number
+from hplp_solver.ir.operators import Operator
+from hplp_solver.ir.ranges import enclose
+from hplp_solver.normal_form.forms import Forms, flattened
+from hplp_solver.numerics.interval import Interval
+
+MOST_DEPTH = 10
+MOST_CONSTANTS = 400  # In one operand. A larger one is not opened.
+
+Constant = Node | Number
+
+
+class Form(NamedTuple):
+    """A linear form in these shapes. Its constants are the offset, then each weight and term's."""
+
+    terms: tuple[int, ...]
+
+
+class Call(NamedTuple):
+    operator: Operator
+    operands: tuple[int, ...]
+
+
+class Row(NamedTuple):
+    shape: int
+    constants: tuple[Constant, ...]
+
+
+class Shapes:
+    """Numbers what is left of an expression without its constants."""
+
+    def __init__(self, forms: Forms) -> None:
+        self.forms = forms
+        self.shapes: list[Form | Call | Node] = []
+        self._numbers: dict[Hashable, int] = {}
+        self._operands: dict[tuple[Node, int], Row] = {}
+
+    def _number(self, shape: Form | Call | Node) -> int:
+        if shape not in self._numbers:
+            self._numbers[shape] = len(self.shapes)
+            self.shapes.append(shape)
+        return self._numbers[shape]
+
+    def of(self, term: Node, depth: int = 0) -> Row:
+        plain = type(term) is Apply and (not depth or type(term.operator) is Operator)
+        if plain and depth < MOST_DEPTH:
+            assert type(term) is Apply
+            operands = [self._operand(arg, depth + 1) for arg in term.args]
+            if term.operator.name == "*":
+                operands.sort(key=lambda row: row.shape)
+            if not depth or sum(len(row.constants) for row in operands) <= MOST_CONSTANTS:
+                shape = self._number(Call(term.operator, tuple(row.shape for row in operands)))
+                return Row(shape, tuple(c for row in operands for c in row.constants))
+        return Row(self._number(term), ())
+
+    def _operand(self, node: Node, depth: int) -> Row:
+        if (value := number_of(node)) is not None:
+            return Row(self._number(Form(())), (value,))
+        if (node, depth) not in self._operands:
+            terms, offset = flattened(node)
+            fixed = [term for term in terms if not self.forms.mask(term[1])]
+            parts = [(self.of(n, depth), w) for w, n in terms if self.forms.mask(n)]
+            parts.sort(key=lambda part: part[0].shape)
+            constants = [self.forms.graph.linear(fixed, offset) if fixed else offset]
+            constants += [c for row, weight in parts for c in (weight, *row.constants)]
+            shape = self._number(Form(tuple(row.shape for row, _ in parts)))
+            self._operands[node, depth] = Row(shape, tuple(constants))
+        return self._operands[node, depth]
+
+
+def column(graph: Graph, values: Interval, known: dict[Node, Interval]) -> Node:
+    """A node for finite values that vary by row. Its own range covers them all."""
+    node = graph.enclosed(object(), Fraction(values.lo.min()), Fraction(values.hi.max()))
+    if number_of(node) is None:
+        known[node] = values
+    return node
+
+
+class Template:
+    """Row i is `node`, with features[j] in slot j and the i-th value of each column."""
+
+    def __init__(self, shapes: Shapes, rows: Sequence[Row]) -> None:
+        self.forms, self.graph, self._shapes = shapes.forms, shapes.forms.graph, shapes.shapes
+        self.features: list[Node] = []
+        self.columns: dict[Node, Interval] = {}
+        self.finite = True  # Otherwise it is of no use.
+        self._made: dict[tuple[Constant, ...], Node] = {}
+        constants = zip(*(row.constants for row in rows), strict=True)
+        holes = iter([self._constant(values) for values in constants])
+        call = self._shapes[rows[0].shape]
+        assert type(call) is Call
+        self.operator = call.operator
+        self.operands = [self._built(shape, holes) for shape in call.operands]
+
+    def _constant(self, values: tuple[Constant, ...]) -> Node:
+        first = values[0]
+        if all(value == first for value in values):
+            return first if isinstance(first, Node) else self.graph.const(first)
+        if values not in self._made:
+            ranges = self.forms.ranges
+            ends = [
+                enclose(x, ranges) if isinstance(x, Node) else Interval.exact(x) for x in values
+            ]
+            lo, hi = np.array([(x.lo, x.hi) for x in ends]).T
+            self.finite &= bool(np.isfinite(hi - lo).all())
+            usable = Interval(lo, hi) if self.finite else Interval.point(np.zeros(1))
+            self._made[values] = column(self.graph, usable, self.columns)
+        return self._made[values]
+
+    def _slot(self, feature: Node) -> Node:
+        if feature not in self.features:
+            self.features.append(feature)
+        return self.graph.slot(self.features.index(feature))
+
+    def _built(self, number: int, holes: Iterator[Node]) -> Node:
+        graph, shape = self.graph, self._shapes[number]
+        if isinstance(shape, Node):
+            return self._slot(shape)
+        if type(shape) is Call:
+            return graph.apply(shape.operator, *(self._built(own, holes) for own in shape.operands))
+        assert type(shape) is Form
+        parts, shared = [next(holes)], []
+        for own in shape.terms:
+            weight, leaf = next(holes), self._shapes[own]
+            if isinstance(leaf, Node) and (number_of(weight)) is not None:
+                shared.append((number_of(weight) or 0, leaf))
+            else:
+                parts.append(graph.multiply(weight, self._built(own, holes)))
+        if len(shared) > 1:  # As one feature, a sum stays open to the planner's rules for sums.
+            shared = [(1, self.forms.sum(shared))]
+        parts += [graph.scale(weight, self._slot(leaf)) for weight, leaf in shared]
+        return graph.add(*parts)

@@ -1,0 +1,64 @@
+"""Sums over many rows of data, with their rounding enclosed."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from hplp_solver.numerics.interval import INF, TINY, Interval, quiet
+from hplp_solver.numerics.planes import around, centred, rounding
+from hplp_solver.numerics.taylor import GROW, Taylor
+
+ELEMENTS_AT_ONCE = 1 << 15  # Few enough to stay in cache.
+
+
+@quiet
+def row_sum(x: Interval) -> Interval:
+    """Over the first axis."""
+    lo, hi = (np.sum(end, axis=0) for end in (x.lo, x.hi))
+    below, above = (rounding(len(end)) * np.sum(np.abs(end), axis=0) for end in (x.lo, x.hi))
+    return Interval(np.fmax(lo - below, -INF), np.fmin(hi + above, INF))
+
+
+def weighted_sum(counts: np.ndarray, x: Taylor) -> Taylor:
+    """Over the first axis, for positive counts that may be off by their own rounding."""
+    shape, slack = (len(counts), *np.shape(x.lo)[1:]), rounding(len(counts))
+
+    def total(part: Any) -> Any:
+        return np.einsum("i,i...->...", counts, np.broadcast_to(part, shape))
+
+    radius = total(x.radius * GROW + slack * (np.abs(x.centre) + x.reach)) * (1 + slack) + TINY
+    lo = np.fmax(total(x.lo - slack * np.abs(x.lo)) - TINY, -INF)
+    hi = np.fmin(total(x.hi + slack * np.abs(x.hi)) + TINY, INF)
+    slopes = {axis: total(slope) for axis, slope in x.slopes.items()}
+    return Taylor(total(x.centre), slopes, radius, lo, hi).narrowed()
+
+
+@quiet
+def log_sum_exp(offsets: Interval, slopes: Interval, points: Any) -> tuple[Interval, Interval]:
+    """log(sum(exp(offsets + slopes * point))) and its derivative, for finite rows and slopes <= 0.
+
+    Boxes share most of their ends, so each distinct point is worked out once.
+    """
+    (offset, offset_error), (slope, slope_error) = centred(offsets), centred(slopes)
+    distinct, places = np.unique(points, return_inverse=True)
+    value, mean = np.empty((2, len(distinct)))
+    step = max(ELEMENTS_AT_ONCE // len(slope), 1)
+    for start in range(0, len(distinct), step):
+        block = slice(start, start + step)
+        powers = np.multiply.outer(distinct[block], slope)
+        powers += offset
+        top = powers.max(axis=1)
+        powers -= top[:, None]
+        total = np.exp(powers, out=powers).sum(axis=1)
+        value[block], mean[block] = top + np.log(total), np.einsum("ij,j->i", powers, slope) / total
+    size = np.abs(distinct) * np.abs(slope).max() + np.abs(offset).max()
+    error = offset_error.max() + np.abs(distinct) * slope_error.max()  # Of each exponent.
+    error += rounding(0) * size + rounding(len(slope))
+    logs = around(value, error + rounding(0) * np.abs(value))
+    derivative = around(
+        mean, np.abs(mean) * np.expm1(3 * error) + slope_error.max() + TINY * len(slope)
+    )
+    places = places.reshape(np.shape(points))
+    return logs[places], derivative.clip(slopes.lo.min(), 0.0)[places]

@@ -316,8 +316,8 @@ def test_a_negative_power_of_zero_is_null(sampled):
 
 
 def test_bounds_refuse_a_vector_distribution_by_name(blog):
-    with pytest.raises(hplp.HplpError, match=r"(?s)dirichlet.*sample"):
-        blog("random RealMatrix w ~ Dirichlet([1; 1]);").query("w[0] > 0.5")
+    with pytest.raises(hplp.HplpError, match=r"(?s)gem.*sample"):
+        blog("random RealMatrix w ~ GEM(1, 3);").query("w[0] > 0.5")
 
 
 def test_bounds_on_the_objects_of_one_pooled_origin(blog):

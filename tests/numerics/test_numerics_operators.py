@@ -50,7 +50,7 @@ TRUTHS = {
 BINARY = list(TRUTHS)[:7]
 for k in (2, 3, -1, -2, Fraction(1, 2), Fraction(3, 2), Fraction(-1, 4)):
     TRUTHS[op.power_by(k)] = lambda x, k=k: TRUTHS[op.POW](x, mp.mpf(float(k)))
-ALL = [x for x in dict.fromkeys([*op.OPERATORS, *TRUTHS]) if x is not op.PI]
+ALL = [x for x in dict.fromkeys([*op.OPERATORS, *TRUTHS]) if x not in (op.PI, op.WEIBULL_POWER)]
 
 
 def over(test=lambda record: True):
@@ -81,6 +81,19 @@ def arguments(record, seed, count=120):
 
 def test_pi():
     assert op.PI.interval().lo < mp.pi < op.PI.interval().hi
+
+
+def test_weibull_power():
+    t = 10.0 ** np.arange(-8, 3, 0.5)
+    spread = np.array(
+        [float(mp.loggamma(1 + 2 * x) - 2 * mp.loggamma(1 + x)) for x in map(mp.mpf, t)]
+    )
+    x, record = Interval.point(spread).padded(1e-15), op.WEIBULL_POWER
+    found, secants = record.interval(x), np.diff(t) / np.diff(spread)
+    assert np.all((found.lo <= t) & (t <= found.hi)) and np.all((found.hi < found.lo + 1e-9)[10:])
+    assert record.array(spread) == pytest.approx(t, rel=1e-4) and np.all(np.diff(secants) < 0)
+    slopes = record.slope(Interval(spread[:-1], spread[1:]))
+    assert np.all((slopes.lo <= secants) & (secants <= slopes.hi))
 
 
 @over()

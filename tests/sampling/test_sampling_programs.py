@@ -40,12 +40,12 @@ def test_estimates_lie_within_the_bounds(method, seed):
     check(seed, method)
 
 
-def test_a_vector_is_observed_as_a_whole():
+def test_a_vector_is_observed_whole_or_in_part():
     model = hplp.parse("""
         centre ~ multivariate_normal([0, 0], [[1, 0], [0, 1]]).
         seen ~ multivariate_normal(centre, [[1, 0], [0, 1]]).
     """)
     answer = model.sample("centre", given=["seen ~= [1, 2]"], seed=1)
     assert [row[0] for row in answer.mean] == pytest.approx([0.5, 1], abs=0.02)
-    with pytest.raises(hplp.HplpError, match="cannot solve"):
-        model.sample("centre", given=["seen ~= [1, _]"], seed=1)
+    answer = model.sample("centre", given=["seen ~= [1, _]"], seed=1)
+    assert [row[0] for row in answer.mean] == pytest.approx([0.5, 0], abs=0.02)

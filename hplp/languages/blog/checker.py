@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from hplp.languages.blog import algebra, functions, ranges, types
+from hplp.languages.blog import algebra, functions, ranges, types, variants
 from hplp.languages.blog.core import Builtin, Expr, Function
 from hplp.languages.blog.declarations import Declarations, unknown
 from hplp.languages.blog.overloads import convert, is_numbered, resolve, unify
@@ -59,11 +59,16 @@ class Checker:
     def _call(self, syntax: Syntax, scope: Scope) -> Expr:
         name = Name(syntax.detail, syntax.span)
         if not self._candidates(name.text):
+            if name.text == "Truncated":
+                return variants.truncated(syntax, partial(self.check, scope=scope))
             declared = self.declared
             known = [*scope, *declared.objects, *declared.functions, *self.symbols, *self.library]
             what = "function" if syntax.args else "name"
             raise unknown(what, name, known, "declare it with distinct, fixed or random")
         return self.call(name, self._all(syntax.args, scope))
+
+    def _named(self, syntax: Syntax, scope: Scope) -> Expr:
+        return variants.named(syntax, partial(self.check, scope=scope))
 
     def _candidates(self, name: str) -> list[Function | Builtin]:
         symbol = [self.symbols[name]] if name in self.symbols else []

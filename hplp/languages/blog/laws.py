@@ -176,7 +176,23 @@ def law(
     return Builtin(name, parameters, result, lower, repeats, True, pooled)
 
 
+# Families that BLOG itself lacks, with the parameters that they have in .pl programs.
+_BORROWED = {
+    "LogNormal": "lognormal", "Weibull": "weibull", "Gumbel": "gumbel", "Logistic": "logistic",
+    "StudentT": "student_t", "Triangular": "triangular", "InverseGamma": "inverse_gamma",
+}  # fmt: skip
+FAMILY_NAMES = _BORROWED | {  # Those that take named parameters.
+    "Gaussian": "gaussian", "UnivarGaussian": "gaussian", "Gamma": "gamma", "Beta": "beta",
+    "Exponential": "exponential", "Laplace": "laplace", "UniformReal": "uniform",
+    "UniformInt": "uniform_int", "Binomial": "binomial", "Poisson": "poisson",
+    "Geometric": "geometric", "NegativeBinomial": "negative_binomial",
+}  # fmt: skip
+
 LAWS = [
+    *(
+        law(title, (REAL,) * len(FAMILIES[name].parameters), REAL, _scalar(name))
+        for title, name in _BORROWED.items()
+    ),
     law("Gaussian", (REAL, REAL), REAL, _scalar("gaussian")),
     law("UnivarGaussian", (REAL, REAL), REAL, _scalar("gaussian")),
     law("Gamma", (REAL, REAL), REAL, _gamma),

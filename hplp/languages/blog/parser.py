@@ -210,6 +210,10 @@ class _Builder(Transformer_NonRecursive):
     def call(self, name: Token, arguments: tuple[Syntax, ...] = ()) -> Syntax:
         return Syntax("call" if arguments else "name", self._span(name), arguments, str(name))
 
+    def named(self, name: Token, *parts: Any) -> Syntax:
+        names = tuple(map(str, parts[::2]))
+        return Syntax("named", self._span(name), parts[1::2], (str(name), names))
+
     def conditional(self, start: Token, *parts: Syntax) -> Syntax:
         if len(parts) == 3 and parts[2].form == "if":
             parts = parts[:2] + parts[2].args

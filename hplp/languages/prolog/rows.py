@@ -8,7 +8,7 @@ from typing import NamedTuple
 from hplp.languages.prolog.engine import horizon
 from hplp.languages.prolog.engine.horizon import Attempt
 from hplp.languages.prolog.engine.machine import Engine
-from hplp.languages.prolog.random.vectors import packed
+from hplp.languages.prolog.random.vectors import observable, packed
 from hplp.languages.prolog.syntax.source import Statement
 from hplp.languages.prolog.syntax.writer import brief, write
 from hplp.languages.prolog.terms import (
@@ -153,8 +153,8 @@ class Question:
     def evidence_rows(self, attempt: Attempt, every: bool = False, holds: bool = True) -> list[Row]:
         if every and holds and type(self.term) is Pattern:
             found = self.finite(self.each(attempt), f"evidence on every instance of {self.text}")
-            return [self.row(instance, node) for instance, node in found.nodes.items()]
-        node = self.condition(self.some, self.some(attempt), self.term)
+            return [self.row(at, observable(self.graph, node)) for at, node in found.nodes.items()]
+        node = observable(self.graph, self.condition(self.some, self.some(attempt), self.term))
         if holds:
             return [self.row(self.term, node)]
         return [self.row(make("\\+", self.term), self.graph.negate(node))]

@@ -72,6 +72,11 @@ class Scaled(Scalar):
         location, scale, *shapes = self._split(ops, *parameters)
         return Noise(*self._standard(ops, *shapes), lambda z: location + scale * z)
 
+    def standardised(self, ops: Arithmetic, x: Any, *parameters: Any) -> tuple[Any, Scalar, Any]:
+        """The value of Z at which the variable is x, with Z's family and parameters."""
+        location, scale, *shapes = self._split(ops, *parameters)
+        return (x - location) / scale, *self._standard(ops, *shapes)
+
     def _standardise(self, x: Interval, *parameters: Interval) -> tuple[Interval, list[Interval]]:
         location, scale, *shapes = self._split(outward, *parameters)
         z = (x - location) / scale

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from fractions import Fraction
@@ -142,7 +143,10 @@ def invalid(graph: Graph, family: Family, nodes: Sequence[Node]) -> list[tuple[N
     """
     ops, zero = Terms(graph), graph.const(0)
     found = []
-    for value, strict, text in family.requirements(ops, *map(ops.wrap, nodes)):
+    needs = family.requirements(ops, *map(ops.wrap, nodes))
+    if family.kind == "index" and number_of(factored_total(graph, nodes)) == 1:
+        needs = needs[: len(nodes)]  # Only the signs are left to check.
+    for value, strict, text in needs:
         node = ops.node(value)
         if type(node) is not Const:
             extent = enclose(node)
@@ -156,6 +160,26 @@ def invalid(graph: Graph, family: Family, nodes: Sequence[Node]) -> list[tuple[N
             text = f"the {family.parameters[position]} must be a whole number"
             found.append((graph.less(graph.apply(op.FLOOR, node), node), text))
     return [(condition, text) for condition, text in found if condition is not graph.false]
+
+
+def factored_total(graph: Graph, nodes: Sequence[Node]) -> Node:
+    """Their sum, with a * x + a * (1 - x) made a, so that the entries of a Dirichlet give 1."""
+    weights: dict[Node, Number] = defaultdict(int)
+    todo: list[tuple[Number, Node]] = [(1, node) for node in nodes]
+    while todo:
+        weight, term = todo.pop()
+        if type(term) is Sum:
+            weights[graph.const(term.offset)] += weight
+            todo += [(weight * own, arg) for own, arg in zip(term.weights, term.args, strict=True)]
+            continue
+        if type(term) is Apply and term.operator is op.MUL:
+            twin = graph.multiply(term.args[0], graph.linear([(-1, term.args[1])], 1))
+            if weights.get(twin) == weight:
+                del weights[twin]
+                todo.append((weight, term.args[0]))
+                continue
+        weights[term] += weight
+    return graph.linear((weight, term) for term, weight in weights.items())
 
 
 def _is_fixed(root: Node) -> bool:

@@ -59,6 +59,7 @@ class Graph:
         self._defined: dict[Node, Node] = {}
         self.labels: dict[Node, object] = {}  # What the program calls a node, for `explain`.
         self.memo: dict[Hashable, Any] = {}  # What analyses remember, each under its own key.
+        self.has_matrices = False  # Whether a variable or an operator takes or gives one.
         self.true = self.const(True)
         self.false = self.const(False)
         self.null = self.const(NULL)
@@ -111,6 +112,7 @@ class Graph:
         """
         args = tuple(parameters)
         boolean = family.kind == "boolean"
+        self.has_matrices |= family.kind == "vector"
         if self.null in args:
             return self.false if boolean else self.null
         if boolean and (certain := number_of(args[0])) in (0, 1):
@@ -180,6 +182,7 @@ class Graph:
             return self.scale(self._number(constants[0]), args[args[0] is constants[0]])
         elif operator is operators.DIV and (divisor := number_of(args[1])) is not None:
             return self.scale(1 / Fraction(divisor), args[0]) if divisor else self.null
+        self.has_matrices |= not operator.numeric
         return self._make(Apply, args, operator.boolean, operator, operator=operator)
 
     def candidates(self, node: Node) -> tuple[Node, ...]:

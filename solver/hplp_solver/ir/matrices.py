@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
 from typing import Any
@@ -16,7 +17,9 @@ from typing import Any
 import numpy as np
 
 from hplp_solver.errors import LimitError, ModelError
-from hplp_solver.ir.nodes import NULL
+from hplp_solver.ir.domains import EVERYWHERE
+from hplp_solver.ir.graph import Graph, number_of
+from hplp_solver.ir.nodes import NULL, Apply, Const, Node
 from hplp_solver.ir.operators import LOG as SCALAR_LOG
 from hplp_solver.ir.operators import Operator
 
@@ -207,6 +210,18 @@ def _assemble(rows: Any, *entries: Any) -> Any:
     return flat.reshape(*flat.shape[:-1], _whole(rows), len(entries) // _whole(rows))
 
 
+def spelled_out(graph: Graph, matrix: Node, most: int) -> list[list[Node]] | None:
+    """The rows of a constant or assembled matrix that has at most `most` entries."""
+    if type(matrix) is Const and type(value := matrix.value) is Matrix:
+        fits = value.entries.size <= most
+        return [list(map(graph.const, row)) for row in value.entries] if fits else None
+    if type(matrix) is not Apply or matrix.operator is not ASSEMBLE or len(matrix.args) > most + 1:
+        return None
+    rows, *entries = matrix.args
+    width = len(entries) // int(number_of(rows) or 1)
+    return [entries[start : start + width] for start in range(0, len(entries), width)]
+
+
 def _operator(name: str, function: Callable[..., Any], rational: bool = True) -> Operator:
     def exact(*args: Any) -> Hashable:
         arrays = (a.entries[None] if type(a) is Matrix else np.array([a], object) for a in args)
@@ -218,7 +233,7 @@ def _operator(name: str, function: Callable[..., Any], rational: bool = True) ->
     return Operator(name, function, exact if rational else None, domain=None, numeric=False)
 
 
-ASSEMBLE = _operator("a matrix of random entries", _assemble)
+ASSEMBLE = replace(_operator("a matrix of random entries", _assemble), domain=EVERYWHERE)
 ENTRY = _operator("matrix indexing", _entry)
 ONLY_ENTRY = _operator("a 1x1 matrix as a number", _only_entry)
 COLUMN = _operator("matrix flattening", _column)

@@ -313,6 +313,12 @@ ERFC = _analytic(
     inverse=lambda f, y: -f(NORMAL_QUANTILE, y / 2) / f(SQRT, 2),
     smt="(= (> {0} 0.0) (< {y} 1.0))",
 )
+WEIBULL_POWER = _analytic(  # From log(1 + cov ** 2) to 1 / shape.
+    "weibull_power", special.weibull_root, special.weibull_power,
+    lambda f, y, x: f(DIV, 1, 2 * (f(DIGAMMA, 1 + 2 * y) - f(DIGAMMA, 1 + y))), domain=POSITIVE,
+    rational={}, spellings=(), bend=-1, monotone=1, image=(0, None),
+    inverse=lambda f, y: f(LGAMMA, 1 + 2 * y) - 2 * f(LGAMMA, 1 + y),
+)
 # fmt: on
 
 OPERATORS = tuple(value for value in tuple(globals().values()) if isinstance(value, Operator))

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hplp_solver.numerics import series
-from hplp_solver.numerics.interval import EPS, INF, TINY, Interval, outward, quiet
+from hplp_solver.numerics.interval import EPS, GAMMA_PAD, INF, TINY, Interval, outward, quiet
 
 
 class Pad(NamedTuple):
@@ -57,6 +57,8 @@ PADS = {
     "gammainc": Pad(_gamma_ulps, 1e-300, (1e-10, 1e12)),
     "betainc": Pad(_beta_ulps, 1e-240, (1e-10, 1e9)),
 }
+NEWTON_STEPS = 6
+LEAST_SPREAD = 1e-12  # Below it the pads of lgamma hide the root.
 LARGE_SHAPE = 1e5  # Past this SciPy's gamma integral is wrong, and Temme's expansion serves.
 
 
@@ -131,6 +133,38 @@ def erf(x: Interval) -> Interval:
 @quiet
 def erfc(x: Interval) -> Interval:
     return _rising("erfc", x, -1).clip(0.0, 2.0)
+
+
+def weibull_root(spread: Any) -> Any:
+    """The t > 0 at which lgamma(1 + 2t) - 2 lgamma(1 + t), which is convex, reaches `spread`."""
+    from scipy.special import digamma, gammaln
+
+    t = np.sqrt(spread) + spread
+    near_zero = (
+        np.sqrt(6 * spread) / np.pi
+    )  # Rounding hides the function there, but not its series.
+    for _ in range(NEWTON_STEPS):
+        excess = gammaln(1 + 2 * t) - 2 * gammaln(1 + t) - spread
+        t = t - excess / (2 * (digamma(1 + 2 * t) - digamma(1 + t)))
+    return np.where(spread < LEAST_SPREAD, near_zero, t)
+
+
+@quiet
+def weibull_power(spread: Interval) -> Interval:
+    """1 / shape of the Weibull law that has log(1 + cov ** 2) equal to `spread`.
+
+    Newton's root is moved outward, and then proved to lie on the right side.
+    """
+
+    def end(target: Any, side: int) -> Any:
+        t = weibull_root(target) * (1 + side * 16 * GAMMA_PAD * (1 + 1 / target))
+        usable = (t > 0) & (t < INF)
+        point = Interval.point(np.where(usable, t, 1.0))
+        value = outward.lgamma(1 + 2 * point) - 2 * outward.lgamma(1 + point)
+        proved = value.lo >= target if side > 0 else value.hi <= target
+        return np.where(usable & proved, t, INF if side > 0 else 0.0)[()]
+
+    return Interval(end(spread.lo, -1), end(np.maximum(spread.hi, LEAST_SPREAD), 1))
 
 
 def _monotone(

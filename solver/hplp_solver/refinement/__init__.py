@@ -13,8 +13,8 @@ from hplp_solver.conditioning.unfold import Unfolding
 from hplp_solver.ir.conditional_tables import expanded, has_tables, table_of
 from hplp_solver.ir.nodes import Const, Select, by_id
 from hplp_solver.ir.problem import Bounds, Problem
-from hplp_solver.refinement import solve
-from hplp_solver.refinement.explanation import Step, explain
+from hplp_solver.refinement import explanation, solve
+from hplp_solver.refinement.explanation import Step
 from hplp_solver.refinement.session import Options
 
 if TYPE_CHECKING:
@@ -33,9 +33,18 @@ def refine(
     workers: Workers | None = None,
 ) -> Iterator[list[Bounds]]:
     """Ever tighter bounds on each query. Ends once the tolerance is met, or raises `Stopped`."""
+    problem = _in_scalars(problem)
     if has_tables(problem.graph):
         return _on_tables(problem, tolerance, Options(budget, method, workers))
     return _refine(problem, tolerance, Options(budget, method, workers))
+
+
+def _in_scalars(problem: Problem) -> Problem:
+    if not problem.graph.has_matrices:
+        return problem
+    from hplp_solver.distributions.scalarise import scalarised  # Few programs need it.
+
+    return scalarised(problem)
 
 
 def _on_tables(problem: Problem, tolerance: Tolerance, options: Options) -> Iterator[list[Bounds]]:
@@ -77,7 +86,15 @@ def expect(
     problem: Problem, tolerance: Tolerance | None, budget: Budget, workers: Workers | None = None
 ) -> Iterator[list[Bounds]]:
     """As `refine`, for each query's mean over the worlds where it is a number."""
-    return solve.means(expanded(problem, budget), tolerance, Options(budget, workers=workers))
+    return solve.means(
+        expanded(_in_scalars(problem), budget), tolerance, Options(budget, workers=workers)
+    )
+
+
+def explain(
+    problem: Problem, tolerance: Tolerance, budget: Budget, method: str = "auto"
+) -> list[Step]:
+    return explanation.explain(_in_scalars(problem), tolerance, budget, method)
 
 
 def values(problem: Problem, row: Row, budget: Budget) -> tuple[list[Const], bool]:
@@ -86,7 +103,7 @@ def values(problem: Problem, row: Row, budget: Budget) -> tuple[list[Const], boo
         states = [state for state in row.node.args[1:] if type(state) is Const]
         if len(states) == len(row.node.args) - 1:
             return list(dict.fromkeys(states)), True
-    row = expanded(Problem(problem.graph, (row,)), budget).queries[0]
+    row = expanded(_in_scalars(Problem(problem.graph, (row,))), budget).queries[0]
     unfolding = Unfolding(problem.graph, 1, budget)
     listed, complete = unfolding.values(unfolding([row.node])[0])
     return sorted(listed, key=by_id), complete

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable
 from fractions import Fraction
 from typing import TYPE_CHECKING
@@ -101,10 +102,47 @@ class Reader:
                 return (yield from self._uniform(term))
             if name == "student" and len(args) == 1:
                 return self.made(STUDENT_T, (yield from self.numbers([*args, 0, 1])))
+            if name == "truncated":
+                return (yield from self._truncated(args))
             if vectors.is_vector(name, args):
                 return (yield from vectors.law(self, name, args))
             family = self._family(name, len(args))
+        if any(has_functor(arg, "=", 2) for arg in args):
+            return self.made(family, (yield from self._named(family, args)))
         return self.made(family, (yield from self.numbers(args)))
+
+    def _named(self, family: Family, args: tuple[Term, ...]) -> Task[list[Node]]:
+        from hplp_solver.distributions.named import positional  # Few programs need it.
+
+        for arg in args:
+            if not has_functor(arg, "=", 2) or type(arg.args[0]) is not str:
+                hint = "name all parameters or none, as in normal(mean = 0, sd = 1)"
+                raise ModelError(f"expected name = Value, but got {brief(arg)}", hint=hint)
+        names, terms = zip(*(arg.args for arg in args), strict=True)
+        nodes = yield from self.numbers(terms)
+        return positional(self.engine.graph, family, list(zip(names, nodes, strict=True)))
+
+    def _truncated(self, args: tuple[Term, ...]) -> Task[Law]:
+        from hplp_solver.distributions.truncated import truncate, truncated_weights
+
+        engine, hint = self.engine, "write truncated(normal(0, 1), 0, inf)"
+        if len(args) != 3:
+            raise ModelError("truncated takes a distribution and two ends", hint=hint)
+        law = yield from self.law(args[0])
+        ends = []
+        for term, far in zip(args[1:], (-math.inf, math.inf), strict=True):
+            end = yield from evaluate(engine, self.table, term, self.state, self.needs)
+            if type(end) is float and end != far:
+                raise ModelError("the lower end of truncated must come first", hint=hint)
+            ends.append(None if type(end) is float else engine.arithmetic.node(end))
+        if law.values is not None:
+            if any(map(engine.symbols.non_numbers, law.values)):
+                raise ModelError(f"{brief(args[0])} has values that are not numbers", hint=hint)
+            weights: list[Node] = list(law.parameters) or [engine.graph.const(1)]
+            weights = truncated_weights(engine.graph, weights, law.values, *ends)
+            return self.made(CATEGORICAL, weights, list(law.values))
+        assert law.family
+        return self.made(*truncate(engine.graph, law.family, law.parameters, *ends))
 
     def made(
         self, family: Family | None, parameters: list[Node], values: list[Node] | None = None
@@ -119,7 +157,7 @@ class Reader:
             families = {**FAMILIES, **self.engine.families}
             known = [(n, len(f.parameters)) for n, f in families.items() if f is not CATEGORICAL]
             meant = _OTHER_NAMES.get(name, name)
-            hint = nearest(meant, arity, [*known, ("finite", 1), ("val", 1)])
+            hint = nearest(meant, arity, [*known, ("finite", 1), ("val", 1), ("truncated", 3)])
             hint = hint or f"the distributions are {', '.join(sorted(dict(known)))}, finite and val"
             raise ModelError(f"there is no distribution called {name}", hint=hint)
         return family

@@ -14,7 +14,6 @@ from hplp.languages.prolog.terms import (
     NIL,
     NUMERIC,
     Structure,
-    Symbolic,
     Term,
     has_functor,
     joined,
@@ -24,6 +23,7 @@ from hplp.languages.prolog.terms import (
     split_list,
 )
 from hplp_solver.errors import ModelError
+from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Const, Node
 
 if TYPE_CHECKING:
@@ -39,10 +39,12 @@ class _Unpack:
     join: Callable[[list[Term]], Term]
 
     def __call__(self, engine: Engine, node: Node) -> Node:
-        from hplp_solver.distributions import vector
+        from hplp_solver.distributions import chains, vector
 
-        entries = [Symbolic(vector.entry(engine.graph, node, i)) for i in range(self.size)]
-        return engine.symbols.node(self.join(entries))
+        graph = engine.graph
+        entries = chains.entries(graph, node)
+        entries = entries or [vector.entry(graph, node, i) for i in range(self.size)]
+        return engine.symbols.node(self.join(list(map(engine.symbols.term, entries))))
 
 
 def is_vector(name: str, args: tuple[Term, ...]) -> bool:
@@ -104,6 +106,15 @@ def _vector(reader: Reader, term: Term) -> Task[list[Node]]:
             operands(term, ",") if has_functor(term, ",", 2) else _items(term)
         )
     )
+
+
+def observable(graph: Graph, evidence: Node) -> Node:
+    """Restates each observation of a whole Dirichlet as observations of its scalar variables."""
+    if not graph.has_matrices:
+        return evidence
+    from hplp_solver.distributions import chains, scalarise
+
+    return scalarise.rewriter(graph)(evidence) if chains.STICKS in graph.memo else evidence
 
 
 def packed(engine: Engine, node: Node) -> Node:

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 A = TypeVar("A", bound=Answer)
 
 MEASURES = ("birnbaum", "criticality", "diagnostic", "raw", "rrw")
-SHOWN_DIGITS = 4  # Of a measure whose bounds agree on that many.
+SHOWN_DIGITS = (4, 3, 2)
 NO_DIAGRAM = (
     "the goal's decision diagram was not finished; `hplp query` can bound the goal without it"
 )
@@ -51,12 +51,12 @@ class Range(NamedTuple):
     upper: float
 
     def __str__(self) -> str:
-        width = self.upper - self.lower
-        if self.lower == self.upper:
-            return f"{self.lower:.{SHOWN_DIGITS}g}"
-        if width <= 10.0**-SHOWN_DIGITS * min(abs(self.lower), abs(self.upper)):
-            return f"{self.lower + width / 2:.{SHOWN_DIGITS}g}"
-        return interval_text(self.lower, self.upper)
+        """The digits that the bounds agree on, to within one in the last; or else the bounds."""
+        lower, upper = self
+        for digits in SHOWN_DIGITS:
+            if lower == upper or upper - lower <= 10.0**-digits * min(abs(lower), abs(upper)):
+                return f"{lower / 2 + upper / 2:.{digits}g}"
+        return interval_text(lower, upper)
 
 
 UNKNOWN = Range(0.0, 1.0)
@@ -135,7 +135,10 @@ class CutSets(Ranked[CutSet]):
     count: int | None = None  # Of all minimal cut sets; None if the run stopped before it knew.
 
     def table(self) -> Table:
-        return Table(["events", "probability", "bounds", ""], [row.cells() for row in self.rows])
+        """The events come last, since their lists differ most in length."""
+        cells = [row.cells() for row in self.rows]
+        rows = [[p, f"{bounds} {remark}".strip(), events] for events, p, bounds, remark in cells]
+        return Table(["probability", "bounds", "events"], rows)
 
     def caption(self) -> str:
         if self.count is None:

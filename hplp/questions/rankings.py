@@ -33,6 +33,7 @@ SHOWN_DIGITS = (4, 3, 2)
 NO_DIAGRAM = (
     "the goal's decision diagram was not finished; `hplp query` can bound the goal without it"
 )
+CREDAL = "the bounds hold under every distribution that the credal sets allow, so they stay apart"
 UNPROVED = "the bounds hold, but a cut set that is not listed may be likelier than these"
 
 
@@ -253,8 +254,10 @@ def cuts(grounder: Grounder, question: Question, job: Job, top: int) -> Iterator
                 listed = tuple(sorted((names[i] for i in members), key=_natural))
                 status: Status = "converged" if proved and tolerance.met(bounds) else "running"
                 label = ", ".join(listed) or "(no event)"
-                rows.append(CutSet(label, bounds.lower, bounds.upper, status, events=listed))
+                inner = (bounds.upper, bounds.lower) if events.credal else None
+                rows.append(CutSet(label, *bounds[:2], status, inner, events=listed))
             note = UNPROVED if rows and not proved else NO_DIAGRAM * (total is None)
+            note = CREDAL if events.credal else note
             yield CutSets(problem.queries[0].label, rows, "running", note, total)
 
     return _to_the_end(CutSets(asked(question)), steps())
@@ -292,7 +295,7 @@ def importance(
                 for i in sorted(range(len(names)), key=lambda i: -_size(ranked[i]))[:top]
             ]  # fmt: skip
             goal = Range(found.goal.lower, found.goal.upper)
-            yield Importance(problem.queries[0].label, rows, "running", "", goal, by=by)
+            yield Importance(problem.queries[0].label, rows, "running", CREDAL * events.credal, goal, by=by)
             if found.goal.lower and met.all():
                 return
 

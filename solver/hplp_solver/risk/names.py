@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from hplp_solver.ir.graph import Graph
-from hplp_solver.ir.nodes import Cases, Const, Equal, Node, Not, Select, Var
+from hplp_solver.ir.nodes import Cases, Const, CredalVar, Equal, Node, Not, Select, Var
 from hplp_solver.normal_form.forms import Forms
 from hplp_solver.refinement.wording import Wording
 
@@ -17,6 +17,8 @@ class _SourceWording(Wording):
     def __call__(self, node: Node, depth: int = 0) -> str:
         if type(node) in (Cases, Select) and node in self.forms.graph.labels:
             return str(self.forms.graph.labels[node])
+        if type(node) is CredalVar:
+            return str(node.name)
         return super().__call__(node, depth)
 
 

@@ -279,7 +279,7 @@ def importance(
         events = Events(problem, job.budget)
         names = event_names(problem.graph, events.nodes)
         for found in importances(events, tolerance):
-            columns = {
+            columns: dict[str, Any] = {
                 name: list(map(Range, values.lo.tolist(), values.hi.tolist()))
                 for name, values in {
                     "probability": found.chances,
@@ -295,7 +295,9 @@ def importance(
                 for i in sorted(range(len(names)), key=lambda i: -_size(ranked[i]))[:top]
             ]  # fmt: skip
             goal = Range(found.goal.lower, found.goal.upper)
-            yield Importance(problem.queries[0].label, rows, "running", CREDAL * events.credal, goal, by=by)
+            yield Importance(
+                problem.queries[0].label, rows, "running", CREDAL * events.credal, goal, by=by
+            )
             if found.goal.lower and met.all():
                 return
 

@@ -126,7 +126,8 @@ def _solve(session: Session) -> None:
     from hplp.questions.inverses import Unknown, solutions
 
     arguments, question = session.arguments, session.question("goal")
-    unknown = Unknown(arguments.unknown[0], *arguments.unknown[1], whole=arguments.whole)
+    name, (low, high) = arguments.unknown
+    unknown = Unknown(name, low, high, arguments.whole)
     session.report = Report(Answers([unknown.unbracketed("running")]))
     for answer in solutions(session.source(), question, session.job, unknown, arguments.target):
         session.report = Report(Answers([answer]))

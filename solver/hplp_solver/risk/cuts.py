@@ -65,7 +65,8 @@ def _relations(events: Events) -> tuple[list[Node], set[tuple[int, int]]]:
     These are the evident ones: two outcomes of one choice, or two thresholds on one quantity.
     """
     graph, nodes = events.graph, events.nodes
-    outcomes, tests = defaultdict(list), defaultdict(list)
+    outcomes: dict[Node, list[Node]] = defaultdict(list)
+    tests = defaultdict(list)
     for i, node in enumerate(nodes):
         if type(node) is Equal and type(node.args[1]) is Const:
             outcomes[node.args[0]].append(node)

@@ -16,10 +16,8 @@ from hplp_solver.errors import UnsupportedError
 from hplp_solver.ir.graph import Graph, number_of
 from hplp_solver.ir.nodes import (
     And,
-    Cases,
     Const,
     CredalVar,
-    Equal,
     Fixpoint,
     Hole,
     Lookup,
@@ -28,13 +26,13 @@ from hplp_solver.ir.nodes import (
     Not,
     Or,
     Pending,
-    Select,
     Var,
     postorder,
 )
 from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.numerics.interval import Interval
+from hplp_solver.risk.selections import opened, spelt_out
 
 CONNECTIVES = frozenset({And, Or, Not, Loop, Fixpoint, Hole})
 UNFOLDING_LEVELS = 8  # The last follows calls some hundreds deep.
@@ -61,25 +59,10 @@ def unfolded(graph: Graph, rows: Sequence[Row], budget: Budget) -> list[Node]:
             return nodes
         nodes = Unfolding(graph, level, budget)([row.node for row in rows])
     raise UnsupportedError(
-        f"{rows[0].label} depends on unboundedly many events",
+        f"{rows[0].label} depends on unboundedly many events, or on a cycle of definitions",
         rows[0].span,
         "bound the count or the recursion that it depends on",
     )
-
-
-def by_cases(graph: Graph, selection: Node, then: Callable[[Node], Node]) -> Node:
-    """The condition that `then` holds of whichever value a Cases or Select node takes."""
-    if type(selection) is Select:
-        tests = [graph.equal(selection.args[0], key) for key in selection.keys]
-        values = selection.args[1:]
-        conditions = [*tests, graph.negate(graph.disjoin(tests))]
-        return graph.disjoin(map(graph.conjoin, zip(conditions, map(then, values), strict=True)))
-    assert type(selection) is Cases
-    result = then(selection.args[-1])
-    for condition, value in reversed(list(selection.branches())):
-        taken = graph.conjoin([condition, then(value)])
-        result = graph.disjoin([taken, graph.conjoin([graph.negate(condition), result])])
-    return result
 
 
 def rewritten(graph: Graph, root: Node, expand: Callable[[Node], Node], budget: Budget) -> Node:
@@ -90,17 +73,6 @@ def rewritten(graph: Graph, root: Node, expand: Callable[[Node], Node], budget: 
         if all(atom is image for atom, image in images.items()):
             return root
         [root] = graph.substitute([root], images)
-
-
-def _without_selection(graph: Graph, atom: Node) -> Node:
-    """Shows the choices inside a conditional definition as events of their own."""
-    if type(atom) in (Cases, Select):
-        return by_cases(graph, atom, lambda value: value)
-    if type(atom) is Equal:
-        left, right = atom.args
-        if type(left) in (Cases, Select) and type(right) is Const:
-            return by_cases(graph, left, lambda value: graph.equal(value, right))
-    return atom
 
 
 def conjuncts(graph: Graph, conditions: Iterable[Node]) -> list[Node]:
@@ -144,7 +116,8 @@ def linked(roots: Sequence[Node], fixed: Iterable[Node] = ()) -> list[Node]:
     return list(map(leader, roots))
 
 
-def _only_negated(root: Node) -> set[Node]:
+def _unnegated(root: Node) -> set[Node]:
+    """The nodes that some path from the root reaches through an even number of negations."""
     seen = {(root, False)}
     stack = list(seen)
     while stack:
@@ -153,7 +126,7 @@ def _only_negated(root: Node) -> set[Node]:
             if (step := (arg, negated ^ (type(node) is Not))) not in seen:
                 seen.add(step)
                 stack.append(step)
-    return {node for node, negated in seen if negated and (node, False) not in seen}
+    return {node for node, negated in seen if not negated}
 
 
 class Events:
@@ -171,15 +144,20 @@ class Events:
         settled = dict.fromkeys(observed, graph.true)
         settled |= {node.args[0]: graph.false for node in observed if type(node) is Not}
         self.formula = rewritten(
-            graph, goal, lambda atom: settled.get(atom) or _without_selection(graph, atom), budget
+            graph, goal, lambda atom: settled.get(atom) or opened(graph, atom, budget), budget
         )
+        positive = _unnegated(self.formula)
+        if images := spelt_out(graph, postorder([self.formula], is_connective), positive):
+            [self.formula] = graph.substitute([self.formula], images)
+            positive = _unnegated(self.formula)
         self.atoms = atoms_under([self.formula])
-        negated = _only_negated(self.formula)
 
         def reverses(atom: Node) -> bool:
             return type(atom) is not Var or (failures and enclose(atom.args[0]).lo > 0.5)
 
-        self.nodes = [graph.negate(a) if a in negated and reverses(a) else a for a in self.atoms]
+        self.nodes = [
+            a if a in positive or not reverses(a) else graph.negate(a) for a in self.atoms
+        ]
         given = [*observed, *(row.node for row in problem.log_weights)]
         leaders = linked([*self.atoms, *given])
         self.groups = leaders[: len(self.atoms)]  # Events of two groups are independent.

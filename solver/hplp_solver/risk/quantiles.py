@@ -117,7 +117,9 @@ class Quantiles:
             left = values[min(find(values, decimal(search.left)), len(values) - 1)]
             right = values[max(bisect.bisect_right(values, decimal(search.right)) - 1, 0)]
         elif self._whole and math.isfinite(left + right):
-            left = math.ceil(decimal(search.left)) if closed else math.floor(decimal(left)) + 1
+            left = (
+                math.ceil(decimal(search.left)) if closed else math.floor(decimal(search.left)) + 1
+            )
             right = math.floor(decimal(search.right))
         return Bounds(*enclosing(left, right), note=search.note)
 

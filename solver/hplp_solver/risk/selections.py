@@ -1,0 +1,126 @@
+"""Opens up conditions that hide events: those on a selection, and those on a count of events."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Generator, Sequence
+from itertools import accumulate
+
+from hplp_solver.budget import Budget
+from hplp_solver.ir.graph import Graph, number_of
+from hplp_solver.ir.nodes import (
+    Cases,
+    Const,
+    Equal,
+    Less,
+    Node,
+    Not,
+    Number,
+    Or,
+    Select,
+    Sum,
+    Var,
+    postorder,
+)
+from hplp_solver.normal_form.forms import flattened
+from hplp_solver.trampoline import memoised
+
+MOST_SELECTIONS = 3  # In one test. Each multiplies the number of tests that it becomes.
+
+Votes = list[tuple[Number, Node]]  # Each condition with its positive weight.
+
+
+def by_cases(graph: Graph, selection: Node, then: Callable[[Node], Node]) -> Node:
+    """The condition that `then` holds of whichever value a Cases or Select node takes."""
+    if type(selection) is Select:
+        tests = [graph.equal(selection.args[0], key) for key in selection.keys]
+        values = selection.args[1:]
+        conditions = [*tests, graph.negate(graph.disjoin(tests))]
+        return graph.disjoin(map(graph.conjoin, zip(conditions, map(then, values), strict=True)))
+    assert type(selection) is Cases
+    result = then(selection.args[-1])
+    for condition, value in reversed(list(selection.branches())):
+        taken = graph.conjoin([condition, then(value)])
+        result = graph.disjoin([taken, graph.conjoin([graph.negate(condition), result])])
+    return result
+
+
+def opened(graph: Graph, atom: Node, budget: Budget) -> Node:
+    """The same condition in terms of the events within it, or else the atom itself."""
+    if type(atom) in (Cases, Select):
+        return by_cases(graph, atom, lambda value: value)
+    if type(atom) is Equal:
+        left, right = atom.args
+        if type(left) in (Cases, Select) and type(right) is Const:
+            return by_cases(graph, left, lambda value: graph.equal(value, right))
+    if type(atom) is not Less and type(atom) is not Equal:
+        return atom
+    if formula := as_vote(graph, atom, budget):
+        return formula
+    # A selection that the program does not name, as in life(chosen), would have no name to show.
+    nodes = postorder(atom.args, lambda node: node not in graph.labels and not node.boolean)
+    nameless = [n for n in nodes if type(n) in (Cases, Select) and n not in graph.labels]
+    if not 0 < len(nameless) <= MOST_SELECTIONS:
+        return atom
+    return by_cases(graph, nameless[-1], lambda v: graph.substitute([atom], {nameless[-1]: v})[0])
+
+
+def as_vote(graph: Graph, atom: Node, budget: Budget, fixed: Container[Node] = ()) -> Node | None:
+    """A formula for a test on a weighted count of conditions, if the atom is one."""
+    if type(atom) is not Less and type(atom) is not Equal:
+        return None
+    if any(type(side) is Const and number_of(side) is None for side in atom.args):
+        return None
+    if any(node in fixed for node in postorder(atom.args, lambda n: type(n) is Sum)):
+        return None
+    terms, offset = flattened(graph.subtract(atom.args[1], atom.args[0]))
+    votes: Votes = []
+    for weight, term in terms:
+        ends = list(map(number_of, term.args[1:])) if type(term) is Cases else []
+        if len(ends) != 2 or ends[0] is None or ends[1] is None:
+            return None
+        gain, condition = weight * (ends[0] - ends[1]), term.args[0]
+        offset += weight * ends[1] + min(gain, 0)
+        votes.append((max(gain, -gain), condition if gain > 0 else graph.negate(condition)))
+    if type(atom) is Less:
+        return _passes(graph, votes, -offset, atom.strict, budget)
+    reaches, exceeds = (_passes(graph, votes, -offset, strict, budget) for strict in (False, True))
+    return graph.conjoin([reaches, graph.negate(exceeds)])
+
+
+def _passes(graph: Graph, votes: Votes, quota: Number, strict: bool, budget: Budget) -> Node:
+    """That the weights of the true conditions reach the quota or, if `strict`, exceed it."""
+    totals = [0, *accumulate(weight for weight, _ in votes)]
+
+    def among(state: tuple[int, Number]) -> Generator[tuple[int, Number], Node, Node]:
+        count, needed = state
+        if needed < 0 or (needed == 0 and not strict):
+            return graph.true
+        if needed > totals[count] or (needed == totals[count] and strict):
+            return graph.false
+        weight, condition = votes[count - 1]
+        with_it = graph.conjoin([condition, (yield count - 1, needed - weight)])
+        return graph.disjoin([with_it, (yield count - 1, needed)])
+
+    return memoised(among, (len(votes), quota), {}, budget)
+
+
+def _outcome(node: Node) -> Node | None:
+    """The finite choice of which this condition is one outcome."""
+    index = node.args[0] if type(node) is Equal and type(node.args[1]) is Const else None
+    return index if type(index) is Var and index.family.kind == "index" else None
+
+
+def spelt_out(graph: Graph, nodes: Sequence[Node], positive: Container[Node]) -> dict[Node, Node]:
+    """Turns "none of these outcomes" into "one of the others", where those are `positive` too.
+
+    Otherwise a choice's last value, which is written so, would vanish from cut sets.
+    """
+    images = {}
+    for node in nodes:
+        if type(node) is Not:
+            barred = node.args[0].args if type(node.args[0]) is Or else node.args
+            index, *more = set(map(_outcome, barred))
+            if index and not more and any(outcome in positive for outcome in barred):
+                outcomes = (graph.equal(index, graph.const(i)) for i in range(len(index.args)))
+                images[node] = graph.disjoin(o for o in outcomes if o not in barred)
+    return images

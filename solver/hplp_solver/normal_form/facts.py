@@ -14,8 +14,6 @@ from hplp_solver.ir.ranges import enclose
 from hplp_solver.numerics.interval import Interval
 
 CONTEXT = 1  # The bit of a mask that says "reads a slot"; each variable has one of the others.
-KINKS = (op.MIN, op.MAX, op.ABS)
-KEEP_SMOOTH = (*KINKS, op.EXP, op.LOG, op.SIN, op.COS, op.TAN, op.ATAN)
 
 
 def is_normal(node: Node) -> bool:
@@ -78,7 +76,7 @@ class Facts:
             else:
                 self.choices |= bit
         self._masks[node] = mask
-        if (type(node) is Apply and node.operator in KINKS) or (
+        if (type(node) is Apply and node.operator.extreme) or (
             kind is Sum and not self.kinked.isdisjoint(node.args)
         ):
             self.kinked.add(node)
@@ -135,7 +133,7 @@ class Facts:
             return all(smooth[1::2]) and smooth[-1]
         if type(node) is Apply and node.operator is op.POW:
             return smooth[0] and type(node.args[1]) is Const
-        if type(node) is Apply and node.operator in KEEP_SMOOTH:
+        if type(node) is Apply and node.operator.keeps_density:
             return all(smooth)
         if type(node) is Sum or (type(node) is Apply and node.operator is op.MUL):
             seen = shared = 0
@@ -171,7 +169,7 @@ class Facts:
             return None
         if type(node) is Sum:
             return _gcd([node.offset, *(w * g for w, g in zip(node.weights, grains, strict=True))])
-        if type(node) is Cases or operator in (*KINKS, op.MOD):
+        if type(node) is Cases or (operator and operator.extreme) or operator is op.MOD:
             return _gcd(grains)
         if operator is op.MUL:
             return grains[0] * grains[1]

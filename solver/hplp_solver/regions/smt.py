@@ -9,6 +9,7 @@ import z3
 
 from hplp_solver.budget import Budget
 from hplp_solver.ir import operators
+from hplp_solver.ir.domains import Domain, Requirement
 from hplp_solver.ir.graph import Graph, number_of
 from hplp_solver.ir.nodes import (
     And,
@@ -41,32 +42,6 @@ MAX_EXPONENT = 16
 MAX_BITS = 10_000  # Python refuses to print much longer integers.
 NUMBER = "0.0"  # The tag of every number. Any other value is tagged by the id of its Const.
 
-# Where an operator is defined and what it gives there, for arguments {0} and {1}.
-EXACT = {
-    operators.MUL: ("true", "(= {y} (* {0} {1}))"),
-    operators.DIV: ("(distinct {1} 0.0)", "(= (* {y} {1}) {0})"),
-    operators.ABS: ("true", "(= {y} (ite (< {0} 0.0) (- {0}) {0}))"),
-    operators.SQRT: ("(>= {0} 0.0)", "(and (>= {y} 0.0) (= (* {y} {y}) {0}))"),
-    operators.SIGN: ("true", "(= {y} (ite (< {0} 0.0) (- 1.0) (ite (> {0} 0.0) 1.0 0.0)))"),
-    operators.FLOOR: ("true", "(= {y} (to_real (to_int {0})))"),
-    operators.TRUNCATE: (
-        "true",
-        "(= {y} (to_real (ite (< {0} 0.0) (- (to_int (- {0}))) (to_int {0}))))",
-    ),
-    operators.MOD: ("(distinct {1} 0.0)", "(= {y} (- {0} (* {1} (to_real (to_int (/ {0} {1}))))))"),
-}
-# The same, with only some true facts about the result.
-LOOSE = {
-    operators.EXP: ("true", "(and (> {y} 0.0) (>= {y} (+ 1.0 {0})) (= (< {0} 0.0) (< {y} 1.0)))"),
-    operators.LOG: ("(> {0} 0.0)", "(and (<= {y} (- {0} 1.0)) (= (< {0} 1.0) (< {y} 0.0)))"),
-    operators.SIN: ("true", "(<= (- 1.0) {y} 1.0)"),
-    operators.COS: ("true", "(<= (- 1.0) {y} 1.0)"),
-    operators.TAN: ("true", "true"),
-    operators.ATAN: ("true", "(< (- 1.5708) {y} 1.5708)"),
-    operators.LGAMMA: ("(> {0} 0.0)", "true"),
-    operators.PI: ("true", "(< 3.14159265 {y} 3.14159266)"),
-}
-
 
 class Value(NamedTuple):
     tag: str
@@ -95,6 +70,25 @@ def decide(graph: Graph, formula: Node, budget: Budget, work: int) -> bool | Non
 
 def _call(function: str, args: Iterable[str]) -> str:
     return f"({function} {' '.join(args)})"
+
+
+def _real(whole: int) -> str:
+    return f"(- {-whole}.0)" if whole < 0 else f"{whole}.0"
+
+
+def _domain(domain: Domain) -> str:
+    """About the arguments {0} and {1}."""
+
+    def holds(requirement: Requirement) -> str:
+        x, relation = f"{{{requirement.position}}}", requirement.relation
+        return (
+            f"(is_int {x})"
+            if relation == "whole"
+            else f"({relation} {x} {_real(requirement.limit)})"
+        )
+
+    clauses = [_call("or", map(holds, clause)) for clause in domain.clauses]
+    return _call("and", clauses) if clauses else "true"
 
 
 def _numeric(values: Iterable[Value]) -> str:
@@ -246,20 +240,23 @@ class Script:
     def _apply(self, node: Apply, args: list[Value]) -> Value | None:
         operator, numbers = node.operator, [arg.number for arg in args]
         exponent = number_of(node.args[1]) if operator is operators.POW else None
-        if operator in (operators.MIN, operators.MAX):
-            side = "<=" if operator is operators.MIN else ">="
-            reached = _call("or", (f"(= {{y}} {x})" for x in numbers))
-            beyond = (f"({side} {{y}} {x})" for x in numbers)
-            domain, facts = "true", _call("and", [reached, *beyond])
+        domain = _domain(operator.domain) if operator.domain and operator.numeric else None
+        if operator.extreme:
+            values = ["{0}", "(- {0})"] if operator is operators.ABS else numbers
+            reached = _call("or", (f"(= {{y}} {x})" for x in values))
+            beyond = (f"({'>=' if operator.extreme > 0 else '<='} {{y}} {x})" for x in values)
+            facts = _call("and", [reached, *beyond])
         elif type(exponent) is int and abs(exponent) <= MAX_EXPONENT:
             power = _call("* 1.0 1.0", ["{0}"] * abs(exponent))
             domain, facts = "true", f"(= {{y}} {power})"
             if exponent < 0:
                 domain, facts = "(distinct {0} 0.0)", f"(= (* {{y}} {power}) 1.0)"
-        elif rule := EXACT.get(operator) or LOOSE.get(operator):
-            domain, facts = rule
-            self.exact &= operator in EXACT
         else:
+            ends = zip((">=", "<="), operator.image, strict=True)
+            image = (f"({side} {{y}} {_real(end)})" for side, end in ends if end is not None)
+            facts = _call("and", [operator.smt, *image])
+            self.exact &= operator.smt_exact
+        if domain is None:
             return None
         y = self._name("Real")
         self.require(f"(=> {domain} {facts})".format(*numbers, y=y))

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack, cast
 
+from hplp.languages.data_evidence import data_evidence
 from hplp.languages.program import Reading
 from hplp.languages.source import FilePath, Source, language_of, read_model
 from hplp.output.progress import ProgressLine
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from hplp_solver.sampling import Draws
 
 Goals = str | Iterable[str]
+Evidence = Goals | Mapping[str, Any]  # Or a pandas row.
 ANSWERS_KEPT = 1024
 
 
@@ -73,23 +75,23 @@ def _texts(goals: Goals | None) -> tuple[str, ...]:
     if isinstance(goals, str):
         return (goals,)
     found = () if goals is None else tuple(goals)
-    # Reading only a mapping's keys would turn {"rain": False} into its opposite.
     if isinstance(goals, Mapping) or not all(isinstance(text, str) for text in found):
         raise TypeError(r'goals and evidence are strings, as in ["x ~= 2", r"\+ rain"]')
     return found
 
 
-def _question(goals: Goals | None, given: Goals, reading: Reading) -> Question:
-    return Question(None if goals is None else _texts(goals), _texts(given), reading)
+def _question(goals: Goals | None, given: Evidence, reading: Reading) -> Question:
+    observed = data_evidence(given) if hasattr(given, "items") else _texts(given)
+    return Question(None if goals is None else _texts(goals), observed, reading)
 
 
-def _one(goal: str, given: Goals, reading: Reading) -> Question:
+def _one(goal: str, given: Evidence, reading: Reading) -> Question:
     if not isinstance(goal, str):
         raise TypeError(f"expected one string, not {goal!r}; query_all and sample_all take several")
     return _question(goal, given, reading)
 
 
-def _goal(goal: str | None, given: Goals) -> Question:
+def _goal(goal: str | None, given: Evidence) -> Question:
     """One goal; by default, the program's own query."""
     return _question(None, given, "goal") if goal is None else _one(goal, given, "goal")
 
@@ -114,23 +116,25 @@ class Model:
 
     # Bounds
 
-    def query(self, goal: str, given: Goals = (), **options: Unpack[Options]) -> Answer:
+    def query(self, goal: str, given: Evidence = (), **options: Unpack[Options]) -> Answer:
         """Bounds on the probability of `goal`. They hold even if its `status` is a timeout."""
         question = _one(goal, given, "goal")
         return self._single(self._settle(question, options), question)
 
     def query_all(
-        self, goals: Goals | None = None, given: Goals = (), **options: Unpack[Options]
+        self, goals: Goals | None = None, given: Evidence = (), **options: Unpack[Options]
     ) -> Answers:
         """A row for each instance of each goal; by default, of the program's own queries."""
         return self._settle(_question(goals, given, "either"), options)
 
-    def expect(self, expression: str, given: Goals = (), **options: Unpack[Options]) -> Answer:
+    def expect(self, expression: str, given: Evidence = (), **options: Unpack[Options]) -> Answer:
         """Bounds on the mean of `expression`. An end is infinite if no finite one is proved."""
         question = _one(expression, given, "either")
         return only(self._settle(question, options, means=True), question)
 
-    def refine(self, goal: str, given: Goals = (), **options: Unpack[Options]) -> Iterator[Answer]:
+    def refine(
+        self, goal: str, given: Evidence = (), **options: Unpack[Options]
+    ) -> Iterator[Answer]:
         """Ever tighter bounds, until the caller, a tolerance, the time or the precision ends it."""
         question = _one(goal, given, "goal")
         with job_for({"eps": 0.0, **options}) as job:
@@ -145,23 +149,23 @@ class Model:
                     yield (before := answer)
 
     def distribution(
-        self, expression: str, given: Goals = (), **options: Unpack[Options]
+        self, expression: str, given: Evidence = (), **options: Unpack[Options]
     ) -> Distribution:
         """Bounds on the probability of each value of a discrete `expression`."""
         question = _one(expression, given, "either")
         with self._lock, job_for(options) as job:
             return Distribution(bounding.last(bounding.tabulate(self._grounder, question, job)))
 
-    def cdf(self, expression: str, given: Goals = (), **options: Unpack[Options]) -> Band:
+    def cdf(self, expression: str, given: Evidence = (), **options: Unpack[Options]) -> Band:
         """A band that contains the distribution function of `expression`."""
         return cast("Band", self._posterior(expression, given, options, bars=False))
 
-    def plot(self, expression: str, given: Goals = (), **options: Unpack[Options]) -> Figure:
+    def plot(self, expression: str, given: Evidence = (), **options: Unpack[Options]) -> Figure:
         """Guaranteed bars for a discrete `expression`, or else the band around its CDF."""
         return self._posterior(expression, given, options, bars=True).figure()
 
     def explain(
-        self, goals: Goals | None = None, given: Goals = (), **options: Unpack[Options]
+        self, goals: Goals | None = None, given: Evidence = (), **options: Unpack[Options]
     ) -> Explanation:
         """How the bounds were found, and where the remaining gap sits."""
         from hplp.questions.explanations import explain
@@ -173,7 +177,7 @@ class Model:
         self,
         goals: Goals | None,
         values: Mapping[str, Iterable[Any]],
-        given: Goals = (),
+        given: Evidence = (),
         *,
         expect: bool = False,
         **options: Unpack[Options],
@@ -198,7 +202,9 @@ class Model:
                 self._settled[key] = answers
             return Answers(answers)
 
-    def _posterior(self, expression: str, given: Goals, options: Options, bars: bool) -> Posterior:
+    def _posterior(
+        self, expression: str, given: Evidence, options: Options, bars: bool
+    ) -> Posterior:
         from hplp.questions.bands import posteriors
 
         question = _one(expression, given, "either")
@@ -219,7 +225,11 @@ class Model:
     # Risk analysis
 
     def cuts(
-        self, goal: str | None = None, given: Goals = (), top: int = 20, **options: Unpack[Options]
+        self,
+        goal: str | None = None,
+        given: Evidence = (),
+        top: int = 20,
+        **options: Unpack[Options],
     ) -> CutSets:
         """The `top` likeliest minimal cut sets of `goal`, and the `count` of all of them."""
         from hplp.questions.rankings import cuts
@@ -230,7 +240,7 @@ class Model:
     def importance(
         self,
         goal: str | None = None,
-        given: Goals = (),
+        given: Evidence = (),
         top: int = 20,
         by: str = "criticality",
         **options: Unpack[Options],
@@ -245,7 +255,7 @@ class Model:
         self,
         expression: str,
         levels: float | Iterable[float],
-        given: Goals = (),
+        given: Evidence = (),
         over: Goals = (),
         **options: Unpack[Options],
     ) -> Answers:
@@ -263,7 +273,7 @@ class Model:
         setting: str,
         between: tuple[float, float],
         target: float | Fraction,
-        given: Goals = (),
+        given: Evidence = (),
         whole: bool = False,
         **options: Unpack[Options],
     ) -> Answer:
@@ -277,13 +287,13 @@ class Model:
 
     # Samples
 
-    def sample(self, goal: str, given: Goals = (), **options: Unpack[SampleOptions]) -> Estimate:
+    def sample(self, goal: str, given: Evidence = (), **options: Unpack[SampleOptions]) -> Estimate:
         """A sampled probability, distribution or mean, with its standard error."""
         question = _one(goal, given, "either")
         return only(self._sample(question, options), question)
 
     def sample_all(
-        self, goals: Goals | None = None, given: Goals = (), **options: Unpack[SampleOptions]
+        self, goals: Goals | None = None, given: Evidence = (), **options: Unpack[SampleOptions]
     ) -> Estimates:
         """Estimates from one set of samples; by default, of the program's own queries."""
         return self._sample(_question(goals, given, "either"), options)
@@ -291,7 +301,7 @@ class Model:
     def draws(
         self,
         goals: Goals | None = None,
-        given: Goals = (),
+        given: Evidence = (),
         size: int | None = None,
         **options: Unpack[SampleOptions],
     ) -> Draws:

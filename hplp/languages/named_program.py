@@ -12,6 +12,7 @@ from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from hplp.languages.data_evidence import DataEvidence
 from hplp.languages.named import Name, NamedModel, Nodes, Outside, suggestion
 from hplp.languages.program import Reading
 from hplp.languages.source import FORMATS
@@ -61,10 +62,13 @@ def read(
     def prolog() -> Imports:
         from hplp.languages.prolog import apply_settings, read_database
         from hplp.languages.prolog.imports import Imports
+        from hplp.languages.prolog.tabular import fit_tables
 
         database = read_database(rules, facts)
         own = [name for name in settings if name not in taken or (name, 1) in database.relations]
         apply_settings(database, {name: settings[name] for name in own})
+        for error in fit_tables(database).values():
+            raise error
         return Imports(database, extensions, models)
 
     if facts and not rules:
@@ -146,12 +150,39 @@ class NamedProgram:
         return next(part for model, part in pairs if name in model.names).node(name, budget, alone)
 
     def _simple(self, text: str, file: str) -> Goal | None:
+        if isinstance(text, DataEvidence):
+            return self._observed(text)
         if (text := text.strip()) in self.names:
             return Goal(text, None, True)
         match = SIMPLE.fullmatch(text)
         if match and (match["name"].strip("'\"") in self.names or not self.rules):
             return self._goal(match, file, not match["negation"])
         return None
+
+    def _observed(self, evidence: DataEvidence) -> Goal | None:
+        name, truth = evidence.name, evidence.truth()
+        if name not in self.names:
+            if self.rules:
+                return None
+            raise ModelError(f"the model has no {name}", hint=suggestion(name, self.names))
+        is_event, _, states = self.names[name]
+        if is_event and truth is None:
+            raise ModelError(f"{name} is true or false, not {evidence.value!r}")
+        if is_event or not states:
+            return Goal(name, None, bool(truth)) if is_event else None
+        state = str(evidence.value)
+        if isinstance(evidence.value, float):  # A row of a data frame turns 1 into 1.0.
+            state = state.removesuffix(".0")
+        return Goal(name, self._state(name, state), True)
+
+    def _state(self, name: str, state: str, span: Span | None = None) -> str:
+        states = self.names[name].states
+        meant = [s for s in states if str(s) == state]
+        meant = meant or [s for s in states if str(s).lower() == state.lower()]
+        if len(meant) != 1:
+            hint = f"its states are {', '.join(map(str, states))}"
+            raise ModelError(f"{name} has no state {state}", span, hint)
+        return meant[0]
 
     def _goal(self, match: re.Match[str], file: str, holds: bool = True) -> Goal | None:
         def wrong(problem: str, part: str, hint: str) -> ModelError:
@@ -175,12 +206,8 @@ class NamedProgram:
             return Goal(name, None, holds == TRUTHS[state.lower()])
         if not states:
             return None
-        meant = [s for s in states if str(s) == state]
-        meant = meant or [s for s in states if str(s).lower() == state.lower()]
-        if len(meant) != 1:
-            hint = f"its states are {', '.join(map(str, states))}"
-            raise wrong(f"{name} has no state {state}", "state", hint)
-        return Goal(name, meant[0], holds)
+        span = Span(file, 1, match.start("state") + 1, match.string)
+        return Goal(name, self._state(name, state, span), holds)
 
     def _through_prolog(
         self, queries: Sequence[str] | None, given: Sequence[str], reading: Reading, budget: Budget
@@ -215,4 +242,4 @@ class NamedProgram:
 
         if goal := self._simple(text, file):
             return spell(goal)
-        return text if self.rules else re.sub(TEST, quote, text)
+        return text if self.rules or isinstance(text, DataEvidence) else re.sub(TEST, quote, text)

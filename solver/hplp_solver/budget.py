@@ -36,7 +36,8 @@ class Budget:
 
     def stop(self, reason: Reason) -> None:
         """Makes every later `check` raise. Another thread or a signal handler may call it."""
-        self._reason, self.deadline = reason, -math.inf
+        # Just past, not infinitely so: callers work out time limits from what is left.
+        self._reason, self.deadline = reason, time.monotonic() - 1
 
     def seconds_left(self) -> float:
         return self.deadline - time.monotonic()

@@ -171,7 +171,7 @@ def test_bounds_refuse_a_python_distribution_by_name(discrete, goal):
 @pytest.mark.parametrize(
     "ask",
     [
-        lambda model: model.query("a", given={"a": False}),
+        lambda model: model.query_all({"a": False}),
         lambda model: model.query(None),
         lambda model: model.sample([]),
         lambda model: model.sweep("a", {"p": "0.5"}),

@@ -105,3 +105,39 @@ def test_a_tree_is_drawn_in_ascii_where_the_encoding_lacks_its_lines(root):
     environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
     out = command("explain", root / "programs/fruit.pl", "buy(apple)", env=environment).stdout
     assert b"`- " in out and b"\\u" not in out
+
+
+@pytest.mark.parametrize(
+    ("formula", "written"),
+    [
+        ("1 / (x * y)", "1 / (x * y)"),
+        ("(x * y) ** 3", "(x * y) ** 3"),
+        ("x ** (y * z)", "x ** (y * z)"),
+    ],
+)
+def test_an_explanation_keeps_the_brackets_of_a_formula(formula, written):
+    model = hplp.parse("x ~ uniform(1, 2). y ~ uniform(1, 2). z ~ uniform(1, 2).")
+    assert written in str(model.explain(f"sin({formula}) > 0.5", eps=0.1))
+
+
+def test_a_note_names_the_variables_and_their_lines():
+    text = "x(_) ~ uniform(1, 2).\n\ny ~ uniform(1, 2).\n"
+    text += "q :- sin(x(1) * sin(y + sin(x(2) * sin(y * x(1))))) > 0.8."
+    model = hplp.parse(text, file="m.pl")
+    note = next(answer.note for answer in model.refine("q") if answer.note)
+    assert (
+        all(part in note for part in ("x(1)", "x(2)", "(m.pl, lines 1, 3)")) and "..." not in note
+    )
+
+
+def test_a_stop_while_z3_starts_is_an_ordinary_stop(monkeypatch):
+    import z3
+
+    from hplp_solver.budget import Budget, Stopped
+    from hplp_solver.ir.graph import Graph
+    from hplp_solver.regions.smt import decide
+
+    budget, graph, context = Budget(), Graph(), z3.Context
+    monkeypatch.setattr(z3, "Context", lambda: budget.stop("interrupted") or context())
+    with pytest.raises(Stopped):
+        decide(graph, graph.true, budget, 1000)

@@ -10,12 +10,14 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
+from hplp.languages.blog.checker import Checker
 from hplp.languages.blog.core import Function
 from hplp.languages.blog.declarations import Declarations, unknown
 from hplp.languages.blog.overloads import a
 from hplp.languages.blog.parser import parse_goal
-from hplp.languages.blog.syntax import Name, Syntax
+from hplp.languages.blog.syntax import Name, Observation, Syntax
 from hplp.languages.blog.types import ANY, BOOLEAN, COUNTS, INTEGER, REAL, STRING, TIMESTEP, Type
+from hplp.languages.data_evidence import DataEvidence
 from hplp.languages.tables import Blank, Table
 from hplp.languages.tables.frames import as_table, plain_value
 from hplp_solver.errors import ModelError, Span
@@ -51,6 +53,17 @@ def apply_facts(declared: Declarations, facts: Mapping[str, Iterable[Any]]) -> N
         declared.bodies[function] = Syntax(
             "call", span, (syntax_of(arity, INTEGER, span, name), *cells), form
         )
+
+
+def observation(checker: Checker, given: str) -> Observation:
+    """Evidence that was typed, or that is a name with its value."""
+    if not isinstance(given, DataEvidence):
+        return parse_goal(given, "<given>")
+    _, left, right = parse_goal(given.name, "<given>")
+    if right or left.form not in ("name", "call"):
+        raise ModelError(f"the evidence names {given.name}, which is no one variable", left.span)
+    kind = checker.check(left, {}).type
+    return Observation(str(given), left, syntax_of(given.value, kind, left.span, given.name))
 
 
 def _cells(table: Table, name: str, kinds: Sequence[Type], arity: int, span: Span) -> list[Syntax]:

@@ -75,7 +75,7 @@ class BlogProgram:
     ) -> Problem:
         checker = Checker(self._checker.declared, self._checker.library)
         checker.symbols = dict(self._checker.symbols)  # Names from `given` last for this call.
-        extra = [definitions.evidence(checker, parse_goal(text, "<given>")) for text in given]
+        extra = [definitions.evidence(checker, inputs.observation(checker, text)) for text in given]
         if extra and self._checker.has_inputs:  # Their values are part of what is ground.
             program = BlogProgram(checker, [*self._evidence, *extra], self._queries)
             return program.ground(queries, (), reading, budget)

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from hplp.languages.pclp.encoding import constant_term, term_constant
+from hplp.languages.pclp.encoding import constant_term, data_constant
 from hplp.languages.pclp.functions import nearest
 from hplp.languages.pclp.ordering import signature
 from hplp.languages.pclp.parser import Parser
 from hplp.languages.pclp.program import Program
 from hplp.languages.pclp.syntax import Call, Constant, Directive, Rule, Statement, Variable
 from hplp.languages.program import ReadsTables
-from hplp.languages.prolog.data import like, to_term
+from hplp.languages.prolog.data import like
 from hplp.languages.tables import Blank, Table
 from hplp.languages.tables.frames import as_table
 from hplp_solver.errors import ModelError, Span, UnsupportedError
@@ -89,11 +89,4 @@ def _facts(name: str, table: Table, calls: list[Call]) -> list[Rule]:
 
 
 def _fact(name: str, row: Iterable[Any]) -> Rule:
-    args = []
-    for value in row:
-        flag = isinstance(value, bool)
-        constant = Constant("Bool", value) if flag else term_constant(to_term(value))
-        if constant is None:
-            raise ModelError(f"a .pclp fact cannot hold the list {value!r}")
-        args.append(constant)
-    return Rule(Call(name, tuple(args), Span("<facts>", 1, 1)), ())
+    return Rule(Call(name, tuple(map(data_constant, row)), Span("<facts>", 1, 1)), ())

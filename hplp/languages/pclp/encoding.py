@@ -15,7 +15,9 @@ from hplp.languages.pclp.syntax import (
     Variable,
 )
 from hplp.languages.prolog import terms
+from hplp.languages.prolog.data import to_term
 from hplp.languages.prolog.terms import Real, Term, make
+from hplp_solver.errors import ModelError
 
 Part = Function | Addition | Comparison
 PART = "$part"  # $part(Number, Arguments...) is the numbered Part with other arguments.
@@ -39,6 +41,14 @@ def term_constant(term: Term) -> Constant | None:
         return None
     [value] = term.args
     return Constant("Object", value) if term.name == "#" else Constant("Bool", value == "true")
+
+
+def data_constant(value: Any) -> Constant:
+    """A value from Python or from a table."""
+    constant = Constant("Bool", value) if type(value) is bool else term_constant(to_term(value))
+    if constant is None:
+        raise ModelError(f"a .pclp program has no lists such as {value!r}")
+    return constant
 
 
 class Encoding:

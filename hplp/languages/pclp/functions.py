@@ -128,6 +128,9 @@ class Functions:
         *branches, (_, last) = [(when, graph.const(str(c))) for c, when in self.listing(expression)]
         return graph.cases(branches, last)
 
+    def type_of(self, expression: Expression) -> Type:
+        return self._value(expression).type
+
     def listing(self, expression: Expression) -> list[tuple[Constant, Node]]:
         """Each constant that an expression can equal, with the condition that it does."""
         options = []

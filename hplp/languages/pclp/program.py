@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from fractions import Fraction
 from functools import partial
 
+from hplp.languages.data_evidence import DataEvidence
 from hplp.languages.pclp.delays import Delays
+from hplp.languages.pclp.encoding import data_constant
 from hplp.languages.pclp.functions import Functions
 from hplp.languages.pclp.parser import Parser
 from hplp.languages.pclp.syntax import (
     Call,
     Comparison,
+    Constant,
     Definition,
     Directive,
     Expression,
@@ -63,7 +67,7 @@ class Program:
         if queries is None:
             asked += self._stated("query")
         observed = self._stated("evidence")
-        observed += [self._parser.parse(text, "<given>", "question") for text in given]
+        observed += [self._given(text) for text in given]
         for goal in observed:
             if variables(goal):
                 raise ModelError(f"the evidence {goal} is not ground", goal.span)
@@ -78,6 +82,20 @@ class Program:
         nodes = iter(self._functions.objects.resolve([r.node for r in rows + evidence], budget))
         resolved = (tuple(r._replace(node=next(nodes)) for r in part) for part in (rows, evidence))
         return Problem(self._engine.graph, *resolved)
+
+    def _given(self, text: str) -> Goal:
+        if not isinstance(text, DataEvidence):
+            return self._parser.parse(text, "<given>", "question")
+        name = self._parser.parse("~" + text.name.removeprefix("~"), "<given>", "value")
+        kind, value = self._functions.type_of(name), text.value
+        if kind == "Bool" and text.truth() is not None:
+            value = text.truth()
+        elif kind in ("Real", "Object") and type(value) in (int, float, Fraction):
+            value = Fraction(str(value))
+        constant = data_constant(value)
+        if kind == "Object" and constant.type == "Real" and constant.value.denominator == 1:
+            constant = Constant("Object", int(constant.value))
+        return Comparison("=", (name, constant), name.span)
 
     def _stated(self, kind: str) -> list[Goal]:
         return list({str(d.goal): d.goal for d in self._directives if d.kind == kind}.values())

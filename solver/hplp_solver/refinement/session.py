@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -21,7 +21,7 @@ from hplp_solver.planning.planner import TooHard
 from hplp_solver.planning.rules import RULES, new_planner
 from hplp_solver.planning.tree import plain_tree
 from hplp_solver.refinement.scheduler import Amounts, Scheduler
-from hplp_solver.refinement.wording import Wording, listed
+from hplp_solver.refinement.wording import Wording
 from hplp_solver.trampoline import Steps, paced
 from hplp_solver.workers import Workers
 
@@ -161,14 +161,6 @@ class Session:
         return self._obstacles[plan]
 
     def _described(self, plan: Plan) -> str:
-        wording = Wording(self.forms)
-        axes: Sequence[Node] = self.planner.axes.get(plan, ())
-        over = listed(map(wording.name, axes), len(axes), most=10) or "a table"
-        text = f"most of the gap is in an integral over {over}"
-        if plan not in self.planner.origins:
-            return text
-        task, _ = self.planner.origins[plan]
-        atoms = [atom for atom in atoms_of([task.formula]) if self.forms.free(atom)]
-        atoms.sort(key=lambda atom: -self.forms.free(atom).bit_count())
-        constraints = listed(map(wording, atoms), len(atoms), "; ", 3)
-        return f"{text}, under the constraints {constraints}" if atoms else text
+        task, _ = self.planner.origins.get(plan, (None, None))
+        atoms = [a for a in atoms_of([task.formula]) if self.forms.free(a)] if task else []
+        return Wording(self.forms).gap_note(self.planner.axes.get(plan, ()), atoms)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
+from hplp_solver.ir import operators
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import (
     And,
@@ -22,12 +24,14 @@ from hplp_solver.ir.nodes import (
     Sum,
     Var,
     by_id,
+    postorder,
 )
 from hplp_solver.normal_form.forms import Combination, Forms, Terms, flattened
 from hplp_solver.normal_form.structure import conjuncts
 
 MOST_PARTS = 4
 MOST_DEPTH = 4
+MOST_NAMES = 10
 
 
 def listed(texts: Iterable[str], count: int, separator: str = ", ", most: int = MOST_PARTS) -> str:
@@ -38,6 +42,14 @@ def listed(texts: Iterable[str], count: int, separator: str = ", ", most: int = 
 
 def _number(value: Number) -> str:
     return f"{float(value):.6g}" if -1e300 < value < 1e300 else "a huge number"
+
+
+def _bracketed(text: str) -> str:
+    """As an operand: in brackets, unless it is one name, call or positive number."""
+    outer, count = re.sub(r"'[^']*'", "", text), 1
+    while count:
+        outer, count = re.subn(r"\([^()]*\)", "", outer)
+    return f"({text})" if " " in outer or outer.startswith("-") else text
 
 
 class Wording:
@@ -61,13 +73,7 @@ class Wording:
                 when, then, *rest = (self(arg, depth + 1) for arg in node.args[:3])
                 return f"({when} -> {then} ; {rest[0] if len(node.args) == 3 else '...'})"
             case Apply():
-                args, name = (
-                    [self._operand(arg, depth + 1) for arg in node.args],
-                    node.operator.name,
-                )
-                if not name[0].isalpha():
-                    return f" {name} ".join(args)
-                return f"{name}({', '.join(args)})" if args else name
+                return self._applied(node, depth + 1)
         return self._sum(*self._linear(node), depth + 1)
 
     def name(self, node: Node) -> str:
@@ -77,6 +83,58 @@ class Wording:
         if isinstance(node.name, Combination):
             return self._sum(self._linear(node.name.expression)[0], 0, 1)
         return f"noise({node.name})" if node.tag in self.forms.noises else str(node.name)
+
+    def gap_note(self, axes: Sequence[Node], atoms: Sequence[Node]) -> str:
+        """Names a slow integral: its variables, their lines, and any short constraints."""
+        variables = self._declared([*axes, *atoms])
+        if not variables:
+            return "most of the gap is in an integral over a table"
+        names = list(dict.fromkeys(str(variable.name) for variable in variables))
+        text = (
+            f"most of the gap is in an integral over {listed(names, len(names), most=MOST_NAMES)}"
+        )
+        spans = [variable.span for variable in variables if variable.span]
+        for file in dict.fromkeys(span.file for span in spans):
+            lines = sorted({span.line for span in spans if span.file == file})
+            numbers = listed(map(str, lines), len(lines), most=MOST_NAMES)
+            text += f" ({file}, line{'s' * (len(lines) > 1)} {numbers})"
+        constraints = [self(atom) for atom in atoms[:MOST_PARTS]]
+        if len(atoms) <= MOST_PARTS and not any("..." in part for part in constraints):
+            return f"{text}, where {'; '.join(constraints)}" if atoms else text
+        return f"{text}, tied by {len(atoms):,} comparison{'s' * (len(atoms) > 1)}"
+
+    def _declared(self, roots: Sequence[Node]) -> list[Var]:
+        """The program's own variables, also those that a merged one stands for."""
+        found: set[Var] = set()
+        pending = list(roots)
+        while pending:
+            new = {node for node in postorder(pending) if type(node) is Var} - found
+            found |= new
+            pending = [v.name.expression for v in new if isinstance(v.name, Combination)]
+        return sorted((v for v in found if not isinstance(v.name, Combination)), key=by_id)
+
+    def _applied(self, node: Apply, depth: int) -> str:
+        name = node.operator.name
+        if name[0].isalpha():
+            return f"{name}({', '.join(self(x, depth) for x in node.args)})" if node.args else name
+        if node.operator not in (operators.MUL, operators.POW):
+            return f" {name} ".join(_bracketed(self(arg, depth)) for arg in node.args)
+        above, below = [], []
+        factors: list[Node] = [node]
+        while factors:  # A product is flat, with its negative powers under the line.
+            factor = factors.pop()
+            operator = factor.operator if type(factor) is Apply else None
+            if operator is operators.MUL:
+                factors += reversed(factor.args)
+            elif operator is operators.POW:
+                base, power = (_bracketed(self(arg, depth)) for arg in factor.args)
+                if (number := number_of(factor.args[1]) or 0) < 0:
+                    below.append(base if number == -1 else f"{base} ** {_number(-number)}")
+                else:
+                    above.append(f"{base} ** {power}")
+            else:
+                above.append(_bracketed(self(factor, depth)))
+        return " / ".join([listed(above, len(above), " * ", MOST_NAMES) or "1", *below])
 
     def _condition(self, node: Node, depth: int) -> str:
         graph = self.forms.graph
@@ -120,6 +178,8 @@ class Wording:
         def term(weight: Number, node: Node) -> str:
             factor = "" if weight in (1, -1) else f"{_number(max(weight, -weight))} * "
             name = "t" if type(node) is Slot else self(node, depth)
+            if factor and name.startswith("1 / "):
+                factor, name = factor.removesuffix(" * "), name.removeprefix("1")
             return f"{'+' if weight > 0 else '-'} {factor}{name}"
 
         if not terms:

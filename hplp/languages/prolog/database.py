@@ -24,7 +24,6 @@ from hplp.languages.prolog.terms import (
 from hplp.languages.prolog.unification import Key, picker
 
 if TYPE_CHECKING:
-    from hplp.languages.prolog.engine.compiler import Code
     from hplp.languages.prolog.engine.tables import Table
     from hplp_solver.ir.nodes import Node
 
@@ -62,7 +61,6 @@ class Clause:
     position: int = 0  # Among the heads or names of its origin.
     library: bool = False
     order: int = 0
-    code: Code | None = None
 
 
 def is_plain(term: Term) -> bool:

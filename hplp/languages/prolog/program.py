@@ -9,7 +9,7 @@ from hplp.languages.program import Reading
 from hplp.languages.prolog.database import Database
 from hplp.languages.prolog.engine import horizon
 from hplp.languages.prolog.engine.horizon import Attempt
-from hplp.languages.prolog.engine.machine import Engine
+from hplp.languages.prolog.engine.procedures import new_engine
 from hplp.languages.prolog.factors import factor_rows
 from hplp.languages.prolog.goal_values import goal_values
 from hplp.languages.prolog.rows import Question
@@ -42,7 +42,7 @@ _NEGATIONS = {("\\+", 1), ("not", 1)}
 
 class Program:
     def __init__(self, database: Database, extensions: Extensions | None = None) -> None:
-        self.engine = Engine(database, extensions)
+        self.engine = new_engine(database, extensions)
         self._questions: dict[Term, Question] = {}
 
     def ground(

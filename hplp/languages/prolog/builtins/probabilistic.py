@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from hplp.languages.prolog.builtins.registry import Context, Solutions, builtin
 from hplp.languages.prolog.engine.choices import choose
+from hplp.languages.prolog.subquery import answers
 from hplp.languages.prolog.terms import NIL, NUMERIC, OPEN, Term, Variable, is_callable, signature
 from hplp_solver.ir import operators
 from hplp_solver.ir.graph import number_of
@@ -39,8 +40,6 @@ builtin(1, "$split_discrete", splits="discrete")(lambda _context, _term: True)
 
 @builtin(3, "subquery", splits="all")
 def _subquery(context: Context, goal: Term, _probability: Term, evidence: Term) -> Solutions:
-    from hplp.languages.prolog.subquery import answers
-
     for term in (goal, *(observed := context.items(evidence))):
         if not is_callable(term):
             raise context.wrong("goals", term)

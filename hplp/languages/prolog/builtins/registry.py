@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from hplp.languages.prolog.database import Signature
 from hplp.languages.prolog.engine.calls import given, match
+from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.step import Step
 from hplp.languages.prolog.engine.tables import State, Table, Task
 from hplp.languages.prolog.numbers.splitting import split
@@ -28,9 +29,6 @@ from hplp.languages.prolog.terms import (
 )
 from hplp.languages.prolog.unification import Key, fresh, resolve
 from hplp_solver.errors import LimitError, ModelError, UnsupportedError
-
-if TYPE_CHECKING:
-    from hplp.languages.prolog.engine.machine import Engine
 
 MAX_LENGTH = 2_000_000  # Of a list or an atom that a built-in makes.
 # Each solution is a tuple that the arguments unify with, then any conditions on it, as nodes.

@@ -3,102 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hplp.languages.prolog.database import Predicate
+from hplp.languages.prolog.engine.arguments import Arguments
+from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.step import BATCH, Lazy, Step
 from hplp.languages.prolog.engine.tables import Consumer, State, Table, Task
 from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import (
     OPEN,
-    Pattern,
-    Structure,
     Term,
     Variable,
     compound,
     is_callable,
     parts,
-    signature,
 )
 from hplp.languages.prolog.unification import (
-    Frame,
-    Key,
     Ties,
-    import_key,
-    make_key,
-    picker,
     resolve,
     unify,
 )
 from hplp_solver.errors import ModelError
-
-if TYPE_CHECKING:
-    from hplp.languages.prolog.engine.machine import Engine
-
-Rows = Sequence[tuple[Key, Any]]
-
-
-class Arguments:
-    """A goal's arguments. Most are constants and distinct variables, and need no unification."""
-
-    def __init__(self, terms: Sequence[Term], template: Frame | None = None) -> None:
-        """Constants get slots in the clause's `template` frame, so one lookup makes a key."""
-        self.terms = terms
-        self._pick = None
-        own = [term.index for term in terms if type(term) is Variable]
-        if not own and Pattern not in map(type, terms):
-            constant = tuple(terms)
-            self._pick = lambda frame: constant
-        elif template is not None and Pattern not in map(type, terms) and len(set(own)) == len(own):
-            self._slots = [_slot(term, template) for term in terms]
-            self._pick = picker(self._slots)
-
-    def key(self, frame: Frame) -> Key:
-        if self._pick is not None:
-            key = self._pick(frame)
-            if OPEN.isdisjoint(map(type, key)):
-                return key
-        return make_key(self.terms, frame)
-
-    def bind(
-        self, engine: Engine, state: State, callee: Table, rows: Rows, out: list[State]
-    ) -> None:
-        """Adds to `out` the state that each row leads to."""
-        frame, condition = state
-        if callee.ground:
-            for _, node in rows:
-                out.append(state if node is None else (frame, (*condition, node)))
-            return
-        if callee.flat and self._pick is not None:
-            key = self._pick(frame)
-            if OPEN.isdisjoint(map(type, key)):
-                outputs = [(i, self._slots[i]) for i, term in enumerate(key) if term is None]
-                for args, node in rows:
-                    new = frame[:]
-                    for position, slot in outputs:
-                        new[slot] = args[position]
-                    out.append((new, condition if node is None else (*condition, node)))
-                return
-        wanted = [i for i, term in enumerate(callee.key) if term is None or type(term) in OPEN]
-        for args, node in rows:
-            new = frame[:]
-            values = args if callee.flat else import_key(args, new)
-            ties: Ties = []  # The answer's own condition already says that they hold.
-            for i in wanted:
-                if values[i] is not None and not unify(self.terms[i], values[i], new, ties):
-                    unify(self.terms[i], values[i], new, ties, defers=_clash)  # Names and values.
-            out.append((new, condition if node is None else (*condition, node)))
-
-
-def _clash(left: Term, right: Term) -> bool:
-    return not isinstance(left, Structure) or signature(left) != signature(right)
-
-
-def _slot(term: Term, template: Frame) -> int:
-    if type(term) is Variable:
-        return term.index
-    template.append(term)
-    return len(template) - 1
 
 
 class Call(Step):
@@ -122,23 +48,21 @@ class Call(Step):
                     engine.link(table, callee, state)
             rows = callee.rows
             if rows is None:
-                engine.wait(Consumer(table, self, state, arguments, callee))
+                engine.wait(Consumer(table, self, state, arguments.bind, callee))
             elif later or len(out) + len(rows) > 16 * BATCH:
                 later.append((state, callee))
             elif rows:
-                arguments.bind(engine, state, callee, rows, out)
-        return Lazy(self._batches(engine, out, later)) if later else out
+                arguments.bind(state, callee, rows, out)
+        return Lazy(self._batches(out, later)) if later else out
 
-    def _batches(
-        self, engine: Engine, out: list[State], later: list[tuple[State, Table]]
-    ) -> Iterator[list[State]]:
+    def _batches(self, out: list[State], later: list[tuple[State, Table]]) -> Iterator[list[State]]:
         for state, callee in later:
             rows = callee.rows or []
             for start in range(0, len(rows), BATCH):
                 if len(out) >= BATCH:
                     yield out
                     out = []
-                self.arguments.bind(engine, state, callee, rows[start : start + BATCH], out)
+                self.arguments.bind(state, callee, rows[start : start + BATCH], out)
         yield out
 
 
@@ -167,9 +91,9 @@ class Apply(Step):
             key = arguments.key(state[0])
             callee = yield from engine.call(table, predicate, key, state, table.mode)
             if callee.rows is None:
-                engine.wait(Consumer(table, self, state, arguments, callee))
+                engine.wait(Consumer(table, self, state, arguments.bind, callee))
             else:
-                arguments.bind(engine, state, callee, callee.rows, out)
+                arguments.bind(state, callee, callee.rows, out)
         return out
 
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from fractions import Fraction
-from typing import TYPE_CHECKING
 
-from hplp.languages.prolog.database import Choice, Clause, Predicate
+from hplp.languages.prolog.database import Choice
 from hplp.languages.prolog.engine.calls import given
+from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.step import Step
-from hplp.languages.prolog.engine.tables import ANSWERS, State, Table, Task
+from hplp.languages.prolog.engine.tables import State, Table, Task
 from hplp.languages.prolog.numbers.splitting import split
 from hplp.languages.prolog.random.values import evaluate
 from hplp.languages.prolog.syntax.writer import brief
@@ -31,38 +31,6 @@ from hplp_solver.distributions.terms import check_parameters
 from hplp_solver.errors import ModelError, Span, UnsupportedError
 from hplp_solver.ir.graph import Graph, number_of
 from hplp_solver.ir.nodes import Node, Var
-
-if TYPE_CHECKING:
-    from hplp.languages.prolog.engine.machine import Engine
-
-
-def fact_table(engine: Engine, predicate: Predicate, key: Key, mode: int) -> Table:
-    """The table of a call to ground facts, straight from the index."""
-    table, graph = Table(predicate, key, mode, None not in key), engine.graph
-    rows: list[tuple[Key, Node | None]] = []
-    for clause in predicate.candidates(key):
-        if clause.origin is None:
-            rows.append((clause.head, None))
-        elif (node := _fact(engine, clause)) is not graph.false:
-            rows.append((clause.head, None if node is graph.true else node))
-    if mode == ANSWERS and len(rows) > 1 and len(dict(rows)) < len(rows):
-        merged: dict[Key, list[Node]] = {}
-        for args, proof in rows:
-            merged.setdefault(args, []).append(proof or graph.true)
-        nodes = map(graph.disjoin, merged.values())
-        rows = [(a, None if n is graph.true else n) for a, n in zip(merged, nodes, strict=True)]
-    table.rows, table.final = rows, True
-    return table
-
-
-def _fact(engine: Engine, clause: Clause) -> Node:
-    choice, graph = clause.origin, engine.graph
-    assert isinstance(choice, Choice)
-    if choice.chosen is None:
-        engine.budget.check()
-        weight, span = engine.symbols.node(choice.probabilities[0]), clause.statement.span()
-        choice.chosen = {(): [graph.variable(choice.heads[0], FLIP, [weight], (choice, ()), span)]}
-    return choice.chosen[()][0]
 
 
 def choose(

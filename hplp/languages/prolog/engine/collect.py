@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from hplp.languages.prolog.database import Predicate
-from hplp.languages.prolog.engine.calls import Arguments, given
+from hplp.languages.prolog.engine.arguments import Arguments
+from hplp.languages.prolog.engine.calls import given
 from hplp.languages.prolog.engine.control import Subgoal
+from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.tables import ANSWERS, PROOFS, State, Table, Task
 from hplp.languages.prolog.numbers.splitting import split
 from hplp.languages.prolog.random.matching import Matcher
@@ -14,9 +14,6 @@ from hplp.languages.prolog.terms import CONS, NIL, Term, compound, make_list, sp
 from hplp.languages.prolog.unification import fresh, import_key, make_key
 from hplp_solver.errors import LimitError
 from hplp_solver.ir.nodes import Node, postorder
-
-if TYPE_CHECKING:
-    from hplp.languages.prolog.engine.machine import Engine
 
 MAX_LISTS = 1 << 17
 Solutions = list[tuple[Term, Node]]
@@ -55,7 +52,7 @@ class Collect(Subgoal):
         """Copies of the template, whose own variables get new slots in `frame`."""
         graph = engine.graph
         found: list[State] = []
-        self.arguments.bind(engine, (state[0], ()), callee, callee.rows or (), found)
+        self.arguments.bind((state[0], ()), callee, callee.rows or (), found)
         keyed = [
             (make_key([self.template], f), nodes[0] if nodes else graph.true) for f, nodes in found
         ]

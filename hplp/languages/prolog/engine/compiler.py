@@ -3,52 +3,36 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
 
-from hplp.languages.prolog import scope
-from hplp.languages.prolog.builtins import BUILTINS, library
-from hplp.languages.prolog.builtins.registry import Builtin, Invoke
 from hplp.languages.prolog.database import (
     Choice,
     Clause,
     Declaration,
     Predicate,
-    Signature,
-    nearest,
 )
-from hplp.languages.prolog.engine.calls import Apply, Arguments, Call, Conclude, given, match
+from hplp.languages.prolog.engine.arguments import Arguments
+from hplp.languages.prolog.engine.calls import Conclude, given, match
 from hplp.languages.prolog.engine.choices import Choose
-from hplp.languages.prolog.engine.equalities import fetch_ordered
-from hplp.languages.prolog.engine.goals import GOALS, alternatives
+from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.step import Step
 from hplp.languages.prolog.engine.tables import State, Table, Task
 from hplp.languages.prolog.engine.usage import identifying
-from hplp.languages.prolog.loader import RESERVED
 from hplp.languages.prolog.random.definitions import Define, Offer
 from hplp.languages.prolog.random.matching import Matcher
-from hplp.languages.prolog.syntax.operators import COMPARISONS
 from hplp.languages.prolog.syntax.source import Statement
-from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import (
     OPEN,
     Term,
     Variable,
-    compound,
-    is_callable,
+    has_functor,
     make_list,
     occurrences,
     operands,
-    parts,
     rename,
     signature,
-    variables,
 )
 from hplp.languages.prolog.unification import Frame, Ties, import_key, unify
-from hplp_solver.errors import HplpError, ModelError
-
-if TYPE_CHECKING:
-    from hplp.languages.prolog.engine.machine import Engine
 
 
 class Code:
@@ -83,7 +67,6 @@ class Code:
     def enter_by_value(
         self, engine: Engine, table: Table, loose: tuple[int, ...]
     ) -> Task[list[State]]:
-        """For a head that differs from the call as syntax. Names count as values at `loose`."""
         frame = self.template[:]
         table.step = self.first
         args, head = import_key(table.key, frame), [term for term, _ in self.head]
@@ -95,86 +78,17 @@ class Code:
         return (yield from Matcher(engine, table, is_head=True).unify(state, *sides))
 
 
-class Fault(Step):
-    """A goal that is a mistake only if it is reached, as in a driver clause that never runs."""
-
-    def __init__(self, error: Callable[[], HplpError]) -> None:
-        self.error = error
-
-    def run(self, engine: Engine, table: Table, states: list[State]) -> list[State]:
-        raise self.error()
+def _is_conditional(goal: Term) -> bool:
+    return signature(goal) in (("->", 2), ("*->", 2))
 
 
-class Procedures:
-    """Finds what a goal refers to: the program's predicate, else a built-in or the library's."""
-
-    def __init__(self, engine: Engine, builtins: Mapping[Signature, Builtin]) -> None:
-        self.engine, self.database = engine, engine.database
-        self.builtins = {**BUILTINS, **builtins}
-        self._library: dict[Signature, Predicate] | None = None
-        self._auxiliaries: dict[Term, Predicate] = {}
-
-    def compile(self, clause: Clause) -> Code:
-        clause.code = Compiler(self, clause).code()
-        return clause.code
-
-    def predicate(self, found: Signature, from_library: bool = False) -> Predicate | None:
-        if not from_library and found in self.database.relations:
-            return self.database.relations[found]
-        if found in GOALS or found in self.builtins:
-            return None
-        if self._library is None:
-            self._library = library.load()
-        return self._library.get(found)
-
-    def is_goal(self, term: Term) -> bool:
-        found = signature(term)
-        known = found in GOALS or found in self.builtins or found in RESERVED
-        return found is not None and (known or self.predicate(found) is not None)
-
-    def dynamic(self, goal: Term, caller: Clause) -> tuple[Predicate, Sequence[Term]]:
-        """The predicate and arguments for a goal that was built at run time."""
-        name, args = parts(goal)
-        if predicate := self.predicate((name, len(args))):
-            return predicate, args
-        if (name, len(args)) in self.builtins or name in COMPARISONS or name == "is":
-            key = name, len(args), caller
-            if key not in self._auxiliaries:  # One clause serves every such call.
-                slots = tuple(Variable(f"_#{i}") for i in range(len(args)))
-                general = compound(name, slots)
-                self._auxiliaries[key] = enclose(general, slots, caller.statement, caller.library)
-            return self._auxiliaries[key], args
-        free = variables(goal)
-        return self.auxiliary(goal, free, caller.statement), free
-
-    def auxiliary(self, goal: Term, head: Sequence[Variable], statement: Statement) -> Predicate:
-        """A predicate with `goal` as its body, the same one for goals that differ only in names."""
-        order = {v: Variable("", i) for i, v in enumerate(variables(*head, goal))}
-        key = rename(goal, order.__getitem__), len(head)
-        if key not in self._auxiliaries:
-            self._auxiliaries[key] = enclose(goal, head, statement)
-        return self._auxiliaries[key]
-
-    def unknown(self, goal: Term) -> HplpError:
-        name, args = parts(goal)
-        if name == ":" and len(args) == 2:
-            return scope.qualified(goal)
-        if name in scope.GOALS:
-            return scope.refuse(scope.GOALS[name])
-        if (name, len(args)) in self.database.variables:
-            problem = f"{brief(goal)} is a random variable, not a goal"
-            return ModelError(problem, hint=f"test its value, as in {brief(goal)} ~= true")
-        if name == "=>":
-            return ModelError("there is no comparison `=>`", hint="write >= or =<")
-        if name in ("~", "::", "<-", ":-", ":="):
-            hints = {"~": "test a value with ~=", "<-": "put a space between < and a minus sign"}
-            hint = hints.get(name, "end the clause before it with a full stop")
-            return ModelError(f"`{name}` belongs in a clause's head, not in a goal", hint=hint)
-        known = [*self.builtins, *GOALS, *(self._library or ())]
-        own = [*self.database.relations, *self.database.variables]
-        hint = nearest(name, len(args), own) or nearest(name, len(args), known)
-        hint = hint or f"define it, or write `:- dynamic {name}/{len(args)}.` to let it fail"
-        return ModelError(f"no clause defines {name}/{len(args)}", hint=hint)
+def alternatives(goal: Term) -> list[Term]:
+    """The branches of a disjunction; an if-then-else stays whole."""
+    found = []
+    while has_functor(goal, ";", 2) and not _is_conditional(goal.args[0]):
+        found.append(goal.args[0])
+        goal = goal.args[1]
+    return [*found, goal]
 
 
 def enclose(
@@ -187,8 +101,10 @@ def enclose(
 
 
 class Compiler:
-    def __init__(self, procedures: Procedures, clause: Clause) -> None:
-        self.procedures, self.engine, self.clause = procedures, procedures.engine, clause
+    def __init__(
+        self, engine: Engine, clause: Clause, translate: Callable[[Compiler, Term], list[Step]]
+    ) -> None:
+        self.engine, self.clause, self._translate = engine, clause, translate
         self.template: Frame = []
         self._slots: dict[Variable, Variable] = {}
         origin = clause.origin
@@ -229,7 +145,7 @@ class Compiler:
 
     def called(self, goal: Term) -> Predicate | None:
         found = signature(goal)
-        return found and self.procedures.predicate(found, self.clause.library)
+        return found and self.engine.procedures.predicate(found, self.clause.library)
 
     def code(self) -> Code:
         steps: list[Step] = []
@@ -250,18 +166,4 @@ class Compiler:
         return Code(self.head, self.template, steps[0])
 
     def steps(self, goal: Term) -> list[Step]:
-        if not is_callable(goal):
-            return [Apply(goal)]
-        name, args = parts(goal)
-        found, procedures = (name, len(args)), self.procedures
-        if predicate := self.called(goal):
-            return [Call(predicate, self.arguments(args))]
-        if found in procedures.builtins:
-            fetches, args = fetch_ordered(self, name, args)
-            return [*fetches, Invoke(procedures.builtins[found], args)]
-        if found in GOALS:
-            return GOALS[found](self, *args)
-        fails = procedures.database.unknown_fails or name in procedures.database.empty_tables
-        if fails and name not in scope.GOALS and name != ":":
-            return self.steps("fail")
-        return [Fault(lambda: procedures.unknown(goal))]
+        return self._translate(self, goal)

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from hplp.languages.prolog.engine.horizon import Attempt
 from hplp.languages.prolog.engine.tables import ANSWERS, Answer, Condition, Denial, Table
 from hplp.languages.prolog.syntax.writer import brief
+from hplp_solver.budget import Budget
 from hplp_solver.errors import ModelError
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Node
 
-if TYPE_CHECKING:
-    from hplp.languages.prolog.engine.machine import Engine
 
-
-def complete(engine: Engine, tables: list[Table]) -> None:
-    graph = engine.graph
+def complete(graph: Graph, budget: Budget, attempt: Attempt, tables: list[Table]) -> None:
     if len(tables) == 1 and not tables[0].consumers:
         table = tables[0]
         if table.uncertain or table.cutoff:
@@ -27,10 +24,10 @@ def complete(engine: Engine, tables: list[Table]) -> None:
     else:
         _link(tables)
         for component in _components([answer for table in tables for answer in _parts(table)]):
-            engine.budget.check()
+            budget.check()
             _solve(graph, component)
     for table in tables:
-        _publish(engine, table)
+        _publish(graph, attempt, table)
 
 
 def refutations(graph: Graph, proofs: list[Condition]) -> Iterator[Node]:
@@ -149,8 +146,8 @@ def _negative_loop(owner: Answer, denial: Denial) -> ModelError:
     )
 
 
-def _publish(engine: Engine, table: Table) -> None:
-    graph, predicate = engine.graph, table.predicate
+def _publish(graph: Graph, attempt: Attempt, table: Table) -> None:
+    predicate = table.predicate
     rows: list = []
     for answer in table.answers:
         node = answer.node
@@ -164,8 +161,8 @@ def _publish(engine: Engine, table: Table) -> None:
         if table.ground and rows and table.mode == ANSWERS and predicate.kind != "variable":
             gap = graph.conjoin([gap, graph.negate(rows[0][1] or graph.true)])
         if gap is not graph.false:
-            table.gap, table.attempt = gap, engine.attempt
-            engine.attempt.answers += len(rows)
+            table.gap, table.attempt = gap, attempt
+            attempt.answers += len(rows)
     table.rows, table.final = rows, table.gap is None and not table.fresh
     table.consumers = table.found = table.parent = table.frame = table.lows = None
     table.answers.clear()

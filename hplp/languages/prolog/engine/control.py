@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 from hplp.languages.prolog.database import Predicate
-from hplp.languages.prolog.engine.calls import Arguments, given, match
+from hplp.languages.prolog.engine.arguments import Arguments
+from hplp.languages.prolog.engine.calls import given, match
+from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.step import Step
 from hplp.languages.prolog.engine.tables import ANSWERS, ORDER, Consumer, Denial, State, Table, Task
 from hplp.languages.prolog.random.matching import Matcher
@@ -14,9 +15,6 @@ from hplp.languages.prolog.terms import Term, Variable
 from hplp.languages.prolog.unification import Ties, freeze, is_ground, resolve, unify
 from hplp_solver.errors import ModelError
 from hplp_solver.ir.nodes import Node
-
-if TYPE_CHECKING:
-    from hplp.languages.prolog.engine.machine import Engine
 
 
 class Subgoal(Step):
@@ -81,7 +79,7 @@ class Test(Subgoal):
             else:
                 callee = yield from self.complete(engine, table, state, mode=ORDER)
                 rows = _firsts(engine, callee)
-            self.arguments.bind(engine, state, callee, rows, passed)
+            self.arguments.bind(state, callee, rows, passed)
             if self.flag is None:
                 out += passed
                 continue
@@ -113,7 +111,7 @@ class Possible(Subgoal):
             if callee.gap is not None:
                 raise ModelError("possible/1 needs a goal whose grounding is finite")
             rows = [(args, None) for args, _ in callee.rows or ()]
-            self.arguments.bind(engine, state, callee, rows, out)
+            self.arguments.bind(state, callee, rows, out)
         return out
 
 
@@ -129,7 +127,7 @@ class Try(Subgoal):
                 continue
             if callee.gap is not None:
                 engine.cut(table, (*state[1], callee.gap))
-            self.arguments.bind(engine, state, callee, callee.rows or (), out)
+            self.arguments.bind(state, callee, callee.rows or (), out)
         return out
 
 

@@ -6,8 +6,7 @@ one. Then they look at its value.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+from hplp.languages.prolog.engine.compiler import Compiler
 from hplp.languages.prolog.engine.control import Negation, Relate, Unify
 from hplp.languages.prolog.engine.step import Step
 from hplp.languages.prolog.engine.usage import feeds_arithmetic_only
@@ -21,9 +20,6 @@ from hplp.languages.prolog.terms import (
     signature,
     variables,
 )
-
-if TYPE_CHECKING:
-    from hplp.languages.prolog.engine.compiler import Compiler
 
 
 def _is_random(compiler: Compiler, term: Term) -> bool:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from hplp.languages.prolog.database import Choice, Signature
 from hplp.languages.prolog.engine import equalities
 from hplp.languages.prolog.engine.calls import Apply, Call
 from hplp.languages.prolog.engine.collect import Collect
+from hplp.languages.prolog.engine.compiler import Compiler
 from hplp.languages.prolog.engine.control import Negation, Possible, Test, Try
 from hplp.languages.prolog.engine.step import Step
 from hplp.languages.prolog.engine.usage import is_only_counted
@@ -25,12 +25,8 @@ from hplp.languages.prolog.terms import (
     make,
     operands,
     parts,
-    signature,
     variables,
 )
-
-if TYPE_CHECKING:
-    from hplp.languages.prolog.engine.compiler import Compiler
 
 GOALS: dict[Signature, Callable[..., list[Step]]] = {}
 
@@ -43,19 +39,6 @@ def _goal(
         return function
 
     return register
-
-
-def _is_conditional(goal: Term) -> bool:
-    return signature(goal) in (("->", 2), ("*->", 2))
-
-
-def alternatives(goal: Term) -> list[Term]:
-    """The branches of a disjunction; an if-then-else stays whole."""
-    found = []
-    while has_functor(goal, ";", 2) and not _is_conditional(goal.args[0]):
-        found.append(goal.args[0])
-        goal = goal.args[1]
-    return [*found, goal]
 
 
 def _sequence(compiler: Compiler, goal: Term) -> list[Step]:

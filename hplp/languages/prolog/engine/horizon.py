@@ -10,13 +10,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
-
-from hplp.languages.prolog.engine.tables import Table
-from hplp.languages.prolog.terms import Structure, Term
-
-if TYPE_CHECKING:
-    from hplp.languages.prolog.database import Database
+from typing import TypeVar
 
 T = TypeVar("T")
 SHALLOW = 16  # Charged calls in a row, and values of an unbounded count, in a first grounding.
@@ -25,7 +19,6 @@ PROBE = 100
 PROBE_WORK = 10_000
 LARGE = 2_000  # Answers, in a grounding that should grow gently.
 MAX_FORESIGHT = 200_000
-ANCESTORS = 64  # How far up to look for the same predicate.
 
 
 class _TooMuchError(Exception):
@@ -89,31 +82,3 @@ def _finish(ground: Callable[[Attempt], T], attempt: Attempt) -> T:
     result = ground(attempt)
     attempt.cap, attempt.probe = math.inf, False  # Other rows may still use it.
     return result
-
-
-def is_novel(term: Term, database: Database) -> bool:
-    return term is not None and type(term) is not str and term not in database.constants
-
-
-def is_charged(table: Table, database: Database) -> bool:
-    previous = table.parent
-    for _ in range(ANCESTORS):
-        if previous is None or previous.predicate is table.predicate:
-            break
-        previous = previous.parent
-    if previous is None or previous.predicate is not table.predicate:
-        return False
-    if table.doubt == previous.doubt:
-        return False
-    sizes, lows = list(map(_size, table.key)), previous.lows or list(map(_size, previous.key))
-    table.lows = list(map(min, sizes, lows))
-    if table.lows != lows:
-        return False
-    pairs = zip(table.key, previous.key, strict=True)
-    return previous.fresh or any(new != old and is_novel(new, database) for new, old in pairs)
-
-
-def _size(term: Term) -> float:
-    if type(term) is int:
-        return abs(term)
-    return term.depth if isinstance(term, Structure) else 0

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from types import GeneratorType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
-from hplp.languages.prolog.database import Database, Predicate, Signature, all_plain
-from hplp.languages.prolog.engine import completion, horizon
-from hplp.languages.prolog.engine.choices import fact_table
-from hplp.languages.prolog.engine.compiler import Procedures
+from hplp.languages.prolog.database import Clause, Database, Predicate, Signature, all_plain
+from hplp.languages.prolog.engine import completion, recursion
+from hplp.languages.prolog.engine.facts import fact_table
 from hplp.languages.prolog.engine.horizon import Attempt
 from hplp.languages.prolog.engine.step import BATCH, Step, in_batches
 from hplp.languages.prolog.engine.tables import (
@@ -25,8 +24,17 @@ from hplp.languages.prolog.numbers.arithmetic import Arithmetic
 from hplp.languages.prolog.numbers.symbols import Symbols
 from hplp.languages.prolog.random.declared import Declared
 from hplp.languages.prolog.random.labels import Labels
+from hplp.languages.prolog.syntax.source import Statement
 from hplp.languages.prolog.syntax.writer import brief
-from hplp.languages.prolog.terms import Compound, Pattern, Real, Symbolic, occurrences
+from hplp.languages.prolog.terms import (
+    Compound,
+    Pattern,
+    Real,
+    Symbolic,
+    Term,
+    Variable,
+    occurrences,
+)
 from hplp.languages.prolog.unification import Key, is_ground
 from hplp_solver.budget import Budget
 from hplp_solver.errors import HplpError, LimitError, UnsupportedError
@@ -35,7 +43,6 @@ from hplp_solver.ir.nodes import Sum
 
 if TYPE_CHECKING:
     from hplp.languages.extensions import Extensions
-    from hplp.languages.prolog.builtins.registry import Builtin
 
 MAX_DEPTH = 320_000
 MAX_ANSWERS = 2_000_000
@@ -43,12 +50,40 @@ _SMALL = frozenset({str, Compound, type(None)})
 RUNAWAY = "check that the recursion reaches its base case"
 
 
+class ClauseCode(Protocol):
+    first: Step
+
+    def enter(self, engine: Engine, table: Table) -> State | None:
+        """The state in which the body starts, if the head unifies with the call."""
+
+    def enter_by_value(
+        self, engine: Engine, table: Table, loose: tuple[int, ...]
+    ) -> Task[list[State]]:
+        """For a head that differs from the call as syntax. Names count as values at `loose`."""
+
+
+class Language(Protocol):
+    """What goals mean. The machine only runs them."""
+
+    def compile(self, clause: Clause) -> ClauseCode: ...
+
+    def is_goal(self, term: Term) -> bool: ...
+
+    def predicate(self, found: Signature, from_library: bool = False) -> Predicate | None: ...
+
+    def dynamic(self, goal: Term, caller: Clause) -> tuple[Predicate, Sequence[Term]]: ...
+
+    def auxiliary(
+        self, goal: Term, head: Sequence[Variable], statement: Statement
+    ) -> Predicate: ...
+
+
 class Engine:
     def __init__(
         self,
         database: Database,
-        extensions: Extensions | None = None,
-        builtins: Mapping[Signature, Builtin] | None = None,
+        extensions: Extensions | None,
+        language: Callable[[Engine], Language],
     ) -> None:
         self.database, self.graph = database, Graph()
         self.families = extensions.distributions if extensions else {}
@@ -56,12 +91,13 @@ class Engine:
         self.arithmetic = Arithmetic(self.symbols, database, extensions)
         self.labels = Labels(database)
         self.declared = Declared(database, self.arithmetic, self.families)
-        self.procedures = Procedures(self, builtins or {})
+        self.procedures = language(self)
         self.budget = Budget()
         self.attempt = Attempt(0, 0, 0)
         self.memo: dict[Hashable, Any] = {}  # What built-ins remember, each under its own key.
         self.nesting = 0  # Of subqueries.
         self._unfinished: list[Table] = []
+        self._code: dict[Clause, ClauseCode] = {}
         self._agenda: list[Consumer] = []
         self._unknown = Table(Predicate("", 0), (), ANSWERS, False)  # Stands for a call not made.
         self._unknown.rows, self._unknown.gap = [], self.graph.true
@@ -129,7 +165,7 @@ class Engine:
                 return self.find(caller, predicate, key, state, ANSWERS)
             return table, False
         if predicate.extensional and all_plain(key) and not self._by_value(predicate, key):
-            table = tables[key] = fact_table(self, predicate, key, mode)
+            table = tables[key] = fact_table(self.symbols, self.budget, predicate, key, mode)
             return table, False
         new = self._open(caller, predicate, key, state, mode)
         if table is not None and table.attempt is self.attempt and table.spent <= new.spent:
@@ -166,7 +202,7 @@ class Engine:
             )
         if doubt := caller.doubt + bool(state[1] or caller.uncertain):
             table.doubt, table.spent = doubt, caller.spent
-            if predicate.kind != "auxiliary" and horizon.is_charged(table, self.database):
+            if predicate.kind != "auxiliary" and recursion.is_charged(table, self.database):
                 table.spent += 1
         return table
 
@@ -193,7 +229,7 @@ class Engine:
             self._schedule(consumer)
 
     def _schedule(self, consumer: Consumer) -> None:
-        if consumer.arguments is not None and not consumer.scheduled:
+        if consumer.bind is not None and not consumer.scheduled:
             consumer.scheduled = True
             self._agenda.append(consumer)
 
@@ -203,7 +239,8 @@ class Engine:
         for clause in predicate.candidates(key, loose):
             if table.done:
                 break
-            code = clause.code or self.procedures.compile(clause)
+            if (code := self._code.get(clause)) is None:
+                code = self._code[clause] = self.procedures.compile(clause)
             if (state := code.enter(self, table)) is not None:
                 yield from self._run(table, code.first, [state])
             elif loose:
@@ -212,7 +249,9 @@ class Engine:
         if len(self._agenda) > mark:
             yield from self._iterate(table, mark)
         if table.low == table.index:
-            completion.complete(self, self._unfinished[table.index :])
+            completion.complete(
+                self.graph, self.budget, self.attempt, self._unfinished[table.index :]
+            )
             del self._unfinished[table.index :]
 
     def _run(self, table: Table, step: Step, states: list[State]) -> Task[None]:
@@ -234,10 +273,11 @@ class Engine:
             if not backlog or table.done:
                 return
             self.budget.check()
-            table.step, batches = backlog[-1]
+            step, batches = backlog[-1]
+            table.step = step
             if (batch := next(batches, None)) is None:
                 backlog.pop()
-            states, step = batch or [], table.step.next
+            states, step = batch or [], step.next
 
     def _iterate(self, leader: Table, mark: int) -> Task[None]:
         """Feeds answers to waiting calls, round by round, while `leader` heads their cycle."""
@@ -252,8 +292,8 @@ class Engine:
                 self.budget.check()
                 states, novel = self._feed(consumer, spent + 1)
                 charged |= novel
-                leader.step = consumer.step
-                yield from self._run(consumer.table, consumer.step.next, states)
+                step = leader.step = cast(Step, consumer.step)
+                yield from self._run(consumer.table, step.next, states)
                 leader.low = min(leader.low, consumer.table.low)
             spent += charged
 
@@ -266,15 +306,15 @@ class Engine:
         for answer in answers if not consumer.table.done else ():
             args, key = answer.args or (), consumer.callee.key
             outputs = (new for new, old in zip(args, key, strict=True) if new is not old)
-            if not answer.certain and any(horizon.is_novel(t, self.database) for t in outputs):
+            if not answer.certain and any(recursion.is_novel(t, self.database) for t in outputs):
                 charged = True
                 if not self.attempt.admits(spent):
                     self.cut(consumer.table, (*consumer.state[1], answer))
                     continue
             rows.append((args, None if answer.certain else answer))
         states: list[State] = []
-        assert consumer.arguments is not None
-        consumer.arguments.bind(self, consumer.state, consumer.callee, rows, states)
+        assert consumer.bind is not None
+        consumer.bind(consumer.state, consumer.callee, rows, states)
         return states, charged
 
 

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
+from hplp.languages.prolog.engine.horizon import Attempt
 from hplp.languages.prolog.unification import Frame, Key
+from hplp_solver.errors import Span
+from hplp_solver.ir.nodes import Node
 
 if TYPE_CHECKING:
-    from hplp.languages.prolog.database import Predicate
-    from hplp.languages.prolog.engine.calls import Arguments
-    from hplp.languages.prolog.engine.horizon import Attempt
-    from hplp.languages.prolog.engine.step import Step
-    from hplp_solver.ir.nodes import Node
+    from hplp.languages.prolog.database import Clause, Predicate
 
 # What a table's rows are: its distinct answers; its proofs in Prolog's order, as findall needs; or
 # as many of those as it takes to tell which answer comes first in each world.
@@ -23,7 +22,16 @@ T = TypeVar("T")
 # A conjunction of Nodes and, within a cycle, of the Answers and Denials that have no node yet.
 Condition = tuple[Any, ...]
 State = tuple[Frame, Condition]  # Steps share frames, so they copy one before they bind in it.
+Rows = Sequence[tuple[Key, Any]]  # Answers, each with its condition or None.
 Task = Generator["Table", None, T]  # It yields each table that it needs evaluated first.
+
+
+class Site(Protocol):
+    """The place in a clause's body from which a call is made."""
+
+    clause: Clause
+
+    def span(self) -> Span | None: ...
 
 
 class Answer:
@@ -38,7 +46,7 @@ class Answer:
 
 class Denial(NamedTuple):
     answer: Answer
-    step: Step
+    step: Site
 
 
 @dataclass(eq=False, slots=True)
@@ -46,9 +54,10 @@ class Consumer:
     """A call that waits for the answers of a table in its own cycle."""
 
     table: Table
-    step: Step
+    step: Site
     state: State
-    arguments: Arguments | None  # None if it needs only to know where the table was cut off.
+    # Takes new answers to states. None if it needs only to know where the table was cut off.
+    bind: Callable[[State, Table, Rows, list[State]], None] | None
     callee: Table
     seen: int = 0
     scheduled: bool = False
@@ -94,7 +103,7 @@ class Table:
         self.found: dict[Key | None, Answer] | None = None
         self.answers: list[Answer] = []
         self.consumers: list[Consumer] | None = None
-        self.step: Step | None = None  # The step that is running.
+        self.step: Site | None = None  # The step that is running.
         self.index = self.low = 0  # Its place among unfinished tables; the earliest that it needs.
         self.done = False  # Further proofs would change nothing.
         self.uncertain = False
@@ -103,7 +112,7 @@ class Table:
 
         # How it was reached.
         self.parent: Table | None = None
-        self.site: Step | None = None
+        self.site: Site | None = None
         self.frame: Frame | None = None
         self.depth = 0  # In calls. One that holds on to a large new term counts as several.
         self.doubt = 0  # How many calls on the way here were made under an uncertain condition.

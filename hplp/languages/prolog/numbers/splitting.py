@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from hplp.languages.prolog.engine.calls import given
+from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.tables import State, Table
 from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import Symbolic, Term, is_symbolic, rewrite, symbols
@@ -15,9 +15,6 @@ from hplp.languages.prolog.unification import Key
 from hplp_solver.distributions.terms import is_whole
 from hplp_solver.errors import LimitError, UnsupportedError
 from hplp_solver.ir.nodes import Const, Equal, Node, Not, Var
-
-if TYPE_CHECKING:
-    from hplp.languages.prolog.engine.machine import Engine
 
 MAX_WINDOW = 100_000
 

@@ -6,10 +6,11 @@ import math
 import operator
 from collections.abc import Iterator
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hplp.languages.prolog.engine.calls import given, match
 from hplp.languages.prolog.engine.control import Approach
+from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.step import BATCH, Lazy, Step
 from hplp.languages.prolog.engine.tables import State, Table, Task
 from hplp.languages.prolog.numbers.arithmetic import NotPlainError, Value
@@ -22,9 +23,6 @@ from hplp.languages.prolog.unification import resolve
 from hplp_solver.distributions.terms import is_whole
 from hplp_solver.errors import LimitError, ModelError
 from hplp_solver.ir.nodes import Node
-
-if TYPE_CHECKING:
-    from hplp.languages.prolog.engine.machine import Engine
 
 MAX_TRIES = 1_000_000  # Of `between` up to infinity.
 # The general evaluation starts again after one of these, and explains a real mistake.

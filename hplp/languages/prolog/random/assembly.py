@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from fractions import Fraction
 from itertools import groupby
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from hplp.languages.prolog.checks import hidden
 from hplp.languages.prolog.database import Clause, all_plain
+from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.tables import Table
 from hplp.languages.prolog.random.names import undeclared
 from hplp.languages.prolog.syntax.writer import brief
@@ -19,9 +20,6 @@ from hplp_solver.distributions.terms import check_parameters
 from hplp_solver.errors import ModelError, Span
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import And, Const, Equal, Node, Not
-
-if TYPE_CHECKING:
-    from hplp.languages.prolog.engine.machine import Engine
 
 
 class Value(NamedTuple):

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from hplp.languages.prolog.database import Declaration, all_plain
-from hplp.languages.prolog.engine.calls import Arguments, match
+from hplp.languages.prolog.engine.arguments import Arguments
+from hplp.languages.prolog.engine.calls import match
+from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.step import Step
 from hplp.languages.prolog.engine.tables import State, Table, Task
 from hplp.languages.prolog.numbers.splitting import split
@@ -18,9 +18,6 @@ from hplp.languages.prolog.terms import Term, make
 from hplp.languages.prolog.unification import Frame, is_ground, resolve
 from hplp_solver.errors import ModelError
 from hplp_solver.ir.nodes import Node
-
-if TYPE_CHECKING:
-    from hplp.languages.prolog.engine.machine import Engine
 
 
 class Offer(Step):

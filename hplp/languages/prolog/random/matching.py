@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from hplp.languages.prolog.engine.calls import given, match
+from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.tables import State, Table, Task
 from hplp.languages.prolog.numbers.splitting import assume, is_discrete
 from hplp.languages.prolog.random.assembly import Value
@@ -27,9 +27,6 @@ from hplp.languages.prolog.terms import (
 from hplp.languages.prolog.unification import Ties, fresh, is_frozen, resolve, unify
 from hplp_solver.errors import ModelError, UnsupportedError
 from hplp_solver.ir.nodes import Const, Node
-
-if TYPE_CHECKING:
-    from hplp.languages.prolog.engine.machine import Engine
 
 FEW_VALUES = 64  # A count with no more values than this is split rather than kept symbolic.
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from difflib import SequenceMatcher, get_close_matches
 from functools import partial
-from typing import TYPE_CHECKING
 
 from hplp.languages.prolog import scope
 from hplp.languages.prolog.database import Predicate, nearest
+from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.numbers.functions import FUNCTIONS
 from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import (
@@ -28,9 +28,6 @@ from hplp.languages.prolog.terms import (
     subterms,
 )
 from hplp_solver.errors import HplpError, ModelError, UnsupportedError
-
-if TYPE_CHECKING:
-    from hplp.languages.prolog.engine.machine import Engine
 
 MAX_GUESSES = 8  # At a mistyped name.
 

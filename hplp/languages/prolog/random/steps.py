@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from hplp.languages.prolog.engine.calls import given, match
+from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.step import Step
 from hplp.languages.prolog.engine.tables import State, Table, Task
 from hplp.languages.prolog.random.matching import Matcher
@@ -12,9 +11,6 @@ from hplp.languages.prolog.random.names import not_a_value
 from hplp.languages.prolog.random.values import instances, needed_value, read
 from hplp.languages.prolog.terms import NUMERIC, Symbolic, Term, signature
 from hplp.languages.prolog.unification import resolve
-
-if TYPE_CHECKING:
-    from hplp.languages.prolog.engine.machine import Engine
 
 
 class Observe(Step):

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from hplp.languages.prolog.engine.calls import Arguments, match
+from hplp.languages.prolog.database import Predicate
+from hplp.languages.prolog.engine.arguments import Arguments
+from hplp.languages.prolog.engine.calls import match
+from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.tables import State, Table, Task
 from hplp.languages.prolog.numbers import arithmetic
 from hplp.languages.prolog.numbers.splitting import assume, continuous, outcomes
@@ -27,10 +30,6 @@ from hplp.languages.prolog.unification import fresh, resolve
 from hplp_solver.errors import ModelError
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Node
-
-if TYPE_CHECKING:
-    from hplp.languages.prolog.database import Predicate
-    from hplp.languages.prolog.engine.machine import Engine
 
 
 def _declarations(engine: Engine, table: Table, name: Term, state: State) -> Task[Table]:

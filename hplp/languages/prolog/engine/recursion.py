@@ -1,0 +1,37 @@
+"""Tells which recursive calls may belong to an endless recursion, and so are charged for."""
+
+from __future__ import annotations
+
+from hplp.languages.prolog.database import Database
+from hplp.languages.prolog.engine.tables import Table
+from hplp.languages.prolog.terms import Structure, Term
+
+ANCESTORS = 64  # How far up to look for the same predicate.
+
+
+def is_novel(term: Term, database: Database) -> bool:
+    return term is not None and type(term) is not str and term not in database.constants
+
+
+def is_charged(table: Table, database: Database) -> bool:
+    previous = table.parent
+    for _ in range(ANCESTORS):
+        if previous is None or previous.predicate is table.predicate:
+            break
+        previous = previous.parent
+    if previous is None or previous.predicate is not table.predicate:
+        return False
+    if table.doubt == previous.doubt:
+        return False
+    sizes, lows = list(map(_size, table.key)), previous.lows or list(map(_size, previous.key))
+    table.lows = list(map(min, sizes, lows))
+    if table.lows != lows:
+        return False
+    pairs = zip(table.key, previous.key, strict=True)
+    return previous.fresh or any(new != old and is_novel(new, database) for new, old in pairs)
+
+
+def _size(term: Term) -> float:
+    if type(term) is int:
+        return abs(term)
+    return term.depth if isinstance(term, Structure) else 0

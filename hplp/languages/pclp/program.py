@@ -31,7 +31,7 @@ from hplp.languages.prolog import load
 from hplp.languages.prolog.builtins.registry import Builtin, Context, Solutions
 from hplp.languages.prolog.engine import horizon
 from hplp.languages.prolog.engine.horizon import Attempt
-from hplp.languages.prolog.engine.machine import Engine
+from hplp.languages.prolog.engine.procedures import new_engine
 from hplp.languages.prolog.rows import Question
 from hplp.languages.prolog.syntax import source
 from hplp.languages.prolog.terms import Term, make_list, split_list
@@ -53,7 +53,7 @@ class Program:
         clauses = (source.Statement(self._translator.clause(rule)) for rule in rules)
         database = load(clauses)
         self._translator.restore_names(database)
-        self._engine = Engine(database, None, builtins)
+        self._engine = new_engine(database, None, builtins)
         definitions = (statement for statement in statements if type(statement) is Definition)
         self._functions = Functions(self._engine.graph, definitions)
         self._delays = Delays(self._translator.encoding, self._functions)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from fractions import Fraction
+from functools import cached_property
 
 from hplp.languages.prolog.database import Choice
 from hplp.languages.prolog.engine.calls import given
@@ -43,6 +44,13 @@ def choose(
     exhaustive: bool = False,
 ) -> list[Node]:
     """Exclusive conditions with these probabilities, which sum to 1 if `exhaustive`, or to less."""
+    return _options(graph, name, tag, _checked(graph, name, weights, span, exhaustive), span, guard)
+
+
+def _checked(
+    graph: Graph, name: Term, weights: Sequence[Node], span: Span | None, exhaustive: bool = False
+) -> Sequence[Node]:
+    """The parameters of a flip, or of a categorical variable with a last value for no head."""
     numbers = [number for number in map(number_of, weights) if number is not None]
     total = sum(numbers)
     if any(number < 0 for number in numbers) or (total > 1 and (total - 1) * SLACK > 1):
@@ -56,17 +64,30 @@ def choose(
     if len(weights) == 1:
         if not numbers:
             check_parameters(graph, FLIP, weights, span)
-        return [graph.variable(name, FLIP, weights, tag, span, guard)]
+        return weights
     if len(numbers) < len(weights):
         if not exhaustive:
             weights = [*weights, graph.linear([(-1, weight) for weight in weights], 1)]
         check_parameters(graph, CATEGORICAL, weights, span)
     elif total < 1:
         weights = [*weights, graph.const(1 - total)]
+    return weights
+
+
+def _options(
+    graph: Graph,
+    name: Term,
+    tag: Hashable,
+    weights: Sequence[Node],
+    span: Span | None,
+    guard: Node | None,
+) -> list[Node]:
+    if len(weights) == 1:
+        return [graph.variable(name, FLIP, weights, tag, span, guard)]
     index = graph.variable(name, CATEGORICAL, weights, tag, span, guard)
     return [
         graph.const(certain == 1)
-        if (certain := number_of(weight)) in (0, 1)
+        if type(certain := number_of(weight)) is int and certain in (0, 1)
         else graph.equal(index, graph.const(i))
         for i, weight in enumerate(weights)
     ]
@@ -91,24 +112,44 @@ class Choose(Step):
                 cases = split(engine, table, key, whole, partial=True)
             for key, state in cases:
                 needs: list[Node] = []
-                if not self.fixed or key not in chosen:
-                    heads = self._instances(engine, state)
-                    weights = []
-                    for term in self.probabilities:
-                        value = yield from evaluate(engine, table, term, state, needs)
-                        weights.append(engine.arithmetic.node(value))
-                    instance = key if self.fixed else (*key, *weights)
-                    if instance not in chosen:
-                        self._check_distinct(engine, key)
-                        guard = None if self.fixed else _guard(engine.graph, state)
-                        name, tag = joined(heads, ";"), (self.choice, key)
-                        chosen[instance] = choose(
-                            engine.graph, name, tag, weights, self.span(), guard
-                        )
-                    key = instance
+                if not self.fixed:
+                    key = yield from self._computed(engine, table, key, state, needs)
+                elif key not in chosen:
+                    self._check_distinct(engine, key)
+                    name = joined(self._instances(engine, state), ";")
+                    weights, tag = self._constant(engine, name), (self.choice, key)
+                    chosen[key] = _options(engine.graph, name, tag, weights, self._span, None)
                 if new := given(engine, state, *needs, chosen[key][self.clause.position]):
                     out.append(new)
         return out
+
+    @cached_property
+    def _span(self) -> Span | None:
+        return self.span()
+
+    def _constant(self, engine: Engine, name: Term) -> Sequence[Node]:
+        """Checked once for all the clauses and instances that have these probabilities."""
+        key = Choose, *self.probabilities
+        if (weights := engine.memo.get(key)) is None:
+            nodes = list(map(engine.symbols.node, self.probabilities))
+            weights = engine.memo[key] = _checked(engine.graph, name, nodes, self._span)
+        return weights
+
+    def _computed(
+        self, engine: Engine, table: Table, key: Key, state: State, needs: list[Node]
+    ) -> Task[Key]:
+        """Makes the choice for probabilities that the body works out, and gives its key."""
+        name, weights = joined(self._instances(engine, state), ";"), []
+        for term in self.probabilities:
+            value = yield from evaluate(engine, table, term, state, needs)
+            weights.append(engine.arithmetic.node(value))
+        instance, chosen = (*key, *weights), self.choice.chosen
+        assert chosen is not None
+        if instance not in chosen:
+            self._check_distinct(engine, key)
+            tag, guard = (self.choice, key), _guard(engine.graph, state)
+            chosen[instance] = choose(engine.graph, name, tag, weights, self._span, guard)
+        return instance
 
     def _check_distinct(self, engine: Engine, key: Key) -> None:
         """`lucky(die)` and `lucky(3)` could be two choices, or one where the die shows 3."""

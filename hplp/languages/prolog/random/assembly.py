@@ -48,7 +48,9 @@ class Law(NamedTuple):
         if self.family is None:
             assert values is not None
             return values[0]
-        check_parameters(graph, self.family, weights, span)
+        if (self.family, weights) not in (checked := engine.memo.setdefault(Law, set())):
+            check_parameters(graph, self.family, weights, span)
+            checked.add((self.family, weights))
         if values is not None:
             kept = [pair for pair in zip(weights, values, strict=True) if number_of(pair[0]) != 0]
             weights, values = zip(*kept, strict=True)

@@ -14,7 +14,7 @@ from hplp.languages.prolog.random.assembly import Law, Value
 from hplp.languages.prolog.random.laws import Reader, weighted_items
 from hplp.languages.prolog.random.matching import Matcher
 from hplp.languages.prolog.syntax.writer import brief
-from hplp.languages.prolog.terms import Term, make
+from hplp.languages.prolog.terms import Compound, Term, make
 from hplp.languages.prolog.unification import Frame, is_ground, resolve
 from hplp_solver.errors import ModelError
 from hplp_solver.ir.nodes import Node
@@ -36,6 +36,7 @@ class Define(Step):
 
     def __init__(self, declaration: Declaration, terms: list[Term], head: Arguments) -> None:
         self.head, self.names, self.distribution = head, terms[:-1], terms[-1]
+        self._shared: Law | None = None  # A law that is the same for every instance.
 
     def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
         if not table.ground:
@@ -43,7 +44,7 @@ class Define(Step):
                 self._list(engine, table, state)
             return []
         for state in states:
-            law = yield from self._law(engine, table, state)
+            law = self._shared or (yield from self._law(engine, table, state))
             table.add((law,), state[1])
             table.done = False  # The other ways in which a body holds are still to be checked.
         return []
@@ -71,7 +72,10 @@ class Define(Step):
         if len(self.names) > 1:
             hint = "declare one vector, and fetch its parts with v ~= [X, Y]"
             raise ModelError("only a credal definition can declare several names", hint=hint)
-        return (yield from reader.law(distribution))
+        law = yield from reader.law(distribution)
+        if type(self.distribution) is Compound and not engine.declared.within(distribution):
+            self._shared = law
+        return law
 
 
 class Draw(Step):

@@ -1,116 +1,136 @@
-"""Reads text into statements."""
+"""Reads text into statements.
+
+Whether a name is an atom, a functor or an operator depends on its neighbours. So this file only
+matches brackets, and `precedence` builds each run of items into a term.
+"""
 
 from __future__ import annotations
 
-import re
-from functools import cache
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
-from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken
-
 from hplp.languages.prolog.syntax import literals
-from hplp.languages.prolog.syntax.precedence import Group, MisplacedError, build, classify, mistake
+from hplp.languages.prolog.syntax.precedence import MisplacedError, build, classify, mistake
 from hplp.languages.prolog.syntax.source import Source, Statement
-from hplp.languages.prolog.terms import Term, compound
+from hplp.languages.prolog.syntax.tokens import FACT, LEAVES, TOKEN, Item
+from hplp.languages.prolog.terms import Term, Text, Variable, compound
 from hplp_solver.errors import HplpError, LimitError
 
 MAX_NESTING = 10_000
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
-_FACT = re.compile(r"(?:([0-9][-0-9.e]*) ?:: ?)?(\w+)(?:\(([^)]*)\))?\.\s+")
 
 
 def parse_program(source: Source) -> list[Statement]:
-    return [Statement(term, source, at) for term, at in _parse(source, "program")]
+    return _parse(source, is_goal=False)
 
 
 def parse_goal(source: Source) -> Statement:
     """One term, with or without its full stop."""
-    [(term, at)] = _parse(source, "goal")
-    return Statement(term, source, at)
+    return _parse(source, is_goal=True)[0]
 
 
-class _Builder(Transformer):
-    """Runs while parsing and keeps no state, so threads can share it."""
-
-    items = staticmethod(classify)
-
-    def group(self, children: list[Any]) -> Group:
-        opening, *inside, closing = children
-        if closing != _CLOSING[opening.value]:
-            problem = f"expected `{_CLOSING[opening.value]}`, but found `{closing}`"
-            raise mistake(closing.start_pos, problem, f"`{opening}` opens on line {opening.line}")
-        return Group(opening.value, inside[0] if inside else [], opening.start_pos, closing.end_pos)
-
-    def clause(self, children: list[Any]) -> list[tuple[Term, int]]:
-        return [(build(children[0]), children[0][0][2])]
-
-    goal = clause
-
-    def program(self, children: list[Any]) -> list[tuple[Term, int]]:
-        known = _Constants()
-        runs = (_facts(child, known) if type(child) is Token else child for child in children)
-        return [statement for run in runs for statement in run]
-
-
-class _Constants(dict[str, Term]):
-    def __missing__(self, text: str) -> Term:
-        bare = text.lstrip()
-        if bare[0] == "'":
-            self[text] = bare[1:-1]
-        else:
-            self[text] = bare if bare[0].isalpha() else literals.number(bare)
-        return self[text]
-
-
-def _facts(token: Any, known: _Constants) -> list[tuple[Term, int]]:
-    found, constant = [], known.__getitem__
-    for match in _FACT.finditer(token):
-        probability, term, args = match.groups()
-        at = token.start_pos + match.start()
-        try:
-            if args:
-                term = compound(term, tuple(map(constant, args.split(","))), at)
-            if probability:
-                term = compound("::", (constant(probability), term), at)
-        except HplpError as error:
-            raise MisplacedError(at, error) from None
-        found.append((term, at))
-    return found
-
-
-@cache
-def _parser() -> Lark:
-    grammar = Path(__file__).with_name("grammar.lark").read_text("utf-8")
-    starts = ["program", "goal"]
-    return Lark(
-        grammar, parser="lalr", start=starts, transformer=_Builder(), maybe_placeholders=False
-    )
-
-
-def _parse(source: Source, start: str) -> list[tuple[Term, int]]:
-    parser = _parser().parse_interactive(source.text, start)
-    unclosed: list[Any] = []
-    last: Any = None
+def _parse(source: Source, is_goal: bool) -> list[Statement]:
+    parser = _Parser(source.text)
     try:
-        try:
-            for last in parser.iter_parse():
-                if last.type == "OPEN":
-                    unclosed.append(last)
-                    if len(unclosed) > MAX_NESTING:
-                        problem = f"brackets nest more than {MAX_NESTING:,} deep"
-                        error = LimitError(problem, hint="use a list, or name the inner parts")
-                        raise MisplacedError(last.start_pos, error)
-                elif last.type == "CLOSE" and unclosed:
-                    unclosed.pop()
-            return parser.feed_eof(last)
-        except UnexpectedCharacters as error:
-            raise _stray(source.text, error.pos_in_stream or 0) from None
-        except UnexpectedToken as error:
-            raise _unexpected(error.token, last, unclosed) from None
+        found = [parser.goal()] if is_goal else parser.clauses()
+        return [Statement(term, source, at) for term, at in found]
     except MisplacedError as misplaced:
         cause = misplaced.error
         raise type(cause)(cause.problem, source.span(misplaced.offset), cause.hint) from None
+
+
+class _Leaves(dict[str, Term]):
+    """The term for each word and literal. Equal ones share an object, which is quick to compare."""
+
+    def __missing__(self, text: str) -> Term:
+        bare, first = text.lstrip(), text.lstrip()[0]
+        if first in "'\"":
+            term: Term = literals.unquote(bare) if first == "'" else Text(literals.unquote(bare))
+        elif first in "-.0123456789":
+            term = literals.number(bare)
+        else:
+            term = Variable(bare) if first == "_" or first.isupper() else bare
+        self[text] = term
+        return term
+
+
+class _Parser:
+    def __init__(self, text: str) -> None:
+        self.text, self.position, self.leaves = text, 0, _Leaves()
+
+    def clauses(self) -> Iterator[tuple[Term, int]]:
+        while True:
+            if fact := FACT.match(self.text, self.position):
+                self.position, at = fact.end(), fact.start(1 if fact[1] else 2)
+                term = self._term("FLAT", fact[2], fact.start(2))
+                if fact[1]:
+                    term = compound("::", (self._term("NUMBER", fact[1], at), term), at)
+                yield term, at
+                continue
+            items, stopped = self._items()
+            if not items:
+                return
+            pieces = classify(items)
+            if not stopped:
+                raise mistake(items[-1].end, "the last clause has no full stop", "end it with `.`")
+            yield build(pieces), items[0].start
+
+    def goal(self) -> tuple[Term, int]:
+        items, _ = self._items()
+        if not items:
+            raise mistake(0, "the goal is empty")
+        if rest := self._items()[0]:
+            raise mistake(rest[0].start, f"did not expect `{rest[0].text[:40]}` here")
+        return build(classify(items)), items[0].start
+
+    def _items(self) -> tuple[list[Item], bool]:
+        """Up to a full stop or the end of the text, and whether it was a full stop."""
+        items: list[Item] = []
+        outer: list[tuple[list[Item], str, int]] = []  # With each bracket that is still open.
+        for match in TOKEN.finditer(self.text, self.position):
+            kind: Any = match.lastgroup
+            text, (at, end) = match[kind], match.span(kind)
+            if kind == "SYMBOL":
+                items.append(Item(kind, text, at, end, text))
+            elif kind in LEAVES:
+                items.append(Item(kind, text, at, end, self._term(kind, text, at)))
+            elif kind == "OPEN":
+                outer.append((items, text, at))
+                items = []
+                if len(outer) > MAX_NESTING:
+                    problem = f"brackets nest more than {MAX_NESTING:,} deep"
+                    hint = "use a list, or name the inner parts"
+                    raise MisplacedError(at, LimitError(problem, hint=hint))
+            elif kind == "CLOSE":
+                if not outer:
+                    raise mistake(at, f"this `{text}` closes nothing", "remove it")
+                inner, (items, opening, start) = items, outer.pop()
+                if text != _CLOSING[opening]:
+                    line = self.text.count("\n", 0, start) + 1
+                    problem = f"expected `{_CLOSING[opening]}`, but found `{text}`"
+                    raise mistake(at, problem, f"`{opening}` opens on line {line}")
+                items.append(Item("GROUP", opening, start, end, classify(inner) if inner else []))
+            elif kind == "STRAY":
+                raise _stray(self.text, at)
+            else:
+                break
+        if outer:
+            _, opening, start = outer[-1]
+            hint = f"add `{_CLOSING[opening]}` before the full stop"
+            raise mistake(start, f"this `{opening}` is never closed", hint)
+        if kind == "END" and not items:
+            raise mistake(at, "did not expect `.` here")
+        self.position = end
+        return items, kind == "END"
+
+    def _term(self, kind: str, text: str, at: int) -> Term:
+        try:
+            if kind != "FLAT":
+                return Variable(f"_#{at}") if text == "_" else self.leaves[text]
+            name, _, args = text[:-1].partition("(")
+            return compound(name, tuple(map(self.leaves.__getitem__, args.split(","))), at)
+        except HplpError as error:
+            raise MisplacedError(at, error) from None
 
 
 def _stray(text: str, at: int) -> MisplacedError:
@@ -122,17 +142,3 @@ def _stray(text: str, at: int) -> MisplacedError:
     shown = f"`{character}` " if character.isprintable() else ""
     problem = f"the character {shown}(U+{ord(character):04X}) cannot stand here"
     return mistake(at, problem, "use plain quotes and operators, or put it inside a quoted atom")
-
-
-def _unexpected(token: Any, last: Any, unclosed: list[Any]) -> MisplacedError:
-    if unclosed:
-        opening = unclosed[-1]
-        hint = f"add `{_CLOSING[opening.value]}` before the full stop"
-        return mistake(opening.start_pos, f"this `{opening}` is never closed", hint)
-    if token.type == "CLOSE":
-        return mistake(token.start_pos, f"this `{token}` closes nothing", "remove it")
-    if token.type != "$END":
-        return mistake(token.start_pos, f"did not expect `{token[:40].strip()}` here")
-    if last is None:
-        return mistake(0, "the goal is empty")
-    return mistake(last.end_pos, "the last clause has no full stop", "end it with `.`")

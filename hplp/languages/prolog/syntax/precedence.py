@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
-from lark import Token
-
 from hplp.languages.prolog import scope
-from hplp.languages.prolog.syntax import literals
 from hplp.languages.prolog.syntax.operators import DECLARATIONS, INFIX, NECKS, PREFIX
+from hplp.languages.prolog.syntax.tokens import LEAVES, Item
 from hplp.languages.prolog.syntax.writer import write
 from hplp.languages.prolog.terms import (
     NIL,
     Real,
     Term,
-    Text,
-    Variable,
     compound,
     has_functor,
     make_list,
@@ -34,15 +28,6 @@ _FOREIGN = {
 }
 
 
-class Group(NamedTuple):
-    """Brackets, whose commas may yet turn out to separate arguments or to be operators."""
-
-    bracket: str
-    pieces: list[Piece]
-    start_pos: int
-    end_pos: int
-
-
 class MisplacedError(Exception):
     """An error with an offset, on its way to the code that knows the source."""
 
@@ -54,55 +39,51 @@ def mistake(offset: int, problem: str, hint: str = "") -> MisplacedError:
     return MisplacedError(offset, ParseError(problem, hint=hint))
 
 
-def classify(items: list[Term]) -> list[Piece]:
+def classify(items: list[Item]) -> list[Piece]:
     """Tells operands from operators, and joins functors to their arguments."""
     pieces: list[Piece] = []
     position, count, wanted = 0, len(items), True
     while position < count:
-        item = items[position]
+        kind, text, at, end, term = item = items[position]
         position += 1
-        at = item.start_pos
         if not wanted:
-            if type(item) is Group or item.type not in ("WORD", "SYMBOL") or item not in INFIX:
+            if text not in INFIX:
                 raise _missing_operator(items[position - 2], item)
-            pieces.append((BINARY, item.value, at))
+            pieces.append((BINARY, text, at))
             wanted = True
             continue
-        after = items[position] if position < count else None
-        touching = after is not None and after.start_pos == item.end_pos
-        if type(item) is Group:
+        if kind == "GROUP":
             term = _bracketed(item)
-        elif type(term := _token(item)) is not str:
-            pass
-        elif item.value in (",", "|"):
-            raise mistake(at, f"expected a term before `{term}`", "remove it, or add the term")
-        elif touching and type(after) is Group and after.bracket == "(":
-            term = _call(term, after, at)
-            position += 1
-            if item.value == "-" and has_functor(term, "-", 1):
-                _check_power(term.args[0], items[position : position + 2], at)
-        elif touching and item.value == "-" and getattr(after, "type", "") == "NUMBER":
-            value = _token(after)
-            term = -value if type(value) is int else Real(-value.value)
-            position += 1
-            _check_power(value, items[position : position + 2], at)
-        elif _is_prefix(item, pieces) and _starts_operand(items, position):
-            pieces.append((UNARY, term, at))
-            continue
+        elif type(term) is str:
+            if text in (",", "|"):
+                raise mistake(at, f"expected a term before `{term}`", "remove it, or add the term")
+            after = items[position] if position < count and items[position].start == end else None
+            if after and after.text == "(":
+                term = _call(term, after.value, at)
+                position += 1
+                if text == "-" and has_functor(term, "-", 1):
+                    _check_power(term.args[0], items[position : position + 2], at)
+            elif after and text == "-" and after.kind == "NUMBER":
+                term = -after.value if type(after.value) is int else Real(-after.value.value)
+                position += 1
+                _check_power(after.value, items[position : position + 2], at)
+            elif _is_prefix(text, pieces) and _starts_operand(items[position : position + 2]):
+                pieces.append((UNARY, term, at))
+                continue
         pieces.append((OPERAND, term, at))
         wanted = False
     if wanted and [piece[1] for piece in pieces[-3::2]] == ["<", ">"]:  # As in sum<X>.
         raise MisplacedError(pieces[-4][2], scope.refuse(scope.LIBRARIES["aggregate"]))
     if wanted:
-        raise mistake(items[-1].end_pos, f"expected a term after `{items[-1]}`")
+        raise mistake(items[-1].end, f"expected a term after `{items[-1].text}`")
     return pieces
 
 
-def _check_power(base: Term, following: list[Term], at: int) -> None:
+def _check_power(base: Term, following: list[Item], at: int) -> None:
     """Prolog raises the negated term to the power, where mathematics negates the power."""
-    if following[:1] in (["**"], ["^"]):
-        short = len(following) == 2 and getattr(following[1], "type", "") == "NUMBER"
-        inner, power = write(base, 0), f" {following[0]} {following[1] if short else '...'}"
+    if following and following[0].text in ("**", "^"):
+        exponent = following[-1].text if following[-1].kind in LEAVES else "..."
+        inner, power = write(base, 0), f" {following[0].text} {exponent}"
         raise mistake(
             at,
             f"-{inner}{power} has two readings: (-{inner}){power} in Prolog, "
@@ -111,66 +92,49 @@ def _check_power(base: Term, following: list[Term], at: int) -> None:
         )
 
 
-def _is_prefix(token: Token, before: list[Piece]) -> bool:
-    opens_directive = len(before) == 1 and before[0][:2] == (UNARY, ":-")
-    return token.value in PREFIX or (opens_directive and token.value in DECLARATIONS)
+def _is_prefix(text: str, before: list[Piece]) -> bool:
+    if text in DECLARATIONS:
+        return len(before) == 1 and before[0][:2] == (UNARY, ":-")
+    return text in PREFIX
 
 
-def _starts_operand(items: list[Term], position: int) -> bool:
-    if position == len(items):
+def _starts_operand(items: list[Item]) -> bool:
+    if not items:
         return False
-    item, *rest = items[position : position + 2]
-    if type(item) is Group or item not in INFIX or item in PREFIX:
+    item, *rest = items
+    if item.text not in INFIX or item.text in PREFIX:
         return True
-    return item.type == "WORD" and (not rest or type(rest[0]) is Group or rest[0] in INFIX)
+    return item.kind == "WORD" and (not rest or rest[0].kind == "GROUP" or rest[0].text in INFIX)
 
 
-def _missing_operator(before: Term, item: Term) -> MisplacedError:
-    shown = item.bracket if type(item) is Group else item.value[:40]
+def _missing_operator(before: Item, item: Item) -> MisplacedError:
+    shown = item.value.name if item.kind == "FLAT" else item.text[:40]
     if shown == "pr":
-        return MisplacedError(item.start_pos, scope.refuse(scope.PRIORITIES))
-    if type(item) is Group and item.bracket == "(" and getattr(before, "type", "") == "WORD":
+        return MisplacedError(item.start, scope.refuse(scope.PRIORITIES))
+    if shown == "(" and before.kind == "WORD":
         hint = "a name starts with a lower-case letter, and has no space before its `(`"
-    elif getattr(before, "value", "") in ("#", "//"):
-        return mistake(before.start_pos, f"`{before}` cannot stand here", "comments start with %")
-    elif foreign := _FOREIGN.get(shown) or _FOREIGN.get(getattr(before, "value", "")):
+    elif before.text in ("#", "//"):
+        return mistake(before.start, f"`{before.text}` cannot stand here", "comments start with %")
+    elif foreign := _FOREIGN.get(shown) or _FOREIGN.get(before.text):
         hint = foreign
     else:
         hint = "end each clause with a full stop, and put commas between goals and arguments"
-    return mistake(
-        before.end_pos, f"expected a full stop, comma or operator before `{shown}`", hint
-    )
+    return mistake(before.end, f"expected a full stop, comma or operator before `{shown}`", hint)
 
 
-def _token(token: Term) -> Term:
-    kind, text = token.type, token.value
-    if kind == "WORD":
-        if text == "_":
-            return Variable(f"_#{token.start_pos}")
-        return Variable(text) if text[0] == "_" or text[0].isupper() else text
-    if kind == "SYMBOL":
-        return text
-    try:
-        if kind == "NUMBER":
-            return literals.number(text)
-        return literals.unquote(text) if kind == "QUOTED" else Text(literals.unquote(text))
-    except HplpError as error:
-        raise MisplacedError(token.start_pos, error) from None
+def _call(name: str, pieces: list[Piece], at: int) -> Term:
+    if name == "\\+" and pieces:  # `\+(a, b)` negates the conjunction, as in ProbLog.
+        return compound(name, (build(pieces),), at)
+    return compound(name, tuple(_arguments(pieces)), at)
 
 
-def _call(name: str, group: Group, at: int) -> Term:
-    if name == "\\+" and group.pieces:  # `\+(a, b)` negates the conjunction, as in ProbLog.
-        return compound(name, (build(group.pieces),), at)
-    return compound(name, tuple(_arguments(group.pieces)), at)
-
-
-def _bracketed(group: Group) -> Term:
-    pieces = group.pieces
-    if group.bracket == "{":
-        return compound("{}", (build(pieces),) if pieces else (), group.start_pos)
-    if group.bracket == "(":
+def _bracketed(group: Item) -> Term:
+    pieces = group.value
+    if group.text == "{":
+        return compound("{}", (build(pieces),) if pieces else (), group.start)
+    if group.text == "(":
         if not pieces:
-            raise mistake(group.start_pos, "expected a term between these brackets")
+            raise mistake(group.start, "expected a term between these brackets")
         return build(pieces)
     for position, (role, name, _) in enumerate(pieces):
         if role == BINARY and name == "|":

@@ -129,7 +129,7 @@ class Model:
 
     def expect(self, expression: str, given: Evidence = (), **options: Unpack[Options]) -> Answer:
         """Bounds on the mean of `expression`. An end is infinite if no finite one is proved."""
-        question = _one(expression, given, "either")
+        question = _one(expression, given, "number")
         return only(self._settle(question, options, means=True), question)
 
     def refine(
@@ -152,7 +152,7 @@ class Model:
         self, expression: str, given: Evidence = (), **options: Unpack[Options]
     ) -> Distribution:
         """Bounds on the probability of each value of a discrete `expression`."""
-        question = _one(expression, given, "either")
+        question = _one(expression, given, "number")
         with self._lock, job_for(options) as job:
             return Distribution(bounding.last(bounding.tabulate(self._grounder, question, job)))
 
@@ -185,7 +185,8 @@ class Model:
         """Answers for every combination of the settings in `values`, each with its own timeout."""
         from hplp.questions.sweeps import Sweep, grid, sweep
 
-        task = partial(bounding.settle, question=_question(goals, given, "either"), means=expect)
+        question = _question(goals, given, "number" if expect else "either")
+        task = partial(bounding.settle, question=question, means=expect)
         seconds = options.get("timeout", DEFAULT_TIMEOUT)
         with job_for(options, Budget(None, options.get("max_memory"))) as job:
             return Sweep(sweep(self._grounder.source, grid(values), task, job, seconds))
@@ -207,7 +208,7 @@ class Model:
     ) -> Posterior:
         from hplp.questions.bands import posteriors
 
-        question = _one(expression, given, "either")
+        question = _one(expression, given, "number")
         with self._lock, job_for(options) as job:
             try:
                 return bounding.last(posteriors(self._grounder, question, job, bars))
@@ -262,7 +263,7 @@ class Model:
         """Bounds on each quantile. A goal stands for its chance given the variables `over`."""
         from hplp.questions.inverses import probability_levels, quantiles
 
-        question = _question([expression, *_texts(over)], given, "either")
+        question = _question([expression, *_texts(over)], given, "number")
         with self._lock, job_for(options) as job:
             steps = quantiles(self._grounder, question, job, probability_levels(levels))
             return bounding.last(steps)

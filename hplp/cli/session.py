@@ -39,7 +39,7 @@ class Session:
 
     def work(self) -> None:
         try:
-            from hplp.languages.source import OUTPUTS
+            from hplp.languages.input_files import OUTPUTS
 
             OUTPUTS.set([v for v in vars(self.arguments).values() if isinstance(v, OutputPath)])
             self.arguments.run(self)

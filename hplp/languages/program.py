@@ -9,7 +9,8 @@ from hplp_solver.errors import ModelError
 from hplp_solver.ir.problem import Problem
 
 # How to read a query's text: as a goal, as an expression, or as whichever of the two it is.
-Reading = Literal["goal", "value", "either"]
+# "number" is like "either", but a goal with one numeric variable stands for that variable.
+Reading = Literal["goal", "value", "either", "number"]
 
 
 class Program(Protocol):

@@ -2,32 +2,25 @@
 
 from __future__ import annotations
 
-import io
 import os
-import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextvars import ContextVar
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from hplp.languages.input_files import FilePath, read_bytes, read_text
 from hplp.languages.tables import Table
 from hplp.languages.tables.frames import as_table, plain_value
-from hplp_solver.errors import LimitError, ModelError, ParseError, Span
+from hplp_solver.errors import ModelError
 
 if TYPE_CHECKING:
     from hplp.languages.extensions import Law
     from hplp.languages.program import Program
 
-FilePath = str | os.PathLike[str]
 
 # A language is named after its suffix. Its front end is imported only when it is used.
 FRONT_ENDS = {"pl": "prolog", "pclp": "pclp", "blog": "blog", "dblog": "blog"}
 FORMATS = {"xml": "open_psa", "bif": "bif"}  # They have no rules, and mix with .pl files.
-MOST_UNZIPPED = 512 << 20
-
-# What the running command will write. A program may load any file, so each read is checked.
-OUTPUTS: ContextVar[Sequence[str]] = ContextVar("outputs", default=())
 
 
 def language_of(file: str) -> str:
@@ -35,45 +28,9 @@ def language_of(file: str) -> str:
     return suffix if suffix in FRONT_ENDS or suffix in FORMATS else "pl"
 
 
-def read_bytes(path: FilePath) -> bytes:
-    try:
-        if any(os.path.exists(out) and os.path.samefile(out, path) for out in OUTPUTS.get()):
-            problem = f"{path} is an input, and the output would overwrite it"
-            raise ModelError(problem, hint="give the output another name")
-        with open(path, "rb") as stream:
-            content = stream.read()
-    except OSError as error:
-        raise ModelError(f"cannot read {path}: {error.strerror}") from None
-    return _unzipped(content, path) if os.fspath(path).lower().endswith(".gz") else content
-
-
-def _unzipped(content: bytes, path: FilePath) -> bytes:
-    import gzip
-    import zlib
-
-    try:
-        content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MOST_UNZIPPED + 1)
-    except (OSError, EOFError, zlib.error) as error:
-        hint = "fetch it again, or take .gz off its name if it is already unpacked"
-        raise ModelError(f"cannot unpack {path}: {error}", hint=hint) from None
-    if len(content) > MOST_UNZIPPED:
-        raise LimitError(f"{path} unpacks to more than {MOST_UNZIPPED >> 20} MB")
-    return content
-
-
 def read_model(path: FilePath) -> str | bytes:
     """XML stays bytes, since it declares its own encoding."""
     return read_bytes(path) if language_of(os.fspath(path)) == "xml" else read_text(path)
-
-
-def read_text(path: FilePath) -> str:
-    try:
-        text = io.TextIOWrapper(io.BytesIO(read_bytes(path)), "utf-8-sig").read()
-        return unicodedata.normalize("NFC", text)  # An accent has two spellings.
-    except UnicodeDecodeError as error:
-        before = error.object[: error.start].split(b"\n")
-        span = Span(os.fspath(path), len(before), len(before[-1]) + 1)
-        raise ParseError("the file is not UTF-8 text", span, "save it as UTF-8") from None
 
 
 @dataclass(frozen=True)

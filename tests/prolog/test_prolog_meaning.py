@@ -179,3 +179,19 @@ def test_long_fractions_with_one_hash_stay_distinct():
 
 def test_a_goal_is_normalised_as_its_file_is():
     assert hplp.parse("0.5::p('caf\u00e9').").query("p('cafe\u0301')").lower == 0.5
+
+
+def test_the_mean_of_a_goal_is_that_of_its_numeric_variable():
+    model = hplp.parse(
+        DICE
+        + r"""
+        0.25::c. fee(10) :- c. fee(2) :- \+ c.
+        bill(Day, B) :- member(Day, [1, 2]), B is Day * a.
+        many(N) :- between(1, a, N).
+    """
+    )
+    assert model.expect("fee(F)").estimate == pytest.approx(4)
+    assert model.expect("bill(2, B)").estimate == pytest.approx(7)
+    assert model.expect("c").estimate == pytest.approx(0.25)
+    with pytest.raises(hplp.HplpError, match="several values"):
+        model.expect("many(N)")

@@ -41,7 +41,7 @@ def _bound(session: Session, means: bool) -> None:
     from hplp.cli.reports import Report
     from hplp.questions import bounding
 
-    arguments, question = session.arguments, session.question()
+    arguments, question = session.arguments, session.question("number" if means else "either")
     if arguments.sweep:
         task = partial(bounding.settle, question=question, means=means)
         return session.sweep(task, bounding.unanswered(question, "running", means))
@@ -92,7 +92,7 @@ def _plot(session: Session) -> None:
     from hplp.cli.reports import Report
     from hplp.questions.bands import posteriors
 
-    question = session.question()
+    question = session.question("number")
     for posterior in posteriors(session.start(question), question, session.job):
         session.report = Report(posterior.answers, draw=posterior.save)
 

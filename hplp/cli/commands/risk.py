@@ -92,7 +92,7 @@ def _quantile(session: Session) -> None:
     from hplp.questions import inverses
     from hplp.questions.grounding import Grounder
 
-    question, levels = session.question(), session.arguments.levels
+    question, levels = session.question("number"), session.arguments.levels
     question = question._replace(queries=(*(question.queries or ()), *session.arguments.over))
     session.report = Report(inverses.unknown_quantiles(inverses.asked(question), levels, "running"))
     for answers in inverses.quantiles(Grounder(session.source()), question, session.job, levels):

@@ -16,7 +16,7 @@ from hplp.languages.blog.core import Builtin
 from hplp.languages.blog.functions import Lower, check_index
 from hplp.languages.blog.parser import parse_number
 from hplp.languages.blog.types import COUNTS, INTEGER, MATRIX, REAL, STRING, Type, array_of
-from hplp.languages.source import read_text
+from hplp.languages.input_files import read_text
 from hplp_solver.errors import ModelError, Span
 from hplp_solver.ir import matrices as mx
 from hplp_solver.ir import operators

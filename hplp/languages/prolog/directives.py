@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from hplp.languages.input_files import read_text
 from hplp.languages.prolog import scope
 from hplp.languages.prolog.data import EMPTY_TABLE, csv_facts
 from hplp.languages.prolog.database import ASKING, Database, nearest
@@ -26,7 +27,6 @@ from hplp.languages.prolog.terms import (
     split_list,
     subterms,
 )
-from hplp.languages.source import read_text
 from hplp_solver.errors import ModelError, UnsupportedError
 
 # These set up another engine, or ask for what always holds here.

@@ -96,7 +96,7 @@ class Program:
         declared = signature(term) in engine.database.variables
         is_value = declared or type(term) in NUMERIC or engine.arithmetic.function(signature(term))
         is_goal = engine.procedures.is_goal(term)
-        if reading not in ("goal", "either") and is_goal and not declared:
+        if reading in ("value", "number") and is_goal and not declared:
             return goal_values(question, attempt) or question.goal_rows(attempt)
         as_value = reading == "value" or (reading != "goal" and bool(is_value) and not is_goal)
         return question.value_rows(attempt) if as_value else question.goal_rows(attempt)

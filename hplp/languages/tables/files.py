@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from hplp.languages.source import FilePath, read_bytes
+from hplp.languages.input_files import FilePath, read_bytes
 from hplp.languages.tables import Blank, Table
 from hplp.languages.tables.cells import NO_NUMBER, Column, is_numeral, is_value
 from hplp_solver.errors import ParseError, Span

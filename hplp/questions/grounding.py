@@ -46,7 +46,12 @@ class Grounder:
         if question not in self._problems:
             if len(self._problems) >= PROBLEMS_KEPT:
                 del self._problems[next(iter(self._problems))]
-            self._problems[question] = self._program.ground(*question, budget)
+            problem = self._program.ground(*question, budget)
+            if "chance" in problem.graph.memo:
+                from hplp_solver.risk.chance import check_evidence
+
+                check_evidence(problem)
+            self._problems[question] = problem
         return self._problems[question] if tables else expanded(self._problems[question], budget)
 
 

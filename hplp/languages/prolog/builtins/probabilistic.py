@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from hplp.languages.prolog.builtins.registry import Context, Solutions, builtin
 from hplp.languages.prolog.engine.choices import choose
+from hplp.languages.prolog.engine.machine import Engine
+from hplp.languages.prolog.engine.step import Step
+from hplp.languages.prolog.numbers.functions import FUNCTIONS, Function
 from hplp.languages.prolog.subquery import answers
 from hplp.languages.prolog.terms import NIL, NUMERIC, OPEN, Term, Variable, is_callable, signature
 from hplp_solver.ir import operators
 from hplp_solver.ir.graph import number_of
+from hplp_solver.ir.nodes import Node
 
 
 @builtin(3, "$choose")
@@ -50,3 +54,12 @@ def _subquery(context: Context, goal: Term, _probability: Term, evidence: Term) 
 @builtin(2, "subquery", splits="all")
 def _plain_subquery(context: Context, goal: Term, probability: Term) -> Solutions:
     return [solution[:2] for solution in _subquery(context, goal, probability, NIL)]
+
+
+def _chance(engine: Engine, step: Step, goal: Term, names: Term) -> Node:
+    from hplp.languages.prolog.chances import chance_of
+
+    return chance_of(engine, step.clause.statement, goal, names)
+
+
+FUNCTIONS["chance", 2] = Function(None, None, quoting=_chance)

@@ -26,6 +26,7 @@ HALF = Fraction(1, 2)
 class Function(NamedTuple):
     exact: Callable[..., Any] | None  # Returns None where the result may be irrational.
     symbolic: Callable[..., Node] | None  # Takes an Arithmetic, then nodes.
+    quoting: Callable[..., Node] | None = None  # Takes the engine, the step and unevaluated terms.
 
 
 def _bounded(bits: int) -> None:

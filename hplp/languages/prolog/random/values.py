@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from fractions import Fraction
 from typing import NamedTuple
 
 from hplp.languages.prolog.database import Predicate
@@ -52,13 +53,18 @@ def instances(
     If their values are `needed`, a name with no instance in any world is a mistake.
     """
     declared = engine.database.variables
+
+    def is_evaluated(term: Term) -> bool:
+        function = engine.arithmetic.function(signature(term))
+        return type(term) is Pattern and not (function and function.quoting)
+
     done, waiting = [], states[::-1]
     while waiting:
         state = waiting.pop()
         resolved = [t for term in terms if type(t := resolve(term, state[0])) is Pattern]
         names = [
             part
-            for part in subterms(resolved, lambda t: type(t) is Pattern)
+            for part in subterms(resolved, is_evaluated)
             if type(part) is Pattern and signature(part) in declared
         ]
         if not names:
@@ -181,6 +187,10 @@ def evaluate(
             needs.append(value.exists)
             values.append(_number(engine, term, value))
         elif found and (function := engine.arithmetic.function(found)):
+            if function.quoting:
+                node = function.quoting(engine, table.step, *parts(term)[1])
+                values.append(node if (number := number_of(node)) is None else Fraction(number))
+                continue
             stack += _Application(found[0], function, found[1]), *reversed(parts(term)[1])
             if len(stack) % 1024 < 2:
                 engine.budget.check()

@@ -1,0 +1,94 @@
+"""Quantiles and solved settings, against closed forms."""
+
+import math
+from statistics import NormalDist
+
+import pytest
+
+import hplp
+
+Z = NormalDist().inv_cdf
+NUMBERS = """
+x ~ normal(0, 1).  die ~ uniform([1, 2, 3, 4, 5, 6]).  calls ~ poisson(2).
+fee ~ finite([0.3: 0.1, 0.7: 0.25]).  sky ~ finite([0.5: sun, 0.5: rain]).
+0.5::ordered.  wait ~ exponential(2) :- ordered.
+"""
+BEAM = """
+width(3).  spares(1).  load ~ normal(100, 10).
+breaks :- width(W), load > 20 * W.
+bends :- width(W), load < 20 * W.
+0.1::dead(_).
+all_dead :- spares(N), forall(between(1, N, I), dead(I)).
+"""
+
+
+@pytest.mark.parametrize(
+    ("expression", "given", "level", "truth"),
+    [
+        ("x", [], 1e-12, Z(1e-12)),
+        ("x", [], 0.999999999, -Z(1e-9)),
+        ("x", [], 0.5, 0),
+        ("exp(5 * x)", [], 0.01, math.exp(5 * Z(0.01))),
+        ("x", ["x > 1"], 0.5, -Z(NormalDist().cdf(-1) / 2)),
+        ("wait", [], 0.75, math.log(2)),
+        ("max(x, 0)", [], 0.6, Z(0.6)),
+    ],
+)
+def test_quantiles_of_continuous_values(expression, given, level, truth):
+    [found] = hplp.parse(NUMBERS).quantile(expression, level, given)
+    assert found.status == "converged" and found.lower <= truth <= found.upper
+    assert found.upper - found.lower <= 2.01e-3 * (abs(truth) or 0.2)
+
+
+@pytest.mark.parametrize(
+    ("expression", "level", "truth"),
+    [
+        ("die", 0.1, 1),
+        ("die", 0.7, 5),
+        ("calls", 0.999, 8),
+        ("fee", 0.9, 0.25),
+        ("max(x, 0)", 0.3, 0),
+    ],
+)
+def test_a_quantile_at_a_point_mass_is_exact(expression, level, truth):
+    [found] = hplp.parse(NUMBERS).quantile(expression, level)
+    assert (found.lower, found.upper, found.status) == (truth, truth, "converged")
+
+
+def test_a_level_that_rounding_hides_gives_both_candidates():
+    [found] = hplp.parse(NUMBERS).quantile("die", 0.5)
+    assert found.lower == 3 and found.upper <= 4
+
+
+@pytest.mark.parametrize(
+    ("expression", "given", "error", "words"),
+    [
+        ("sky", [], hplp.ModelError, "not a number"),
+        ("3", ["x > 2", "x < 1"], hplp.EvidenceError, "impossible"),
+    ],
+)
+def test_what_has_no_quantiles(expression, given, error, words):
+    with pytest.raises(error, match=words):
+        hplp.parse(NUMBERS).quantile(expression, 0.5, given)
+
+
+@pytest.mark.parametrize(("goal", "sign"), [("breaks", -1), ("bends", 1)])
+@pytest.mark.parametrize("target", [1e-9, 0.9])
+def test_a_setting_is_bracketed_whether_the_probability_rises_or_falls(goal, sign, target):
+    found = hplp.parse(BEAM).solve(goal, "width", (0, 50), target, rel_eps=1e-5)
+    truth = (100 + sign * 10 * Z(target)) / 20
+    assert found.status == "converged" and found.lower <= truth <= found.upper
+    assert found.upper - found.lower <= 2e-5 * truth
+
+
+def test_a_count_is_solved_to_adjacent_values():
+    model = hplp.parse(BEAM)
+    found = model.solve("all_dead", "spares", (1, 30), 3e-5, whole=True)
+    assert (found.lower, found.upper, found.status) == (4, 5, "converged")
+    with pytest.raises(hplp.ModelError, match="--whole"):
+        model.solve("all_dead", "spares", (1, 30), 3e-5)
+
+
+def test_a_range_that_misses_the_target_is_refused():
+    with pytest.raises(hplp.ModelError, match="which is above 1e-06"):
+        hplp.parse(BEAM).solve("breaks", "width", (1, 2), 1e-6)

@@ -72,3 +72,14 @@ def test_an_integer_setting_is_whole(blog):
     assert blog(text, settings={"n": 7.0}).query("n / 2 == 3").lower == 1
     with pytest.raises(hplp.ModelError, match="n needs an Integer"):
         blog(text, settings={"n": 2.5})
+
+
+def test_decimal_commas_do_not_become_columns(blog, tmp_path):
+    (tmp_path / "m.txt").write_text("0,5\t1,5\n")
+    model = blog(f'fixed RealMatrix m = loadRealMatrix("{(tmp_path / "m.txt").as_posix()}");')
+    with pytest.raises(hplp.ModelError, match="not 0,5"):
+        model.query("m[0] > 0")
+
+
+def test_an_accent_in_a_goal_matches_however_it_is_typed(blog):
+    assert blog('fixed String s = "\u00e9";').query('s == "e\u0301"').lower == 1

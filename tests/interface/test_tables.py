@@ -37,6 +37,8 @@ def chance(write):
         "Rates,,\n,,\n" + CLEAN + ",,\n,,\n",
         "Part,Figures,\n" + CLEAN,
         "# Exported: 2024, by hand\n" + CLEAN,
+        "Plant:,North,\n" + CLEAN,
+        "Rates,Plant A\n\n" + CLEAN,
         "sep=|\n" + CLEAN.replace(",", "|"),
         "".join(f",{line},\n" for line in CLEAN.splitlines()),
     ],
@@ -65,6 +67,9 @@ def test_a_saved_table_reads_as_the_clean_one(write, saved):
         ("name,n\na,1\nb,2\nTotal,3", "t.csv:4:1: this row is a total"),
         ("name,n\na,1\nb,2\n,\nSource: us,", "t.csv:5:1: this row looks like a note"),
         ("name,n\n,(h)\na,1", "t.csv:2:1: this row has text"),
+        ("name,n\na,1\nname,n\nb,3", "t.csv:3:1: this row repeats the header"),
+        ("Plant,North\n\nid,bay\na,x\nb,y", "a title or the header"),
+        ("id,p\nポンプ,1".encode("shift_jis"), "save it as CSV UTF-8"),
         (b"PK\3\4", "workbook"),
         ("имя, вес\n насос,1\n клапан,2".encode("cp1251"), "save it as CSV UTF-8"),
         ("", "empty"),
@@ -74,6 +79,20 @@ def test_a_table_that_could_be_misread_is_refused(write, text, message):
     with pytest.raises(hplp.ParseError) as caught:
         read_table(write(text, "t.csv"))
     assert message in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        (",bay\na,x\nb,y", [("a", "x"), ("b", "y")]),
+        ("p\n0,5\n2\n", [(Fraction(1, 2),), (2,)]),
+        ("id;p\na;1,125", [("a", Fraction(9, 8))]),
+        ("n;p\n1.200;0,5", [(1200, Fraction(1, 2))]),
+        ('id,note\nNA,"two\nlines, here"', [("NA", "two\nlines, here")]),
+    ],
+)
+def test_rows_that_need_their_context(write, text, rows):
+    assert read_table(write(text, "t.csv")).rows == rows
 
 
 def test_identifiers_stay_distinct(chance):
@@ -116,6 +135,12 @@ def test_a_blank_that_is_not_needed_is_no_mistake(chance, program):
 def test_a_blank_that_is_needed_is_named(chance, program):
     with pytest.raises(hplp.ModelError, match=r"t.csv:3:1: the column p of t is blank"):
         chance(program, GAPS)
+
+
+def test_a_typed_goal_needs_its_values_too(chance):
+    assert chance("", GAPS, "t(_, K, P), K = fixed, P = 0.25") == 1
+    with pytest.raises(hplp.ModelError, match="is blank"):
+        chance("", GAPS, "t(b, _, P), P = 0.25")
 
 
 def test_whole_floats_are_what_the_program_has(chance):

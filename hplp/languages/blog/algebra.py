@@ -161,7 +161,11 @@ def _read_rows(file: str, call: Call) -> list[list[Number]]:
     for number, line in enumerate(text.split("\n"), 1):
         call.build.instances.budget.check()
         row = []
-        for word in re.finditer(r"[^\s,]+", re.split("[#%]", line)[0]):
+        line = re.split("[#%]", line)[0]
+        if (comma := re.search("[0-9],[0-9]", line)) and re.search(r"[0-9]\s+[-+.0-9]", line):
+            span, hint = Span(file, number, comma.start() + 2, text), "write 0.5, not 0,5"
+            raise ModelError("this row has both commas and spaces between its numbers", span, hint)
+        for word in re.finditer(r"[^\s,]+", line):
             span = Span(file, number, word.start() + 1, text)
             if not _NUMBER.fullmatch(word[0]):
                 raise ModelError("this is not a number", span, "a row is numbers between spaces")

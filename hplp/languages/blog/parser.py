@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import cache
@@ -53,7 +54,7 @@ def _parser() -> Lark:
 
 
 def _parse(text: str, file: str, start: str) -> Any:
-    text = text.removeprefix("\ufeff")
+    text = unicodedata.normalize("NFC", text.removeprefix("\ufeff"))  # As files are read.
     try:
         tree = _parser().parse(text, start)
     except UnexpectedInput as error:

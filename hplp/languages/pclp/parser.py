@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Sequence
 from difflib import get_close_matches
 from fractions import Fraction
@@ -181,6 +182,7 @@ class Parser:
 
     def parse(self, text: str, file: str, start: str) -> Any:
         """A "program" gives statements, a "question" a goal, and a "value" an expression."""
+        text = unicodedata.normalize("NFC", text)  # As files are read.
         self._builder.text, self._builder.file = text, file
         code = literals.blank_comments(text, file)
         try:

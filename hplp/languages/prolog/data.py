@@ -58,6 +58,8 @@ class TableRows(Source):
         return self._spans[offset] or Span(f"<facts {self.name}>", offset + 1, 1)
 
     def term(self, cell: Any) -> Term:
+        if type(cell) is str or type(cell) is int:
+            return cell
         if not isinstance(cell, Blank):
             return to_term(cell)
         term = make(BLANK, self.name, cell.column, cell.row)

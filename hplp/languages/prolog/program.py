@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from hplp.languages.data_evidence import DataEvidence
 from hplp.languages.program import Reading
+from hplp.languages.prolog.data_evidence import observed_goal
 from hplp.languages.prolog.database import Database
 from hplp.languages.prolog.engine import horizon
 from hplp.languages.prolog.engine.horizon import Attempt
@@ -16,6 +18,7 @@ from hplp.languages.prolog.rows import Question
 from hplp.languages.prolog.syntax.parser import parse_goal
 from hplp.languages.prolog.syntax.source import Source, Statement
 from hplp.languages.prolog.syntax.writer import brief
+from hplp.languages.prolog.tabular import guarded_goal
 from hplp.languages.prolog.terms import (
     CONS,
     NIL,
@@ -85,10 +88,15 @@ class Program:
         return [self._question(goal, question.statement) for goal in _goals(question.term)]
 
     def _typed(self, text: str, file: str) -> Question:
+        if isinstance(text, DataEvidence):
+            statement = observed_goal(text, self.engine.database)
+            return self._question(statement.term, statement)
         if (text, file) not in self._questions:
             statement = parse_goal(Source(text, file))
             label = " ".join(text.strip().removesuffix(".").splitlines())
-            self._questions[text, file] = Question(self.engine, statement.term, statement, label)
+            question = Question(self.engine, statement.term, statement, label)
+            question.goal = guarded_goal(self.engine.database, question.term, question.term)
+            self._questions[text, file] = question
         return self._questions[text, file]
 
     def _rows(self, question: Question, reading: Reading, attempt: Attempt) -> list[Row]:

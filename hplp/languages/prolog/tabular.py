@@ -157,12 +157,11 @@ def _fitted(predicate: Predicate, program: _Program) -> Predicate:
                 changes[i] |= {cell: cell.value.numerator for cell in floats}
         if blanks and "" in program.constants_beside(place):
             changes[i] |= dict.fromkeys(blanks, "")
-    for clause in predicate.clauses:
-        if changes and _is_row(clause):
-            clause.head = tuple([changes[i].get(c, c) for i, c in enumerate(clause.head)])
-            if isinstance(clause.origin, Choice):
-                clause.origin.heads = (compound(predicate.name, clause.head),)
-        table.add(clause)
+    for clause in rows if changes else ():
+        clause.head = tuple([changes[i].get(c, c) for i, c in enumerate(clause.head)])
+        if isinstance(clause.origin, Choice):
+            clause.origin.heads = (compound(predicate.name, clause.head),)
+    table.clauses, table.extensional = predicate.clauses, predicate.extensional
     return table
 
 
@@ -241,14 +240,22 @@ def _guard_blanks(database: Database, program: _Program) -> None:
         return
     database.relations[FILLED, 1] = _Filled(cells)
     for clause in program.clauses:
-        goals = [
-            (g, tables[s]) for g in subterms([clause.body], bool) if (s := signature(g)) in tables
-        ]
-        uses = occurrences(clause.statement.term)
-        risky = {v for g, places in goals for i in places if uses.count(v := g.args[i]) > 1}
-        if risky:
-            outside = {v for v in risky if uses.count(v) > occurrences(clause.body).count(v)}
-            clause.body = joined([_guarded(clause.body, risky), *_checks(uses, outside)])
+        clause.body = guarded_goal(database, clause.body, clause.statement.term)
+
+
+def guarded_goal(database: Database, goal: Term, whole: Term) -> Term:
+    """`goal` stands in the clause `whole`, whose other parts use its variables afterwards."""
+    if (FILLED, 1) not in database.relations:
+        return goal
+    uses, risky = occurrences(whole), set()
+    for call in subterms([goal], bool):
+        table = database.relations.get(signature(call) or ("", 0))
+        if isinstance(table, _TablePredicate):
+            risky |= {call.args[i] for i in table.blanks if uses.count(call.args[i]) > 1}
+    if not risky:
+        return goal
+    outside = {v for v in risky if uses.count(v) > occurrences(goal).count(v)}
+    return joined([_guarded(goal, risky), *_checks(uses, outside)])
 
 
 def _checks(used: Iterable[Variable], risky: set[Variable]) -> list[Term]:

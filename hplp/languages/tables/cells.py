@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
 from hplp.languages.tables import Blank
@@ -54,9 +55,26 @@ class Column:
     spans: Sequence[Span]
     is_first: bool
 
-    def values(self, separator: str) -> list[Any]:
-        distinct = list(dict.fromkeys(self.cells))
-        mark = self._decimal_mark(distinct, separator)
+    @cached_property
+    def _distinct(self) -> list[str]:
+        return list(dict.fromkeys(self.cells))
+
+    @cached_property
+    def proved_marks(self) -> set[str]:
+        """The marks that some cell proves to be decimal, as 0,5 does and 1,200 does not."""
+        return {
+            mark
+            for mark, other in (".,", ",.")
+            if any(
+                _number(text, mark) is not None and _number(text, other) is None
+                for text in self._distinct
+                if mark in text or text.count(other) > 1
+            )
+        }
+
+    def values(self, separator: str, marks: set[str]) -> list[Any]:
+        """`marks` are those proved in any column of the table."""
+        distinct, mark = self._distinct, self._decimal_mark(separator, self.proved_marks or marks)
         known = {text: self._value(text, mark) for text in distinct}
         if any(type(value) in (int, Fraction) for value in known.values()):
             known |= {text: None for text in distinct if text.lower() in NO_NUMBER}
@@ -72,27 +90,17 @@ class Column:
     def _mistake(self, text: str, problem: str, hint: str) -> ParseError:
         return ParseError(problem, self.spans[self.cells.index(text)], hint)
 
-    def _decimal_mark(self, distinct: Sequence[str], separator: str) -> str:
-        """The mark that some cell proves to be decimal, as 0,5 does and 1,200 does not."""
-        numerals = [text for text in distinct if ("," in text or "." in text) and is_numeral(text)]
-        proved = [
-            mark
-            for mark, other in (".,", ",.")
-            if any(
-                _number(text, mark) is not None and _number(text, other) is None
-                for text in numerals
-            )
-        ]
+    def _decimal_mark(self, separator: str, proved: set[str]) -> str:
         if len(proved) == 1:
-            return proved[0]
-        # Only where the comma is free for decimals can 1.200 be twelve hundred.
-        for text in numerals:
-            readings = {_number(text, mark) for mark in ".,"} - {None}
-            if readings and ("," in text or (separator == ";" and not proved)):
+            return min(proved)
+        # Semicolons are what spreadsheets turn to where the comma is the decimal mark.
+        usual, doubtful = ",." if separator == ";" and not proved else ".,"
+        for text in self._distinct:
+            if doubtful in text and any(_number(text, mark) is not None for mark in ".,"):
                 problem = f"{text!r} could be a number, but its comma or point is ambiguous"
                 hint = "use one decimal mark and no thousands marks, and write 1.2000 for 1.200"
                 raise self._mistake(text, problem, hint)
-        return "."
+        return usual
 
     def _value(self, text: str, mark: str) -> Any:
         if not text or SPREADSHEET_ERROR.fullmatch(text):
@@ -132,8 +140,13 @@ class Column:
 def _number(text: str, mark: str) -> int | Fraction | None:
     """The cell's value if `mark` is the decimal mark."""
     text = _plain(text)
+    if text[:1].isalpha():
+        return None
     if WHOLE.fullmatch(text):
         return int(text)
+    whole, _, decimals = text.partition(mark)
+    if WHOLE.fullmatch(whole) and decimals.isdecimal() and len(decimals) < 1000:
+        return Fraction(int(whole + decimals), 10 ** len(decimals))  # Far quicker than from text.
     if text.endswith("%"):
         share = None if text.endswith("%%") else _number(text[:-1].rstrip(), mark)
         return None if share is None else Fraction(share, 100)

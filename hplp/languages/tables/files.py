@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import csv
 import io
 import os
@@ -19,8 +20,10 @@ from hplp_solver.errors import ParseError, Span
 
 SEPARATORS = "\t;|,"  # Among equals the first wins, since commas also stand in numbers and prose.
 EXCEL_ENCODINGS = ["utf_16", "cp1252"]  # "Unicode text", and plain "CSV" on Western systems.
+GARBLED = re.compile(r"[^\x00-\x7f]{4}|ƒ")  # As other scripts look when read as cp1252.
 LINES_SAMPLED = 200
 MOST_TITLE_ROWS = 20
+INDEXED = {1}, {0, 1}  # The filled cells of a header and a row, as pandas saves one column.
 NO_ROW = re.compile(r'"?sep=."?|```\w*')  # Excel's hint, and a fence pasted from Markdown.
 TOTAL = re.compile(
     r"(grand |sub-?)?totals?:?|sum:?|summe|gesamt|totaal|totale|合计|合計|итого", re.I
@@ -53,10 +56,11 @@ def read_table(path: FilePath) -> Table:
     _check_header(header, names, texts)
     _check_units(body, texts)
     columns = [
-        Column(name or str(place + 1), cells, spans, place == places[0]).values(separator)
+        Column(name or str(place + 1), cells, spans, place == places[0])
         for name, cells, place in zip(names, texts, places, strict=True)
     ]
-    rows = list(zip(*columns, strict=True))
+    marks = {mark for column in columns for mark in column.proved_marks}
+    rows = list(zip(*(column.values(separator, marks) for column in columns), strict=True))
     _check_footer(body, rows)
     return Table(tuple(names), rows, list(spans))
 
@@ -70,6 +74,8 @@ def _decoded(data: bytes, file: str) -> str:
         from charset_normalizer import from_bytes
 
         text = str(from_bytes(data, cp_isolation=EXCEL_ENCODINGS).best() or "\0")
+        if not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and GARBLED.search(text):
+            text = "\0"
     if "\0" in text:
         problem = "the table is not text in UTF-8, UTF-16 or Windows-1252"
         raise ParseError(problem, Span(file, 1, 1), "save it as CSV UTF-8")
@@ -85,6 +91,8 @@ def _separator(text: str) -> str:
     """The one that Excel's `sep=` line names, or that cuts most rows into equally many cells."""
     if stated := re.match(r'"?sep=([^\w\n"])"?\n', text):
         return stated[1]
+    if re.fullmatch(r"[^,\n]*(\n-?[0-9]++(,[0-9]++([eE][+-]?[0-9]++)?)?)++\s*", text):
+        return ";"  # One column of decimal commas, which shows no separator.
 
     def agreeing(separator: str) -> int:
         try:
@@ -136,29 +144,44 @@ def _is_rows(row: Sequence[str], separator: str) -> bool:
 
 def _header_place(records: Sequence[Record]) -> int:
     """Above the header may stand titles, comments and rows that name groups of columns."""
-    top = records[:MOST_TITLE_ROWS]
-    wide = [i for i, record in enumerate(top) if len(record.filled()) > 1]
+    wide = [i for i, record in enumerate(records[:MOST_TITLE_ROWS]) if len(record.filled()) > 1]
     if not wide:
         return _single_header_place(records)
+    first = records[wide[0]]
+    if (
+        wide[0]
+        and not first.after_gap
+        and (records[wide[0] - 1].filled(), first.filled()) == INDEXED
+    ):
+        return wide[0] - 1
+    wide = [place for place in wide if not _is_remark(records[place])] or wide
     for place in wide:
         header, body = records[place], records[place + 1 : place + LINES_SAMPLED]
+        if any(map(is_value, header.cells)):
+            break
         used = set().union(*(record.filled() for record in body))
-        comment = header.cells[0].startswith("# ") and place < wide[-1] and ":" in header.cells[0]
-        if place == wide[0] and not comment and used - {0} <= header.filled():
-            # A first row with one name may be a header that lacks the others, above its data.
-            return place if not any(map(is_value, header.cells)) else _above(records, place)
         numbers = any(is_value(cell) for record in body for cell in record.cells)
-        named = used <= header.filled() and not any(map(is_value, header.cells))
-        commented = all(record.cells[0].startswith("#") for record in records[:place])
-        if named and not comment and (numbers or commented):
+        if place == wide[0]:
+            apart = len(body) > 1 and body[0].after_gap and not body[1].after_gap
+            if apart and not any(map(is_value, body[0].cells)):
+                if not numbers:
+                    raise _title_or_header(header)
+            elif used - {0} <= header.filled():
+                break
+        elif numbers and used - {0} <= header.filled():  # Only numbers prove where names end.
             return place
-    return _above(records, wide[0])
+    return wide[0]
 
 
-def _above(records: Sequence[Record], place: int) -> int:
-    """For a row of data, the row above: pandas heads an index and one column with a single name."""
-    is_data = any(map(is_value, records[place].cells))
-    return place - 1 if place and is_data and not records[place].after_gap else place
+def _is_remark(record: Record) -> bool:
+    """As `# Source: plant, north` and `Exported:,2024` are."""
+    label, second = record.cells[:2]
+    return label.endswith(":") > second.endswith(":") or (label[:2] == "# " and ":" in label)
+
+
+def _title_or_header(record: Record) -> ParseError:
+    problem = "this line could be a title or the header"
+    return ParseError(problem, record.span, "remove the title, or the empty row under the header")
 
 
 def _single_header_place(records: Sequence[Record]) -> int:
@@ -170,8 +193,7 @@ def _single_header_place(records: Sequence[Record]) -> int:
         if is_value("".join(rest[1].cells)):
             return place + 1
         if not all(record.after_gap for record in rest):
-            problem = "this line could be a title or the name of the column"
-            raise ParseError(problem, first.span, "remove the title, or the empty row under it")
+            raise _title_or_header(first)
     return place
 
 
@@ -184,6 +206,8 @@ def _check_widths(header: Record, body: Sequence[Record]) -> list[int]:
             problem = f"this row has {max(record.filled()) + 1} cells, but the header has {width}"
             hint = "give each row a cell for each column, and quote cells that hold the separator"
             raise ParseError(problem, record.span, hint)
+        if record.cells == header.cells and width > 1:
+            raise ParseError("this row repeats the header", record.span, "remove it")
         if len(used) < width:
             used |= record.filled()
     return sorted(used)
@@ -210,9 +234,10 @@ def _check_header(header: Record, names: Sequence[str], texts: Sequence[Sequence
 
 
 def _check_units(body: Sequence[Record], texts: Sequence[Sequence[str]]) -> None:
-    numeric = [cells for cells in texts if cells[1:] and all(map(is_numeral, cells[1:]))]
-    tops = [cells[0] for cells in numeric]
-    if any(tops) and not any(map(is_numeral, tops)):
+    if len(body) < 2 or any(is_numeral(cells[0]) and is_numeral(cells[1]) for cells in texts):
+        return
+    tops = [cells[0] for cells in texts if all(map(is_numeral, cells[1:]))]
+    if any(tops):
         worded = all(top and top.lower() not in NO_NUMBER and top[0] != "#" for top in tops)
         bracketed = any(re.fullmatch(r"\(.*\)|\[.*\]", top) for top in tops)
         if bracketed or not texts[0][0] or (worded and len(body) > 2):

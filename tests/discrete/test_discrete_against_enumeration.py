@@ -1,6 +1,7 @@
 """Every method, on its own, against exact enumeration of random models."""
 
 import os
+import random
 
 import pytest
 from propositional_oracle import enumerate_worlds, random_model
@@ -16,6 +17,8 @@ from hplp_solver.discrete import (
     refine,
     relaxation,
 )
+from hplp_solver.discrete.beam import Beam
+from hplp_solver.discrete.model import weighted_circuit
 from hplp_solver.errors import EvidenceError
 from hplp_solver.ir.nodes import Loop, postorder
 from hplp_solver.ir.problem import Tolerance
@@ -94,6 +97,22 @@ def test_relaxations_close_in_on_the_truth(monkeypatch):
 
     monkeypatch.setattr(inference, "Plan", Unsolvable)
     monkeypatch.setattr(relaxation, "FIRST_KEPT", 1)
+    monkeypatch.setattr(relaxation, "FIRST_WIDTH", 1)
     for seed in SEEDS:
         if enumerate_worlds(*random_model(seed)[1:]):
             check(seed)
+
+
+def test_a_beam_of_any_width_and_order_encloses_the_truth():
+    for seed in SEEDS:
+        graph, [query, *_], _, laws = random_model(seed)
+        circuit, [root], weights = weighted_circuit([query], Budget())
+        if root < 2 or circuit.cycle:
+            continue
+        [truth] = enumerate_worlds([query], graph.true, laws)
+        order = tuple(random.Random(seed).sample(range(len(weights)), len(weights)))
+        for width in 1, 2, 5, 1000:
+            masses = Beam(circuit, root, order, Budget()).count(weights, width)
+            for mass, chance in zip(masses, (1 - truth, truth), strict=True):
+                assert mass.lower <= chance <= mass.upper, seed
+                assert width < 1000 or mass.upper - mass.lower < 1e-12, seed

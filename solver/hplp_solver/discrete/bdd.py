@@ -15,12 +15,14 @@ from hplp_solver.discrete.worker import BYTES_PER_NODE, IDLE_MEGABYTES, Worker
 Cubes = dict[int, list[tuple[int, bool]]]  # An input gate as a conjunction of levels with signs.
 
 SMALLEST_CAPACITY = 1 << 12
-FIRST_CAPACITY = 1 << 15
+FIRST_CAPACITY = 1 << 18  # OxiDD fills it in about the time that it takes to start.
 LARGEST_CAPACITY = 1 << 29
-GROWTH = 4
-WIDE_FIELD = 1 << 17  # Past this capacity, fewer heuristics stay in the race.
+GROWTH = 6
+WIDE_FIELD = 1 << 21  # Past this capacity, fewer heuristics stay in the race.
 HOPELESS = 0.3  # With less of the work done, a round tries only the leader.
-STEPS_TO_START, STEPS_TO_CALL = 30_000, 2_000  # What OxiDD's overhead buys in Python.
+LAGGING, NEAR_THE_END = 3, 0.03  # An order drops out with this many times the leader's rest to do.
+WALKS = ("fewest", "deep", "fullest")  # They suit fault trees, however large their estimates.
+STEPS_TO_START, STEPS_TO_CALL = 12_000, 2_000  # What OxiDD's overhead buys in Python.
 
 
 class Race:
@@ -57,9 +59,7 @@ class Race:
         yield from self._in_python(self._orders.first, STEPS_TO_CALL)
         if not self._worker.running and not self._finished:
             likeliest = next(iter(self._orders.ranked(FIRST_CAPACITY).values()))
-            for order in dict.fromkeys([likeliest, self._orders.first]):
-                if not self._finished:
-                    yield from self._in_python(order, STEPS_TO_START)
+            yield from self._in_python(likeliest, STEPS_TO_START)
 
     def _in_python(self, order: Order, steps: int) -> Iterator[tuple[Order, Table]]:
         job = self._job(order)
@@ -76,7 +76,9 @@ class Race:
         if self._progress:  # Estimates compare one heuristic's orders better than two heuristics.
             leaders = 1 if self.progress < HOPELESS else 3 if capacity <= WIDE_FIELD else 2
             furthest = sorted(names, key=lambda name: -self._progress.get(name, 0))[:leaders]
-            names = list(dict.fromkeys(furthest + names[: capacity <= WIDE_FIELD]))
+            names = list(filter(self._keeps_up, furthest))
+        else:
+            names = list(dict.fromkeys(names[:1] + [n for n in WALKS if n in names] + names))
         for name in names:
             order = ranked[name]
             job = self._job(order)
@@ -86,6 +88,16 @@ class Race:
                 yield order, outcome
             else:
                 self._progress[name] = outcome
+                if name not in names[: len(WALKS)] and self._is_decided():
+                    return
+
+    def _keeps_up(self, name: str) -> bool:
+        rest = 1 - self._progress.get(name, 1)
+        return rest <= LAGGING * (1 - self.progress) + NEAR_THE_END
+
+    def _is_decided(self) -> bool:
+        """Whether one order is so far ahead that trying more is a waste."""
+        return sum(map(self._keeps_up, self._progress)) == 1
 
 
 def capacities(most_nodes: float, budget: Budget) -> Iterator[int]:

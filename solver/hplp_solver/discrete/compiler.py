@@ -20,6 +20,8 @@ from typing import Any, NamedTuple, Protocol
 STACK_BYTES_PER_LEVEL = 600
 SMALLEST_CACHE = 1 << 18  # With less, operations redo their work exponentially often.
 POLL_SECONDS = 0.02
+STEP = 1e-9  # The progress of one operation within a gate.
+FULLEST = 0.6  # With more of its room still in use, going on would mostly collect garbage.
 
 
 class Job(NamedTuple):
@@ -89,7 +91,7 @@ class Compiler:
         result = parts[0] if parts else manager.false
         for part in parts[1:]:
             result = connect(result, part)
-            self.progress += 1e-9
+            self.progress += STEP
         return result
 
     def _iterate(self, cycle: list[int]) -> None:
@@ -128,6 +130,7 @@ class NativeManager:
         from oxidd.bcdd import BCDDManager
 
         self._levels, self._capacity = levels, capacity
+        self.live = 0  # The nodes in use when it last ran out of room.
         self.store = BCDDManager(capacity, max(capacity // 2, SMALLEST_CACHE), 1)
         self.store.add_vars(levels)
         self.false, self.true = self.store.false(), self.store.true()
@@ -150,8 +153,9 @@ class NativeManager:
             return operation(*operands)
         except MemoryError:
             self.store.gc()
-            if self.store.num_inner_nodes() > self._capacity * 0.6:
-                raise  # Going on would mostly collect garbage.
+            self.live = self.store.num_inner_nodes()
+            if self.live > self._capacity * FULLEST:
+                raise
             return operation(*operands)
 
 
@@ -182,7 +186,8 @@ def _attempt(job: Job, capacity: int, seconds: float, path: str) -> tuple[str, f
         thread.join(POLL_SECONDS)
         if thread.is_alive() and time.process_time() > deadline:
             return "slow", compiler.progress
-    return outcome, compiler.progress
+    # Of two orders that fail at the same step, the one with the smaller BDDs is ahead.
+    return outcome, compiler.progress - STEP * min(manager.live / capacity, 1) / 2
 
 
 def _serve() -> None:

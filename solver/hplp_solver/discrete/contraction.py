@@ -25,7 +25,7 @@ ENTRIES_PER_WORK = 100
 WORK_PER_STEP = 15
 WORKING_COPIES = 4
 DEFAULT_MEGABYTES = 1000
-MOST_ENTRIES = 1e13  # Of all buckets together. Most are never stored.
+MOST_ENTRIES = 1e16  # If the quickest heuristics need more, no other will fit either.
 CLIQUE_ENTRIES_PER_WORK = 200
 SEARCH_SHARE = 0.2  # Of the work that the best order so far would take.
 LUCKIEST = 30  # Restarts hardly ever shrink the tables by more than this factor.
@@ -48,6 +48,8 @@ class Search:
         self.spent = 1  # On looking.
         self._try()
         if self.entries / CLIQUE_ENTRIES_PER_WORK > self.spent:
+            self._try()
+        if self._best and self.entries / CLIQUE_ENTRIES_PER_WORK > self.spent:
             self._try()
 
     @property

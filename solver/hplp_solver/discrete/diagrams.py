@@ -8,13 +8,14 @@ from itertools import chain
 from typing import NamedTuple
 
 from hplp_solver.budget import Budget
-from hplp_solver.discrete.bdd import FIRST_CAPACITY, Cubes, Race, capacities
+from hplp_solver.discrete.bdd import Cubes, Race, capacities
 from hplp_solver.discrete.circuit import Circuit, lower
 from hplp_solver.discrete.orders import Order, Orders
 from hplp_solver.discrete.small import Table
 from hplp_solver.discrete.worker import Worker
 from hplp_solver.ir.nodes import Node
 
+LEAST_ROOM = 1 << 15  # In nodes.
 WORKING_ROOM = 16  # Intermediate results may be this many times the size allowed for the last.
 
 
@@ -48,7 +49,7 @@ def diagram(
 
     with closing(Worker(budget)) as worker:
         race = Race(circuit, roots, Orders(circuit, roots, budget), encode, worker)
-        rounds = map(race.round, capacities(FIRST_CAPACITY + WORKING_ROOM * max_nodes, budget))
+        rounds = map(race.round, capacities(LEAST_ROOM + WORKING_ROOM * max_nodes, budget))
         for order, table in chain(race.small(), chain.from_iterable(rounds)):
             if len(table.levels) <= max_nodes + 1:
                 result = _without_complements(table, atoms(order))

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from functools import cache, partial
 from itertools import zip_longest
 
 from hplp_solver.budget import Budget, Stopped
-from hplp_solver.discrete.bdd import capacities
+from hplp_solver.discrete.bdd import FIRST_CAPACITY, capacities
 from hplp_solver.discrete.circuit import TRUE
 from hplp_solver.discrete.contraction import DEFAULT_MEGABYTES
 from hplp_solver.discrete.masses import UNKNOWN, Mass
@@ -24,13 +23,12 @@ from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Node
 from hplp_solver.ir.problem import Bounds, Tolerance
 
-METHODS = frozenset({"modules", "elimination", "bdd", "relaxation"})
-# Relaxations start once exact attempts of this many nodes have failed; later if those came close.
-RELAX_FROM, PATIENCE = 1 << 17, 1 << 21
+METHODS = frozenset({"modules", "elimination", "bdd", "relaxation", "beam"})
 RELAXED_SHARE = 4  # A relaxation gets this many times fewer nodes than the exact attempts.
 TOO_LARGE = "the discrete choices are too entangled to compile, so only some are counted"
-REPORT_SECONDS = 0.25
-WORK_PER_VARIABLE = 100  # Of simplifying, ordering and counting.
+# Relaxations may take this much work for each unit that exact attempts have, if those came close.
+HOPEFUL_SHARE, HOPELESS_SHARE = 0.1, 3
+REPORT_WORK = 250_000
 MOST_PRECISE_WORK = 1 << 20
 
 
@@ -47,7 +45,6 @@ def refine(
     It returns once they meet the tolerance, or are exact up to rounding.
     """
     circuit, (given, *literals), weights = weighted_circuit([evidence, *queries], budget)
-    budget.check(WORK_PER_VARIABLE * len(weights))
     question = Question(circuit, literals, [given] if given != TRUE else [])
     with closing(Worker(budget)) as worker:
         yield from _report(Plan(question, weights, Means(budget, methods, worker)), tolerance)
@@ -90,30 +87,31 @@ def _improve(plan: Plan, tolerance: Tolerance) -> Iterator[None]:
         settled = (true.lower or false.lower) and tolerance.met(true.share(false).bounds())
         return part.variable is not None or not settled
 
-    def relax(capacity: int) -> Iterator[None]:
-        parts = plan.open_parts() if "relaxation" in methods else []
-        climbs = [relaxation(part).climb(capacity, partial(wanted, part)) for part in parts]
+    def relax(capacity: int, most_work: float) -> Iterator[None]:
+        end = budget.work + most_work
+        climbs = [relaxation(p).improve(capacity, partial(wanted, p)) for p in plan.open_parts()]
         for _ in zip_longest(*climbs):
             plan.evaluate()
-            budget.check(capacity // RELAXED_SHARE)
             yield
+            if budget.work > end:
+                return
 
     for capacity in capacities(most, budget):
-        reported = time.monotonic()
+        reported = start = budget.work
         for _ in plan.compile(capacity):
-            if time.monotonic() > reported + REPORT_SECONDS:
+            if budget.work > reported + REPORT_WORK:
                 plan.evaluate()
                 yield
-                reported = time.monotonic()
+                reported = budget.work
         plan.evaluate()
-        budget.check(capacity * len(plan.open_parts()))  # A failed attempt fills its capacity.
         yield
         if not plan.open_parts():
             plan.evaluate(lambda part: part.work <= MOST_PRECISE_WORK)
             yield
             return
         hopeful = all(map(Part.nearly_fits, plan.open_parts()))
-        if capacity >= (PATIENCE if hopeful else RELAX_FROM):
-            yield from relax(capacity // RELAXED_SHARE)
-    yield from relax(capacity)
+        if not hopeful or capacity > FIRST_CAPACITY:
+            share = HOPEFUL_SHARE if hopeful else HOPELESS_SHARE
+            yield from relax(capacity // RELAXED_SHARE, share * (budget.work - start))
+    yield from relax(capacity, math.inf)
     raise Stopped("memory")

@@ -174,9 +174,13 @@ def _spread(variables: Sequence[Sequence[Mass]]) -> Decimal:
     return spread
 
 
+def rounding_factor(roundings: int) -> Decimal:
+    """After n roundings, computed * (1 - n u) <= exact <= computed / (1 - n u)."""
+    return DOWN.subtract(ONE, UP.multiply(roundings, ROUNDOFF))
+
+
 def _widen(result: Scaled, conversions: int) -> list[tuple[Decimal, Decimal]]:
-    # After n roundings, computed * (1 - n u) <= exact <= computed / (1 - n u).
-    slack = DOWN.subtract(ONE, UP.multiply(result.roundings + conversions, ROUNDOFF))
+    slack = rounding_factor(result.roundings + conversions)
     below = DOWN.multiply(_power_of_two(result.exponent, DOWN), slack)
     above = UP.divide(_power_of_two(result.exponent, UP), slack)
     return [

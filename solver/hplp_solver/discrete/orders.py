@@ -6,6 +6,7 @@ closing suit graphs and trees that share events at random.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
@@ -22,7 +23,7 @@ CHAIN = 30  # Gates deep.
 CENTRING_ROUNDS = 60
 NEARLY_CLOSED = 12  # Variables that a gate lacks.
 BITS_PER_OPEN_GATE = 0.5
-STANDARD, MOST_ORDERS = 12, 400  # Past the standard ones come restarts from random ties.
+STANDARD, MOST_ORDERS = 13, 400  # Past the standard ones come restarts from random ties.
 NODES_PER_GATE = 20  # Finding an order takes about as long as making this many.
 
 Order = tuple[int, ...]
@@ -76,7 +77,15 @@ class Orders:
         if len(gates) * len(start) > LARGEST_SUPPORT_MATRIX:
             return
         supports = _supports(circuit, gates, start)
-        yield "fewest", [start[i] for i in _fewest_first(circuit, self._roots, supports, budget)]
+        uses = Counter(a >> 1 for gate in gates for a in circuit.args[gate])
+        for name, key in (
+            ("fewest", lambda gate, new, whole: (gate in circuit.inputs, new, -uses[gate])),
+            ("fullest", lambda gate, new, whole: (new / whole, new, -uses[gate])),
+        ):
+            yield (
+                name,
+                [start[i] for i in _greedy_walk(circuit, self._roots, supports, key, budget)],
+            )
         matrix = np.array(list(supports.values()))
         columns = list(range(len(start)))
         rng = Random(0)
@@ -158,30 +167,38 @@ def _supports(circuit: Circuit, gates: list[int], variables: list[int]) -> dict[
     return supports
 
 
-def _fewest_first(
-    circuit: Circuit, roots: Sequence[int], supports: dict[int, np.ndarray], budget: Budget
+def _greedy_walk(
+    circuit: Circuit,
+    roots: Sequence[int],
+    supports: dict[int, np.ndarray],
+    key: Callable[[int, int, int], tuple[float, ...]],
+    budget: Budget,
 ) -> list[int]:
-    """A walk that always takes the argument that brings the fewest new variables."""
+    """A walk that takes the argument with the least key(gate, new variables, all variables)."""
     masks = {
         g: int.from_bytes(np.packbits(s, None, "little"), "little") for g, s in supports.items()
     }
     missing = -1
     order = []
-    seen = set()
     stack = [[root >> 1 for root in roots]]
+    seen = set()
+
+    def cost(gate: int) -> tuple[float, ...]:
+        return key(gate, (masks[gate] & missing).bit_count(), masks[gate].bit_count())
+
     while stack:
         budget.check()
-        stack[-1] = [gate for gate in stack[-1] if gate not in seen]
+        stack[-1] = [gate for gate in stack[-1] if gate not in seen and masks[gate] & missing]
         if not stack[-1]:
             stack.pop()
             continue
-        gate = min(stack[-1], key=lambda gate: (masks[gate] & missing).bit_count())
-        seen.add(gate)
+        seen.add(gate := min(stack[-1], key=cost))
         stack.append([a >> 1 for a in circuit.args[gate]])
-        if gate in circuit.inputs and masks[gate] & missing:
+        if gate in circuit.inputs:
             order.append(masks[gate].bit_length() - 1)
             missing ^= masks[gate]
-    return order
+    # What is only reached round a cycle is in no support of the gates above it.
+    return list(dict.fromkeys([*order, *range(len(next(iter(supports.values()))))]))
 
 
 def _closing(supports: np.ndarray, budget: Budget) -> list[int]:

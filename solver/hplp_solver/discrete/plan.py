@@ -22,10 +22,11 @@ from hplp_solver.discrete.simplify import Question, simplify
 from hplp_solver.discrete.small import Table
 from hplp_solver.discrete.worker import Worker
 
-ENTRIES_PER_NODE = 400  # What elimination fills while a round of BDDs spends one node of its cap.
+ENTRIES_PER_NODE = 150  # What elimination fills while a round of BDDs spends one node of its cap.
 QUICK_ENTRIES = 2_000_000  # Filling these takes as long as the largest BDD built in Python.
 TINY_QUESTION, HUGE_QUESTION = 60, 40_000  # Gates; planning to eliminate pays off in between.
 NARROW = 1e8  # Entries; elimination will do these in a later round.
+WORK_PER_GATE = 40  # Of simplifying, ordering and counting.
 NEARLY = 0.85  # Of the gates compiled.
 WORTH_HALVING = 0.8
 
@@ -134,6 +135,7 @@ class Plan:
     def __init__(self, question: Question, weights: Weights, means: Means) -> None:
         self.weights, self.means = list(weights), means
         budget, methods, _ = means
+        budget.check(WORK_PER_GATE * len(question.circuit.args))
         modules: list[Module] = []
         if "modules" in methods:
             question, modules = find_modules(simplify(question, budget), len(weights), budget)

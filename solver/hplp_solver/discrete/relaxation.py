@@ -2,22 +2,25 @@
 
 With only some variables kept and the rest unknown, three-valued logic tells where a literal
 surely holds. That event is again a circuit, and its probability is a lower bound. A bound from
-above comes from the negation, for which other variables are worth keeping.
+above comes from the negation, for which other variables are worth keeping. That treats a rare
+failure as certain, and cannot see that x or not x holds, so a beam search shares the work.
 """
 
 from __future__ import annotations
 
 import math
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import partial
+from functools import cache, partial
 
 from hplp_solver.budget import Budget
 from hplp_solver.discrete.bdd import capacities
+from hplp_solver.discrete.beam import Beam
 from hplp_solver.discrete.circuit import AND, FALSE, INPUT, TRUE, Circuit
 from hplp_solver.discrete.masses import ONE, UNKNOWN, ZERO, Mass
+from hplp_solver.discrete.orders import Orders
 from hplp_solver.discrete.plan import Odds, Part, Plan
 from hplp_solver.discrete.rankings import Proofs
 from hplp_solver.discrete.simplify import Question
@@ -25,6 +28,10 @@ from hplp_solver.discrete.simplify import Question
 FIRST_KEPT = 12
 GROWTH = 1.3
 WIDEST_MERGE = 64
+BEAM_ORDERS = ("fullest", "shallow", "closing", "deep")
+FIRST_WIDTH, WIDENING = 128, 4
+NODES_PER_STATE, GATE_STATES_PER_NODE = 32, 40  # What a beam takes of a cap on nodes.
+MOST_BEAM_STEPS = 30_000_000  # Gates times variables.
 
 
 @dataclass
@@ -35,6 +42,15 @@ class Ladder:
     ranking: list[int]
     kept: int = 0  # The most that fitted,
     lower: Decimal = ZERO  # and the bound that they gave.
+
+
+@dataclass
+class Sweep:
+    """Beam searches of ever more width, in one order."""
+
+    beam: Beam
+    width: int = FIRST_WIDTH  # Of the next one.
+    gap: Decimal = ZERO  # What the last one left open.
 
 
 class Relaxation:
@@ -51,12 +67,54 @@ class Relaxation:
                     self._uses[joint ^ sign].append((index, side, sign))
         self._proofs = Proofs(circuit, list(self._uses), part.weights, part.means.budget)
         self._ladders: dict[int, list[Ladder]] = {}
+        self._sweeps = cache(self._new_sweeps)
+        self._spent: Counter[str] = Counter()
 
-    def climb(self, capacity: int, wanted: Callable[[int], bool]) -> Iterator[None]:
-        """Keeps ever more variables while that fits, and yields after each step.
+    def improve(self, capacity: int, wanted: Callable[[int], bool]) -> Iterator[None]:
+        """Yields after each step, of whichever method has had less work, while any fits.
 
         `wanted` tells whether the query with this index needs more work.
         """
+        budget, methods, _ = self.part.means
+        steps = {"relaxation": self._climb(capacity, wanted), "beam": self._widen(capacity, wanted)}
+        while names := [name for name in steps if name in methods]:
+            name, before = min(names, key=self._spent.__getitem__), budget.work
+            finished = next(steps[name], True)
+            self._spent[name] += budget.work - before
+            if finished:
+                del steps[name]
+            else:
+                yield
+
+    def _widen(self, capacity: int, wanted: Callable[[int], bool]) -> Iterator[None]:
+        queue = deque(literal for literal in self._uses if not literal & 1)
+        while queue:
+            literal = queue.popleft()
+            if not any(wanted(index) for index, _, _ in self._uses[literal]):
+                continue
+            if sweeps := self._sweeps(literal):
+                sweep = min(sweeps, key=lambda sweep: (sweep.gap, -sweep.width))
+                states = GATE_STATES_PER_NODE * capacity // len(sweep.beam.complete)
+                if sweep.width <= min(capacity // NODES_PER_STATE, states):
+                    false, true = sweep.beam.count(self.part.weights, sweep.width)
+                    sweep.width, sweep.gap = sweep.width * WIDENING, true.upper - true.lower
+                    self._tighten(literal, false, true)
+                    self._tighten(literal ^ 1, true, false)
+                    queue.append(literal)
+                    yield
+
+    def _new_sweeps(self, literal: int) -> list[Sweep]:
+        circuit, budget = self.part.question.circuit, self.part.means.budget
+        gates = circuit.cone([literal])
+        steps = len(gates) * sum(gate in circuit.inputs for gate in gates)
+        if not 0 < steps <= MOST_BEAM_STEPS or any(gate in circuit.cycle for gate in gates):
+            return []
+        ranked = Orders(circuit, [literal], budget).ranked(0)
+        orders = [ranked[name] for name in BEAM_ORDERS if name in ranked] or ranked.values()
+        return [Sweep(Beam(circuit, literal, order, budget)) for order in orders]
+
+    def _climb(self, capacity: int, wanted: Callable[[int], bool]) -> Iterator[None]:
+        """Keeps ever more variables while that fits."""
         climbing = deque(self._first_ladders(literal) for literal in self._uses)
         while climbing:
             ladders = climbing.popleft()
@@ -89,10 +147,14 @@ class Relaxation:
         plan.evaluate()
         [(false, true)] = plan.odds()
         ladder.kept, ladder.lower = count, true.lower
-        for index, side, sign in self._uses[ladder.literal]:
-            mass = Mass(ZERO, false.upper) if sign else Mass(true.lower, ONE)
-            part.tighten(index, Odds(UNKNOWN, mass) if side else Odds(mass, UNKNOWN))
+        self._tighten(ladder.literal, false, true)
         return True
+
+    def _tighten(self, literal: int, false: Mass, true: Mass) -> None:
+        """Given the masses of an event that implies the literal."""
+        for index, side, sign in self._uses[literal]:
+            mass = Mass(ZERO, false.upper) if sign else Mass(true.lower, ONE)
+            self.part.tighten(index, Odds(UNKNOWN, mass) if side else Odds(mass, UNKNOWN))
 
 
 def surely(old: Circuit, root: int, kept: Container[int], budget: Budget) -> Question:

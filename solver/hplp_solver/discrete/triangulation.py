@@ -14,7 +14,8 @@ from hplp_solver.budget import Budget
 
 MOST_NEIGHBOURS = 40  # No table with more axes fits in memory.
 JITTER = 0.35  # By this share, restarts vary each variable's score at random.
-WORK_PER_VARIABLE = 30
+WORK_PER_SCORE = 3
+SIZE, FILL, WEIGHTED_FILL = range(3)  # What a greedy order keeps small. The first is quickest.
 
 
 class Ordering(NamedTuple):
@@ -39,9 +40,10 @@ def orderings(
         if attempt == 1:  # The order of definition suits chains and grids.
             found = _in_turn(copy, sizes, most - start.entries, budget)
         else:
-            jitter = JITTER * (attempt > 2)
+            jitter = JITTER * (attempt > 3)
             biases = {v: 1 + jitter * rng.random() for v in graph}
-            found = _greedy(copy, sizes, biases, attempt % 3, most - start.entries, budget)
+            kind = SIZE if attempt % 6 == 0 else (FILL, WEIGHTED_FILL)[attempt % 2]
+            found = _greedy(copy, sizes, biases, kind, most - start.entries, budget)
         if found and (entries := start.entries + found.entries) < most:
             yield Ordering(most := entries, start.variables + found.variables)
         else:
@@ -106,9 +108,9 @@ def _greedy(
         near = graph[v]
         if (entries := _entries(sizes, v, near)) >= most:
             return math.inf, entries
-        if kind == 0:
+        if kind == FILL:
             cost = sum([len(near - graph[u]) for u in near]) - len(near)
-        elif kind == 1:
+        elif kind == WEIGHTED_FILL:
             cost = sum([size(u) * (sum(map(size, near - graph[u])) - size(u)) for u in near])
         else:
             cost = int(entries)
@@ -121,15 +123,15 @@ def _greedy(
         cost, v = heapq.heappop(heap)
         if scores.get(v) != cost:
             continue
-        budget.check(WORK_PER_VARIABLE)
         if (total := total + _entries(sizes, v, graph[v])) >= most:
             return None
         del scores[v]
         order.append(v)
         changed = set(near := graph[v])
-        if kind < 2 and cost[0]:  # A new edge also helps the common neighbours of its ends.
+        if kind != SIZE and cost[0]:  # A new edge also helps the common neighbours of its ends.
             changed.update(*(graph[a] & graph[b] for a in near for b in near - graph[a] if a < b))
         _remove(graph, v)
+        budget.check(WORK_PER_SCORE * len(changed) * (1 if kind == SIZE else 2))
         for u in changed - {v}:
             scores[u] = score(u)
             heapq.heappush(heap, (scores[u], u))

@@ -19,9 +19,11 @@ from hplp_solver.discrete.compiler import POLL_SECONDS, Job
 from hplp_solver.discrete.small import Table
 
 BYTES_PER_NODE = 110  # In OxiDD's store, unique table, cache and export.
+WORK_PER_GATE, NODES_PER_WORK = 20, 2
 IDLE_MEGABYTES = 25  # What the child takes before its first node.
 
 # An attempt that needs far more processor time than its nodes and gates explain is given up.
+# Only a clock can tell, since nothing counts the steps inside OxiDD.
 SECONDS, SECONDS_PER_NODE, SECONDS_PER_GATE = 0.1, 3e-6, 1e-4
 
 
@@ -77,12 +79,15 @@ class Worker:
         outcome, progress = answer.result().split() or (b"died", 0)
         if outcome == b"done":
             with open(self._path, "rb") as file:
-                return _read_dddmp(file, job.levels, self.budget)
+                table = _read_dddmp(file, job.levels, self.budget)
+            self.budget.check(WORK_PER_GATE * len(job.gates) + len(table.levels))
+            return table
         if outcome == b"failed" or (outcome == b"died" and process.wait() == 1):
             process.kill()
             raise RuntimeError(f"OxiDD failed: {process.stderr.read().decode(errors='replace')}")
         if outcome != b"full":  # It is still at work, or the system killed it for its size.
             self.close()
+        self.budget.check(WORK_PER_GATE * len(job.gates) + capacity // NODES_PER_WORK)
         return float(progress)
 
 

@@ -14,7 +14,7 @@ from hplp_solver.ir.nodes import Node
 class Name(NamedTuple):
     is_event: bool  # Or else it has a value.
     place: tuple[str, int, int, str]  # The fields of a Span.
-    states: Sequence[str] = ()  # The values that it can take, if those are names.
+    states: Sequence[str | int] = ()  # The values that it can take, if the model lists them.
 
 
 class Outside:

@@ -78,7 +78,7 @@ def _evidence_masses(plan: Plan) -> Iterator[Mass]:
 
 def _improve(plan: Plan, tolerance: Tolerance) -> Iterator[None]:
     """Yields whenever the plan's odds may have tightened."""
-    budget, methods, _ = plan.means
+    budget = plan.means.budget
     most = DEFAULT_MEGABYTES * 2**20 / BYTES_PER_NODE if budget.megabytes is None else math.inf
     relaxation = cache(Relaxation)
 

@@ -28,6 +28,7 @@ from hplp_solver.ir.nodes import (
     Not,
     Number,
     Or,
+    Param,
     Pending,
     Select,
     Slot,
@@ -60,6 +61,7 @@ class Graph:
         self.labels: dict[Node, object] = {}  # What the program calls a node, for `explain`.
         self.memo: dict[Hashable, Any] = {}  # What analyses remember, each under its own key.
         self.has_matrices = False  # Whether a variable or an operator takes or gives one.
+        self.has_params = False
         self.true = self.const(True)
         self.false = self.const(False)
         self.null = self.const(NULL)
@@ -96,6 +98,10 @@ class Graph:
         if lower == upper:
             return self.const(lower)
         return self._make(Enclosed, (), False, (token, lower, upper), lower=lower, upper=upper)
+
+    def param(self, name: Hashable) -> Param:
+        self.has_params = True
+        return self._make(Param, (), False, name, name=name)
 
     def variable(
         self,
@@ -278,7 +284,7 @@ class Graph:
     def _defined_given_arguments(self, node: Node) -> Node:
         if node.boolean:
             return self.true
-        if type(node) in (Const, Enclosed, CredalVar):
+        if type(node) in (Const, Enclosed, Param, CredalVar):
             return self.const(node is not self.null)
         parts = [self._defined[arg] for arg in node.args]
         total = type(node) is Apply and node.operator.total

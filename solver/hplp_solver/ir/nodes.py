@@ -59,6 +59,16 @@ class Enclosed(Node):
     upper: Number
 
 
+class Param(Node):
+    """A fixed real number that is given later, such as a setting or a value to be learned.
+
+    `Graph.substitute` or `params.Template` gives it a value, and a `Tape` takes it as an input.
+    """
+
+    __slots__ = ("name",)
+    name: Hashable
+
+
 class Var(Node):
     """A random variable, independent of all others given its parameters `args`."""
 

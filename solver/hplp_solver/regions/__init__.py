@@ -9,19 +9,23 @@ from __future__ import annotations
 from hplp_solver.budget import Budget
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Const, CredalSet, CredalVar, Equal, Node, postorder
+from hplp_solver.ir.params import params_in
 from hplp_solver.regions.parts import conjuncts, independent_parts
 from hplp_solver.regions.ties import no_ties
 from hplp_solver.regions.worlds import Worlds, enumerate_worlds
 
-__all__ = ["negligible", "satisfiable"]
+__all__ = ["UNDECIDED_FOR_PARAMS", "negligible", "satisfiable"]
 
 WORK = 1_000_000  # For one call to Z3.
+UNDECIDED_FOR_PARAMS = "undecided"  # In a graph's memo once a verdict has needed a Param's value.
 
 
 def satisfiable(graph: Graph, formula: Node, budget: Budget, work: int = WORK) -> bool | None:
     """Whether some world satisfies `formula`. True and False are proved; None is undecided."""
     if _clash(graph, conjuncts(graph, formula)):
         return False
+    if _needs_params(graph, formula):
+        return None
     if _worlds(graph, guess=False).satisfy(formula, budget):
         return True
     known: dict[Node, bool | None] = graph.memo.setdefault(satisfiable, {})
@@ -52,10 +56,16 @@ def negligible(graph: Graph, formula: Node, budget: Budget, work: int = WORK) ->
 
     An observation of a continuous variable is negligible, although it is valid evidence.
     """
-    if _worlds(graph, guess=True).satisfy(formula, budget):
+    if _needs_params(graph, formula) or _worlds(graph, guess=True).satisfy(formula, budget):
         return False
     generic = graph.conjoin([formula, *no_ties(graph, formula, budget)])
     return satisfiable(graph, generic, budget, work) is False
+
+
+def _needs_params(graph: Graph, formula: Node) -> bool:
+    if found := bool(params_in(graph, [formula])):
+        graph.memo[UNDECIDED_FOR_PARAMS] = True
+    return found
 
 
 def _clash(graph: Graph, conditions: list[Node]) -> bool:

@@ -18,6 +18,7 @@ from hplp_solver.ir.nodes import (
     Const,
     CredalVar,
     Node,
+    Param,
     Select,
     Sum,
     Var,
@@ -71,7 +72,7 @@ class Symbols:
         if root not in known:
             for node in postorder([root], lambda n: n not in known and type(n) is not Var):
                 if node not in known:
-                    random = type(node) in (Var, CredalVar)
+                    random = type(node) in (Var, CredalVar, Param)
                     known[node] = not random and all(known[arg] for arg in node.args)
         return known[root]
 

@@ -66,7 +66,7 @@ def no_lattice_error(original):
         (Spreads, "edges", no_infinite_cells, "compound"),
         (Graph, "pending", no_undecided_rest, "recursion"),
         (taylor, "chord", no_curvature, "conjugate"),
-        (laws, "averaged", no_drift, "conjugate"),
+        (laws, "averaged", no_drift, "compound"),
         (Table, "__init__", no_lattice_error, "walks"),
     ],
     ids=lambda value: getattr(value, "__name__", "").rpartition(".")[2],

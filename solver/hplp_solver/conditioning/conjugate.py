@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from hplp_solver import distributions as laws
 from hplp_solver.budget import Budget
-from hplp_solver.conditioning.density import greatest
+from hplp_solver.conditioning.density import at_most, greatest
 from hplp_solver.conditioning.expansion import CONSTANT, Expansion, Monomial, monomial
 from hplp_solver.conditioning.logarithms import LogTerms
 from hplp_solver.conditioning.piecewise import Regions, switches
@@ -24,7 +24,7 @@ from hplp_solver.distributions.terms import Term
 from hplp_solver.errors import EvidenceError
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import number_of
-from hplp_solver.ir.nodes import Loop, Node, Pending, Var, postorder
+from hplp_solver.ir.nodes import Node, Var, postorder
 from hplp_solver.normal_form.forms import flattened
 from hplp_solver.normal_form.structure import union
 from hplp_solver.regions.parts import conjuncts
@@ -127,7 +127,9 @@ class Collapse:
         graph, signs = self.graph, self.signs
         nodes = postorder(terms, lambda n: type(n) is not Var)
         candidates = [node for node in nodes if type(node) is Var and self._has_prior(node)]
-        if not candidates or any(type(node) in (Pending, Loop) for node in postorder(terms)):
+        parents = union(signs.mask(arg) for node in nodes if type(node) is Var for arg in node.args)
+        candidates = [z for z in candidates if not signs.mask(z) & parents & signs.bits[z]]
+        if not candidates:
             return list(terms), others
         self._tested, allowed = signs.mask(others[0]), union(map(signs.mask, candidates))
         counts: Counter[Node] = Counter()
@@ -191,7 +193,7 @@ class Collapse:
         spare = sum(count * signs.range(term)[0] for term, count in others)
         if not math.isfinite(spare):
             raise _NoClosedFormError
-        return [*others, (self._at_most(whole, most - spare), 1)], posterior
+        return [*others, (at_most(graph, whole, most - spare), 1)], posterior
 
     def _varies(self, node: Node) -> bool:
         """With a continuous variable, other than by comparing it."""
@@ -200,12 +202,6 @@ class Collapse:
             type(part) is Var and signs.mask(part) & signs.continuous
             for part in postorder([node], lambda n: not n.boolean and type(n) is not Var)
             if not part.boolean
-        )
-
-    def _at_most(self, log: Node, most: float) -> Node:
-        """The same value, given a bound that is right to within a small part of its size."""
-        return self.graph.apply(
-            op.MIN, log, self.graph.const(math.ceil(most + abs(most) / 1e6) + 1)
         )
 
     def _statistics(
@@ -274,7 +270,7 @@ class Collapse:
         log, peak = update.log_mean.node, update.log_peak.node
         if self.bounded and self._varies(log) and not signs.mask(peak) and peak is not graph.null:
             usable = math.isfinite(most := signs.range(peak)[1]) and self._peaks(z, statistics)
-            log = self._at_most(log, most) if usable else log
+            log = at_most(graph, log, most) if usable else log
         parameters = map(ops.node, update.parameters)
         return log, graph.variable(z.name, update.family, parameters, (z, "posterior"), z.span)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,6 +13,7 @@ import numpy as np
 from hplp_solver.conditioning.tails import support_of
 from hplp_solver.distributions import arrays
 from hplp_solver.distributions.family import Family
+from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Node
 from hplp_solver.ir.operators import Operator
@@ -71,3 +73,8 @@ def observed(
 def greatest(root: Node) -> float:
     """An upper bound on a log weight."""
     return float(enclose(root).hi)
+
+
+def at_most(graph: Graph, log: Node, most: float) -> Node:
+    """The same value, with an upper bound made evident. The margin covers its sums in floats."""
+    return graph.apply(op.MIN, log, graph.const(math.ceil(most + abs(most) / 1e6) + 1))

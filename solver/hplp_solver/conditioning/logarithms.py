@@ -34,6 +34,9 @@ class LogTerms(Terms):
 
     def power(self, x: Any, y: Any) -> Term:
         base, exponent = self.node(x), self.node(y)
+        if type(base) is Apply and base.operator is op.SQRT and number_of(exponent) == 2:
+            inner = base.args[0]
+            return self.wrap(inner) if self.signs.nonnegative(inner) else super().power(x, y)
         whole = type(number_of(exponent)) is int
         if whole or not self.signs.positive(base):
             return super().power(x, y)

@@ -14,6 +14,7 @@ from itertools import accumulate, product
 from hplp_solver.budget import Budget
 from hplp_solver.conditioning.density import Observed, observed
 from hplp_solver.conditioning.gaussian import fixed_variance
+from hplp_solver.conditioning.signs import Signs
 from hplp_solver.distributions import GAUSSIAN, NORMAL, UNIFORM
 from hplp_solver.distributions.family import Family
 from hplp_solver.distributions.terms import Terms, invalid
@@ -62,6 +63,7 @@ class Lowering:
         self._options: dict[Node, Options] = {}
         self._numbers: dict[Node, tuple[Node, Node]] = {}
         self._tables: dict[Node, dict[Node, Node]] = {}
+        self._signs = Signs(forms.graph)
         self._noises: set[Node] = set()
 
     def condition(self, node: Node) -> Node:
@@ -218,7 +220,7 @@ class Lowering:
             case Apply() if not node.operator.numeric:
                 return self._folded(node)
             case Apply():
-                return self._applied(node.args, lambda args: self._apply(node.operator, args))
+                return self._applied(node.args, lambda args: self._apply(node, args))
             case CredalVar():
                 raise UnsupportedError(
                     f"{node.name} is credal, so it has no single mean or distribution",
@@ -293,7 +295,8 @@ class Lowering:
             self._plain(forms.sum(zip(node.weights, values, strict=True), node.offset)),
         )
 
-    def _apply(self, operator: op.Operator, args: Sequence[Node]) -> Options:
+    def _apply(self, node: Apply, args: Sequence[Node]) -> Options:
+        operator = node.operator
         if isinstance(operator, Observed):
             inside, log = observed(self.forms, operator.family, args[0], args[1:])
             valid = not self._is_invalid(operator.family, args[1:])
@@ -302,9 +305,10 @@ class Lowering:
             raise UnsupportedError(
                 f"bounds cannot be computed through the function {operator.name}", hint=USE_SAMPLER
             )
-        return self._guarded(
-            self._domain(operator.domain, args), self._plain(self.forms.apply(operator, *args))
-        )
+        inside = self._domain(operator.domain, args)
+        if type(inside) is not Const and self._signs.within_domain(node):
+            inside = self.graph.true
+        return self._guarded(inside, self._plain(self.forms.apply(operator, *args)))
 
     def _domain(self, domain: Domain, args: Sequence[Node]) -> Node:
         graph, forms = self.graph, self.forms

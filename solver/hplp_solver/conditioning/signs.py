@@ -73,11 +73,11 @@ class Signs(Facts):
         if type(node) is Select:
             table = dict(zip(node.keys, parts[1:], strict=False))
             return graph.select(node.args[0], table, parts[-1])
-        if type(node) in (Var, Sum) or (type(node) is Apply and self._within_domain(node)):
+        if type(node) in (Var, Sum) or (type(node) is Apply and self.within_domain(node)):
             return graph.conjoin(parts)
         return graph.defined(node)
 
-    def _within_domain(self, node: Apply) -> bool:
+    def within_domain(self, node: Apply) -> bool:
         domain = node.operator.domain
         return domain is not None and all(
             any(self._meets(node.args[need.position], need) for need in clause)

@@ -19,24 +19,50 @@ from hplp_solver.conditioning.signs import Signs
 from hplp_solver.conditioning.spelling import Speller
 from hplp_solver.conditioning.sums import LogSumExp, Rows, RowSum, Stack
 from hplp_solver.conditioning.tails import LogMass
-from hplp_solver.conditioning.templates import Row, Shapes, Template, column
+from hplp_solver.conditioning.templates import MOST_DEPTH, Row, Shapes, Template, column
 from hplp_solver.distributions import GAUSSIAN, NORMAL
 from hplp_solver.distributions.terms import Terms as Arithmetic
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import Graph, number_of
-from hplp_solver.ir.nodes import Apply, Node, Number, postorder
+from hplp_solver.ir.nodes import Apply, Node, Number, Sum, postorder
 from hplp_solver.ir.ranges import enclose
-from hplp_solver.normal_form.forms import Forms, Terms, flattened, ratio
+from hplp_solver.normal_form.forms import Forms, Terms, flattened, ratio, split
 from hplp_solver.numerics.interval import INF, Interval, outward
 from hplp_solver.numerics.rows import row_sum
 
+ALONE_DEPTH = 2  # A term by itself is opened only as far as its logs may cancel.
+FEW_TERMS = 4
 FEW_LAWS = 6  # Rows that share so few sets of parameters, as in a test at three loads, go by set.
 
 
 def stacked(forms: Forms, weight: Node, final: bool = False) -> Node:
     """An equal weight. If `final`, it has no free variable, and comes out ready to be evaluated."""
-    if (stacked, weight, final) in forms.graph.memo:
-        return forms.graph.memo[stacked, weight, final]
+    graph = forms.graph
+    known: dict[Node, Node] = graph.memo.setdefault((stacked, final), {})
+    if weight not in known:
+        new: dict[Node, Node] = {}
+        laws: set[Node] = set()  # Densities and masses, and sums that have one.
+
+        def operand(node: Node) -> Node:
+            """A function of a sum, such as a root mean square, has its own stacks."""
+            inner = new.get(node, node)
+            long = len(split(inner)[1].args) >= FEW_TERMS and type(inner) is Sum
+            return (
+                _stacked_terms(forms, inner, final) if long or (final and node in laws) else inner
+            )
+
+        for node in postorder([weight], lambda n: type(n) in (Sum, Apply)):
+            if type(node) is Apply:
+                laws.update([node] * bool(_data(node.operator)))
+                new[node] = forms.rebuild(node, list(map(operand, node.args)))
+            elif type(node) is Sum:
+                laws.update([] if laws.isdisjoint(node.args) else [node])
+                new[node] = forms.rebuild(node, [new.get(arg, arg) for arg in node.args])
+        known[weight] = _stacked_terms(forms, new.get(weight, weight), final)
+    return known[weight]
+
+
+def _stacked_terms(forms: Forms, weight: Node, final: bool) -> Node:
     terms, offset = flattened(weight)
     shapes, kept = Shapes(forms), []
     groups: dict[Hashable, list[tuple[Number, Node, Row]]] = defaultdict(list)
@@ -44,14 +70,16 @@ def stacked(forms: Forms, weight: Node, final: bool = False) -> Node:
         if type(term) is not Apply or isinstance(term.operator, Stack) or not forms.mask(term):
             kept.append((count, _formula(forms.graph, term) if final else term))
         else:
-            row = shapes.of(term)
+            row = shapes.of(term, 0)
             groups[row.shape, count > 0, _is_at_an_end(term)].append((count, term, row))
     for group in groups.values():
         for rows in _by_law(group):
             kept += _stack(shapes, rows, final)
-    total = forms.graph.linear(kept, offset) if final else forms.sum(kept, offset)
-    forms.graph.memo[stacked, weight, final] = total
-    return total
+    if set(kept) == set(terms):
+        return weight
+    return (
+        forms.graph.null if any(n is forms.graph.null for _, n in kept) else forms.sum(kept, offset)
+    )
 
 
 def _is_at_an_end(term: Apply) -> bool:
@@ -96,7 +124,8 @@ def _stack(shapes: Shapes, rows: list[tuple[Number, Node, Row]], final: bool) ->
         normal = isinstance(operator, Observed) and operator.family in (NORMAL, GAUSSIAN)
         if normal and not forms.mask(first.args[-1]):  # Then the formula's own range is tight.
             return [(count, _formula(forms.graph, first))]
-    template = Template(shapes, [row for _, _, row in rows])
+    alone = [shapes.of(first, MOST_DEPTH - ALONE_DEPTH)] if len(rows) == 1 else []
+    template = Template(shapes, alone or [row for _, _, row in rows])
     if len(rows) > 1 and not (template.finite and len(rows) > len(template.features)):
         return [term for row in rows for term in _stack(shapes, [row], final)]
     scale = count if len(rows) == 1 else 1 if count > 0 else -1
@@ -144,11 +173,12 @@ class _Summed:
             each = Speller(self.signs).formula(each)
         if each is graph.null:
             return each
-        key = Stack, template.operator, each, *template.operands, self.total
+        extents = tuple(map(template.forms.range, template.features))
+        key = Stack, template.operator, each, *template.operands, self.total, extents
         if key not in graph.memo:
             rows = self._rows(template.operands) if is_law else None
             law = template.operator if is_law else None
-            graph.memo[key] = Stack.of(self._formula(each), law, rows)
+            graph.memo[key] = Stack.of(self._formula(each), law, rows, extents)
         return graph.apply(graph.memo[key], *template.features)
 
     def _formula(self, each: Node) -> Node:

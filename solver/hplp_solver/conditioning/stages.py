@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from hplp_solver.budget import Budget
-from hplp_solver.conditioning import normals
 from hplp_solver.conditioning.coins import as_coins
 from hplp_solver.conditioning.density import greatest
 from hplp_solver.conditioning.lower import Lowering
@@ -82,19 +81,8 @@ def prepare(
             )
             values.append(value)
     tasks = _weighted(lowering, evidence, list(zip(weights, rest[count:], strict=True)))
-    prepared = Prepared(forms, *tasks, queries, values, model.most_excess, list(model.declared))
-    if tasks[0].weight is not tasks[1].weight or (whole := tasks[0].weight) is forms.zero:
-        return prepared
-    weight, roots = normals.pooled(forms, whole), prepared.roots()
-    if closed_forms:
-        absorbed = normals.absorb_normals(forms, normals.pooled(forms, whole, apart=True), roots)
-        if absorbed[0] is not weight and (
-            math.isfinite(greatest(stacked(forms, absorbed[0])))
-            or not math.isfinite(greatest(stacked(forms, weight)))
-        ):
-            weight, roots = absorbed
-    roots[1] = roots[3] = stacked(forms, weight)
-    return prepared.rewritten(roots)
+    least, most = (task._replace(weight=stacked(forms, task.weight)) for task in tasks)
+    return Prepared(forms, least, most, queries, values, model.most_excess, list(model.declared))
 
 
 def _weighted(

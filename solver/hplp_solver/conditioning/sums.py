@@ -112,13 +112,21 @@ class Stack(Operator):
     formula: Node = field(kw_only=True)
     law: Operator | None = field(kw_only=True)
     rows: Rows | None = field(kw_only=True)
+    extents: tuple[tuple[float, float], ...] = field(kw_only=True)  # Of the arguments.
 
     @staticmethod
-    def of(formula: Node, law: Operator | None, rows: Rows | None) -> Stack:
+    def of(
+        formula: Node,
+        law: Operator | None,
+        rows: Rows | None,
+        extents: tuple[tuple[float, float], ...],
+    ) -> Stack:
         rows = rows and rows.binned()
         name = law.name if law else "log likelihood"
         interval = partial(_stack_range, formula, law, rows)
-        return _operator(Stack, name, interval, formula=formula, law=law, rows=rows)
+        return _operator(
+            Stack, name, interval, formula=formula, law=law, rows=rows, extents=extents
+        )
 
 
 @quiet

@@ -13,7 +13,7 @@ import numpy as np
 
 from hplp_solver.ir.graph import Graph, number_of
 from hplp_solver.ir.nodes import Apply, Node, Number
-from hplp_solver.ir.operators import Operator
+from hplp_solver.ir.operators import MUL, Operator
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.normal_form.forms import Forms, flattened
 from hplp_solver.numerics.interval import Interval
@@ -55,16 +55,20 @@ class Shapes:
             self.shapes.append(shape)
         return self._numbers[shape]
 
-    def of(self, term: Node, depth: int = 0) -> Row:
-        plain = type(term) is Apply and (not depth or type(term.operator) is Operator)
-        if plain and depth < MOST_DEPTH:
-            assert type(term) is Apply
-            operands = [self._operand(arg, depth + 1) for arg in term.args]
-            if term.operator.name == "*":
-                operands.sort(key=lambda row: row.shape)
-            if not depth or sum(len(row.constants) for row in operands) <= MOST_CONSTANTS:
-                shape = self._number(Call(term.operator, tuple(row.shape for row in operands)))
-                return Row(shape, tuple(c for row in operands for c in row.constants))
+    def of(self, term: Apply, depth: int) -> Row:
+        """It is opened from this depth down to the greatest."""
+        operands = [self._operand(arg, depth + 1) for arg in term.args]
+        if term.operator is MUL:
+            operands.sort(key=lambda row: row.shape)
+        shape = self._number(Call(term.operator, tuple(row.shape for row in operands)))
+        return Row(shape, tuple(c for row in operands for c in row.constants))
+
+    def _term(self, term: Node, depth: int) -> Row:
+        ordinary = type(term) is Apply and type(term.operator) is Operator
+        if ordinary and type(term) is Apply and depth < MOST_DEPTH:
+            row = self.of(term, depth)
+            if len(row.constants) <= MOST_CONSTANTS:
+                return row
         return Row(self._number(term), ())
 
     def _operand(self, node: Node, depth: int) -> Row:
@@ -73,7 +77,7 @@ class Shapes:
         if (node, depth) not in self._operands:
             terms, offset = flattened(node)
             fixed = [term for term in terms if not self.forms.mask(term[1])]
-            parts = [(self.of(n, depth), w) for w, n in terms if self.forms.mask(n)]
+            parts = [(self._term(n, depth), w) for w, n in terms if self.forms.mask(n)]
             parts.sort(key=lambda part: part[0].shape)
             constants = [self.forms.graph.linear(fixed, offset) if fixed else offset]
             constants += [c for row, weight in parts for c in (weight, *row.constants)]

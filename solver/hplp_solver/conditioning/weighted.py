@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from hplp_solver.budget import Budget
 from hplp_solver.conditioning import gaussian
 from hplp_solver.conditioning.conjugate import Collapse
+from hplp_solver.conditioning.normals import Normals
 from hplp_solver.conditioning.observe import Observations
 from hplp_solver.conditioning.signs import Signs
 from hplp_solver.conditioning.spelling import Speller
@@ -14,7 +15,7 @@ from hplp_solver.conditioning.summation import Summation
 from hplp_solver.conditioning.unfold import Unfolding
 from hplp_solver.errors import UnsupportedError
 from hplp_solver.ir.graph import Graph
-from hplp_solver.ir.nodes import Node, Pending, Var, postorder
+from hplp_solver.ir.nodes import Loop, Node, Pending, Var, postorder
 from hplp_solver.ir.problem import Problem
 from hplp_solver.normal_form.forms import flattened
 
@@ -104,9 +105,12 @@ def weighted_model(
     if terms and collapse:
         terms, others, own = gaussian.condition(graph, terms, others, budget)
         log_scale += own
-    if terms and (collapse or problem.log_weights):  # It also finds an improper posterior.
-        collapsed = Collapse(speller, budget, bounded=not thorough)(terms, others)
-        terms, others = collapsed if collapse else (terms, others)
+    if terms and not any(type(node) in (Pending, Loop) for node in postorder(terms)):
+        table = Collapse(speller, budget, bounded=not thorough)
+        if collapse:
+            terms, others = Normals(signs, budget, bounded=not thorough)(*table(terms, others))
+        elif problem.log_weights:
+            table(terms, others)  # Raises if the posterior is improper.
     return WeightedModel(
         graph,
         tuple(others[1:]),

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
@@ -19,9 +19,10 @@ from hplp_solver.conditioning.density import greatest
 from hplp_solver.distributions import UNIFORM
 from hplp_solver.errors import LimitError, ModelError
 from hplp_solver.integration.plan import Plan
-from hplp_solver.ir.nodes import Node
+from hplp_solver.ir.graph import number_of
+from hplp_solver.ir.nodes import Cases, Node, Number
 from hplp_solver.ir.problem import Bounds, Row, Tolerance
-from hplp_solver.normal_form.forms import Task, Terms, flattened
+from hplp_solver.normal_form.forms import Forms, Task, Terms, flattened
 from hplp_solver.normal_form.structure import components, free_in
 from hplp_solver.numerics.interval import Interval
 from hplp_solver.numerics.mass import (
@@ -42,6 +43,7 @@ from hplp_solver.refinement.session import Pausing, Session, impossible
 
 DEFAULT_RELATIVE, DEFAULT_SPREADS = 1e-3, 1e-4
 MOST_MOVES = 12
+MOST_LISTED = 32
 NO_BOUND = "no finite bound can be proved: its tail may be too heavy, or lies in an unbounded part"
 ANYTHING = Bounds(-math.inf, math.inf)
 
@@ -50,6 +52,26 @@ def _rounded(value: float, rounding: Callable[[Fraction], int]) -> Fraction:
     """To three digits, which keeps the planner's fractions short."""
     unit = Fraction(10) ** (math.floor(math.log10(abs(value))) - 2 if value else 0)
     return rounding(Fraction(value) / unit) * unit
+
+
+def _size_of(forms: Forms, weight: Node) -> tuple[float, int]:
+    """The log of a norm of the weight, and the order of the norm that goes with it."""
+    if (most := greatest(weight)) < math.inf:
+        return most, 1
+    return moments.log_root_mean_square(forms, weight), 2
+
+
+def _listed(forms: Forms, node: Node) -> list[tuple[Node, Number]]:
+    """Each value with its condition, if one choice picks among a few numbers."""
+    if (
+        type(node) is not Cases
+        or forms.mask(node).bit_count() != 1
+        or not forms.mask(node) & forms.choices
+    ):
+        return []
+    options = [(when, number_of(value)) for when, value in forms.options(node)]
+    numbers = [(when, value) for when, value in options if value is not None]
+    return numbers if len(numbers) == len(options) <= MOST_LISTED else []
 
 
 class Side(NamedTuple):
@@ -68,6 +90,7 @@ class Term:
     node: Node
     evidence: tuple[Task, Task]
     partial: bool  # Whether it lacks a value in some worlds.
+    extent: tuple[float, float]
     centre: Fraction
     log_excess: float = -12.0  # How much the clipping may drop, under the prior.
     total: tuple[Plan, Plan] = field(init=False)
@@ -78,19 +101,42 @@ class Term:
     slacks: list[Decimal] = field(init=False)
 
     def plan(self, session: Session) -> Pausing[list[Plan]]:
-        self.total = yield from session.plans(self.evidence)
-        self.sides = [(yield from self._side(session, 1)), (yield from self._side(session, -1))]
+        if values := _listed(session.forms, self.node):
+            yield from self._by_values(session, values)
+        else:
+            self.total = yield from session.plans(self.evidence)
+            self.sides = [(yield from self._side(session, 1)), (yield from self._side(session, -1))]
         return [*self.total, *(plan for side in self.sides for plan in side.plans)]
+
+    def _by_values(self, session: Session, values: list[tuple[Node, Number]]) -> Pausing[None]:
+        """Knowing the value simplifies the evidence, so the total too is best taken by parts."""
+        plans, parts = session.planner.plans, []
+        for when, _ in values:
+            parts.append((yield from session.plans(self.evidence, when)))
+
+        def mixed(shares: Sequence[Number]) -> tuple[Plan, Plan]:
+            factors = [plans.constant(Mass.exact(share)) for share in shares]
+            sure, possible = (
+                plans.total(map(plans.product, zip(factors, own, strict=True)), weighted=True)
+                for own in zip(*parts, strict=True)
+            )
+            return sure, possible
+
+        self.total, self.sides = mixed([1] * len(values)), []
+        for sign in (1, -1):
+            heights = [max(sign * (value - self.centre), Fraction(0)) for _, value in values]
+            length = max(heights)
+            shares = [height and height / length for height in heights]
+            self.sides.append(Side(Mass.exact(length), mixed(shares), NIL))
 
     def _side(self, session: Session, sign: int) -> Pausing[Side]:
         forms, graph = session.forms, session.forms.graph
         part = forms.sum([(sign, self.node)], -sign * self.centre)
         limit, dropped = max(forms.range(part)[1], 0.0), NIL
         # Hoelder's inequality splits what is dropped into a norm of the weight and one of the rest.
-        log_weight, power = greatest(self.evidence[1].weight), 1
-        if log_weight == math.inf:
-            log_weight, power = moments.log_root_mean_square(forms, self.evidence[1].weight), 2
-        if (clip := moments.reach(forms, part, self.log_excess, power)) < limit:
+        log_weight, power = _size_of(forms, self.evidence[1].weight)
+        clip = moments.reach(forms, part, self.log_excess, power)
+        if clip < limit and (log_weight < math.inf or not limit < 1e200):
             log = UP.add(Decimal(self.log_excess), Decimal(log_weight))
             limit, dropped = clip, times_up(UP.exp(log), Decimal(2))
         elif not limit < 1e200:
@@ -127,7 +173,7 @@ class Term:
             Interval(float_down(mean.lo), float_up(UP.add(mean.hi, slack)))
             for mean, slack in zip(self.means, self.slacks, strict=True)
         )
-        return (up - down + self.centre) * self.weight
+        return (up - down + self.centre).clip(*self.extent) * self.weight
 
     def add_weights(self, weights: dict[Plan, Decimal]) -> None:
         """About how much the mean moves with each plan."""
@@ -183,11 +229,15 @@ class Mean:
         least, most = self.session.evidence_for(mask)
         least = least._replace(formula=forms.conjoin([least.formula, self.sure]))
         most = most._replace(formula=forms.conjoin([most.formula, self.possible]))
+        log_weight, order = _size_of(forms, most.weight)
+        if log_weight < math.inf and least == most:
+            node = moments.averaged(forms, node, free_in(forms, most), order)
         lo, hi = forms.range(node)
         if lo > 1e290 or hi < -1e290:
             raise LimitError("this value lies beyond 1e290", hint="change the units")
         centre = Fraction(min(max(0.0, lo), hi))
-        return Term(weight, node, (least, most), self.sure is not forms.graph.true, centre)
+        partial = self.sure is not forms.graph.true
+        return Term(weight, node, (least, most), partial, (lo, hi), centre)
 
     def plan(self) -> Pausing[list[Plan]]:
         session = self.session

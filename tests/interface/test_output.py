@@ -141,3 +141,17 @@ def test_a_stop_while_z3_starts_is_an_ordinary_stop(monkeypatch):
     monkeypatch.setattr(z3, "Context", lambda: budget.stop("interrupted") or context())
     with pytest.raises(Stopped):
         decide(graph, graph.true, budget, 1000)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces this limit")
+def test_oxidd_starts_in_a_gigabyte_of_address_space(tmp_path):
+    code = (
+        "import resource, sys\n"
+        "from hplp_solver.discrete import compiler\n"
+        "used = int(open('/proc/self/statm').read().split()[0]) * resource.getpagesize()\n"
+        "resource.setrlimit(resource.RLIMIT_AS, (used + 900 * 2**20,) * 2)\n"
+        "job = compiler.Job([1], {1: (True, ())}, {1: [(0, True)]}, [2], 1)\n"
+        "print(compiler._attempt(job, 1000, 60, sys.argv[1])[0])"
+    )
+    line = [sys.executable, "-c", code, tmp_path / "bdd"]
+    assert subprocess.run(line, capture_output=True, check=False).stdout == b"done\n"

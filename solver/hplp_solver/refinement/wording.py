@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
@@ -90,6 +91,9 @@ class Wording:
         if not variables:
             return "most of the gap is in an integral over a table"
         names = list(dict.fromkeys(str(variable.name) for variable in variables))
+        if len(names) > MOST_NAMES:  # Then count the instances of each name.
+            counts = Counter(name.partition("(")[0] for name in names)
+            names = [f"{n:,} instances of {name}" if n > 1 else name for name, n in counts.items()]
         text = (
             f"most of the gap is in an integral over {listed(names, len(names), most=MOST_NAMES)}"
         )

@@ -129,6 +129,18 @@ def burglary():
     return weight[True] / sum(weight.values())
 
 
+def plant():
+    def pumps_fail(z):
+        duty, standby = (
+            -math.expm1(-((8760 / scale / math.exp(0.3 * z)) ** shape))
+            for shape, scale in ((1.6, 30000), (1.2, 22000))
+        )
+        return duty**2 * (1 - (1 - standby) * 0.95)
+
+    valves_work = over_normal(lambda z: math.exp(-8760 * (1 / 4e6 + 1 / 2.5e6) / math.exp(0.6 * z)))
+    return 1 - (1 - over_normal(pumps_fail)) * valves_work * (1 - 0.02 * 0.03)
+
+
 def urn():
     wood, metal = 0.3 / 2, 0.7 / 3
     large = wood * special.betaincc(4, 2, 0.4) + metal * special.betaincc(2, 3, 0.4)
@@ -162,6 +174,7 @@ CASES = [
     ("indian_gpa", "american", ["gpa ~= 4"], lambda: 1),
     ("indian_gpa", "american", ["gpa ~= 3"], lambda: Fraction(5, 7)),
     ("urn", "drew_large", [], urn),
+    ("plant", "no_cooling", [], plant),
 ]
 QUADRATURE_ERROR = 1e-9
 

@@ -44,7 +44,7 @@ class BayesianNetwork:
             parents = [self.tables[parent] for parent in law.names[1:]]
             roundings = len(own) + 2  # Reading a number, adding up its row, and dividing.
             self.tables[name] = ConditionalTable(
-                name, span, parents, rows.values, roundings, rows.which, rows.exact
+                name, span, parents, rows.values, roundings, rows.which, rows.exact, own
             )
 
     def set(self, name: str, value: Any) -> bool:

@@ -296,9 +296,9 @@ class Functions:
         if law == "table":
             index = variable("categorical", [weight for _, weight in parameters])
             labels = enumerate(label for label, _ in parameters)
-            return Value(
-                "String", {label: graph.equal(index, graph.const(i)) for i, label in labels}
-            )
+            outcomes = {label: graph.equal(index, graph.const(i)) for i, label in labels}
+            graph.labels.update((when, f"{name} = {label}") for label, when in outcomes.items())
+            return Value("String", outcomes)
         if law == "uniformObjects":
             return Value("Object", {RandomObject(name, parameters[0], None, span): graph.true})
         parent: Value = yield self._evaluate(parameters[0], bound)

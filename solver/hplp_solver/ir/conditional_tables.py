@@ -33,6 +33,7 @@ class ConditionalTable:
     roundings: int  # and that were rounded at most this often.
     which: np.ndarray  # The number of the row, with an axis for each parent.
     exact: Callable[[int], Sequence[Fraction]] = field(repr=False)  # A row, summing to 1.
+    states: Sequence[str] = ()  # Their names.
 
     @property
     def size(self) -> int:

@@ -73,8 +73,8 @@ class Crossing:
                 if self.side(bounds) and bounds.halfwidth() <= ESTIMATE_SHARPNESS * offset:
                     break
         except Stopped as stop:
-            if stop.reason != "precision":
-                raise
+            if stop.reason != "precision" and not self.side(bounds):
+                raise  # A side that is known is kept, and the next probe stops.
             hopeless = True
         self.estimates[x] = (bounds.lower + bounds.upper) / 2
         if not (side := self.side(bounds)):

@@ -133,7 +133,8 @@ class Events:
     """The basic events of the problem's one query: flips, outcomes of choices, and tests.
 
     Those that the evidence settles are left out. `nodes[i]` is `atoms[i]`, or its negation if
-    the goal uses a test only negated; with `failures`, also if it so uses a likely flip.
+    the goal uses a test only negated. Cut sets ask for `failures`: then a likely flip that is only
+    negated is reversed too, and the last value of a choice becomes an event.
     """
 
     def __init__(self, problem: Problem, budget: Budget, failures: bool = False) -> None:
@@ -147,7 +148,8 @@ class Events:
             graph, goal, lambda atom: settled.get(atom) or opened(graph, atom, budget), budget
         )
         positive = _unnegated(self.formula)
-        if images := spelt_out(graph, postorder([self.formula], is_connective), positive):
+        gates = postorder([self.formula], is_connective) if failures else []
+        if images := spelt_out(graph, gates, positive):
             [self.formula] = graph.substitute([self.formula], images)
             positive = _unnegated(self.formula)
         self.atoms = atoms_under([self.formula])

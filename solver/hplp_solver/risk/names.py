@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from hplp_solver.ir.graph import Graph
+import numpy as np
+
+from hplp_solver.ir.conditional_tables import ConditionalTable
+from hplp_solver.ir.graph import Graph, number_of
 from hplp_solver.ir.nodes import Cases, Const, CredalVar, Equal, Node, Not, Select, Var
 from hplp_solver.normal_form.forms import Forms
 from hplp_solver.refinement.wording import Wording
@@ -40,6 +43,18 @@ def _choices(graph: Graph) -> dict[Node, Select]:
     return found
 
 
+def _table_row(variable: Var, state: int) -> str | None:
+    """For the draw from one row of a conditional table, with the first parents that pick it."""
+    match variable.tag:
+        case (ConditionalTable() as table, int() as row) if table.states:
+            places = np.argwhere(table.which == row)
+            parents = zip(table.parents, places[0].tolist(), strict=True)
+            where = " and ".join(f"{parent.name} = {parent.states[i]}" for parent, i in parents)
+            where = f" if {where}{' or alike' * (len(places) > 1)}" if where else ""
+            return f"{table.name} = {table.states[state]}{where}"
+    return None
+
+
 def event_names(graph: Graph, events: Sequence[Node]) -> list[str]:
     """Events that would share a name get the line of their clause, and then a number."""
     wording = _SourceWording(Forms(graph))
@@ -49,14 +64,15 @@ def event_names(graph: Graph, events: Sequence[Node]) -> list[str]:
         core = _core(event)
         if type(core) is not Equal:
             return wording(event)
-        subject, value = core.args
+        sign, (subject, value) = "" if core is event else "\\+ ", core.args
         if (choice := choices.get(subject)) and type(value) is Const:
             value = dict(zip(choice.keys, choice.args[1:], strict=False)).get(
                 value, choice.args[-1]
             )
         elif type(subject) is Var and subject.family.kind == "index":
-            return wording(event)
-        return ("" if core is event else "\\+ ") + f"{wording(subject)} ~= {wording(value)}"
+            row = _table_row(subject, int(number_of(value) or 0))
+            return sign + row if row else wording(event)
+        return f"{sign}{wording(subject)} ~= {wording(value)}"
 
     def place(event: Node) -> str:
         core = _core(event)

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from hplp_solver.workers import Workers
 
 PILOT_SAMPLES, PILOT_SECONDS = 4000, 2.0
-PILOT_MARGINS = (0.5, 0.1)  # The first points lie this far off a level, as shares of its tail.
+PILOT_MARGINS = (0.9, 0.5, 0.1)  # The first points lie this far off a level, as shares of its tail.
 DEFAULT_RELATIVE, DEFAULT_OF_SPREAD = 1e-3, 1e-4
 FLAT = "the distribution function cannot be told from this level anywhere between the bounds"
 
@@ -35,6 +35,11 @@ FLAT = "the distribution function cannot be told from this level anywhere betwee
 def decimal(x: float) -> Fraction:
     """The number that x is written as, so that a point mass at 0.1 can be hit."""
     return Fraction(repr(x))
+
+
+def _outward(x: float, direction: float) -> float:
+    """A point whose decimal is x or lies beyond it."""
+    return x if math.isinf(x) or decimal(x) == x else math.nextafter(x, direction)
 
 
 def enclosing(left: float | Number, right: float | Number) -> tuple[float, float]:
@@ -71,11 +76,9 @@ class Quantiles:
         self.tolerance = tolerance or Tolerance(DEFAULT_OF_SPREAD * spread, DEFAULT_RELATIVE)
         self._spread_only_near_zero = tolerance is None
         support = enclose(row.node)
-        # One step outward covers the difference between a double and its decimal.
-        ends = (
-            float(support.lo) and math.nextafter(support.lo, -math.inf),
-            float(support.hi) and math.nextafter(support.hi, math.inf),
-        )
+        if row.node in graph.memo.get("chance", ()):
+            support = support.clip(0.0, 1.0)
+        ends = _outward(float(support.lo), -math.inf), _outward(float(support.hi), math.inf)
         self._searches = []
         for level in levels:
             rising = level <= Fraction(1, 2)  # The smaller tail has the relative accuracy.
@@ -135,11 +138,13 @@ class Quantiles:
         bounds = self.bounds(index)
         adjacent = math.nextafter(bounds.lower, math.inf) >= bounds.upper
         finite = math.isfinite(bounds.upper - bounds.lower)
-        return finite and (adjacent or self._tolerance(index).met(bounds))
+        checked = bool(self._searches[index].estimates)  # A probe checks the evidence too.
+        return checked and finite and (adjacent or self._tolerance(index).met(bounds))
 
     def refine(self) -> Iterator[None]:
         """Yields whenever bounds may have tightened, until all meet the tolerance or it stops."""
         searching = {index: self._steps(index) for index in range(len(self._levels))}
+        yield
         while searching:
             for index, steps in list(searching.items()):
                 if next(steps, True):
@@ -159,7 +164,7 @@ class Quantiles:
                 strictly = partial(self._tail, not search.rising, True)  # For a point mass.
                 if search.decide(x, probe=strictly) < 0:
                     search.left = self._inclusive[index] = x
-        while not search.estimates or not self.met(index):  # A probe checks the evidence too.
+        while not self.met(index):
             if not search.step(self._tolerance(index)):
                 search.note = search.note or FLAT
                 break

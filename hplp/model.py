@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from hplp.questions.rankings import CutSets, Importance
     from hplp.questions.sampling import Estimate, Estimates
     from hplp.questions.sweeps import Sweep
+    from hplp.questions.templates import Templates
     from hplp_solver.sampling import Draws
 
 Goals = str | Iterable[str]
@@ -99,8 +100,8 @@ def _goal(goal: str | None, given: Evidence) -> Question:
 class Model:
     """A program that remembers what it has ground and answered. Threads take turns on it."""
 
-    def __init__(self, source: Source) -> None:
-        self._grounder = Grounder(source)
+    def __init__(self, source: Source, templates: Templates | None = None) -> None:
+        self._grounder = Grounder(source, templates)
         self._lock = threading.RLock()
         self._settled: dict[object, Answers] = {}
 
@@ -112,7 +113,13 @@ class Model:
 
     def but(self, **additions: Unpack[Additions]) -> Model:
         """A new model with more files, or with these settings and predicates' rows replaced."""
-        return Model(self._grounder.source.adding(**additions))
+        from hplp.questions.templates import Templates
+
+        grounder, source = self._grounder, self._grounder.source.adding(**additions)
+        if additions.keys() != {"settings"}:
+            return Model(source)
+        grounder.templates = grounder.templates or Templates()
+        return Model(source, grounder.templates)
 
     # Bounds
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from hplp.languages.program import Reading
 from hplp.languages.source import Source
@@ -13,6 +13,9 @@ from hplp_solver.budget import Budget
 from hplp_solver.errors import ModelError
 from hplp_solver.ir.conditional_tables import expanded
 from hplp_solver.ir.problem import Problem
+
+if TYPE_CHECKING:
+    from hplp.questions.templates import Templates
 
 T = TypeVar("T")
 
@@ -36,17 +39,30 @@ def only(rows: Sequence[T], question: Question) -> T:
 
 
 class Grounder:
-    def __init__(self, source: Source) -> None:
-        self.source = source
-        self._program = source.read()
+    """Grounders whose sources differ only in their settings may share their `templates`."""
+
+    def __init__(self, source: Source, templates: Templates | None = None) -> None:
+        self.source, self.templates = source, templates
+        self._open = templates and templates.program_for(source)
+        self._program = None if self._open else source.read()
         self._problems: dict[Question, Problem] = {}
 
     def ground(self, question: Question, budget: Budget, tables: bool = False) -> Problem:
-        """Conditional tables are expanded, unless the caller can take whole `tables`."""
+        """Conditional tables are expanded, unless the caller can take whole `tables`.
+
+        Such a caller only bounds the problem, which may then be a copy in a graph of its own.
+        """
+        shared = self._open if tables else None
+        if shared and (copy := shared.ground(question, self.source.settings, budget)):
+            return copy
         if question not in self._problems:
             if len(self._problems) >= PROBLEMS_KEPT:
                 del self._problems[next(iter(self._problems))]
+            self._program = self._program or self.source.read()
+            start = budget.work
             problem = self._program.ground(*question, budget)
+            if self.templates and len(self.templates.costs) < PROBLEMS_KEPT:
+                self.templates.costs[question] = budget.work - start
             if "chance" in problem.graph.memo:
                 from hplp_solver.risk.chance import check_evidence
 

@@ -16,6 +16,7 @@ from hplp.questions.bounding import DEFAULT_TOLERANCE
 from hplp.questions.grounding import Grounder, Question
 from hplp.questions.jobs import Job
 from hplp.questions.rankings import asked, one_condition, one_row
+from hplp.questions.templates import Templates
 from hplp_solver import refinement as solver
 from hplp_solver.budget import Stopped
 from hplp_solver.errors import HplpError, ModelError
@@ -114,11 +115,15 @@ def solutions(
     """Ever narrower ranges of the setting, with the probability on either side at their ends."""
     name, low, high, whole = unknown
     latest: dict[float, Bounds] = {}
+    templates = Templates()
 
     def probe(x: float, tolerance: Tolerance) -> Iterator[Bounds]:
         value = int(x) if x.is_integer() else decimal(x)
         try:
-            problem = one_condition(Grounder(source.adding(settings={name: value})), question, job)
+            grounder = Grounder(source.adding(settings={name: value}), templates)
+            problem = grounder.ground(question, job.budget, tables=True)
+            if [row.node.boolean for row in problem.queries] != [True]:
+                problem = one_condition(grounder, question, job)
             for [latest[x]] in solver.refine(problem, tolerance, job.budget, workers=job.workers):
                 yield latest[x]
         except HplpError as error:

@@ -16,6 +16,7 @@ from hplp.output.values import value_text
 from hplp.questions.answers import Answers
 from hplp.questions.grounding import Grounder
 from hplp.questions.jobs import Job
+from hplp.questions.templates import Templates
 from hplp_solver.budget import Budget
 from hplp_solver.errors import HplpError
 
@@ -103,7 +104,7 @@ def sweep(
     source: Source, points: list[dict[str, Any]], task: Task, job: Job, seconds: float | None
 ) -> Iterator[Point]:
     """Each point gets `seconds` of its own, so that a hard one cannot starve the rest."""
-    visit = partial(_visit, source, task, replace(job, workers=None))
+    visit = partial(_visit, source, Templates(), task, replace(job, workers=None))
     done = 0
     # Quick points are done here. One that outlasts the workers' patience starts again there.
     while job.workers and done < len(points) and (patience := job.workers.patience_left()) > 0:
@@ -116,11 +117,16 @@ def sweep(
 
 
 def _visit(
-    source: Source, task: Task, job: Job, seconds: float | None, settings: dict[str, Any]
+    source: Source,
+    templates: Templates,
+    task: Task,
+    job: Job,
+    seconds: float | None,
+    settings: dict[str, Any],
 ) -> Point:
     budget = Budget(seconds, job.budget.megabytes)
     try:
-        grounder = Grounder(source.adding(settings=settings))
+        grounder = Grounder(source.adding(settings=settings), templates)
         return Point(settings, task(grounder, job=replace(job, budget=budget)))
     except HplpError as error:
         where = ", ".join(f"{name} = {value_text(value)}" for name, value in settings.items())

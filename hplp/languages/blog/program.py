@@ -67,6 +67,7 @@ class BlogProgram:
         self, checker: Checker, evidence: Sequence[Evidence], queries: Sequence[tuple[str, Expr]]
     ) -> None:
         self._checker, self._evidence, self._queries = checker, evidence, queries
+        self.declared = checker.declared
         self._lowering = Lowering(checker.declared)
         self._rows: tuple[Row, ...] | None = None
 

@@ -14,6 +14,7 @@ from hplp.languages.prolog.syntax.source import Statement
 from hplp.languages.prolog.terms import Real, Term, Variable, make, make_list, rename, variables
 from hplp_solver.budget import Stopped
 from hplp_solver.errors import LimitError, UnsupportedError
+from hplp_solver.ir.params import params_in
 from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance
 
 MAX_NESTING = 40
@@ -62,6 +63,8 @@ def _solve(
         return list(found.nodes), Problem(engine.graph, queries, tuple(given))
 
     instances, problem = horizon.first(ground)
+    if params_in(problem.graph, (row.node for row in problem.queries + problem.evidence)):
+        raise UnsupportedError("a subquery cannot depend on a value that is still to be found")
     if (exact := exact_answers(problem)) is not None:
         return list(zip(instances, map(Real, exact), strict=True))
     found = zip(instances, _bounds(engine, problem) if instances else (), strict=True)

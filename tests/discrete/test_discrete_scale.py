@@ -190,7 +190,7 @@ def test_queries_that_are_easy_alone_and_hard_together():
     for _ in range(6):
         rng.shuffle(parts)
         queries.append(graph.disjoin(map(graph.conjoin, zip(parts[:40], parts[40:], strict=True))))
-    for bounds in answer(graph, queries, methods=inference.METHODS - {"relaxation"}):
+    for bounds in answer(graph, queries, methods=inference.METHODS - {"relaxation", "beam"}):
         assert_tight(bounds, 1 - (1 - p * p) ** 40)
 
 

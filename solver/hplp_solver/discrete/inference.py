@@ -24,10 +24,10 @@ from hplp_solver.ir.nodes import Node
 from hplp_solver.ir.problem import Bounds, Tolerance
 
 METHODS = frozenset({"modules", "elimination", "bdd", "relaxation", "beam"})
-RELAXED_SHARE = 4  # A relaxation gets this many times fewer nodes than the exact attempts.
+RELAXED_SHARE = 3  # A relaxation gets this many times fewer nodes than the exact attempts.
 TOO_LARGE = "the discrete choices are too entangled to compile, so only some are counted"
 # Relaxations may take this much work for each unit that exact attempts have, if those came close.
-HOPEFUL_SHARE, HOPELESS_SHARE = 0.1, 3
+HOPEFUL_SHARE, HOPELESS_SHARE = 0.1, 12
 REPORT_WORK = 250_000
 MOST_PRECISE_WORK = 1 << 20
 

@@ -3,17 +3,18 @@
 With only some variables kept and the rest unknown, three-valued logic tells where a literal
 surely holds. That event is again a circuit, and its probability is a lower bound. A bound from
 above comes from the negation, for which other variables are worth keeping. That treats a rare
-failure as certain, and cannot see that x or not x holds, so a beam search shares the work.
+failure as certain, and cannot see that x or not x holds, so beam searches share the work.
 """
 
 from __future__ import annotations
 
+import heapq
 import math
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Container, Iterator
-from dataclasses import dataclass
 from decimal import Decimal
-from functools import cache, partial
+from functools import cached_property, partial
+from typing import Protocol
 
 from hplp_solver.budget import Budget
 from hplp_solver.discrete.bdd import capacities
@@ -26,37 +27,90 @@ from hplp_solver.discrete.rankings import Proofs
 from hplp_solver.discrete.simplify import Question
 
 FIRST_KEPT = 12
-GROWTH = 1.3
+GROWTHS = (1.3, 1.09)  # Of the number of variables kept: the second once the first has failed.
 WIDEST_MERGE = 64
 BEAM_ORDERS = ("fullest", "shallow", "closing", "deep")
 FIRST_WIDTH, WIDENING = 128, 4
 NODES_PER_STATE, GATE_STATES_PER_NODE = 32, 40  # What a beam takes of a cap on nodes.
 MOST_BEAM_STEPS = 30_000_000  # Gates times variables.
+IDLE_PENALTY = 5  # The work of a step that tightens nothing counts this many times.
+
+Sides = tuple[Mass, Mass]  # Those with which an event is false and true.
 
 
-@dataclass
-class Ladder:
-    """Relaxations of a literal that keep ever more of its variables, in one order."""
+class Series(Protocol):
+    """Ever costlier bounds on one literal."""
 
     literal: int
-    ranking: list[int]
-    kept: int = 0  # The most that fitted,
-    lower: Decimal = ZERO  # and the bound that they gave.
+
+    def step(self, capacity: int) -> list[tuple[int, Sides]] | None:
+        """Literals, each with an event that implies it; None if no further step fits."""
 
 
-@dataclass
-class Sweep:
-    """Beam searches of ever more width, in one order."""
+class Ladder:
+    """Relaxations that keep ever more of the variables, in one order."""
 
-    beam: Beam
-    width: int = FIRST_WIDTH  # Of the next one.
-    gap: Decimal = ZERO  # What the last one left open.
+    def __init__(self, part: Part, literal: int, rank: Callable[[int], list[int]]) -> None:
+        self.part, self.literal, self._rank = part, literal, rank
+        self._kept = 0  # The most that fitted.
+        self._growth, self._failed_at = GROWTHS[0], 0
+
+    @cached_property
+    def _ranking(self) -> list[int]:
+        return self._rank(self.literal)
+
+    def step(self, capacity: int) -> list[tuple[int, Sides]] | None:
+        part, budget = self.part, self.part.means.budget
+        if self._kept > len(self._ranking) or capacity <= self._failed_at:
+            return None
+        count = max(FIRST_KEPT, math.ceil(self._kept * self._growth))
+        sure = surely(part.question.circuit, self.literal, set(self._ranking[:count]), budget)
+        plan = Plan(sure, part.weights, part.means)
+        for cap in capacities(capacity, budget):
+            deque(plan.compile(cap), maxlen=0)
+        if plan.open_parts():
+            self._failed_at = capacity * (self._growth == GROWTHS[1])
+            self._growth = GROWTHS[1]
+            return []
+        plan.evaluate()
+        self._kept = count
+        return [(self.literal, plan.odds()[0])]
+
+
+class Beams:
+    """A narrow search in each of a few orders, and then ever wider ones in the best."""
+
+    def __init__(self, part: Part, literal: int) -> None:
+        self.part, self.literal = part, literal
+
+    @cached_property
+    def _gaps(self) -> dict[Beam, tuple[Decimal, int]]:
+        """What each order's last search left open, and the width of its next."""
+        circuit, budget = self.part.question.circuit, self.part.means.budget
+        gates = circuit.cone([self.literal])
+        steps = len(gates) * sum(gate in circuit.inputs for gate in gates)
+        if not 0 < steps <= MOST_BEAM_STEPS or any(gate in circuit.cycle for gate in gates):
+            return {}
+        ranked = Orders(circuit, [self.literal], budget).ranked(0)
+        orders = [ranked[name] for name in BEAM_ORDERS if name in ranked] or list(ranked.values())
+        return {Beam(circuit, self.literal, o, budget): (-ONE, FIRST_WIDTH) for o in orders}
+
+    def step(self, capacity: int) -> list[tuple[int, Sides]] | None:
+        if not self._gaps:
+            return None
+        beam = min(self._gaps, key=self._gaps.__getitem__)
+        width, gates = self._gaps[beam][1], len(beam.complete)
+        if width > min(capacity // NODES_PER_STATE, GATE_STATES_PER_NODE * capacity // gates):
+            return None
+        false, true = beam.count(self.part.weights, width)
+        self._gaps[beam] = true.upper - true.lower, width * WIDENING
+        return [(self.literal, (false, true)), (self.literal ^ 1, (true, false))]
 
 
 class Relaxation:
     def __init__(self, part: Part) -> None:
         self.part = part
-        circuit, queries, evidence = part.question
+        (circuit, queries, evidence), (budget, methods, _) = part.question, part.means
         given = circuit.gate(AND, evidence)
         # For each literal, the odds that it bounds: a query, a side, and whether from above.
         self._uses: dict[int, list[tuple[int, int, int]]] = defaultdict(list)
@@ -65,96 +119,37 @@ class Relaxation:
                 joint = circuit.gate(AND, (query ^ side ^ 1, given))
                 for sign in (0, 1):
                     self._uses[joint ^ sign].append((index, side, sign))
-        self._proofs = Proofs(circuit, list(self._uses), part.weights, part.means.budget)
-        self._ladders: dict[int, list[Ladder]] = {}
-        self._sweeps = cache(self._new_sweeps)
-        self._spent: Counter[str] = Counter()
+        self._series: list[Series] = []
+        if "relaxation" in methods:
+            proofs = Proofs(circuit, list(self._uses), part.weights, budget)
+            for rank in proofs.best, proofs.ends, proofs.busiest:
+                self._series += (Ladder(part, literal, rank) for literal in self._uses)
+        if "beam" in methods:
+            self._series += (Beams(part, literal) for literal in self._uses if not literal & 1)
+        self._spent = [0] * len(self._series)
 
     def improve(self, capacity: int, wanted: Callable[[int], bool]) -> Iterator[None]:
-        """Yields after each step, of whichever method has had less work, while any fits.
+        """Yields after each step, taken by the series that has had least work, while any fits.
 
         `wanted` tells whether the query with this index needs more work.
         """
-        budget, methods, _ = self.part.means
-        steps = {"relaxation": self._climb(capacity, wanted), "beam": self._widen(capacity, wanted)}
-        while names := [name for name in steps if name in methods]:
-            name, before = min(names, key=self._spent.__getitem__), budget.work
-            finished = next(steps[name], True)
-            self._spent[name] += budget.work - before
-            if finished:
-                del steps[name]
-            else:
-                yield
-
-    def _widen(self, capacity: int, wanted: Callable[[int], bool]) -> Iterator[None]:
-        queue = deque(literal for literal in self._uses if not literal & 1)
-        while queue:
-            literal = queue.popleft()
-            if not any(wanted(index) for index, _, _ in self._uses[literal]):
-                continue
-            if sweeps := self._sweeps(literal):
-                sweep = min(sweeps, key=lambda sweep: (sweep.gap, -sweep.width))
-                states = GATE_STATES_PER_NODE * capacity // len(sweep.beam.complete)
-                if sweep.width <= min(capacity // NODES_PER_STATE, states):
-                    false, true = sweep.beam.count(self.part.weights, sweep.width)
-                    sweep.width, sweep.gap = sweep.width * WIDENING, true.upper - true.lower
-                    self._tighten(literal, false, true)
-                    self._tighten(literal ^ 1, true, false)
-                    queue.append(literal)
-                    yield
-
-    def _new_sweeps(self, literal: int) -> list[Sweep]:
-        circuit, budget = self.part.question.circuit, self.part.means.budget
-        gates = circuit.cone([literal])
-        steps = len(gates) * sum(gate in circuit.inputs for gate in gates)
-        if not 0 < steps <= MOST_BEAM_STEPS or any(gate in circuit.cycle for gate in gates):
-            return []
-        ranked = Orders(circuit, [literal], budget).ranked(0)
-        orders = [ranked[name] for name in BEAM_ORDERS if name in ranked] or ranked.values()
-        return [Sweep(Beam(circuit, literal, order, budget)) for order in orders]
-
-    def _climb(self, capacity: int, wanted: Callable[[int], bool]) -> Iterator[None]:
-        """Keeps ever more variables while that fits."""
-        climbing = deque(self._first_ladders(literal) for literal in self._uses)
-        while climbing:
-            ladders = climbing.popleft()
-            for ladder in ladders:
-                if any(wanted(index) for index, _, _ in self._uses[ladder.literal]) and self._step(
-                    ladder, capacity
-                ):
-                    climbing.append(iter([ladder]))
-                    yield
-
-    def _first_ladders(self, literal: int) -> Iterator[Ladder]:
-        """All at first; later the one that has done best, unless none has shown anything."""
-        if literal not in self._ladders:
-            rankings = self._proofs.best, self._proofs.ends, self._proofs.busiest
-            self._ladders[literal] = [Ladder(literal, rank(literal)) for rank in rankings]
-        best = max(ladder.lower for ladder in self._ladders[literal])
-        yield from [ladder for ladder in self._ladders[literal] if ladder.lower == best]
-
-    def _step(self, ladder: Ladder, capacity: int) -> bool:
         part, budget = self.part, self.part.means.budget
-        if ladder.kept > len(ladder.ranking):
-            return False
-        count = max(FIRST_KEPT, math.ceil(ladder.kept * GROWTH))
-        sure = surely(part.question.circuit, ladder.literal, set(ladder.ranking[:count]), budget)
-        plan = Plan(sure, part.weights, part.means)
-        for cap in capacities(capacity, budget):
-            deque(plan.compile(cap), maxlen=0)
-        if plan.open_parts():
-            return False
-        plan.evaluate()
-        [(false, true)] = plan.odds()
-        ladder.kept, ladder.lower = count, true.lower
-        self._tighten(ladder.literal, false, true)
-        return True
-
-    def _tighten(self, literal: int, false: Mass, true: Mass) -> None:
-        """Given the masses of an event that implies the literal."""
-        for index, side, sign in self._uses[literal]:
-            mass = Mass(ZERO, false.upper) if sign else Mass(true.lower, ONE)
-            self.part.tighten(index, Odds(UNKNOWN, mass) if side else Odds(mass, UNKNOWN))
+        queue = sorted((spent, number) for number, spent in enumerate(self._spent))
+        while queue:
+            number = heapq.heappop(queue)[1]
+            series, start, before = self._series[number], budget.work, list(part.odds)
+            if not any(wanted(index) for index, _, _ in self._uses[series.literal]):
+                continue
+            if (found := series.step(capacity)) is None:
+                continue
+            for literal, (false, true) in found:
+                for index, side, sign in self._uses[literal]:
+                    mass = Mass(ZERO, false.upper) if sign else Mass(true.lower, ONE)
+                    part.tighten(index, Odds(UNKNOWN, mass) if side else Odds(mass, UNKNOWN))
+            penalty = IDLE_PENALTY if part.odds == before else 1
+            self._spent[number] += penalty * (budget.work - start)
+            heapq.heappush(queue, (self._spent[number], number))
+            yield
 
 
 def surely(old: Circuit, root: int, kept: Container[int], budget: Budget) -> Question:

@@ -289,7 +289,8 @@ def importance(
             met, ranked = found.met(tolerance), columns[by]
             rows = [
                 EventImportance(
-                    names[i], *ranked[i], "converged" if met[i] else "running",
+                    query=names[i], lower=ranked[i].lower, upper=ranked[i].upper,
+                    status="converged" if met[i] else "running",
                     **{name: column[i] for name, column in columns.items()},
                 )
                 for i in sorted(range(len(names)), key=lambda i: -_size(ranked[i]))[:top]

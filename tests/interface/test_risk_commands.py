@@ -135,3 +135,8 @@ def test_pictures_show_the_figures(cli, write, tmp_path):
         picture = tmp_path / f"{command[0]}.svg"
         assert cli(command[0], write(TREE), *command[1:], "--plot", picture).status == 0
         assert "<svg" in picture.read_text(encoding="utf-8")
+
+
+def test_a_goal_that_needs_an_impossible_module_has_no_cut_set():
+    found = hplp.parse("0.1::a; 0.2::b. 0.3::c. 0.3::d.").cuts("a, b, (c ; d)")
+    assert (found.count, len(found), found.status) == (0, 0, "converged")

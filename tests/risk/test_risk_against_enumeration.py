@@ -131,3 +131,16 @@ def test_the_likeliest_cut_sets_are_found_when_no_diagram_fits(seed, monkeypatch
     assert (found.count, found.status) == (None, "memory")
     assert {frozenset(cut.events) for cut in found} == expected
     assert all(cut.status == "converged" for cut in found)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_chance_is_the_probability_given_the_listed_values(seed):
+    plant = Plant(seed, negation=True, mixed=True)
+    tests = {"x < 5", "x < 7"}  # Those that hold at x = 3.
+
+    def known(world):
+        return "e0" in world and {event for event in world if event[0] == "x"} == tests
+
+    truth = plant.chance(lambda w: known(w) and plant.holds("g8", w)) / plant.chance(known)
+    found = hplp.parse(plant.text).expect("chance(g8, [x, e0])", ["x ~= 3", "e0"])
+    assert inside(truth, found.lower, found.upper)

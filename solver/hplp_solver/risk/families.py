@@ -78,7 +78,7 @@ class CutSetFamily:
         root = self._roots[-1]
         # The cost of the best set that takes `chosen`, and one set from each pending node.
         heap: list[tuple[float, int, Chain, Chain]] = [(best[root], 0, (root, None), None)]
-        while heap and root:
+        while heap and best[root] < math.inf:
             self._budget.check()
             cost, _, pending, chosen = heapq.heappop(heap)
             while pending:

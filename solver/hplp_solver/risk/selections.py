@@ -115,7 +115,7 @@ def spelt_out(graph: Graph, nodes: Sequence[Node], positive: Container[Node]) ->
 
     Otherwise a choice's last value, which is written so, would vanish from cut sets.
     """
-    images = {}
+    images: dict[Node, Node] = {}
     for node in nodes:
         if type(node) is Not:
             barred = node.args[0].args if type(node.args[0]) is Or else node.args

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from fractions import Fraction
 from itertools import pairwise
-from statistics import NormalDist
 
 from hplp.languages.open_psa.document import Element
 from hplp_solver.distributions import BETA, CATEGORICAL, GAMMA, LOGNORMAL, NORMAL, UNIFORM, Family
-from hplp_solver.distributions.terms import Term, Terms, check_parameters
+from hplp_solver.distributions.terms import Term, check_parameters
 from hplp_solver.errors import ModelError
 from hplp_solver.ir.graph import number_of
+from hplp_solver.ir.operators import NORMAL_QUANTILE
 from hplp_solver.ir.ranges import enclose
-from hplp_solver.numerics.interval import Interval
 
 FAMILIES: dict[str, tuple[Family, Callable[[Term, Term], Term]]] = {  # Each with its mean.
     "uniform-deviate": (UNIFORM, lambda low, high: (low + high) / 2),
@@ -52,25 +50,9 @@ def _spread(mean: Term, error_factor: Term, level: Term) -> Term:
     confidence = number_of(level.node)
     if enclose(mean.node).hi <= 0 or enclose(error_factor.node).hi < 1:
         raise ModelError("a lognormal needs a positive mean, and an error factor of 1 or more")
-    if confidence is None or not 0.5 < float(confidence) < 1:
+    if confidence is None or not 0.5 < confidence < 1:
         raise ModelError("the confidence level must be a number between 0.5 and 1, such as 0.95")
-    return mean.ops.log(error_factor) / _normal_quantile(mean.ops, Fraction(confidence))
-
-
-def _normal_quantile(ops: Terms, level: Fraction) -> Term:
-    """Widens a guess until the enclosed tail proves that the quantile lies within."""
-    key = _normal_quantile, level
-    if key not in ops.graph.memo:
-        guess, radius = -NormalDist().inv_cdf(float(1 - level)), 2.0**-48
-
-        def tail(x: float) -> Interval:
-            return NORMAL.sf(Interval(x, x), Interval.exact(0), Interval.exact(1))
-
-        while not float(tail(guess + radius).hi) < 1 - level < float(tail(guess - radius).lo):
-            radius *= 4
-        ends = Fraction(guess - radius), Fraction(guess + radius)
-        ops.graph.memo[key] = ops.graph.enclosed(("normal quantile", level), *ends)
-    return Term(ops, ops.graph.memo[key])
+    return mean.ops.log(error_factor) / mean.ops.apply(NORMAL_QUANTILE, level)
 
 
 def _histogram(

@@ -38,9 +38,9 @@ class Path:
     link: Element | None = None
 
 
-def parts_named(tree: Element, tag: str) -> dict[str, Element]:
+def parts_named(tag: str, *owners: Element) -> dict[str, Element]:
     found: dict[str, Element] = {}
-    for part in tree.children:
+    for part in (part for owner in owners for part in owner.children):
         if part.tag == tag and (old := found.setdefault(part["name"], part)) is not part:
             raise twice(part["name"], part, old)
     return found
@@ -88,14 +88,12 @@ class Walk:
 
     def _find(self, tree: Element, kind: str, name: str, use: Element) -> Element:
         if (tree, kind) not in self._tables:
-            self._tables[tree, kind] = parts_named(tree, f"define-{kind}")
+            everywhere = self.definitions.tables["event-tree"].values()
+            owners = everywhere if kind == "sequence" else [tree]
+            self._tables[tree, kind] = parts_named(f"define-{kind}", *owners)
         table = self._tables[tree, kind]
         if name in table:
             return table[name]
-        if kind == "sequence":  # Their names are global.
-            for other in self.definitions.tables["event-tree"].values():
-                if found := parts_named(other, "define-sequence").get(name):
-                    return found
         raise use.wrong(f"{tree['name']} defines no {kind} {name}", suggestion(name, table))
 
     def _enter(self, part: Element, path: Path) -> tuple[Element, Path]:

@@ -23,7 +23,7 @@ def where_below(left: Term, right: Term, then: Term, otherwise: Term) -> Term:
 
 
 def exponential(rate: Term, time: Term) -> Term:
-    return 1 - rate.ops.exp(-rate * time)
+    return -rate.ops.apply(operators.EXPM1, -rate * time)
 
 
 def glm(on_demand: Term, rate: Term, repair: Term, time: Term) -> Term:

@@ -31,7 +31,7 @@ class RiskModel:
         self.phase: Element | None = None
         self.phases: dict[str, Element] = {}
         for alignment, element in found.tables["alignment"].items():
-            for name, phase in parts_named(element, "define-phase").items():
+            for name, phase in parts_named("define-phase", element).items():
                 several = len(found.tables["alignment"]) > 1
                 self.phases[f"{alignment}.{name}" if several else name] = phase
         self.names: dict[str, Name] = {}
@@ -39,11 +39,7 @@ class RiskModel:
             for name, definition in (scopes.by_path | scopes.by_name).items():
                 self.names[name] = Name(scopes is found.events, definition.element.place)
         trees = found.tables["event-tree"]
-        self.sequences = {
-            name: part
-            for tree in trees.values()
-            for name, part in parts_named(tree, "define-sequence").items()
-        }
+        self.sequences = parts_named("define-sequence", *trees.values())
         self.starts = {
             name: found.named("event-tree", start["event-tree"], start)
             for name, start in found.tables["initiating-event"].items()

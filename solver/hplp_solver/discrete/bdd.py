@@ -20,6 +20,7 @@ LARGEST_CAPACITY = 1 << 29
 GROWTH = 6
 WIDE_FIELD = 1 << 21  # Past this capacity, fewer heuristics stay in the race.
 HOPELESS = 0.3  # With less of the work done, a round tries only the leader.
+MOST_HOPELESS = 6
 LAGGING, NEAR_THE_END = 3, 0.03  # An order drops out with this many times the leader's rest to do.
 WALKS = ("fewest", "deep", "fullest")  # They suit fault trees, however large their estimates.
 STEPS_TO_START, STEPS_TO_CALL = 12_000, 2_000  # What OxiDD's overhead buys in Python.
@@ -96,7 +97,9 @@ class Race:
         return rest <= LAGGING * (1 - self.progress) + NEAR_THE_END
 
     def _is_decided(self) -> bool:
-        """Whether one order is so far ahead that trying more is a waste."""
+        """Whether more orders are a waste, as one is far ahead or many have got nowhere."""
+        if self.progress < HOPELESS:
+            return len(self._progress) >= MOST_HOPELESS
         return sum(map(self._keeps_up, self._progress)) == 1
 
 

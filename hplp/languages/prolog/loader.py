@@ -23,6 +23,7 @@ from hplp.languages.prolog.terms import (
     operands,
     parts,
     signature,
+    subterms,
 )
 from hplp_solver.errors import HplpError, ModelError, UnsupportedError
 
@@ -33,6 +34,7 @@ RESERVED = frozenset(
     + [("\\+", 1), ("not", 1), ("true", 0), ("fail", 0), ("false", 0), ("!", 0), ("findall", 3)]
     + [("call", arity) for arity in range(1, 10)]
 )
+_OPERATIONS = frozenset((name, 2) for name in "+-*/")
 _SPECIAL = RESERVED | {(":", 2), ("-->", 2), (":-", 1), ("?-", 1)}
 
 
@@ -145,7 +147,10 @@ def _is_annotated(head: Term) -> bool:
     if not has_functor(head, ":", 2):
         return False
     weight = head.args[1]
-    return type(weight) in (int, Real, Variable) or has_functor(weight, "/", 2)
+    formula = subterms([weight], lambda term: term.name in ("+", "-", "*"))
+    return all(
+        type(part) in (int, Real, Variable) or signature(part) in _OPERATIONS for part in formula
+    )
 
 
 def _annotated(head: Term) -> tuple[Term, ...]:

@@ -153,6 +153,11 @@ class Question:
     def evidence_rows(self, attempt: Attempt, every: bool = False, holds: bool = True) -> list[Row]:
         if every and holds and type(self.term) is Pattern:
             found = self.finite(self.each(attempt), f"evidence on every instance of {self.text}")
+            if not found.nodes:
+                problem = f"the evidence {self.text} has no instance, so it would observe nothing"
+                raise ModelError(
+                    problem, self.statement.span(), "check its arguments, or remove it"
+                )
             return [self.row(at, observable(self.graph, node)) for at, node in found.nodes.items()]
         node = observable(self.graph, self.condition(self.some, self.some(attempt), self.term))
         if holds:

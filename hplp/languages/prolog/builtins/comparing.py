@@ -135,17 +135,14 @@ def _stands_for_value(
     others = [other for other in column if other != term]
     if has_functor(term, "-", 2) and all(has_functor(other, "-", 2) for other in others):
         return False  # These are pairs.
-    if not any(
-        type(other) in NUMERIC or declared.is_random(other) or declared.may_equal(term, other)
-        for other in others
-    ):
-        return False
     if engine.labels.is_value(term):
         return False
-    if declared.is_listed(term) and not leading:
-        return False
+    if not (declared.is_name(term) and declared.is_listed(term)):
+        return True
+    # A name that serves as a key stays one among other keys, and as the second part of a pair.
     names = [other for other in others if declared.is_name(other)]
-    listed = declared.is_listed(term) and not context.matcher.is_written(term, context.state)
-    if listed and ties_matter and names:
+    if not leading or not (names or any(declared.may_equal(term, other) for other in others)):
+        return False
+    if ties_matter and names and not context.matcher.is_written(term, context.state):
         raise name_or_value(term, names[0], listed=True)
     return True

@@ -8,11 +8,12 @@ from typing import Any
 
 from hplp.languages.prolog.builtins.comparing import compare, valued
 from hplp.languages.prolog.builtins.registry import Context, builtin
-from hplp.languages.prolog.builtins.sorting import Sorted, Sorter
+from hplp.languages.prolog.builtins.sorting import FEW_ITEMS, Sorted, Sorter
 from hplp.languages.prolog.engine.tables import Task
 from hplp.languages.prolog.numbers.splitting import split
 from hplp.languages.prolog.random.names import name_or_value
 from hplp.languages.prolog.terms import (
+    NIL,
     Structure,
     Term,
     Variable,
@@ -23,34 +24,30 @@ from hplp.languages.prolog.terms import (
 from hplp_solver.ir.nodes import Node
 
 
-def _sorted(sorter: Sorter, listed: Term, result: Term, *fixed: Term) -> Iterator[Any]:
+def _sorted(sorter: Sorter, listed: Term, *fixed: Term) -> Iterator[Any]:
     """A result written as `[First | _]` spares working out the order of the rest."""
     context = sorter.context
-    front, tail = split_list(context.matcher.source[-1] if context.matcher.source else result)
-    if front and type(tail) is Variable and tail.name.startswith("_#") and context.matcher.source:
+    items, source = context.items(listed), context.matcher.source
+    front, tail = split_list(source[-1]) if source else ([], NIL)
+    if front and type(tail) is Variable and tail.name.startswith("_#") and len(items) > FEW_ITEMS:
         sorter.wanted = len(front)
-    for items, conditions in (yield from sorter.sort(context.items(listed))):
-        whole = (
-            make_list(items[: len(front)], tail)
-            if sorter.wanted and len(items) >= len(front)
-            else make_list(items)
-        )
-        yield *fixed, listed, whole, *conditions
+    for found, conditions, is_partial in (yield from sorter.sort(items)):
+        yield *fixed, listed, make_list(found, tail if is_partial else NIL), *conditions
 
 
 @builtin(2, "msort", reads=[0])
-def _msort(context: Context, items: Term, result: Term) -> Iterator[Any]:
-    return _sorted(Sorter(context), items, result)
+def _msort(context: Context, items: Term, _result: Term) -> Iterator[Any]:
+    return _sorted(Sorter(context), items)
 
 
 @builtin(2, "sort", "list_to_ord_set", reads=[0])
-def _sort(context: Context, items: Term, result: Term) -> Iterator[Any]:
-    return _sorted(Sorter(context, unique=True), items, result)
+def _sort(context: Context, items: Term, _result: Term) -> Iterator[Any]:
+    return _sorted(Sorter(context, unique=True), items)
 
 
 @builtin(4, "sort", splits="arguments", reads=[0, 2])
 def _sort_by(
-    context: Context, position: Term, way: Term, items: Term, result: Term
+    context: Context, position: Term, way: Term, items: Term, _result: Term
 ) -> Iterator[Any]:
     if way not in ("@<", "@>", "@=<", "@>="):
         raise context.wrong("one of @<, @=<, @> and @>=", way)
@@ -58,20 +55,20 @@ def _sort_by(
         if not (isinstance(item, Structure) and 0 < position <= len(item.args)):
             raise context.wrong(f"terms with an argument {position}", item)
     sorter = Sorter(context, position, descending=">" in way, unique="=" not in way)
-    return _sorted(sorter, items, result, position, way)
+    return _sorted(sorter, items, position, way)
 
 
 @builtin(2, "keysort", reads=[0])
-def _keysort(context: Context, pairs: Term, result: Term) -> Iterator[Any]:
+def _keysort(context: Context, pairs: Term, _result: Term) -> Iterator[Any]:
     for item in context.items(pairs):
         if not has_functor(item, "-", 2):
             raise context.wrong("Key-Value pairs", item)
-    return _sorted(Sorter(context, position=1), pairs, result)
+    return _sorted(Sorter(context, position=1), pairs)
 
 
 def _extreme(descending: bool, context: Context, _item: Term, listed: Term) -> Iterator[Any]:
     sorter = Sorter(context, descending=descending, wanted=1)
-    for items, conditions in (yield from sorter.sort(context.items(listed))):
+    for items, conditions, _ in (yield from sorter.sort(context.items(listed))):
         yield from ((item, listed, *conditions) for item in items[:1])
 
 
@@ -134,7 +131,7 @@ def _constants(context: Context, terms: list[Term]) -> Task[list[Sorted]]:
 
 @builtin(2, "list_to_set", reads=[0])
 def _list_to_set(context: Context, listed: Term, _distinct: Term) -> Iterator[Any]:
-    for items, conditions in (yield from _constants(context, context.items(listed))):
+    for items, conditions, _ in (yield from _constants(context, context.items(listed))):
         yield listed, make_list(list(dict.fromkeys(items))), *conditions
 
 
@@ -145,7 +142,7 @@ def _groups(context: Context, listed: Term, _key: Term, _values: Term) -> Iterat
         pairs.append(pair.args if has_functor(pair, ",", 2) else split_list(pair)[0])
         if len(pairs[-1]) != 2:
             raise context.wrong("(Key, Value) pairs", pair)
-    for keys, conditions in (yield from _constants(context, [key for key, _ in pairs])):
+    for keys, conditions, _ in (yield from _constants(context, [key for key, _ in pairs])):
         groups: dict[Term, list[Term]] = {}
         for key, (_, value) in zip(keys, pairs, strict=True):
             groups.setdefault(key, []).append(value)

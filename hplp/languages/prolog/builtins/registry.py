@@ -15,12 +15,10 @@ from hplp.languages.prolog.numbers.splitting import split
 from hplp.languages.prolog.random.matching import Matcher
 from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import (
-    CONS,
     NIL,
     OPEN,
     Term,
     Variable,
-    has_functor,
     is_symbolic,
     make_list,
     rewrite,
@@ -167,7 +165,9 @@ class Invoke(Step):
     def _name(self, matcher: Matcher, arg: Term, state: State) -> Term | None:
         engine, passed = matcher.engine, self.builtin.passed
         inside = passed == "error" and engine.declared.within(arg)
-        for name in subterms([arg], lambda term: bool(inside) and has_functor(term, CONS, 2)):
+        for name in subterms(
+            [arg], lambda term: bool(inside) and not engine.declared.is_name(term)
+        ):
             if type(name) in OPEN or not engine.declared.is_name(name):
                 continue
             if matcher.is_written(name, state) and not engine.labels.is_value(name):

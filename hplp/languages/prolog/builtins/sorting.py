@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cmp_to_key, partial
+from functools import cache, cmp_to_key
 from itertools import combinations
 from typing import NamedTuple
 
 from hplp.languages.prolog.builtins.comparing import compare, rank, valued
 from hplp.languages.prolog.builtins.registry import Context
 from hplp.languages.prolog.engine.tables import State, Task
-from hplp.languages.prolog.numbers.splitting import is_discrete, split
+from hplp.languages.prolog.numbers.splitting import split
 from hplp.languages.prolog.terms import (
     NUMERIC,
     Real,
@@ -21,12 +21,12 @@ from hplp.languages.prolog.terms import (
     is_symbolic,
     symbols,
 )
-from hplp_solver.errors import LimitError, UnsupportedError
+from hplp_solver.errors import LimitError
 from hplp_solver.ir import operators
 from hplp_solver.ir.nodes import Node
 
 FEW_CASES = 1296  # Up to four dice are split into their values, which gives plain lists.
-FEW_ITEMS = 3  # Up to so many continuous numbers, every pattern of ties is listed.
+FEW_ITEMS = 3  # Every order of so many, with every pattern of ties, is quick to list.
 MAX_ORDERS = 50_000
 MAX_STATISTICS = 500  # The order statistics of n numbers take n * n nodes.
 
@@ -34,6 +34,7 @@ MAX_STATISTICS = 500  # The order statistics of n numbers take n * n nodes.
 class Sorted(NamedTuple):
     items: list[Term]
     conditions: Sequence[Node]
+    partial: bool = False  # The items after those that were wanted are left out.
 
 
 @dataclass
@@ -52,8 +53,8 @@ class Sorter:
         for values, state in (yield from valued(self.context, keys, self.unique)):
             for known, case in self._cases(values, state):
                 extra = case[1][len(self.context.state[1]) :]
-                for result, conditions in self._sort(list(map(self._put, items, known)), known):
-                    found.append(Sorted(result, [*extra, *conditions]))
+                for result in self._sort(list(map(self._put, items, known)), known):
+                    found.append(result._replace(conditions=[*extra, *result.conditions]))
         return found
 
     def _put(self, item: Term, key: Term) -> Term:
@@ -93,11 +94,11 @@ class Sorter:
         engine = self.context.engine
         if self._are_numbers(keys):
             nodes = [engine.symbols.node(key) for key, _ in pairs]
-            discrete = [n for n in nodes if is_discrete(engine, n) or engine.symbols.is_constant(n)]
+            partial = self.wanted is not None and self.wanted < len(nodes)
             if not self.unique:
-                return [Sorted(self._statistics(nodes), ())]
-            if len(discrete) < 2 and len(nodes) > FEW_ITEMS:
-                return [Sorted(self._statistics(nodes), [self._distinct(nodes)])]
+                return [Sorted(self._statistics(nodes), (), partial)]
+            if len(nodes) > FEW_ITEMS and (distinct := self._distinct(nodes)):
+                return [Sorted(self._statistics(nodes), [distinct], partial)]
         return list(self._orders(pairs))
 
     def sign(self, left: Term, right: Term) -> int:
@@ -119,19 +120,25 @@ class Sorter:
         for node in nodes[1:]:
             engine.budget.check()
             pushed = [node, *(apply(last, earlier, node) for earlier in row[: count - 1])]
-            row = [*map(partial(apply, first), row, pushed), *pushed[len(row) :]]
+            row = [
+                *(apply(first, *pair) for pair in zip(row, pushed, strict=False)),
+                *pushed[len(row) :],
+            ]
         return list(map(engine.symbols.term, row))
 
-    def _distinct(self, nodes: list[Node]) -> Node:
-        """True, but an error if the solver finds that ties have any probability."""
-        engine, span = self.context.engine, self.context.step.span()
+    def _distinct(self, nodes: list[Node]) -> Node | None:
+        """Where the numbers differ, if they do with probability 1.
 
-        def refuse() -> Node:
-            problem = "these random numbers can be equal, and sorting would then drop some"
-            raise UnsupportedError(problem, span, "msort/2 keeps them all")
+        Observing two of them can still make them equal, so ties count as undecided.
+        """
+        from hplp_solver.regions import negligible  # Most programs never need it.
 
+        engine = self.context.engine
         tie = engine.graph.disjoin([engine.symbols.equal(*pair) for pair in combinations(nodes, 2)])
-        return engine.graph.pending((Sorter, tie), tie, engine.graph.true, refuse)
+        if not negligible(engine.graph, tie, engine.budget):
+            return None
+        engine.cut(self.context.table, (*self.context.state[1], tie))
+        return engine.graph.negate(tie)
 
     def _orders(self, pairs: list[tuple[Term, Term]]) -> Iterator[Sorted]:
         """Builds each order item by item. It holds where each item comes before the next."""
@@ -158,7 +165,7 @@ class Sorter:
                         hint="sort bare numbers with msort/2, or take one pair by min_member/2",
                     )
                 ending = [stable(last, other) for other in rest]
-                yield Sorted([pairs[i][1] for i in kept], [*conditions, *ending])
+                yield Sorted([pairs[i][1] for i in kept], [*conditions, *ending], bool(rest))
                 continue
             for i in reversed(rest):
                 others = [other for other in rest if other != i]

@@ -6,20 +6,26 @@ one. Then they look at its value.
 
 from __future__ import annotations
 
+from hplp.languages.prolog.database import nearest
 from hplp.languages.prolog.engine.compiler import Compiler
 from hplp.languages.prolog.engine.control import Negation, Relate, Unify
-from hplp.languages.prolog.engine.step import Step
+from hplp.languages.prolog.engine.step import Fault, Step
 from hplp.languages.prolog.engine.usage import feeds_arithmetic_only
 from hplp.languages.prolog.numbers.steps import Compare, Is
 from hplp.languages.prolog.random.steps import Observe
+from hplp.languages.prolog.syntax.operators import EQUALITIES
+from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import (
     NUMERIC,
+    Pattern,
     Term,
     Variable,
     make,
     signature,
+    subterms,
     variables,
 )
+from hplp_solver.errors import ModelError
 
 
 def _is_random(compiler: Compiler, term: Term) -> bool:
@@ -27,8 +33,9 @@ def _is_random(compiler: Compiler, term: Term) -> bool:
     return not compiler.clause.library and compiler.engine.declared.is_random(term)
 
 
-def observe(compiler: Compiler, name: Term, value: Term) -> list[Step]:
-    return [Observe(name, value, feeds_arithmetic_only(value, compiler.head, compiler.goals))]
+def observe(compiler: Compiler, name: Term, value: Term, strict: bool = False) -> list[Step]:
+    symbolic = feeds_arithmetic_only(value, compiler.head, compiler.goals)
+    return [Observe(name, value, symbolic, strict=strict)]
 
 
 def _differs(compiler: Compiler, name: Term, value: Term) -> list[Step]:
@@ -40,8 +47,13 @@ def _differs(compiler: Compiler, name: Term, value: Term) -> list[Step]:
 def relate(operator: str, compiler: Compiler, left: Term, right: Term) -> list[Step]:
     name, other = (left, right) if _is_random(compiler, left) else (right, left)
     if not _is_random(compiler, name):
+        if hint := _misspelt(compiler, left, right):
+            problem = f"neither {brief(left)} nor {brief(right)} is a random variable"
+            return [Fault(lambda: ModelError(problem, hint=hint))]
         return as_terms(operator, compiler, left, right)
     is_name = signature(name) in compiler.engine.database.variables
+    if type(other) is Pattern and "==" in operator and not _is_random(compiler, other):
+        return as_terms(operator, compiler, name, other)  # It must not bind.
     if type(other) is not Variable:
         by_value = is_name or type(other) in NUMERIC or _is_random(compiler, other)
         return (as_values if by_value else as_terms)(operator, compiler, name, other)
@@ -55,8 +67,29 @@ def relate(operator: str, compiler: Compiler, left: Term, right: Term) -> list[S
     return compiler.steps(make(";", make("->", guard, values), terms))
 
 
+def _misspelt(compiler: Compiler, left: Term, right: Term) -> str:
+    """Two different constants are compared only by a slip, if one is almost a variable's name."""
+    declared = compiler.engine.database.variables
+    if compiler.clause.library or Variable in (type(left), type(right)):
+        return ""
+    if signature(left) == signature(right) or not _is_written(compiler, left, right):
+        return ""
+    hints = (nearest(*found, declared) for side in (left, right) if (found := signature(side)))
+    return next(filter(None, hints), "")
+
+
+def _is_written(compiler: Compiler, left: Term, right: Term) -> bool:
+    """Whether the source has this test, which was not put together by call/N."""
+    wanted = signature(left), signature(right)
+    parts = subterms([compiler.clause.statement.term], bool)
+    tests = (part for part in parts if signature(part) in [(name, 2) for name in EQUALITIES])
+    return any(tuple(map(signature, test.args)) == wanted for test in tests)
+
+
 def as_values(operator: str, compiler: Compiler, name: Term, value: Term) -> list[Step]:
-    return (_differs if operator[0] == "\\" else observe)(compiler, name, value)
+    if operator[0] == "\\":
+        return _differs(compiler, name, value)
+    return observe(compiler, name, value, strict=True)
 
 
 def as_terms(operator: str, _compiler: Compiler, left: Term, right: Term) -> list[Step]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from hplp.languages.prolog import scope
@@ -19,8 +19,7 @@ from hplp.languages.prolog.engine.calls import Apply, Call
 from hplp.languages.prolog.engine.equalities import fetch_ordered
 from hplp.languages.prolog.engine.goals import GOALS
 from hplp.languages.prolog.engine.machine import Engine
-from hplp.languages.prolog.engine.step import Step
-from hplp.languages.prolog.engine.tables import State, Table
+from hplp.languages.prolog.engine.step import Fault, Step
 from hplp.languages.prolog.loader import RESERVED
 from hplp.languages.prolog.syntax.operators import COMPARISONS
 from hplp.languages.prolog.syntax.source import Statement
@@ -48,16 +47,6 @@ def new_engine(
     builtins: Mapping[Signature, Builtin] | None = None,
 ) -> Engine:
     return Engine(database, extensions, lambda engine: Procedures(engine, builtins or {}))
-
-
-class Fault(Step):
-    """A goal that is a mistake only if it is reached, as in a driver clause that never runs."""
-
-    def __init__(self, error: Callable[[], HplpError]) -> None:
-        self.error = error
-
-    def run(self, engine: Engine, table: Table, states: list[State]) -> list[State]:
-        raise self.error()
 
 
 class Procedures:

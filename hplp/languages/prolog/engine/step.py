@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from hplp.languages.prolog.engine.tables import State, Table
@@ -11,7 +11,7 @@ from hplp.languages.prolog.terms import Term
 if TYPE_CHECKING:
     from hplp.languages.prolog.database import Clause
     from hplp.languages.prolog.engine.machine import Engine
-    from hplp_solver.errors import Span
+    from hplp_solver.errors import HplpError, Span
 
 BATCH = 256  # More states than this go down the chain in several batches, to bound memory.
 
@@ -27,6 +27,16 @@ class Step:
 
     def span(self) -> Span | None:
         return self.clause.statement.span(self.goal)
+
+
+class Fault(Step):
+    """A goal that is a mistake only if it is reached, as in a driver clause that never runs."""
+
+    def __init__(self, error: Callable[[], HplpError]) -> None:
+        self.error = error
+
+    def run(self, engine: Engine, table: Table, states: list[State]) -> list[State]:
+        raise self.error()
 
 
 class Lazy:

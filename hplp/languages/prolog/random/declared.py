@@ -134,8 +134,15 @@ class Declared:
         for name, other in (left, right), (right, left):
             if self.is_name(name):
                 return self.may_equal(name, 0 if self.is_random(other) else other)
-        pairs = (left, right), (right, left)
-        return any(type(number) in NUMERIC and self.is_random(term) for number, term in pairs)
+        if signature(left) == signature(right) == ("-", 2):  # These are pairs.
+            return False
+        return any(
+            self.is_random(term) and (type(other) in NUMERIC or self._are_formulas(term, other))
+            for term, other in ((left, right), (right, left))
+        )
+
+    def _are_formulas(self, *terms: Term) -> bool:
+        return all(type(term) is not Pattern and self.is_expression(term) for term in terms)
 
     def by_value(self, predicate: Predicate, key: Key) -> tuple[int, ...]:
         """The arguments of a call that may match a head by value, and not just as syntax.

@@ -22,6 +22,7 @@ from hplp.languages.prolog.terms import (
     Term,
     has_functor,
     is_callable,
+    make,
     operands,
     parts,
     signature,
@@ -102,6 +103,9 @@ class Reader:
                 return (yield from self._uniform(term))
             if name == "student" and len(args) == 1:
                 return self.made(STUDENT_T, (yield from self.numbers([*args, 0, 1])))
+            if name == "student" and len(args) == 3:  # DC's last parameter is the squared scale.
+                parameters = [*args[:2], make("sqrt", args[2])]
+                return self.made(STUDENT_T, (yield from self.numbers(parameters)))
             if name == "truncated":
                 return (yield from self._truncated(args))
             if vectors.is_vector(name, args):

@@ -11,7 +11,7 @@ from hplp.languages.prolog.engine.tables import State, Table, Task
 from hplp.languages.prolog.numbers.splitting import assume, is_discrete
 from hplp.languages.prolog.random.assembly import Value
 from hplp.languages.prolog.random.names import label_or_name, name_or_value
-from hplp.languages.prolog.random.values import instances, needed_value, read
+from hplp.languages.prolog.random.values import instances, read
 from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import (
     NUMERIC,
@@ -40,6 +40,7 @@ class Matcher:
     source: Sequence[Term] = ()  # The goal's arguments as the program writes them.
     is_head: bool = False  # The left side is a clause's head.
     identity: bool = False  # As in `==`, two names are the same only if they are spelt alike.
+    strict: bool = True  # A variable that exists in no world is an error, except under `~=`.
     needs: list[Node] = field(default_factory=list)  # Where the values that it compared exist.
 
     def is_written(self, name: Term, state: State) -> bool:
@@ -77,7 +78,7 @@ class Matcher:
             return list(filter(None, [given(engine, state, engine.symbols.tie([(left, right)]))]))
         if self.identity and any(map(is_frozen, subterms([left, right], bool))):
             return []
-        if declared.is_name(left) and declared.is_name(right):
+        if all(declared.is_random(term) and type(term) is not Pattern for term in (left, right)):
             return (yield from self._two_names(state, left, right))
         in_head = self.is_head and declared.is_random(left)
         if in_head and type(left) is Pattern:  # It picks out names, as in kind(life(_), time).
@@ -111,19 +112,18 @@ class Matcher:
     ) -> Task[list[State]]:
         """`name ~= target`, for a ground name or expression."""
         engine, target = self.engine, resolve(target, state[0])
-        value = yield from read(engine, self.table, resolve(name, state[0]), state)
+        value = yield from read(engine, self.table, resolve(name, state[0]), state, self.strict)
         self.needs.append(value.exists)
         if not self._is_computed(value, target):
             return (yield from self.deliver(state, value, target, symbolic))
-        other = yield from read(engine, self.table, target, state)
+        other = yield from read(engine, self.table, target, state, self.strict)
         self.needs.append(other.exists)
         test = self._same(value.node, other.node)
         return list(filter(None, [given(engine, state, value.exists, other.exists, test)]))
 
     def fetch(self, state: State, name: Term, symbolic: bool) -> Task[list[tuple[Term, State]]]:
         """Each value of a ground name or expression, for a goal that cannot do without it."""
-        evaluate = needed_value if self.engine.declared.is_name(name) else read
-        value = yield from evaluate(self.engine, self.table, name, state)
+        value = yield from read(self.engine, self.table, name, state, needed=True)
         frame = state[0][:]
         slot = fresh(frame)
         found = yield from self.deliver((frame, state[1]), value, slot, symbolic)

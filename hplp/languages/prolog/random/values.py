@@ -212,10 +212,12 @@ def _number(engine: Engine, name: Term, value: Value) -> arithmetic.Value:
     return term if type(term) is int else term.value
 
 
-def read(engine: Engine, table: Table, term: Term, state: State) -> Task[Value]:
+def read(
+    engine: Engine, table: Table, term: Term, state: State, needed: bool = False
+) -> Task[Value]:
     """The value of a random variable of any type, or of an arithmetic expression."""
     if signature(term) in engine.database.variables and type(term) is not Pattern:
-        return (yield from value_of(engine, table, term, state))
+        return (yield from (needed_value if needed else value_of)(engine, table, term, state))
     needs: list[Node] = []
     number = yield from evaluate(engine, table, term, state, needs)
     node, graph = engine.arithmetic.node(number), engine.graph

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
@@ -59,10 +60,10 @@ class Grounder:
             if len(self._problems) >= PROBLEMS_KEPT:
                 del self._problems[next(iter(self._problems))]
             self._program = self._program or self.source.read()
-            start = budget.work
+            start = time.monotonic()
             problem = self._program.ground(*question, budget)
             if self.templates and len(self.templates.costs) < PROBLEMS_KEPT:
-                self.templates.costs[question] = budget.work - start
+                self.templates.costs[question] = time.monotonic() - start
             if "chance" in problem.graph.memo:
                 from hplp_solver.risk.chance import check_evidence
 

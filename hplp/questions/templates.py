@@ -21,7 +21,7 @@ from hplp_solver.ir.problem import Problem
 from hplp_solver.regions import UNDECIDED_FOR_PARAMS
 
 PROGRAMS_KEPT, TEMPLATES_KEPT = 32, 64
-MOST_EXTRA_WORK, FREE_WORK = 4, 10_000
+MOST_SLOWDOWN, FREE_SECONDS = 4, 0.25
 WITH_PARAMS = ("prolog", "blog")  # The front ends that have a module `params`.
 
 
@@ -34,7 +34,7 @@ def _number(value: Any) -> Number | None:
 class OpenProgram:
     """A program in which those of `names` that can be are `Param` nodes."""
 
-    def __init__(self, source: Source, names: frozenset[str], costs: dict[Question, int]) -> None:
+    def __init__(self, source: Source, names: frozenset[str], costs: dict[Question, float]) -> None:
         self._costs = costs
         self._program = source.read()
         front_end = import_module(f"hplp.languages.{FRONT_ENDS[source.language]}.params")
@@ -56,7 +56,7 @@ class OpenProgram:
             if (template := self._templates[question]) is None:
                 return None
             values: dict[Hashable, Any] = {name: _number(settings[name]) for name in self.names}
-            budget.check(len(template.nodes))
+            budget.check()
             try:
                 problem, new = template.bind(values)
                 return problem if _is_faithful(template, problem, new) else None
@@ -67,12 +67,12 @@ class OpenProgram:
         texts = (*(question.queries or ()), *question.given)
         if any(f"{name}(" in text for name in self.names for text in texts):
             return None
+        # Without values fewer branches are ruled out, which must not cost the user's time. No
+        # answer depends on whether this succeeds, so the clock may decide.
+        seconds = min(MOST_SLOWDOWN * self._costs[question] + FREE_SECONDS, budget.seconds_left())
         try:
-            # Without values fewer branches are ruled out, which must not cost the user's time.
-            with budget.allowing(MOST_EXTRA_WORK * self._costs[question] + FREE_WORK):
-                problem = self._program.ground(*question, budget)
+            problem = self._program.ground(*question, Budget(seconds, budget.megabytes))
         except (HplpError, Stopped):
-            budget.check()
             return None
         template = Template(problem)
         usable = template.copyable and not problem.graph.memo.keys() & {
@@ -105,7 +105,7 @@ class Templates:
     """Shared by models that differ in their settings alone."""
 
     def __init__(self) -> None:
-        self.costs: dict[Question, int] = {}  # The work of the latest grounding afresh.
+        self.costs: dict[Question, float] = {}  # The seconds of the latest grounding afresh.
         self._first: Mapping[str, Any] | None = None
         self._varied: frozenset[str] = frozenset()
         self._structural: frozenset[str] = frozenset()

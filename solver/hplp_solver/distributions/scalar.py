@@ -36,8 +36,11 @@ class Scalar(Family):
     kind: Kind = "continuous"
     domains: tuple[Domain, ...]
 
+    def __init__(self) -> None:
+        _INSTANCES[type(self)] = self
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return _named, (self.name,)  # Families are compared by identity, in workers too.
+        return _instance, (type(self),)  # Families are compared by identity, in workers too.
 
     def requirements(self, ops: Arithmetic, *parameters: Any) -> list[Requirement]:
         found = []
@@ -108,10 +111,11 @@ class Scalar(Family):
         raise NotImplementedError
 
 
-def _named(name: str) -> Family:
-    from hplp_solver.distributions import FAMILIES
+_INSTANCES: dict[type, Family] = {}
 
-    return FAMILIES[name]
+
+def _instance(kind: type) -> Family:
+    return _INSTANCES[kind]
 
 
 @quiet

@@ -6,10 +6,11 @@ import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from hplp_solver.ir.nodes import Number
+Real = float | Fraction
 
 COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
@@ -21,7 +22,7 @@ class Requirement(NamedTuple):
     relation: Literal["<", "<=", ">", ">=", "whole"]
     limit: int = 0
 
-    def verdicts(self, lo: float | Number, hi: float | Number) -> tuple[bool, bool]:
+    def verdicts(self, lo: Real, hi: Real) -> tuple[bool, bool]:
         """Whether it holds on all of [lo, hi], and whether it may hold anywhere there."""
         if self.relation == "whole":
             whole = lo % 1 == 0
@@ -42,7 +43,7 @@ class Domain:
     def __or__(self, other: Domain) -> Domain:
         return Domain(tuple(a + b for a in self.clauses for b in other.clauses))
 
-    def decide(self, ranges: Sequence[tuple[float | Number, float | Number]]) -> bool | None:
+    def decide(self, ranges: Sequence[tuple[Real, Real]]) -> bool | None:
         """True if the box of these ranges lies inside, False if outside, and None if unsure."""
         inside = True
         for clause in self.clauses:
@@ -52,7 +53,7 @@ class Domain:
             inside &= any(sure)
         return inside or None
 
-    def contains(self, numbers: Sequence[Number]) -> bool:
+    def contains(self, numbers: Sequence[Real]) -> bool:
         return not self.clauses or bool(self.decide([(x, x) for x in numbers]))
 
     @cached_property

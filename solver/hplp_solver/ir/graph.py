@@ -57,6 +57,7 @@ def number_of(node: Node) -> Number | None:
 class Graph:
     def __init__(self) -> None:
         self._nodes: dict[tuple[Any, ...], Any] = {}
+        self._made: list[Node] = []
         self._defined: dict[Node, Node] = {}
         self.labels: dict[Node, object] = {}  # What the program calls a node, for `explain`.
         self.memo: dict[Hashable, Any] = {}  # What analyses remember, each under its own key.
@@ -68,6 +69,9 @@ class Graph:
 
     def __len__(self) -> int:
         return len(self._nodes)
+
+    def __contains__(self, node: Node) -> bool:
+        return node.id <= len(self._made) and self._made[node.id - 1] is node
 
     def _make(
         self,
@@ -82,6 +86,7 @@ class Graph:
         if node is None:
             node = self._nodes[kind, args, key] = kind()
             node.id, node.args, node.boolean = len(self._nodes), args, boolean
+            self._made.append(node)
             for name, value in fields.items():
                 setattr(node, name, value)
         return node

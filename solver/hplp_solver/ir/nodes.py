@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, TypeGuard
 if TYPE_CHECKING:
     from hplp_solver.distributions.family import Family
     from hplp_solver.errors import Span
-    from hplp_solver.ir.operators import Operator
+    from hplp_solver.ir.record import Operator
 
 Number = int | Fraction
 

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from hplp_solver.conditioning.tails import support_of
 from hplp_solver.distributions import arrays
 from hplp_solver.distributions.family import Family
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Node
 from hplp_solver.ir.operators import Operator
+from hplp_solver.ir.parts import support_of
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.normal_form.forms import Forms
 from hplp_solver.numerics.interval import Interval, outward, quiet

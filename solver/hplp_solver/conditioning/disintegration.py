@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from hplp_solver.budget import Budget
-from hplp_solver.conditioning.choices import chooses, options
 from hplp_solver.conditioning.equations import Equation
 from hplp_solver.conditioning.signs import Signs
 from hplp_solver.errors import LimitError, UnsupportedError
@@ -30,7 +29,8 @@ from hplp_solver.ir.nodes import (
     by_id,
     postorder,
 )
-from hplp_solver.normal_form.forms import flattened, ratio
+from hplp_solver.ir.parts import chooses, flattened, options
+from hplp_solver.normal_form.forms import ratio
 from hplp_solver.trampoline import Steps, run
 
 MOST_ALTERNATIVES = 4096

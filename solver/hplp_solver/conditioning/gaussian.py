@@ -16,7 +16,7 @@ from hplp_solver.distributions.family import Family
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import Graph, number_of
 from hplp_solver.ir.nodes import Apply, Node, Number, Sum, Var, postorder
-from hplp_solver.normal_form.forms import flattened
+from hplp_solver.ir.parts import flattened
 
 CONSTANT_BITS = 64
 

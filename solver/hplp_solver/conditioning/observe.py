@@ -21,10 +21,10 @@ from hplp_solver.errors import HplpError, LimitError, UnsupportedError
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Const, Equal, Node, Pending, Var, postorder
+from hplp_solver.ir.parts import conjuncts
 from hplp_solver.ir.problem import Row
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.numerics.interval import Interval
-from hplp_solver.regions.parts import conjuncts
 from hplp_solver.trampoline import Steps, run
 
 

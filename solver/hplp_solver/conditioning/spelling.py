@@ -7,10 +7,11 @@ from collections.abc import Iterable
 from hplp_solver.conditioning.density import Observed
 from hplp_solver.conditioning.logarithms import LogTerms
 from hplp_solver.conditioning.signs import Signs
-from hplp_solver.conditioning.tails import LogMass, mass_formula, support_of
+from hplp_solver.conditioning.tails import LogMass, mass_formula
 from hplp_solver.distributions.family import Family
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.nodes import Apply, Cases, Node, Select, Sum, postorder
+from hplp_solver.ir.parts import support_of
 
 
 class Speller:

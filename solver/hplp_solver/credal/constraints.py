@@ -30,7 +30,7 @@ from hplp_solver.ir.nodes import (
     by_id,
     postorder,
 )
-from hplp_solver.regions.parts import Terms, branches_of, linear_form
+from hplp_solver.ir.parts import Terms, branches_of, linear_form
 from hplp_solver.trampoline import each, memoised
 
 NUMERIC = (Sum, Apply, Cases, Select, CredalVar)

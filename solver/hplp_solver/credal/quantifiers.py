@@ -27,8 +27,8 @@ from hplp_solver.ir.nodes import (
     Or,
     postorder,
 )
+from hplp_solver.ir.parts import Terms, conjuncts
 from hplp_solver.regions import negligible
-from hplp_solver.regions.parts import Terms, conjuncts
 from hplp_solver.trampoline import each, memoised
 
 # "For some values": of a set's variables within its regions, or of one variable among all reals.

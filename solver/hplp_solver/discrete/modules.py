@@ -14,6 +14,7 @@ from typing import NamedTuple
 from hplp_solver.budget import Budget
 from hplp_solver.discrete.circuit import INPUT, TRUE, Circuit
 from hplp_solver.discrete.simplify import Copy, Question
+from hplp_solver.ir.modules import leaders, visits
 
 
 class Module(NamedTuple):
@@ -52,7 +53,7 @@ def find_modules(
     old = question.circuit
     units = Units(old, question.roots, budget)
     unit = units.unit
-    entered, left, spans = _visits(units, [unit[root >> 1] for root in question.roots], budget)
+    entered, left, spans = visits(units.below, [unit[root >> 1] for root in question.roots])
     exclusive = {u for u, span in spans.items() if span == (entered[u], left[u])}  # One user.
     pinned = {root >> 1 for root in question.roots}
     pinned.update(a >> 1 for gate in old.cycle for a in old.args[gate])
@@ -103,62 +104,16 @@ def find_modules(
     return question.mapped(new, copy.read), modules
 
 
-def _visits(
-    units: Units, roots: list[int], budget: Budget
-) -> tuple[dict[int, int], dict[int, int], dict[int, tuple[int, int]]]:
-    """When each unit is entered and left, and the first and last visit to anything under it."""
-    entered: dict[int, int] = {}
-    left: dict[int, int] = {}
-    latest: dict[int, int] = {}
-    stack, time = list(roots), 0
-    while stack:
-        unit = stack.pop()
-        time += 1
-        if unit < 0:
-            left[~unit] = latest[~unit] = time
-        elif unit in entered:
-            latest[unit] = time
-        else:
-            entered[unit] = time
-            stack.append(~unit)
-            stack += units.below[unit]
-    spans: dict[int, tuple[int, int]] = {}
-    for unit, below in units.below.items():
-        budget.check()
-        first, last = entered[unit], latest[unit]
-        for child in below:
-            child_first, child_last = spans[child]
-            if child_first < first:
-                first = child_first
-            if child_last > last:
-                last = child_last
-        spans[unit] = first, last
-    return entered, left, spans
-
-
 def components(question: Question, budget: Budget) -> list[Question]:
     """Questions that share no variable, and together have all the queries and evidence."""
     if len(question.roots) == 1:
         return [question]
     units = Units(question.circuit, question.roots, budget)
-    neighbours: dict[int, list[int]] = defaultdict(list)
-    for unit, below in units.below.items():
-        neighbours[unit] += below
-        for child in below:
-            neighbours[child].append(unit)
-    parts: list[Question] = []
-    home: dict[int, Question] = {}
-    for root in question.roots:
-        if (start := units.unit[root >> 1]) not in home:
-            parts.append(part := Question(question.circuit, [], []))
-            home[start], stack = part, [start]
-            while stack:
-                for unit in neighbours[stack.pop()]:
-                    if unit not in home:
-                        home[unit] = part
-                        stack.append(unit)
+    leader = leaders(units.below, (units.unit[root >> 1] for root in question.roots))
+    parts: dict[int, Question] = defaultdict(lambda: Question(question.circuit, [], []))
+    home = {root: parts[leader[units.unit[root >> 1]]] for root in question.roots}
     for query in dict.fromkeys(question.queries):
-        home[units.unit[query >> 1]].queries.append(query)
+        home[query].queries.append(query)
     for condition in question.evidence:
-        home[units.unit[condition >> 1]].evidence.append(condition)
-    return parts
+        home[condition].evidence.append(condition)
+    return list(parts.values())

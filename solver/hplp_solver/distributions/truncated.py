@@ -17,6 +17,7 @@ from hplp_solver.errors import ModelError
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Const, Node
+from hplp_solver.ir.parts import support_of
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.numerics.interval import HUGE, INF, Interval, outward, quiet
 
@@ -36,7 +37,7 @@ def truncate(
     if family.kind == "count":
         lo = lo and (lo if is_whole(lo) else _floor(graph, lo, -1))
         hi = hi and (hi if is_whole(hi) else _floor(graph, hi, 1))
-    own = [e if isinstance(e, Node | None) else graph.const(e) for e in family.support(*parameters)]
+    own = support_of(graph, family, parameters)
     lo, hi = _inner(graph, op.MAX, lo, own[0]), _inner(graph, op.MIN, hi, own[1])
     if family in (UNIFORM, UNIFORM_INT):
         return family, [lo or parameters[0], hi or parameters[1]]

@@ -34,6 +34,7 @@ from hplp_solver.ir.nodes import (
     postorder,
 )
 from hplp_solver.ir.operators import Operator
+from hplp_solver.ir.parts import flattened as flattened
 from hplp_solver.normal_form.facts import Facts
 
 HALF = Fraction(1, 2)
@@ -80,24 +81,6 @@ def terms_of(node: Node) -> tuple[Terms, Number]:
     return [
         (scale * w, arg) for w, arg in zip(primitive.weights, primitive.args, strict=True)
     ], offset
-
-
-def flattened(root: Node) -> tuple[Terms, Number]:
-    """The terms that are not sums themselves, and the offset, in time linear in the DAG."""
-    weights: dict[Node, Number] = {root: 1}
-    terms: Terms = []
-    offset: Number = 0
-    for node in reversed(postorder([root], lambda n: type(n) is Sum)):
-        weight = weights[node]
-        if type(node) is Sum:
-            offset += weight * node.offset
-            for own, arg in zip(node.weights, node.args, strict=True):
-                weights[arg] = weights.get(arg, 0) + weight * own
-        elif (value := number_of(node)) is not None:
-            offset += weight * value
-        elif weight:
-            terms.append((weight, node))
-    return terms[::-1], offset
 
 
 class Forms(Facts):

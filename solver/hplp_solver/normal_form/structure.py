@@ -6,9 +6,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
+from hplp_solver.ir import parts
+from hplp_solver.ir.modules import modules
 from hplp_solver.ir.nodes import And, Cases, Less, Node, Not, Number, Or, Sum, Var, by_id, postorder
+from hplp_solver.ir.parts import flattened
 from hplp_solver.normal_form.facts import CONTEXT
-from hplp_solver.normal_form.forms import Forms, Task, flattened, terms_of
+from hplp_solver.normal_form.forms import Forms, Task, terms_of
 
 T = TypeVar("T")
 CONNECTIVES = (And, Or, Not)
@@ -16,21 +19,8 @@ CONNECTIVES = (And, Or, Not)
 
 def conjuncts(forms: Forms, formula: Node) -> tuple[list[Node], set[Node]]:
     """The parts of nested conjunctions, and all the nodes met on the way, which hold too."""
-    negate = forms.graph.negate
-    seen, stack, parts = {formula}, [formula], []
-    while stack:
-        node = stack.pop()
-        if type(node) is And:
-            inner: Iterable[Node] = node.args
-        elif type(node) is Not and type(node.args[0]) is Or:
-            inner = map(negate, node.args[0].args)
-        else:
-            parts.append(node)
-            continue
-        fresh = [part for part in inner if part not in seen]
-        seen.update(fresh)
-        stack += fresh
-    return sorted(parts, key=by_id), seen
+    met: set[Node] = set()
+    return sorted(parts.conjuncts(forms.graph, formula, met), key=by_id), met
 
 
 def components(items: Iterable[T], mask_of: Callable[[T], int]) -> list[list[T]]:
@@ -189,27 +179,5 @@ def free_in(forms: Forms, task: Task) -> int:
 
 
 def find_modules(forms: Forms, roots: Sequence[Node]) -> set[Node]:
-    """The nodes whose variables are reached through them alone (Dutuit and Rauzy's visit dates)."""
-    first: dict[Node, int] = {}
-    last: dict[Node, int] = {}
-    left: dict[Node, int] = {}
-    stack, clock = [(root, False) for root in roots if forms.free(root)], 0
-    while stack:
-        node, leaving = stack.pop()
-        clock += 1
-        last[node] = clock
-        if leaving:
-            left[node] = clock
-        elif node not in first:
-            first[node] = clock
-            stack.append((node, True))
-            stack += [(arg, False) for arg in node.args if forms.mask(arg) > CONTEXT]
-    modules = set()
-    for node, done in left.items():  # Children first; their dates now span their descendants'.
-        inner = [arg for arg in node.args if arg in left]
-        earliest = min((first[arg] for arg in inner), default=done)
-        latest = max((last[arg] for arg in inner), default=0)
-        if earliest > first[node] and latest < done:
-            modules.add(node)
-        first[node], last[node] = min(first[node], earliest), max(last[node], latest)
-    return modules
+    """The nodes whose variables are reached through them alone."""
+    return modules(roots, forms.free)

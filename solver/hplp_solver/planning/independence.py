@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from hplp_solver.integration.plan import Plan
 from hplp_solver.ir.nodes import Equal, Node, Not, postorder
-from hplp_solver.normal_form.forms import Task, flattened
+from hplp_solver.ir.parts import flattened
+from hplp_solver.normal_form.forms import Task
 from hplp_solver.normal_form.structure import components, conjuncts, independent_tasks
 from hplp_solver.planning.case import Case
 from hplp_solver.trampoline import Steps

@@ -8,7 +8,8 @@ from hplp_solver.distributions.terms import Terms
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Apply, Cases, Const, Less, Node, Number, Sum, Var, postorder
-from hplp_solver.normal_form.forms import Forms, Task, flattened, ratio, terms_of
+from hplp_solver.ir.parts import flattened
+from hplp_solver.normal_form.forms import Forms, Task, ratio, terms_of
 from hplp_solver.normal_form.structure import atoms_of, union
 from hplp_solver.planning.case import Case
 

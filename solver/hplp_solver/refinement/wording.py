@@ -27,7 +27,8 @@ from hplp_solver.ir.nodes import (
     by_id,
     postorder,
 )
-from hplp_solver.normal_form.forms import Combination, Forms, Terms, flattened
+from hplp_solver.ir.parts import flattened
+from hplp_solver.normal_form.forms import Combination, Forms, Terms
 from hplp_solver.normal_form.structure import conjuncts
 
 MOST_PARTS = 4

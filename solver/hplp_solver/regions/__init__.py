@@ -10,7 +10,7 @@ from hplp_solver.budget import Budget
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Const, CredalSet, CredalVar, Equal, Node, postorder
 from hplp_solver.ir.params import params_in
-from hplp_solver.regions.parts import conjuncts, independent_parts
+from hplp_solver.ir.parts import conjuncts, independent_parts
 from hplp_solver.regions.ties import no_ties
 from hplp_solver.regions.worlds import Worlds, enumerate_worlds
 

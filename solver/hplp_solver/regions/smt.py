@@ -34,7 +34,7 @@ from hplp_solver.ir.nodes import (
     Var,
     postorder,
 )
-from hplp_solver.regions.parts import support
+from hplp_solver.ir.parts import support_of
 
 WORK_PER_LINE = 300  # Z3 counts its own steps, which take from 0.2 to 10 microseconds.
 LONGEST_TIMEOUT = 4e6  # Seconds: Z3 keeps milliseconds in 32 bits.
@@ -230,7 +230,10 @@ class Script:
             valid.append(_call("or", positive))
             within = _call("or", (f"(and (= {x} {i}.0) {p})" for i, p in enumerate(positive)))
         else:
-            low, high = (self._value(e).number if e else x for e in support(self.graph, node))
+            low, high = (
+                self._value(e).number if e else x
+                for e in support_of(self.graph, node.family, node.args)
+            )
             if x not in (low, high):
                 valid.append(f"(<= {low} {high})")
             within = f"(<= {low} {x} {high})"

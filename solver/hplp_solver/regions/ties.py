@@ -13,7 +13,7 @@ from hplp_solver.ir.nodes import (
     Var,
     postorder,
 )
-from hplp_solver.regions.parts import Terms, branches_of, linear_form
+from hplp_solver.ir.parts import Terms, branches_of, linear_form
 
 MAX_BRANCHES = 1000  # Of selections inside comparisons; leaving one out only proves less.
 

@@ -36,7 +36,7 @@ from hplp_solver.ir.nodes import (
     Var,
     postorder,
 )
-from hplp_solver.regions.parts import support
+from hplp_solver.ir.parts import support_of
 
 # For each constant, the worlds where a node has that value. In the others it is unknown.
 Table = dict[Node, int]
@@ -209,7 +209,9 @@ def _ends(graph: Graph, node: Node) -> tuple[Number | None, Number | None] | Non
         return None, None
     if node.family.kind not in ("count", "continuous") or None in map(number_of, node.args):
         return None
-    low, high = (number_of(end) if end else None for end in support(graph, node))
+    low, high = (
+        number_of(end) if end else None for end in support_of(graph, node.family, node.args)
+    )
     return low, high
 
 

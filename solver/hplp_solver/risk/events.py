@@ -29,6 +29,7 @@ from hplp_solver.ir.nodes import (
     Var,
     postorder,
 )
+from hplp_solver.ir.parts import conjuncts
 from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.numerics.interval import Interval
@@ -73,22 +74,6 @@ def rewritten(graph: Graph, root: Node, expand: Callable[[Node], Node], budget: 
         if all(atom is image for atom, image in images.items()):
             return root
         [root] = graph.substitute([root], images)
-
-
-def conjuncts(graph: Graph, conditions: Iterable[Node]) -> list[Node]:
-    found: dict[Node, None] = {}
-    seen, stack = set(), list(conditions)
-    while stack:
-        node = stack.pop()
-        if node not in seen:
-            seen.add(node)
-            if type(node) is And:
-                stack += node.args
-            elif type(node) is Not and type(node.args[0]) is Or:
-                stack += map(graph.negate, node.args[0].args)
-            else:
-                found[node] = None
-    return list(found)
 
 
 def linked(roots: Sequence[Node], fixed: Iterable[Node] = ()) -> list[Node]:
@@ -141,7 +126,9 @@ class Events:
         self.problem, self.budget = problem, budget
         graph = self.graph = problem.graph
         [goal] = unfolded(graph, problem.queries, budget)
-        observed = conjuncts(graph, (row.node for row in problem.evidence))
+        observed = [
+            *dict.fromkeys(x for row in problem.evidence for x in conjuncts(graph, row.node))
+        ]
         settled = dict.fromkeys(observed, graph.true)
         settled |= {node.args[0]: graph.false for node in observed if type(node) is Not}
         self.formula = rewritten(

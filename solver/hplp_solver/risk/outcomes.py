@@ -16,9 +16,9 @@ from hplp_solver.errors import UnsupportedError
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import Graph, number_of
 from hplp_solver.ir.nodes import Const, CredalVar, Less, Node, Var, postorder
+from hplp_solver.ir.parts import flattened
 from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance
 from hplp_solver.ir.ranges import enclose
-from hplp_solver.normal_form.forms import flattened
 from hplp_solver.risk.names import event_names
 
 MOST_EVENTS = 8  # In a group whose every combination needs a probability of its own.

@@ -21,7 +21,7 @@ from hplp_solver.ir.nodes import (
     Var,
     postorder,
 )
-from hplp_solver.normal_form.forms import flattened
+from hplp_solver.ir.parts import flattened
 from hplp_solver.trampoline import memoised
 
 MOST_SELECTIONS = 3  # In one test. Each multiplies the number of tests that it becomes.

@@ -14,7 +14,7 @@ from typing import NamedTuple, Protocol
 
 from hplp_solver.ir.graph import Graph, number_of
 from hplp_solver.ir.nodes import And, Equal, Node, Not, Number, Or, Var, postorder
-from hplp_solver.regions.parts import conjuncts
+from hplp_solver.ir.parts import conjuncts
 
 RARE = 1e-3
 COMMON = 0.05  # Conditions that hold together this often are simply drawn.

@@ -13,8 +13,8 @@ import numpy as np
 from hplp_solver.distributions.vector import joined
 from hplp_solver.errors import UnsupportedError
 from hplp_solver.ir.nodes import Const, Equal, Node, Not, Var
+from hplp_solver.ir.parts import conjuncts
 from hplp_solver.ir.problem import Problem, Row
-from hplp_solver.regions.parts import conjuncts
 from hplp_solver.sampling import stacks
 from hplp_solver.sampling.causes import Causes, Chances
 from hplp_solver.sampling.columns import Rows

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from hplp_solver.ir import operators
 from hplp_solver.ir.graph import Graph, number_of
-from hplp_solver.ir.nodes import And, Apply, Cases, Const, Equal, Node, Or, Select, Sum
+from hplp_solver.ir.nodes import And, Apply, Const, Equal, Node, Or, Sum
+from hplp_solver.ir.parts import branches_of, options
 from hplp_solver.ir.problem import Problem
-from hplp_solver.regions.parts import branches_of
 from hplp_solver.sampling.equations import extreme_cases
 from hplp_solver.sampling.traits import Traits, has_density
 from hplp_solver.trampoline import Steps, each, run
@@ -89,15 +89,4 @@ class _Fewest:
 
     def _branches(self, node: Node) -> list[tuple[Node, Node]]:
         """For a choice, each branch after the condition in which it is taken."""
-        graph = self._graph
-        if type(node) is Select:
-            tests = [graph.equal(node.args[0], key) for key in node.keys]
-            tests.append(graph.negate(graph.disjoin(tests)))
-            return list(zip(tests, node.args[1:], strict=True))
-        branches = []
-        passed: Node = graph.true
-        if type(node) is Cases:
-            for condition, value in (*node.branches(), (graph.true, node.args[-1])):
-                branches.append((graph.conjoin([passed, condition]), value))
-                passed = graph.conjoin([passed, graph.negate(condition)])
-        return branches
+        return options(self._graph, node) if branches_of(node) else []

@@ -29,7 +29,7 @@ from hplp_solver.ir.nodes import (
     is_number,
     postorder,
 )
-from hplp_solver.regions.parts import branches_of
+from hplp_solver.ir.parts import branches_of
 
 CHOICES = (Cases, Select, Lookup, Pending)
 

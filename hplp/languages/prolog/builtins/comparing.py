@@ -79,32 +79,39 @@ def valued(
 
     With `ties_matter`, equal values would be taken for the same name.
     """
-    done, waiting = [], [(list(terms), context.state)]
     if not any(map(context.engine.declared.within, terms)):
-        return waiting
+        return [(list(terms), context.state)]
+    done, waiting = [], [(list(terms), context.state)]
     while waiting:
         found, state = waiting.pop()
-        context.engine.budget.check()
-        if (name := _reached(context, found, ties_matter)) is None:
+        if not (names := _reached(context, found, ties_matter)):
             done.append((found, state))
             continue
-        for value, case in reversed((yield from context.matcher.fetch(state, name, True))):
-            waiting.append(([rewrite(term, {name: value}.get) for term in found], case))
+        cases: list[tuple[dict[Term, Term], State]] = [({}, state)]
+        for name in names:
+            before, cases = cases, []
+            for values, case in before:
+                context.engine.budget.check()
+                options = yield from context.matcher.fetch(case, name, True)
+                cases += (({**values, name: value}, new) for value, new in options)
+        waiting += (([rewrite(t, values.get) for t in found], case) for values, case in cases[::-1])
     return done
 
 
-def _reached(context: Context, terms: list[Term], ties_matter: bool) -> Term | None:
-    """The first name whose value could decide the order. A column holds rival subterms."""
+def _reached(context: Context, terms: list[Term], ties_matter: bool) -> list[Term]:
+    """The next names whose values could decide the order. A column holds rival subterms."""
     declared = context.engine.declared
     columns = [(terms, True)]
     while columns:
         column, leading = columns.pop()
         if len(column := list(dict.fromkeys(column))) < 2:
             continue
+        if names := [
+            t for t in column if _stands_for_value(context, t, column, leading, ties_matter)
+        ]:
+            return names
         groups: dict[Any, list[Term]] = {}
         for term in column:
-            if _stands_for_value(context, term, column, leading, ties_matter):
-                return term
             if isinstance(term, Structure) and not declared.is_name(term):
                 groups.setdefault(signature(term), []).append(term)
         for group in groups.values():
@@ -114,7 +121,7 @@ def _reached(context: Context, terms: list[Term], ties_matter: bool) -> Term | N
                 if _decides(context, args):
                     break
             columns += reversed(inner)
-    return None
+    return []
 
 
 def _decides(context: Context, column: tuple[Term, ...]) -> bool:
@@ -132,14 +139,14 @@ def _stands_for_value(
     engine, declared = context.engine, context.engine.declared
     if type(term) in OPEN or not declared.is_random(term):
         return False
-    others = [other for other in column if other != term]
-    if has_functor(term, "-", 2) and all(has_functor(other, "-", 2) for other in others):
+    if has_functor(term, "-", 2) and all(has_functor(other, "-", 2) for other in column):
         return False  # These are pairs.
     if engine.labels.is_value(term):
         return False
     if not (declared.is_name(term) and declared.is_listed(term)):
         return True
     # A name that serves as a key stays one among other keys, and as the second part of a pair.
+    others = [other for other in column if other != term]
     names = [other for other in others if declared.is_name(other)]
     if not leading or not (names or any(declared.may_equal(term, other) for other in others)):
         return False

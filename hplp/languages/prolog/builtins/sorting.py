@@ -23,7 +23,7 @@ from hplp.languages.prolog.terms import (
 )
 from hplp_solver.errors import LimitError
 from hplp_solver.ir import operators
-from hplp_solver.ir.nodes import Node
+from hplp_solver.ir.nodes import Node, Var
 
 FEW_CASES = 1296  # Up to four dice are split into their values, which gives plain lists.
 FEW_ITEMS = 3  # Every order of so many, with every pattern of ties, is quick to list.
@@ -116,7 +116,9 @@ class Sorter:
         if count * len(nodes) > MAX_STATISTICS**2:
             problem = f"sorting more than {MAX_STATISTICS} random numbers is not supported"
             raise LimitError(problem, hint="count those beyond a threshold instead")
-        apply, row = engine.arithmetic.apply, nodes[:1]
+        apply, row = engine.graph.apply, nodes[:1]
+        if count == 1 < len(nodes):
+            return [engine.symbols.term(apply(first, *nodes))]
         for node in nodes[1:]:
             engine.budget.check()
             pushed = [node, *(apply(last, earlier, node) for earlier in row[: count - 1])]
@@ -135,7 +137,8 @@ class Sorter:
 
         engine = self.context.engine
         tie = engine.graph.disjoin([engine.symbols.equal(*pair) for pair in combinations(nodes, 2)])
-        if not negligible(engine.graph, tie, engine.budget):
+        plain = all(type(node) is Var and node.family.kind == "continuous" for node in nodes)
+        if not (plain or negligible(engine.graph, tie, engine.budget)):
             return None
         engine.cut(self.context.table, (*self.context.state[1], tie))
         return engine.graph.negate(tie)

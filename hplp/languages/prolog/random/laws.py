@@ -11,7 +11,6 @@ from hplp.languages.prolog.database import nearest
 from hplp.languages.prolog.engine.tables import State, Table, Task
 from hplp.languages.prolog.random import vectors
 from hplp.languages.prolog.random.assembly import Law
-from hplp.languages.prolog.random.names import is_expression
 from hplp.languages.prolog.random.values import evaluate, read
 from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import (
@@ -179,7 +178,9 @@ class Reader:
         if type(term) in OPEN:
             hint = "bind it in the body; an atom starts with a lower-case letter"
             raise ModelError(f"the value {brief(term)} has an unbound variable", hint=hint)
-        computed = signature(term) in engine.database.variables or is_expression(engine, term)
+        computed = signature(term) in engine.database.variables or engine.declared.is_expression(
+            term
+        )
         if computed and not literal:
             value = yield from read(engine, self.table, term, self.state)
             self.floats |= value.floats

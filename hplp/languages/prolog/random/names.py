@@ -32,10 +32,6 @@ from hplp_solver.errors import HplpError, ModelError, UnsupportedError
 MAX_GUESSES = 8  # At a mistyped name.
 
 
-def is_expression(engine: Engine, term: Term) -> bool:
-    return engine.declared.is_expression(term)
-
-
 def _is_spelt(engine: Engine, predicate: Predicate, position: int, part: Term) -> bool:
     """Whether a declaration's head has this functor there, which makes it plain syntax."""
     key = (_is_spelt, predicate, position)
@@ -56,7 +52,7 @@ def random_part(
             continue
         edge = has_functor(arg, "-", 2) and "e" in arg.args  # As in e-e, which is no difference.
         spelt = isinstance(arg, Structure) and _is_spelt(engine, predicate, position, arg)
-        if is_expression(engine, arg) and not (spelt or edge):
+        if engine.declared.is_expression(arg) and not (spelt or edge):
             raise _unevaluated(name, position)
         for part in subterms([arg], lambda _: True):
             if type(part) is Symbolic and engine.symbols.is_constant(part.node):

@@ -34,7 +34,7 @@ _IGNORED = frozenset({
     "true", "set_options", "set_inference", "set_query_propagation", "set_debug", "set_lifted",
     "set_current2nextcopy", "discontiguous", "multifile", "nocache", "style_check", "trace",
     "notrace", "write", "writeln", "writenl", "nl", "debugprint", "format", "halt",
-    "pita", "mc", "begin_lpad", "end_lpad", "begin_plp", "end_plp", "use_rendering",
+    "pita", "mc", "begin_lpad", "end_lpad", "begin_plp", "end_plp", "use_rendering", "source",
 })  # fmt: skip
 _SETTERS = frozenset({"set_prolog_flag", "yap_flag", "set_pita", "set_mc"})
 # The flags that change no answer: at any value, or at the one that holds here.
@@ -97,7 +97,7 @@ class Directives:
                 return self._run(make("consult", goal), statement)
             case "csv_load", [file, predicate]:
                 return csv_facts(_existing(_path(_text(file), statement)), _text(predicate))
-            case ("unknown", [mode]) | ("set_prolog_flag", ["unknown", mode]):
+            case ("unknown", [mode]) | ("set_prolog_flag" | "yap_flag", ["unknown", mode]):
                 if mode not in ("fail", "error"):
                     raise ModelError(f"unknown/1 takes fail or error, not {brief(mode)}")
                 self.database.unknown_fails = mode == "fail"
@@ -187,7 +187,8 @@ class Directives:
         relations = self.database.relations
         name = parts(driver.term)[0] if is_callable(driver.term) else ""
         known = name in _DC_DRIVERS | _IGNORED or name in scope.GOALS or name.startswith("set_")
-        if not (known or name in (",", "main") or signature(driver.term) in relations):
+        calls_program = any(signature(part) in relations for part in subterms([driver.term], bool))
+        if not (known or calls_program or name == "main"):
             problem = f"{brief(driver.term)} is not a known directive"
             raise UnsupportedError(problem, driver.span(), "remove it, or define it")
         seen, bodies = set(), [driver.term]
@@ -196,12 +197,23 @@ class Directives:
                 if (found := signature(goal)) in relations and found not in seen:
                     seen.add(found)
                     bodies += (clause.body for clause in relations[found].clauses)
-                elif found and found[1] and found[0] in _CHANGES:
+                elif found and found[1] and found[0] in _CHANGES and self._matters(goal):
                     problem = (
                         f"this directive is not run, but its {brief(goal)} would change the program"
                     )
                     hint = "state the clauses in the file, or load them in a directive of their own"
                     raise UnsupportedError(problem, driver.span(), hint)
+
+    def _matters(self, change: Term) -> bool:
+        """A driver may keep notes in a predicate that the program neither defines nor declares."""
+        clause = change.args[0]
+        head = clause.args[0] if signature(clause) in ((":-", 2), (":=", 2)) else clause
+        found = signature(head.args[-1] if has_functor(head, "::", 2) else head)
+        is_note = change.name.startswith(("assert", "retract")) and found is not None
+        asks = found in ASKING or found == ("~", 2)
+        return (
+            not is_note or asks or found in self.database.relations or self.database.unknown_fails
+        )
 
     def _check_modules(self) -> None:
         """There is one name space, which is the same thing as long as no names clash."""

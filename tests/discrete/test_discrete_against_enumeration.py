@@ -114,5 +114,5 @@ def test_a_beam_of_any_width_and_order_encloses_the_truth():
         for width in 1, 2, 5, 1000:
             masses = Beam(circuit, root, order, Budget()).count(weights, width)
             for mass, chance in zip(masses, (1 - truth, truth), strict=True):
-                assert mass.lower <= chance <= mass.upper, seed
+                assert mass.lo <= chance <= mass.hi, seed
                 assert width < 1000 or mass.upper - mass.lower < 1e-12, seed

@@ -19,9 +19,10 @@ import numpy as np
 
 from hplp_solver.budget import Budget
 from hplp_solver.discrete.circuit import Circuit
-from hplp_solver.discrete.masses import DOWN, ONE, UP, Mass, rounding_factor
 from hplp_solver.discrete.model import Weights, outcomes
 from hplp_solver.discrete.orders import Order
+from hplp_solver.numerics.mass import DOWN, UNIT, UP, Mass
+from hplp_solver.numerics.products import rounding_factor
 
 LEAST_WEIGHT, LEAST_MASS = 1e-100, 1e-200  # Rounding outward to these rules out underflow.
 BITS_PER_WORK = 400
@@ -73,7 +74,7 @@ class Beam:
             dropped += lost
         slack = rounding_factor(2 * roundings)
         false, true = (
-            Mass(DOWN.multiply(Decimal(low), slack), min(ONE, UP.divide(Decimal(high), slack)))
+            Mass(DOWN.multiply(Decimal(low), slack), min(UNIT, UP.divide(Decimal(high), slack)))
             for low, high in (decided + np.array([0, dropped])).tolist()
         )
         return (true, false) if self.root & 1 else (false, true)

@@ -14,10 +14,10 @@ from itertools import combinations
 import numpy as np
 
 from hplp_solver.budget import Budget
-from hplp_solver.discrete.masses import Scaled
 from hplp_solver.discrete.recipes import TooWide
 from hplp_solver.discrete.tensors import Tensor, contract, tensor
 from hplp_solver.discrete.triangulation import Ordering, orderings
+from hplp_solver.numerics.products import Scaled
 
 FEW_TABLES = 5  # Among the smallest of a bucket, every pair is considered.
 PRODUCTS_PER_MOVE = 12  # A matrix product does this many in the time it takes to move an entry.

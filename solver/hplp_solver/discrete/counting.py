@@ -11,12 +11,13 @@ import numpy as np
 from hplp_solver.budget import Budget
 from hplp_solver.discrete.bdd import Cubes, Race
 from hplp_solver.discrete.circuit import AND
-from hplp_solver.discrete.masses import Mass, Scaled, evaluate, total
 from hplp_solver.discrete.model import Weights, outcomes
 from hplp_solver.discrete.orders import Order, Orders
 from hplp_solver.discrete.simplify import Question
 from hplp_solver.discrete.small import Table
 from hplp_solver.discrete.worker import Worker
+from hplp_solver.numerics.mass import Mass, total
+from hplp_solver.numerics.products import Scaled, evaluate
 
 ROWS_AT_ONCE = 1 << 16
 WORTH_A_SWEEP = 4

@@ -6,10 +6,11 @@ import numpy as np
 
 from hplp_solver.budget import Budget
 from hplp_solver.discrete.contraction import Contraction, Search
-from hplp_solver.discrete.masses import Mass, Scaled, evaluate
 from hplp_solver.discrete.model import Weights, outcomes
 from hplp_solver.discrete.network import Network
 from hplp_solver.discrete.simplify import Question
+from hplp_solver.numerics.mass import Mass
+from hplp_solver.numerics.products import Scaled, evaluate
 
 
 class Elimination:
@@ -18,7 +19,7 @@ class Elimination:
     def __init__(self, question: Question, weights: Weights, budget: Budget) -> None:
         self.weights, self.budget = weights, budget
         self.network = Network(
-            question, lambda v: sum(bool(mass.upper) for mass in weights[v]), budget
+            question, lambda v: sum(bool(mass.hi) for mass in weights[v]), budget
         )
         variables = self.network.variables
         sizes = [len(variable.recipe.patterns) for variable in variables]

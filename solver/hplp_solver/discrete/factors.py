@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from hplp_solver.budget import Budget
-from hplp_solver.discrete.masses import ROUNDOFF, SMALLEST_FLOAT_WEIGHT, UP, Scaled
 from hplp_solver.discrete.model import is_propositional, masses_of
 from hplp_solver.discrete.recipes import TooWide
 from hplp_solver.ir.conditional_tables import ConditionalTable, ancestry, table_of
 from hplp_solver.ir.nodes import And, Const, Equal, Node, Not, Or, Select, Var, postorder
+from hplp_solver.numerics.mass import UP
+from hplp_solver.numerics.products import ROUNDOFF, SMALLEST_FLOAT_WEIGHT, Scaled
 
 MOST_WEIGHT_ROUNDINGS = 1 << 12
 
@@ -86,13 +87,13 @@ class Factors:
     def _choice(self, variable: Node) -> int:
         """The width of an enclosed weight counts as so many more roundings."""
         masses = masses_of(variable)
-        possible = [mass for mass in masses if mass.upper]
-        if min(mass.lower for mass in possible) < SMALLEST_FLOAT_WEIGHT:
+        possible = [mass for mass in masses if mass.hi]
+        if min(mass.lo for mass in possible) < SMALLEST_FLOAT_WEIGHT:
             raise TooWide
         spread = max(UP.divide(UP.subtract(high, low), low) for low, high in possible)
         if (roundings := 2 + math.ceil(spread / ROUNDOFF)) > MOST_WEIGHT_ROUNDINGS:
             raise TooWide
-        return self._add([], np.array([float(mass.lower) for mass in masses]), roundings)
+        return self._add([], np.array([float(mass.lo) for mass in masses]), roundings)
 
     def _gate(self, either: bool, tests: list[Test]) -> Test:
         """A conjunction is a chain of tables with two parents; a disjunction is its dual."""

@@ -12,7 +12,6 @@ from hplp_solver.budget import Budget, Stopped
 from hplp_solver.discrete.bdd import FIRST_CAPACITY, capacities
 from hplp_solver.discrete.circuit import TRUE
 from hplp_solver.discrete.contraction import DEFAULT_MEGABYTES
-from hplp_solver.discrete.masses import UNKNOWN, Mass
 from hplp_solver.discrete.model import weighted_circuit
 from hplp_solver.discrete.plan import Means, Part, Plan
 from hplp_solver.discrete.relaxation import Relaxation
@@ -22,6 +21,7 @@ from hplp_solver.errors import EvidenceError
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Node
 from hplp_solver.ir.problem import Bounds, Tolerance
+from hplp_solver.numerics.mass import Mass, total
 
 METHODS = frozenset({"modules", "elimination", "bdd", "relaxation", "beam"})
 RELAXED_SHARE = 3  # A relaxation gets this many times fewer nodes than the exact attempts.
@@ -53,14 +53,14 @@ def refine(
 def _report(plan: Plan, tolerance: Tolerance) -> Iterator[list[Bounds]]:
     last = None
     for _ in _improve(plan, tolerance):
-        if any(not mass.upper for mass in _evidence_masses(plan)):
+        if any(not mass.hi for mass in _evidence_masses(plan)):
             raise EvidenceError(
                 "the evidence has probability 0", hint="remove or correct an observation"
             )
-        bounds = [odds.true.share(odds.false).bounds() for odds in plan.odds()]
-        possible = all(mass.lower for mass in _evidence_masses(plan))
+        bounds = [_bounds(odds.true, odds.false) for odds in plan.odds()]
+        possible = all(mass.lo for mass in _evidence_masses(plan))
         if not possible and plan.open_parts():  # Not even 0 or 1 counts as an answer yet.
-            bounds = [UNKNOWN.bounds()] * len(bounds)
+            bounds = [Bounds(0.0, 1.0)] * len(bounds)
         if plan.open_parts():
             bounds = [b if tolerance.met(b) else b._replace(note=TOO_LARGE) for b in bounds]
         if bounds != last:
@@ -69,11 +69,15 @@ def _report(plan: Plan, tolerance: Tolerance) -> Iterator[list[Bounds]]:
             return
 
 
+def _bounds(true: Mass, false: Mass) -> Bounds:
+    return Bounds(*true.share(false).probability())
+
+
 def _evidence_masses(plan: Plan) -> Iterator[Mass]:
     for top in plan.tops:
         if top.question.evidence:
-            masses = [odds.true.plus(odds.false) for odds in top.odds]
-            yield Mass(max(mass.lower for mass in masses), min(mass.upper for mass in masses))
+            masses = [total(odds) for odds in top.odds]
+            yield Mass(max(mass.lo for mass in masses), min(mass.hi for mass in masses))
 
 
 def _improve(plan: Plan, tolerance: Tolerance) -> Iterator[None]:
@@ -84,7 +88,7 @@ def _improve(plan: Plan, tolerance: Tolerance) -> Iterator[None]:
 
     def wanted(part: Part, index: int) -> bool:
         false, true = part.odds[index]
-        settled = (true.lower or false.lower) and tolerance.met(true.share(false).bounds())
+        settled = (true.lo or false.lo) and tolerance.met(_bounds(true, false))
         return part.variable is not None or not settled
 
     def relax(capacity: int, most_work: float) -> Iterator[None]:

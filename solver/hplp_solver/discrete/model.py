@@ -8,7 +8,6 @@ from fractions import Fraction
 
 from hplp_solver.budget import Budget
 from hplp_solver.discrete.circuit import FALSE, TRUE, Circuit, lower
-from hplp_solver.discrete.masses import Mass, total
 from hplp_solver.ir.nodes import (
     And,
     Apply,
@@ -27,6 +26,7 @@ from hplp_solver.ir.nodes import (
     is_number,
     postorder,
 )
+from hplp_solver.numerics.mass import ANY, Mass, total
 
 Weights = list[Sequence[Mass]]  # For each variable, the mass of each value. False is 0, true 1.
 
@@ -80,7 +80,7 @@ def masses_of(variable: Node) -> list[Mass]:
         least, most = (sum(max(end, 0) for end in ends) for ends in zip(*ranges, strict=True))
         if least and not least <= 1 <= most:
             ranges = [(Fraction(low, most), Fraction(high, least)) for low, high in ranges]
-    return [Mass.between(low, high) for low, high in ranges]
+    return [Mass(Mass.exact(low).lo, Mass.exact(high).hi).meet(ANY) for low, high in ranges]
 
 
 def weighted_circuit(roots: Sequence[Node], budget: Budget) -> tuple[Circuit, list[int], Weights]:
@@ -101,12 +101,10 @@ def weighted_circuit(roots: Sequence[Node], budget: Budget) -> tuple[Circuit, li
             law = variable.boolean, variable.args
             weights.append(laws.get(law) or laws.setdefault(law, masses_of(variable)))
         masses = weights[numbers[variable]]
-        if not (0 <= value < len(masses) and masses[value].upper):
+        if not (0 <= value < len(masses) and masses[value].hi):
             return FALSE
         if len(masses) == 2:  # One atom and its negation say all that there is to say.
-            return (
-                circuit.input(numbers[variable], 1) ^ value ^ 1 if masses[1 - value].upper else TRUE
-            )
+            return circuit.input(numbers[variable], 1) ^ value ^ 1 if masses[1 - value].hi else TRUE
         return circuit.input(numbers[variable], value)
 
     literals = lower(circuit, roots, lambda node: type(node) in (Var, Equal), atom, budget)

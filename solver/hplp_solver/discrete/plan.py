@@ -13,7 +13,6 @@ from hplp_solver.discrete.bdd import Race
 from hplp_solver.discrete.circuit import AND, INPUT, TRUE, Circuit
 from hplp_solver.discrete.counting import Counter
 from hplp_solver.discrete.elimination import Elimination
-from hplp_solver.discrete.masses import CERTAIN, NEVER, UNKNOWN, Mass
 from hplp_solver.discrete.model import Weights, outcomes
 from hplp_solver.discrete.modules import Module, components, find_modules
 from hplp_solver.discrete.orders import Order
@@ -21,6 +20,7 @@ from hplp_solver.discrete.recipes import TooWide
 from hplp_solver.discrete.simplify import Question, simplify
 from hplp_solver.discrete.small import Table
 from hplp_solver.discrete.worker import Worker
+from hplp_solver.numerics.mass import ALL, ANY, NONE, Mass, total
 
 ENTRIES_PER_NODE = 150  # What elimination fills while a round of BDDs spends one node of its cap.
 QUICK_ENTRIES = 2_000_000  # Filling these takes as long as the largest BDD built in Python.
@@ -52,7 +52,7 @@ class Part:
     ) -> None:
         self.question, self.weights, self.means = question, weights, means
         self.variable = variable  # The one that stands for it, if it is a module.
-        self.odds = [Odds(UNKNOWN, UNKNOWN)] * len(question.queries)
+        self.odds = [Odds(ANY, ANY)] * len(question.queries)
         self.count: Callable[[bool], list[Mass]] | None = None  # Once an exact method fits.
         self.work = 0  # The nodes or table entries that `count` goes through.
         self.final = False  # Whether the odds are those of exact methods throughout.
@@ -139,7 +139,7 @@ class Plan:
         modules: list[Module] = []
         if "modules" in methods:
             question, modules = find_modules(simplify(question, budget), len(weights), budget)
-        self.weights += [(UNKNOWN, UNKNOWN)] * len(modules)
+        self.weights += [(ANY, ANY)] * len(modules)
         circuit = question.circuit
         self.modules: list[Part] = []  # Each after those that it uses.
         for variable, literal, read_once in modules:
@@ -208,7 +208,7 @@ class Plan:
 def _sides(circuit: Circuit, literal: int, weights: Weights) -> list[Mass]:
     """The masses with which a constant or an input is false and true."""
     if literal <= TRUE:
-        true, false = NEVER, CERTAIN
+        true, false = NONE, ALL
     else:
         variable, value = circuit.inputs[literal >> 1]
         true, false = outcomes(weights[variable], [value])
@@ -217,7 +217,7 @@ def _sides(circuit: Circuit, literal: int, weights: Weights) -> list[Mass]:
 
 def _lone_literal(question: Question, weights: Weights, precise: bool) -> list[Mass]:
     false, true = _sides(question.circuit, question.queries[0], weights)
-    return [NEVER if question.evidence else false, true]
+    return [NONE if question.evidence else false, true]
 
 
 def _read_once(
@@ -237,6 +237,6 @@ def _read_once(
             fails, holds = read(circuit.args[gate][0] ^ dual)
             for arg in circuit.args[gate][1:]:
                 false, true = read(arg ^ dual)
-                fails, holds = fails.plus(holds.times(false)), holds.times(true)
+                fails, holds = total([fails, holds.times(false)]), holds.times(true)
             sides[gate] = (holds, fails) if dual else (fails, holds)
     return list(read(literal))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hplp_solver.budget import Budget
-from hplp_solver.discrete.masses import Scaled
+from hplp_solver.numerics.products import Scaled
 
 MOST_TRANSITIONS = 1 << 18  # In the making of one table.
 MOST_ENTRIES = 1 << 22

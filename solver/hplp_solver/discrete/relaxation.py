@@ -20,11 +20,11 @@ from hplp_solver.budget import Budget
 from hplp_solver.discrete.bdd import capacities
 from hplp_solver.discrete.beam import Beam
 from hplp_solver.discrete.circuit import AND, FALSE, INPUT, TRUE, Circuit
-from hplp_solver.discrete.masses import ONE, UNKNOWN, ZERO, Mass
 from hplp_solver.discrete.orders import Orders
 from hplp_solver.discrete.plan import Odds, Part, Plan
 from hplp_solver.discrete.rankings import Proofs
 from hplp_solver.discrete.simplify import Question
+from hplp_solver.numerics.mass import ANY, NIL, UNIT, Mass
 
 FIRST_KEPT = 12
 GROWTHS = (1.3, 1.09)  # Of the number of variables kept: the second once the first has failed.
@@ -93,7 +93,7 @@ class Beams:
             return {}
         ranked = Orders(circuit, [self.literal], budget).ranked(0)
         orders = [ranked[name] for name in BEAM_ORDERS if name in ranked] or list(ranked.values())
-        return {Beam(circuit, self.literal, o, budget): (-ONE, FIRST_WIDTH) for o in orders}
+        return {Beam(circuit, self.literal, o, budget): (-UNIT, FIRST_WIDTH) for o in orders}
 
     def step(self, capacity: int) -> list[tuple[int, Sides]] | None:
         if not self._gaps:
@@ -103,7 +103,7 @@ class Beams:
         if width > min(capacity // NODES_PER_STATE, GATE_STATES_PER_NODE * capacity // gates):
             return None
         false, true = beam.count(self.part.weights, width)
-        self._gaps[beam] = true.upper - true.lower, width * WIDENING
+        self._gaps[beam] = true.hi - true.lo, width * WIDENING
         return [(self.literal, (false, true)), (self.literal ^ 1, (true, false))]
 
 
@@ -144,8 +144,8 @@ class Relaxation:
                 continue
             for literal, (false, true) in found:
                 for index, side, sign in self._uses[literal]:
-                    mass = Mass(ZERO, false.upper) if sign else Mass(true.lower, ONE)
-                    part.tighten(index, Odds(UNKNOWN, mass) if side else Odds(mass, UNKNOWN))
+                    mass = Mass(NIL, false.hi) if sign else Mass(true.lo, UNIT)
+                    part.tighten(index, Odds(ANY, mass) if side else Odds(mass, ANY))
             penalty = IDLE_PENALTY if part.odds == before else 1
             self._spent[number] += penalty * (budget.work - start)
             heapq.heappush(queue, (self._spent[number], number))

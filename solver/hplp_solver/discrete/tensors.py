@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hplp_solver.discrete.masses import Scaled
+from hplp_solver.numerics.products import Scaled
 
 LONGEST_SUM = 1 << 11  # A longer one is done in two stages, which round less.
 SPARE_BITS = 64

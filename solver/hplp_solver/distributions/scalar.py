@@ -10,6 +10,7 @@ import numpy as np
 
 from hplp_solver.distributions.family import Arithmetic, Family, Kind, Requirement
 from hplp_solver.numerics.interval import EPS, INF, Interval, outward, quiet
+from hplp_solver.numerics.rows import row_sum
 
 LEAST_DRAW = 1e-290  # Under a small shape many draws would round to 0, outside the support.
 
@@ -158,12 +159,9 @@ def share(part: Interval, rest: Interval) -> Interval:
 
 def rising_mean(start: Any, count: int) -> Interval:
     """The geometric mean of start, start + 1, ..., which is a gamma variable's norm."""
-    terms = Interval.of(start).map(lambda end: np.asarray(end)[..., None]) + np.arange(count)
-    logs = outward.log(terms)
-    with np.errstate(invalid="ignore"):
-        total = logs.map(lambda end: end.sum(axis=-1))
-        slack = count * EPS * np.nan_to_num(logs.magnitude(), posinf=0.0).sum(axis=-1)
-    return outward.exp((total + Interval(-slack, slack)) / count)
+    start = Interval.of(start)
+    steps = np.arange(count).reshape(-1, *[1] * np.broadcast(start.lo, start.hi).ndim)
+    return outward.exp(row_sum(outward.log(start + steps)) / count)
 
 
 def log_gamma_ratio(top: Interval, bottom: Interval) -> Interval | None:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from decimal import MAX_EMAX, MIN_EMIN, ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from fractions import Fraction
+from functools import reduce
 from typing import NamedTuple
 
 DOWN = Context(prec=34, rounding=ROUND_FLOOR, Emin=MIN_EMIN, Emax=MAX_EMAX, traps=[])
 UP = Context(prec=34, rounding=ROUND_CEILING, Emin=MIN_EMIN, Emax=MAX_EMAX, traps=[])
 NIL, UNIT, INFINITY = Decimal(0), Decimal(1), Decimal("Infinity")
 VANISHING = Decimal("1e-2000")
-POWER_SLACK = Decimal("1e-30")  # `power` is within an ulp, but ignores the rounding mode.
 
 
 def times_up(a: Decimal, b: Decimal) -> Decimal:
@@ -41,7 +42,7 @@ class Mass(NamedTuple):
     def between(lo: float, hi: float, exponent: int = 0) -> Mass:
         """[lo, hi] * 2 ** exponent."""
         mass = Mass(Decimal(max(lo, 0.0)), Decimal(hi))
-        return mass.times(_power_of_two(exponent)) if exponent else mass
+        return mass.times(power_of_two(exponent)) if exponent else mass
 
     def floats(self) -> tuple[float, float, int]:
         """The inverse of `between`."""
@@ -49,7 +50,7 @@ class Mass(NamedTuple):
         exponent = (
             int(size.adjusted() * math.log2(10)) if size and abs(size.adjusted()) > 100 else 0
         )
-        scaled = self.times(_power_of_two(-exponent)) if exponent else self
+        scaled = self.times(power_of_two(-exponent)) if exponent else self
         return float_down(scaled.lo), float_up(scaled.hi), exponent
 
     def fractions(self) -> tuple[Fraction, Fraction]:
@@ -72,6 +73,18 @@ class Mass(NamedTuple):
         hi = UP.divide(self.hi, other.lo) if self.hi else NIL
         return Mass(DOWN.divide(self.lo, other.hi), hi)
 
+    def share(self, rest: Mass) -> Mass:
+        """self / (self + rest), for finite masses whose sum is positive."""
+        if not self.hi or not rest.hi:
+            return ALL if self.hi else NONE
+        return Mass(
+            DOWN.divide(self.lo, UP.add(self.lo, rest.hi)),
+            UP.divide(self.hi, DOWN.add(self.hi, rest.lo)),
+        )
+
+    def probability(self) -> tuple[float, float]:
+        return float_down(self.lo), min(float_up(self.hi), 1.0)
+
     def power(self, count: int) -> Mass:
         result, square = ALL, self
         while count:
@@ -93,10 +106,15 @@ class Mass(NamedTuple):
         return Mass(min(value.lo for value in values), max(value.hi for value in values))
 
 
-def _power_of_two(exponent: int) -> Mass:
-    power = UP.power(Decimal(2), Decimal(exponent))
-    slack = UP.multiply(power, POWER_SLACK)
-    return Mass(DOWN.subtract(power, slack), UP.add(power, slack))
+def power_of_two(exponent: int) -> Mass:
+    """By squaring, since `Context.power` does not promise to round in the direction asked."""
+    base = Decimal(2 if exponent > 0 else "0.5")
+    return Mass(base, base).power(abs(exponent))
+
+
+def total(probabilities: Iterable[Mass]) -> Mass:
+    """Of events that exclude each other."""
+    return reduce(Mass.plus, probabilities, NONE).meet(ANY)
 
 
 NONE, ALL, ANY, UNBOUNDED = Mass(NIL, NIL), Mass(UNIT, UNIT), Mass(NIL, UNIT), Mass(NIL, INFINITY)

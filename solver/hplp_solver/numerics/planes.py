@@ -9,7 +9,7 @@ import numpy as np
 from hplp_solver.numerics.interval import EPS, INF, TINY, Interval, quiet
 
 
-def rounding(terms: int) -> float:
+def rounding(terms: Any) -> Any:
     """Bounds the error of a sum of this many products, relative to the sum of their sizes."""
     return (terms + 16) * EPS
 

@@ -11,7 +11,8 @@ import numpy as np
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.errors import ModelError
 from hplp_solver.ir.problem import Bounds, Tolerance
-from hplp_solver.numerics.interval import EPS, INF, Interval
+from hplp_solver.numerics.interval import INF, Interval
+from hplp_solver.numerics.planes import rounding
 from hplp_solver.risk.events import Events
 from hplp_solver.risk.trees import ModuleDiagram, fault_tree, module_diagrams
 
@@ -159,7 +160,7 @@ def _put(array: Interval, place: object, value: Interval) -> None:
 
 
 def _add_at(array: Interval, places: np.ndarray, terms: Interval) -> None:
-    """Whoever reads a sum of n terms, none negative, must pad it by n * EPS."""
+    """Whoever reads a sum of n terms, none negative, must pad it by rounding(n)."""
     np.add.at(array.lo, places, terms.lo)
     np.add.at(array.hi, places, terms.hi)
 
@@ -167,7 +168,7 @@ def _add_at(array: Interval, places: np.ndarray, terms: Interval) -> None:
 def _totals(places: np.ndarray, terms: Interval, size: int) -> Interval:
     sums = _zeros(size)
     _add_at(sums, places, terms)
-    return sums.padded(np.bincount(places, minlength=size) * EPS)
+    return sums.padded(rounding(np.bincount(places, minlength=size)))
 
 
 def _upward(diagram: ModuleDiagram, weights: Interval, budget: Budget) -> Interval:
@@ -192,7 +193,7 @@ def _downward(
     children = np.stack([diagram.low, diagram.high], axis=1)
     worth = sums[:, 0] * outcomes[0] + sums[:, 1] * outcomes[1]
     reach = _zeros(len(levels))  # The probability of passing through each node.
-    pads = np.bincount(children.ravel(), minlength=len(levels)) * EPS
+    pads = rounding(np.bincount(children.ravel(), minlength=len(levels)))
     _put(reach, diagram.root, Interval.exact(1))
     arriving, skipping = _zeros(depth + 1), _zeros(depth)  # The goal's mass on edges, by level.
     _put(arriving, levels[diagram.root], worth[diagram.root])
@@ -205,7 +206,7 @@ def _downward(
             flows = reach[layer, None] * weights[variable]
             _add_at(reach, children[layer], flows)
             _add_at(arriving, levels[children[layer]], flows * worth[children[layer]])
-    skipping = skipping.padded((children.size + depth) * EPS)
+    skipping = skipping.padded(rounding(children.size + depth))
     reach, levels, (low, high) = reach[2:], levels[2:], children[2:].T
     given = _zeros((depth, 2))
     for side, below in enumerate((low, high)):

@@ -17,8 +17,9 @@ from hplp_solver.distributions.terms import Term, Terms
 from hplp_solver.errors import HplpError
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import number_of
-from hplp_solver.ir.nodes import Node, Number
+from hplp_solver.ir.nodes import Apply, Node, Number, Sum, postorder
 from hplp_solver.ir.ranges import enclose
+from hplp_solver.numerics.interval import Interval
 from hplp_solver.trampoline import Steps, each, run
 
 
@@ -227,9 +228,16 @@ def _operands(element: Element) -> list[Element]:
 
 
 def _ends(node: Node) -> tuple[float | Number, float | Number]:
+    """The node's range, which is empty if it is no number."""
     if (number := number_of(node)) is not None:
         return (number, number) if -1e300 < number < 1e300 else (math.inf, -math.inf)
-    extent = enclose(node)
+    ranges: dict[Node, Interval] = {}
+    extent = enclose(node, ranges)
+    for part in postorder([node], lambda part: type(part) in (Apply, Sum)):
+        if type(part) is Apply and not part.operator.total:
+            box = [(float(ranges[arg].lo), float(ranges[arg].hi)) for arg in part.args]
+            if part.operator.domain and part.operator.domain.decide(box) is False:
+                return math.inf, -math.inf
     return float(extent.lo), float(extent.hi)
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import cached_property, reduce
 from operator import or_
 
 import numpy as np
@@ -24,6 +24,7 @@ from hplp_solver.ir.problem import Bounds
 
 IMPOSSIBLE = "the evidence has probability 0", None, "remove or correct an observation"
 WORTH_SPLITTING = 6  # Times what planning the group has cost.
+LEAST_GAIN = 3  # Times the work of the evidence alone, which every group repeats.
 REPORT_WORK = 250_000
 
 
@@ -115,12 +116,14 @@ class Groups:
         search = whole.search
         if len(whole.leaves) < 2 or search.work < WORTH_SPLITTING * search.spent:
             return [whole]
-        halves = [Group(self, half) for half in _halves(whole.leaves)]
-        least = Group(self, []).search.work if self.core else 0
-        if least > search.work / 3 or least == math.inf:
+        if self._least_work == math.inf or search.work < LEAST_GAIN * self._least_work:
             return [whole]
-        parts = [part for half in halves for part in self._split(half)]
+        parts = [part for half in _halves(whole.leaves) for part in self._split(Group(self, half))]
         return parts if sum(part.search.work for part in parts) <= search.work else [whole]
+
+    @cached_property
+    def _least_work(self) -> float:
+        return Group(self, []).search.work
 
 
 def _halves(sets: list[int]) -> tuple[list[int], list[int]]:

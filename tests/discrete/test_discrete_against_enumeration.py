@@ -115,4 +115,4 @@ def test_a_beam_of_any_width_and_order_encloses_the_truth():
             masses = Beam(circuit, root, order, Budget()).count(weights, width)
             for mass, chance in zip(masses, (1 - truth, truth), strict=True):
                 assert mass.lo <= chance <= mass.hi, seed
-                assert width < 1000 or mass.upper - mass.lower < 1e-12, seed
+                assert width < 1000 or mass.hi - mass.lo < 1e-12, seed

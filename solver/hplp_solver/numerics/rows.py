@@ -18,7 +18,9 @@ def row_sum(x: Interval) -> Interval:
     """Over the first axis."""
     lo, hi = (np.sum(end, axis=0) for end in (x.lo, x.hi))
     below, above = (rounding(len(end)) * np.sum(np.abs(end), axis=0) for end in (x.lo, x.hi))
-    return Interval(np.fmax(lo - below, -INF), np.fmin(hi + above, INF))
+    return Interval(
+        np.fmax(lo - below, -INF), np.where(hi == -INF, hi, np.fmin(hi + above, INF))[()]
+    )
 
 
 def weighted_sum(counts: np.ndarray, x: Taylor) -> Taylor:

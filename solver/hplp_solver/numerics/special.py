@@ -38,14 +38,14 @@ def _gamma_ulps(value: Any, a: Any, x: Any) -> Any:
         (np.abs(a - x) > 0.39 * a) * (a <= LARGE_SHAPE) * np.fmin(np.abs(a * np.log(x)) + x, 1e7)
     )
     corner = (a < 2) & (x > 0.3) & (x < 3)  # Its series and fraction both lose digits here.
-    return 320 + 32 * _depth(value) + (24 * terms + 3000 * corner) * _smaller_tail(value)
+    return 640 + 64 * _depth(value) + (48 * terms + 6000 * corner) * _smaller_tail(value)
 
 
 def _beta_ulps(value: Any, a: Any, b: Any) -> Any:
     small, large, depth = np.minimum(a, b), np.maximum(a, b), _depth(value)
-    ulps = 256 + 32 * depth + 40 * np.sqrt(np.minimum(small, 1e9) * (1 + depth))
+    ulps = 512 + 64 * depth + 80 * np.sqrt(np.minimum(small, 1e9) * (1 + depth))
     # Moderate shapes go through plain powers and finite sums, whose errors grow with them.
-    return ulps + np.minimum(16 * large, 4000) * _smaller_tail(value)
+    return ulps + np.minimum(32 * large, 8000) * _smaller_tail(value)
 
 
 PADS = {

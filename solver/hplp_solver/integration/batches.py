@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, reduce
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,9 +16,6 @@ from hplp_solver.normal_form.forms import split
 from hplp_solver.numerics import semiring, taylor
 from hplp_solver.numerics.interval import Interval
 from hplp_solver.numerics.taylor import Array, Taylor
-
-if TYPE_CHECKING:
-    from hplp_solver.integration.evaluator import Evaluator
 
 ELEMENTS = 16384
 ELEMENTS_PER_WORK = 3
@@ -59,7 +56,7 @@ def _folded(rows: Taylor, join: Callable[[Taylor, Taylor], Taylor]) -> Taylor:
     return reduce(join, spare, part(rows, 0))
 
 
-def evaluate(evaluator: Evaluator, plan: Batch, rows: Rows, primitive: Taylor) -> Taylor:
+def evaluate(evaluator: laws.Evaluation, plan: Batch, rows: Rows, primitive: Taylor) -> Taylor:
     def either(a: Taylor, b: Taylor) -> Taylor:
         return semiring.mix(a, semiring.ONE, b)
 

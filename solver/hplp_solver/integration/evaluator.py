@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from hplp_solver.budget import Budget
 from hplp_solver.integration import batches, expressions, laws, placement, stacks
-from hplp_solver.integration.lookup import Table
+from hplp_solver.integration.lookup import Lookup
 from hplp_solver.integration.plan import (
     Batch,
     Call,
@@ -32,6 +32,7 @@ from hplp_solver.numerics import semiring, taylor
 from hplp_solver.numerics.interval import EPS
 from hplp_solver.numerics.mass import Mass
 from hplp_solver.numerics.taylor import Array, Taylor
+from hplp_solver.trampoline import Steps, run
 
 CHUNK = 8192  # Cells at once: enough to hide NumPy's overhead, few enough to stay in cache.
 STEP_WORK, CELLS_PER_WORK = 40, 20  # What one step costs: a fixed part, and a part for its cells.
@@ -100,10 +101,12 @@ class Evaluator:
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
         self.deep = False  # Whether to follow probabilities below the smallest double.
+        self.direct = False  # Whether to forgo the FFT, whose absolute error swamps far tails.
         self.resolution = 384  # Cells in a lattice.
         self.tail = 1e-6  # The mass that a lattice may leave out.
         self.masses: dict[Plan, Mass] = {}  # Of closed plans.
-        self.tables: dict[Plan, Table] = {}
+        self.tables: dict[Plan, Lookup] = {}
+        self.measures: dict[Hashable, Any] = {}  # The latest that a convolution could share.
         self.blame: dict[int, Array] | None = None  # If asked for: how much each axis unsettles.
         self.spreads = placement.Spreads()
         self._schedules: dict[Item, Schedule] = {}
@@ -112,7 +115,7 @@ class Evaluator:
 
     def forget(self) -> None:
         """Drops what is quicker to work out again than to send to a worker."""
-        self._schedules, self._constants = {}, {}
+        self._schedules, self._constants, self.measures = {}, {}, {}
 
     def median(self, law: Law) -> float:
         return self.spreads.shape(law).median
@@ -184,12 +187,13 @@ class Evaluator:
             case Call():
                 result = self.evaluate(plan.function, args)
                 if self.blame is not None and is_table(plan.function):
-                    self._charge(args[0], result.hi - result.lo)
+                    for arg in args:
+                        self._charge(arg, result.hi - result.lo)
                 return result
         if is_table(plan):
-            return self.tables[plan].at(slots[0])
+            return self.tables[plan].at(*slots)
         assert type(plan) is Integral
-        return self.over_grid(plan, slots)
+        return run(self.over_grid(plan, slots))
 
     def _range(self, plan: Range, args: list[Taylor]) -> Taylor:
         if plan.low and plan.high:
@@ -261,7 +265,7 @@ class Evaluator:
         value = reduce(lambda a, b: semiring.times(a, b, self.deep), masses, value).settled()
         return _capped(value, plan.log_size, masses) if np.isfinite(plan.log_size) else value
 
-    def over_grid(self, plan: Integral, args: Sequence[Taylor]) -> Taylor:
+    def over_grid(self, plan: Integral, args: Sequence[Taylor]) -> Steps[Taylor]:
         """An inner integral, summed over one grid along a new first array axis."""
         args = args[: plan.arity]
         shape = np.broadcast_shapes(*(np.shape(arg.lo) for arg in args))
@@ -275,6 +279,7 @@ class Evaluator:
             total = semiring.plus(
                 total, _summed(parts.map(lambda x, to=full: np.broadcast_to(x, to)))
             )
+            yield
         self.blame = blame
         if plan.bounded and total.exponent is None:
             total.hi = np.minimum(total.hi, 1.0)

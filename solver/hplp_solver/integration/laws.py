@@ -3,19 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from hplp_solver.integration.plan import Law
+from hplp_solver.budget import Budget
+from hplp_solver.integration.plan import Law, Plan
+from hplp_solver.ir.nodes import Node
 from hplp_solver.numerics import semiring, taylor
 from hplp_solver.numerics.interval import Interval, outward
 from hplp_solver.numerics.taylor import GROW, ROUNDING, Array, Taylor
 
-if TYPE_CHECKING:
-    from hplp_solver.integration.evaluator import Evaluator
-
 UNDERFLOW = 1e-200
+
+
+class Evaluation(Protocol):
+    """What laws need of the evaluator: a merged law's tails are plans like any other."""
+
+    budget: Budget
+    deep: bool
+
+    def evaluate(self, root: Plan | Node, slots: Sequence[Taylor]) -> Taylor: ...
+    def median(self, law: Law) -> float: ...
 
 
 class Profile(NamedTuple):
@@ -60,7 +69,7 @@ def _profile(law: Law, lo: Array, hi: Array, upper: bool, deep: bool) -> Profile
     return Profile(scaled(logs[0], at_lo), scaled(logs[1], at_hi), density, exponent)
 
 
-def _merged_tail(evaluator: Evaluator, law: Law, x: Taylor, upper: bool) -> Taylor:
+def _merged_tail(evaluator: Evaluation, law: Law, x: Taylor, upper: bool) -> Taylor:
     assert law.merged is not None
     own, other = (law.merged.sf, law.merged.cdf) if upper else (law.merged.cdf, law.merged.sf)
     result = evaluator.evaluate(own, [x])
@@ -79,7 +88,7 @@ def _merged_tail(evaluator: Evaluator, law: Law, x: Taylor, upper: bool) -> Tayl
 
 
 def tail(
-    evaluator: Evaluator, law: Law, x: Taylor, upper: bool, parameters: Sequence[Taylor] = ()
+    evaluator: Evaluation, law: Law, x: Taylor, upper: bool, parameters: Sequence[Taylor] = ()
 ) -> Taylor:
     """P(X > x) or P(X < x). It holds whether or not the comparison is strict."""
     if law.merged:
@@ -101,7 +110,7 @@ def tail(
 
 
 def between(
-    evaluator: Evaluator, law: Law, low: Taylor, high: Taylor, parameters: Sequence[Taylor] = ()
+    evaluator: Evaluation, law: Law, low: Taylor, high: Taylor, parameters: Sequence[Taylor] = ()
 ) -> Taylor:
     """P(low < X < high), as a difference of whichever tails are the smaller."""
 
@@ -117,7 +126,7 @@ def between(
     return from_right if from_left is None else taylor.choose(right, from_right, from_left)
 
 
-def measure(evaluator: Evaluator, law: Law, lo: Array, hi: Array) -> Measure:
+def measure(evaluator: Evaluation, law: Law, lo: Array, hi: Array) -> Measure:
     """For a law with fixed parameters."""
     if law.merged:
         mass = between(evaluator, law, Taylor.flat(lo, lo), Taylor.flat(hi, hi))
@@ -169,7 +178,7 @@ def measure(evaluator: Evaluator, law: Law, lo: Array, hi: Array) -> Measure:
 
 
 def conditional_measure(
-    evaluator: Evaluator, law: Law, x: Taylor, lo: Array, hi: Array, parameters: Sequence[Taylor]
+    evaluator: Evaluation, law: Law, x: Taylor, lo: Array, hi: Array, parameters: Sequence[Taylor]
 ) -> Measure:
     """For a law whose parameters vary over the cell; its mass is a factor of the integrand.
 

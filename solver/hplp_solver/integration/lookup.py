@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from typing import Protocol
+
 import numpy as np
 
 from hplp_solver.numerics import taylor
@@ -9,6 +12,25 @@ from hplp_solver.numerics.interval import TINY, Interval
 from hplp_solver.numerics.taylor import GROW, ROUNDING, Array, Taylor
 
 PROBES = 4  # A range of cells is covered by this many blocks of one level of the pyramid.
+
+
+class Lookup(Protocol):
+    """What a tabulator gives."""
+
+    def at(self, *args: Taylor) -> Taylor:
+        """Encloses the function on any cells. Further arguments than it has are ignored."""
+
+
+def lattice(lo: float, hi: float, step: float) -> tuple[int, int]:
+    """The first index and the number of cells that cover [lo, hi] with room to spare."""
+    first = math.floor(lo / step - 1e-3)
+    return first, math.floor(hi / step + 1e-3) + 1 - first
+
+
+def lattice_step(width: float, size: float, count: int) -> float:
+    """A step with so short a mantissa that its multiples up to `size` are exact."""
+    mantissa, exponent = math.frexp(max(width / count, size * 2.0**-44, 1e-200))
+    return math.ldexp(math.ceil(mantissa * 32), exponent - 5)
 
 
 class Table:
@@ -56,7 +78,8 @@ class Table:
         slack = ROUNDING * (np.abs(start) + np.abs(rise))
         return Interval(start + rise - slack, start + rise + slack)
 
-    def at(self, x: Taylor) -> Taylor:
+    def at(self, *args: Taylor) -> Taylor:
+        x = args[0]
         left, right = self._locate(x.lo, -1), self._locate(x.hi, 1)
         level = np.frexp(np.maximum(right - left - 1, 0) // (PROBES - 1))[1]
         start, block, last = self.starts[level], left >> level, right >> level

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hplp_solver.integration.plan import Constant, Convolution, Integral, Law, Plan, Range, below
-from hplp_solver.ir.nodes import Apply, Cases, Const, Less, Node, Slot, Sum, postorder
+from hplp_solver.ir.nodes import And, Apply, Cases, Const, Less, Node, Not, Slot, Sum, postorder
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.normal_form.forms import flattened
 from hplp_solver.numerics.interval import Interval
@@ -17,6 +17,9 @@ from hplp_solver.numerics.taylor import Array
 
 POINTS = 256
 GRID_RATIO = 12  # A nested grid costs its size squared, so it is this much coarser than a lattice.
+MOST_COUNT_CELLS = 4096
+MARGIN = 0.01  # Of a range, kept beyond a threshold that cuts it short.
+JUMP_ROOM = 1e-14  # More than rounding moves a threshold by.
 LARGEST = 1e150
 
 
@@ -65,6 +68,37 @@ def total(terms: Sequence[tuple[float, Spread]], offset: float, tail: float) -> 
     return Spread(points, max(least, np.mean(points) - down), min(most, np.mean(points) + up))
 
 
+def _threshold(
+    left: Node, limit: float, given: dict[int, float]
+) -> tuple[int, float, float] | None:
+    """Solves left = limit for its one slot that is not `given`: its index, weight and value."""
+    terms, offset = flattened(left)
+    if not all(type(node) is Slot for _, node in terms):
+        return None
+    weights = {node.index: float(weight) for weight, node in terms if type(node) is Slot}
+    rest = float(offset) + sum(weights.pop(i, 0.0) * value for i, value in given.items())
+    if len(weights) != 1:
+        return None
+    [(index, weight)] = weights.items()
+    return index, weight, (limit - rest) / weight
+
+
+def passing(formula: Node, slots: list[Spread]) -> list[Spread]:
+    """The slots' spreads where a formula holds, as far as its thresholds show."""
+    slots = list(slots)
+    for part in formula.args if type(formula) is And else [formula]:
+        atom, sign = (part.args[0], -1) if type(part) is Not else (part, 1)
+        if type(atom) is Less and type(atom.args[1]) is Const:
+            given = {i: slot.lo for i, slot in enumerate(slots) if slot.lo == slot.hi}
+            if found := _threshold(atom.args[0], float(enclose(atom.args[1]).lo), given):
+                index, weight, limit = found
+                room = MARGIN * (slots[index].hi - slots[index].lo)
+                under = weight * sign > 0
+                ends = (-math.inf, limit + room) if under else (limit - room, math.inf)
+                slots[index] = slots[index].within(*ends)
+    return slots
+
+
 def _comparisons(body: Plan) -> Iterator[tuple[Node, Interval]]:
     """Each expression that `body` compares with a constant, and that constant."""
     plans = below([body], lambda plan: () if plan.closed else plan.parts())
@@ -80,6 +114,7 @@ class Spreads:
         self._spreads: dict[tuple[Law, float], Spread] = {}
         self._merged: dict[float, dict[Node, Spread]] = {}  # Nested merges share their parts.
         self._cuts: dict[Plan, dict[int, Array]] = {}
+        self._jumps: dict[Plan, Array] = {}
         self._pivots: dict[Plan, list[Array]] = {}
 
     def _quantiles(self, law: Law, tails: Array, upper: bool) -> Array:
@@ -194,6 +229,15 @@ class Spreads:
             self._cuts[body] = {index: np.unique(points) for index, points in found.items()}
         return self._cuts[body].get(slot, np.empty(0))
 
+    def jumps(self, operand: Plan) -> Array:
+        """Points on either side of the thresholds on slot 1, with slot 0 at 0."""
+        if operand not in self._jumps:
+            found = (_threshold(x, float(limit.lo), {0: 0.0}) for x, limit in _comparisons(operand))
+            points = np.array([threshold[2] for threshold in found if threshold])
+            room = JUMP_ROOM * np.abs(points) + 1e-280
+            self._jumps[operand] = np.append(points - room, points + room)
+        return self._jumps[operand]
+
     def pivots(self, plan: Integral) -> list[Array]:
         """For each axis of a closed integral, its cuts and where it likeliest meets another axis.
 
@@ -239,6 +283,8 @@ class Spreads:
         median, scale, _ = self.shape(law)
         if count < 2:
             inner = np.empty(0)
+        elif law.discrete and hi - lo < count:
+            inner = np.arange(math.floor(lo) - 1, hi + 1)
         elif np.isfinite(law.support.hi - law.support.lo) and hi - lo < 12 * scale:
             inner = np.linspace(law.support.lo, law.support.hi, count + 1)
         else:
@@ -260,12 +306,13 @@ class Spreads:
         each, edges = int(count ** (1 / max(size, 1))), []
         for i, law in enumerate(plan.laws):
             cuts = self.cuts(plan.body, plan.arity + i)
+            own = MOST_COUNT_CELLS if law.discrete and plan.whole else each
             edges.append(
-                self.edges(law, each, tail, cuts if (len(cuts) + 1) ** size <= most_cuts else ())
+                self.edges(law, own, tail, cuts if (len(cuts) + 1) ** size <= most_cuts else ())
             )
         lo, hi = np.empty((0, 1)), np.empty((0, 1))
-        for own in edges:
+        for points in edges:
             boxes = lo.shape[1]
-            lo = np.vstack([np.repeat(lo, len(own) - 1, axis=1), np.tile(own[:-1], boxes)])
-            hi = np.vstack([np.repeat(hi, len(own) - 1, axis=1), np.tile(own[1:], boxes)])
+            lo = np.vstack([np.repeat(lo, len(points) - 1, axis=1), np.tile(points[:-1], boxes)])
+            hi = np.vstack([np.repeat(hi, len(points) - 1, axis=1), np.tile(points[1:], boxes)])
         return lo, hi

@@ -193,14 +193,15 @@ class Call(Plan):
 class Integral(Plan):
     """The mean of `body`, whose slots are `arity` arguments and then one variable for each law.
 
-    With no argument it is split into boxes; with one it is tabulated; with more it is summed
-    over a grid for each cell of its caller.
+    With no argument it is split into boxes. With one, or with `whole`, it is tabulated. Otherwise
+    it is summed over a grid for each cell of its caller.
     """
 
     arity: int
     laws: tuple[Law, ...]
     body: Plan
     log_size: float = math.inf  # At least the log of an unbounded body's root mean square.
+    whole: tuple[bool, ...] = ()  # For each argument: whether callers only pass whole numbers.
 
     def functions(self) -> tuple[Plan, ...]:
         return (self.body, *_law_functions(self.laws))
@@ -208,7 +209,10 @@ class Integral(Plan):
 
 @dataclass(eq=False, slots=True)
 class Convolution(Plan):
-    """t -> the mean of weight(X) * kernel(t + X). Both read slot 1, with slot 0 at 0."""
+    """t -> the mean of weight(X) * kernel(t + X). Both read slot 1, with slot 0 at 0.
+
+    If X is a count, callers only pass whole numbers.
+    """
 
     law: Law
     weight: Plan
@@ -216,6 +220,13 @@ class Convolution(Plan):
 
     def functions(self) -> tuple[Plan, ...]:
         return (self.weight, self.kernel, *_law_functions([self.law]))
+
+
+@dataclass(eq=False, slots=True)
+class Placeholder(Plan):
+    """A function that is filled in later, so that one plan serves many links of a chain."""
+
+    probability: bool
 
 
 def below(roots: Iterable[Plan], children: Callable[[Plan], Iterable[Plan]]) -> list[Plan]:
@@ -230,4 +241,10 @@ def below(roots: Iterable[Plan], children: Callable[[Plan], Iterable[Plan]]) -> 
 
 
 def is_table(plan: Plan) -> bool:
-    return type(plan) is Convolution or (type(plan) is Integral and plan.arity == 1)
+    if type(plan) is Integral:
+        return plan.arity == 1 or bool(plan.whole)
+    return type(plan) is Convolution
+
+
+def inner_plans(plan: Plan) -> tuple[Plan, ...]:
+    return plan.parts() + plan.functions()

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hplp_solver.integration import placement
-from hplp_solver.integration.convolution import convolve, lattice, lattice_step
+from hplp_solver.integration import convolution, counts, placement
 from hplp_solver.integration.evaluator import Evaluator
-from hplp_solver.integration.lookup import Table
+from hplp_solver.integration.grids import Axis, Grid
+from hplp_solver.integration.lookup import Lookup, Table
 from hplp_solver.integration.placement import Spread
 from hplp_solver.integration.plan import (
     Call,
@@ -18,7 +18,9 @@ from hplp_solver.integration.plan import (
     Integral,
     Law,
     Plan,
+    Product,
     Range,
+    Test,
     below,
     is_table,
 )
@@ -27,6 +29,7 @@ from hplp_solver.numerics.taylor import GROW, ROUNDING, Taylor
 from hplp_solver.trampoline import Steps
 
 ROWS_AT_ONCE = 2048
+MOST_WHOLE_CELLS = 1 << 18  # Beyond this, a cell holds several whole numbers.
 
 
 def _inner(plan: Plan) -> list[Plan]:
@@ -76,6 +79,9 @@ def _domains(evaluator: Evaluator, roots: Sequence[Plan]) -> dict[Plan, tuple[Sp
             if len(options) == 1
             else [placement.union(same) for same in zip(*options, strict=False)]
         )
+        if type(plan) is Product:  # Where a test fails, the other factors do not matter.
+            for test in (part for part in plan.parts() if type(part) is Test):
+                slots = placement.passing(test.formula, slots)
         for part in plan.parts():
             send(part, slots)
         match plan:
@@ -90,7 +96,7 @@ def _domains(evaluator: Evaluator, roots: Sequence[Plan]) -> dict[Plan, tuple[Sp
                     [spreads.of(argument, slots, tail) for argument in plan.arguments],
                 )
             case Integral():
-                domains |= {plan: (slots[0],)} if is_table(plan) else {}
+                domains |= {plan: tuple(slots[: plan.arity])} if is_table(plan) else {}
                 send(
                     plan.body,
                     slots[: plan.arity]
@@ -110,52 +116,67 @@ def _domains(evaluator: Evaluator, roots: Sequence[Plan]) -> dict[Plan, tuple[Sp
     return domains
 
 
-def _tabulate(evaluator: Evaluator, plan: Integral, domain: Spread) -> Steps[Table]:
-    """Integrates over a grid for every cell of the lattice."""
-    size = max(abs(domain.lo), abs(domain.hi))
-    step = lattice_step(
-        domain.hi - domain.lo, size, 2 * evaluator.resolution // placement.GRID_RATIO
-    )
-    first, count = lattice(domain.lo, domain.hi, step)
-    edges = np.concatenate([[-np.inf], (first + np.arange(count + 1.0)) * step, [np.inf]])
-    rows = []
-    for start in range(0, count + 2, ROWS_AT_ONCE):
-        block = edges[start : start + ROWS_AT_ONCE + 1]
-        y = evaluator.over_grid(plan, [Taylor.axis(0, block[:-1], block[1:])])
-        rows.append(
-            np.stack(
-                np.broadcast_arrays(
-                    y.centre, y.slopes.get(0, 0.0), y.radius, y.lo, y.hi, semiring.exponent_of(y)
-                )
-            )
-        )
-        yield
-    centre, slope, radius, lo, hi, exponents = np.concatenate(rows, axis=1)
-    exponent = 0 if plan.bounded and not evaluator.deep else int(max(exponents[1:-1].max(), -1e15))
-    y = semiring.rescaled(
-        Taylor(centre, {0: slope}, radius, lo, hi, exponents.astype(np.int64)), exponent
-    )
+def _on_axes(
+    evaluator: Evaluator, plan: Integral, axes: Sequence[Axis]
+) -> Steps[tuple[Taylor, int]]:
+    """The integral on every cell of a grid, with one exponent for all."""
+    shape = tuple(axis.size + 2 for axis in axes)
+    places, cells, rows = np.indices(shape).reshape(len(axes), -1), [a.cells() for a in axes], []
+    for start in range(0, places.shape[1], ROWS_AT_ONCE):
+        args = []
+        for i, (axis, (lo, hi)) in enumerate(zip(axes, cells, strict=True)):
+            here = places[i, start : start + ROWS_AT_ONCE]
+            a, b = lo[here], hi[here]
+            args.append(Taylor.flat(a, b) if axis.whole else Taylor.axis(i, a, b))
+        y = yield evaluator.over_grid(plan, args)
+        slopes = (y.slopes.get(i, 0.0) for i in range(len(axes)))
+        fields = y.centre, y.radius, y.lo, y.hi, semiring.exponent_of(y), *slopes
+        rows.append(np.stack(np.broadcast_arrays(*fields, args[0].lo)[:-1]))
+    centre, radius, lo, hi, exponents, *slopes = np.hstack(rows).reshape(-1, *shape)
+    finite = exponents[(slice(1, -1),) * len(axes)]
+    exponent = 0 if plan.bounded and not evaluator.deep else int(max(finite.max(), -1e15))
+    y = Taylor(centre, dict(enumerate(slopes)), radius, lo, hi, exponents.astype(np.int64))
+    return semiring.rescaled(y, exponent), exponent
+
+
+def _tabulate(evaluator: Evaluator, plan: Integral, domain: Sequence[Spread]) -> Steps[Lookup]:
+    """Integrates over a grid for every cell of the table."""
+    whole = plan.whole or (False,)
+    cells = 2 * evaluator.resolution // placement.GRID_RATIO
+    if whole == (False,) and not plan.laws:
+        cells = evaluator.resolution
+    most_whole = round(MOST_WHOLE_CELLS ** (1 / len(whole)))
+    axes = [
+        Axis.covering(lo, hi, most_whole if own else cells, own)
+        for (_, lo, hi), own in zip(domain, whole, strict=True)
+    ]
+    y, exponent = yield _on_axes(evaluator, plan, axes)
+    if whole != (False,):
+        return Grid(axes, y, exponent)
     # Neighbouring models do not quite meet; join them halfway and widen both to match.
     left, right = (y.centre - y.slopes[0])[1:-1], (y.centre + y.slopes[0])[1:-1]
     values = 0.5 * (np.append(left, right[-1]) + np.append(left[0], right))
     mismatch = np.maximum(np.abs(values[:-1] - left), np.abs(values[1:] - right))
     radius = (y.radius[1:-1] + mismatch) * GROW + ROUNDING * (np.abs(left) + np.abs(right))
-    return Table(first, step, values, radius, y.lo, y.hi, exponent)
+    return Table(axes[0].first, axes[0].step, values, radius, y.lo, y.hi, exponent)
 
 
-def build(evaluator: Evaluator, roots: Sequence[Plan], direct: bool) -> Steps[None]:
+def _table(evaluator: Evaluator, plan: Plan, domain: Sequence[Spread]) -> Steps[Lookup]:
+    if type(plan) is Integral:
+        return _tabulate(evaluator, plan, domain)
+    assert type(plan) is Convolution
+    return (counts if plan.law.discrete else convolution).convolve(evaluator, plan, domain)
+
+
+def build(evaluator: Evaluator, roots: Sequence[Plan]) -> Steps[None]:
     """Leaves in the evaluator the tables that `roots` read, at its current resolution."""
     domains = _domains(evaluator, roots)
     order = sorted(domains, key=lambda plan: plan.id)
     reads = {plan: _read_by(plan) for plan in [*order, *roots]}
     last_reader = {table: plan for plan, tables in reads.items() for table in tables}
-    evaluator.tables = {}
+    evaluator.tables, evaluator.measures = {}, {}
     for plan in order:
-        if type(plan) is Convolution:
-            evaluator.tables[plan] = yield convolve(evaluator, plan, domains[plan], direct)
-        else:
-            assert type(plan) is Integral
-            evaluator.tables[plan] = yield _tabulate(evaluator, plan, domains[plan][0])
+        evaluator.tables[plan] = yield _table(evaluator, plan, domains[plan])
         for table in reads[plan]:
             if last_reader[table] is plan:
                 del evaluator.tables[table]

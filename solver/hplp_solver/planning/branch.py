@@ -37,7 +37,7 @@ class Split(NamedTuple):
     """A task as the sum of mass * part over `parts`, plus something within `rest`."""
 
     parts: Iterable[tuple[Mass, Task]]  # Lazy, since most splits are only looked at.
-    count: int
+    size: int
     samples: Iterable[Task]  # A few of the parts, the largest among them.
     rest: Mass = NONE
 
@@ -68,7 +68,7 @@ def _probe(case: Case, split: Split | None, allowed: int, ceiling: float) -> flo
         parts = [case.of(task) for task in dict.fromkeys(split.samples)]
         live = [part for part in parts if part.free & ~forms.choices] or parts[:1]
         case = max(live, key=lambda part: (part.free & ~forms.choices).bit_count())
-        branches, depth = branches * (split.count if len(live) > 1 else LOPSIDED), depth + 1
+        branches, depth = branches * (split.size if len(live) > 1 else LOPSIDED), depth + 1
         split = _next_split(case, allowed)
         if branches * planning_cost(case.task) >= ceiling:
             break
@@ -103,7 +103,7 @@ def _on_count(case: Case, allowed: int) -> Split | None:
         listed, missing = _count_values(forms, count, values)
         heaviest = 0.0 if missing == NONE else greatest(case.task.weight)
         if heaviest < HEAVIEST_LOG:
-            ceiling = ALL if case.plain else Mass(NIL, UP.exp(Decimal(heaviest + 1)))
+            ceiling = Mass(NIL, UP.exp(Decimal(heaviest + 1))) if case.weighted else ALL
             return _on_values(case, count, listed, missing.times(ceiling))
     return None
 
@@ -140,7 +140,7 @@ def _planned(case: Case, split: Split) -> Steps[Plan]:
     terms = [plans.constant(split.rest)]
     for part, mass in masses.items():
         terms.append(plans.product([plans.constant(mass), (yield planner.plan(part))]))
-    return plans.total(terms, weighted=not case.plain)
+    return plans.total(terms, weighted=case.weighted)
 
 
 def on_decided(case: Case) -> Steps[Plan]:

@@ -17,6 +17,7 @@ from hplp_solver.normal_form.structure import (
     hard_sites,
     union,
 )
+from hplp_solver.planning.continuation import is_later_chance
 
 if TYPE_CHECKING:
     from hplp_solver.planning.planner import Planner
@@ -39,6 +40,11 @@ class Case:
     def plain(self) -> bool:
         """Whether it asks for a probability, with no weight."""
         return self.task.weight is self.forms.zero
+
+    @property
+    def weighted(self) -> bool:
+        """Whether its value can exceed 1."""
+        return not self.plain and not is_later_chance(self.task.weight)
 
     @cached_property
     def sites(self) -> list[Site]:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from hplp_solver import discrete
+from hplp_solver.discrete.diagrams import Diagram
 from hplp_solver.distributions import FLIP
 from hplp_solver.integration.plan import Constant, Plan
 from hplp_solver.ir.nodes import Equal, Less, Node, Not, Var, postorder
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from hplp_solver.planning.planner import Planner
 
 MOST_NODES = 200_000
+NODE_WORK = 40
 MANY_CHOICES = 24
 MANY_THRESHOLDS = 64
 EXACT = Tolerance(relative=1e-12)
@@ -138,36 +140,45 @@ def _with_exclusions(forms: Forms, formula: Node, groups: list[list[Node]]) -> N
 
 def _compiled(planner: Planner, formula: Node, groups: list[list[Node]]) -> Steps[Plan | None]:
     """Compiles to a decision diagram; the way through each group is then a smaller task."""
-    forms, plans, graph = planner.forms, planner.plans, planner.forms.graph
+    forms, plans = planner.forms, planner.plans
     diagram = discrete.diagram(
         _with_exclusions(forms, formula, groups), groups, planner.budget, MOST_NODES
     )
     if diagram is None:
         return None
+    values: dict[int, Plan] = {0: plans.zero, 1: plans.one}
+    for index, _, exits in passages(planner, diagram, groups):
+        if len(exits) == 2:
+            (first, condition), (second, _) = exits.items()
+            values[index] = yield planner.either(condition, values[first], values[second])
+        else:
+            terms = []
+            for target, condition in exits.items():
+                if values[target] is not plans.zero:
+                    terms.append(plans.product([(yield planner.event(condition)), values[target]]))
+            values[index] = plans.total(terms)
+    return values[diagram.root]
+
+
+def passages(
+    planner: Planner, diagram: Diagram, groups: Sequence[Sequence[Node]]
+) -> Iterator[tuple[int, int, dict[int, Node]]]:
+    """From the bottom up, each node at which a group is entered: its index, its group's, and the
+    nodes at which the group can then be left, each with the condition for that."""
+    forms, graph = planner.forms, planner.forms.graph
     group_of = {atom: index for index, group in enumerate(groups) for atom in group}
     owners = [-1, -1, *(group_of[atom] for atom, _, _ in diagram.nodes)]
     entries = {diagram.root}
     for index, (_, yes, no) in enumerate(diagram.nodes, 2):
         entries.update(child for child in (yes, no) if owners[child] != owners[index])
-    values: dict[int, Plan] = {0: plans.zero, 1: plans.one}
-    exits: dict[int, dict[int, Node]] = {}  # Where each node's group can be left, and on what.
+    exits: dict[int, dict[int, Node]] = {}
     for index, (atom, yes, no) in enumerate(diagram.nodes, 2):
-        planner.budget.check()
+        planner.budget.check(NODE_WORK)
         ways: dict[int, list[Node]] = defaultdict(list)
         for literal, child in ((atom, yes), (graph.negate(atom), no)):
             onward = exits[child] if owners[child] == owners[index] else {child: graph.true}
             for target, condition in onward.items():
                 ways[target].append(forms.conjoin([literal, condition]))
         exits[index] = {target: forms.disjoin(conditions) for target, conditions in ways.items()}
-        if index not in entries:
-            continue
-        if len(ways) == 2:
-            (first, condition), (second, _) = exits[index].items()
-            values[index] = yield planner.either(condition, values[first], values[second])
-        else:
-            terms = []
-            for target, condition in exits[index].items():
-                if values[target] is not plans.zero:
-                    terms.append(plans.product([(yield planner.event(condition)), values[target]]))
-            values[index] = plans.total(terms)
-    return values[diagram.root]
+        if index in entries:
+            yield index, owners[index], exits[index]

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from fractions import Fraction
 
 from hplp_solver.ir.nodes import Less, Node, Number, Slot, Sum, by_id, postorder
 from hplp_solver.normal_form.facts import CONTEXT
-from hplp_solver.normal_form.forms import Forms, Task, flattened, terms_of
+from hplp_solver.normal_form.forms import Forms, Task, flattened, ratio, terms_of
 from hplp_solver.normal_form.structure import atoms_of
+
+MOST_OPAQUE = 8
 
 Row = dict[Node, Number]
 
@@ -35,18 +38,23 @@ def _rows(forms: Forms, roots: Iterable[Node], opaque: bool) -> dict[Node, Row]:
             )
         else:
             found += [{arg: 1} for arg in node.args if coordinate(arg)]
+    rows = dict.fromkeys(tuple(row.items()) for row in found if row)
+    return echelon(map(dict, rows), MOST_OPAQUE if opaque else math.inf)
+
+
+def echelon(rows: Iterable[Row], most: float = math.inf) -> dict[Node, Row]:
+    """A reduced basis by pivot, each with weight 1. It stops once there are more than `most`."""
     basis: dict[Node, Row] = {}
-    for items in dict.fromkeys(tuple(row.items()) for row in found if row):
-        row = dict(items)
+    for row in rows:
         for pivot, other in basis.items():
             row = _eliminated(row, pivot, other)
         if row:
             pivot = min(row, key=by_id)
-            row = {node: Fraction(weight) / row[pivot] for node, weight in row.items()}
-            basis = {own: _eliminated(other, pivot, row) for own, other in basis.items()} | {
-                pivot: row
-            }
-            if opaque and len(basis) > 8:
+            if (lead := row[pivot]) != 1:
+                row = {node: ratio(weight, lead) for node, weight in row.items()}
+            basis = {own: _eliminated(other, pivot, row) for own, other in basis.items()}
+            basis[pivot] = row
+            if len(basis) > most:
                 break
     return basis
 
@@ -64,7 +72,7 @@ def context_basis(forms: Forms, roots: Iterable[Node]) -> dict[Node, Row]:
     if len(opaque) <= 1:
         return opaque
     plain = _rows(forms, roots, False)
-    return opaque if len(opaque) < min(len(plain), 8) else plain
+    return opaque if len(opaque) < min(len(plain), MOST_OPAQUE) else plain
 
 
 def abstract(forms: Forms, task: Task) -> tuple[list[Node], Task]:
@@ -76,15 +84,15 @@ def abstract(forms: Forms, task: Task) -> tuple[list[Node], Task]:
     replacements = {node: forms.zero for row in basis.values() for node in row}
     arguments = []
     for index, pivot in enumerate(sorted(basis, key=by_id)):
-        shift = _shift(forms, task, pivot) if len(basis) == 1 else 0
+        shift = origin(forms, [task.formula], pivot) if len(basis) == 1 else 0
         arguments.append(forms.sum(((w, node) for node, w in basis[pivot].items()), -shift))
         replacements[pivot] = forms.sum([(1, forms.graph.slot(index))], shift)
     return arguments, forms.substitute(task, replacements)
 
 
-def _shift(forms: Forms, task: Task, pivot: Node) -> Number:
+def origin(forms: Forms, formulas: Iterable[Node], pivot: Node) -> Number:
     """The origin that gives the first constraint a limit of 0, so that shifted copies are equal."""
-    for atom in atoms_of([task.formula]):
+    for atom in atoms_of(formulas):
         if type(atom) is Less and forms.mask(atom) & CONTEXT:
             weights = {node: weight for weight, node in flattened(atom.args[0])[0]}
             return Fraction(flattened(atom.args[1])[1]) / weights[pivot] if pivot in weights else 0

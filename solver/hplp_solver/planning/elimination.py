@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from hplp_solver.ir.nodes import Const, Node, Slot, Var, postorder
+from hplp_solver.ir.nodes import Const, Node, Var
 from hplp_solver.normal_form.facts import CONTEXT
 from hplp_solver.normal_form.forms import Forms, Task, flattened
 from hplp_solver.normal_form.structure import (
@@ -20,10 +20,6 @@ from hplp_solver.normal_form.structure import (
 from hplp_solver.planning.context import context_basis
 from hplp_solver.planning.invert import invert
 from hplp_solver.planning.merged import MERGED
-from hplp_solver.trampoline import Steps
-
-if TYPE_CHECKING:
-    from hplp_solver.planning.planner import Planner
 
 CANDIDATES = 3
 
@@ -103,16 +99,3 @@ def choose(
         if rank <= 1:
             break
     return best
-
-
-def is_chain(planner: Planner, task: Task) -> Steps[bool]:
-    """Whether the variables can be integrated one by one with a single number as the context."""
-    forms = planner.forms
-    slot = sum(type(node) is Slot for node in postorder(task))
-    while sites := hard_sites(forms, task):
-        if not (choice := choose(forms, task, sites, slot)) or choice.rank > 1:
-            return False
-        task, slot = choice.rest, slot + 1
-        planner.charge()
-        yield
-    return True

@@ -16,12 +16,14 @@ from hplp_solver.integration.plan import (
     Integral,
     Meet,
     Mix,
+    Placeholder,
     Plan,
     Product,
     Range,
     Total,
     Weight,
 )
+from hplp_solver.ir.nodes import Slot
 from hplp_solver.normal_form.forms import split
 from hplp_solver.numerics.mass import ALL, NONE, UNIT, Mass
 
@@ -42,6 +44,8 @@ class Plans:
         inner = plan.parts() + plan.functions()
         if isinstance(plan, Constant):
             plan.closed, plan.bounded = True, plan.mass.hi <= UNIT
+        elif isinstance(plan, Placeholder):
+            plan.closed, plan.bounded = False, plan.probability
         else:
             combines = kind in (Product, Total, Mix, Meet, Frechet)
             whole = isinstance(plan, Integral) and not plan.arity
@@ -137,4 +141,7 @@ class Plans:
         return level[0]
 
     def call(self, function: Plan, arguments: Sequence[Any]) -> Plan:
-        return function if function.closed else self.make(Call, function, tuple(arguments))
+        same_slots = all(type(x) is Slot and x.index == i for i, x in enumerate(arguments))
+        if function.closed or (same_slots and type(function) in (Product, Total, Mix)):
+            return function
+        return self.make(Call, function, tuple(arguments))

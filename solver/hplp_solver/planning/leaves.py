@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from hplp_solver.conditioning.density import observed
 from hplp_solver.conditioning.stacks import stacked
-from hplp_solver.integration.plan import Law, Meet, Plan, Range, Test, Weight
+from hplp_solver.integration.plan import Law, Meet, Placeholder, Plan, Range, Test, Weight
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.nodes import Const, Node
-from hplp_solver.normal_form.forms import Forms, Task, terms_of
+from hplp_solver.normal_form.forms import Forms, Task, flattened, terms_of
 from hplp_solver.normal_form.structure import atoms_of, ladders_of
 from hplp_solver.planning import branch
 from hplp_solver.planning.case import Case
+from hplp_solver.planning.continuation import is_continuation, is_later_chance
 from hplp_solver.trampoline import Steps
 
 if TYPE_CHECKING:
@@ -34,6 +35,11 @@ class Stretch(NamedTuple):
 def settled(planner: Planner, task: Task) -> Plan:
     """For a task with no free variable, and no cases in its weight."""
     plans, graph = planner.plans, planner.forms.graph
+    terms = flattened(task.weight)[0]
+    if later := next((term for _, term in terms if is_continuation(term)), None):
+        call = plans.call(plans.make(Placeholder, is_later_chance(later)), later.args)
+        rest = task._replace(weight=planner.forms.subtract(task.weight, later))
+        return plans.product([settled(planner, rest), planner.leaf(call)])
     log = stacked(planner.forms, task.weight, final=True)
     if task.formula is graph.false or log is graph.null:
         return plans.zero

@@ -74,12 +74,14 @@ def merged_case(case: Case) -> Case:
     rewritings = [lambda case: invert(case.forms, case.task)]
     if "merge" in case.planner.switches:
         rewritings += [inline_sums, take_logs, merge]
-    while case.sites:
+    known, start = case.planner.merged, case.task
+    while case.sites and case.task not in known:
         simpler = (task for rewrite in rewritings if (task := rewrite(case)) != case.task)
-        if (task := next(simpler, None)) is None:
+        if (found := next(simpler, None)) is None:
             break
-        case = case.of(task)
-    return case
+        case = case.of(found)
+    end = known[start] = known[case.task] = known.get(case.task, case.task)
+    return case if end == case.task else case.of(end)
 
 
 def inline_sums(case: Case) -> Task:

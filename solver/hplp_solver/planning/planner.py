@@ -49,6 +49,7 @@ class Planner:
         self.names: tuple[Node, ...] = ()  # What the slots stand for just now.
         self.origins: dict[Plan, tuple[Task, tuple[Node, ...]]] = {}
         self.axes: dict[Plan, tuple[Node, ...]] = {}  # The variables of each integral.
+        self.merged: dict[Task, Task] = {}  # What `merge.merged_case` has found.
         self.costs: dict[Task, float] = {}
         self._tasks: dict[Task, Plan] = {}
         self._laws: dict[object, Law] = {}

@@ -6,17 +6,17 @@ from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
 
-from hplp_solver.integration.plan import Plan
 from hplp_solver.ir.nodes import Cases, Node, Number, Sum, postorder
 from hplp_solver.normal_form.facts import is_normal, variance_of
-from hplp_solver.normal_form.forms import Combination, flattened, terms_of
-from hplp_solver.normal_form.structure import has_context, shared_bits
+from hplp_solver.normal_form.forms import Combination, Task, flattened, terms_of
+from hplp_solver.normal_form.structure import shared_bits
 from hplp_solver.planning.case import Case
-from hplp_solver.planning.elimination import is_chain
-from hplp_solver.trampoline import Steps
+from hplp_solver.planning.cost import Offer, direct_cost
+from hplp_solver.planning.merge import merged_case
 
 MOST_COORDINATES = 3  # With more, a rotation would only hide the chains and trees among them.
 ORDERS_TRIED = 8
+FAVOUR = 0.5  # With as many axes as before, a rotation still lines constraints up with them.
 
 Vector = dict[Node, Number]
 
@@ -48,10 +48,15 @@ def _cost(uses: Sequence[set], sharp: Sequence[bool]) -> tuple[int, int]:
     return sum(count > 1 for count in counts.values()), slanted
 
 
-def reduce_rank(case: Case) -> Steps[Plan | None]:
-    forms, task = case.forms, case.task
-    if not case.sites:
+def offer(case: Case, ceiling: float) -> Offer | None:
+    if not case.sites or not (rotated := _rotated(merged_case(case))):
         return None
+    cost = FAVOUR * direct_cost(case.of(rotated))
+    return Offer(cost, case.planner.plan(rotated)) if cost < ceiling else None
+
+
+def _rotated(case: Case) -> Task | None:
+    forms, task = case.forms, case.task
 
     def linear_in_normals(node: Node) -> bool:
         return (type(node) is Sum or is_normal(node)) and bool(forms.mask(node) & forms.normals)
@@ -87,9 +92,6 @@ def reduce_rank(case: Case) -> Steps[Plan | None]:
             best, chosen = cost, basis
     if chosen is None:
         return None
-    # A chain of convolutions beats all but a closed integral in one dimension.
-    if best[0] > (not has_context(forms, task)) and (yield is_chain(case.planner, task)):
-        return None
     projections: dict[Node, list[tuple[Number, Node]]] = {
         node: [] for vector in vectors for node in vector
     }
@@ -101,4 +103,4 @@ def reduce_rank(case: Case) -> Steps[Plan | None]:
         for node, weight in axis.items():
             projections[node].append((weight * variance_of(node) / size, coordinate))
     rotated = {node: forms.sum(terms) for node, terms in projections.items()}
-    return (yield case.planner.plan(forms.substitute(task, rotated)))
+    return forms.substitute(task, rotated)

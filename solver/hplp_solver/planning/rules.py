@@ -14,6 +14,7 @@ from hplp_solver.integration.plan import Plan
 from hplp_solver.normal_form.forms import Forms, Task
 from hplp_solver.planning import (
     branch,
+    chain,
     compiling,
     independence,
     integrate,
@@ -67,6 +68,8 @@ SIMPLIFICATIONS: list[tuple[str | None, Rule]] = [
     ("compile", compiling.diagram),
 ]
 STRATEGIES: list[tuple[str | None, Strategy]] = [
+    ("chain", chain.offer),
+    ("rank", rank.offer),
     (None, branch.offer),
 ]
 DIRECT: list[tuple[str | None, Rule]] = [
@@ -74,7 +77,6 @@ DIRECT: list[tuple[str | None, Rule]] = [
     ("merge", _on_sites(merge.take_logs)),
     ("merge", _on_sites(merge.merge)),
     ("paths", _on_sites(invert.distribute_extremes)),
-    ("rank", rank.reduce_rank),
     (None, integrate.eliminate),
 ]
 RULES = frozenset(

@@ -106,6 +106,8 @@ def separate(forms: Forms, plans: Plans, law: Law, body: Plan) -> Plan | None:
     parts = []
     for outer, weight, kernel, slope in terms(body):
         if weight is not one or kernel is not one:
+            if law.discrete and slope not in (None, 1, -1):
+                return None  # Its table would be read between whole numbers.
             t = forms.graph.scale(1 / slope, forms.graph.slot(0)) if slope else forms.zero
             outer = plans.product(
                 [outer, plans.call(plans.make(Convolution, law, weight, kernel), [t])]

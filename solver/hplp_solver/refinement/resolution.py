@@ -10,17 +10,19 @@ from typing import NamedTuple
 from hplp_solver.integration import tables
 from hplp_solver.integration.evaluator import Evaluator
 from hplp_solver.integration.placement import GRID_RATIO
-from hplp_solver.integration.plan import Convolution, Integral
+from hplp_solver.integration.plan import Integral, Plan
 from hplp_solver.numerics.mass import UP, Mass, times_up
 from hplp_solver.trampoline import Steps
 
 MOST_CELLS = 1 << 19
 MOST_DIRECT_CELLS = 140_000  # Beyond this only the FFT is fast enough.
 MOST_KEPT_CELLS = 1 << 22  # Over the tables that are kept at once.
-CELLS_PER_LINK = 25  # A chain of tables that is coarser than this says nothing.
+CELLS_PER_LINK = 4  # A chain of tables that is coarser than this says nothing.
 TAIL_SHARE = 3e-4  # Of the error allowed; each table multiplies what those under it left out.
 LEAST_TAIL = 1e-280
 FFT_NOISE = 1e-10
+MOST_GROWTH = 8.0  # Of the cost of the tables, in one round.
+MOST_GRID_RESOLUTION = 4000  # For tables of two real numbers: about 100 MB each.
 RARE = Decimal("1e-4")
 
 
@@ -32,7 +34,16 @@ class Demand(NamedTuple):
     target: Decimal | None
 
 
-def _growth(demand: Demand, dense: bool, table_error: float) -> float:
+def _power(table: Plan) -> int:
+    """The power of the resolution that a table's cost grows with."""
+    if type(table) is not Integral:
+        return 1
+    arguments = table.whole.count(False) if table.whole else 1
+    summed = any(not (law.discrete and table.whole) for law in table.laws)
+    return 3 if arguments > 1 else max(arguments + summed, 1)
+
+
+def _growth(demand: Demand, power: int, table_error: float) -> float:
     """Errors fall with the square of the resolution; it rises only as fast as boxes can follow."""
     plan, mass, target = demand
     if target is None:
@@ -42,7 +53,7 @@ def _growth(demand: Demand, dense: bool, table_error: float) -> float:
     axes = len(plan.laws)
     if axes >= 2 and table_error < 0.02 * float(UP.divide(mass.gap, mass.hi)):
         return 1.05
-    most = min(3.0 if dense else 8.0, 1.2 * 12 ** (1 / max(axes, 1)))
+    most = min(MOST_GROWTH ** (1 / power), 1.2 * 12 ** (1 / max(axes, 1)))
     return min(max(1.1 * math.sqrt(float(UP.divide(mass.gap, target))), 1.2), most)
 
 
@@ -64,11 +75,14 @@ def _accuracy(demand: Demand) -> float:
 def rebuild_tables(evaluator: Evaluator, demands: Sequence[Demand]) -> Steps[None]:
     plans = [demand.plan for demand in demands]
     under = tables.tables_under(plans)
-    dense = not under or any(type(table) is not Convolution for table in under)
+    power = max(map(_power, under), default=2)
+    dense = power > 1
     error = 1e3 * len(under) * ((GRID_RATIO if dense else 1) / evaluator.resolution) ** 2
-    cells = evaluator.resolution * max(_growth(demand, dense, error) for demand in demands)
+    cells = evaluator.resolution * max(_growth(demand, power, error) for demand in demands)
     least = 0 if dense else CELLS_PER_LINK * tables.longest_chain(plans)
     most = min(MOST_CELLS, max(MOST_KEPT_CELLS // (tables.kept_count(plans) + 1), 1024))
+    if any(type(table) is Integral and table.whole.count(False) > 1 for table in under):
+        most = min(most, MOST_GRID_RESOLUTION)
     evaluator.resolution = int(min(max(cells, least), most))
 
     accuracy = min(map(_accuracy, demands))
@@ -77,4 +91,5 @@ def rebuild_tables(evaluator: Evaluator, demands: Sequence[Demand]) -> Steps[Non
         tail / (30 if evaluator.deep else 3), LEAST_TAIL
     )  # Weights may lift tails.
     tiny = evaluator.deep or accuracy < FFT_NOISE
-    return tables.build(evaluator, plans, direct=tiny and evaluator.resolution <= MOST_DIRECT_CELLS)
+    evaluator.direct = tiny and evaluator.resolution <= MOST_DIRECT_CELLS
+    return tables.build(evaluator, plans)

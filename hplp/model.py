@@ -200,7 +200,8 @@ class Model:
 
     def _settle(self, question: Question, options: Options, means: bool = False) -> Answers:
         with self._lock, job_for(options) as job:
-            key = question, means, job.tolerance, job.claim, job.method
+            sampled = options.get("risk"), options.get("seed")
+            key = question, means, job.tolerance, job.claim, job.method, sampled
             answers = self._settled.get(key) or bounding.settle(
                 self._grounder, question, job, means
             )

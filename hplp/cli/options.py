@@ -43,6 +43,13 @@ def tolerance(parser: ArgumentParser, default: str = " (default 1e-3)") -> None:
     either("--rel-eps", metavar="R", type=values.amount, help=text)
 
 
+def confidence(parser: ArgumentParser) -> None:
+    text = "also stop on a sampled interval that misses with probability at most R; 0 never samples"
+    risk = values.number("a probability below 1", lambda x: 0 <= x < 1)
+    parser.add_argument("--risk", metavar="R", type=risk, help=text)
+    parser.add_argument("--seed", metavar="K", type=values.seed, help="repeats a run's samples")
+
+
 def limits(parser: ArgumentParser) -> None:
     add, text = parser.add_argument, "seconds (default 60), or inf"
     add("--timeout", metavar="S", type=values.positive, default=60.0, help=text)

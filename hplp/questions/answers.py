@@ -32,13 +32,22 @@ class Answer:
     note: str = ""  # What kept the bounds apart.
     verdict: bool | None = None  # Whether the claim of `below` and `above` holds, once decided.
     value: Hashable = None  # In a distribution, the value that this is the probability of.
+    # From samples. The chance that any such interval of the run ever misses is at most `risk`.
+    likely: tuple[float, float] | None = None
+    risk: float | None = None
+    seed: int | None = None
+
+    @property
+    def narrowest(self) -> tuple[float, float]:
+        return self.likely or (self.lower, self.upper)
 
     @property
     def estimate(self) -> float:
-        """The midpoint; NaN if an end is infinite."""
-        if math.isinf(self.lower) or math.isinf(self.upper):
+        """The midpoint of the narrowest interval; NaN if that is [0, 1] or an end is infinite."""
+        lower, upper = self.narrowest
+        if math.isinf(lower) or math.isinf(upper) or ((lower, upper) == (0, 1) and not self.inner):
             return math.nan
-        return self.lower if self.lower == self.upper else self.lower / 2 + self.upper / 2
+        return lower if lower == upper else lower / 2 + upper / 2
 
     def as_dict(self) -> dict[str, Any]:
         row: dict[str, Any] = {
@@ -50,6 +59,8 @@ class Answer:
         }
         if self.inner is not None:
             row["inner"] = list(self.inner)
+        if self.likely is not None:
+            row |= {"likely": list(self.likely), "risk": self.risk, "seed": self.seed}
         if self.verdict is not None:
             row["verdict"] = self.verdict
         if self.note and self.status != "converged":
@@ -60,7 +71,7 @@ class Answer:
         """The query, a rounded estimate, the bounds rounded outward, and remarks."""
         if self.inner is None:
             width = self.upper - self.lower
-            estimate = rounded_text(self.estimate, width)
+            estimate = rounded_text(self.estimate, self.narrowest[1] - self.narrowest[0])
         else:  # A midpoint would pass for a probability that a credal model does not define.
             width = max(self.inner[0] - self.lower, self.upper - self.inner[1])
             estimate = "credal"
@@ -68,6 +79,8 @@ class Answer:
         if self.verdict is not None:
             remarks.append("holds" if self.verdict else "does not hold")
         bounds = interval_text(self.lower, self.upper, width)
+        if self.likely is not None:
+            bounds = f"certain {bounds}, likely {interval_text(*self.likely)} at risk {self.risk:g}"
         return [self.query, estimate, bounds, ", ".join(remarks)]
 
     def to_pandas(self) -> DataFrame:

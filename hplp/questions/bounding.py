@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from hplp.questions.answers import Answer, Answers, Status, python_value, value_text
@@ -18,6 +19,9 @@ from hplp_solver.ir.nodes import NULL, Const, Number, is_number
 from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance
 
 DEFAULT_TOLERANCE = Tolerance(relative=1e-3)
+HOW_TO_STOP = (
+    "to stop once the likely interval is enough, give the risk that you accept, as in --risk {:g}"
+)
 ANY_PROBABILITY = Bounds(0.0, 1.0)
 ANY_NUMBER = Bounds(-math.inf, math.inf)
 
@@ -97,13 +101,7 @@ def solve(problem: Problem, targets: Sequence[Target], job: Job) -> Iterator[Ans
     statuses: list[Status] = ["running"] * len(targets)
 
     def answers() -> Answers:
-        return Answers(
-            Answer(
-                target.row.label, float(b.lower), float(b.upper), status, b.inner, b.note,
-                job.claim.verdict(b) if job.claim else None, target.value,
-            )
-            for target, b, status in zip(targets, known, statuses, strict=True)
-        )  # fmt: skip
+        return Answers(map(partial(_answer, job), targets, known, statuses))
 
     yield answers()
     for mean in (False, True):
@@ -111,13 +109,14 @@ def solve(problem: Problem, targets: Sequence[Target], job: Job) -> Iterator[Ans
         if not places:
             continue
         part = replace(problem, queries=tuple(targets[i].row for i in places))
-        steps, met = _steps(part, job, mean)
+        own = job.confidence.part(mean, len({target.mean for target in targets}))
+        steps, met = _steps(part, replace(job, confidence=own), mean)
         ending: Status = "converged"
         try:
             for step in steps:
                 for place, bounds in zip(places, step, strict=True):
                     known[place] = bounds
-                if job.claim and _decided(job.claim, step):
+                if job.claim and _decided(job.claim, map(own.judged, step)):
                     break
                 yield answers()
         except Stopped as stop:
@@ -128,8 +127,23 @@ def solve(problem: Problem, targets: Sequence[Target], job: Job) -> Iterator[Ans
             span = error.span or (part.queries[0].span if len(places) == 1 else None)
             raise LimitError(error.problem, span, error.hint) from None
         for place in places:
-            statuses[place] = "converged" if met(known[place]) else ending
+            statuses[place] = "converged" if met(own.judged(known[place])) else ending
     yield answers()
+
+
+def _answer(job: Job, target: Target, bounds: Bounds, status: Status) -> Answer:
+    confidence, likely = job.confidence, bounds.likely
+    verdict = job.claim.verdict(confidence.judged(bounds)) if job.claim else None
+    ends = float(bounds.lower), float(bounds.upper)
+    answer = Answer(
+        target.row.label, *ends, status, bounds.inner, bounds.note, verdict, target.value
+    )
+    if likely is None:
+        return answer
+    note = bounds.note
+    if not confidence.decides:
+        note = "; ".join(filter(None, [note, HOW_TO_STOP.format(confidence.risk)]))
+    return replace(answer, note=note, likely=likely[:2], risk=confidence.risk, seed=confidence.seed)
 
 
 def _steps(
@@ -138,10 +152,15 @@ def _steps(
     """The solver's run, and a test of whether one row needs no more of it."""
     tolerance = Tolerance() if job.claim else job.tolerance
     if mean:
-        steps = solver.expect(problem, tolerance, job.budget, workers=job.workers)
+        steps = solver.expect(problem, tolerance, job.budget, job.workers, job.confidence)
     else:
         steps = solver.refine(
-            problem, tolerance or DEFAULT_TOLERANCE, job.budget, job.method, workers=job.workers
+            problem,
+            tolerance or DEFAULT_TOLERANCE,
+            job.budget,
+            job.method,
+            job.workers,
+            job.confidence,
         )
     if claim := job.claim:
         return steps, lambda bounds: claim.verdict(bounds) is not None
@@ -149,7 +168,7 @@ def _steps(
     return steps, lambda bounds: math.isfinite(bounds.upper - bounds.lower) and met(bounds)
 
 
-def _decided(claim: Claim, step: Sequence[Bounds]) -> bool:
+def _decided(claim: Claim, step: Iterable[Bounds]) -> bool:
     """The claim is about every row, so one failure settles it."""
     verdicts = set(map(claim.verdict, step))
     return False in verdicts or None not in verdicts

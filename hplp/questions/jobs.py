@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from numbers import Real
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
 from hplp.questions.pools import workers_for
 from hplp_solver.budget import Budget
-from hplp_solver.ir.problem import Bounds, Tolerance
+from hplp_solver.ir.problem import CERTAIN, Bounds, Confidence, Tolerance
 from hplp_solver.workers import Workers
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
 DEFAULT_TIMEOUT = 60.0
+DEFAULT_RISK = 1e-9
 BOUNDING_METHODS = ("auto", "tree")
 
 
@@ -36,6 +38,8 @@ class Options(Limits, total=False):
     below: float | Fraction | None
     above: float | Fraction | None
     method: str
+    risk: float | None  # Lets a likely interval of this risk end the run; 0 forbids sampling.
+    seed: int | None
 
 
 class Claim(NamedTuple):
@@ -62,6 +66,7 @@ class Job:
     claim: Claim | None = None  # Replaces the tolerance.
     method: str = "auto"
     workers: Workers | None = None
+    confidence: Confidence = CERTAIN
 
 
 def budget_for(limits: Limits) -> Budget:
@@ -73,6 +78,7 @@ def job_for(options: Options, budget: Budget | None = None) -> Iterator[Job]:
     """Checks the options. Workers that the job starts end with the block."""
     _check(options)
     eps, rel_eps = options.get("eps"), options.get("rel_eps")
+    risk, seed = options.get("risk"), options.get("seed")
     ends = [options.get("below"), options.get("above")]
     job = Job(
         budget or budget_for(options),
@@ -82,6 +88,11 @@ def job_for(options: Options, budget: Budget | None = None) -> Iterator[Job]:
         if ends == [None] * 2
         else Claim(*(x if x is None else Fraction(str(x)) for x in ends)),
         options.get("method", "auto"),
+        confidence=Confidence(
+            DEFAULT_RISK if risk is None else float(risk),
+            int.from_bytes(os.urandom(4)) if seed is None else int(seed),
+            decides=bool(risk),
+        ),
     )
     where = options.get("jobs"), options.get("executor"), options.get("cluster")
     with workers_for(job.budget, *where) as workers:
@@ -96,5 +107,9 @@ def _check(options: Options) -> None:
         amount = name in ("eps", "rel_eps", "timeout", "max_memory", "jobs")
         if amount and value is not None and not (isinstance(value, Real) and float(value) >= 0):
             raise ValueError(f"{name} must be a number, 0 or more, but got {value!r}")
+    if (risk := options.get("risk")) is not None and not (isinstance(risk, Real) and 0 <= risk < 1):
+        raise ValueError(f"risk must be a probability below 1, but got {risk!r}")
+    if (seed := options.get("seed")) is not None and not (isinstance(seed, Integral) and seed >= 0):
+        raise ValueError(f"the seed must be a whole number, 0 or more, but got {seed!r}")
     if options.get("method", "auto") not in BOUNDING_METHODS:
         raise ValueError(f"method must be one of {', '.join(BOUNDING_METHODS)}")

@@ -104,7 +104,13 @@ def sweep(
     source: Source, points: list[dict[str, Any]], task: Task, job: Job, seconds: float | None
 ) -> Iterator[Point]:
     """Each point gets `seconds` of its own, so that a hard one cannot starve the rest."""
-    visit = partial(_visit, source, Templates(), task, replace(job, workers=None))
+    visit = partial(
+        _visit,
+        source,
+        Templates(),
+        task,
+        replace(job, workers=None, confidence=job.confidence.part(0, len(points) or 1)),
+    )
     done = 0
     # Quick points are done here. One that outlasts the workers' patience starts again there.
     while job.workers and done < len(points) and (patience := job.workers.patience_left()) > 0:

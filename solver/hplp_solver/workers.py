@@ -5,7 +5,8 @@ from __future__ import annotations
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.errors import HplpError
@@ -19,6 +20,19 @@ Result = TypeVar("Result")
 PATIENCE_SECONDS = 0.5  # A little more than starting a process costs: shorter jobs cannot gain.
 POLL_SECONDS = 0.05
 MOST_STARTS = 3
+
+
+def packed(function: Callable[[Item], Result]) -> Callable[[Item], Result]:
+    """The same function, in a form that reaches workers even if it holds lambdas."""
+    import cloudpickle
+
+    return partial(_call_packed, cloudpickle.dumps(function))
+
+
+def _call_packed(data: bytes, item: Any) -> Any:
+    import pickle
+
+    return pickle.loads(data)(item)
 
 
 class Workers:

@@ -29,6 +29,7 @@ def _declare_bounds(parser: ArgumentParser, means: bool) -> None:
         _method_option(parser)
     options.sweep(parser)
     options.tolerance(parser)
+    options.confidence(parser)
     for side in ("below", "above"):
         text = f"stop once decided; exit 0 if every answer is {side} P, else 4"
         add(f"--{side}", metavar="P", type=values.exact, help=text)
@@ -83,6 +84,7 @@ def _declare_plot(parser: ArgumentParser) -> None:
     add("goals", metavar="EXPRESSION", nargs=1)
     add("-o", "--output", metavar="PICTURE", type=values.picture, required=True, help=text)
     options.tolerance(parser, default="")
+    options.confidence(parser)
     _method_option(parser)
     options.workers(parser)
     options.formats(parser)

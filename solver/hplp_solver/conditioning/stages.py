@@ -12,7 +12,7 @@ from hplp_solver.conditioning.density import greatest
 from hplp_solver.conditioning.lower import Lowering
 from hplp_solver.conditioning.stacks import stacked
 from hplp_solver.conditioning.undecided import Bracket, brackets
-from hplp_solver.conditioning.weighted import weighted_model
+from hplp_solver.conditioning.weighted import WeightedModel, weighted_model
 from hplp_solver.errors import UnsupportedError
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Fixpoint, Hole, Loop, Node, Var, postorder
@@ -58,11 +58,20 @@ class Prepared:
 def prepare(
     problem: Problem, level: int, excess: int, budget: Budget, closed_forms: bool = True
 ) -> Prepared:
-    graph, count = problem.graph, len(problem.queries)
     model = weighted_model(
         problem, budget, level=level, excess=excess, collapse=closed_forms, thorough=False
     )
-    weights = model.terms
+    prepared = lowered(model, budget)
+    sure, possible = (
+        task._replace(weight=stacked(prepared.forms, task.weight))
+        for task in (prepared.sure, prepared.possible)
+    )
+    return replace(prepared, sure=sure, possible=possible)
+
+
+def lowered(model: WeightedModel, budget: Budget) -> Prepared:
+    """In normal form. A weight that is constant in every case becomes a condition on coins."""
+    graph, count, weights = model.graph, len(model.queries), model.terms
     evidence, *rest = brackets(graph, [model.condition, *model.queries, *weights])
     forms = Forms(graph)
     lowering = Lowering(forms, budget)
@@ -81,8 +90,7 @@ def prepare(
             )
             values.append(value)
     tasks = _weighted(lowering, evidence, list(zip(weights, rest[count:], strict=True)))
-    least, most = (task._replace(weight=stacked(forms, task.weight)) for task in tasks)
-    return Prepared(forms, least, most, queries, values, model.most_excess, list(model.declared))
+    return Prepared(forms, *tasks, queries, values, model.most_excess, list(model.declared))
 
 
 def _weighted(

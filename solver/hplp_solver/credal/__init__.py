@@ -14,13 +14,13 @@ from hplp_solver.budget import Budget, Stopped
 from hplp_solver.credal.quantifiers import Quantifiers
 from hplp_solver.errors import EvidenceError, UnsupportedError
 from hplp_solver.ir.nodes import CredalVar, Node, postorder
-from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance
+from hplp_solver.ir.problem import CERTAIN, Bounds, Confidence, Problem, Row, Tolerance
 from hplp_solver.regions import satisfiable
 from hplp_solver.regions.parts import conjuncts
 
 __all__ = ["has_credal", "refine"]
 
-Solve = Callable[[Problem, Tolerance, Budget], Iterator[list[Bounds]]]
+Solve = Callable[[Problem, Tolerance, Confidence], Iterator[list[Bounds]]]
 End = tuple[int, bool]  # A query row, and whether this is its upper probability.
 
 
@@ -29,12 +29,20 @@ def has_credal(roots: Iterable[Node]) -> bool:
 
 
 def refine(
-    problem: Problem, tolerance: Tolerance, budget: Budget, solve: Solve
+    problem: Problem,
+    tolerance: Tolerance,
+    budget: Budget,
+    solve: Solve,
+    confidence: Confidence = CERTAIN,
 ) -> Iterator[list[Bounds]]:
     """Tightens both ends of every row, taking turns, with `solve` for the ordinary problems."""
     reduction = Reduction(problem, budget)
     ends = {end: Bounds(0.0, 1.0) for group in reduction.groups.values() for end in group}
-    runs = [reduction.run(given, tolerance, solve) for given in reduction.groups]
+    groups = enumerate(reduction.groups)
+    runs = [
+        reduction.run(given, tolerance, solve, confidence.part(i, len(reduction.groups)))
+        for i, given in groups
+    ]
     stalled: Stopped | None = None
     while runs:
         run = runs.pop(0)
@@ -49,12 +57,17 @@ def refine(
             continue
         runs.append(run)
         pairs = ((ends[row, False], ends[row, True]) for row in range(len(problem.queries)))
-        yield [
-            Bounds(low.lower, high.upper, (low.upper, high.lower), low.note or high.note)
-            for low, high in pairs
-        ]
+        yield [_joined(low, high) for low, high in pairs]
     if stalled:
         raise stalled
+
+
+def _joined(low: Bounds, high: Bounds) -> Bounds:
+    """From bounds on the lower and on the upper probability."""
+    likely = None
+    if low.likely or high.likely:
+        likely = _joined(low.likely or low, high.likely or high)
+    return Bounds(low.lower, high.upper, (low.upper, high.lower), low.note or high.note, likely)
 
 
 class Reduction:
@@ -87,12 +100,14 @@ class Reduction:
                 given = graph.disjoin([holds, fails]) if self.credal else graph.true
                 self.groups.setdefault(given, {})[index, is_upper] = row._replace(node=holds)
 
-    def run(self, given: Node, tolerance: Tolerance, solve: Solve) -> Iterator[dict[End, Bounds]]:
+    def run(
+        self, given: Node, tolerance: Tolerance, solve: Solve, confidence: Confidence
+    ) -> Iterator[dict[End, Bounds]]:
         graph, group = self.problem.graph, self.groups[given]
         everything = graph.conjoin([given, *(row.node for row in self.ordinary)])
         if not self.credal or satisfiable(graph, everything, self.budget) is not False:
             try:
-                for bounds in solve(self._problem(group.values(), given), tolerance, self.budget):
+                for bounds in solve(self._problem(group.values(), given), tolerance, confidence):
                     yield dict(zip(group, bounds, strict=True))
                 return
             except EvidenceError:
@@ -100,7 +115,7 @@ class Reduction:
                     raise
         # The ratio is 0 / 0, so the evidence settles the query wherever it can hold at all.
         rows = [row._replace(node=graph.const(not upper)) for (_, upper), row in group.items()]
-        for bounds in solve(self._problem(rows, self.possible), tolerance, self.budget):
+        for bounds in solve(self._problem(rows, self.possible), tolerance, CERTAIN):
             yield dict(zip(group, bounds, strict=True))
 
     def _problem(self, queries: Iterable[Row], given: Node) -> Problem:

@@ -32,11 +32,32 @@ class Bounds(NamedTuple):
     # Credal queries: the lower probability is at most inner[0], the upper at least inner[1].
     inner: tuple[float, float] | None = None
     note: str = ""  # What keeps the bounds apart, in the program's own names.
+    likely: "Bounds | None" = None  # A confidence interval within them, from samples.
 
     def halfwidth(self) -> float:
         if self.inner is None:
             return (self.upper - self.lower) / 2 if self.lower < self.upper else 0.0
         return max(self.inner[0] - self.lower, self.upper - self.inner[1]) / 2
+
+
+class Confidence(NamedTuple):
+    """The chance that any likely interval ever misses is at most `risk`; with 0 there are none."""
+
+    risk: float = 0.0
+    seed: int = 0
+    decides: bool = False  # Whether a likely interval is enough to meet a tolerance or a claim.
+    parts: int = 1  # How many solves share the risk.
+    path: tuple[int, ...] = ()  # Tells their random numbers apart.
+
+    def part(self, index: int, count: int) -> "Confidence":
+        """For one of `count` solves that make up this one."""
+        return self._replace(parts=self.parts * count, path=(*self.path, index))
+
+    def judged(self, bounds: Bounds) -> Bounds:
+        return bounds.likely or bounds if self.decides else bounds
+
+
+CERTAIN = Confidence()
 
 
 @dataclass(frozen=True)

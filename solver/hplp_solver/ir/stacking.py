@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -36,6 +37,7 @@ from hplp_solver.numerics.planes import centred, rounding
 
 MOST_INLINED_TERMS = 128
 MOST_SPARSENESS = 30  # A matrix with up to this many entries for each nonzero one is kept dense.
+SHARP = 1e-9  # A constant known to this relative error counts as a number.
 KINDS = (Const, Enclosed, Var, Sum, Apply, Less, Equal, And, Or, Not, Cases, Select)
 
 
@@ -84,6 +86,12 @@ class Linear:
     offset_error: np.ndarray
     compares: bool = False  # Whether the rows are the margins of comparisons.
 
+    @cached_property
+    def vague(self) -> bool:
+        """Whether a coefficient is known only roughly, as a subquery's answer may be."""
+        pairs = (self.error, self.weights), (self.offset_error, self.offset)
+        return any((error > SHARP * np.abs(value)).any() for error, value in pairs)
+
     @staticmethod
     def product(weights: np.ndarray, taken: np.ndarray) -> np.ndarray:
         """For something shaped as `weights`, and rows that `args` has taken."""
@@ -110,6 +118,15 @@ class Stack:
         assert type(self.node) is Apply
         exponent = fixed_exponent(self.node)
         return op.power_by(exponent.value) if exponent else self.node.operator
+
+    def __getstate__(self) -> dict[str, object]:
+        """For a worker, the node comes without the graph below it."""
+        bare = copy(self.node)
+        bare.args = ()
+        if type(bare) is Var:
+            bare.name, bare.tag, bare.guard = str(bare.name), None, None
+        own = {"operator": self.operator} if type(bare) is Apply else {}
+        return vars(self) | own | {"node": bare}
 
 
 class Affine(NamedTuple):
@@ -150,11 +167,13 @@ class Stacked:
                 self.steps.append(Stack(out, group[0][0], Rows(np.array(indices, int).T)))
         self.roots = Rows(np.array([self.row(root) for root in roots], int))
 
+    def __getstate__(self) -> dict[str, object]:
+        """For a worker, only what evaluation needs."""
+        kept = {k: v for k, v in vars(self).items() if not isinstance(v, dict | set)}
+        return kept | {"inputs": [None] * len(self.inputs)}
+
     def row(self, node: Node) -> int:
         return self._rows[node, False]
-
-    def margin(self, atom: Node) -> int:
-        return self._rows[atom, True]
 
     def _admit(self, node: Node) -> None:
         kind = type(node)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from hplp_solver.ir.nodes import And, Apply, Equal, Less, Node, Not, Or, Select, Var
-from hplp_solver.ir.stacking import Linear, Stack, Stacked
+from hplp_solver.ir.stacking import SHARP, Linear, Stack, Stacked
 from hplp_solver.numerics.interval import quiet
 from hplp_solver.numerics.planes import scaled
 
@@ -30,6 +30,17 @@ class Tape(Stacked):
         self.cautious = cautious
         rows = self.size + 1
         self.batch = max(CACHED_FLOATS // rows, min(LEAST_BATCH, MOST_FLOATS // rows), 1)
+        functions = sum(
+            s.out.stop - s.out.start
+            for s in self.steps
+            if type(s) is Stack and type(s.node) in (Apply, Var)
+        )
+        reads = sum(step.args.indices.size for step in self.steps)
+        self._point_work = 0.001 * (self.size + reads) + 0.006 * functions
+
+    def cost(self, points: int) -> int:
+        """The work of a forward pass."""
+        return int(points * self._point_work) + 8 * len(self.steps) * -(-points // self.batch)
 
     def __call__(self, inputs: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
         """The roots' values. Variables that are not inputs are drawn, given their parameters."""
@@ -60,8 +71,8 @@ class Tape(Stacked):
             if isinstance(step, Linear):
                 own = values[step.out]
                 np.add(step.product(step.weights, step.args.take(values)), step.offset, out=own)
-                if self.cautious and step.compares:
-                    own[np.abs(own) <= TIE * _size(step, values)] = np.nan
+                if self.cautious:
+                    _doubt(step, values)
             else:
                 values[step.out] = self._value(step, step.args.take(values), rng)
         return values
@@ -126,6 +137,14 @@ def _branches(node: Node, args: np.ndarray) -> list[tuple[np.ndarray, int]]:
     return [(args[i], i + 1) for i in range(0, len(args) - 1, 2)]
 
 
-def _size(step: Linear, values: np.ndarray) -> np.ndarray:
-    """Of the terms of each row."""
-    return step.product(np.abs(step.weights), np.abs(step.args.take(values)))
+def _doubt(step: Linear, values: np.ndarray) -> None:
+    """Drops the values that ties, or constants known only roughly, leave in doubt."""
+    if not (step.compares or step.vague):
+        return
+    own, args = values[step.out], np.abs(step.args.take(values))
+    if step.compares:
+        doubt = step.product(TIE * np.abs(step.weights) + step.error, args) + step.offset_error
+        own[~(np.abs(own) > doubt)] = np.nan
+    else:
+        excess = step.product(step.error - SHARP * np.abs(step.weights), args)
+        own[excess + step.offset_error > SHARP * np.abs(step.offset)] = np.nan

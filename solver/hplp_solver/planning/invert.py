@@ -170,6 +170,11 @@ def _distribute(forms: Forms, atom: Less) -> Node | None:
     return None
 
 
+def paths(forms: Forms, task: Task, most: int) -> Task:
+    """max(a, b) + c < t becomes one constraint for each path, unless there are over `most`."""
+    return _rewritten(forms, task, _distribute, most) or task
+
+
 def distribute_extremes(case: Case) -> Task:
-    """max(a, b) + c < t becomes one constraint for each path, which have fewer variables each."""
-    return _rewritten(case.forms, case.task, _distribute, MOST_PATHS) or case.task
+    """Each path has fewer variables."""
+    return paths(case.forms, case.task, MOST_PATHS)

@@ -10,16 +10,19 @@ from typing import TYPE_CHECKING
 from hplp_solver import credal
 from hplp_solver.budget import Stopped
 from hplp_solver.conditioning.unfold import Unfolding
+from hplp_solver.distributions.terms import Terms
 from hplp_solver.ir.conditional_tables import expanded, has_tables, table_of
 from hplp_solver.ir.nodes import Const, Select, by_id
-from hplp_solver.ir.problem import Bounds, Problem
+from hplp_solver.ir.problem import CERTAIN, Bounds, Confidence, Problem, Tolerance
 from hplp_solver.refinement import explanation, solve
+from hplp_solver.refinement.companion import Companion
+from hplp_solver.refinement.expectation import DEFAULT_RELATIVE
 from hplp_solver.refinement.explanation import Step
 from hplp_solver.refinement.session import Options
 
 if TYPE_CHECKING:
     from hplp_solver.budget import Budget
-    from hplp_solver.ir.problem import Row, Tolerance
+    from hplp_solver.ir.problem import Row
     from hplp_solver.workers import Workers
 
 __all__ = ["Step", "expect", "explain", "refine", "values"]
@@ -31,12 +34,12 @@ def refine(
     budget: Budget,
     method: str = "auto",
     workers: Workers | None = None,
+    confidence: Confidence = CERTAIN,
 ) -> Iterator[list[Bounds]]:
     """Ever tighter bounds on each query. Ends once the tolerance is met, or raises `Stopped`."""
-    problem = _in_scalars(problem)
-    if has_tables(problem.graph):
-        return _on_tables(problem, tolerance, Options(budget, method, workers))
-    return _refine(problem, tolerance, Options(budget, method, workers))
+    problem, options = _in_scalars(problem), Options(budget, method, workers)
+    solver = _on_tables if has_tables(problem.graph) else _refine
+    return solver(problem, tolerance, options, confidence)
 
 
 def _in_scalars(problem: Problem) -> Problem:
@@ -47,7 +50,9 @@ def _in_scalars(problem: Problem) -> Problem:
     return scalarised(problem)
 
 
-def _on_tables(problem: Problem, tolerance: Tolerance, options: Options) -> Iterator[list[Bounds]]:
+def _on_tables(
+    problem: Problem, tolerance: Tolerance, options: Options, confidence: Confidence
+) -> Iterator[list[Bounds]]:
     """Elimination answers what it can on whole tables, and the rest is solved on their rows."""
     from hplp_solver.discrete.marginals import TooWide, marginals
 
@@ -63,32 +68,41 @@ def _on_tables(problem: Problem, tolerance: Tolerance, options: Options) -> Iter
             raise Stopped("precision")
     places = [i for i, bounds in enumerate(rows) if bounds[:2] == (0, 1)]
     rest = replace(problem, queries=tuple(problem.queries[i] for i in places))
-    for step in _refine(expanded(rest, options.budget), tolerance, options):
+    for step in _refine(expanded(rest, options.budget), tolerance, options, confidence):
         found = dict(zip(places, step, strict=True))
         yield [found.get(i, bounds) for i, bounds in enumerate(rows)]
 
 
-def _refine(problem: Problem, tolerance: Tolerance, options: Options) -> Iterator[list[Bounds]]:
-    budget = options.budget
-    if credal.has_credal(
-        row.node for row in problem.queries + problem.evidence + problem.log_weights
-    ):
-        return credal.refine(
-            problem,
-            tolerance,
-            budget,
-            lambda part, close, _: solve.probabilities(part, close, options),
-        )
-    return solve.probabilities(problem, tolerance, options)
+def _refine(
+    problem: Problem, tolerance: Tolerance, options: Options, confidence: Confidence
+) -> Iterator[list[Bounds]]:
+    def ordinary(part: Problem, close: Tolerance, own: Confidence) -> Iterator[list[Bounds]]:
+        if options.method == "tree":
+            return solve.probabilities(part, close, options)
+        planned = solve.probabilities(part, close, replace(options, pausing=True))
+        return Companion(part, close, options, own, means=False).run(planned)
+
+    rows = problem.queries + problem.evidence + problem.log_weights
+    if credal.has_credal(row.node for row in rows):
+        return credal.refine(problem, tolerance, options.budget, ordinary, confidence)
+    return ordinary(problem, tolerance, confidence)
 
 
 def expect(
-    problem: Problem, tolerance: Tolerance | None, budget: Budget, workers: Workers | None = None
+    problem: Problem,
+    tolerance: Tolerance | None,
+    budget: Budget,
+    workers: Workers | None = None,
+    confidence: Confidence = CERTAIN,
 ) -> Iterator[list[Bounds]]:
     """As `refine`, for each query's mean over the worlds where it is a number."""
-    return solve.means(
-        expanded(_in_scalars(problem), budget), tolerance, Options(budget, workers=workers)
-    )
+    problem, options = expanded(_in_scalars(problem), budget), Options(budget, workers=workers)
+    wrap = Terms(problem.graph).wrap  # A condition counts as 0 or 1.
+    rows = tuple(row._replace(node=wrap(row.node).node) for row in problem.queries)
+    problem = replace(problem, queries=rows)
+    planned = solve.means(problem, tolerance, replace(options, pausing=True))
+    close = tolerance or Tolerance(relative=DEFAULT_RELATIVE)
+    return Companion(problem, close, options, confidence, means=True).run(planned)
 
 
 def explain(

@@ -1,0 +1,1 @@
+"""Proved envelopes, which give certain bounds in any dimension and bound the weights of samples."""

@@ -1,0 +1,183 @@
+"""Lines below and above one operation, valid over the ranges of its arguments.
+
+Arrays have a row for each of a stack's nodes and a column for each box. Where a function bends
+away from a line, that line touches it at the box's anchor, which is where the mass lies.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hplp_solver.envelopes.transport import Transport
+from hplp_solver.ir import operators as op
+from hplp_solver.ir.nodes import And, Apply, Cases, Less, Not, Or, Var
+from hplp_solver.ir.stacking import Stack
+from hplp_solver.numerics.interval import INF, Interval
+from hplp_solver.numerics.planes import around, centred, rounding
+
+
+class Line(NamedTuple):
+    slopes: np.ndarray  # One for each argument, along the first axis.
+    intercept: np.ndarray
+
+    def at(self, args: np.ndarray) -> np.ndarray:
+        return (self.slopes * args).sum(axis=0) + self.intercept
+
+    def unless(self, where: np.ndarray, other: Line) -> Line:
+        if not where.any():
+            return self
+        return Line(*(np.where(where, b, a) for a, b in zip(self, other, strict=True)))
+
+
+class Band(NamedTuple):
+    """The lines may be off by the rounding of their own terms, which the caller allows for."""
+
+    below: Line
+    above: Line
+    image: Interval
+
+
+def flat(image: Interval, arity: int) -> Band:
+    lo, hi = np.broadcast_arrays(image.lo, image.hi)
+    slopes = np.zeros((arity, *lo.shape))
+    return Band(Line(slopes, lo), Line(slopes, hi), Interval(lo, hi))
+
+
+def _best(bands: list[Band], anchor: np.ndarray) -> Band:
+    """The tightest line on each side, judged at the anchor. NaN stands for no line."""
+    below, above, image = bands[0]
+    for band in bands[1:]:
+        below = below.unless(
+            ~(below.at(anchor) >= np.fmax(band.below.at(anchor), -INF)), band.below
+        )
+        above = above.unless(~(above.at(anchor) <= np.fmin(band.above.at(anchor), INF)), band.above)
+    return Band(below, above, image)
+
+
+def band_of(step: Stack, args: Interval, anchor: np.ndarray, lead: Interval | None) -> Band:
+    """`lead` is the range of the first argument minus the second, for an extreme of two."""
+    node, arity = step.node, len(anchor)
+    match node:
+        case Less():
+            return flat(Interval(1.0 * (args.lo[0] > 0), 1.0 * (args.hi[0] >= 0)), arity)
+        case Not():
+            return flat(Interval(1 - args.hi[0], 1 - args.lo[0]), arity)
+        case And():
+            return flat(args.map(lambda end: end.min(axis=0)), arity)
+        case Or():
+            return flat(args.map(lambda end: end.max(axis=0)), arity)
+        case Cases():
+            return _cases(args)
+        case Var():
+            least, most = node.family.support(*(args[i] for i in range(arity)))
+            lo = -INF if least is None else Interval.of(least).lo
+            hi = INF if most is None else Interval.of(most).hi
+            return flat(Interval(lo + np.zeros(anchor.shape[1:]), hi), arity)
+    if type(node) is not Apply:
+        return flat(Interval(np.zeros(anchor.shape[1:]), 1.0), arity)
+    operator = step.operator
+    assert operator.interval
+    if arity == 1 and operator.has_slope:
+        return _curve(operator, operator.clipped(args[0]), anchor)
+    image = operator.interval(*(args[i] for i in range(arity)))
+    if operator is op.MUL:
+        return _best([*_products(args, image), flat(image, arity)], anchor)
+    if lead is not None:
+        return _best([_extreme(operator.extreme, lead, anchor, image), flat(image, arity)], anchor)
+    return flat(image, arity)
+
+
+def _products(args: Interval, image: Interval) -> list[Band]:
+    """McCormick's planes, each of which touches the product along two edges of the ranges."""
+
+    def through(a: np.ndarray, b: np.ndarray) -> Line:
+        return Line(np.array([b, a]), -a * b)
+
+    (a, b), (c, d) = args.lo, args.hi
+    return [Band(through(a, b), through(a, d), image), Band(through(c, d), through(c, b), image)]
+
+
+def _curve(operator: op.Operator, x: Interval, anchor: np.ndarray) -> Band:
+    assert operator.interval
+    ends = [operator.interval(Interval.point(end)) for end in (x.lo, x.hi)]
+    if operator.monotone and operator.continuous:
+        image = ends[0].hull(ends[1])
+    else:
+        image = operator.interval(x)
+    bend, width = operator.curvature(x, image), x.hi - x.lo
+    mean = np.nan_to_num((ends[1].lo - ends[0].lo) / width, posinf=0.0, neginf=0.0)
+    lo = np.minimum(ends[0].lo - mean * x.lo, ends[1].lo - mean * x.hi)
+    hi = np.maximum(ends[0].hi - mean * x.lo, ends[1].hi - mean * x.hi)
+    if not bend.all():
+        # A function whose slope varies by d over a width w is within d * w / 4 of its chord.
+        slopes = operator.slope(x, image)
+        sag = around(0.0, np.where(bend == 0, (slopes.hi - slopes.lo) * width / 4, 0.0))
+        lo, hi = lo + sag.lo, hi + sag.hi
+    anchor = np.fmin(np.fmax(anchor, x.lo), x.hi)
+    point = Interval.point(anchor[0])
+    value = operator.interval(point)
+    slope, doubt = centred(operator.slope(point, value))
+    shift, doubt = slope * anchor[0], doubt * width
+    below = Line(mean[None], lo).unless(bend > 0, Line(slope[None], value.lo - shift - doubt))
+    above = Line(mean[None], hi).unless(bend < 0, Line(slope[None], value.hi - shift + doubt))
+    band = Band(below, above, image)
+    if bend.all() and np.isfinite(below.intercept + above.intercept).all():
+        return band
+    return _best([band, flat(image, 1)], anchor)
+
+
+def _extreme(sign: int, lead: Interval, anchor: np.ndarray, image: Interval) -> Band:
+    """A maximum is at least the argument that leads at the anchor, and at most a mean of both."""
+    lo, hi = (lead.lo, lead.hi) if sign > 0 else (-lead.hi, -lead.lo)
+    share = np.clip(np.nan_to_num(hi / (hi - lo)), 0.0, 1.0)
+    chord = Line(np.array([share, 1 - share]), sign * np.maximum(-share * lo, (1 - share) * hi))
+    first = 1.0 * ((lo >= 0) | ((hi > 0) & (sign * (anchor[0] - anchor[1]) > 0)))
+    leader = Line(np.array([first, 1 - first]), np.zeros(first.shape))
+    return Band(leader, chord, image) if sign > 0 else Band(chord, leader, image)
+
+
+def _cases(args: Interval) -> Band:
+    """The branch itself where only one can be taken."""
+    taken = np.zeros(args.lo.shape, bool)
+    reached = np.ones(args.lo.shape[1:], bool)
+    for i in range(0, len(taken) - 1, 2):
+        taken[i + 1] = reached & (args.hi[i] > 0)
+        reached &= args.lo[i] < 1
+    taken[-1] = reached
+    image = Interval(
+        np.where(taken, args.lo, INF).min(axis=0), np.where(taken, args.hi, -INF).max(axis=0)
+    )
+    only = taken.sum(axis=0) == 1
+    below, above = (
+        Line(1.0 * (taken & only), np.where(only, 0.0, end)) for end in (image.lo, image.hi)
+    )
+    return Band(below, above, image)
+
+
+def transported(transport: Transport, points: Interval, anchor: np.ndarray) -> Band:
+    """Of a variable in its coordinate. Any slope will do, so the chord's and the tangent's vie."""
+    cuts, heights, image = transport.pieces(points)
+    chord = (heights.hi[-1] - heights.hi[0]) / (cuts[-1] - cuts[0])
+    bands = []
+    for slope in (chord, transport.slopes(anchor)):
+        slope = np.nan_to_num(slope, posinf=0.0, neginf=0.0)
+        rise = slope * cuts
+        slack = rounding(0) * np.abs(rise).max(axis=0)
+        lo, hi = (heights.lo - rise).min(axis=0) - slack, (heights.hi - rise).max(axis=0) + slack
+        bands.append(Band(Line(slope[None], lo), Line(slope[None], hi), image))
+    return _best([*bands, flat(image, 1)], anchor[None])
+
+
+def joined(bands: list[Band]) -> Band:
+    """One under the other."""
+    below, above = (
+        Line(
+            np.concatenate([x.slopes for x in side], axis=1),
+            np.concatenate([x.intercept for x in side]),
+        )
+        for side in ([band.below for band in bands], [band.above for band in bands])
+    )
+    ends = (np.concatenate([getattr(band.image, end) for band in bands]) for end in ("lo", "hi"))
+    return Band(below, above, Interval(*ends))

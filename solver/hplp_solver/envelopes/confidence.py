@@ -1,0 +1,133 @@
+"""Confidence sequences for sums of means of bounded variables, by betting.
+
+For X with mean m, and any c and stake s chosen beforehand with s (X - c) > -1, the factor
+(1 + s (X - c)) / exp(s (m - c)) has mean at most 1. By Ville's inequality a product of such
+factors ever reaches 1 / risk with probability at most `risk`, whenever one looks. That bounds
+the stake-weighted sum of the m's from below; -X gives the upper bound. Waudby-Smith and Ramdas
+(2024) describe the method.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from hplp_solver.numerics.interval import INF, Interval
+
+MOST_LOSS = 0.8  # The share of its capital that a bet may lose on one sample.
+# Half the risk goes to a bettor who aims at the tolerance, and half to these shares of 1 / sd.
+STAKES = 0.5 ** np.arange(14)
+MEMORY = 0.7  # How much of what earlier batches showed of a stream is kept at each new one.
+SMALLEST_RANGE = 1e-100  # Below this, squares of samples could underflow.
+
+
+class Tally(NamedTuple):
+    """Of a batch of X, each known to lie in [low, high]. Arrays have entries for low and -high."""
+
+    size: int
+    mean: np.ndarray
+    variance: np.ndarray
+    least: np.ndarray
+    floor: np.ndarray  # Proved to be below every possible sample.
+
+    @staticmethod
+    def of(low: np.ndarray, high: np.ndarray, count: int, limits: tuple[float, float]) -> Tally:
+        """The samples beyond those given are 0."""
+        found, zeros = [], count - len(low)
+        for x in (low,) if low is high else (low, high):
+            mean = x.sum() / count
+            offsets = x - mean
+            variance = (offsets @ offsets + zeros * mean * mean) / count
+            found.append((mean, variance))
+        least, most = low.min(initial=0 if zeros else INF), high.max(initial=0 if zeros else -INF)
+        return Tally(
+            count,
+            np.array([found[0][0], -found[-1][0]]),
+            np.array([found[0][1], found[-1][1]]),
+            np.array([least, -most]),
+            np.array([limits[0], -limits[1]]),
+        )
+
+
+def _penalty(loss: np.ndarray) -> np.ndarray:
+    """log(1 + x) >= x - penalty * x ** 2 for all x >= -loss, as Fan, Grama and Liu show."""
+    loss = np.maximum(loss, 1e-3)
+    return (-np.log1p(-loss) - loss) / (loss * loss) * (1 + 1e-9)
+
+
+class ConfidenceSequence:
+    """Each batch has a tally from each of some streams, whose means add up to scale * (m - shift).
+
+    Both ends of `interval` hold at all times together, but for a chance of `risk`.
+    """
+
+    def __init__(self, risk: float) -> None:
+        shares = np.array([1 / 2, *[1 / 2 / len(STAKES)] * len(STAKES)])
+        self._thresholds = -np.log(shares) - math.log(risk / 2)
+        self._gains, self._stakes, self._shifts = np.zeros((3, 2, len(shares)))
+        self._seen: dict[str, tuple[float, np.ndarray, np.ndarray]] = {}
+        self.threshold = float(self._thresholds[0])
+
+    def add(
+        self,
+        tallies: Mapping[str, Tally],
+        aim: float,
+        missed: tuple[float, float] = (0.0, 0.0),
+        shift: float = 0.0,
+        optional: str | None = None,
+    ) -> None:
+        """`aim` is the half-width wanted of the sum, and `missed` encloses what no stream covers.
+
+        The `optional` stream is never negative, so that the lower end can do without it. Nothing
+        but the tallies' means, variances and least values may depend on this batch.
+        """
+        if all(name in self._seen for name in tallies):
+            for side in (side for side in (0, 1) if math.isfinite(missed[side])):
+                own = {k: tally for k, tally in tallies.items() if side or k != optional}
+                self._bet(
+                    side, own, aim, -missed[1] if side else missed[0], -shift if side else shift
+                )
+        for name, tally in tallies.items():
+            count, mean, variance = self._seen.get(name, (0.0, tally.mean, tally.variance))
+            share = tally.size / (MEMORY * count + tally.size)
+            mean, variance = (
+                old + share * (new - old)
+                for old, new in ((mean, tally.mean), (variance, tally.variance))
+            )
+            self._seen[name] = tally.size / share, mean, variance
+
+    def _bet(
+        self, side: int, tallies: Mapping[str, Tally], aim: float, missed: float, shift: float
+    ) -> None:
+        centres = {
+            k: max(self._seen[k][1][side], tally.floor[side]) for k, tally in tallies.items()
+        }
+        variance = sum(self._seen[k][2][side] / tally.size for k, tally in tallies.items()) + 1e-300
+        count = sum(tally.size for tally in tallies.values())
+        spans = (
+            max(centres[k] - t.floor[side], SMALLEST_RANGE) / t.size for k, t in tallies.items()
+        )
+        wanted = np.array([aim / variance, *(math.sqrt(count) / math.sqrt(variance) * STAKES)])
+        stakes = np.minimum(wanted, MOST_LOSS / max(spans))
+        gains = stakes * missed
+        for name, tally in tallies.items():
+            assert tally.least[side] >= tally.floor[side], "a sample lies beyond its proved range"
+            each, centre = stakes / tally.size, centres[name]
+            squares = tally.size * (tally.variance[side] + (tally.mean[side] - centre) ** 2)
+            loss = each * (centre - tally.least[side])
+            gains = gains + stakes * tally.mean[side] - _penalty(loss) * each * each * squares
+        staked = stakes > 0
+        self._gains[side] += np.where(staked, gains, 0.0)
+        self._stakes[side] += stakes
+        self._shifts[side] += stakes * shift
+
+    def interval(self, scale: Interval | None = None) -> Interval:
+        """Of m, given an enclosure of the scale; by default that is 1."""
+        excess = (self._gains - self._thresholds) / self._stakes
+        if scale is not None:
+            excess = excess / np.where(excess > 0, scale.hi, scale.lo)
+        ends = np.fmax.reduce(self._shifts / self._stakes + excess, axis=1, initial=-INF)
+        return Interval(float(ends[0]), float(-ends[1]))

@@ -1,0 +1,190 @@
+"""A proved envelope over exp(weight) where a formula holds: the sum of those of its parts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from hplp_solver.budget import Budget
+from hplp_solver.envelopes.boxes import Boxes
+from hplp_solver.envelopes.modes import Mode, find_mode
+from hplp_solver.envelopes.parts import MARGINS, WEIGHT, Part, alternatives, solved
+from hplp_solver.envelopes.polyhedra import Polyhedron
+from hplp_solver.envelopes.proposals import Source
+from hplp_solver.envelopes.relaxation import Relaxation
+from hplp_solver.ir.nodes import Node
+from hplp_solver.normal_form.forms import Forms
+from hplp_solver.numerics import special
+from hplp_solver.numerics.interval import INF, Interval, outward
+from hplp_solver.numerics.tilted import log_sum
+
+MOST_PARTS = 400
+MOST_RELAXED_FLOATS = 1 << 22  # Rows times axes. A larger part gets no envelope.
+OUTSIDE_SHARE = 1e-6  # Of the integral, what the first cube aims to leave outside.
+MOST_OUTSIDE_SHARE = 1e-4
+LEAST_REACH, MOST_REACH = 4.0, 1000.0
+LEAST_SPLITS, ROUND_WORK = 48, 40_000
+NEGLIGIBLE_GAP = math.log(1e-2)  # Relative to the largest. A gap above the integral never is.
+
+
+class Ceiling(NamedTuple):
+    """Logs of the weight's greatest value and of its root mean square; either may be infinite."""
+
+    greatest: float
+    typical: float
+
+    def within(self, log_chance: Interval) -> float:
+        """Bounds the log of the weight's integral over an event, also by Cauchy and Schwarz."""
+        return float(min((log_chance + self.greatest).hi, (log_chance * 0.5 + self.typical).hi))
+
+    def reach(self, size: int, log_mass: float) -> float:
+        """Of a cube outside which the integral is about at most this."""
+        depth = min(self.greatest - log_mass, 2 * (self.typical - log_mass)) + math.log(size + 1)
+        return min(max(math.sqrt(2 * max(depth, 0.0)), LEAST_REACH), MOST_REACH)
+
+
+class Cover:
+    """One part's envelope: its boxes, or the polyhedron of its planes if that is smaller."""
+
+    def __init__(self, part: Part, mode: Mode, reach: float, two_sided: bool, budget: Budget):
+        self.part, self.mode = part, mode
+        self.boxes = Boxes(part, mode, reach, two_sided, budget)
+        size = len(part.axes)
+        self.log_outside = special.log_normal(Interval.point(-reach)) + outward.log(2 * size)
+        self._polyhedron: Polyhedron | None = None
+        self._log_weight, self._log_lower = INF, -INF
+        if part.count and len(self.boxes.cells.cut):
+            budget.check(self.boxes.cost(1 + part.count // 4) + 50 * part.count)
+            self._straighten(reach)
+
+    def _straighten(self, reach: float) -> None:
+        part, size = self.part, len(self.part.axes)
+        ends, anchor = np.full((size, 1), reach), np.clip(self.mode.point, -reach, reach)[:, None]
+        relaxed = Relaxation(part.tape, part.axes, np.eye(size), Interval(-ends, ends), anchor)
+        seeds = np.eye(part.count + 2)[:, MARGINS]
+        slopes, heights, _ = (x[..., 0] for x in relaxed.planes(np.hstack([seeds, -seeds[:, :1]])))
+        lengths = np.linalg.norm(slopes, axis=1)
+        usable = (np.abs(heights) < 1e3 * lengths) & (lengths > 1e-100) & (lengths < 1e100)
+        weight = relaxed.ranges[WEIGHT, 0]
+        if usable[:-1].any():
+            self._polyhedron = Polyhedron(
+                slopes[:-1][usable[:-1]], heights[:-1][usable[:-1]], reach
+            )
+            self._log_weight = float(weight.hi)
+        if part.count == 1 and part.plain and usable[-1]:  # A half-space lies within it, too.
+            length = outward.sqrt(sum(map(outward.square, slopes[-1]), Interval.exact(0)))
+            mass = special.normal(-heights[-1] / length) - outward.exp(self.log_outside)
+            self._log_lower = float((outward.log(mass) + weight).lo)
+
+    @property
+    def _log_straight(self) -> float:
+        return float((self._polyhedron.log_mass + self._log_weight).hi) if self._polyhedron else INF
+
+    @property
+    def straight(self) -> bool:
+        return self._log_straight < self.boxes.log_mass.hi
+
+    def source(self) -> Source:
+        return self._polyhedron if self._polyhedron and self.straight else self.boxes.source()
+
+    @property
+    def log_mass(self) -> Interval:
+        return self.boxes.log_mass.meet(Interval(self._log_lower, self._log_straight))
+
+
+class Envelope:
+    """`log_mass` encloses the integral; all but `log_outside` of it is under the covers."""
+
+    def __init__(
+        self,
+        forms: Forms,
+        formula: Node,
+        weight: Node,
+        ceiling: Ceiling,
+        two_sided: bool,
+        budget: Budget,
+    ) -> None:
+        self.forms, self.weight, self.ceiling = forms, weight, ceiling
+        self.two_sided, self.budget = two_sided, budget
+        self.formulas = alternatives(forms, solved(forms, formula), MOST_PARTS)
+        self.parts: list[tuple[Part, Mode]] = []
+        self.covers: list[Cover] = []
+        self.ready = False  # Until then, only the ceiling is known.
+        self.exhausted = False
+        self.log_guess = -INF
+        self.log_inside, self.log_outside = Interval(-INF, INF), INF
+        self.log_mass = Interval(-INF, min(ceiling))
+        self.work: int = 0
+        self._steps = self._run()
+
+    def refine(self) -> None:
+        """One short round of work."""
+        before = self.budget.work
+        self.exhausted = next(self._steps, True)
+        self.work += self.budget.work - before
+
+    def _run(self) -> Iterator[bool]:
+        for formula in self.formulas:
+            part = Part(self.forms, formula, self.weight)
+            self.budget.check(500 + 10 * part.tape.size)
+            size = len(part.axes)
+            if not size or size * (part.tape.size + part.count**2) > MOST_RELAXED_FLOATS:
+                return
+            self.parts.append((part, find_mode(part, self.budget)))
+            yield False
+        guesses = np.array([mode.log_mass for _, mode in self.parts])
+        self.log_guess = aim = float(np.logaddexp.reduce(guesses, initial=-INF))
+        while min(self.ceiling) < INF:
+            covers, wanted = [], aim + math.log(OUTSIDE_SHARE / max(len(self.parts), 1))
+            for part, mode in self.parts:
+                reach = self.ceiling.reach(len(part.axes), wanted)
+                covers.append(Cover(part, mode, reach, self.two_sided, self.budget))
+                yield False
+            self.covers, self.ready = covers, True
+            outside = np.array([self.ceiling.within(cover.log_outside) for cover in covers])
+            self.log_outside = float(log_sum(Interval(outside, outside)).hi)
+            while (total := self._total()) + math.log(MOST_OUTSIDE_SHARE) >= self.log_outside:
+                yield False
+                if not self._split():
+                    return
+            if all(cover.boxes.reach == MOST_REACH for cover in covers):
+                return
+            aim = min(max(total, self.log_outside - 20), aim - 3)  # The guess was too high.
+
+    def _total(self) -> float:
+        """Updates the bounds, and returns about the log of the integral."""
+        masses = [cover.log_mass for cover in self.covers]
+        lower, upper = (np.array([getattr(m, end) for m in masses], float) for end in ("lo", "hi"))
+        self.log_inside = Interval(lower.max(initial=-INF), log_sum(Interval(upper, upper)).hi)
+        both = np.array([self.log_inside.hi, self.log_outside])
+        self.log_mass = self.log_mass.meet(
+            Interval(self.log_inside.lo, log_sum(Interval(both, both)).hi)
+        )
+        return float(self.log_inside.hi)
+
+    def _split(self) -> bool:
+        """Splits the boxes with the largest gaps. Says whether there were any."""
+        live = [cover for cover in self.covers if not cover.boxes.full]
+        gaps = [np.fmax(cover.boxes.log_gaps(), -INF) for cover in live]
+        # Boxes must first come down to their polyhedron, so such a part waits its turn.
+        for cover, own in zip(live, gaps, strict=True):
+            if cover.straight:
+                mass = cover.log_mass
+                own += np.log1p(-np.exp(mass.lo - mass.hi)) + mass.hi - cover.boxes.log_mass.hi
+        everything = np.concatenate([*gaps, [-INF]])
+        if not (top := np.nanmax(everything)) > -INF:
+            return False
+        count = min(max(len(everything) // 3, LEAST_SPLITS), len(everything))
+        each = max(cover.boxes.cost(1000) for cover in live) / 500
+        count = min(count, max(int((ROUND_WORK + self.work / 8) / each), 1))
+        least = -np.partition(-everything, count - 1)[count - 1]
+        least = max(
+            least, min(top + NEGLIGIBLE_GAP, max(self.log_guess, self.log_inside.lo)), -1e300
+        )
+        for cover, own in zip(live, gaps, strict=True):
+            if (chosen := own >= least).any():
+                cover.boxes.split(chosen & (np.cumsum(chosen) <= count))
+        return True

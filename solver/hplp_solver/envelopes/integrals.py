@@ -1,0 +1,234 @@
+"""Estimates one integral by whichever streams are cheapest, and improves its envelope meanwhile."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from hplp_solver.budget import Budget
+from hplp_solver.envelopes.confidence import ConfidenceSequence, Tally
+from hplp_solver.envelopes.envelope import Envelope
+from hplp_solver.envelopes.model import Evidence
+from hplp_solver.envelopes.pricing import Experience, Offer
+from hplp_solver.envelopes.proposals import Proposal
+from hplp_solver.envelopes.streams import (
+    COVER,
+    EXCESS,
+    FITTED,
+    PRIOR,
+    Hits,
+    Integrand,
+    Mixture,
+    Streams,
+)
+from hplp_solver.ir.nodes import Node
+from hplp_solver.normal_form.forms import Forms
+from hplp_solver.numerics.interval import INF, Interval, outward
+from hplp_solver.workers import Workers, packed
+
+COARSEST = 0.1  # The precision that the first rounds aim at.
+PILOT, PILOT_GROWTH, LEAST_FITS = 2000, 1.5, 3
+LEAST_CLIP, MOST_CLIP = 20.0, 1e4  # Times the integral.
+FLOATING_POINT = 1e-7  # How far, relative to a weight, its evaluation in floats is taken to be off.
+# In units of work:
+CHEAP = 150_000  # With less than this to do, an envelope would not pay.
+LEAST_BATCH, MOST_BATCH, WORKER_BATCH = 4_000, 50_000, 200_000
+WORKERS_AFTER = 400_000
+# What preparation may cost, as shares of the sampling's price:
+ENVELOPE_SHARE = 0.4  # Of the part that a perfect envelope would save.
+FIT_SHARE = 0.08
+MOST_PREPARATION = 8  # Times the sampling so far, so that a hopeless price starves nothing.
+
+Statistic = Callable[[Hits], Tally]  # Of the observed nodes. It can go to a worker.
+Batch = dict[str, list[Tally]]  # For each stream, the total's tally and then each statistic's.
+
+
+def _total(hits: Hits) -> Tally:
+    return Tally.of(hits.low, hits.high, hits.size, (0.0, hits.bound))
+
+
+def _batch(
+    streams: Streams,
+    statistics: Sequence[Statistic],
+    counts: dict[str, int],
+    rng: np.random.Generator,
+) -> Batch:
+    with np.errstate(all="ignore"):
+        drawn = ((name, streams.draw(name, count, rng)) for name, count in counts.items())
+        return {name: [own(hits) for own in (_total, *statistics)] for name, hits in drawn}
+
+
+@dataclass(frozen=True)
+class Tools:
+    budget: Budget
+    rng: np.random.Generator
+    workers: Workers | None
+
+    def envelope(self, forms: Forms, evidence: Evidence, two_sided: bool) -> Envelope:
+        return Envelope(forms, *evidence.possible, evidence.ceiling, two_sided, self.budget)
+
+
+class SampledIntegral:
+    """Of the evidence that `envelope` covers, in units of exp(log_unit)."""
+
+    def __init__(
+        self,
+        envelope: Envelope,
+        evidence: Evidence,
+        observed: Sequence[Node],
+        risk: float,
+        tools: Tools,
+    ) -> None:
+        self.envelope, self._tools, self._decided = envelope, tools, evidence.decided
+        formulas = envelope.formulas or [envelope.forms.graph.false]
+        sure = None if evidence.decided else evidence.sure
+        self._integrand = Integrand(envelope.forms, formulas, envelope.weight, sure, observed)
+        tools.budget.check(500 + 10 * self._integrand.tape.size)
+        self.log_unit = (
+            envelope.ceiling.greatest if math.isfinite(envelope.ceiling.greatest) else 0.0
+        )
+        self.seen, self._sequence, self._likely = (
+            Experience(),
+            ConfidenceSequence(risk),
+            Interval(0.0, INF),
+        )
+        self._betting = False  # From then on, the unit stays.
+        self._fitted: Mixture[Proposal] | None = None
+        self._fits = self._fit_work = self._work = 0
+        self.exhausted = False
+
+    def interval(self) -> Interval:
+        """The likely one within the certain one."""
+        certain = outward.exp(self.envelope.log_mass - self.log_unit)
+        likely = self._likely.clip(0.0, INF).padded(FLOATING_POINT)
+        return likely.meet(certain if self._decided else Interval(0.0, certain.hi))
+
+    def missed(self, batch: Batch) -> float:
+        """At least what of the integral a batch's streams leave out."""
+        if batch.keys() == {FITTED}:
+            return INF
+        return 0.0 if PRIOR in batch else self._scaled(self.envelope.log_outside)
+
+    def _scaled(self, log: float) -> float:
+        return float(outward.exp(Interval.point(log) - self.log_unit).hi)
+
+    def advance(self, precision: float, statistics: Sequence[Statistic] = ()) -> list[Batch]:
+        """One round towards a half-width of `precision` times the integral."""
+        envelope, seen, precision = self.envelope, self.seen, min(max(precision, 1e-9), COARSEST)
+        streams = self._streams(precision)
+        best, ideal = seen.offers(streams, precision, self._sequence.threshold, bool(statistics))
+        most = MOST_PREPARATION * self._work + CHEAP
+        saving = best.price - ideal if best.price < INF else INF
+        if not seen.moments and streams.bounds[PRIOR] < INF:
+            self._pilot(streams, PRIOR, PILOT)
+        elif not (envelope.ready or envelope.exhausted) and best.price > CHEAP:
+            envelope.refine()
+        elif envelope.covers and (
+            self._fits < LEAST_FITS or self._fit_work < FIT_SHARE * min(best.price, most)
+        ):
+            self._fit(precision)
+        elif (
+            envelope.ready
+            and not envelope.exhausted
+            and envelope.work < min(ENVELOPE_SHARE * saving, most)
+        ):
+            envelope.refine()
+        elif self._fitted and seen.is_stale(streams):
+            self._pilot(streams, COVER, PILOT)
+        elif best.shares:
+            return self._sample(streams, best, precision, statistics)
+        else:
+            self.exhausted = envelope.exhausted
+            envelope.refine()
+        return []
+
+    def _streams(self, precision: float) -> Streams:
+        envelope, seen = self.envelope, self.seen
+        bounds = {PRIOR: self._scaled(envelope.ceiling.greatest)}
+        if self._fitted is None:
+            return Streams(self._integrand, self.log_unit, bounds)
+        cover, log_inside = None, float(envelope.log_inside.hi)
+        bounds[COVER] = bounds[EXCESS] = self._scaled(log_inside)
+        if math.isfinite(log_inside):
+            chances = np.exp([own.log_mass.hi - log_inside for own in envelope.covers])
+            pairs = zip(envelope.covers, chances, self._fitted.sources, strict=True)
+            sources = [own.source() if chance else unused for own, chance, unused in pairs]
+            cover = Mixture(sources, chances / chances.sum(), self._fitted.rows)
+        clip = min(max(seen.spread(FITTED) / precision, LEAST_CLIP), MOST_CLIP)
+        bounds[FITTED] = clip * (seen.estimate if seen.hits else 1.0)
+        return Streams(self._integrand, self.log_unit, bounds, cover, self._fitted)
+
+    def _charge(self, work: float, parts: int) -> int:
+        work = int(work) + 300 * parts + (50 * len(self.envelope.covers) if self._fitted else 0)
+        self._tools.budget.check(work)
+        return work
+
+    def _pilot(self, streams: Streams, name: str, count: float) -> int:
+        """Samples only to learn. Returns the work."""
+        count = max(int(min(count, MOST_BATCH / streams.cost(name))), 16)
+        hits = streams.draw(name, count, self._tools.rng, keep=name != PRIOR)
+        self.seen.learn({name: _total(hits)}, afresh=True)
+        if self._fitted and name != PRIOR:
+            self._fitted = refitted(self._fitted, hits)
+        return self._charge(count * streams.cost(name), 3)
+
+    def _fit(self, precision: float) -> None:
+        envelope = self.envelope
+        if self._fitted is None:
+            places = {node: i for i, node in enumerate(self._integrand.axes.variables)}
+            parts, modes = zip(*envelope.parts, strict=True)
+            rows = [np.array([places[node] for node in part.axes.variables]) for part in parts]
+            chances = np.nan_to_num(np.exp([mode.log_mass - envelope.log_guess for mode in modes]))
+            chances += 0.01 / len(chances)
+            self._fitted = Mixture(list(map(Proposal.at, modes)), chances / chances.sum(), rows)
+            log_unit = min(envelope.log_guess, float(envelope.log_mass.hi))
+            if not self._betting and math.isfinite(log_unit):
+                self.seen.rescale(math.exp(min(self.log_unit - log_unit, 300)))
+                self.log_unit = log_unit
+        count = PILOT * PILOT_GROWTH ** min(self._fits, 20)
+        self._fits += 1
+        self._fit_work += self._pilot(self._streams(precision), FITTED, count)
+
+    def _sample(
+        self, streams: Streams, offer: Offer, precision: float, statistics: Sequence[Statistic]
+    ) -> list[Batch]:
+        work = min(max(min(offer.price / 16, self._work / 2), LEAST_BATCH), MOST_BATCH)
+        long = self._work > WORKERS_AFTER and offer.price > 4 * WORKERS_AFTER
+        workers = self._tools.workers if long else None
+        work, count = (WORKER_BATCH, 2 * workers.count) if workers else (work, 1)
+        counts = {name: max(int(work * share), 16) for name, share in offer.shares.items()}
+        job, rngs = partial(_batch, streams, statistics, counts), self._tools.rng.spawn(count)
+        batches = workers.map(packed(job), rngs) if workers else list(map(job, rngs))
+        self._work += self._charge(2 * work if workers else work, 1 + len(statistics))
+        self._betting, aim = True, precision * self.seen.estimate
+        # Under a very loose envelope, the excess would only hold the lower end back.
+        loose = EXCESS in counts and counts[FITTED] * 10 < counts[EXCESS]
+        for batch in batches:
+            totals = {name: tallies[0] for name, tallies in batch.items()}
+            missed = 0.0, self.missed(batch)
+            self._sequence.add(totals, aim, missed, optional=EXCESS if loose else None)
+            self.seen.learn(totals)
+        self._likely = self._likely.meet(self._sequence.interval())
+        return batches
+
+
+def refitted(mixture: Mixture[Proposal], hits: Hits) -> Mixture[Proposal]:
+    """Moves each part's share and proposal towards what these samples show."""
+    if not (square := hits.high @ hits.high) > 0:
+        return mixture
+    found, proposals = (
+        np.bincount(hits.owners, hits.high, len(mixture.chances)),
+        list(mixture.sources),
+    )
+    effective = found.sum() ** 2 / square
+    trust = effective / (effective + 10 * len(found))
+    for index in np.flatnonzero(found).tolist():
+        own = hits.owners == index
+        points = hits.points[mixture.rows[index]][:, own]
+        proposals[index] = proposals[index].refitted(points, hits.high[own])
+    chances = trust * found / found.sum() + (1 - trust) * mixture.chances
+    return Mixture(proposals, chances / chances.sum(), mixture.rows)

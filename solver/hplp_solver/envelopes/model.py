@@ -1,0 +1,113 @@
+"""A problem as the envelopes need it: its weighted model, spelled out and standardised."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from hplp_solver.budget import Budget
+from hplp_solver.conditioning.density import Observed, greatest
+from hplp_solver.conditioning.signs import Signs
+from hplp_solver.conditioning.spelling import Speller
+from hplp_solver.conditioning.stacks import stacked
+from hplp_solver.conditioning.stages import lowered, unrolled
+from hplp_solver.conditioning.tails import LogMass
+from hplp_solver.conditioning.undecided import Bracket
+from hplp_solver.conditioning.weighted import WeightedModel, weighted_model
+from hplp_solver.envelopes.coordinates import standardised
+from hplp_solver.envelopes.envelope import Ceiling
+from hplp_solver.errors import UnsupportedError
+from hplp_solver.ir.nodes import Apply, Node, postorder
+from hplp_solver.ir.problem import Problem
+from hplp_solver.normal_form.forms import Forms, Task
+from hplp_solver.normal_form.structure import free_in, independent_tasks, union
+from hplp_solver.numerics.interval import INF
+from hplp_solver.planning.moments import log_root_mean_square, norm
+
+
+@dataclass(frozen=True)
+class Evidence:
+    sure: Task
+    possible: Task
+    ceiling: Ceiling
+
+    def also(self, forms: Forms, condition: Bracket) -> Evidence:
+        sure, possible = (
+            task._replace(formula=forms.conjoin([task.formula, own]))
+            for task, own in zip((self.sure, self.possible), condition, strict=True)
+        )
+        return replace(self, sure=sure, possible=possible)
+
+    @property
+    def decided(self) -> bool:
+        return self.sure == self.possible
+
+
+@dataclass(frozen=True)
+class Standard:
+    forms: Forms
+    evidence: Evidence  # What bears on the queries.
+    apart: Evidence | None  # The rest, which cancels once it is shown to be possible.
+    queries: list[Bracket]
+    values: list[Node]
+
+
+def _ceiling(forms: Forms, weight: Node) -> Ceiling:
+    """From the families' own bounds on their densities, which formulas would lose."""
+    own = stacked(forms, weight)
+    most = greatest(own)
+    return Ceiling(most, log_root_mean_square(forms, own) if most == INF else INF)
+
+
+def _spelled(forms: Forms, weight: Node) -> Node:
+    spell = Speller(Signs(forms.graph))
+    laws = [
+        n
+        for n in postorder([weight])
+        if type(n) is Apply and isinstance(n.operator, Observed | LogMass)
+    ]
+    formulas: dict[Node, Node] = {node: spell.formula(node) for node in laws}
+    if forms.graph.null in formulas.values():
+        raise UnsupportedError("a density is 0 wherever it is observed")
+    return forms.graph.substitute([weight], formulas)[0]
+
+
+def standard_model(problem: Problem, level: int, budget: Budget, means: bool) -> Standard:
+    """With as much summed out as leaves the weight, and the tails of any means, provably bounded."""
+    models = []
+    for thorough in (True, False):
+        weighted = weighted_model(problem, budget, level=level, thorough=thorough)
+        models.append(model := _standard(weighted, budget))
+        tails = (norm(model.forms, value, 2) for value in model.values if means)
+        if not weighted.terms or max(model.evidence.ceiling.greatest, *tails, 0) < INF:
+            return model
+    return models[0]
+
+
+def _standard(model: WeightedModel, budget: Budget) -> Standard:
+    prepared = lowered(model, budget)
+    forms = prepared.forms
+    prepared = prepared.rewritten(unrolled(forms.graph, prepared.roots(), budget))
+    sure, possible, far = prepared.sure, prepared.possible, None
+    if sure == possible and not model.most_excess:
+        mask = union(map(forms.free, [*prepared.values, *(n for q in prepared.queries for n in q)]))
+        sides: tuple[list[Task], list[Task]] = [], []
+        for piece in independent_tasks(forms, sure):
+            sides[not free_in(forms, piece) & mask].append(piece)
+        sure, far = (
+            Task(forms.conjoin(p.formula for p in side), forms.sum((1, p.weight) for p in side))
+            for side in sides
+        )
+        possible = sure
+
+    def evidence(sure: Task, possible: Task) -> Evidence:
+        nodes = [
+            node
+            for formula, weight in (sure, possible)
+            for node in (formula, _spelled(forms, weight))
+        ]
+        nodes = standardised(forms, nodes)
+        return Evidence(Task(*nodes[:2]), Task(*nodes[2:]), _ceiling(forms, possible.weight))
+
+    asked = prepared.rewritten([forms.zero] * 4 + standardised(forms, prepared.roots()[4:]))
+    apart = evidence(far, far) if far and far != (forms.graph.true, forms.zero) else None
+    return Standard(forms, evidence(sure, possible), apart, asked.queries, asked.values)

@@ -1,0 +1,98 @@
+"""Writes a formula as a union of conjunctions, each of which gets an envelope of its own."""
+
+from __future__ import annotations
+
+from itertools import product
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from hplp_solver.envelopes.coordinates import Axes, standardised
+from hplp_solver.ir.nodes import And, Less, Node, Not, Or
+from hplp_solver.ir.tape import Tape
+from hplp_solver.normal_form.forms import Forms, Task
+from hplp_solver.normal_form.structure import conjuncts
+from hplp_solver.planning.invert import invert, paths
+from hplp_solver.trampoline import Steps, run
+
+MOST_PATHS = 32
+WEIGHT, REST, MARGINS = 0, 1, slice(2, None)  # The roots of a part's tape.
+
+
+def solved(forms: Forms, formula: Node) -> Node:
+    """With extremes spelled out as logic and monotone functions undone, so that margins are straighter."""
+    if (
+        forms.free(formula) & forms.dependent
+    ):  # With other parameters they would be other variables.
+        return formula
+    task = invert(forms, Task(formula, forms.zero))
+    return standardised(forms, [invert(forms, paths(forms, task, MOST_PATHS)).formula])[0]
+
+
+def alternatives(forms: Forms, formula: Node, most: int) -> list[Node]:
+    """At most this many formulas whose union it is. What would give more stays as it is."""
+    negate, known = forms.graph.negate, dict[Node, list[Node]]()
+
+    def expand(node: Node) -> Steps[list[Node]]:
+        negated = type(node) is Not
+        core = node.args[0] if negated else node
+        if type(core) not in (And, Or):
+            return [node]
+        if node not in known:
+            parts = []
+            for arg in core.args:
+                parts.append((yield expand(negate(arg) if negated else arg)))
+            union = (type(core) is Or) != negated
+            for index in sorted(range(len(parts)), key=lambda i: -len(parts[i])):
+                if (sum if union else prod)(map(len, parts)) <= most or len(parts[index]) == 1:
+                    break
+                parts[index] = [negate(core.args[index]) if negated else core.args[index]]
+            found = (
+                [own for part in parts for own in part]
+                if union
+                else map(forms.conjoin, product(*parts))
+            )
+            found = [own for own in dict.fromkeys(found) if own is not forms.graph.false]
+            known[node] = found if len(found) <= most else [node]
+        return known[node]
+
+    return [] if formula is forms.graph.false else run(expand(formula))
+
+
+class Constraints(NamedTuple):
+    margins: list[Node]  # None may be negative.
+    rest: Node
+
+
+def constraints(forms: Forms, formula: Node) -> Constraints:
+    margins, rest = [], []
+    for literal in conjuncts(forms, formula)[0]:
+        atom = literal.args[0] if type(literal) is Not else literal
+        if type(atom) is Less:
+            margins.append(forms.subtract(*atom.args[:: -1 if atom is literal else 1]))
+        else:
+            rest.append(literal)
+    return Constraints(margins, forms.conjoin(rest))
+
+
+class Part:
+    """exp(weight) where a conjunction holds, as a function of the axes that these depend on."""
+
+    def __init__(self, forms: Forms, formula: Node, weight: Node) -> None:
+        margins, rest = constraints(forms, formula)
+        self.count = len(margins)
+        self.axes = Axes(forms, [weight, rest, *margins])
+        self.tape = Tape([weight, rest, *margins], self.axes.variables)
+        self.weighted = bool(forms.mask(weight))
+        self.plain = rest is forms.graph.true
+
+    def values(self, points: np.ndarray) -> np.ndarray:
+        """Variables without an axis get arbitrary values, so this serves searches only."""
+        return self.tape(self.axes.values(points), np.random.default_rng(0))
+
+    def gradients(self, points: np.ndarray, seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As `values`, with the gradient of the roots' sum weighted by each column of `seeds`."""
+        values = self.tape.forward(self.axes.values(points), np.random.default_rng(0))
+        slopes = self.tape.backward(values, seeds) * self.axes.slopes(points)
+        return self.tape.roots.take(values), np.nan_to_num(slopes, posinf=0.0, neginf=0.0)

@@ -1,0 +1,259 @@
+"""Planes that lie above a tape's roots on each of many boxes, rounding included.
+
+A forward pass finds every node's range by affine arithmetic, and the lines that bound each
+operation there. A backward pass then composes those lines, as CROWN does for neural networks.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hplp_solver.envelopes import bands
+from hplp_solver.envelopes.bands import Band, Line
+from hplp_solver.envelopes.coordinates import Axes
+from hplp_solver.ir import operators as op
+from hplp_solver.ir.nodes import Apply, Less
+from hplp_solver.ir.stacking import Linear, Stack
+from hplp_solver.ir.tape import Tape
+from hplp_solver.numerics.interval import INF, TINY, Interval
+from hplp_solver.numerics.planes import around, centred, rounding, scaled
+
+MOST_BLAME = 1e12
+VAST = 1e200  # Ranges are extended to reach this, so that the inner ends of sums cannot overflow.
+
+
+class Planes(NamedTuple):
+    """By output, then by axis where there is one, then by box."""
+
+    slopes: np.ndarray
+    intercepts: np.ndarray  # Infinite where no plane was found.
+    blame: np.ndarray  # How much of a plane's height at the anchor is due to each axis's width.
+
+
+class Affine(NamedTuple):
+    """centre + the sum of slopes[:, j] * t[j] for some t in [-1, 1], give or take the radius."""
+
+    centre: np.ndarray
+    slopes: np.ndarray
+    radius: np.ndarray
+
+    def reach(self) -> np.ndarray:
+        return np.abs(self.slopes).sum(axis=-2) + self.radius
+
+
+class Relaxed(NamedTuple):
+    band: Band
+    gaps: tuple[np.ndarray, np.ndarray]  # Of the lower and upper line, at the anchor.
+    shares: np.ndarray  # Of each axis in the arguments' ranges.
+
+
+class Relaxation:
+    """Boxes have a column each in `lo` and `hi`; their coordinates are `rotation` times these."""
+
+    def __init__(
+        self,
+        tape: Tape,
+        axes: Axes,
+        rotation: np.ndarray,
+        box: Interval,
+        anchor: np.ndarray,
+    ) -> None:
+        self.tape, self.rotation, self.box = tape, rotation, box
+        size, count = box.lo.shape
+        shape = tape.size, count
+        self._rounding = rounding(tape.size + size)
+        self._lo, self._hi, self._slack = np.empty(shape), np.empty(shape), np.empty(shape)
+        self._forms = Affine(np.empty(shape), np.empty((tape.size, size, count)), np.empty(shape))
+        self._widths = np.empty((tape.size, size, count))  # Each axis's part in each row's range.
+        self._relaxed: dict[int, Relaxed] = {}
+        self.unsettled = np.zeros((size, count))  # Blame for comparisons that go both ways.
+        anchor = rotation @ anchor
+        self._anchor = tape.forward(axes.values(anchor), np.random.default_rng(0))
+        self._begin(axes, anchor)
+        for step, formed in zip(tape.steps, _formed(tape), strict=True):
+            if isinstance(step, Linear):
+                self._linear(step, formed)
+            else:
+                self._nonlinear(step, formed)
+        self.ranges = Interval(tape.roots.take(self._lo), tape.roots.take(self._hi))
+
+    def _begin(self, axes: Axes, anchor: np.ndarray) -> None:
+        centre, half = centred(self.box)
+        slack = self._rounding * (np.abs(self.rotation) @ self.box.magnitude())
+        forms = Affine(self.rotation @ centre, self.rotation[..., None] * half, slack)
+        points = around(forms.centre, forms.reach())
+        self._point_slack = slack
+        normals = points[axes.normals]
+        spread, doubt = centred(axes.spreads)
+        slopes, error = spread + np.zeros(normals.lo.shape)[None], doubt * normals.magnitude()
+        found = [Band(Line(slopes, -error), Line(slopes, error), normals * axes.spreads)]
+        found += [bands.transported(law, points[rows], anchor[rows]) for rows, law in axes.others]
+        args = Affine(*(part[None] for part in forms))
+        shares = _shares(np.abs(forms.slopes))
+        self._store(
+            slice(0, len(axes)), bands.joined(found), points[None], anchor[None], shares, args
+        )
+
+    def _linear(self, step: Linear, formed: bool) -> None:
+        out, take, sizes = step.out, step.args.take, np.abs(step.weights)
+        ranges = Interval(np.minimum(take(self._lo), VAST), np.maximum(take(self._hi), -VAST))
+        error = step.error + self._rounding * sizes
+        fixed = step.offset_error + self._rounding * np.abs(step.offset)
+        self._slack[out] = step.product(error, ranges.magnitude()) + fixed
+        lo, hi = (_end(step, error, ranges, sign) for sign in (-1, 1))
+        image = Interval(around(lo + step.offset, fixed).lo, around(hi + step.offset, fixed).hi)
+        if formed:
+            args = Affine(*map(take, self._forms))
+            slack = step.product(error, np.abs(args.centre) + args.reach()) + fixed
+            forms = Affine(
+                step.product(step.weights, args.centre) + step.offset,
+                _product(step, step.weights, args.slopes),
+                step.product(sizes, args.radius) + slack,
+            )
+            image = self._keep(
+                out, forms, image, _shares(_product(step, sizes, take(self._widths)))
+            )
+        self._lo[out], self._hi[out] = image.lo, image.hi
+
+    def _keep(self, out: slice, forms: Affine, image: Interval, shares: np.ndarray) -> Interval:
+        """Stores the forms, or the range where that says more. Returns the range of both."""
+        image = image.meet(around(forms.centre, forms.reach()))
+        centre, radius = centred(image)
+        good = (forms.radius <= radius) & np.isfinite(forms.centre + forms.radius)
+        if not good.all():
+            slopes = np.where(good[:, None], forms.slopes, 0.0)
+            forms = Affine(
+                np.where(good, forms.centre, centre), slopes, np.where(good, forms.radius, radius)
+            )
+        for whole, part in zip(self._forms, forms, strict=True):
+            whole[out] = part
+        self._widths[out] = np.abs(forms.slopes) + np.fmin(forms.radius, 1e100)[:, None] * shares
+        return image
+
+    def _nonlinear(self, step: Stack, formed: bool) -> None:
+        take = step.args.take
+        args, forms = Interval(take(self._lo), take(self._hi)), Affine(*map(take, self._forms))
+        anchor = take(self._anchor)
+        anchor = np.clip(np.where(np.isfinite(anchor), anchor, args.mid()), args.lo, args.hi)
+        lead = None
+        if type(step.node) is Apply and step.operator in (op.MIN, op.MAX) and len(anchor) == 2:
+            slack = self._rounding * (np.abs(forms.centre) + forms.reach()).sum(axis=0)
+            ahead = Affine(
+                forms.centre[0] - forms.centre[1],
+                forms.slopes[0] - forms.slopes[1],
+                forms.radius.sum(axis=0) + slack,
+            )
+            lead = around(ahead.centre, ahead.reach()).meet(args[0] - args[1])
+        band = bands.band_of(step, args, anchor, lead)
+        widths = take(self._widths)
+        shares = _shares(widths[0]) if len(widths) == 1 else _shares(_shares(widths).sum(axis=0))
+        self._store(step.out, band, args, anchor, shares, forms if formed else None)
+        if type(step.node) is Less:
+            open_ = band.image.hi - band.image.lo
+            self.unsettled += np.einsum("nb,ndb->db", open_, shares)
+
+    def _store(
+        self,
+        out: slice,
+        band: Band,
+        args: Interval,
+        anchor: np.ndarray,
+        shares: np.ndarray,
+        forms: Affine | None,
+    ) -> None:
+        below, above, image = band
+        steepness = np.maximum(np.abs(below.slopes), np.abs(above.slopes))
+        size = scaled(steepness, args.magnitude()).sum(axis=0)
+        self._slack[out] = self._rounding * size + TINY
+        if forms is not None:
+            mean, spread = (above.slopes + below.slopes) / 2, (above.slopes - below.slopes) / 2
+            centre, radius = centred(args)
+            height, gap = centred(Interval(below.intercept, above.intercept))
+            gap = gap + (scaled(spread, centre) + scaled(np.abs(spread), radius)).sum(axis=0)
+            size += scaled(steepness, np.abs(forms.centre) + forms.reach()).sum(axis=0)
+            size += np.abs(below.intercept) + np.abs(above.intercept)
+            own = Affine(
+                (mean * forms.centre).sum(axis=0) + height,
+                np.einsum("knb,kndb->ndb", mean, forms.slopes),
+                scaled(np.abs(mean), forms.radius).sum(axis=0) + gap + self._rounding * size + TINY,
+            )
+            image = self._keep(out, own, image, shares)
+        self._lo[out], self._hi[out] = image.lo, image.hi
+        value = np.where(np.isfinite(self._anchor[out]), self._anchor[out], image.mid())
+        gaps = (np.fmin(np.abs(line.at(anchor) - value), MOST_BLAME) for line in (below, above))
+        self._relaxed[out.start] = Relaxed(band, (next(gaps), next(gaps)), shares)
+
+    def planes(self, seeds: np.ndarray) -> Planes:
+        """Above the sum of the roots weighted by each column of `seeds`."""
+        tape, (size, count), outputs = self.tape, self.box.lo.shape, seeds.shape[1]
+        adjoints = np.zeros((tape.size, outputs, count))
+        tape.roots.add(adjoints, np.repeat(seeds[..., None], count, axis=2))
+        flat = adjoints.reshape(tape.size, -1)
+        intercepts, sizes = np.zeros((2, outputs, count))
+        blame = np.zeros((outputs, size, count))
+
+        def through(out: slice) -> np.ndarray:
+            (below, above, _), gaps, shares = self._relaxed[out.start]
+            own = adjoints[out]
+            rising = own > 0
+
+            def side(lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+                return np.where(rising, upper[..., None, :], lower[..., None, :])
+
+            heights = scaled(own, side(below.intercept, above.intercept))
+            intercepts[...] += heights.sum(axis=0)
+            sizes[...] += np.abs(heights).sum(axis=0)
+            blame[...] += np.einsum("nkb,ndb->kdb", np.abs(own) * side(*gaps), shares)
+            return own * side(below.slopes, above.slopes)
+
+        for step in reversed(tape.steps):
+            if isinstance(step, Linear):
+                heights = adjoints[step.out] * step.offset[..., None]
+                intercepts += heights.sum(axis=0)
+                step.pull(flat)
+            elif not step.node.boolean:
+                step.args.add(adjoints, through(step.out))
+        [pulls] = through(slice(0, size))
+        slack = scaled(np.abs(adjoints), self._slack[:, None]).sum(axis=0) + self._rounding * sizes
+        slack += (np.abs(pulls) * self._point_slack[:, None]).sum(axis=0)
+        slopes = np.einsum("jd,jkb->kdb", self.rotation, pulls)
+        intercepts = around(intercepts, slack).hi
+        found = np.isfinite(intercepts + slopes.sum(axis=1))
+        slopes = np.where(found[:, None], slopes, 0.0)
+        return Planes(slopes, np.where(found, intercepts, INF), np.fmin(blame, MOST_BLAME))
+
+
+def _end(step: Linear, error: np.ndarray, ranges: Interval, sign: int) -> np.ndarray:
+    """One end of the rows' ranges, from one end of each term's: the other may be vastly larger."""
+    weights, total = sign * step.weights, np.zeros(1)
+    if ranges.lo.ndim == 2:
+        for end, own in ((ranges.hi, weights > 0), (ranges.lo, weights < 0)):
+            total = total + (weights * own) @ end + (error * own) @ np.abs(end)
+    else:
+        ends = np.where(weights[..., None] > 0, ranges.hi, ranges.lo)
+        total = step.product(weights, ends) + step.product(error, np.abs(ends))
+    if (unsigned := error * (error >= np.abs(weights))).any():
+        total = total + 2 * step.product(unsigned, ranges.magnitude())
+    return sign * total
+
+
+def _product(step: Linear, weights: np.ndarray, taken: np.ndarray) -> np.ndarray:
+    """For rows that hold a number for each axis and box."""
+    *rows, size, count = taken.shape
+    return step.product(weights, taken.reshape(*rows, size * count)).reshape(-1, size, count)
+
+
+def _shares(widths: np.ndarray) -> np.ndarray:
+    return widths / (widths.sum(axis=-2, keepdims=True) + TINY)
+
+
+def _formed(tape: Tape) -> list[bool]:
+    """For each step, whether a nonlinear one needs its range, and so its affine form."""
+    needed, found = np.zeros(tape.size, bool), []
+    for step in reversed(tape.steps):
+        found.append(bool(needed[step.out].any()))
+        if found[-1] or type(step) is Stack:
+            needed[step.args.indices] = True
+    return found[::-1]

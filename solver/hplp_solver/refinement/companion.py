@@ -1,0 +1,203 @@
+"""Runs the envelopes beside the planner's refinement, once that shows no sign of finishing soon.
+
+Work is counted, not timed, so a seed repeats a run.
+"""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from hplp_solver.budget import Stopped
+from hplp_solver.errors import LimitError, UnsupportedError
+from hplp_solver.ir.problem import Bounds, Confidence, Problem, Tolerance
+from hplp_solver.refinement.session import Options
+
+if TYPE_CHECKING:
+    from hplp_solver.envelopes.estimator import Estimator
+    from hplp_solver.numerics.interval import Interval
+
+HEAD_START = 100_000
+SOON = {True: 500_000, False: 5_000_000}  # By whether a likely interval may end the run.
+SETTLING = 1_500_000  # The work that the envelopes get before they are judged by their results.
+BEHIND, FAIR, AHEAD, DECIDING = 0.2, 1.0, 3.0, 8.0  # Shares of the work.
+AFTERWARDS = 2_000_000  # For an interval that cannot end the run, once nothing else can go on.
+FINEST = 1e-5  # Bounds narrower than this, relative to their size, are beyond any envelope.
+
+
+class Progress:
+    """How many times too wide some bounds have been, against the work spent on them."""
+
+    def __init__(self) -> None:
+        self.work = 0
+        self._works, self._gaps = [0], [math.inf]
+
+    def record(self, work: int, gap: float) -> None:
+        self.work += work
+        self._works.append(self.work)
+        self._gaps.append(gap)
+
+    @property
+    def gap(self) -> float:
+        return self._gaps[-1]
+
+    def remaining(self) -> float:
+        """The work still needed, at the rate of the latest two thirds."""
+        earlier = self._gaps[bisect(self._works, self.work / 3) - 1]
+        earlier = (
+            next((gap for gap in self._gaps if gap < math.inf), self.gap)
+            if earlier == math.inf
+            else earlier
+        )
+        if not self.gap < earlier:
+            return math.inf
+        rate = math.log(earlier / max(self.gap, 1e-300)) / math.log(3)
+        return self.work * math.expm1(min(math.log(max(self.gap, 1)) / rate, 100))
+
+
+def _excess(bounds: Bounds, tolerance: Tolerance) -> float:
+    """How many times too wide they are. Without a tolerance, the aim is the finest."""
+    size = min(abs(bounds.lower), abs(bounds.upper)) or abs(bounds.upper - bounds.lower) * 1e-3
+    allowed = tolerance.allowed(size) or FINEST * size
+    return bounds.halfwidth() / allowed if 0 < allowed < math.inf and size < math.inf else math.inf
+
+
+class Companion:
+    def __init__(
+        self,
+        problem: Problem,
+        tolerance: Tolerance,
+        options: Options,
+        confidence: Confidence,
+        means: bool,
+    ) -> None:
+        self.problem, self.tolerance, self.options = problem, tolerance, options
+        self.confidence, self.means = confidence, means
+        self._widest = Bounds(-math.inf, math.inf) if means else Bounds(0.0, 1.0)
+        self.known = self._planned = [self._widest] * len(problem.queries)
+        self._estimator: Estimator | None = None
+        self._planner, self._tightener, self._sampler = Progress(), Progress(), Progress()
+        self._head_start: float = HEAD_START
+        self._ended: Exception | None = None  # Why the planner can do no more.
+        self._allowance = math.inf  # The envelopes' work, once that has happened.
+
+    def run(self, planned: Iterator[list[Bounds]]) -> Iterator[list[Bounds]]:
+        budget = self.options.budget
+        while turns := self._turns():
+            before, own = budget.work, min(turns, key=lambda one: one.work / turns[one])
+            if own is not self._planner:
+                rows = self._envelope_round(sample=own is self._sampler)
+            elif not self._planner_round(planned):
+                return
+            else:
+                rows = self._planned
+            gap = max((_excess(row, self.tolerance) for row in rows), default=0.0)
+            own.record(budget.work - before + 1, gap)
+            if (known := self._combined()) is not self.known:
+                self.known = known
+                yield known
+                if self._estimator and all(map(self._is_met, map(self.confidence.judged, known))):
+                    return
+        # With a likely interval there is an answer, even if the planner refused the model.
+        raise (
+            self._ended
+            if self._ended and not any(row.likely for row in self.known)
+            else Stopped("precision")
+        )
+
+    def _planner_round(self, planned: Iterator[list[Bounds]]) -> bool:
+        """Says whether the tolerance is still to be met."""
+        budget, before = self.options.budget, self.options.budget.work
+        try:
+            self._planned = next(planned)
+        except StopIteration:
+            return False
+        except (Stopped, UnsupportedError, LimitError) as error:
+            budget.check()
+            if isinstance(error, Stopped) and error.reason != "precision":
+                raise
+            self._ended = error
+            self._allowance = self._sampler.work + self._tightener.work + AFTERWARDS
+        if not self._planner.work:  # Conditioning costs the envelopes as much again.
+            self._head_start = max(self._head_start, 2 * (budget.work - before) - HEAD_START)
+        return True
+
+    def _is_met(self, row: Bounds) -> bool:
+        return math.isfinite(row.upper - row.lower) and self.tolerance.met(row)
+
+    def _open(self, likely: bool) -> list[int]:
+        """The rows that envelopes might still help."""
+        rows = (row.likely or row if likely else row for row in self.known)
+        return [
+            index
+            for index, row in enumerate(rows)
+            if not self._is_met(row)
+            and not row.halfwidth() <= FINEST * min(abs(row.lower), abs(row.upper)) < math.inf
+        ]
+
+    def _turns(self) -> dict[Progress, float]:
+        """Who can use more work, each with the share that it deserves."""
+        planner, tightener, sampler = self._planner, self._tightener, self._sampler
+        decides, estimator = self.confidence.decides, self._estimator
+        turns = {} if self._ended else {planner: FAIR}
+        if turns and (planner.work < self._head_start or planner.remaining() < SOON[decides]):
+            return turns
+        allowed = tightener.work + sampler.work < self._allowance
+        rows = self._open(likely=False)
+        if allowed and rows and not self.means and (not estimator or estimator.can_tighten(rows)):
+            if tightener.gap < planner.gap and not decides:
+                turns[tightener] = AHEAD
+            else:
+                turns[tightener] = FAIR if tightener.work < SETTLING and not decides else BEHIND
+        rows = self._open(likely=True) if self.confidence.risk else []
+        if decides and any(row.likely for row in self.known) and self._allowance:
+            allowed = True
+        if allowed and rows and (not estimator or estimator.can_sample(rows)):
+            leads = sampler.work < SETTLING or sampler.gap < min(planner.gap, tightener.gap)
+            turns[sampler] = BEHIND if not leads else DECIDING if decides else FAIR
+        return turns
+
+    def _envelope_round(self, sample: bool) -> list[Bounds]:
+        from hplp_solver.envelopes.estimator import Estimator  # Most runs never get here.
+
+        options, estimator = self.options, self._estimator
+        try:
+            if estimator is None:
+                estimator = self._estimator = Estimator(
+                    self.problem, self.means, self.confidence, options.budget, options.workers
+                )
+            elif sample:
+                estimator.sample(self._open(likely=True), self.known, self.tolerance)
+            else:
+                estimator.tighten(self._open(likely=False))
+        except (UnsupportedError, LimitError):
+            self._allowance, self._head_start = 0, math.inf
+            return self.known
+        found = estimator.likely if sample else estimator.certain
+        return [_within(self._widest, interval) for interval in found]
+
+    def _combined(self) -> list[Bounds]:
+        if self._estimator is None:
+            return self._planned
+        rows, estimator = [], self._estimator
+        for row, certain, likely in zip(
+            self._planned, estimator.certain, estimator.likely, strict=True
+        ):
+            if max(row.lower, certain.lo) > min(row.upper, certain.hi):
+                # One of the two is wrong, so neither may be given as an answer.
+                raise AssertionError(f"bounds contradict each other: {row} and {certain}")
+            row = _within(row, certain)
+            if likely.lo > row.lower or likely.hi < row.upper:
+                row = row._replace(likely=_within(Bounds(row.lower, row.upper), likely))
+            rows.append(row)
+        return self.known if rows == self.known else rows
+
+
+def _within(row: Bounds, interval: Interval) -> Bounds:
+    """A likely interval whose ends cross, or leave the bounds, has missed, as its risk allows."""
+    lower, upper = sorted(
+        min(max(float(end), row.lower), row.upper) for end in (interval.lo, interval.hi)
+    )
+    return row._replace(lower=lower, upper=upper)

@@ -156,7 +156,7 @@ def test_a_python_function_is_bounded_on_constants_only():
     model = hplp.parse("x ~ uniform(0, 10).", functions={"hypot": np.hypot})
     assert contains(model.query("x > hypot(4, 3)"), 0.5)
     with pytest.raises(hplp.UnsupportedError, match="hypot"):
-        model.query("hypot(x, 3) > 5")
+        model.query("hypot(x, 3) > 5", risk=0)
 
 
 @pytest.mark.parametrize("discrete", [False, True])
@@ -165,7 +165,7 @@ def test_bounds_refuse_a_python_distribution_by_name(discrete, goal):
     law = replace(RAYLEIGH, discrete=discrete)
     model = hplp.parse("x ~ rayleigh(2). y ~ normal(0, 1).", distributions={"rayleigh": law})
     with pytest.raises(hplp.UnsupportedError, match="rayleigh"):
-        model.query(f"{goal} ; x > 5")
+        model.query(f"{goal} ; x > 5", risk=0)
 
 
 @pytest.mark.parametrize(

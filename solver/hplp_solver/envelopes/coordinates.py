@@ -10,6 +10,7 @@ from itertools import accumulate
 import numpy as np
 
 from hplp_solver.distributions import LOGNORMAL
+from hplp_solver.distributions.scalar import Scalar
 from hplp_solver.distributions.terms import Terms
 from hplp_solver.envelopes.transport import Transport, transport_for
 from hplp_solver.ir import operators as op
@@ -102,8 +103,13 @@ def _applied(forms: Forms, operator: op.Operator, args: list[Node]) -> Node:
 
 
 def is_axis(forms: Forms, variable: Var) -> bool:
-    """The other variables are counts or have a random shape, and are drawn from their own laws."""
-    if variable.family.kind != "continuous" or any(map(forms.mask, variable.args)):
+    """The other variables are drawn from their own laws: counts, say, or those of a random shape."""
+    family = variable.family
+    if (
+        family.kind != "continuous"
+        or not isinstance(family, Scalar)
+        or any(map(forms.mask, variable.args))
+    ):
         return False
     return all(x.hi - x.lo <= SHARP * x.magnitude() for x in map(enclose, variable.args))
 

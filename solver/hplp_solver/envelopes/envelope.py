@@ -131,7 +131,10 @@ class Envelope:
             part = Part(self.forms, formula, self.weight)
             self.budget.check(500 + 10 * part.tape.size)
             size = len(part.axes)
-            if not size or size * (part.tape.size + part.count**2) > MOST_RELAXED_FLOATS:
+            if (
+                not (size and part.enclosed)
+                or size * (part.tape.size + part.count**2) > MOST_RELAXED_FLOATS
+            ):
                 return
             self.parts.append((part, find_mode(part, self.budget)))
             yield False

@@ -100,7 +100,7 @@ def _located(model: Standard, evidence: Evidence, value: Node, tools: Tools) -> 
     points = tools.rng.standard_normal((len(integrand.axes), PILOT))
     if forms.mask(formula) | forms.mask(weight):
         part = Part(forms, formula, weight)
-        if len(part.axes):
+        if len(part.axes) and part.enclosed:
             drawn = Proposal.at(find_mode(part, tools.budget)).draw(tools.rng, PILOT)[0]
             places = {node: i for i, node in enumerate(part.axes.variables)}
             for row, node in enumerate(integrand.axes.variables):

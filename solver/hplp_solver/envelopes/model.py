@@ -72,7 +72,7 @@ def _spelled(forms: Forms, weight: Node) -> Node:
 
 
 def standard_model(problem: Problem, level: int, budget: Budget, means: bool) -> Standard:
-    """With as much summed out as leaves the weight, and the tails of any means, provably bounded."""
+    """With as much summed out as leaves provable bounds on the weight and on any mean's tails."""
     models = []
     for thorough in (True, False):
         weighted = weighted_model(problem, budget, level=level, thorough=thorough)

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hplp_solver.envelopes.coordinates import Axes, standardised
-from hplp_solver.ir.nodes import And, Less, Node, Not, Or
+from hplp_solver.ir.nodes import And, Apply, Less, Node, Not, Or
+from hplp_solver.ir.stacking import Stack
 from hplp_solver.ir.tape import Tape
 from hplp_solver.normal_form.forms import Forms, Task
 from hplp_solver.normal_form.structure import conjuncts
@@ -21,10 +22,8 @@ WEIGHT, REST, MARGINS = 0, 1, slice(2, None)  # The roots of a part's tape.
 
 
 def solved(forms: Forms, formula: Node) -> Node:
-    """With extremes spelled out as logic and monotone functions undone, so that margins are straighter."""
-    if (
-        forms.free(formula) & forms.dependent
-    ):  # With other parameters they would be other variables.
+    """With extremes as logic and monotone functions undone, which makes margins straighter."""
+    if forms.free(formula) & forms.dependent:  # Other parameters would make other variables.
         return formula
     task = invert(forms, Task(formula, forms.zero))
     return standardised(forms, [invert(forms, paths(forms, task, MOST_PATHS)).formula])[0]
@@ -85,6 +84,10 @@ class Part:
         self.axes = Axes(forms, [weight, rest, *margins])
         self.tape = Tape([weight, rest, *margins], self.axes.variables)
         self.weighted = bool(forms.mask(weight))
+        operators = (
+            s.operator for s in self.tape.steps if type(s) is Stack and type(s.node) is Apply
+        )
+        self.enclosed = all(own.interval and own.partials for own in operators)
         self.plain = rest is forms.graph.true
 
     def values(self, points: np.ndarray) -> np.ndarray:

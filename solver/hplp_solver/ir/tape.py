@@ -80,8 +80,11 @@ class Tape(Stacked):
     def _value(self, step: Stack, args: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
         node = step.node
         match node:
-            case Apply():
+            case Apply() if step.operator.interval:
                 return step.operator.array(*args)
+            case Apply():  # A user's function expects flat arrays.
+                flat = step.operator.array(*args.reshape(len(args), -1))
+                return np.broadcast_to(flat, args[0].size).reshape(args.shape[1:])
             case Less() if self.cautious:
                 return (args[0] > 0) + UNDECIDED * np.isnan(args[0])
             case Less():

@@ -103,7 +103,7 @@ def _applied(forms: Forms, operator: op.Operator, args: list[Node]) -> Node:
 
 
 def is_axis(forms: Forms, variable: Var) -> bool:
-    """The other variables are drawn from their own laws: counts, say, or those of a random shape."""
+    """The other variables are drawn from their own laws: counts, and those of a random shape."""
     family = variable.family
     if (
         family.kind != "continuous"

@@ -145,7 +145,7 @@ class Companion:
         if turns and (planner.work < self._head_start or planner.remaining() < SOON[decides]):
             return turns
         allowed = tightener.work + sampler.work < self._allowance
-        rows = self._open(likely=False)
+        rows = [] if isinstance(self._ended, UnsupportedError) else self._open(likely=False)
         if allowed and rows and not self.means and (not estimator or estimator.can_tighten(rows)):
             if tightener.gap < planner.gap and not decides:
                 turns[tightener] = AHEAD

@@ -26,12 +26,14 @@ from hplp_solver.ir.nodes import (
     Var,
     postorder,
 )
+from hplp_solver.ir.parts import conjuncts
 from hplp_solver.ir.problem import Problem, Row
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.numerics.interval import Interval
 from hplp_solver.risk.events import is_connective, linked, rewritten, unfolded
 from hplp_solver.risk.outcomes import Outcome, Outcomes
 from hplp_solver.risk.selections import as_vote, by_cases
+from hplp_solver.trampoline import Steps, run
 
 MOST_NODES = 200_000
 EXACT_BITS = 256  # A constant with a longer denominator gives way to an enclosure.
@@ -42,9 +44,8 @@ def chance(graph: Graph, goal: Row, listed: Sequence[Node], budget: Budget) -> N
     known = _determined(graph, values)
     outcomes = Outcomes(graph, known, goal, budget)
     formula = rewritten(graph, formula, lambda atom: _lifted(outcomes, atom), budget)
-    atoms = [a for a in postorder([formula], lambda n: _is_opened(n, known)) if _is_event(a, known)]
     # By name, since lifting copies variables.
-    summed: set[Hashable] = {(v.name, v.tag) for v in outcomes.unknowns(atoms)}
+    summed: set[Hashable] = {(v.name, v.tag) for v in outcomes.unknowns([formula])}
     for node in postorder(values):
         if type(node) is Var and node not in known and (node.name, node.tag) in summed:
             raise UnsupportedError(
@@ -52,17 +53,47 @@ def chance(graph: Graph, goal: Row, listed: Sequence[Node], budget: Budget) -> N
                 goal.span,
                 "list it as well",
             )
+    result = run(_factored(outcomes, formula))
+    if result.args:
+        graph.memo.setdefault("chance", {})[result] = partial(_check_one, goal, summed, known)
+    return result
+
+
+def _factored(outcomes: Outcomes, formula: Node) -> Steps[Node]:
+    """A product over the parts that share no variable, listed or not, where there are several.
+
+    Each listed variable then occurs in one factor, which lets the solver integrate them apart.
+    """
+    graph, known = outcomes.graph, outcomes.known
+    outcomes.budget.check()
+    if not is_connective(formula) or any(map(is_connective, known)):
+        return _by_diagram(outcomes, formula)
+    if outcomes.is_fixed([formula]):
+        return graph.add(*(p for p, [holds] in outcomes.of([formula]) if holds))
+    for node in formula, graph.negate(formula):
+        parts, groups = conjuncts(graph, node), defaultdict(list)
+        for part, leader in zip(parts, linked(parts), strict=True):
+            groups[leader].append(part)
+        if len(groups) > 1:
+            product: Node = graph.const(1)
+            for group in groups.values():
+                factor = yield _factored(outcomes, graph.conjoin(group))
+                product = _sum_of_products(graph, [(product, factor)])
+            return product if node is formula else graph.linear([(-1, product)], 1)
+    return _by_diagram(outcomes, formula)
+
+
+def _by_diagram(outcomes: Outcomes, formula: Node) -> Node:
+    known, goal = outcomes.known, outcomes.goal
+    atoms = [a for a in postorder([formula], lambda n: _is_opened(n, known)) if _is_event(a, known)]
     groups = defaultdict(list)
     for atom, leader in zip(atoms, linked(atoms, known), strict=True):
         groups[leader].append(atom)
     blocks = list(groups.values())
-    if (found := diagram(formula, blocks, budget, MOST_NODES)) is None:
+    if (found := diagram(formula, blocks, outcomes.budget, MOST_NODES)) is None:
         problem = f"the formula for the chance of {goal.label} has over {MOST_NODES:,} terms"
         raise LimitError(problem, goal.span, "ask for the chance of a part of it")
-    result = _combined(graph, found, blocks, outcomes)
-    if result.args:
-        graph.memo.setdefault("chance", {})[result] = partial(_check_one, goal, summed, known)
-    return result
+    return _combined(outcomes.graph, found, blocks, outcomes)
 
 
 def _is_opened(node: Node, known: set[Node]) -> bool:

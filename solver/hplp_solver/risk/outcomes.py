@@ -41,6 +41,10 @@ class Outcomes:
     def _under(self, roots: Sequence[Node]) -> list[Node]:
         return postorder(roots, lambda node: node not in self.known)
 
+    def is_fixed(self, roots: Sequence[Node]) -> bool:
+        """Whether no listed variable bears on them."""
+        return self.known.isdisjoint(self._under(roots))
+
     def unknowns(self, roots: Sequence[Node]) -> list[Var]:
         nodes = [node for node in self._under(roots) if node not in self.known]
         if any(type(node) is CredalVar for node in nodes):
@@ -54,7 +58,7 @@ class Outcomes:
             found = self._by_values([(self._one, events)])
         elif len(unknowns) == 1 and unknowns[0].family.kind in ("boolean", "index"):
             found = self._of_choice(unknowns[0], events)
-        elif self.known.isdisjoint(self._under(events)):
+        elif self.is_fixed(events):
             found = self._by_solver(events)
         elif len(unknowns) == 1:
             found = self._of_thresholds(unknowns[0], events)
@@ -71,7 +75,7 @@ class Outcomes:
         return [Outcome(self._folded(probability), truths) for probability, truths in found]
 
     def _folded(self, probability: Node) -> Node:
-        if not probability.args or not self.known.isdisjoint(self._under([probability])):
+        if not probability.args or not self.is_fixed([probability]):
             return probability
         ends = enclose(probability).clip(0.0, 1.0)
         return self.graph.enclosed(probability, Fraction(ends.lo), Fraction(ends.hi))

@@ -7,7 +7,7 @@ import pytest
 from scipy.special import expit
 
 import hplp
-from hplp_solver.sampling import columns, stacks
+from hplp_solver.sampling import columns
 
 METHODS = ("lw", "smc", "mh")
 STUCK = r"""
@@ -64,8 +64,8 @@ def test_only_infinity_equals_infinity():
         assert columns.equal(left, right).tolist() == [False, True, False, True]
 
 
-@pytest.mark.parametrize("method", ["mh", "smc"])
-def test_observations_weighed_together_give_the_posterior(method, monkeypatch):
+@pytest.mark.parametrize("method", ["mh", "smc", "hmc", "vi"])
+def test_a_regression_with_three_kinds_of_observation(method):
     rng = np.random.default_rng(0)
     xs = np.r_[0, 1, rng.normal(size=58).round(2)]
     ys, counts = rng.normal(0.5 * xs, 3).round(2), rng.poisson(np.exp(0.5 * xs))
@@ -85,14 +85,9 @@ def test_observations_weighed_together_give_the_posterior(method, monkeypatch):
     logs = -((ys - z) ** 2) / 18 + counts * z - np.exp(z) + np.log(expit(np.where(hits, z, -z)))
     truth = np.average(b, weights=np.exp(logs.sum(axis=1) - b * b / 2))
 
-    outcomes, weigh = [], stacks.Block.weigh
-    monkeypatch.setattr(
-        stacks.Block, "weigh", lambda *args: outcomes.append(weigh(*args)) or outcomes[-1]
-    )
     model = hplp.parse(text, facts={"x": list(enumerate(xs.tolist()))})
     answer = model.sample("b", given, method=method, n=4000, seed=1)
     assert abs(answer.mean - truth) <= 4 * answer.stderr < 0.03
-    assert all(outcomes) and (outcomes or method == "smc")
 
 
 def test_observations_of_what_may_not_exist_are_weighed_one_by_one():

@@ -30,6 +30,8 @@ from hplp_solver.numerics import special
 from hplp_solver.numerics.interval import INF, Interval, outward, quiet
 
 EXACT = 2.0**53  # Doubles hold every whole number up to this.
+MOST_DRAWN = 1e13  # NumPy's samplers lose their accuracy on larger means,
+MOST_INTEGER = 1e18  # and its integers end a little after this.
 
 
 def whole_numbers(x: Interval) -> Interval:
@@ -83,11 +85,10 @@ class Count(Scalar):
         least, greatest = self.support(*parameters)
         return Interval.of(least), Interval.of(INF if greatest is None else greatest)
 
-    def _drawable(self, count: Any) -> Any:
-        """Passes on a mean or an end that NumPy's 64-bit integers can hold."""
-        if np.max(np.abs(count), initial=0) > 1e18:
+    def _drawable(self, count: Any, most: float = MOST_DRAWN) -> Any:
+        if np.max(np.abs(count), initial=0) > most:
             raise LimitError(
-                f"{self.name} cannot be sampled with counts above 1e18",
+                f"{self.name} cannot be sampled with counts above {most:.0e}".replace("+", ""),
                 hint="use a continuous distribution at this size",
             )
         return count
@@ -295,7 +296,7 @@ class UniformInt(Count):
         return lo, hi
 
     def sample(self, rng: np.random.Generator, size: int, lo: Any, hi: Any) -> np.ndarray:
-        lo, hi = self._drawable(lo), self._drawable(hi)
+        lo, hi = self._drawable(lo, MOST_INTEGER), self._drawable(hi, MOST_INTEGER)
         if np.ndim(lo) == np.ndim(hi) == 0:
             dtype = np.int32 if max(-lo, hi) < 2**30 else np.int64
             return rng.integers(int(lo), int(hi) + 1, size, dtype)

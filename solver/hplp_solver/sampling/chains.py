@@ -14,7 +14,16 @@ from hplp_solver.ir.nodes import Var
 from hplp_solver.ir.problem import Problem
 from hplp_solver.sampling import columns
 from hplp_solver.sampling.columns import Column, spread, unify
-from hplp_solver.sampling.method import GROUPS, TRIAL_SIZE, Method, Outcome, Settings, room, share
+from hplp_solver.sampling.method import (
+    GROUPS,
+    TRIAL_SIZE,
+    UNSETTLED,
+    Method,
+    Outcome,
+    Settings,
+    room,
+    share,
+)
 from hplp_solver.sampling.plan import Plan
 from hplp_solver.sampling.proposals import Proposals
 from hplp_solver.sampling.rhat import Halves
@@ -27,9 +36,6 @@ USUAL_LENGTH = 400
 SEARCH_DRAWS = 1_000_000  # How many draws may go into looking for places to start.
 FIRST_ROUND, LAST_ROUND = 40, 1280  # The steps in rounds of burn-in, which double.
 BUFFER_BYTES = 16 << 20
-UNSETTLED = (
-    "The run ended before the chains had settled, so the estimate may be far off. Allow more time."
-)
 
 
 class Chains(Method):

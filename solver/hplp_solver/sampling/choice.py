@@ -1,25 +1,179 @@
-"""Picks the method, and the form of it, that suits a problem."""
+"""Picks the method, and the form of it, that suits a problem.
+
+A finite model is read as a density (`finite/`). One with parts that are ground on demand, matrices
+or Python code is run forwards, particle by particle.
+"""
 
 from __future__ import annotations
 
+import math
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
 from hplp_solver.budget import Budget
+from hplp_solver.errors import UnsupportedError
+from hplp_solver.ir.nodes import Cases, Node, Select, Var, postorder
 from hplp_solver.ir.problem import Problem
 from hplp_solver.sampling.chains import Chains
-from hplp_solver.sampling.filters import Filters
+from hplp_solver.sampling.filters import LONG_LIFE, Filters, static_parameters
 from hplp_solver.sampling.method import Method, Settings
+from hplp_solver.sampling.plan import first_plan
+from hplp_solver.sampling.traits import Traits, has_density, may_underflow
 from hplp_solver.sampling.weighting import Weighting
+from hplp_solver.sampling.world import Context
 
-ON_DEMAND: dict[str, type[Method]] = {
-    "lw": Weighting,
-    "rejection": Weighting,
-    "mh": Chains,
-    "smc": Filters,
-}
+if TYPE_CHECKING:
+    from hplp_solver.sampling.finite.choice import Posterior
+
+PILOT = 4096
+GOOD_EFFICIENCY = 0.1  # Of likelihood weighting, above which nothing else is tried,
+FAIR_EFFICIENCY = 0.01  # and above which it beats the other methods that run the model forwards.
+MANY_OBSERVATIONS = 32
+LONG_SERIES = 200  # In steps. Beyond this, a filter is tried before anything else.
 
 
 def start(problem: Problem, settings: Settings, budget: Budget) -> Method:
-    if settings.enough:
-        settings = settings._replace(n=settings.enough, ess=None, enough=None)
-    if settings.method == "auto":
-        settings = settings._replace(method="lw")
-    return ON_DEMAND[settings.method](problem, settings, budget)
+    with np.errstate(all="ignore"):
+        return _Chooser(problem, settings, budget).method()
+
+
+class _Chooser:
+    def __init__(self, problem: Problem, settings: Settings, budget: Budget) -> None:
+        self.problem, self.settings, self.budget = problem, settings, budget
+        self.evidence = [row.node for row in (*problem.evidence, *problem.log_weights)]
+        self._refusal: UnsupportedError | None = None
+
+    def method(self) -> Method:
+        name, settings = self.settings.method, self.settings
+        if settings.forwards or settings.filtering or name == "rejection":
+            return self._forwards(name)
+        if name in ("auto", "lw"):
+            return self._automatic() if name == "auto" else self._weighting()
+        if name == "smc" and self._is_series():
+            run = self._forwards(name)
+            if not (self._has_rare_threshold(run.survey) and self.posterior):
+                return run
+        if self.posterior and (self.posterior.feasible or name in ("hmc", "vi")):
+            return self.posterior.method(settings)
+        if name in ("hmc", "vi"):
+            assert self._refusal
+            raise UnsupportedError(
+                f"the method {name} needs a density with gradients, but {self._refusal.problem}",
+                self._refusal.span,
+                "leave out the method, and one is chosen that suits the model",
+            )
+        return self._forwards(name)
+
+    def _forwards(self, name: str, n: int | None = None) -> Method:
+        settings = self.settings._replace(method=name, forwards=True)
+        if n or settings.enough:
+            settings = settings._replace(n=n or settings.enough, ess=None, enough=None)
+        kind = {"mh": Chains, "smc": Filters}.get(name, Weighting)
+        problem = self._without_underflow if kind is Weighting else self.problem
+        return kind(problem, settings, self.budget)
+
+    @cached_property
+    def _nodes(self) -> list[Node]:
+        return postorder([*self.evidence, *(row.node for row in self.problem.queries)])
+
+    @cached_property
+    def _underflows(self) -> bool:
+        return any(type(node) is Var and may_underflow(node) for node in self._nodes)
+
+    @cached_property
+    def _without_underflow(self) -> Problem:
+        """With logarithms in the place of tiny variables, unless evidence may fix one."""
+        problem, traits = self.problem, Traits.of(self.problem.graph)
+        rows = (*problem.queries, *problem.evidence, *problem.log_weights)
+        if not self._underflows or any(traits[row.node].lazy for row in rows):
+            return problem
+        if any(traits[node].dense[True] for node in self.evidence):
+            return problem
+        from hplp_solver.sampling.finite.coordinates import Coordinates
+
+        rewrite = Coordinates(problem.graph, only_tiny=True)
+        parts = {
+            name: tuple(row._replace(node=rewrite([row.node])[0]) for row in getattr(problem, name))
+            for name in ("queries", "evidence", "log_weights")
+        }
+        return replace(problem, **parts)  # type: ignore[arg-type]
+
+    @cached_property
+    def posterior(self) -> Posterior | None:
+        from hplp_solver.sampling.finite.choice import Posterior
+
+        try:
+            return Posterior(self.problem, self.settings, self.budget)
+        except UnsupportedError as error:
+            self._refusal = error
+            return None
+
+    def _is_series(self) -> bool:
+        plan = first_plan(self.problem, pushing=True)
+        return len(plan.steps) >= LONG_LIFE and not static_parameters(plan, plan.births)
+
+    def _has_rare_threshold(self, survey: Context) -> bool:
+        """Whether the evidence or a mean hangs on a comparison that always went one way."""
+        if not (lopsided := {test for test, seen in survey.outcomes.items() if len(seen) == 1}):
+            return False
+        means = [row.node for row in self.problem.queries if not row.node.boolean]
+        return not lopsided.isdisjoint(self._under([*self.evidence, *means], survey))
+
+    @staticmethod
+    def _under(roots: list[Node], survey: Context) -> list[Node]:
+        return postorder([*roots, *(x for found in survey.expansions.values() for x in found)])
+
+    def _may_hide_weight(self, survey: Context) -> bool:
+        """Whether draws from the prior could miss much of the answer, and yet look fine."""
+        if self._has_rare_threshold(survey):
+            return True
+        if self._underflows and self._without_underflow is self.problem:
+            return True
+        traits, under = survey.traits, self._under(self.evidence, survey)
+        if sum(var in survey.rare for var in under) > 1:
+            return True  # Several may be needed at once.
+        # A choice between densities, one of which may be narrow in a continuous variable.
+        chooses = any(type(n) in (Cases, Select) and traits[n].continuous for n in under)
+        observed = (
+            any(traits[node].dense[True] for node in self.evidence) or self.problem.log_weights
+        )
+        return bool(chooses and observed) and any(
+            has_density(n) and any(traits[arg].continuous for arg in n.args) for n in under
+        )
+
+    def _weighting(self) -> Method:
+        run = self._forwards("lw")
+        if self._may_hide_weight(run.survey) and self.posterior and self.posterior.feasible:
+            if self._underflows or self.posterior.is_hidden_from(run.settings.n):
+                return self.posterior.method(self.settings)
+        return run
+
+    def _efficiency(self, name: str) -> tuple[float, Method]:
+        """The least share of a small run that is effective, over the queries."""
+        run = self._forwards(name, PILOT)
+        return run.pilot(self.budget) / PILOT, run
+
+    def _automatic(self) -> Method:
+        if len(self.evidence) > LONG_SERIES and self._is_series():
+            efficiency, run = self._efficiency("smc")
+            if efficiency >= GOOD_EFFICIENCY and not self._has_rare_threshold(run.survey):
+                return self._forwards("smc")
+        efficiency = math.nan
+        if len(self.evidence) < MANY_OBSERVATIONS:
+            efficiency, run = self._efficiency("lw")
+            if efficiency >= GOOD_EFFICIENCY and not self._may_hide_weight(run.survey):
+                return self._forwards("lw")
+        posterior = self.posterior
+        if posterior and posterior.feasible and posterior.has_gradients_or_is_exact:
+            return posterior.method(self.settings)
+        efficiency = self._efficiency("lw")[0] if math.isnan(efficiency) else efficiency
+        if efficiency >= FAIR_EFFICIENCY:
+            return self._forwards("lw")
+        if len(self.evidence) > 1 and self._efficiency("smc")[0] >= FAIR_EFFICIENCY:
+            return self._forwards("smc")
+        if posterior and posterior.feasible:
+            return posterior.method(self.settings)
+        return self._forwards("mh" if efficiency else "lw")

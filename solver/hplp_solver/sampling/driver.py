@@ -99,14 +99,14 @@ def sample(
     if run is None:
         return [Estimate(row.label, status, 0, 0.0) for row in problem.queries]
     if status == "converged" and len({query for query, _ in total.tallies}) < len(problem.queries):
-        raise _no_sample(method, total)
-    return _estimates(problem, run, total, status)
+        raise _no_sample(problem, method, total)
+    return _estimates(run, total, status, bool(problem.evidence or problem.log_weights))
 
 
 def _samples_due(run: Method, total: Outcome) -> int:
     """How many samples in all the ESS asked for will take, going by those so far."""
     wanted, shortfall = run.settings.ess or 0.0, 0.0
-    for row in _estimates(run.problem, run, total, "converged"):
+    for row in _estimates(run, total, "converged", False):
         if not row.n:
             return min(MOST_GROWTH * total.n, MOST_FRUITLESS)
         ess = row.ess
@@ -119,12 +119,13 @@ def _samples_due(run: Method, total: Outcome) -> int:
     return min(math.ceil(total.n * min(shortfall, MOST_GROWTH)), enough)
 
 
-def _estimates(problem: Problem, run: Method, total: Outcome, status: Status) -> list[Estimate]:
+def _estimates(run: Method, total: Outcome, status: Status, observed: bool) -> list[Estimate]:
+    problem = run.problem
     groups: list[list[Tally]] = [[] for _ in problem.queries]
     for (query, _), tally in total.tallies.items():
         groups[query].append(tally)
     log_evidence = None
-    if run.normalised and groups and groups[0] and (problem.evidence or problem.log_weights):
+    if run.normalised and groups and groups[0] and observed:
         counted = [tally for tally in groups[0] if tally.densities == total.densities]
         logs = [tally.scale + math.log(tally.sums[0] / total.n) for tally in counted]
         log_evidence = float(np.logaddexp.reduce(logs))
@@ -217,9 +218,8 @@ def _merge(outcome: Outcome, total: Outcome, latest_rhat: bool) -> None:
     total.n += outcome.n
 
 
-def _no_sample(method: str, total: Outcome) -> EvidenceError:
-    assert total.fatal_row is not None
-    row = total.fatal_row
+def _no_sample(problem: Problem, method: str, total: Outcome) -> EvidenceError:
+    row = total.fatal_row or (*problem.log_weights, *problem.evidence)[-1]
     hint = "`hplp query` answers under rare evidence, and tells if it is impossible"
     if method == "rejection":
         hint = f"the method lw can weigh what rejection never hits; {hint}"

@@ -40,8 +40,8 @@ class Filters(Method):
             self.trial, self.plan, trial = self.attempt(
                 0, budget, partial(self._filter, TRIAL_SIZE, 0)
             )
-        born = self.plan.births
-        self._static = _static_parameters(self.plan, born)
+        born, self.survey = self.plan.births, trial
+        self._static = static_parameters(self.plan, born)
         if settings.filtering:
             self._due = _due_steps(self.plan, born)
         if len(self.plan.steps) > LONG_SERIES and not self._static:
@@ -200,7 +200,7 @@ class Remembering(Rerun):
         return fresh
 
 
-def _static_parameters(plan: Plan, born: dict[Node, int]) -> list[Var]:
+def static_parameters(plan: Plan, born: dict[Node, int]) -> list[Var]:
     lasting = [
         used for node in born for used in plan.uses(node) if born[node] - born[used] >= LONG_LIFE
     ]

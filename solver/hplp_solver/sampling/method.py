@@ -15,6 +15,7 @@ from hplp_solver.ir.problem import Problem, Row
 from hplp_solver.sampling import columns
 from hplp_solver.sampling.columns import Column, Rows, take
 from hplp_solver.sampling.draws import Draws, plain_array
+from hplp_solver.sampling.estimates import Estimate, summarise
 from hplp_solver.sampling.plan import Plan, first_plan
 from hplp_solver.sampling.point_masses import narrowed
 from hplp_solver.sampling.rare import Rarity
@@ -29,6 +30,9 @@ RARE_SEARCHES = 3
 LARGEST_CHUNK = 1 << 16
 CHUNK_BYTES = 96 << 20
 GROUPS = 64  # Dependent samples are tallied in up to this many independent groups.
+UNSETTLED = (
+    "The run ended before the chains had settled, so the estimate may be far off. Allow more time."
+)
 
 
 class Settings(NamedTuple):
@@ -39,6 +43,7 @@ class Settings(NamedTuple):
     keep: bool
     ess: float | None = None  # Sampling ends once every query has this effective sample size.
     enough: int | None = None  # The samples that a method draws unless it is told otherwise.
+    forwards: bool = False  # Whether it is settled that `method` runs the model forwards.
     narrow: bool = False  # Whether to look only where the evidence meets point masses.
     most: int = 1 << 30  # Particles in a batch, whatever the trial shows.
 
@@ -75,6 +80,7 @@ class Method:
     name: str
     independent = False
     normalised = True  # Whether the mean weight estimates the probability of the evidence.
+    survey: Context  # Of the trial run.
     chunks: int
     least_chunks = 1  # Fewer give no standard error to stop on.
     chunks_per_task = 1  # 0 if each chunk continues the one before, so that workers cannot help.
@@ -88,6 +94,20 @@ class Method:
 
     def chunk(self, index: int, budget: Budget) -> Outcome:
         raise NotImplementedError
+
+    def pilot(self, budget: Budget) -> float:
+        """Runs every chunk, and gives the least effective sample size of any query."""
+        total = Outcome()
+        for index in range(self.chunks):
+            for key, tally in self.chunk(index, budget).tallies.items():
+                total.add(*key, tally)
+        sizes = []
+        for query, row in enumerate(self.problem.queries):
+            if not (groups := [tally for (own, _), tally in total.tallies.items() if own == query]):
+                return 0.0
+            blank = Estimate(row.label, "converged", 0, 0.0)
+            sizes.append(summarise(blank, row.node, groups, None, self.independent).ess)
+        return min(sizes, default=math.inf)
 
     def attempt(
         self, stream: int, budget: Budget, work: Callable[[Plan, Context], T]

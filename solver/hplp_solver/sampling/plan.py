@@ -15,7 +15,6 @@ from hplp_solver.errors import UnsupportedError
 from hplp_solver.ir.nodes import Const, Equal, Node, Not, Var
 from hplp_solver.ir.parts import conjuncts
 from hplp_solver.ir.problem import Problem, Row
-from hplp_solver.sampling import stacks
 from hplp_solver.sampling.causes import Causes, Chances
 from hplp_solver.sampling.columns import Rows
 from hplp_solver.sampling.pushback import Observer
@@ -123,14 +122,6 @@ class Plan:
                 found[var] = node, value
         return {node: (var, value) for var, (node, value) in found.items()}
 
-    @cached_property
-    def blocks(self) -> dict[int, stacks.Block]:
-        """By first step. A strict plan has none, since a block looks at all its parameters."""
-        clamps = [None if more else self.clamps.get(part.node) for part, *more in self.steps]
-        variables = [None if self.strict or not clamp else clamp[0] for clamp in clamps]
-        observed: dict[Node, Node] = dict(self.clamps.values())
-        return dict(stacks.blocks(variables, observed, Traits.of(self.problem.graph)))
-
     def eagerness(self, preferred: Eagerness) -> Eagerness:
         return "strict" if self.strict else preferred
 
@@ -167,22 +158,10 @@ class Plan:
             drawn = [world.drawn_at.get(node, number) for node in near if type(node) is Var]
             conflict.drawn_at = drawn[-1] if drawn else number
             raise
-        self._finish(world, self.steps[number])
-        return rows if world.deaths == deaths else world.living(rows)
-
-    def take_in_block(self, world: World, start: int, end: int, rows: Rows) -> int:
-        """Weighs living rows by several steps before `end` at once, and returns how many."""
-        block = self.blocks.get(start) if len(rows) <= stacks.MOST_PARTICLES else None
-        world.step = start
-        if not block or start + block.steps > end or not block.weigh(world, rows):
-            return 0
-        self._finish(world, (part for [part] in self.steps[start : start + block.steps]))
-        return block.steps
-
-    def _finish(self, world: World, parts: Iterable[Part]) -> None:
-        world.release(part.node for part in parts)
+        world.release(part.node for part in self.steps[number])
         while self.freeing and world.scratch:
             world.memo.drop(world.scratch.pop())
+        return rows if world.deaths == deaths else world.living(rows)
 
     def after(self, conflict: Conflict) -> Plan:
         """A plan that avoids the conflict."""

@@ -108,7 +108,10 @@ def _less(world: World, node: Less, rows: Rows) -> Steps:
     left, right = yield from _arguments(node.args, rows)
     _check_ties(world, node, left, right)
     rounded = any(type(side) not in (Var, Const) or side in world.pins for side in node.args)
-    return arithmetic.less(left, right, node.strict, world.symbols, rounded)
+    holds = arithmetic.less(left, right, node.strict, world.symbols, rounded)
+    if world.context.trial and any(world.traits[side].continuous for side in node.args):
+        world.context.outcomes.setdefault(node, set()).update((holds.min(), holds.max()))
+    return holds
 
 
 def _equal(world: World, node: Equal, rows: Rows) -> Steps:

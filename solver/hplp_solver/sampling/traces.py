@@ -94,13 +94,10 @@ class Rerun(World):
         plan.prepare(self)
 
     def take_in(self, steps: int) -> Trace:
-        rows, step = self.memo.everyone, 0
-        while step < steps and len(rows):
-            if taken := self.plan.take_in_block(self, step, steps, rows):
-                rows = self.living(rows)
-            else:
-                rows = self.plan.take_in(self, step, rows)
-            step += taken or 1
+        rows = self.memo.everyone
+        for step in range(steps):
+            if not len(rows := self.plan.take_in(self, step, rows)):
+                break
         self.tracing = False  # What only a query needs has no say in whether a move is accepted.
         self.measure()
         totals = [spread(x, self.size) for x in (self.log_weights, self.densities)]

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from hplp_solver.distributions import BETA, GAMMA, INVERSE_GAMMA, WEIBULL
 from hplp_solver.errors import UnsupportedError
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.matrices import Matrix
@@ -30,8 +31,11 @@ from hplp_solver.ir.nodes import (
     postorder,
 )
 from hplp_solver.ir.parts import branches_of
+from hplp_solver.ir.ranges import enclose
 
 CHOICES = (Cases, Select, Lookup, Pending)
+# Draws of these families round to an end of their support if a shape is below this.
+TINY_SHAPES = {GAMMA: 0.05, INVERSE_GAMMA: 0.05, WEIBULL: 0.05, BETA: 0.3}
 
 
 class Trait(NamedTuple):
@@ -105,6 +109,12 @@ def has_density(node: Node) -> bool:
     if type(node) is not Var:
         return False
     return node.family.kind == "continuous" or getattr(node.family, "continuous", False)
+
+
+def may_underflow(var: Var) -> bool:
+    shapes = var.args if var.family is BETA else var.args[:1]
+    least = TINY_SHAPES.get(var.family)
+    return least is not None and any(enclose(shape).lo < least for shape in shapes)
 
 
 def value_sources(node: Node) -> Sequence[Node]:

@@ -36,6 +36,7 @@ class Weighting(Method):
         if trial.expansions and room(trial) < LARGEST_CHUNK:  # Free within those parts too.
             self.plan = replace(self.plan, expansions=trial.expansions)
             _, self.plan, trial = self.attempt(0, budget, partial(self._weigh, first))
+        self.survey = trial
         self._rest = settings.n - first
         # Where a particle is little work, a longer chunk spreads the cost of the calls.
         size = LIGHT_CHUNK if trial.peak <= LIGHT_BYTES else room(trial)

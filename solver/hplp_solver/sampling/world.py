@@ -58,6 +58,7 @@ class Context:
     ) -> None:
         self.graph, self.rng, self.budget, self.trial = graph, rng, budget, trial
         self.rarity = rarity
+        self.outcomes: dict[Node, set[bool]] = {}  # In a trial, of comparisons of real numbers.
         self.rare: dict[Var, RareValues] = {}  # Those that a trial has come across.
         self.traits = Traits.of(graph)
         self.symbols = Symbols()

@@ -1,0 +1,1 @@
+"""Samplers for finite models, which read the weighted model as a density with gradients."""

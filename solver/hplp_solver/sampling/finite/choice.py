@@ -1,0 +1,126 @@
+"""Reads a problem as a density, surveys it, and picks among the methods for densities."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from hplp_solver.budget import Budget, Stopped
+from hplp_solver.conditioning.signs import Signs
+from hplp_solver.conditioning.weighted import WeightedModel, weighted_model
+from hplp_solver.distributions.scalarise import scalarised
+from hplp_solver.errors import LimitError, UnsupportedError
+from hplp_solver.ir.nodes import Var
+from hplp_solver.ir.problem import Problem
+from hplp_solver.sampling.finite.coordinates import conditions_of_validity
+from hplp_solver.sampling.finite.methods import Ensemble, Importance, Moving, Tempering
+from hplp_solver.sampling.finite.mixture import fitted, log_total, tail_index
+from hplp_solver.sampling.finite.modes import MOST_AXES, Search
+from hplp_solver.sampling.finite.target import Target
+from hplp_solver.sampling.method import TRIAL_SIZE, Method, Settings, generator
+from hplp_solver.sampling.weighting import Weighting
+
+CONDITIONING_WORK, WORK_PER_NODE = 1e6, 100
+LEAST_EFFICIENCY = 0.15  # Below this, chains do better than importance sampling,
+SAFE_EFFICIENCY = 0.5  # and below this, its weights must have a light tail.
+LIGHT_TAIL, HEAVY_TAIL = 0.4, 0.7
+LEAST_TRUSTED = 0.005
+UNTRUSTED_SAMPLES = 100_000
+LEAST_HITS = 1000  # The effective size that plain likelihood weighting must reach.
+STUCK = 1.5  # An R-hat above this means that chains do not cross between modes.
+PILOT_CHUNKS = 2
+UNTRUSTED = (
+    "The variational approximation fits too poorly to be corrected by its weights, so the "
+    "estimate cannot be trusted. Use the method hmc or smc."
+)
+
+
+def _finite_model(problem: Problem, budget: Budget) -> WeightedModel:
+    try:
+        with budget.allowing(CONDITIONING_WORK + WORK_PER_NODE * len(problem.graph)):
+            opened = scalarised(problem) if problem.graph.has_matrices else problem
+            model = weighted_model(opened, budget, collapse=False)
+    except (Stopped, LimitError):
+        budget.check()
+        raise UnsupportedError("it has too many cases to write out") from None
+    if not model.is_finite():
+        raise UnsupportedError("its recursion or its number of objects has no bound")
+    if model.most_excess:
+        raise UnsupportedError("an observed value may come from a point mass or from a density")
+    return model
+
+
+class Posterior:
+    """Raises UnsupportedError if the problem has no such density."""
+
+    def __init__(self, problem: Problem, settings: Settings, budget: Budget) -> None:
+        self.budget, model, rng = (
+            budget,
+            _finite_model(problem, budget),
+            generator(settings.seed, 1),
+        )
+        signs = Signs(problem.graph)
+        declared = [var for var in model.declared if type(var) is Var]
+        if any(conditions_of_validity(var, var.args, signs) for var in declared):
+            # A density would take invalid parameters for a weight of 0. Running forwards tells.
+            Weighting(problem, settings._replace(method="lw", n=TRIAL_SIZE, ess=None), budget)
+        self.target = target = Target(problem, model, rng, budget)
+        components, self.warnings = [], set()
+        if 0 < target.size <= MOST_AXES and not target.kept:
+            components, self.warnings = (search := Search(target)).modes(), search.warnings
+        self.mixture, self.pilot = fitted(target, components, rng)
+
+    @cached_property
+    def feasible(self) -> bool:
+        """Whether some point meets the evidence, or a soft constraint can lead to one."""
+        particles = self.pilot.particles
+        soft = self.target.form.conditions or self.target.kept
+        return bool(particles.possible.any() or (soft and (particles.joint > -np.inf).any()))
+
+    @property
+    def has_gradients_or_is_exact(self) -> bool:
+        return bool(self.target.size or not self.target.kept)
+
+    def is_hidden_from(self, samples: int) -> bool:
+        """Whether likelihood weighting would need more samples than these, or luck in its choices."""
+        target, pilot = self.target, self.pilot
+        if target.thresholds or not target.inputs:
+            return True
+        gains = (pilot.particles.joint - pilot.particles.prior)[pilot.log_weights > -np.inf]
+        logs = pilot.log_weights[pilot.log_weights > -np.inf]
+        if not len(logs):
+            return False
+        mean, square = (log_total(x) - np.log(len(pilot.log_weights)) for x in (logs, logs + gains))
+        return bool(samples * np.exp(2 * mean - square) < LEAST_HITS)
+
+    def method(self, settings: Settings) -> Method:
+        name, efficiency = settings.method, self.pilot.efficiency
+        tail = tail_index(self.pilot.log_weights) if efficiency < SAFE_EFFICIENCY else 0.0
+        run: Importance | Moving
+        if name == "auto" and efficiency >= LEAST_EFFICIENCY and tail < LIGHT_TAIL:
+            name = "vi" if self.mixture.components else "lw"
+        elif name == "auto":
+            return self._chains_or_islands(settings)
+        settings = settings._replace(method=name)
+        if name in ("lw", "vi"):
+            trusted = efficiency >= LEAST_TRUSTED and tail < HEAVY_TAIL
+            if name == "lw" and settings.enough:
+                settings = settings._replace(n=settings.enough, ess=None)
+            elif not trusted:
+                settings = settings._replace(enough=UNTRUSTED_SAMPLES)
+            run = Importance(self.mixture, self.pilot, settings, self.budget)
+            run.warnings |= {UNTRUSTED} if name == "vi" and not trusted else set()
+        else:
+            kind = Tempering if name == "smc" else Ensemble
+            run = kind(self.mixture, self.pilot, settings, self.budget)
+        run.warnings |= self.warnings
+        return run
+
+    def _chains_or_islands(self, settings: Settings) -> Method:
+        run = self.method(settings._replace(method="hmc"))
+        assert isinstance(run, Ensemble)
+        rhat = max(run.peek(PILOT_CHUNKS, self.budget).rhats, default=1.0)
+        if rhat < STUCK or self.budget.seconds_left() <= 0:
+            return run
+        return self.method(settings._replace(method="smc"))

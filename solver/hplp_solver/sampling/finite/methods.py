@@ -1,0 +1,264 @@
+"""Importance sampling from a fitted proposal, Markov chains, and tempered SMC."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from hplp_solver.budget import Budget, Stopped
+from hplp_solver.sampling.columns import spread
+from hplp_solver.sampling.finite.answers import OnPoints
+from hplp_solver.sampling.finite.gibbs import Gibbs
+from hplp_solver.sampling.finite.kernels import MOST_LEAPS, Population
+from hplp_solver.sampling.finite.mixture import (
+    Mixture,
+    Pilot,
+    effective_size,
+    largest_power,
+    log_total,
+    normalised,
+)
+from hplp_solver.sampling.finite.target import Particles
+from hplp_solver.sampling.method import GROUPS, UNSETTLED, Outcome, Settings, generator
+from hplp_solver.sampling.rhat import Halves
+from hplp_solver.sampling.tally import systematic
+
+LARGEST_STEP = 1 << 15  # Samples in one chunk.
+CHAINS, FEWEST_CHAINS, LIGHT_TAPE = 256, 128, 2000
+ISLANDS, ISLAND_SIZE = 16, 64
+KEPT_SHARE = 0.6  # Of the effective size, by one rise in heat.
+MOVES, MOST_WARM_LEAPS = 2, 12  # At each heat.
+MOST_STAGES = 1000
+MOST_TRIES = 32  # Batches from the prior, to find some particles that have weight.
+DIRECT_START = 0.02  # A proposal at least this efficient needs no tempering.
+WINDOWS, WINDOW = 4, 5  # Of warm-up: the metric is fitted anew after so many moves, so often.
+SWEEPS, LEAST_SWEEPS = 16, 4  # In one chunk.
+LEAST_JUMPS = 0.1  # Jumps that are accepted more seldom are tried less often.
+SELDOM = 4
+GOOD_JUMPS, FEW_LEAPS = 0.4, 4
+
+
+class Importance(OnPoints):
+    independent = True
+
+    def __init__(self, mixture: Mixture, pilot: Pilot, settings: Settings, budget: Budget) -> None:
+        super().__init__(mixture.target, settings, budget)
+        self._mixture = mixture
+        needed = 1.05 * (settings.ess or math.inf) / max(pilot.efficiency, 1e-9)
+        self._size = int(min(LARGEST_STEP, self.batch, max(needed / 2, 1024)))
+        self.chunks = -(-settings.n // self._size)
+
+    def chunk(self, index: int, budget: Budget) -> Outcome:
+        outcome = Outcome(min(self._size, self.settings.n - index * self._size))
+        with np.errstate(all="ignore"):
+            rng = generator(self.settings.seed, 2 * index + 2)
+            particles = self.target.at(self._mixture.draw(rng, outcome.n))
+            logs = self._mixture.log_weights(particles) + self.target.log_scale
+            if len(alive := (logs > -np.inf).nonzero()[0]):
+                found, context = self.answers(particles.points[:, alive], 2 * index + 3, budget)
+                values, logs = dict(enumerate(found.values)), logs[alive] + found.log_weights
+                self.record(context, values, len(alive), logs, np.zeros(1, int), 0, outcome)
+        return outcome
+
+
+class Moving(OnPoints):
+    """What chains and tempered SMC share: a population that is led to the posterior, and moves."""
+
+    def __init__(self, mixture: Mixture, pilot: Pilot, settings: Settings, budget: Budget) -> None:
+        super().__init__(mixture.target, settings, budget)
+        self._mixture, self._efficiency = mixture, pilot.efficiency
+        self._gibbs = Gibbs(self.target) if self.target.kept else None
+        self._jumping, self._sweeps = 0.0, 0  # The share of jumps accepted.
+        self._spare = np.empty((0, 0))
+
+    def _start(
+        self, rng: np.random.Generator, islands: int, size: int
+    ) -> tuple[Population, np.ndarray] | None:
+        """Equally weighted particles on each island, and each island's log evidence."""
+        target, total = self.target, islands * size
+        self._jumping = float(bool(self._mixture.components))
+        direct = self._efficiency >= DIRECT_START
+        drawn, logs = [], []
+        for _ in range(MOST_TRIES):
+            points = (self._mixture if direct else target).draw(rng, total)
+            drawn.append(particles := target.at(points))
+            alive = np.where(particles.joint - particles.prior > -np.inf, 0.0, -np.inf)
+            logs.append(self._mixture.log_weights(particles) if direct else alive)
+            if effective_size(np.concatenate(logs)) >= KEPT_SHARE * total:
+                break
+        particles = Particles(*(np.concatenate(part, axis=-1) for part in zip(*drawn, strict=True)))
+        if not np.max(logs) > -np.inf:
+            return None
+        places, evidence = _resampled(np.concatenate(logs), islands, size, rng)
+        population = self._population = Population(target, particles.take(places), rng)
+        population.heat = float(direct)
+        for stage in range(MOST_STAGES):
+            if population.heat == 1:
+                break
+            evidence += self._heat_up(population, islands, last=stage == MOST_STAGES - 1)
+        feasible = population.particles.possible.reshape(islands, size)
+        if not feasible.any():
+            return None
+        return population, np.where(feasible.all(axis=1), evidence, -np.inf)
+
+    def _heat_up(self, population: Population, islands: int, last: bool) -> np.ndarray:
+        particles, left = population.particles, 1 - population.heat
+        gains = np.nan_to_num(particles.joint - particles.prior, nan=-np.inf) * left
+        power = 1.0 if last else largest_power(gains, KEPT_SHARE * len(population))
+        heat = 1.0 if power == 1 else population.heat + power * left
+        size = len(population) // islands
+        places, evidence = _resampled(gains * power, islands, size, population.rng)
+        population.reset(particles.take(places), heat)
+        self._refit(population)
+        for _ in range(MOVES):
+            population.sweep(self._gibbs)
+            if self.target.size:
+                population.hamiltonian(tune=True, most_leaps=MOST_WARM_LEAPS)
+        return evidence
+
+    def _refit(self, population: Population) -> None:
+        if self._efficiency < DIRECT_START and population.loosen():
+            self._jumping = 0  # The proposal is in other coordinates.
+        population.forget_metric()
+
+    def _warm_up(self, population: Population, windows: int) -> None:
+        for _ in range(windows):
+            self._refit(population)
+            for move in range(WINDOW):
+                if self.target.size and move == WINDOW // 2 and self._jumping < GOOD_JUMPS:
+                    population.measure_turn()
+                self._move(population, tune=True)
+
+    def _move(self, population: Population, tune: bool = False) -> None:
+        self._sweeps += 1
+        population.sweep(self._gibbs)
+        if self._jumping and (self._jumping >= LEAST_JUMPS or self._sweeps % SELDOM == 0):
+            if self._spare.shape[1] < len(population):  # Draws from the prior cost less in bulk.
+                count = max(min(SWEEPS * len(population), self.batch), len(population))
+                self._spare = self._mixture.draw(population.rng, count)
+            points, self._spare = np.split(self._spare, [len(population)], axis=1)
+            rate = population.jump(self._mixture, points)
+            self._jumping = max(rate, 1e-9) if tune else self._jumping
+        if self.target.size and self.name == "mh":
+            population.walk(tune)
+        if self.target.size and (self.name != "mh" or tune):
+            brief = self._jumping >= GOOD_JUMPS  # Then jumps cross the posterior for less.
+            population.hamiltonian(tune, FEW_LEAPS if brief else MOST_LEAPS)
+
+    def _states(self, population: Population, sweeps: int) -> Iterator[np.ndarray]:
+        with suppress(Stopped):  # The caller asks the budget again, and keeps these samples.
+            for _ in range(sweeps):
+                self._move(population)
+                yield population.particles.points
+
+    def _record(
+        self, states: list[np.ndarray], logs: np.ndarray, groups: np.ndarray, most: int, stream: int
+    ) -> tuple[Outcome, list[np.ndarray]]:
+        """`logs` and `groups` are by chain. Also gives each query's values."""
+        outcome, chains = Outcome(), np.tile(np.arange(len(logs)), len(states))
+        found, context = self.answers(np.hstack(states), stream, Budget())
+        values = [spread(column, len(chains)) for column in found.values]
+        weights = logs[chains] + found.log_weights
+        places = (weights[:most] > -np.inf).nonzero()[0]
+        if len(places):
+            own, chains = [column[places] for column in values], chains[places]
+            zero = np.zeros(1, int)
+            self.record_chains(context, own, weights[places], zero, chains, groups[chains], outcome)
+        outcome.n = len(weights[:most])
+        return outcome, values
+
+
+class Ensemble(Moving):
+    """Many short chains, with Hamiltonian moves or, for `mh`, a random walk."""
+
+    normalised = False
+
+    def __init__(self, mixture: Mixture, pilot: Pilot, settings: Settings, budget: Budget) -> None:
+        super().__init__(mixture, pilot, settings, budget)
+        self._count = CHAINS if self.target.tape.size < LIGHT_TAPE else FEWEST_CHAINS
+        long = settings.n / self._count if settings.ess is None else 0
+        self._length = int(max(min(max(SWEEPS, long / SWEEPS), self.batch / self._count), 2))
+        self.chunks = -(-settings.n // (self._length * self._count))
+        self._halves = [Halves() for _ in self.problem.queries]
+        self._done: dict[int, Outcome] = {}
+
+    def chunk(self, index: int, budget: Budget) -> Outcome:
+        with np.errstate(all="ignore"):
+            return self._done.pop(index, None) or self._continued(index)
+
+    def peek(self, chunks: int, budget: Budget) -> Outcome:
+        """Runs ahead, and gives the last of these chunks."""
+        self._done = {index: self.chunk(index, budget) for index in range(min(chunks, self.chunks))}
+        return self._done[len(self._done) - 1]
+
+    def _continued(self, index: int) -> Outcome:
+        most = min(self._length * self._count, self.settings.n - index * self._length * self._count)
+        if not index:
+            try:
+                if not self._start(generator(self.settings.seed, 2), 1, self._count):
+                    self.chunks = 1
+                    return Outcome(most)
+                self._warm_up(self._population, WINDOWS)
+            except Stopped:
+                if (
+                    not hasattr(self, "_population")
+                    or not self._population.particles.possible.all()
+                ):
+                    raise
+        population = self._population
+        if not (states := list(self._states(population, self._length))):
+            if index:
+                return Outcome()
+            states = [population.particles.points]
+            self.warnings.add(UNSETTLED)
+        groups = np.arange(self._count) * GROUPS // self._count  # Neighbours may be relatives.
+        outcome, values = self._record(states, np.zeros(self._count), groups, most, index + 3)
+        for half, column in zip(self._halves, values, strict=True):
+            half.add(column, self._count)
+        outcome.rhats = [half.rhat() for half in self._halves]
+        return outcome
+
+
+class Tempering(Moving):
+    """Islands of particles, each weighted by its estimate of the evidence. A chunk starts anew."""
+
+    def __init__(self, mixture: Mixture, pilot: Pilot, settings: Settings, budget: Budget) -> None:
+        super().__init__(mixture, pilot, settings, budget)
+        self._islands = min(ISLANDS, settings.n)
+        # With few particles for its dimensions, an island's estimate of the evidence is wild.
+        size = min(ISLAND_SIZE + 2 * len(self.target.inputs), self.batch // ISLANDS // LEAST_SWEEPS)
+        self._size = max(min(size, settings.n // (ISLANDS * LEAST_SWEEPS)), LEAST_SWEEPS)
+        total = self._islands * self._size
+        self._length = max(min(SWEEPS, self.batch // total, -(-settings.n // total)), 1)
+        self.chunks = -(-settings.n // (self._length * total))
+
+    def chunk(self, index: int, budget: Budget) -> Outcome:
+        whole = self._length * self._islands * self._size
+        most = min(whole, self.settings.n - index * whole)
+        with np.errstate(all="ignore"):
+            rng = generator(self.settings.seed, 2 * index + 2)
+            if not (started := self._start(rng, self._islands, self._size)):
+                return Outcome(most)
+            population, evidence = started
+            self._warm_up(population, 1)
+            if not (states := list(self._states(population, self._length))):
+                return Outcome()
+            logs = (evidence + self.target.log_scale).repeat(self._size)
+            groups = ((np.arange(self._islands) + index * ISLANDS) % GROUPS).repeat(self._size)
+            return self._record(states, logs, groups, most, 2 * index + 3)[0]
+
+
+def _resampled(
+    logs: np.ndarray, islands: int, size: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Resamples each island apart, and gives the log of its mean weight."""
+    table = logs.reshape(islands, -1).T
+    evidence, weights = log_total(table) - math.log(len(table)), normalised(table)
+    places = np.empty((islands, size), int)
+    for island in range(islands):
+        source = island if evidence[island] > -np.inf else int(evidence.argmax())
+        places[island] = systematic(weights[:, source], size, rng.random()) + source * len(table)
+    return places.ravel(), evidence

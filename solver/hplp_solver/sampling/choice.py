@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hplp_solver.budget import Budget
-from hplp_solver.errors import UnsupportedError
+from hplp_solver.errors import EvidenceError, HplpError, UnsupportedError
 from hplp_solver.ir.nodes import Cases, Node, Select, Var, postorder
 from hplp_solver.ir.problem import Problem
 from hplp_solver.sampling.chains import Chains
@@ -44,7 +44,7 @@ class _Chooser:
     def __init__(self, problem: Problem, settings: Settings, budget: Budget) -> None:
         self.problem, self.settings, self.budget = problem, settings, budget
         self.evidence = [row.node for row in (*problem.evidence, *problem.log_weights)]
-        self._refusal: UnsupportedError | None = None
+        self._refusal: HplpError | None = None
 
     def method(self) -> Method:
         name, settings = self.settings.method, self.settings
@@ -60,6 +60,8 @@ class _Chooser:
             return self.posterior.method(settings)
         if name in ("hmc", "vi"):
             assert self._refusal
+            if not isinstance(self._refusal, UnsupportedError):
+                raise self._refusal
             raise UnsupportedError(
                 f"the method {name} needs a density with gradients, but {self._refusal.problem}",
                 self._refusal.span,
@@ -69,8 +71,8 @@ class _Chooser:
 
     def _forwards(self, name: str, n: int | None = None) -> Method:
         settings = self.settings._replace(method=name, forwards=True)
-        if n or settings.enough:
-            settings = settings._replace(n=n or settings.enough, ess=None, enough=None)
+        if n := n or settings.enough:
+            settings = settings._replace(n=n, ess=None, enough=None)
         kind = {"mh": Chains, "smc": Filters}.get(name, Weighting)
         problem = self._without_underflow if kind is Weighting else self.problem
         return kind(problem, settings, self.budget)
@@ -107,7 +109,9 @@ class _Chooser:
 
         try:
             return Posterior(self.problem, self.settings, self.budget)
-        except UnsupportedError as error:
+        except EvidenceError:
+            raise
+        except HplpError as error:  # Even a mistake may lie in a case that no world reaches.
             self._refusal = error
             return None
 
@@ -146,10 +150,11 @@ class _Chooser:
 
     def _weighting(self) -> Method:
         run = self._forwards("lw")
-        if self._may_hide_weight(run.survey) and self.posterior and self.posterior.feasible:
-            if self._underflows or self.posterior.is_hidden_from(run.settings.n):
-                return self.posterior.method(self.settings)
-        return run
+        posterior = self._may_hide_weight(run.survey) and self.posterior
+        if not (posterior and posterior.feasible):
+            return run
+        hidden = self._underflows or posterior.is_hidden_from(run.settings.n)
+        return posterior.method(self.settings) if hidden else run
 
     def _efficiency(self, name: str) -> tuple[float, Method]:
         """The least share of a small run that is effective, over the queries."""

@@ -33,15 +33,16 @@ class Backward:
     """Follows the paths of the dynamic program from their ends, each point its own way."""
 
     def __init__(self, target: Target, favouring: bool) -> None:
-        self._ends = [link for end in target.ends if (link := end.last_decision())]
+        self._ends = list(filter(None, map(Link.last_decision, target.ends)))
         self._rows: dict[Link, slice] = {}
         logs: list[Node] = []
         stack, seen = list(self._ends), set(self._ends)
         while stack:
-            if (link := stack.pop()).options:
+            link = stack.pop()
+            if link.options:
                 self._rows[link] = slice(len(logs), len(logs) + len(link.options))
                 logs += [log for _, log in link.options]
-            fresh = [other for other in _earlier(link) if other and other not in seen]
+            fresh = [x for x in dict.fromkeys(_earlier(link)) if x is not None and x not in seen]
             seen.update(fresh)
             stack += fresh
         self.tape = target.compile(target.form(logs)) if logs else None

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
 
 from hplp_solver.budget import Budget, Stopped
+from hplp_solver.conditioning.density import Observed
 from hplp_solver.conditioning.signs import Signs
 from hplp_solver.conditioning.weighted import WeightedModel, weighted_model
+from hplp_solver.distributions.scalar import Scalar
 from hplp_solver.distributions.scalarise import scalarised
 from hplp_solver.errors import LimitError, UnsupportedError
-from hplp_solver.ir.nodes import Var
+from hplp_solver.ir.nodes import Apply, Loop, Node, Var, postorder
 from hplp_solver.ir.problem import Problem
 from hplp_solver.sampling.finite.coordinates import conditions_of_validity
 from hplp_solver.sampling.finite.methods import Ensemble, Importance, Moving, Tempering
@@ -40,6 +43,7 @@ def _finite_model(problem: Problem, budget: Budget) -> WeightedModel:
     try:
         with budget.allowing(CONDITIONING_WORK + WORK_PER_NODE * len(problem.graph)):
             opened = scalarised(problem) if problem.graph.has_matrices else problem
+            _check_numeric(row.node for row in (*opened.evidence, *opened.log_weights))
             model = weighted_model(opened, budget, collapse=False)
     except (Stopped, LimitError):
         budget.check()
@@ -48,7 +52,20 @@ def _finite_model(problem: Problem, budget: Budget) -> WeightedModel:
         raise UnsupportedError("its recursion or its number of objects has no bound")
     if model.most_excess:
         raise UnsupportedError("an observed value may come from a point mass or from a density")
+    _check_numeric([model.condition, *model.terms])
     return model
+
+
+def _check_numeric(roots: Iterable[Node]) -> None:
+    for node in postorder(roots):
+        family = node.family if type(node) is Var else None
+        if type(node) is Apply and isinstance(node.operator, Observed):
+            family = node.operator.family
+        if family and not isinstance(family, Scalar):
+            span = node.span if type(node) is Var else None
+            raise UnsupportedError(f"the law {family.name} has none", span)
+        if type(node) is Loop:
+            raise UnsupportedError("its evidence depends on a cyclic definition")
 
 
 class Posterior:
@@ -83,7 +100,7 @@ class Posterior:
         return bool(self.target.size or not self.target.kept)
 
     def is_hidden_from(self, samples: int) -> bool:
-        """Whether likelihood weighting would need more samples than these, or luck in its choices."""
+        """Whether likelihood weighting would need more samples than these, or some luck."""
         target, pilot = self.target, self.pilot
         if target.thresholds or not target.inputs:
             return True

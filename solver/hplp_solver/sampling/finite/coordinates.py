@@ -17,7 +17,7 @@ from hplp_solver.distributions.family import Arithmetic, Family, Requirement
 from hplp_solver.distributions.scalar import Scalar
 from hplp_solver.distributions.scaled import Scaled
 from hplp_solver.ir import operators as op
-from hplp_solver.ir.graph import Graph
+from hplp_solver.ir.graph import Graph, number_of
 from hplp_solver.ir.nodes import Apply, Const, Less, Node, Sum, Var, postorder
 from hplp_solver.sampling.finite.logs import POSITIVE, StableTerms
 from hplp_solver.sampling.traits import TINY_SHAPES, may_underflow
@@ -204,8 +204,9 @@ class Coordinates:
         if family.kind == "boolean":
             yes, no = (ops.log(weight).node for weight in (weights[0], 1 - weights[0]))
             return graph.cases([(value, yes)], no)
-        wanted = [value.value] if type(value) is Const else range(len(weights))
-        return graph.select(value, {graph.const(i): ops.log(weights[i]).node for i in wanted})  # type: ignore[index]
+        known = number_of(value)
+        wanted = range(len(weights)) if known is None else [int(known)]
+        return graph.select(value, {graph.const(i): ops.log(weights[i]).node for i in wanted})
 
     def term(self, node: Node) -> Node:
         """A rewritten log weight in ordinary operators."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from hplp_solver.ir.nodes import Var, postorder
+from hplp_solver.ir.nodes import Node, postorder
 from hplp_solver.ir.tape import Tape
 from hplp_solver.normal_form.forms import flattened
 from hplp_solver.sampling.finite.summing import domain
@@ -17,15 +17,15 @@ class Gibbs:
     def __init__(self, target: Target) -> None:
         self._target, graph, kept = target, target.graph, set(target.kept)
         terms = [(root, pair) for root in (0, 1) for pair in flattened(target.roots[root])[0]]
-        under: dict[object, frozenset[Var]] = {}
+        under: dict[Node, frozenset[Node]] = {}
         inputs = {*target.inputs, target.form.stiffness}
         for node in postorder([term for _, (_, term) in terms], lambda n: n not in inputs):
             parts = () if node in inputs else (under[arg] for arg in node.args)
-            under[node] = frozenset({node} & kept).union(*parts)  # type: ignore[arg-type]
+            under[node] = frozenset({node} & kept).union(*parts)
         terms = [(root, pair) for root, pair in terms if under[pair[1]]]
         self._tape: Tape = target.compile([graph.scale(*pair) for _, pair in terms])
         self._joint = np.array([[root] for root, _ in terms], bool).reshape(-1, 1)
-        mentions: dict[Var, set[int]] = {var: set() for var in target.kept}
+        mentions: dict[Node, set[int]] = {var: set() for var in target.kept}
         for place, (_, (_, term)) in enumerate(terms):
             for var in under[term]:
                 mentions[var].add(place)

@@ -152,21 +152,17 @@ class TapeForm:
                     found[node] = graph.apply(op.MIN, *false), graph.add(*true)
                 else:
                     found[node] = graph.add(*false), graph.apply(op.MIN, *true)
+            elif type(node) is Less and depth:
+                found[node] = self._distances(node, depth)
             else:
-                false = true = one
-                if type(node) is Less:
-                    gap, scale = graph.subtract(*node.args), self._scales[node]
-                    false, true = (
-                        graph.apply(VIOLATION, graph.linear([(sign * scale, gap)], depth))
-                        for sign in (-1, 1)
-                    )
-                if not (depth and type(node) is Less):
-                    false, true = (
-                        graph.cases([(node, false)], zero),
-                        graph.cases([(node, zero)], true),
-                    )
-                found[node] = false, true
+                no, yes = self._distances(node, depth) if type(node) is Less else (one, one)
+                found[node] = graph.cases([(node, no)], zero), graph.cases([(node, zero)], yes)
         return found[root][wanted]
+
+    def _distances(self, atom: Node, depth: Fraction) -> tuple[Node, Node]:
+        graph, gap, scale = self.graph, self.graph.subtract(*atom.args), self._scales[atom]
+        no, yes = (graph.linear([(sign * scale, gap)], depth) for sign in (-1, 1))
+        return graph.apply(VIOLATION, no), graph.apply(VIOLATION, yes)
 
 
 def _logic(roots: Sequence[Node]) -> list[Node]:

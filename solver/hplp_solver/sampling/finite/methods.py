@@ -13,6 +13,7 @@ from hplp_solver.sampling.columns import spread
 from hplp_solver.sampling.finite.answers import OnPoints
 from hplp_solver.sampling.finite.gibbs import Gibbs
 from hplp_solver.sampling.finite.kernels import MOST_LEAPS, Population
+from hplp_solver.sampling.finite.lowering import IMPOSSIBLE
 from hplp_solver.sampling.finite.mixture import (
     Mixture,
     Pilot,
@@ -32,6 +33,7 @@ ISLANDS, ISLAND_SIZE = 16, 64
 KEPT_SHARE = 0.6  # Of the effective size, by one rise in heat.
 MOVES, MOST_WARM_LEAPS = 2, 12  # At each heat.
 MOST_STAGES = 1000
+HOPELESS = 1e3  # A penalty that the best particle still has.
 MOST_TRIES = 32  # Batches from the prior, to find some particles that have weight.
 DIRECT_START = 0.02  # A proposal at least this efficient needs no tempering.
 WINDOWS, WINDOW = 4, 5  # Of warm-up: the metric is fitted anew after so many moves, so often.
@@ -98,6 +100,10 @@ class Moving(OnPoints):
         for stage in range(MOST_STAGES):
             if population.heat == 1:
                 break
+            if population.particles.joint.max() < min(
+                IMPOSSIBLE, -HOPELESS / (population.heat or 1e-300)
+            ):
+                return None  # They have gathered where the constraints are least broken.
             evidence += self._heat_up(population, islands, last=stage == MOST_STAGES - 1)
         feasible = population.particles.possible.reshape(islands, size)
         if not feasible.any():
@@ -241,6 +247,7 @@ class Tempering(Moving):
         with np.errstate(all="ignore"):
             rng = generator(self.settings.seed, 2 * index + 2)
             if not (started := self._start(rng, self._islands, self._size)):
+                self.chunks = self.chunks if index else 1
                 return Outcome(most)
             population, evidence = started
             self._warm_up(population, 1)

@@ -132,7 +132,7 @@ class Search:
         points[-1] = 0  # The constraints cut the posterior off, but do not narrow it.
         _, roots = self._curvatures(points, seeds, scales)
         masses = heights + np.linalg.slogdet(roots)[1]
-        asked = aims[len(aims) - self._asked :].any(axis=0)
+        asked = aims[len(aims) - self._asked :].sum(axis=0)
         found = [
             Mode(Component(points[:size, i].copy(), roots[i], bool(asked[i])), float(masses[i]))
             for i in np.isfinite(masses).nonzero()[0]

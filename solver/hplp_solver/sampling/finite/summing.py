@@ -186,7 +186,7 @@ class Summer:
             self.budget.check(len(states))
             reached: defaultdict[tuple[Node, ...], list[Link]] = defaultdict(list)
             for key, link in states.items():
-                paths = [(link, dict(zip(before, key, strict=True)))]
+                paths: list[tuple[Link, Values]] = [(link, dict(zip(before, key, strict=True)))]
                 while paths:
                     self._extend(paths, piece, after, reached)
                 if len(reached) > MOST_STATES:
@@ -302,9 +302,11 @@ class Summer:
 
     def _split(self, log: Node) -> tuple[float, list[tuple[Number, Node]]]:
         terms, exact = flattened(log)
-        offset, moving = float(exact), []
+        offset, moving, signs = float(exact), [], self.coordinates.signs
         for weight, node in terms:
-            fixed = not self.coordinates.signs.mask(node) and enclose(node)
+            fixed = (
+                not signs.mask(node) and signs.defined(node) is self.graph.true and enclose(node)
+            )
             if fixed and fixed.hi - fixed.lo < 1e-9:
                 offset += float(weight) * float(fixed.lo + fixed.hi) / 2
             else:

@@ -78,7 +78,8 @@ class Target:
 
     def _rare_thresholds(self, queries: Sequence[Node], rng: np.random.Generator) -> list[Node]:
         """The conditions on continuous variables that switch a numeric query, yet never occur."""
-        signs, found = self.signs, {}
+        signs = self.signs
+        found: dict[Node, None] = {}
         for node in postorder([q for q in queries if not q.boolean], lambda n: not n.boolean):
             if type(node) is Cases or (type(node) is Apply and node.operator.extreme):
                 tests = (
@@ -97,8 +98,6 @@ class Target:
         loose = {z: coordinates.looseness[z] for z in variables if z in coordinates.looseness}
         settings = {looseness for looseness, _ in loose.values()}
         variables = [var for var in variables if var not in settings]
-        if odd := [var for var in variables if not isinstance(var.family, Scalar | Unbounded)]:
-            raise UnsupportedError(f"{odd[0].name} has a {odd[0].family.name} law", odd[0].span)
         self.reals = [var for var in variables if var.family.kind == "continuous"]
         summed = {var: None for var in variables if domain(var)}
         kept = {var for var in variables if var.family.kind != "continuous" and var not in summed}

@@ -175,7 +175,7 @@ class NamedProgram:
             state = state.removesuffix(".0")
         return Goal(name, self._state(name, state), True)
 
-    def _state(self, name: str, state: str, span: Span | None = None) -> str:
+    def _state(self, name: str, state: str, span: Span | None = None) -> str | int:
         states = self.names[name].states
         meant = [s for s in states if str(s) == state]
         meant = meant or [s for s in states if str(s).lower() == state.lower()]

@@ -12,6 +12,7 @@ from hplp_solver.discrete import (
     cycles,
     inference,
     is_propositional,
+    junction,
     network,
     plan,
     refine,
@@ -88,6 +89,12 @@ def test_elimination(methods, parents, arithmetic, monkeypatch):
         _, queries, evidence, _ = random_model(seed)
         if not any(type(node) is Loop for node in postorder([evidence, *queries])):
             check(seed, methods, all_atoms=seed % 5 == 0)
+
+
+def test_elimination_in_slices(arithmetic, monkeypatch):
+    monkeypatch.setattr(junction, "DEFAULT_MEGABYTES", 5e-4)
+    for seed in SEEDS[:60]:
+        check(seed, {"elimination", "bdd"})
 
 
 def test_relaxations_close_in_on_the_truth(monkeypatch):

@@ -12,7 +12,7 @@ import pytest
 import hplp
 from hplp.languages import prolog
 from hplp_solver.budget import Budget
-from hplp_solver.discrete import contraction, tensors
+from hplp_solver.discrete import junction, tensors
 from hplp_solver.discrete.model import weighted_circuit
 from hplp_solver.discrete.network import Network
 from hplp_solver.discrete.simplify import Question
@@ -58,13 +58,15 @@ def mass(network, holds):
     return Fraction(total)
 
 
-@pytest.mark.parametrize("way", ["whole", "in groups", "expanded"])
+@pytest.mark.parametrize("way", ["whole", "in groups", "in slices", "expanded"])
 def test_marginals_and_formulas_against_enumeration(way, monkeypatch):
     if way == "in groups":
-        monkeypatch.setattr(contraction.Search, "work", property(lambda s: 99.0 ** len(s._scopes)))
+        monkeypatch.setattr(junction.Search, "work", property(lambda s: 99.0 ** len(s._scopes)))
         monkeypatch.setattr(tensors, "LONGEST_SUM", 2)
+    if way == "in slices":
+        monkeypatch.setattr(junction, "DEFAULT_MEGABYTES", 5e-4)
     if way == "expanded":
-        monkeypatch.setattr(contraction, "DEFAULT_MEGABYTES", 0)
+        monkeypatch.setattr(junction, "DEFAULT_MEGABYTES", 0)
     for seed in range(12 if way == "expanded" else 40):
         network, rng = random_network(seed), random.Random(seed)
         model = hplp.parse(written(network), "bif")

@@ -220,6 +220,8 @@ def test_a_program_adds_causes_and_replaces_parameters(tmp_path):
     truth = pump_works * 0.8 * NormalDist().cdf(1)
     assert close(ask(loaded, "ok", within=1e-4), truth, 1e-4)
     assert named(loaded.query_all(rel_eps=1e-7)) == {"Top": 1 - truth}
+    with pytest.raises(hplp.ModelError, match="Valve depends on itself"):
+        hplp.parse("'Valve' :- 'Top'.", include=tmp_path / "plant.xml").query_all()
 
 
 def test_several_files_and_their_own_encodings(tmp_path):

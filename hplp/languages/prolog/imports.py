@@ -81,7 +81,14 @@ class Imports(Outside):
         return table.value.node
 
     def _solve(self, predicate: Predicate) -> Table:
-        table = self.engine.solve(predicate, (), self.engine.attempt)
+        try:
+            table = self.engine.solve(predicate, (), self.engine.attempt)
+        except UnsupportedError as error:
+            if "its own answer" not in error.problem:
+                raise
+            problem = f"{predicate.name} depends on itself through the included model"
+            hint = "its clauses cannot use a gate that is above it"
+            raise ModelError(problem, predicate.clauses[0].statement.span(), hint) from None
         if table.gap is not None:
             problem = (
                 f"{predicate.name} is used by the included model, but its recursion has no end"

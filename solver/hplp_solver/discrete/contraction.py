@@ -7,16 +7,14 @@ times its derivative is the marginal of its variables (Darwiche). Nothing is eve
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from itertools import combinations
 
 import numpy as np
 
 from hplp_solver.budget import Budget
-from hplp_solver.discrete.recipes import TooWide
 from hplp_solver.discrete.tensors import Tensor, contract, tensor
-from hplp_solver.discrete.triangulation import Ordering, orderings
 from hplp_solver.numerics.products import Scaled
 
 FEW_TABLES = 5  # Among the smallest of a bucket, every pair is considered.
@@ -24,60 +22,6 @@ PRODUCTS_PER_MOVE = 12  # A matrix product does this many in the time it takes t
 ENTRIES_PER_WORK = 100
 WORK_PER_STEP = 15
 WORKING_COPIES = 4
-DEFAULT_MEGABYTES = 1000
-MOST_ENTRIES = 1e16  # If the quickest heuristics need more, no other will fit either.
-CLIQUE_ENTRIES_PER_WORK = 200
-SEARCH_SHARE = 0.2  # Of the work that the best order so far would take.
-LUCKIEST = 30  # Restarts hardly ever shrink the tables by more than this factor.
-MOST_SEARCH = 5_000_000
-
-
-def megabytes_allowed(budget: Budget) -> float:
-    return DEFAULT_MEGABYTES if budget.megabytes is None else max(budget.megabytes_left(), 1)
-
-
-class Search:
-    """Looks for an order of elimination, for as long as a better one could repay the looking."""
-
-    def __init__(
-        self, sizes: Sequence[int], scopes: Sequence[Sequence[int]], budget: Budget
-    ) -> None:
-        self._sizes, self._scopes, self._budget = sizes, scopes, budget
-        self._source = orderings(sizes, scopes, MOST_ENTRIES, budget)
-        self._best: Ordering | None = None
-        self.spent = 1  # On looking.
-        self._try()
-        if self.entries / CLIQUE_ENTRIES_PER_WORK > self.spent:
-            self._try()
-        if self._best and self.entries / CLIQUE_ENTRIES_PER_WORK > self.spent:
-            self._try()
-
-    @property
-    def entries(self) -> float:
-        return self._best.entries if self._best else math.inf
-
-    @property
-    def work(self) -> float:
-        """An estimate for the best order so far."""
-        return self.entries / CLIQUE_ENTRIES_PER_WORK + 4 * WORK_PER_STEP * len(self._scopes)
-
-    def _try(self) -> None:
-        before = self._budget.work
-        self._best = next(self._source) or self._best
-        self.spent += self._budget.work - before + len(self._scopes) + 1
-
-    def plan(self, asked: Collection[int], most_entries: float = math.inf) -> Contraction:
-        """Raises `TooWide` if no order is found that fits in memory and in `most_entries`."""
-        while self.entries < LUCKIEST * most_entries:
-            at_stake = min(self.entries, most_entries) / CLIQUE_ENTRIES_PER_WORK
-            if self.spent > min(SEARCH_SHARE * at_stake, MOST_SEARCH):
-                break
-            self._try()
-        if self._best and self.entries <= most_entries:
-            plan = Contraction(self._sizes, self._scopes, self._best.variables, asked, self._budget)
-            if plan.megabytes <= megabytes_allowed(self._budget):
-                return plan
-        raise TooWide
 
 
 class Contraction:
@@ -162,6 +106,13 @@ class Contraction:
                     self.work += work
         held = sum(self._entries[table] for table in self._kept)
         self.megabytes = 8 * (held + WORKING_COPIES * max(self._entries)) / 2**20
+
+    def heaviest_variable(self) -> int | None:
+        """The one whose tables have the most entries together, of those with several states."""
+        entries: Counter[int] = Counter()
+        for scope, count in zip(self._scopes, self._entries, strict=True):
+            entries.update({v: count for v in scope if self.sizes[v] > 1})
+        return max(entries, key=entries.__getitem__, default=None)
 
     def run(self, tables: Sequence[Scaled]) -> tuple[Scaled, dict[int, Scaled]]:
         """The total mass and the marginals. No table has a value above 1."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from hplp_solver.budget import Budget
-from hplp_solver.discrete.contraction import Contraction, Search
+from hplp_solver.discrete.junction import Search, Slices
 from hplp_solver.discrete.model import Weights, outcomes
 from hplp_solver.discrete.network import Network
 from hplp_solver.discrete.simplify import Question
@@ -30,10 +30,10 @@ class Elimination:
         self.search = Search(sizes, scopes, budget)
         self.queries = [self.network.states_where(query) for query in question.queries]
 
-    def plan(self, most_entries: float) -> Contraction:
+    def plan(self, most_entries: float) -> Slices:
         return self.search.plan({v for v, _ in self.queries}, most_entries)
 
-    def count(self, plan: Contraction, precise: bool) -> list[Mass]:
+    def count(self, plan: Slices, precise: bool) -> list[Mass]:
         """For each query, the mass of the evidence without it and with it."""
 
         def polynomials(masses: np.ndarray) -> list[Scaled]:

@@ -11,7 +11,7 @@ from itertools import zip_longest
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.discrete.bdd import FIRST_CAPACITY, capacities
 from hplp_solver.discrete.circuit import TRUE
-from hplp_solver.discrete.contraction import DEFAULT_MEGABYTES
+from hplp_solver.discrete.junction import DEFAULT_MEGABYTES
 from hplp_solver.discrete.model import weighted_circuit
 from hplp_solver.discrete.plan import Means, Part, Plan
 from hplp_solver.discrete.relaxation import Relaxation

@@ -14,8 +14,8 @@ from operator import or_
 import numpy as np
 
 from hplp_solver.budget import Budget
-from hplp_solver.discrete.contraction import Search
 from hplp_solver.discrete.factors import Factors, Test
+from hplp_solver.discrete.junction import Search
 from hplp_solver.discrete.masses import Scaled, shares
 from hplp_solver.discrete.recipes import TooWide
 from hplp_solver.errors import EvidenceError

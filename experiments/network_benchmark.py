@@ -19,7 +19,7 @@ from xml.etree import ElementTree
 from network_instances import fault_tree, network
 
 from hplp.languages.bif import Model
-from hplp.languages.source import read_text
+from hplp.languages.source import read_bytes, read_text
 from hplp_solver.ir.conditional_tables import ancestry
 
 TREES = ((200, 10), (200, 30), (400, 20), (1000, 10))  # Events, and how far they are shared.
@@ -78,12 +78,12 @@ def compare(path: Path, seed: int, limit: float) -> str:
         peer = [sys.executable, "-c", AGRUM, str(path), json.dumps(seen)]
         installed = importlib.util.find_spec("pyagrum") is not None
     seconds, output = timed(ours, 2 * limit)
-    line = f"{path.name:28}{seconds:8.2f}{'' if output else ' (stopped)'}"
+    line = f"{path.name:28}{seconds:8.2f}{'' if output else ' (no answer)'}"
     if not installed:
         return line
     other_seconds, other = timed(peer, limit)
     if other is None or output is None:
-        return f"{line}{other_seconds:8.2f}{'' if other else ' (stopped)'}"
+        return f"{line}{other_seconds:8.2f}{'' if other else ' (no answer)'}"
     if is_tree:
         tops = ElementTree.fromstring(other).iter("sum-of-products")
         theirs = {top.attrib["name"]: float(top.attrib["probability"]) for top in tops}
@@ -105,7 +105,9 @@ def main() -> None:
     arguments = parser.parse_args()
     print(f"{'model':28}{'hplp':>8}{'peer':>8}{'ratio':>8}  agree")
     with tempfile.TemporaryDirectory() as folder:
-        paths = list(arguments.files)
+        paths = [Path(folder, file.name.removesuffix(".gz")) for file in arguments.files]
+        for path, file in zip(paths, arguments.files, strict=True):
+            path.write_bytes(read_bytes(file))  # The peers read nothing that is zipped.
         kinds = (fault_tree, TREES, "xml"), (network, NETWORKS, "bif")
         for make, shapes, suffix in () if paths else kinds:
             for shape in shapes:

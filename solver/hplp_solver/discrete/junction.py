@@ -98,7 +98,9 @@ class Slices:
             cuts = {v: slice(s, s + 1) for v, s in zip(self._fixed, states, strict=True)}
             total, marginals = self._plan.run(
                 [
-                    table._replace(values=table.values[..., *(cuts.get(v, ALL) for v in scope)])
+                    table._replace(values=table.values[tuple(cuts.get(v, ALL) for v in scope)])
+                    if scope
+                    else table
                     for table, scope in zip(tables, self._scopes, strict=True)
                 ]
             )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 
@@ -16,6 +16,7 @@ from hplp_solver.budget import Budget
 from hplp_solver.distributions import FLIP
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Const, Node, Number
+from hplp_solver.ir.tallies import at_least
 from hplp_solver.trampoline import Steps, run
 
 CONNECTIVES = ("and", "or", "not", "nand", "nor", "xor", "iff", "imply", "atleast", "cardinality")
@@ -132,19 +133,11 @@ def _gate(graph: Graph, tag: str, element: Element, args: list[Node], budget: Bu
     if least > min(most, len(args)):
         problem = f"<{tag}> asks for {least} of its arguments, but can have {min(most, len(args))}"
         raise element.wrong(problem)
-    too_many = _at_least(graph, most + 1, args, budget)
-    return graph.conjoin([_at_least(graph, least, args, budget), graph.negate(too_many)])
+    votes = [(1, arg) for arg in args]
+    too_many = at_least(graph, most + 1, votes, budget)
+    return graph.conjoin([at_least(graph, least, votes, budget), graph.negate(too_many)])
 
 
 def _differ(graph: Graph, left: Node, right: Node) -> Node:
     pairs = (left, graph.negate(right)), (graph.negate(left), right)
     return graph.disjoin(map(graph.conjoin, pairs))
-
-
-def _at_least(graph: Graph, count: int, args: Sequence[Node], budget: Budget) -> Node:
-    reached: list[Node] = [graph.true, *[graph.false] * count]  # By the arguments after this one.
-    for before in reversed(range(len(args))):
-        budget.check()
-        for k in range(min(count, len(args) - before), max(count - before - 1, 0), -1):
-            reached[k] = graph.disjoin([graph.conjoin([args[before], reached[k - 1]]), reached[k]])
-    return reached[count]

@@ -33,7 +33,8 @@ from hplp_solver.ir.problem import Row
 # How many of a goal's first arguments keep their variables to themselves.
 _LOCAL = {("\\+", 1): 1, ("not", 1): 1, ("forall", 2): 2, ("findall_forward", 3): 2}
 _LOCAL |= {("\\=", 2): 2}
-_LOCAL |= {(name, 3): 2 for name in ("findall", "all", "all_or_none")}
+_LOCAL |= {(name, 3): 2 for name in ("findall", "all", "all_or_none", "aggregate_all")}
+_LOCAL |= {("atleast", 2): 2}
 _CONNECTIVES = {(",", 2), (";", 2), ("->", 2), ("*->", 2)}
 RESULT = Variable("_#result")
 

@@ -4,7 +4,7 @@ from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import Real, Structure, Term, has_functor, signature, variables
 from hplp_solver.errors import HplpError, ModelError, UnsupportedError
 
-_AGGREGATE = "the aggregate library", "collect with findall/3, then use length/2 or sum_list/2"
+_AGGREGATE = "the aggregate library", "use aggregate_all/3, which needs no library"
 _CUT = "the cut library", "use if-then-else, (If -> Then ; Else)"
 _SCOPES = "scopes", "pass the scope as an ordinary argument"
 CHANGE = "changing the program (assert, retract, record)", "pass state in arguments"
@@ -24,7 +24,7 @@ LIBRARIES = {
     "aproblog": ("aProbLog's semirings", "only probabilities are computed"),
 }
 _GOALS = [
-    (_AGGREGATE, "aggregate aggregate_all"),
+    (_AGGREGATE, "aggregate"),
     (_CUT, "cut"),
     (("the cut (!)", _CUT[1]), "!"),
     (_SCOPES, "create_scope find_scope call_in_scope subquery_in_scope"),

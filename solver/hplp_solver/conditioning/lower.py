@@ -36,10 +36,12 @@ from hplp_solver.ir.nodes import (
     Var,
     postorder,
 )
+from hplp_solver.ir.tallies import FEW_EVENTS, Tally
 from hplp_solver.normal_form.forms import Forms
 
 MOST_OPTIONS = 2048
 FEW_PAIRS = 16
+MOST_LISTED_EVENTS = 64
 USE_SAMPLER = "use `hplp sample`"
 
 Options = list[tuple[Node, Node]]
@@ -269,7 +271,9 @@ class Lowering:
     def _sum(self, node: Sum) -> Options:
         graph, forms = self.graph, self.forms
         total = self._plain(graph.const(node.offset))
-        if all(self._is_fixed(self.options(arg)) for arg in node.args):
+        if self._stays_a_tally(node):
+            forms.has_tallies = True
+        elif all(self._is_fixed(self.options(arg)) for arg in node.args):
             for weight, arg in zip(node.weights, node.args, strict=True):
                 self.budget.check()
                 if (
@@ -294,6 +298,13 @@ class Lowering:
             graph.conjoin(defined),
             self._plain(forms.sum(zip(node.weights, values, strict=True), node.offset)),
         )
+
+    def _stays_a_tally(self, node: Sum) -> bool:
+        """Listing the values of a count of n events takes n squared gates."""
+        if len(node.args) <= FEW_EVENTS or not (tally := Tally.of(self.graph, node)):
+            return False
+        masks = (self.forms.mask(self.condition(event)) for _, event in tally.votes)
+        return len(node.args) > MOST_LISTED_EVENTS or any(m & ~self.forms.choices for m in masks)
 
     def _apply(self, node: Apply, args: Sequence[Node]) -> Options:
         operator = node.operator

@@ -95,6 +95,7 @@ class Forms(Facts):
         self.centres: dict[Node, Node] = {}  # The mean that was taken out of a normal variable.
         self.noises: set[object] = set()  # Tags of variables that are only a named one's noise.
         self.irreducible: dict[object, set[Node]] = defaultdict(set)  # Atoms, by rewriting rule.
+        self.has_tallies = False  # Whether a count of many events has been left as a sum.
         self._atoms: dict[tuple[Node, Number, bool], Node] = {}
 
     def sum(self, terms: Iterable[tuple[Number, Node]], offset: Number = 0) -> Node:

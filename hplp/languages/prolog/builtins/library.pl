@@ -121,6 +121,9 @@ bagof(Template, Goal, List) :-
     pairs_keys(Pairs, Keys), '$sort_terms'(Keys, Distinct), member(Free, Distinct),
     findall(Template, member(Free-Template, Pairs), List).
 setof(Template, Goal, Set) :- bagof(Template, Goal, List), sort(List, Set).
+'$atleast'(K, _) :- K =< 0.
+'$atleast'(K, [G | Gs]) :- K > 0, copy_term(G, H), call(H), J is K - 1, '$atleast'(J, Gs).
+'$atleast'(K, [_ | Gs]) :- K > 0, '$atleast'(K, Gs).
 numbervars(Term, End) :- numbervars(Term, 0, End).
 clause(Head, Body) :- clause(Head, Body, _).
 

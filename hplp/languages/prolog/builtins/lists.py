@@ -67,6 +67,8 @@ def _first_member(context: Context, wanted: Term, items: Term) -> Iterator[Any]:
 
 @builtin(2, "length", splits="arguments", reads=[0, 1])
 def _length(context: Context, listed: Term, size: Term) -> list[Key]:
+    if has_functor(listed, "$counted", 1):  # Stands for a list that findall has only counted.
+        return [(listed, listed.args[0])]
     items, tail = split_list(listed)
     if type(tail) is not Variable:
         return [(listed, len(context.items(listed)))]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from hplp.languages.prolog.database import Predicate
+from hplp.languages.prolog.engine.aggregates import aggregate
 from hplp.languages.prolog.engine.arguments import Arguments
 from hplp.languages.prolog.engine.calls import given
 from hplp.languages.prolog.engine.control import Subgoal
@@ -10,23 +11,43 @@ from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.tables import ANSWERS, PROOFS, State, Table, Task
 from hplp.languages.prolog.numbers.splitting import split
 from hplp.languages.prolog.random.matching import Matcher
-from hplp.languages.prolog.terms import CONS, NIL, Term, compound, make_list, split_list
+from hplp.languages.prolog.terms import (
+    CONS,
+    NIL,
+    NUMERIC,
+    Term,
+    compound,
+    make,
+    make_list,
+    split_list,
+)
 from hplp.languages.prolog.unification import fresh, import_key, make_key
 from hplp_solver.errors import LimitError
 from hplp_solver.ir.nodes import Node, postorder
+from hplp_solver.ir.tallies import FEW_EVENTS
 
 MAX_LISTS = 1 << 17
 Solutions = list[tuple[Term, Node]]
 
 
 class Collect(Subgoal):
-    """`findall` lists every proof; `all` each instance of the goal, and fails on none."""
+    """`findall` lists every proof; `all` each instance of the goal, and fails on none.
+
+    If the clause only takes a `reduction` of the list, a stand-in with the same result will do.
+    """
 
     def __init__(
-        self, predicate: Predicate, arguments: Arguments, template: Term, result: Term, mode: str
+        self,
+        predicate: Predicate,
+        arguments: Arguments,
+        template: Term,
+        result: Term,
+        mode: str,
+        reduction: str | None,
     ) -> None:
         super().__init__(predicate, arguments)
         self.template, self.result, self.mode = template, result, mode
+        self.reduction = reduction
 
     def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
         out: list[State] = []
@@ -38,13 +59,22 @@ class Collect(Subgoal):
                 callee = yield from self.complete(engine, table, state, wanted)
                 frame = state[0][:]
                 exact = graph.negate(callee.gap or graph.false)
-                for items, node in _lists(engine, self._solutions(engine, state, callee, frame)):
-                    if items or self.mode != "all":
-                        found = yield from matcher.match(
-                            (frame, state[1]), self.result, make_list(items)
-                        )
-                        out += filter(None, (given(engine, new, exact, node) for new in found))
+                solutions = self._solutions(engine, state, callee, frame)
+                for listed, node in self._results(engine, solutions):
+                    found = yield from matcher.match((frame, state[1]), self.result, listed)
+                    out += filter(None, (given(engine, new, exact, node) for new in found))
         return out
+
+    def _results(self, engine: Engine, solutions: Solutions) -> Solutions:
+        graph, kind, may_be_empty = engine.graph, self.reduction, self.mode != "all"
+        many = sum(node is not graph.true for _, node in solutions) > FEW_EVENTS
+        numeric = kind == "count" or all(type(term) in NUMERIC for term, _ in solutions)
+        if kind and many and numeric and (found := aggregate(engine, kind, solutions)):
+            number, exists = found
+            exists = exists if may_be_empty else graph.disjoin(node for _, node in solutions)
+            return [(make("$counted", number) if kind == "count" else make_list([number]), exists)]
+        lists = _lists(engine, solutions)
+        return [(make_list(items), node) for items, node in lists if items or may_be_empty]
 
     def _solutions(
         self, engine: Engine, state: State, callee: Table, frame: list[Term]
@@ -82,7 +112,7 @@ def _lists(engine: Engine, solutions: Solutions) -> list[tuple[list[Term], Node]
         if len(grown) > MAX_LISTS:
             raise LimitError(
                 f"these uncertain solutions make more than {MAX_LISTS:,} possible lists",
-                hint="count or add them up by recursion, one at a time, instead of collecting them",
+                hint="count them or add them up with aggregate_all/3, instead of collecting them",
             )
         lists = {items: graph.disjoin(nodes) for items, nodes in grown.items()}
     return [(split_list(items)[0][::-1], node) for items, node in lists.items()]

@@ -7,16 +7,18 @@ from functools import partial
 
 from hplp.languages.prolog.database import Choice, Signature
 from hplp.languages.prolog.engine import equalities
+from hplp.languages.prolog.engine.aggregates import Aggregate, AtLeast
 from hplp.languages.prolog.engine.calls import Apply, Call
 from hplp.languages.prolog.engine.collect import Collect
 from hplp.languages.prolog.engine.compiler import Compiler
 from hplp.languages.prolog.engine.control import Negation, Possible, Test, Try
 from hplp.languages.prolog.engine.step import Step
-from hplp.languages.prolog.engine.usage import is_only_counted
+from hplp.languages.prolog.engine.usage import only_use
 from hplp.languages.prolog.numbers.steps import Between, Compare
 from hplp.languages.prolog.random.definitions import Draw, Gensym
 from hplp.languages.prolog.random.steps import Fetch
 from hplp.languages.prolog.syntax.operators import COMPARISONS, EQUALITIES
+from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import (
     NIL,
     Term,
@@ -25,8 +27,10 @@ from hplp.languages.prolog.terms import (
     make,
     operands,
     parts,
+    signature,
     variables,
 )
+from hplp_solver.errors import ModelError
 
 GOALS: dict[Signature, Callable[..., list[Step]]] = {}
 
@@ -124,15 +128,52 @@ for _arity in range(1, 10):
     GOALS["try_call", _arity] = _try
 
 
+_REDUCTIONS = {
+    "length": "count", "sum_list": "sum", "sumlist": "sum", "max_list": "max", "min_list": "min",
+}  # fmt: skip
+
+
 def _collect(mode: str, compiler: Compiler, template: Term, goal: Term, result: Term) -> list[Step]:
     head = variables(template, *(compiler.shared(goal) if mode == "findall" else [goal]))
-    if mode == "findall" and is_only_counted(
-        result, compiler.extra + compiler.head, compiler.goals
-    ):
+    user, reduction = only_use(result, compiler.extra + compiler.head, compiler.goals), None
+    if user is not None and signature(user) not in compiler.engine.database.relations:
+        reduction = _REDUCTIONS.get(user.name)
+    if reduction == "count":
         template = NIL  # Lists of the same length merge, so n + 1 cases stand for 2 ** n.
-    return [Collect(*compiler.apart(goal, head), template, result, mode)]
+    return [Collect(*compiler.apart(goal, head), template, result, mode, reduction)]
 
 
+@_goal(3, "aggregate_all")
+def _aggregate(compiler: Compiler, spec: Term, goal: Term, result: Term) -> list[Step]:
+    if type(spec) is Variable or type(goal) is Variable:  # Compiled once they are known.
+        return [Apply(make("$aggregate", spec, goal), result)]
+    return _aggregate_known(compiler, spec, goal, result)
+
+
+@_goal(3, "$aggregate")
+def _aggregate_known(compiler: Compiler, spec: Term, goal: Term, result: Term) -> list[Step]:
+    kind = signature(spec)
+    if kind in (("bag", 1), ("set", 1)):
+        bag = compiler.temporary()
+        finish = make("sort" if spec.name == "set" else "=", bag, result)
+        return _sequence(compiler, make(",", make("all_or_none", *spec.args, goal, bag), finish))
+    hidden: list[Variable] = []
+    outside = compiler.shared(goal)
+    while has_functor(goal, "^", 2):
+        hidden, goal = [*hidden, *variables(goal.args[0])], goal.args[1]
+    head = [v for v in variables(goal) if v not in hidden or v in outside]
+    if spec == "count":
+        return [Aggregate(*compiler.apart(goal, head), "count", result)]
+    if kind not in (("sum", 1), ("max", 1), ("min", 1)):
+        problem = f"aggregate_all/3 has no aggregate {brief(spec)}"
+        hint = "use count, sum(X), max(X), min(X), bag(X) or set(X)"
+        raise ModelError(problem, compiler.clause.statement.span(spec), hint)
+    number = compiler.temporary()
+    valued = make(",", goal, make("is", number, *spec.args))
+    return [Aggregate(*compiler.apart(valued, variables(*head, spec, number)), spec.name, result)]
+
+
+GOALS["atleast", 2] = lambda _, count, goals: [AtLeast(count, goals)]
 GOALS["findall_forward", 3] = partial(_collect, "findall")
 for _mode in ("findall", "all", "all_or_none"):
     GOALS[_mode, 3] = partial(_collect, _mode)

@@ -53,9 +53,10 @@ def identifying(heads: list[Term], goals: list[Term]) -> list[Variable]:
     return [variable for variable, identifies in seen.items() if identifies]
 
 
-def is_only_counted(result: Term, head: list[Term], goals: list[Term]) -> bool:
-    """Whether the clause takes the length of the list that it collects, and does nothing else."""
+def only_use(result: Term, head: list[Term], goals: list[Term]) -> Term | None:
+    """The goal of two arguments that takes a collected list first, if nothing else uses it."""
     if type(result) is not Variable or occurrences(*head, *goals).count(result) != 2:
-        return False
+        return None
     users = [goal for goal in goals if result in occurrences(goal)]
-    return len(users) == 2 and has_functor(users[1], "length", 2) and users[1].args[0] == result
+    binary = len(users) == 2 and type(users[1]) is not Variable and len(users[1].args) == 2
+    return users[1] if binary and users[1].args[0] == result else None

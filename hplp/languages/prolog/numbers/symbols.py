@@ -5,12 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from fractions import Fraction
+from functools import partial, reduce
 from itertools import product
 
 from hplp.languages.prolog.terms import Real, Symbolic, Term
 from hplp.languages.prolog.unification import Ties
+from hplp_solver.budget import Budget
 from hplp_solver.distributions.terms import is_whole
-from hplp_solver.ir.graph import Graph
+from hplp_solver.ir import operators as op
+from hplp_solver.ir.graph import Graph, number_of
 from hplp_solver.ir.nodes import (
     NULL,
     Apply,
@@ -26,10 +29,13 @@ from hplp_solver.ir.nodes import (
     postorder,
 )
 from hplp_solver.ir.ranges import enclose
+from hplp_solver.ir.tallies import FEW_EVENTS, Tally, at_least
 from hplp_solver.numerics.interval import Interval
 
 MAX_VALUES = 100_000
+MOST_GATES = 4_000  # A larger vote over discrete events stays a sum, which the planner counts.
 Values = dict[Node, None]  # An ordered set.
+Candidates = list[tuple[Node, Node]]  # Numbers, each after the condition under which it is one.
 
 
 def results(node: Node) -> tuple[Node, ...]:
@@ -48,6 +54,7 @@ class Symbols:
         self._values: dict[Node, Values | None] = {}
         self._tests: dict[Node, dict[Node, Node]] = {}
         self._numeric: dict[Node, Node] = {}
+        self._extremes: dict[Node, tuple[bool, Candidates]] = {}
 
     def node(self, term: Term) -> Node:
         if type(term) is Symbolic:
@@ -87,7 +94,51 @@ class Symbols:
                 return graph.conjoin([graph.defined(left), graph.defined(right)])
             if a_lo > b_hi or (a_lo == b_hi and strict):
                 return graph.false
+            if logic := self._exceeds(right, left, strict):
+                return logic
+            if logic := self._exceeds(left, right, not strict):
+                sides = map(graph.defined, (left, right))
+                return graph.conjoin([*sides, graph.negate(logic)])
         return graph.less(left, right, strict)
+
+    def _exceeds(self, node: Node, limit: Node, strict: bool) -> Node | None:
+        """limit < node as logic over the events of an aggregate, where that is simpler."""
+        graph = self.graph
+        if node in self._extremes:
+            greatest, candidates = self._extremes[node]
+            if greatest:
+                tests = ((when, self.less(limit, x, strict)) for when, x in candidates)
+                return graph.disjoin(map(graph.conjoin, tests))
+            tests = ((when, self.less(x, limit, not strict)) for when, x in candidates)
+            under = graph.disjoin(map(graph.conjoin, tests))
+            return graph.conjoin([graph.defined(node), graph.defined(limit), graph.negate(under)])
+        if (number := number_of(limit)) is None or (tally := Tally.of(graph, node)) is None:
+            return None
+        needed, events = tally.needed(number, strict), [event for _, event in tally.votes]
+        gates = tally.gates(needed)
+        if len(events) > FEW_EVENTS and gates > len(events):
+            from hplp_solver.discrete import is_propositional  # Most programs never need it.
+
+            if gates > MOST_GATES or not is_propositional(events):
+                return None
+        return at_least(graph, needed, tally.votes, Budget())
+
+    def extreme(self, candidates: Candidates, greatest: bool) -> Node:
+        """The greatest or least of the numbers whose conditions hold; NULL where none does."""
+        graph, operator = self.graph, op.MAX if greatest else op.MIN
+        if all(when is graph.true for when, _ in candidates):
+            return reduce(partial(graph.apply, operator), (x for _, x in candidates))
+        if all(type(x) is Const for _, x in candidates):
+            ranked = sorted(candidates, key=lambda pair: number_of(pair[1]) or 0, reverse=greatest)
+            return graph.cases(ranked, graph.null)
+        best: Node = graph.null
+        some: Node = graph.false
+        for when, x in candidates:
+            both = graph.conjoin([when, some]), graph.apply(operator, best, x)
+            best, some = graph.cases([both, (when, x)], best), graph.disjoin([some, when])
+        if len(candidates) > 1 and all(best is not x for _, x in candidates):
+            self._extremes[best] = greatest, candidates
+        return best
 
     def equal(self, left: Node, right: Node) -> Node:
         """For numbers that are known to exist."""

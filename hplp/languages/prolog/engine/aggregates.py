@@ -1,0 +1,152 @@
+"""atleast and aggregate_all: counts, sums and extremes of uncertain solutions, as one number."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from fractions import Fraction
+
+from hplp.languages.prolog.database import Predicate
+from hplp.languages.prolog.engine.arguments import Arguments
+from hplp.languages.prolog.engine.calls import Apply, given
+from hplp.languages.prolog.engine.control import Subgoal
+from hplp.languages.prolog.engine.machine import Engine
+from hplp.languages.prolog.engine.step import Step
+from hplp.languages.prolog.engine.tables import ANSWERS, State, Table, Task
+from hplp.languages.prolog.numbers.arithmetic import Value
+from hplp.languages.prolog.numbers.steps import compare
+from hplp.languages.prolog.random.matching import Matcher
+from hplp.languages.prolog.random.values import evaluate
+from hplp.languages.prolog.syntax.writer import brief
+from hplp.languages.prolog.terms import (
+    NIL,
+    NUMERIC,
+    OPEN,
+    Real,
+    Term,
+    is_callable,
+    is_symbolic,
+    make,
+    split_list,
+)
+from hplp.languages.prolog.unification import Key, Ties, resolve, unify
+from hplp_solver.errors import ModelError
+from hplp_solver.ir.nodes import Node, Var
+from hplp_solver.ir.tallies import count_of
+from hplp_solver.normal_form.forms import flattened
+
+Solutions = Sequence[tuple[Term, Node]]  # Each with the condition under which it is one.
+
+
+def aggregate(engine: Engine, kind: str, solutions: Solutions) -> tuple[Term, Node] | None:
+    """The count, sum, max or min of the solutions that hold, and where there is one."""
+    graph, arithmetic = engine.graph, engine.arithmetic
+    if kind == "count":
+        return engine.symbols.term(count_of(graph, (node for _, node in solutions))), graph.true
+    if kind != "sum" and not solutions:
+        return None
+    values = [_number(term) for term, _ in solutions]
+    if all(node is graph.true for _, node in solutions) and not any(
+        isinstance(value, Node) for value in values
+    ):
+        return arithmetic.term({"sum": sum, "max": max, "min": min}[kind](values)), graph.true
+    pairs = [(node, arithmetic.node(v)) for v, (_, node) in zip(values, solutions, strict=True)]
+    if kind == "sum":
+        terms = (graph.cases([pair], graph.const(0)) for pair in pairs)
+        return engine.symbols.term(graph.add(*terms)), graph.true
+    extreme = engine.symbols.extreme(pairs, greatest=kind == "max")
+    return engine.symbols.term(extreme), graph.disjoin(node for node, _ in pairs)
+
+
+def _number(term: Term) -> Value:
+    if type(term) not in NUMERIC:
+        raise ModelError(f"an aggregate needs finite numbers, but got {brief(term)}")
+    return term if type(term) is int else Fraction(term.value) if type(term) is Real else term.node
+
+
+class Aggregate(Subgoal):
+    """Its predicate's arguments are the goal's variables, and then the number to aggregate."""
+
+    def __init__(self, predicate: Predicate, arguments: Arguments, kind: str, result: Term) -> None:
+        super().__init__(predicate, arguments)
+        self.kind, self.result = kind, result
+
+    def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
+        out: list[State] = []
+        graph, matcher = engine.graph, Matcher(engine, table)
+        for state in states:
+            callee = yield from self.complete(engine, table, state, ANSWERS)
+            if callee.value is None:
+                rows = _distinct(engine, [(k, node or graph.true) for k, node in callee.rows or ()])
+                solutions = [(args[-1] if args else NIL, node) for args, node in rows]
+                callee.value = [aggregate(engine, self.kind, solutions)]
+            for number, exists in filter(None, callee.value):
+                if new := given(engine, state, exists, graph.negate(callee.gap or graph.false)):
+                    out += yield from matcher.match(new, self.result, number)
+        return out
+
+
+def _distinct(engine: Engine, rows: list[tuple[Key, Node]]) -> list[tuple[Key, Node]]:
+    """Two answers with symbolic numbers are one instance in the worlds where those are equal."""
+    graph = engine.graph
+    varying = {i for args, _ in rows for i, arg in enumerate(args) if is_symbolic(arg)}
+    if not varying:
+        return rows
+    groups: dict[Key, list[tuple[Key, Node]]] = {}
+    found = []
+    for args, node in rows:
+        rivals = groups.setdefault(tuple(a for i, a in enumerate(args) if i not in varying), [])
+        engine.budget.check(len(rivals))
+        repeats = [graph.conjoin([own, _same(engine, args, other)]) for other, own in rivals]
+        found.append((args, graph.conjoin([node, graph.negate(graph.disjoin(repeats))])))
+        rivals.append((args, node))
+    return found
+
+
+def _same(engine: Engine, left: Key, right: Key) -> Node:
+    graph, symbols = engine.graph, engine.symbols
+    ties: Ties = []
+    for a, b in zip(left, right, strict=True):
+        ground = a is not None and b is not None and OPEN.isdisjoint(map(type, (a, b)))
+        if a != b and not (ground and unify(a, b, [], ties)):
+            return graph.false
+    for a, b in ties:
+        terms = [term for _, term in flattened(graph.subtract(symbols.node(a), symbols.node(b)))[0]]
+        kinds = [term.family.kind if type(term) is Var else None for term in terms]
+        if "continuous" in kinds and None not in kinds:  # Equal with probability 0.
+            return graph.false
+    return symbols.tie(ties)
+
+
+class AtLeast(Step):
+    def __init__(self, count: Term, goals: Term) -> None:
+        self.count, self.goals = count, goals
+
+    def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
+        out: list[State] = []
+        graph = engine.graph
+        for state in states:
+            events = yield from self._events(engine, table, state)
+            if events is None:  # The goals depend on the vote, so it is solved with their cycle.
+                step = Apply(make("$atleast", self.count, self.goals))
+                step.clause, step.goal, step.next = self.clause, self.goal, self.next
+                out += yield from step.run(engine, table, [state])
+                continue
+            needs: list[Node] = []
+            needed = yield from evaluate(engine, table, self.count, state, needs)
+            enough = compare(engine, ">=", count_of(graph, events), needed)
+            out += filter(None, [given(engine, state, *needs, enough)])
+        return out
+
+    def _events(self, engine: Engine, table: Table, state: State) -> Task[list[Node] | None]:
+        goals, tail = split_list(listed := resolve(self.goals, state[0]))
+        if tail != NIL or not all(map(is_callable, goals)):
+            problem = f"atleast/2 needs a list of goals, but got {brief(listed)}"
+            raise ModelError(problem, hint="write atleast(2, [down(a), down(b), down(c)])")
+        events = []
+        for goal in goals:
+            predicate, terms = engine.procedures.dynamic(goal, self.clause)
+            callee = yield from engine.call(table, predicate, Arguments(terms).key(state[0]), state)
+            if callee.rows is None:
+                return None
+            events.append(engine.graph.disjoin(n or engine.graph.true for _, n in callee.rows))
+        return events

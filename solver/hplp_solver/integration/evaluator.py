@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hplp_solver.budget import Budget
-from hplp_solver.integration import batches, expressions, laws, placement, stacks
+from hplp_solver.integration import batches, expressions, laws, placement, stacks, tallies
 from hplp_solver.integration.lookup import Lookup
 from hplp_solver.integration.plan import (
     Batch,
     Call,
     Constant,
+    Count,
     Integral,
     Law,
     Meet,
@@ -176,6 +177,8 @@ class Evaluator:
                 result = batches.evaluate(self, plan, self._rows[plan], args[0])
                 self._charge(args[0], result.hi - result.lo)
                 return result
+            case Count():
+                return tallies.evaluate(plan, args, self.deep, self.budget)
             case Product():
                 return self._product(plan.factors, args)
             case Total():

@@ -126,6 +126,21 @@ class Batch(Plan):
 
 
 @dataclass(eq=False, slots=True)
+class Count(Plan):
+    """The mean of outcomes[total - first], clipped to their ends, for a total of independent steps.
+
+    A step lists the mass of each number that it may add. If it lists only one, it else adds 0.
+    """
+
+    steps: tuple[tuple[tuple[int, Plan], ...], ...]
+    first: int
+    outcomes: tuple[Plan, ...]
+
+    def parts(self) -> tuple[Plan, ...]:
+        return (*(mass for step in self.steps for _, mass in step), *self.outcomes)
+
+
+@dataclass(eq=False, slots=True)
 class Product(Plan):
     factors: tuple[tuple[Plan, int], ...]  # With their powers: equal parts are computed once.
 

@@ -22,6 +22,7 @@ from hplp_solver.planning import (
     leaves,
     merge,
     rank,
+    votes,
 )
 from hplp_solver.planning.case import Case
 from hplp_solver.planning.cost import Offer, direct_cost
@@ -61,6 +62,7 @@ SIMPLIFICATIONS: list[tuple[str | None, Rule]] = [
     (None, leaves.given),
     (None, _rewriting(independence.propagate)),
     (None, independence.alternatives),
+    ("count", votes.count),
     ("compile", _rewriting(compiling.discretise)),
     (None, compiling.propositional),
     (None, _rewriting(lambda case: invert.invert(case.forms, case.task))),

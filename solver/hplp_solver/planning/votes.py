@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from hplp_solver.integration.plan import Constant, Count, Integral, Plan, Total
 from hplp_solver.ir.nodes import Less, Node, Slot, Sum, Var, postorder
+from hplp_solver.ir.parts import flattened
 from hplp_solver.ir.tallies import Tally, Votes, at_least
-from hplp_solver.normal_form.forms import Task, flattened, terms_of
+from hplp_solver.normal_form.forms import Task, terms_of
 from hplp_solver.normal_form.structure import components, conjuncts, union
 from hplp_solver.planning.case import Case
 from hplp_solver.planning.moments import log_root_mean_square

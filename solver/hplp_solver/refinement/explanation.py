@@ -15,6 +15,7 @@ from hplp_solver.integration.plan import (
     Call,
     Constant,
     Convolution,
+    Count,
     Frechet,
     Integral,
     Meet,
@@ -61,6 +62,7 @@ def _kind(plan: Plan) -> str:
         Product: "product",
         Total: "sum",
         Convolution: "convolve",
+        Count: "count",
         Meet: "tightest",
         Frechet: "relax",
     }

@@ -31,8 +31,8 @@ from hplp.languages.prolog.terms import (
 from hplp.languages.prolog.unification import Key, Ties, resolve, unify
 from hplp_solver.errors import ModelError
 from hplp_solver.ir.nodes import Node, Var
+from hplp_solver.ir.parts import flattened
 from hplp_solver.ir.tallies import count_of
-from hplp_solver.normal_form.forms import flattened
 
 Solutions = Sequence[tuple[Term, Node]]  # Each with the condition under which it is one.
 

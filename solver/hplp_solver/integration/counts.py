@@ -45,11 +45,10 @@ def convolve(evaluator: Evaluator, plan: Convolution, spreads: Sequence[Spread])
     evaluator.budget.check(TABLE_WORK + t.size * x.size // PRODUCTS_PER_WORK)
     yield
     lo, hi = x.cells()
-    weights = semiring.times(
-        laws.measure(evaluator, plan.law, lo - 0.5, hi + 0.5).mass,
-        evaluator.evaluate(plan.weight, [semiring.ZERO, Taylor.flat(lo, hi)]),
-    )
-    masses, scale = _levelled(weights, x)
+    if (plan.law, x) not in evaluator.measures:  # Like links of a chain share them.
+        evaluator.measures[plan.law, x] = laws.measure(evaluator, plan.law, lo - 0.5, hi + 0.5).mass
+    weight = evaluator.evaluate(plan.weight, [semiring.ZERO, Taylor.flat(lo, hi)])
+    masses, scale = _levelled(semiring.times(evaluator.measures[plan.law, x], weight), x)
     kernel, exponent = _levelled(
         evaluator.evaluate(plan.kernel, [semiring.ZERO, Taylor.flat(*both.cells())]), both
     )

@@ -88,7 +88,7 @@ class Grid:
         """Sets the nodes. Gives each cell's radius, and its steepest fall and climb by axis."""
         real, padding = self.real, [(i in self.real,) * 2 for i in range(len(self.axes))]
         finite = tuple(slice(1, -1) if inner else slice(None) for inner, _ in padding)
-        y = models.map(lambda field: field[finite])
+        y = models.map(lambda field: np.broadcast_to(field, models.lo.shape)[finite])
         planes = [
             y.centre + sum((2 * up - 1) * y.slopes[i] for i, up in zip(real, corner, strict=True))
             for corner in self.corners

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import integrate, stats
 
 import hplp
 from hplp_solver.distributions import FAMILIES, arrays
@@ -127,6 +127,12 @@ def test_named_moments(name, spread):
     assert contains(draws.expect("(x - 0.3) ** 2", eps=1e-5), 0.0036, 3e-5)
 
 
+def _posterior(weight):
+    """The share of the weight that lies above 0."""
+    below, above = (integrate.quad(weight, *ends)[0] for ends in ((-20, 0), (0, 20)))
+    return above / (below + above)
+
+
 MVN = "v ~ multivariate_normal([1, 2, 0], [[2, 1, 0], [1, 2, -1], [0, -1, 3]])."
 BLOG_MVN = "random RealMatrix v ~ MultivarGaussian([1; 2], [2, 1; 1, 2]);"
 # fmt: off
@@ -142,6 +148,10 @@ PROGRAMS = [
     ("m ~ {0.5: 0, 0.5: 1}. x ~ truncated(normal(m, 1), 0, inf). evidence(x ~= 0.5).", "m =:= 0",
      2 / (2 + 1 / stats.norm.cdf(1))),
     ("u ~ uniform(0, 1). x ~ truncated(exponential(1), u, inf).", "x > 1", 1 - math.exp(-1)),
+    ("m ~ normal(0, 2). x ~ truncated(normal(m, 1), 0, inf). evidence(x ~= 0.5).", "m > 0",
+     _posterior(lambda m: stats.norm.pdf(m, 0, 2) * stats.truncnorm.pdf(0.5, -m, np.inf, m))),
+    ("p ~ dirichlet([1, 2, 3, 4, 5]). r ~ finite([A: 1, B: 2, C: 3, D: 4, E: 5]) :-"
+     " p ~= [A, B, C, D, E].", "r ~= 4", 4 / 15),
     (f"{MVN} q :- v ~= [A, B, C], A + B - C > 4.", "q", stats.norm.sf(4, 3, math.sqrt(11))),
     (f"{MVN} q :- v ~= [A, _, _], A > 2. evidence(v ~= [_, 3, _]).", "q",
      stats.norm.sf(2, 1.5, math.sqrt(1.5))),

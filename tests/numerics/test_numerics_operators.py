@@ -162,6 +162,14 @@ def test_slope_curvature_and_monotonicity(record):
                 assert (first + last - 2 * middle) * int(curvature[i]) >= -noise, x[i]
 
 
+@over(lambda record: record.growth)
+def test_growth(record):
+    sizes = np.concatenate([np.linspace(0, 5, 101), 10.0 ** np.arange(-30, 8)])
+    for x in [*sizes, *-sizes]:
+        if (true := truth(record, x)) is not None:
+            assert abs(true) <= record.growth(on_intervals, Interval.point(x)).hi
+
+
 @over(lambda record: record.inverse)
 def test_inverses(record):
     assert record.monotone

@@ -345,6 +345,11 @@ class Lowering:
     def _variable(self, node: Var) -> Options:
         graph, forms, family = self.graph, self.forms, node.family
         require_cdf(node)
+        if graph.has_matrices:
+            from hplp_solver.distributions.chains import as_flips  # Few programs need it.
+
+            if flips := as_flips(graph, node):
+                return self.options(flips)
         normal = family in (NORMAL, GAUSSIAN)
         if normal and (variance := fixed_variance(family, node.args[1])):
             defined, mean = self.number(node.args[0])

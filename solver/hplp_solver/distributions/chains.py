@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from fractions import Fraction
-from itertools import combinations
+from itertools import accumulate, combinations
 from typing import Any, NamedTuple
 
-from hplp_solver.distributions import BETA, BINOMIAL, GAUSSIAN, UNIFORM
+from hplp_solver.distributions import BETA, BINOMIAL, FLIP, GAUSSIAN, UNIFORM
 from hplp_solver.distributions.family import Family
 from hplp_solver.distributions.terms import Terms, factored_total
 from hplp_solver.distributions.vector import SLACK
@@ -178,15 +178,13 @@ def _multinomial(graph: Graph, draw: Draw, trials: Node, rows: Rows) -> list[Nod
     weights, zero = _flat(rows, "weights"), graph.const(0)
     if any(enclose(weight).hi < 0 for weight in weights):
         raise ModelError("a weight must not be negative")
-    rests = [weights[-1]]  # The total weight from each position on.
-    for weight in reversed(weights[:-1]):
-        rests.append(factored_total(graph, [weight, rests[-1]]))
-    _require_positive(rests[-1:], "some weight must be positive")
+    rests = _rests(graph, weights)
+    _require_positive(rests[:1], "some weight must be positive")
     if len(weights) == 1:
         return None
     counts: list[Node] = []
     left = trials
-    for i, (weight, rest) in enumerate(zip(weights[:-1], reversed(rests), strict=False)):
+    for i, (weight, rest) in enumerate(zip(weights[:-1], rests, strict=False)):
         # No count passes the trials, but only the maximum makes that evident from ranges.
         n = graph.apply(op.MAX, left, zero) if i else left
         counts.append(draw(i, BINOMIAL, n, _share(graph, weight, rest, first=i == 0)))
@@ -194,10 +192,36 @@ def _multinomial(graph: Graph, draw: Draw, trials: Node, rows: Rows) -> list[Nod
     return [*counts, left]
 
 
-def _share(graph: Graph, weight: Node, rest: Node, first: bool) -> Node:
-    """weight / rest, which is a Dirichlet's own share where the weights are its entries."""
+def _rests(graph: Graph, weights: Sequence[Node]) -> list[Node]:
+    """The total weight from each position on."""
+    return [*accumulate(reversed(weights), lambda a, b: factored_total(graph, [b, a]))][::-1]
+
+
+def _own_share(weight: Node, rest: Node) -> Node | None:
     if type(weight) is Apply and weight.operator is op.MUL and weight.args[0] is rest:
         return weight.args[1]
+    return weight if number_of(rest) == 1 else None
+
+
+def as_flips(graph: Graph, choice: Var) -> Node | None:
+    """A choice by a Dirichlet's entries, as the first of independent flips to come up heads."""
+    if choice.family.kind != "index" or len(choice.args) < 3 or type(choice.args[-1]) is not Apply:
+        return None
+    rests, branches = _rests(graph, choice.args), []
+    for i, share in enumerate(map(_own_share, choice.args[:-1], rests)):
+        if share is None or number_of(rests[0]) != 1:
+            return None
+        flip = graph.variable(choice.name, FLIP, [share], (choice, i), choice.span, choice.guard)
+        branches.append((flip, graph.const(i)))
+    return graph.cases(
+        [(graph.negate(graph.defined(choice)), graph.null), *branches], graph.const(len(branches))
+    )
+
+
+def _share(graph: Graph, weight: Node, rest: Node, first: bool) -> Node:
+    """weight / rest, which is a Dirichlet's own share where the weights are its entries."""
+    if own := _own_share(weight, rest):
+        return own
     # Once no weight is left, no trial is. If there was none at all, the share is out of range.
     spent = graph.less(rest, graph.const(0), strict=False)
     return graph.cases([(spent, graph.const(-1 if first else 0))], graph.divide(weight, rest))

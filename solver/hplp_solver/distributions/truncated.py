@@ -185,8 +185,19 @@ class Truncated(Scalar):
 
     def _log_density_range(self, x: Interval, *parameters: Interval) -> Interval:
         own, lo, hi = self._closed_ends(parameters)
-        density = self.base.log_density_range(x.clip(lo.lo, hi.hi), *own)
-        return within(density - self.log_mass(*parameters), x, lo, hi)
+        inside = x.clip(lo.lo, hi.hi)
+        ratio = self.base.log_density_range(inside, *own) - self.log_mass(*parameters)
+        most = 0.0
+        if self.kind == "continuous":
+            # Both terms vanish as the base leaves the range. But if its density is no lower
+            # between x and an end, the mass is at least that distance times the density at x.
+            falls = self.base._slopes(Interval(lo.lo, inside.hi), *own)[1] & self.left
+            rises = self.base._slopes(Interval(inside.lo, hi.hi), *own)[0] & self.right
+            room = np.fmax(
+                np.where(falls, (inside - lo).lo, 0), np.where(rises, (hi - inside).lo, 0)
+            )
+            most = (-outward.log(room)).hi
+        return within(ratio.clip(-INF, most), x, lo, hi)
 
     def _slopes(self, x: Interval, *parameters: Interval) -> tuple[Any, Any]:
         own, lo, hi = self._closed_ends(parameters)

@@ -242,11 +242,13 @@ LOG: Operator = _analytic(
 EXPM1 = _analytic(
     "expm1", np.expm1, outward.expm1, lambda f, y, x: f(EXP, x), domain=EVERYWHERE,
     rational={0: 0}, bend=1, monotone=1, image=(-1, None), inverse=lambda f, y: f(LOG1P, y),
+    growth=lambda f, x: f(EXP, x) + 1,
     smt="(and (>= {y} {0}) (= (< {0} 0.0) (< {y} 0.0)))",
 )
 LOG1P: Operator = _analytic(
     "log1p", np.log1p, outward.log1p, lambda f, y, x: f(DIV, 1, 1 + x), domain=where(0, ">", -1),
     rational={0: 0}, bend=-1, monotone=1, inverse=lambda f, y: f(EXPM1, y),
+    growth=lambda f, x: f(ABS, f(LOG, 1 + x)),
     smt="(and (<= {y} {0}) (= (< {0} 0.0) (< {y} 0.0)))",
 )
 SIN = _analytic(
@@ -267,7 +269,7 @@ ATAN = _analytic(
 )
 LGAMMA = _analytic(  # The languages extend it below 0 by reflection.
     "lgamma", _scipy("gammaln"), outward.lgamma, lambda f, y, x: f(DIGAMMA, x), domain=POSITIVE,
-    rational={1: 0, 2: 0}, spellings=(), bend=1,
+    rational={1: 0, 2: 0}, spellings=(), bend=1, growth=lambda f, x: f(ABS, f(LOG, x)) + x * x,
 )
 DIGAMMA: Operator = Operator(  # Serves as the derivative of lgamma alone.
     "digamma", lambda x: _scipy("digamma")(np.where(x > 0, x, np.nan)), domain=POSITIVE,
@@ -284,6 +286,7 @@ SOFTPLUS = _analytic(  # log(1 + exp(x)), which is -log(sigmoid(-x)).
     "softplus", lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))), outward.softplus,
     lambda f, y, x: f(SIGMOID, x), domain=EVERYWHERE, rational={}, bend=1,
     monotone=1, image=(0, None), inverse=lambda f, y: y + f(LOG, -f(EXPM1, -y)), smt="(> {y} {0})",
+    growth=lambda f, x: f(ABS, x) + 1,
 )
 NORMAL_CDF = _analytic(
     "normal_cdf", _scipy("ndtr"), special.normal, lambda f, y, x: _bell(f, x), domain=EVERYWHERE,
@@ -293,12 +296,14 @@ NORMAL_CDF = _analytic(
 LOG_NORMAL_CDF = _analytic(
     "log_normal_cdf", _scipy("log_ndtr"), special.log_normal, _hazard, domain=EVERYWHERE,
     rational={}, secants=_hazards, bend=-1, monotone=1, image=(None, 0),
+    growth=lambda f, x: x * x + 2,
 )
 NORMAL_QUANTILE: Operator = _analytic(
     "normal_quantile", _scipy("ndtri"), special.normal_quantile,
     lambda f, y, x: f(EXP, _square(f, y) / 2) * f(SQRT, 2 * f(PI)), domain=UNIT,
     rational={HALF: 0}, bend=lambda f, y, x: y, monotone=1,
     inverse=lambda f, y: f(NORMAL_CDF, y), smt="(= (< {0} 0.5) (< {y} 0.0))",
+    growth=lambda f, x: 1 - f(LOG, x) - f(LOG, 1 - x),
 )
 ERF = _analytic(
     "erf", _scipy("erf"), special.erf, lambda f, y, x: 2 * f(EXP, -_square(f, x)) / f(SQRT, f(PI)),

@@ -43,6 +43,7 @@ class Operator:
     monotone: int = 0  # +1 if it rises strictly, -1 if it falls strictly.
     image: tuple[int | None, int | None] = (None, None)  # Its infimum and supremum, if finite.
     inverse: Formula | None = None  # (f, y) -> x, for each y strictly inside `image`.
+    growth: Formula | None = None  # (f, x) -> at least its size, in powers, exp and log.
 
     smt: str = "true"  # SMT-LIB facts about the value {y} of the arguments {0} and {1}.
     smt_exact: bool = False  # Whether those facts fix the value.

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from hplp_solver.distributions.terms import Terms
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import number_of
-from hplp_solver.ir.nodes import Apply, Cases, Const, Less, Node, Number, Sum, Var, postorder
+from hplp_solver.ir.nodes import Apply, Cases, Const, Less, Node, Number, Sum, Var
 from hplp_solver.ir.parts import flattened
 from hplp_solver.normal_form.forms import Forms, Task, ratio, terms_of
+from hplp_solver.normal_form.formulas import in_normal_form
 from hplp_solver.normal_form.structure import atoms_of, union
 from hplp_solver.planning.case import Case
 
@@ -64,27 +64,10 @@ def _solve_monotone(
     solved = graph.conjoin([over_least, under_most])
     if solved is not graph.false:
         assert operator.inverse
-        ops = Terms(graph)
-        root = _normalised(forms, ops.node(operator.inverse(ops.apply, ops.wrap(bound))), bound)
+        root = in_normal_form(forms, operator.inverse, bound)
         low, high = (inner, root)[:: operator.monotone]
         solved = forms.conjoin([solved, forms.less(low, high, strict)])
     return forms.disjoin([graph.negate(under_most), solved])
-
-
-def _normalised(forms: Forms, formula: Node, operand: Node) -> Node:
-    """The normal form of arithmetic on an operand that is in normal form."""
-
-    def opens(node: Node) -> bool:
-        return type(node) in (Sum, Apply) and node is not operand
-
-    new: dict[Node, Node] = {}
-    for node in filter(opens, postorder([formula], opens)):
-        args = [new.get(arg, arg) for arg in node.args]
-        if type(node) is Sum:
-            new[node] = forms.sum(zip(node.weights, args, strict=True), node.offset)
-        elif type(node) is Apply:
-            new[node] = forms.apply(node.operator, *args)
-    return new.get(formula, formula)
 
 
 def _solve_multiple(forms: Forms, inner: Node, factor: Node, bound: Node, strict: bool) -> Node:

@@ -20,12 +20,13 @@ from hplp.questions.templates import Templates
 from hplp_solver import refinement as solver
 from hplp_solver.budget import Stopped
 from hplp_solver.errors import HplpError, ModelError
-from hplp_solver.ir.problem import Bounds, Problem, Tolerance
+from hplp_solver.ir.problem import Bounds, Confidence, Problem, Tolerance
 from hplp_solver.risk.crossing import Crossing
 from hplp_solver.risk.quantiles import Quantiles, decimal, enclosing
 
 UNBRACKETED = "the probability was not yet shown to lie on either side of the target at the ends"
 FLAT = "the probability cannot be told from the target anywhere between the bounds"
+SAMPLING = "with --risk 1e-6 (risk=), sampling can give a likely interval"
 NEAR_ZERO = 1e-6  # Of the range given: the default half-width for a setting that may be 0.
 
 
@@ -40,6 +41,16 @@ def probability_levels(levels: float | Iterable[float | Fraction]) -> list[Fract
 
 def _ending(error: Stopped | MemoryError) -> Status:
     return error.reason if isinstance(error, Stopped) else "memory"
+
+
+def _filled(row: Answer, bounds: Bounds, met: bool, job: Job) -> Answer:
+    status: Status = "converged" if met else "running"
+    risk, seed, decides = job.confidence[:3]
+    note = (
+        f"{bounds.note}; {SAMPLING}" if "integral" in bounds.note and not decides else bounds.note
+    )
+    row = Answer(row.query, *bounds[:2], status, note=note, value=row.value)
+    return replace(row, likely=bounds.likely[:2], risk=risk, seed=seed) if bounds.likely else row
 
 
 def unknown_quantiles(label: str, levels: Sequence[Fraction], status: Status) -> Answers:
@@ -74,15 +85,11 @@ def quantiles(
     try:
         problem = _number(grounder, question, job)
         rows = unknown_quantiles(problem.queries[0].label, levels, "running")
-        search = Quantiles(problem, levels, job.tolerance, job.budget, job.workers)
+        search = Quantiles(problem, levels, job.tolerance, job.budget, job.workers, job.confidence)
         for _ in search.refine():
             rows = Answers(
-                Answer(
-                    row.query, *(bounds := search.bounds(i))[:2],
-                    "converged" if search.met(i) else "running", note=bounds.note, value=row.value,
-                )
-                for i, row in enumerate(rows)
-            )  # fmt: skip
+                _filled(row, search.bounds(i), search.met(i), job) for i, row in enumerate(rows)
+            )
             yield rows
     except (Stopped, MemoryError) as stop:
         ending = _ending(stop)
@@ -117,15 +124,18 @@ def solutions(
     latest: dict[float, Bounds] = {}
     templates = Templates()
 
-    def probe(x: float, tolerance: Tolerance) -> Iterator[Bounds]:
+    def probe(x: float, tolerance: Tolerance, confidence: Confidence) -> Iterator[Bounds]:
         value = int(x) if x.is_integer() else decimal(x)
         try:
             grounder = Grounder(source.adding(settings={name: value}), templates)
             problem = grounder.ground(question, job.budget, tables=True)
             if [row.node.boolean for row in problem.queries] != [True]:
                 problem = one_condition(grounder, question, job)
-            for [latest[x]] in solver.refine(problem, tolerance, job.budget, workers=job.workers):
-                yield latest[x]
+            for [found] in solver.refine(
+                problem, tolerance, job.budget, "auto", job.workers, confidence
+            ):
+                latest[x] = confidence.judged(found)
+                yield found
         except HplpError as error:
             fractional = len(latest) > 1 and not x.is_integer()
             hint = f"if {name} is a count, add --whole (whole=True)" if fractional else error.hint
@@ -136,7 +146,7 @@ def solutions(
     def at(x: float) -> str:
         return f"{interval_text(*latest[x][:2])} at {name} = {x:.12g}"
 
-    search = Crossing(probe, target, (low, high), rising=True, whole=whole)
+    search = Crossing(probe, target, (low, high), True, whole=whole, confidence=job.confidence)
     answer = unknown.unbracketed("running")
     ending: Status = "converged"
     try:
@@ -148,9 +158,16 @@ def solutions(
                 hint="give a range at whose ends it lies on either side; --sweep shows the curve",
             )
         search.rising = sides[0] < 0
+        proved = search.certain  # Found as if the probability rose.
+        search.certain = [
+            end if end in proved else sign * math.inf for end, sign in ((low, -1), (high, 1))
+        ]
         while True:
             bounds = Bounds(*enclosing(search.left, search.right))
-            yield (answer := Answer(name, *bounds[:2], "running", note=search.note))
+            sure = search.certain if math.isfinite(sum(search.certain)) else (-math.inf, math.inf)
+            found = Bounds(*enclosing(*sure))
+            found = found._replace(note=search.note, likely=None if found == bounds else bounds)
+            yield (answer := _filled(answer, found, False, job))
             floor = NEAR_ZERO * (high - low) * (search.left < 0 < search.right)
             tolerance = job.tolerance or replace(DEFAULT_TOLERANCE, absolute=floor)
             if search.right - search.left <= 1 if whole else tolerance.met(bounds):
@@ -160,4 +177,6 @@ def solutions(
                 raise Stopped("precision")
     except (Stopped, MemoryError) as stop:
         ending = _ending(stop)
+        if answer.note == UNBRACKETED and not job.confidence.decides:
+            answer = replace(answer, note=f"{UNBRACKETED}; {SAMPLING}")
     yield replace(answer, status=ending)

@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from hplp.languages.source import FilePath
 from hplp.output.digits import interval_text, rounded_text
-from hplp.output.tables import Table, data_frame, write_records
+from hplp.output.tables import Table, data_frame, printable, write_records
 from hplp.questions.answers import Answer, Status
 from hplp.questions.bounding import DEFAULT_TOLERANCE
 from hplp.questions.grounding import Grounder, Question
 from hplp.questions.jobs import Job
 from hplp_solver.budget import Stopped
 from hplp_solver.errors import ModelError
+from hplp_solver.ir.nodes import Var, postorder
 from hplp_solver.ir.problem import Problem
 from hplp_solver.risk.events import Events
 from hplp_solver.risk.names import event_names
@@ -25,6 +26,8 @@ from hplp_solver.risk.names import event_names
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
+
+    from hplp_solver.risk.design import DesignPoint
 
 A = TypeVar("A", bound=Answer)
 
@@ -34,6 +37,7 @@ NO_DIAGRAM = (
     "the goal's decision diagram was not finished; `hplp query` can bound the goal without it"
 )
 CREDAL = "the bounds hold under every distribution that the credal sets allow, so they stay apart"
+ESTIMATES = "(estimates, not bounds)"
 UNPROVED = "the bounds hold, but a cut set that is not listed may be likelier than these"
 
 
@@ -123,12 +127,17 @@ class Ranked(Generic[A]):
         with open(path, "w", encoding="utf-8", newline="") as stream:
             write_records(stream, self.records())
 
+    def _sections(self) -> list[tuple[str, Table]]:
+        return [(self.caption(), self.table())]
+
     def __repr__(self) -> str:
-        lines = [self.table().text()] if self.rows else []
-        return "\n".join([Table([self.caption()], []).text(), *lines])
+        return "\n\n".join(
+            printable(caption) + f"\n{table.text()}" * bool(table.rows)
+            for caption, table in self._sections()
+        )
 
     def _repr_html_(self) -> str:
-        return self.table().html(self.caption())
+        return "".join(table.html(caption) for caption, table in self._sections())
 
 
 @dataclass(frozen=True, repr=False)
@@ -157,6 +166,7 @@ class CutSets(Ranked[CutSet]):
 class Importance(Ranked[EventImportance]):
     by: str = field(default="criticality", kw_only=True)
     probability: Range = UNKNOWN  # The goal's.
+    design_point: DesignPoint | None = None  # Estimates, if it has continuous variables.
 
     def table(self) -> Table:
         columns = "probability", *MEASURES
@@ -174,7 +184,23 @@ class Importance(Ranked[EventImportance]):
         return f"{self.goal}  {middle}  {interval_text(lower, upper)}"
 
     def summary(self) -> dict[str, Any]:
-        return {"probability": list(self.probability)} | super().summary()
+        found: dict[str, Any] = {"probability": list(self.probability)}
+        if point := self.design_point:
+            variables = [coordinate._asdict() for coordinate in point.coordinates]
+            found["design_point"] = {
+                "estimated": True,
+                "distance": point.distance,
+                "variables": variables,
+            }
+        return found | super().summary()
+
+    def _sections(self) -> list[tuple[str, Table]]:
+        if not (point := self.design_point):
+            return super()._sections()
+        rows = [[name, f"{x:.4g}", f"{share:.1%}"] for name, x, share in point.coordinates]
+        where = f"about {point.distance:.3g} standard deviations out"
+        caption = f"design point, {where if point.distance else 'at the medians'} {ESTIMATES}"
+        return [*super()._sections(), (caption, Table(["variable", "value", "share"], rows))]
 
     def records(self) -> list[dict[str, Any]]:
         return [
@@ -275,8 +301,10 @@ def importance(
 
     def steps() -> Iterator[Importance]:
         problem = one_condition(grounder, question, job)
-        yield Importance(problem.queries[0].label, by=by)
+        yield (known := Importance(problem.queries[0].label, by=by))
         events = Events(problem, job.budget)
+        if point := _design_point(events, top):
+            yield (known := replace(known, design_point=point, note=""))
         names = event_names(problem.graph, events.nodes)
         for found in importances(events, tolerance):
             columns: dict[str, Any] = {
@@ -287,22 +315,32 @@ def importance(
                 }.items()
             }
             met, ranked = found.met(tolerance), columns[by]
+            uncertain = (~found.settled()).nonzero()[0].tolist()
             rows = [
                 EventImportance(
                     query=names[i], lower=ranked[i].lower, upper=ranked[i].upper,
                     status="converged" if met[i] else "running",
                     **{name: column[i] for name, column in columns.items()},
                 )
-                for i in sorted(range(len(names)), key=lambda i: -_size(ranked[i]))[:top]
+                for i in sorted(uncertain, key=lambda i: -_size(ranked[i]))[:top]
             ]  # fmt: skip
             goal = Range(found.goal.lower, found.goal.upper)
-            yield Importance(
-                problem.queries[0].label, rows, "running", CREDAL * events.credal, goal, by=by
-            )
+            yield replace(known, rows=rows, note=CREDAL * events.credal, probability=goal)
             if found.goal.lower and met.all():
                 return
 
     return _to_the_end(Importance(asked(question), by=by), steps())
+
+
+def _design_point(events: Events, top: int) -> DesignPoint | None:
+    nodes = postorder([events.formula])
+    variables = [n for n in nodes if type(n) is Var and n.family.kind == "continuous"]
+    if not variables or events.credal:
+        return None
+    from hplp_solver.risk.design import design_point
+
+    found = design_point(events.problem, variables, events.budget)
+    return found and found._replace(coordinates=found.coordinates[:top])
 
 
 def _natural(name: str) -> list[tuple[int, str]]:

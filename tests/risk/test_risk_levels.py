@@ -92,3 +92,24 @@ def test_a_count_is_solved_to_adjacent_values():
 def test_a_range_that_misses_the_target_is_refused():
     with pytest.raises(hplp.ModelError, match="which is above 1e-06"):
         hplp.parse(BEAM).solve("breaks", "width", (1, 2), 1e-6)
+
+
+def test_the_design_point_of_a_linear_margin():
+    model = hplp.parse(
+        "load ~ normal(10, 3). strength ~ normal(30, 4). wind ~ normal(0, 1).\n"
+        "fails :- load > strength ; wind > 6."
+    )
+    point = model.importance("fails").design_point
+    assert point.distance == pytest.approx(4, rel=1e-2)
+    assert [c.name for c in point.coordinates] == ["strength", "load", "wind"]
+    assert [c.value for c in point.coordinates] == pytest.approx([17.2, 17.2, 0], rel=1e-2)
+    assert [c.share for c in point.coordinates] == pytest.approx([0.64, 0.36, 0], rel=1e-2)
+
+
+def test_a_likely_quantile_lies_within_the_certain_bounds():
+    text = "x(I) ~ normal(0, 1) :- between(1, 6, I)."
+    squares = " + ".join(f"(x({i}) + x({i % 6 + 1}) * 1e-9) ** 2" for i in range(1, 7))
+    [found] = hplp.parse(text).quantile(squares, 0.5, rel_eps=0.1, risk=1e-6, seed=1)
+    lower, upper = found.narrowest
+    assert found.status == "converged" and upper - lower <= 0.2 * lower
+    assert found.lower <= lower <= 5.34812 <= upper <= found.upper  # Chi-squared's median.

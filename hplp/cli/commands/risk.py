@@ -83,6 +83,7 @@ def _declare_quantile(parser: ArgumentParser) -> None:
     text = "for a goal: a variable whose value its chance is given; repeatable"
     add("--over", metavar="NAME", action="append", default=[], help=text)
     options.tolerance(parser)
+    options.confidence(parser)
     options.workers(parser)
     options.formats(parser)
 
@@ -107,6 +108,7 @@ def _declare_solve(parser: ArgumentParser) -> None:
     add("--target", metavar="P", type=_level, required=True, help="the probability to reach")
     add("--whole", action="store_true", help="the setting is a count: find two adjacent ones")
     options.tolerance(parser)
+    options.confidence(parser)
     options.workers(parser)
     options.formats(parser)
 

@@ -12,9 +12,9 @@ from fractions import Fraction
 from statistics import NormalDist
 
 from hplp_solver.budget import Stopped
-from hplp_solver.ir.problem import Bounds, Tolerance
+from hplp_solver.ir.problem import CERTAIN, Bounds, Confidence, Tolerance
 
-Probe = Callable[[float, Tolerance], Iterator[Bounds]]  # Ever tighter bounds at a point.
+Probe = Callable[[float, Tolerance, Confidence], Iterator[Bounds]]  # Ever tighter, at a point.
 
 APPROACH = 20  # Each step aims to bring one end this many times closer.
 MARGIN = 0.85  # Of the allowed half-width, so that two steps around the estimate meet it.
@@ -32,6 +32,7 @@ class Crossing:
     """The probability is below `target` at one of `left` and `right`, and above it at the other.
 
     If `inclusive`, it may equal the target at `right`. With `whole`, only integers are tried.
+    If the confidence decides, likely intervals move the ends too, and `certain` lags behind.
     """
 
     def __init__(
@@ -42,10 +43,13 @@ class Crossing:
         rising: bool,
         inclusive: bool = False,
         whole: bool = False,
+        confidence: Confidence = CERTAIN,
     ) -> None:
         self._probe, self._target = probe, target
         self.rising, self._inclusive, self._whole = rising, inclusive, whole
         self.left, self.right = ends
+        self.certain = [-math.inf, math.inf]  # The latest points that bounds put on each side.
+        self._confidence, self._probes = confidence if confidence.decides else CERTAIN, 0
         self.note = ""  # What kept the latest undecided probe's bounds apart.
         self.estimates: dict[float, float] = {}  # Of the probability at each point tried.
         self._undecided: dict[float, float] = {}  # The tolerance that did not decide each point.
@@ -66,9 +70,13 @@ class Crossing:
         close = SHARPNESS * distance if distance else BLIND_SHARPNESS * min(target, 1 - target)
         close = max(min(close, self._undecided.get(x, 1) / RETRY_SHARPENING), FINEST * target)
         bounds, hopeless = Bounds(0.0, 1.0), close <= FINEST * target
+        self._probes += 1  # The shares 1 / (n (n + 1)) of the risk add up to 1.
+        confidence = self._confidence.part(self._probes, self._probes * (self._probes + 1))
         try:
-            for bounds in (probe or self._probe)(x, Tolerance(absolute=close)):
-                self.note = bounds.note
+            for certain in (probe or self._probe)(x, Tolerance(absolute=close), confidence):
+                bounds, self.note = confidence.judged(certain), certain.note
+                if (side := self.side(certain)) and (side < 0 or probe is None):
+                    self.certain[side > 0] = x
                 offset = abs((bounds.lower + bounds.upper) / 2 - target)
                 if self.side(bounds) and bounds.halfwidth() <= ESTIMATE_SHARPNESS * offset:
                     break

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,14 +35,19 @@ class Importances(NamedTuple):
     chances: Interval
     measures: Measures
 
+    def settled(self) -> np.ndarray:
+        """The events that surely occur or surely do not, for which the measures mean nothing."""
+        return (self.chances.hi == 0) | (self.chances.lo == 1)
+
     def met(self, tolerance: Tolerance) -> np.ndarray:
         """For each event. The ratios are judged by the probabilities that they are formed from."""
         measures, goal = self.measures, Interval(*map(np.float64, self.goal[:2]))
         met = np.full(len(self.chances.lo), tolerance.met(self.goal))
-        for mass in measures.diagnostic, measures.raw * goal, goal * _inverse(measures.rrw):
+        for whole in measures.diagnostic, measures.raw * goal, goal * _inverse(measures.rrw):
+            mass = whole.clip(0.0, 1.0)
             allowed = np.maximum(tolerance.absolute, tolerance.relative * mass.lo)
-            met &= mass.hi - mass.lo <= 2 * allowed
-        return met | (self.chances.hi == 0) | (self.chances.lo == 1)
+            met &= mass.hi <= mass.lo + 2 * allowed
+        return met | self.settled()
 
 
 def importances(events: Events, tolerance: Tolerance) -> Iterator[Importances]:
@@ -78,7 +84,7 @@ def _ratio(top: Interval, bottom: Interval) -> Interval:
     quotient = (top / bottom).clip(0.0, INF)
     vanishes = bottom.hi == 0
     lower = np.where(vanishes, np.where(top.lo > 0, INF, 0.0), quotient.lo)
-    return Interval(lower, np.where(vanishes, INF, quotient.hi))
+    return Interval(lower, np.where(bottom.lo == 0, INF, quotient.hi))
 
 
 def _inverse(x: Interval) -> Interval:
@@ -99,19 +105,33 @@ def _by_conditioning(events: Events, tolerance: Tolerance) -> Iterator[Importanc
         raw, rrw = _ratio(after[:, 1], before[:, 1]), _ratio(before[:, 0], after[:, 0])
         remaining = _ratio(after[:, 0], before[:, 0])
         birnbaum = ((raw * total).clip(0.0, 1.0) - (remaining * total).clip(0.0, 1.0)).clip(-1, 1)
-        measures = Measures(birnbaum, 1 - remaining, after[:, 1], raw, rrw)
+        measures = Measures(birnbaum, (1 - remaining).clip(-INF, 1.0), after[:, 1], raw, rrw)
         return Importances(goal, before[:, 1], measures)
 
-    for [bounds] in events.probabilities([events.formula], tolerance):
-        goal = bounds
-        yield found()
-    for marginals in events.marginals(tolerance):
-        before = marginals
-        yield found()
     sides = [side for node in events.nodes for side in (events.graph.negate(node), node)]
-    for rows in events.probabilities(sides, tolerance, given=[events.formula]):
-        after = Interval(*np.array([row[:2] for row in rows]).T.reshape(2, -1, 2))
+    runs: list[Iterator[Any]] = [
+        events.probabilities([events.formula], tolerance),
+        events.marginals(tolerance),
+        events.probabilities(sides, tolerance, given=[events.formula]),
+    ]
+    for step in runs[0]:  # Only a goal that is possible can be evidence.
+        [goal] = step
         yield found()
+        if goal.lower > 0:
+            break
+    for goals, marginals, rows in zip_longest(*map(_to_precision, runs)):  # None starves another.
+        [goal], before = goals or [goal], marginals or before
+        if rows:
+            after = Interval(*np.array([row[:2] for row in rows]).T.reshape(2, -1, 2))
+        yield found()
+
+
+def _to_precision(run: Iterator[Any]) -> Iterator[Any]:
+    try:
+        yield from run
+    except Stopped as stop:
+        if stop.reason != "precision":
+            raise
 
 
 # Independent events

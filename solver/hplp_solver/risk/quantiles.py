@@ -18,7 +18,7 @@ from hplp_solver.budget import Budget, Stopped
 from hplp_solver.distributions.terms import is_whole
 from hplp_solver.errors import HplpError, LimitError, ModelError, UnsupportedError
 from hplp_solver.ir.nodes import Const, Number, is_number
-from hplp_solver.ir.problem import Bounds, Problem, Tolerance
+from hplp_solver.ir.problem import CERTAIN, Bounds, Confidence, Problem, Tolerance
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.numerics.interval import Interval
 from hplp_solver.risk.crossing import Crossing
@@ -61,6 +61,7 @@ class Quantiles:
         tolerance: Tolerance | None,
         budget: Budget,
         workers: Workers | None = None,
+        confidence: Confidence = CERTAIN,
     ) -> None:
         [row], graph = problem.queries, problem.graph
         if (defined := graph.defined(row.node)) is graph.false:
@@ -80,11 +81,14 @@ class Quantiles:
             support = support.clip(0.0, 1.0)
         ends = _outward(float(support.lo), -math.inf), _outward(float(support.hi), math.inf)
         self._searches = []
-        for level in levels:
+        for index, level in enumerate(levels):
             rising = level <= Fraction(1, 2)  # The smaller tail has the relative accuracy.
             probe = partial(self._tail, not rising, False)
-            self._searches.append(Crossing(probe, min(level, 1 - level), ends, rising, True))
-        self._inclusive = [ends[0]] * len(levels)  # A left end that the quantile may equal.
+            own = confidence.part(index, len(levels))
+            search = Crossing(probe, min(level, 1 - level), ends, rising, True, confidence=own)
+            search.certain = list(ends)
+            self._searches.append(search)
+        self._closed = {ends[0]}  # Left ends that a quantile may equal.
 
     def _listed(self) -> list[Number] | None:
         with suppress(UnsupportedError, LimitError):
@@ -102,40 +106,47 @@ class Quantiles:
         values, weights = self._draws
         return np.quantile(values, levels, weights=weights, method="inverted_cdf").tolist()
 
-    def _tail(self, upper: bool, strict: bool, x: float, tolerance: Tolerance) -> Iterator[Bounds]:
+    def _tail(
+        self, upper: bool, strict: bool, x: float, tolerance: Tolerance, confidence: Confidence
+    ) -> Iterator[Bounds]:
         graph = self._problem.graph
         below = graph.less(self._row.node, graph.const(decimal(x)), strict)
         row = self._row._replace(node=graph.negate(below) if upper else below)
         problem = replace(self._problem, queries=(row,))
-        for [bounds] in refinement.refine(problem, tolerance, self._budget, workers=self._workers):
+        for [bounds] in refinement.refine(
+            problem, tolerance, self._budget, "auto", self._workers, confidence
+        ):
             yield bounds
 
     def bounds(self, index: int) -> Bounds:
         search = self._searches[index]
-        left: float | Number = search.left
-        right: float | Number = search.right
-        closed = left == self._inclusive[index]
-        if (values := self._values) and math.isfinite(left + right):
-            find = bisect.bisect_left if closed else bisect.bisect_right
-            left = values[min(find(values, decimal(search.left)), len(values) - 1)]
-            right = values[max(bisect.bisect_right(values, decimal(search.right)) - 1, 0)]
-        elif self._whole and math.isfinite(left + right):
-            left = (
-                math.ceil(decimal(search.left)) if closed else math.floor(decimal(search.left)) + 1
-            )
-            right = math.floor(decimal(search.right))
-        return Bounds(*enclosing(left, right), note=search.note)
+        certain = self._between(*search.certain)
+        likely = self._between(search.left, search.right)
+        return certain._replace(note=search.note, likely=None if likely == certain else likely)
+
+    def _between(self, left: float, right: float) -> Bounds:
+        """Moves the ends in to values that a discrete number can take."""
+        if not math.isfinite(left + right):
+            return Bounds(*enclosing(left, right))
+        low, high, closed = decimal(left), decimal(right), left in self._closed
+        if values := self._values:
+            first = (bisect.bisect_left if closed else bisect.bisect_right)(values, low)
+            last = bisect.bisect_right(values, high) - 1
+            return Bounds(*enclosing(values[min(first, len(values) - 1)], values[max(last, 0)]))
+        if self._whole:
+            return Bounds(*enclosing(math.ceil(low) if closed else low // 1 + 1, high // 1))
+        return Bounds(*enclosing(low, high))
 
     def _tolerance(self, index: int) -> Tolerance:
         """By default the spread counts only while the quantile may be 0."""
         search = self._searches[index]
-        positive = search.left > 0 or search.left == 0 == self._inclusive[index]
+        positive = search.left > 0 or (search.left == 0 and 0 in self._closed)
         if self._spread_only_near_zero and (positive or search.right < 0):
             return Tolerance(relative=self.tolerance.relative)
         return self.tolerance
 
     def met(self, index: int) -> bool:
-        bounds = self.bounds(index)
+        bounds = self.bounds(index).likely or self.bounds(index)
         adjacent = math.nextafter(bounds.lower, math.inf) >= bounds.upper
         finite = math.isfinite(bounds.upper - bounds.lower)
         checked = bool(self._searches[index].estimates)  # A probe checks the evidence too.
@@ -162,8 +173,9 @@ class Quantiles:
             yield
             if search.right == x and self._draws and np.count_nonzero(self._draws[0] == x) > 1:
                 strictly = partial(self._tail, not search.rising, True)  # For a point mass.
+                self._closed.add(x)
                 if search.decide(x, probe=strictly) < 0:
-                    search.left = self._inclusive[index] = x
+                    search.left = x
         while not self.met(index):
             if not search.step(self._tolerance(index)):
                 search.note = search.note or FLAT

@@ -224,6 +224,8 @@ class Importance(Ranked[EventImportance]):
 
 
 def one_row(grounder: Grounder, question: Question, job: Job) -> Problem:
+    if job.claim:
+        raise TypeError("below and above are options of query and expect")
     problem = grounder.ground(question, job.budget)
     if len(problem.queries) != 1:
         asked = question.queries[0] if question.queries else "the file"

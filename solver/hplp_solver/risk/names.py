@@ -62,9 +62,11 @@ def event_names(graph: Graph, events: Sequence[Node]) -> list[str]:
 
     def name(event: Node) -> str:
         core = _core(event)
+        sign = "" if core is event else "\\+ "
         if type(core) is not Equal:
-            return wording(event)
-        sign, (subject, value) = "" if core is event else "\\+ ", core.args
+            text = wording(event)
+            return f"{sign}{graph.labels[core]}" if "..." in text and core in graph.labels else text
+        subject, value = core.args
         if (choice := choices.get(subject)) and type(value) is Const:
             value = dict(zip(choice.keys, choice.args[1:], strict=False)).get(
                 value, choice.args[-1]

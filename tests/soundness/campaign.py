@@ -12,6 +12,7 @@ from unittest import mock
 
 import campaign_evidence as evidence
 import campaign_language as language
+import campaign_likelihoods as likelihoods
 import campaign_logic as logic
 import campaign_means as means
 import campaign_mixtures as mixtures
@@ -63,6 +64,11 @@ FAMILIES = {
         Family(evidence.compound, 3, 0.8),
         Family(evidence.tilted, 1, 0.4),
         Family(evidence.shared, 1, 0.9),
+        Family(likelihoods.censored, 4, 0.5),
+        Family(likelihoods.coins, 2, 0.7),
+        Family(likelihoods.equations, 2, 0.7),
+        Family(likelihoods.changes, 1, 0.5),
+        Family(likelihoods.hierarchies, 2, 0.3),
         Family(mixtures.weighted, 3, 0.6),
         Family(mixtures.regression, 1, 0.5),
         Family(mixtures.guarded, 1, 0.2),

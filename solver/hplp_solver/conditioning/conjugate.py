@@ -27,7 +27,6 @@ from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Node, Var, postorder
 from hplp_solver.normal_form.forms import flattened
 from hplp_solver.normal_form.structure import union
-from hplp_solver.regions.parts import conjuncts
 
 MOST_SWITCHES = 3  # With more, as in a mixture, the marginal would tie independent choices.
 MOST_REGIONS = 20_000
@@ -120,7 +119,6 @@ class Collapse:
         self.speller, self.signs, self.graph = speller, speller.signs, speller.graph
         self.ops, self.budget, self.bounded = speller.ops, budget, bounded
         self._tested = 0  # The variables in the condition.
-        self._switches: dict[Var, None] = {}
 
     def __call__(self, terms: Sequence[Node], others: list[Node]) -> tuple[list[Node], list[Node]]:
         """New terms, and `others` on the posterior variables. The first is the condition."""
@@ -158,9 +156,7 @@ class Collapse:
                 continue
         if not posteriors:
             return list(terms), others
-        condition, *queries = graph.substitute(others, posteriors)
-        found, condition = self._folded(list(counts.elements()), condition)
-        return found, [condition, *queries]
+        return list(counts.elements()), graph.substitute(others, posteriors)
 
     def _has_prior(self, z: Var) -> bool:
         if z.family not in PRIORS:
@@ -176,11 +172,11 @@ class Collapse:
         ):
             raise _NoClosedFormError
         statistics, rest = self._statistics(z, own)
-        random = [n for x in statistics for _, n in flattened(x)[0] if self._varies(n)]
-        varying = [term for term in rest if self._varies(term[0]) and not switches(term[:1])]
+        random = [n for x in statistics for _, n in flattened(x)[0] if signs.varies(n)]
+        varying = [term for term in rest if signs.varies(term[0]) and not switches(term[:1])]
         normal = PRIORS[z.family].statistics is _powers
         if len(random) > MOST_RANDOM_TERMS or (
-            normal and (random or any(map(self._varies, z.args)))
+            normal and (random or any(map(signs.varies, z.args)))
         ):
             raise _NoClosedFormError  # A normal's squares would cancel; `normals` avoids that.
         log, posterior = self._tabulated(z, statistics, switches(statistics), MOST_REGIONS)
@@ -194,15 +190,6 @@ class Collapse:
         if not math.isfinite(spare):
             raise _NoClosedFormError
         return [*others, (at_most(graph, whole, most - spare), 1)], posterior
-
-    def _varies(self, node: Node) -> bool:
-        """With a continuous variable, other than by comparing it."""
-        signs = self.signs
-        return bool(signs.mask(node) & signs.continuous) and any(
-            type(part) is Var and signs.mask(part) & signs.continuous
-            for part in postorder([node], lambda n: not n.boolean and type(n) is not Var)
-            if not part.boolean
-        )
 
     def _statistics(
         self, z: Var, own: dict[Node, int]
@@ -243,7 +230,6 @@ class Collapse:
             }
         finally:
             self._tested = tested
-        self._switches[variable] = None
         logs, posteriors = zip(*map(found.__getitem__, rows), strict=True)
         return regions.joined(logs), regions.joined(posteriors)
 
@@ -268,7 +254,7 @@ class Collapse:
                 )
             raise _NoClosedFormError
         log, peak = update.log_mean.node, update.log_peak.node
-        if self.bounded and self._varies(log) and not signs.mask(peak) and peak is not graph.null:
+        if self.bounded and signs.varies(log) and not signs.mask(peak) and peak is not graph.null:
             usable = math.isfinite(most := signs.range(peak)[1]) and self._peaks(z, statistics)
             log = at_most(graph, log, most) if usable else log
         parameters = map(ops.node, update.parameters)
@@ -280,20 +266,3 @@ class Collapse:
         if PRIORS[z.family].statistics is _logs:
             return min(a[0], b[0]) >= 0
         return b[1] < 0 and (a[1] <= 0 if z.family is laws.INVERSE_GAMMA else a[0] >= 0)
-
-    def _folded(self, terms: list[Node], condition: Node) -> tuple[list[Node], Node]:
-        """Makes one table of all the terms and conditions on a variable that was tabulated."""
-        graph, signs = self.graph, self.signs
-        for variable in self._switches:
-            if not (own := [term for term in terms if switches([term]) == [variable]]):
-                continue
-            own = [term for term in own if not self._varies(term)]
-            parts = conjuncts(graph, condition)
-            tests = [part for part in parts if signs.mask(part) == signs.mask(variable)]
-            regions = Regions(signs, variable, [*own, *tests])
-            table = regions.joined(regions.values(graph.add(*own)))
-            folded = set(own)
-            terms = [*(term for term in terms if term not in folded), table]
-            evident = {test for test in tests if regions.runs(test) == {0: graph.true}}
-            condition = graph.conjoin(part for part in parts if part not in evident)
-        return terms, condition

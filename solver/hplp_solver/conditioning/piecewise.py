@@ -28,8 +28,10 @@ from hplp_solver.ir.nodes import (
     postorder,
 )
 from hplp_solver.normal_form.forms import flattened, ratio
+from hplp_solver.regions.parts import conjuncts
 
 MOST_VALUES = 4096
+MOST_ENTRIES = 100_000  # Regions times the random terms in each.
 
 Runs = dict[int, Node]  # A value from each of these regions on, in order, starting at 0.
 
@@ -47,6 +49,50 @@ def switches(roots: Sequence[Node]) -> list[Var]:
         for test in (node.args[:1] if type(node) is Select else node.args[:-1:2])
     ]
     return [node for node in _direct(tests) if type(node) is Var]
+
+
+def folded(
+    signs: Signs, terms: Sequence[Node], others: Sequence[Node]
+) -> tuple[list[Node], list[Node]]:
+    """Makes one table of all the terms that the same variable alone switches.
+
+    `others` are the condition, then the queries, each of which is tabulated on it too.
+    """
+    condition, *queries = others
+    graph = signs.graph
+    kept: list[Node] = []
+    groups: dict[Var, list[Node]] = defaultdict(list)
+    for term in terms:
+        found = switches([term])
+        (groups[found[0]] if len(found) == 1 and type(term) in (Cases, Select) else kept).append(
+            term
+        )
+    parts = conjuncts(graph, condition) if groups else [condition]
+    tests: dict[int, list[Node]] = defaultdict(list)
+    for part in parts:
+        tests[signs.mask(part)].append(part)
+    evident: set[Node] = set()
+    for variable, own in groups.items():
+        if (
+            len(own) < 2
+            or variable.family.kind == "vector"
+            or signs.defined(variable) is not graph.true
+        ):
+            kept += own
+            continue
+        on_variable = tests[signs.mask(variable)]
+        regions = Regions(signs, variable, [*own, *on_variable, *queries])
+        if len(regions.points) * sum(map(signs.varies, own)) > MOST_ENTRIES:
+            kept += own
+            continue
+        kept.append(regions.joined(regions.values(graph.add(*own))))
+        for index, query in enumerate(queries):
+            if switches([query]) == [variable]:
+                queries[index] = regions.joined(regions.values(query))
+        evident.update(test for test in on_variable if regions.runs(test) == {0: graph.true})
+    if evident:
+        condition = graph.conjoin(part for part in parts if part not in evident)
+    return kept, [condition, *queries]
 
 
 class Regions:

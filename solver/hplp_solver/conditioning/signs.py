@@ -25,6 +25,13 @@ class Signs(Facts):
     def nonzero(self, node: Node) -> bool:
         return self.smooth(node) or self.positive(node) or self.positive(self.graph.scale(-1, node))
 
+    def varies(self, node: Node) -> bool:
+        """With a continuous variable, other than by comparing it."""
+        return bool(self.mask(node) & self.continuous) and any(
+            type(part) is Var and not part.boolean and self.mask(part) & self.continuous
+            for part in postorder([node], lambda n: not n.boolean and type(n) is not Var)
+        )
+
     def positive(self, root: Node) -> bool:
         """Wherever it is a number."""
         known = self._positive

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from hplp_solver.budget import Budget
 from hplp_solver.conditioning.choices import options
-from hplp_solver.conditioning.density import observation
+from hplp_solver.conditioning.density import greatest, observation
 from hplp_solver.conditioning.spelling import Speller
 from hplp_solver.conditioning.tails import log_mass, support_of
 from hplp_solver.distributions.family import Family
@@ -238,13 +238,15 @@ class Summation:
         parts = []
         for rest, own in chances.items():
             if (part := self._summed(rest, private)).condition is not graph.false:
-                log = (
-                    self.zero
-                    if len(own) == len(weights)
-                    else ops.log(ops.wrap(graph.add(*own))).node
-                )
+                log = self.zero if len(own) == len(weights) else self._log_chance(graph.add(*own))
                 parts.append((Factor(graph.true, log), part))
         return parts
+
+    def _log_chance(self, chance: Node) -> Node:
+        ops = self.speller.ops
+        log = ops.log(ops.wrap(chance)).node
+        evident = self.thorough or math.isfinite(greatest(log))  # log a - log(a + b) is not.
+        return log if evident else self.graph.apply(op.MIN, log, self.zero)
 
     def _over_intervals(
         self, factor: Factor, variable: Var, private: int

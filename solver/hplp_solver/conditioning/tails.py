@@ -12,16 +12,16 @@ import numpy as np
 from hplp_solver import distributions as laws
 from hplp_solver.conditioning.logarithms import LogTerms
 from hplp_solver.distributions.family import Family
+from hplp_solver.distributions.tails import middle, tail
 from hplp_solver.distributions.terms import Term
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.domains import EVERYWHERE
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Node
 from hplp_solver.ir.operators import Operator
-from hplp_solver.ir.record import on_arrays
-from hplp_solver.numerics.interval import INF, WHOLE_LINE, Interval, outward, quiet
-
-STEP = 1e-5  # Of central differences, relative to the parameter. No bound rests on them.
+from hplp_solver.ir.record import Formula
+from hplp_solver.numerics import special
+from hplp_solver.numerics.interval import INF, Interval, outward, quiet
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,10 +46,9 @@ def log_mass(
         side = "mass" if low and high else "survival" if low else "cdf"
         graph.memo[LogMass, key] = LogMass(
             f"log {family.name} {side}",
-            partial(_values, *key),
+            partial(_values, partial(_enclosure, *key)),
             domain=EVERYWHERE,
             interval=partial(_enclosure, *key),
-            partials=partial(_partials, *key),
             family=family,
             has_low=key[1],
             has_high=key[2],
@@ -63,8 +62,8 @@ def _enclosure(family: Family, has_low: bool, has_high: bool, *args: Interval) -
         return (family.log_sf if has_low else family.log_cdf)(*args)
     low, high, *parameters = args
     sides = [
-        _log_difference(tail(wide, *parameters), tail(narrow, *parameters))
-        for tail, wide, narrow in ((family.log_sf, low, high), (family.log_cdf, high, low))
+        _log_difference(side(wide, *parameters), side(narrow, *parameters))
+        for side, wide, narrow in ((family.log_sf, low, high), (family.log_cdf, high, low))
     ]
     return sides[0].meet(sides[1])
 
@@ -81,103 +80,116 @@ def _log_difference(a: Interval, b: Interval) -> Interval:
 
 
 @quiet
-def _values(family: Family, has_low: bool, has_high: bool, *args: Any) -> Any:
+def _values(interval: Callable[..., Interval], *args: Any) -> Any:
     absent = np.isnan(sum(args))
     points = (Interval.point(np.where(absent, 1.0, arg)) for arg in args)
-    found = _enclosure(family, has_low, has_high, *points)
-    return np.where(absent, np.nan, np.where(found.lo > -INF, found.mid(), found.hi))
+    return np.where(absent, np.nan, middle(interval(*points)))
 
 
-def _partials(
-    family: Family, has_low: bool, has_high: bool, f: Any, _value: Any, *args: Any
-) -> tuple[Any, ...]:
-    """On arrays only: an incomplete gamma or beta function has no closed form in its shape."""
-    if f is not on_arrays:
-        return (WHOLE_LINE,) * len(args)
+@dataclass(frozen=True, eq=False)
+class Concave(Operator):
+    """In all its arguments at once."""
 
-    def along(position: int) -> Any:
-        step = STEP * np.where(args[position] == 0, 1.0, np.abs(args[position]))
-        left, right = (
-            _values(family, has_low, has_high, *args[:position], x, *args[position + 1 :])
-            for x in (args[position] - step, args[position] + step)
-        )
-        return (right - left) / (2 * step)
 
-    return tuple(map(along, range(len(args))))
+@quiet
+def _normal_mass(centre: Interval, reach: Interval) -> Interval:
+    """It rises with the reach, and as the centre nears 0."""
+
+    def at(distance: Any, own: Any) -> Interval:
+        middle_, half = Interval.point(-distance), Interval.point(np.maximum(own, 0.0))
+        return _log_difference(*(special.log_normal(middle_ + x) for x in (half, -half)))
+
+    size = outward.abs(centre)
+    if size.lo is size.hi and reach.lo is reach.hi:
+        return at(size.lo, reach.lo).clip(-INF, 0.0)
+    return Interval(at(size.hi, reach.lo).lo, at(size.lo, reach.hi).hi).clip(-INF, 0.0)
+
+
+def _normal_mass_partials(f: Formula, value: Any, centre: Any, reach: Any) -> tuple[Any, Any]:
+    left, right = (
+        f(op.EXP, -f(op.POW, end, 2) / 2 - value) / f(op.SQRT, 2 * f(op.PI))
+        for end in (centre - reach, centre + reach)
+    )
+    return right - left, right + left
+
+
+# log P(|Z - centre| <= reach) for a standard normal Z. Prekopa's theorem shows it to be concave.
+LOG_NORMAL_MASS = Concave(
+    "log normal mass",
+    partial(_values, _normal_mass),
+    domain=EVERYWHERE,
+    interval=_normal_mass,
+    partials=_normal_mass_partials,
+)
 
 
 def mass_formula(ops: LogTerms, operator: LogMass, args: Sequence[Term]) -> Term:
-    """In ordinary operators where the family has closed forms, and else in its standard tails."""
+    """In closed form where the family has one, and else in the tails of its standard member."""
     family, ends = operator.family, operator.has_low + operator.has_high
     limits, parameters = args[:ends], args[ends:]
     positive = family.kind == "continuous" and family.support(*parameters)[0] == 0
-    closed = family in TAILS and (not positive or all(ops.signs.positive(x.node) for x in limits))
-    tail = TAILS[family] if closed else partial(_standard_tail, family)
+    inside = not positive or all(ops.signs.positive(x.node) for x in limits)
+    if ends == 2 and inside and family in MASSES:
+        return MASSES[family](ops, *args)
+    own = TAILS[family] if inside and family in TAILS else partial(_tail, family)
     if ends == 1:
-        return tail(ops, operator.has_low, *args)
-    low, high = limits
-    survival = tail(ops, True, low, *parameters)
-    if closed and family in HAZARDS:
-        hazard = HAZARDS[family](ops, low, high, *parameters)
-    else:
-        hazard = survival - tail(ops, True, high, *parameters)
-    return survival + _from_hazard(ops, False, hazard)
+        return own(ops, operator.has_low, *args)
+    first, second = (own(ops, True, limit, *parameters) for limit in limits)
+    return first + _from_hazard(ops, False, first - second)
 
 
-def _standard_tail(family: Family, ops: LogTerms, upper: bool, x: Term, *parameters: Term) -> Term:
-    low, high = (x.node, None) if upper else (None, x.node)
-    return ops.wrap(log_mass(ops.graph, family, low, high, list(map(ops.node, parameters))))
+def _tail(family: Family, ops: LogTerms, upper: bool, x: Term, *parameters: Term) -> Term:
+    nodes = list(map(ops.node, parameters))
+    return ops.wrap(tail(ops.graph, family, x.node, nodes, upper=upper, log=True))
+
+
+def _gamma(ops: LogTerms, upper: bool, z: Term, shape: Term) -> Term:
+    return _tail(laws.GAMMA, ops, upper, z, shape, ops.constant(1))
 
 
 def _from_hazard(ops: LogTerms, upper: bool, hazard: Term) -> Term:
     return -hazard if upper else ops.log(-ops.apply(op.EXPM1, -hazard))
 
 
-def _normal(ops: LogTerms, upper: bool, x: Term, mean: Term, deviation: Term) -> Term:
-    return ops.apply(op.LOG_NORMAL_CDF, (mean - x if upper else x - mean) / deviation)
-
-
-def _logistic(ops: LogTerms, upper: bool, x: Term, location: Term, scale: Term) -> Term:
-    return -ops.apply(op.SOFTPLUS, (x - location if upper else location - x) / scale)
-
-
-def _beta(ops: LogTerms, upper: bool, p: Term, a: Term, b: Term) -> Term:
-    return _standard_tail(laws.BETA, ops, upper, p, a, b)
-
-
-def _gamma(ops: LogTerms, upper: bool, z: Term, shape: Term) -> Term:
-    return _standard_tail(laws.GAMMA, ops, upper, z, shape, ops.constant(1))
-
-
-def _student(ops: LogTerms, upper: bool, x: Term, df: Term, location: Term, scale: Term) -> Term:
-    standard = df, ops.constant(0), ops.constant(1)
-    return _standard_tail(laws.STUDENT_T, ops, upper, (x - location) / scale, *standard)
-
-
-# (ops, upper, x, *parameters) -> log P(X > x) or log P(X <= x), for an x inside the support.
+# Simpler forms than `tail` can give, for an x inside the support. A count's tail becomes a smooth
+# function of its parameter. (ops, upper, x, *parameters) -> log P(X > x) or log P(X <= x).
 TAILS: dict[Family, Callable[..., Term]] = {
-    laws.NORMAL: _normal,
-    laws.GAUSSIAN: lambda ops, up, x, m, v: _normal(ops, up, x, m, ops.sqrt(v)),
-    laws.LOGNORMAL: lambda ops, up, x, m, s: _normal(ops, up, ops.log(x), m, s),
-    laws.LOGISTIC: _logistic,
-    laws.STUDENT_T: _student,
-    laws.LAPLACE: lambda ops, up, x, m, s: _standard_tail(
-        laws.LAPLACE, ops, up, (x - m) / s, ops.constant(0), ops.constant(1)
-    ),
-    laws.GUMBEL: lambda ops, up, x, m, s: _from_hazard(ops, not up, ops.exp((m - x) / s)),
+    laws.LOGNORMAL: lambda ops, up, x, m, s: _tail(laws.NORMAL, ops, up, ops.log(x), m, s),
     laws.EXPONENTIAL: lambda ops, up, x, rate: _from_hazard(ops, up, rate * x),
     laws.WEIBULL: lambda ops, up, x, k, s: _from_hazard(ops, up, ops.power(x / s, k)),
-    laws.GAMMA: lambda ops, up, x, k, s: _gamma(ops, up, x / s, k),
     laws.INVERSE_GAMMA: lambda ops, up, x, k, s: _gamma(ops, not up, s / x, k),
     laws.GEOMETRIC: lambda ops, up, n, p: _from_hazard(ops, up, -(n + 1) * ops.log(1 - p)),
     laws.POISSON: lambda ops, up, n, mean: _gamma(ops, not up, mean, n + 1),
-    laws.NEGATIVE_BINOMIAL: lambda ops, up, n, r, p: _beta(ops, up, p, r, n + 1),
+    laws.NEGATIVE_BINOMIAL: lambda ops, up, n, r, p: _tail(laws.BETA, ops, up, p, r, n + 1),
 }
 
-# (ops, low, high, *parameters) -> the hazard met between the ends, where a difference would cancel.
-HAZARDS: dict[Family, Callable[..., Term]] = {
-    laws.EXPONENTIAL: lambda ops, a, b, rate: rate * (b - a),
-    laws.WEIBULL: lambda ops, a, b, k, s: (
-        ops.power(a / s, k) * ops.apply(op.EXPM1, k * ops.log(b / a))
-    ),
+
+def _normal(ops: LogTerms, a: Term, b: Term, mean: Term, deviation: Term) -> Term:
+    return ops.apply(LOG_NORMAL_MASS, ((a + b) / 2 - mean) / deviation, (b - a) / 2 / deviation)
+
+
+def _logistic(ops: LogTerms, a: Term, b: Term, location: Term, scale: Term) -> Term:
+    tails = (_tail(laws.LOGISTIC, ops, x is a, x, location, scale) for x in (a, b))
+    return sum(tails, _from_hazard(ops, False, (b - a) / scale))
+
+
+def _gumbel(ops: LogTerms, a: Term, b: Term, location: Term, scale: Term) -> Term:
+    hazard = ops.exp((location - b) / scale)
+    return _from_hazard(ops, False, hazard * ops.apply(op.EXPM1, (b - a) / scale)) - hazard
+
+
+def _weibull(ops: LogTerms, a: Term, b: Term, shape: Term, scale: Term) -> Term:
+    hazard = ops.power(a / scale, shape)
+    return _from_hazard(ops, False, hazard * ops.apply(op.EXPM1, shape * ops.log(b / a))) - hazard
+
+
+# (ops, a, b, *parameters) -> log P(a < X <= b), with no difference of tails, which would cancel.
+MASSES: dict[Family, Callable[..., Term]] = {
+    laws.NORMAL: _normal,
+    laws.GAUSSIAN: lambda ops, a, b, m, v: _normal(ops, a, b, m, ops.sqrt(v)),
+    laws.LOGNORMAL: lambda ops, a, b, m, s: _normal(ops, ops.log(a), ops.log(b), m, s),
+    laws.LOGISTIC: _logistic,
+    laws.GUMBEL: _gumbel,
+    laws.EXPONENTIAL: lambda ops, a, b, rate: _from_hazard(ops, False, rate * (b - a)) - rate * a,
+    laws.WEIBULL: _weibull,
 }

@@ -7,8 +7,10 @@ from dataclasses import dataclass, replace
 from hplp_solver.budget import Budget
 from hplp_solver.conditioning import gaussian
 from hplp_solver.conditioning.conjugate import Collapse
+from hplp_solver.conditioning.contrasts import merged
 from hplp_solver.conditioning.normals import Normals
 from hplp_solver.conditioning.observe import Observations
+from hplp_solver.conditioning.piecewise import folded
 from hplp_solver.conditioning.signs import Signs
 from hplp_solver.conditioning.spelling import Speller
 from hplp_solver.conditioning.summation import Summation
@@ -18,6 +20,7 @@ from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Loop, Node, Pending, Var, postorder
 from hplp_solver.ir.problem import Problem
 from hplp_solver.normal_form.forms import flattened
+from hplp_solver.normal_form.structure import union
 
 OPEN_ENDED_LEVELS = 2
 
@@ -72,8 +75,9 @@ def weighted_model(
 ) -> WeightedModel:
     """Unfolds to `level`, and keeps the worlds that observe `excess` densities beyond the fewest.
 
-    With `collapse`, conjugate variables are replaced by their posteriors. Unless `thorough`, only
-    that part of the evidence is summed into the weight which the planner does no better on.
+    With `collapse`, conjugate variables are replaced by their posteriors. Unless `thorough`, the
+    model is for the planner: what that does better on is not summed into the weight, weights keep
+    evident upper bounds, and each query keeps its own law but not their joint one.
     """
     graph, count = problem.graph, len(problem.queries)
     unfolding = Unfolding(graph, level, budget)
@@ -109,8 +113,13 @@ def weighted_model(
         table = Collapse(speller, budget, bounded=not thorough)
         if collapse:
             terms, others = Normals(signs, budget, bounded=not thorough)(*table(terms, others))
+            if not thorough:
+                terms, others = folded(signs, terms, others)
         elif problem.log_weights:
             table(terms, others)  # Raises if the posterior is improper.
+    if collapse and not thorough:
+        evidence = union(map(signs.mask, [others[0], *terms]))
+        others[1:] = (merged(signs, query, evidence) for query in others[1:])
     return WeightedModel(
         graph,
         tuple(others[1:]),

@@ -7,7 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hplp_solver.conditioning.tails import Concave
+from hplp_solver.distributions.tails import Tail
 from hplp_solver.errors import LimitError
+from hplp_solver.integration import tails
 from hplp_solver.ir import operators
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import And, Apply, Cases, Const, Less, Node, Not, Number, Or, Sum
@@ -88,6 +91,10 @@ def _apply(node: Apply, args: list[Taylor]) -> Taylor:
             return _smooth(operators.power_by(exponent), args[0])
     if operator.has_slope:
         return _smooth(operator, args[0])
+    if isinstance(operator, Concave):
+        return tails.concave(operator, args)
+    if isinstance(operator, Tail) and operator.log and operator.family.kind == "continuous":
+        return tails.log_tail(operator.family, operator.upper, *args)
     image = on_intervals(operator, *(arg.range for arg in args))
     if operator is operators.XLOGY:
         return _within(_multiply(args[0], _smooth(operators.LOG, args[1])), image, args[1].lo > 0)

@@ -8,6 +8,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from hplp_solver.budget import Budget
+from hplp_solver.distributions import BETA, GAMMA
+from hplp_solver.integration import tails
 from hplp_solver.integration.plan import Law, Plan
 from hplp_solver.ir.nodes import Node
 from hplp_solver.numerics import semiring, taylor
@@ -94,6 +96,9 @@ def tail(
     if law.merged:
         return _merged_tail(evaluator, law, x, upper)
     lo, hi = (np.ceil(x.lo) - 1, np.floor(x.hi)) if law.discrete else (x.lo, x.hi)
+    if not law.fixed and law.family in (GAMMA, BETA):  # Their shapes cannot be moved into noise.
+        result = semiring.exp(tails.log_tail(law.family, upper, x, *parameters))
+        return result if evaluator.deep else semiring.plain(result)
     if not law.fixed:
         function = law.family.sf if upper else law.family.cdf
         image = function(Interval(lo, hi), *(parameter.range for parameter in parameters))

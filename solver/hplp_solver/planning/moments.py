@@ -1,21 +1,16 @@
-"""Moments under the prior: upper bounds on an expression's, which bound its tails, and means."""
+"""Upper bounds on the moments of an expression under the prior, for bounding its tails."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
 from fractions import Fraction
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from hplp_solver.conditioning.density import Observed, greatest
-from hplp_solver.conditioning.expansion import CONSTANT, Expansion, monomial
-from hplp_solver.conditioning.signs import Signs
 from hplp_solver.conditioning.sums import Stack
 from hplp_solver.distributions import GAMMA, POISSON
-from hplp_solver.distributions.terms import Terms
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Apply, Cases, Node, Number, Sum, Var, postorder
@@ -30,7 +25,6 @@ from hplp_solver.trampoline import Steps, run
 SLACK = 1 + 1e-9  # Far more than the rounding of any one step.
 MOST_ORDER = 1 << 16
 MOST_MARKOV_ORDER = 1024
-MOST_AVERAGED = 256  # Variables in one expression.
 LOG_ORDER = Fraction(1, 4)  # So low that nearly every positive law has this moment, both ways.
 NO_LARGER_THAN_THEIR_PARTS = (op.MIN, op.MAX, op.ABS, op.FLOOR, op.TRUNCATE)
 
@@ -194,62 +188,3 @@ def reach(forms: Forms, node: Node, log_excess: float, power: int) -> float:
             break
         best, order = min(best, limit), 2 * order
     return best
-
-
-# By the name of a family: (ops, *parameters) -> its mean, for valid parameters.
-MEANS: dict[str, Callable[..., Any]] = {
-    "gaussian": lambda ops, mean, variance: mean,
-    "uniform": lambda ops, lo, hi: (lo + hi) / 2,
-    "triangular": lambda ops, lo, mode, hi: (lo + mode + hi) / 3,
-    "beta": lambda ops, a, b: 1 / (1 + b / a),
-    "exponential": lambda ops, rate: 1 / rate,
-    "gamma": lambda ops, shape, scale: shape * scale,
-    "inverse_gamma": lambda ops, shape, scale: scale / (shape - 1),
-    "weibull": lambda ops, shape, scale: scale * ops.exp(ops.lgamma(1 + 1 / shape)),
-    "lognormal": lambda ops, mu, sigma: ops.exp(mu + ops.square(sigma) / 2),
-    "laplace": lambda ops, location, scale: location,
-    "logistic": lambda ops, location, scale: location,
-    "student_t": lambda ops, df, location, scale: location,
-    "poisson": lambda ops, mean: mean,
-    "binomial": lambda ops, n, p: n * p,
-    "geometric": lambda ops, p: 1 / p - 1,
-    "negative_binomial": lambda ops, r, p: r * (1 / p - 1),
-}
-
-
-def averaged(forms: Forms, node: Node, fixed: int, order: int) -> Node:
-    """Puts means for the variables outside `fixed` that the node is affine in (Rao-Blackwell).
-
-    That keeps its mean under any weight on `fixed`, if the weight's norm is finite at the order
-    conjugate to `order`.
-    """
-    graph, ops, signs = forms.graph, Terms(forms.graph), Signs(forms.graph)
-    loose = forms.free(node) & ~fixed & ~forms.choices
-    if not 0 < loose.bit_count() <= MOST_AVERAGED or not math.isfinite(norm(forms, node, order)):
-        return node
-    for variable in reversed(list(forms.variables_in(loose))):
-        bit, family = forms.bits[variable], variable.family
-        if family.name not in MEANS or stands_for(variable) or not forms.free(node) & bit:
-            continue
-        inside = partial(_reads, forms, bit)
-        if Expansion(signs, inside)(node).keys() <= {CONSTANT, monomial(variable)}:
-            mean = ops.node(MEANS[family.name](ops, *map(ops.wrap, variable.args)))
-            if signs.defined(mean) is graph.true and math.isfinite(norm(forms, variable, 1)):
-                [node] = forms.replace([node], {variable: _normal_form(forms, mean, variable.args)})
-    return node
-
-
-def _reads(forms: Forms, bit: int, node: Node) -> bool:
-    return bool(forms.mask(node) & bit)
-
-
-def _normal_form(forms: Forms, root: Node, parts: Sequence[Node]) -> Node:
-    """Of arithmetic on parts that are in normal form already."""
-    new: dict[Node, Node] = {part: part for part in parts}
-    for node in postorder([root], lambda n: n not in parts and type(n) in (Sum, Apply)):
-        args = [new.get(arg, arg) for arg in node.args]
-        if type(node) is Sum and node not in new:
-            new[node] = forms.sum(zip(node.weights, args, strict=True), node.offset)
-        elif type(node) is Apply and node not in new:
-            new[node] = forms.apply(node.operator, *args)
-    return new.get(root, root)

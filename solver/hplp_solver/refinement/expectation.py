@@ -37,6 +37,7 @@ from hplp_solver.numerics.mass import (
     times_up,
 )
 from hplp_solver.planning import moments
+from hplp_solver.planning.averaging import averaged
 from hplp_solver.refinement.probability import FLOOR_SHARE, Rounds, aim
 from hplp_solver.refinement.scheduler import Amounts
 from hplp_solver.refinement.session import Pausing, Session, impossible
@@ -230,8 +231,10 @@ class Mean:
         least = least._replace(formula=forms.conjoin([least.formula, self.sure]))
         most = most._replace(formula=forms.conjoin([most.formula, self.possible]))
         log_weight, order = _size_of(forms, most.weight)
-        if log_weight < math.inf and least == most:
-            node = moments.averaged(forms, node, free_in(forms, most), order)
+        if least == most:
+            node = averaged(
+                forms, node, free_in(forms, most), order if log_weight < math.inf else None
+            )
         lo, hi = forms.range(node)
         if lo > 1e290 or hi < -1e290:
             raise LimitError("this value lies beyond 1e290", hint="change the units")

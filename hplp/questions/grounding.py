@@ -54,8 +54,13 @@ class Grounder:
         Such a caller only bounds the problem, which may then be a copy in a graph of its own.
         """
         shared = self._open if tables else None
-        if shared and (copy := shared.ground(question, self.source.settings, budget)):
-            return copy
+        problem = shared and shared.ground(question, self.source.settings, budget)
+        problem = problem or self._ground_afresh(question, budget)
+        if self.templates:
+            self.templates.share_plans(problem)
+        return problem if tables else expanded(problem, budget)
+
+    def _ground_afresh(self, question: Question, budget: Budget) -> Problem:
         if question not in self._problems:
             if len(self._problems) >= PROBLEMS_KEPT:
                 del self._problems[next(iter(self._problems))]
@@ -69,7 +74,7 @@ class Grounder:
 
                 check_evidence(problem)
             self._problems[question] = problem
-        return self._problems[question] if tables else expanded(self._problems[question], budget)
+        return self._problems[question]
 
 
 _worker = threading.local()  # Graphs grow as they are used, so threads must not share one.

@@ -12,6 +12,7 @@ from typing import Any
 from hplp.languages.source import FRONT_ENDS, Source, language_of
 from hplp.questions.grounding import Question
 from hplp_solver.budget import Budget, Stopped
+from hplp_solver.discrete.kept import KeptPlans
 from hplp_solver.distributions.terms import check_parameters
 from hplp_solver.errors import HplpError
 from hplp_solver.ir.graph import number_of
@@ -106,6 +107,7 @@ class Templates:
 
     def __init__(self) -> None:
         self.costs: dict[Question, float] = {}  # The seconds of the latest grounding afresh.
+        self._plans = KeptPlans()
         self._first: Mapping[str, Any] | None = None
         self._varied: frozenset[str] = frozenset()
         self._structural: frozenset[str] = frozenset()
@@ -114,6 +116,9 @@ class Templates:
 
     def __reduce__(self) -> tuple[type[Templates], tuple[()]]:
         return Templates, ()
+
+    def share_plans(self, problem: Problem) -> None:
+        problem.graph.memo[KeptPlans] = self._plans
 
     def program_for(self, source: Source) -> OpenProgram | None:
         """A setting becomes a `Param` once it has been seen with two values."""

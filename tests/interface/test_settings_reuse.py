@@ -5,6 +5,7 @@ import pytest
 
 import hplp
 from hplp.languages.source import Source
+from hplp_solver.discrete.plan import Plan
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.tape import Tape
 
@@ -68,6 +69,17 @@ def test_a_sweep_reuses_the_grounding_beside_a_setting_that_decides_it():
     points = hplp.parse(text).sweep("q", {"n": [1, 2, 3], "p": [0.1, 0.2, 0.3]})
     for settings, [answer] in points:
         assert answer.lower == pytest.approx(1 - (1 - settings["p"]) ** settings["n"])
+
+
+def test_a_sweep_compiles_a_circuit_once_for_each_pattern_of_certain_events(monkeypatch):
+    text = """p(0.1). P::e(A, B) :- p(P), between(1, 4, A), between(1, 4, B), A < B. 0.5::e(1, 4).
+        r(1). r(B) :- r(A), e(A, B). evidence(r(2))."""
+    values = [0.1, 0.2, 1, 0.3, 1e-200, 0.4]
+    fresh = [hplp.parse(text, settings={"p": p}).query("r(4)") for p in values]
+    made, make = [], Plan.__init__
+    monkeypatch.setattr(Plan, "__init__", lambda *args: made.append(1) or make(*args))
+    assert [answer for _, [answer] in hplp.parse(text).sweep("r(4)", {"p": values})] == fresh
+    assert len(made) == 2
 
 
 def test_a_tape_differentiates_by_a_param():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from functools import cache, partial
 from itertools import zip_longest
 
@@ -12,6 +12,7 @@ from hplp_solver.budget import Budget, Stopped
 from hplp_solver.discrete.bdd import FIRST_CAPACITY, capacities
 from hplp_solver.discrete.circuit import TRUE
 from hplp_solver.discrete.junction import DEFAULT_MEGABYTES
+from hplp_solver.discrete.kept import KeptPlans
 from hplp_solver.discrete.model import weighted_circuit
 from hplp_solver.discrete.plan import Means, Part, Plan
 from hplp_solver.discrete.relaxation import Relaxation
@@ -47,7 +48,10 @@ def refine(
     circuit, (given, *literals), weights = weighted_circuit([evidence, *queries], budget)
     question = Question(circuit, literals, [given] if given != TRUE else [])
     with closing(Worker(budget)) as worker:
-        yield from _report(Plan(question, weights, Means(budget, methods, worker)), tolerance)
+        task = question, weights, Means(budget, methods, worker)
+        kept = graph.memo.get(KeptPlans)
+        with kept.plan(*task) if kept else nullcontext(Plan(*task)) as plan:
+            yield from _report(plan, tolerance)
 
 
 def _report(plan: Plan, tolerance: Tolerance) -> Iterator[list[Bounds]]:

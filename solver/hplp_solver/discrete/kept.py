@@ -1,0 +1,65 @@
+"""Keeps compiled plans, so that the same circuit with other probabilities is only counted again."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from typing import Any, cast
+
+from hplp_solver.budget import Budget
+from hplp_solver.discrete.model import Weights
+from hplp_solver.discrete.plan import Means, Odds, Plan
+from hplp_solver.discrete.simplify import Question
+from hplp_solver.numerics.mass import ANY
+
+MOST_PLANS = 4
+
+
+class _CurrentBudget:
+    """The parts of a plan hold on to their budget, so a kept plan's stands for the latest run's."""
+
+    def __init__(self, budget: Budget) -> None:
+        self.use(budget)
+
+    def use(self, budget: Budget) -> None:
+        self._budget, self.check = budget, budget.check
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._budget, name)
+
+
+class KeptPlans:
+    """Graphs share one by having it in their memos, under this class."""
+
+    def __init__(self) -> None:
+        self._plans: dict[Hashable, Plan] = {}
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def plan(self, question: Question, weights: Weights, means: Means) -> Iterator[Plan]:
+        """A plan is taken out while it runs, so that no two threads have it."""
+        circuit = question.circuit
+        lists: list[list[Any]] = [circuit.kinds, circuit.args, question.queries, question.evidence]
+        key: Hashable = (
+            *map(tuple, lists),
+            *(tuple(table.items()) for table in (circuit.inputs, circuit.cycle)),
+            tuple(tuple(bool(mass.hi) for mass in masses) for masses in weights),
+            frozenset(means.methods),
+        )
+        with self._lock:
+            plan = self._plans.pop(key, None)
+        if plan:
+            cast("_CurrentBudget", plan.means.budget).use(means.budget)
+            plan.weights[:] = [*weights, *[(ANY, ANY)] * len(plan.modules)]
+            for part in plan.parts:
+                part.odds, part.final = [Odds(ANY, ANY)] * len(part.odds), False
+        else:
+            budget = cast("Budget", _CurrentBudget(means.budget))
+            plan = Plan(question, weights, means._replace(budget=budget))
+        try:
+            yield plan
+        finally:
+            if not plan.open_parts():
+                with self._lock:
+                    self._plans = dict([*self._plans.items(), (key, plan)][-MOST_PLANS:])

@@ -92,7 +92,8 @@ def test_elimination(methods, parents, arithmetic, monkeypatch):
 
 
 def test_elimination_in_slices(arithmetic, monkeypatch):
-    monkeypatch.setattr(junction, "DEFAULT_MEGABYTES", 2e-4)
+    monkeypatch.setattr(junction, "DEFAULT_MEGABYTES", 5e-4)
+    monkeypatch.setattr(plan, "TINY_QUESTION", 0)
     for seed in SEEDS[:60]:
         check(seed, {"elimination", "bdd"})
 

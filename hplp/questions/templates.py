@@ -17,7 +17,7 @@ from hplp_solver.distributions.terms import check_parameters
 from hplp_solver.errors import HplpError
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Const, Node, Number, Var
-from hplp_solver.ir.params import Template
+from hplp_solver.ir.params import ProblemTemplate
 from hplp_solver.ir.problem import Problem
 from hplp_solver.regions import UNDECIDED_FOR_PARAMS
 
@@ -40,7 +40,7 @@ class OpenProgram:
         self._program = source.read()
         front_end = import_module(f"hplp.languages.{FRONT_ENDS[source.language]}.params")
         self.names: frozenset[str] = front_end.open_settings(self._program, names)
-        self._templates: dict[Question, Template | None] = {}
+        self._templates: dict[Question, ProblemTemplate | None] = {}
         self._lock = threading.Lock()
 
     def ground(
@@ -64,7 +64,7 @@ class OpenProgram:
             except HplpError:
                 return None
 
-    def _template(self, question: Question, budget: Budget) -> Template | None:
+    def _template(self, question: Question, budget: Budget) -> ProblemTemplate | None:
         texts = (*(question.queries or ()), *question.given)
         if any(f"{name}(" in text for name in self.names for text in texts):
             return None
@@ -75,7 +75,7 @@ class OpenProgram:
             problem = self._program.ground(*question, Budget(seconds, budget.megabytes))
         except (HplpError, Stopped):
             return None
-        template = Template(problem)
+        template = ProblemTemplate(problem)
         usable = template.copyable and not problem.graph.memo.keys() & {
             UNDECIDED_FOR_PARAMS,
             "chance",
@@ -83,7 +83,7 @@ class OpenProgram:
         return template if usable else None
 
 
-def _is_faithful(template: Template, problem: Problem, new: dict[Node, Node]) -> bool:
+def _is_faithful(template: ProblemTemplate, problem: Problem, new: dict[Node, Node]) -> bool:
     """Not where the values make a row certain, a value undefined or a choice impossible.
 
     A front end would then leave rows out or report a mistake. Invalid parameters raise.

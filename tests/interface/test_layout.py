@@ -61,6 +61,12 @@ def test_imports_run_one_way(root):
     assert not wrong
 
 
+def test_only_numerics_counts_roundings(root):
+    for path in (root / "solver").rglob("*.py"):
+        if path.parent.name != "numerics":
+            assert "hplp_solver.numerics.interval.EPS" not in imports(path), path
+
+
 def test_the_solver_never_names_the_library(root):
     for path in (root / "solver").rglob("*.py"):
         assert not re.search(r"(from|import) hplp\b", path.read_text(encoding="utf-8")), path

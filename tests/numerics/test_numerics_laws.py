@@ -210,3 +210,62 @@ def test_programs(text, goal, truth):
 def test_mistakes(law, words):
     with pytest.raises(hplp.HplpError, match=words):
         hplp.parse(f"u ~ normal(1, 1). x ~ {law}. q :- x ~= X, X > 1.").query("q")
+
+
+@pytest.mark.parametrize(
+    ("expression", "truth"),
+    [
+        ("softplus(x) - softplus(-x)", 0),
+        ("expm1(x)", math.expm1(0.5)),
+        ("log_normal_cdf(x)", -1),
+        ("log1p(x * x)", stats.norm.expect(lambda x: math.log1p(x * x))),
+    ],
+)
+def test_means_of_unbounded_functions_are_finite(expression, truth):
+    assert contains(hplp.parse("x ~ normal(0, 1).").expect(expression, eps=5e-4), truth)
+
+
+@pytest.mark.parametrize(
+    ("goal", "truth"),
+    [
+        ("gamma(u - 1) < 0", 1),
+        ("gamma(u - 2) > 0", 1),
+        ("gamma(-0.5) < -3.544, gamma(-0.5) > -3.545", 1),
+        ("lgamma(-0.5) > 1.265, lgamma(-0.5) < 1.266", 1),
+        ("asin(2 * u) < 9", 0.5),
+        ("acos(2 * u) < 9", 0.5),
+        ("atanh(2 * u) < 99", 0.5),
+        ("acosh(8 * u - 4) < 9", 3 / 8),
+        ("atan2(sqrt(u - 0.5), 0) < 9", 0.5),
+        ("log1p(-2 * u) < 9", 0.5),
+        ("normal_quantile(2 * u) < 99", 0.5),
+        ("log(2 * u - 1, 2) < 0", 0.5),
+    ],
+)
+def test_functions_have_values_on_their_domains_alone(goal, truth):
+    model = hplp.parse("u ~ uniform(0, 1).")
+    assert contains(model.query(goal, timeout=10), truth)
+    assert model.sample(goal, n=4000, seed=1).estimate == pytest.approx(truth, abs=0.04)
+
+
+@pytest.mark.parametrize("name", ["normal", "gamma", "poisson", "beta"])
+def test_truncated_enclosures_hold_over_boxes(name):
+    graph, rng, (parameters, _) = Graph(), np.random.default_rng(3), LAWS[name]
+    count, ends = name == "poisson", (1, 4) if name != "beta" else (0.25, 0.5)
+    family, _ = truncate(
+        graph, FAMILIES[name], constants(graph, parameters), *constants(graph, ends)
+    )
+    at = [rng.uniform(0, 1.3 * ends[1], 300), *(p * rng.lognormal(0, 1, 300) for p in parameters)]
+    at[0] = np.round(at[0]) if count else at[0]
+    reach = rng.choice([0, 0.01, 1, np.inf], (len(at), 2, 300))
+    x, *boxes = (
+        Interval(x - below, x + above) for x, (below, above) in zip(at, reach, strict=True)
+    )
+    law = {"gamma": lambda a, b: stats.gamma(a, 0, b), "normal": stats.norm}.get(name)
+    law = (law or getattr(stats, name))(*at[1:])
+    mass = law.cdf(ends[1]) - law.cdf(ends[0] - count)
+    cdf = np.clip((law.cdf(at[0]) - law.cdf(ends[0] - count)) / np.maximum(mass, 1e-6), 0, 1)
+    density = (law.pmf if count else law.pdf)(at[0]) * (at[0] >= ends[0]) * (at[0] <= ends[1])
+    for method, truth in ((family.cdf, cdf), (family.density, density / np.maximum(mass, 1e-6))):
+        found = method(x, *boxes, *map(Interval.point, ends))
+        assert np.all(((found.lo - 1e-7 <= truth) & (truth <= found.hi + 1e-7))[mass > 1e-6])

@@ -25,7 +25,7 @@ from hplp_solver.errors import EvidenceError
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Node, Var, postorder
-from hplp_solver.normal_form.forms import flattened
+from hplp_solver.ir.parts import flattened
 from hplp_solver.normal_form.structure import union
 
 MOST_SWITCHES = 3  # With more, as in a mixture, the marginal would tie independent choices.

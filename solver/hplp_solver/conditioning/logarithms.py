@@ -14,7 +14,7 @@ from hplp_solver.distributions.terms import Term, Terms
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Apply, Cases, Const, Node, Select, Sum
-from hplp_solver.normal_form.forms import flattened
+from hplp_solver.ir.parts import flattened
 
 MOST_FACTORS = 256  # Shared factors could otherwise be opened exponentially often.
 

@@ -20,7 +20,7 @@ from hplp_solver.distributions.family import Family
 from hplp_solver.distributions.terms import Terms, invalid
 from hplp_solver.errors import UnsupportedError
 from hplp_solver.ir import operators as op
-from hplp_solver.ir.domains import Domain, Requirement
+from hplp_solver.ir.domains import ArgumentTest, Domain
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import (
     Apply,
@@ -324,7 +324,7 @@ class Lowering:
     def _domain(self, domain: Domain, args: Sequence[Node]) -> Node:
         graph, forms = self.graph, self.forms
 
-        def holds(requirement: Requirement) -> Node:
+        def holds(requirement: ArgumentTest) -> Node:
             x, relation = args[requirement.position], requirement.relation
             if relation != "whole":
                 low, high = (x, graph.const(requirement.limit))[:: 1 if "<" in relation else -1]

@@ -23,7 +23,8 @@ from hplp_solver.distributions.terms import Term, Terms
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Apply, Node, Number, Var
-from hplp_solver.normal_form.forms import flattened, split
+from hplp_solver.ir.parts import flattened
+from hplp_solver.normal_form.forms import split
 from hplp_solver.normal_form.structure import union
 
 MOST_REGRESSORS = 12

@@ -13,7 +13,6 @@ from fractions import Fraction
 from itertools import pairwise
 
 from hplp_solver.conditioning.signs import Signs
-from hplp_solver.conditioning.tails import support_of
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import (
     Cases,
@@ -27,8 +26,8 @@ from hplp_solver.ir.nodes import (
     Var,
     postorder,
 )
-from hplp_solver.normal_form.forms import flattened, ratio
-from hplp_solver.regions.parts import conjuncts
+from hplp_solver.ir.parts import conjuncts, flattened, support_of
+from hplp_solver.normal_form.forms import ratio
 
 MOST_VALUES = 4096
 MOST_ENTRIES = 100_000  # Regions times the random terms in each.

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from hplp_solver.ir import operators as op
-from hplp_solver.ir.domains import Requirement
+from hplp_solver.ir.domains import ArgumentTest
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Apply, Cases, Const, Node, Select, Sum, Var, postorder
+from hplp_solver.ir.parts import branches_of
 from hplp_solver.normal_form.facts import Facts
-from hplp_solver.regions.parts import branches_of
 
 
 class Signs(Facts):
@@ -92,14 +92,14 @@ class Signs(Facts):
             for clause in domain.clauses
         )
 
-    def _meets(self, argument: Node, need: Requirement) -> bool:
+    def _meets(self, argument: Node, need: ArgumentTest) -> bool:
         if type(argument) is Const or need.verdicts(*self.range(argument))[0]:
             return need.verdicts(*self.range(argument))[0]
         sign = 1 if need.relation in (">", ">=") else -1
         margin = self.graph.linear([(sign, argument)], -sign * need.limit)
         return need.relation != "whole" and self.positive(margin)
 
-    def _differs(self, argument: Node, below: Requirement, above: Requirement) -> bool:
+    def _differs(self, argument: Node, below: ArgumentTest, above: ArgumentTest) -> bool:
         """Whether the two ask only that the argument miss one value, and it has no point mass."""
         same = below._replace(relation=">") == above and below.relation == "<"
         return same and self.smooth(argument)

@@ -25,8 +25,9 @@ from hplp_solver.distributions.terms import Terms as Arithmetic
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import Graph, number_of
 from hplp_solver.ir.nodes import Apply, Node, Number, Sum, postorder
+from hplp_solver.ir.parts import flattened
 from hplp_solver.ir.ranges import enclose
-from hplp_solver.normal_form.forms import Forms, Terms, flattened, ratio, split
+from hplp_solver.normal_form.forms import Forms, Terms, ratio, split
 from hplp_solver.numerics.interval import INF, Interval, outward
 from hplp_solver.numerics.rows import row_sum
 

@@ -15,10 +15,9 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from hplp_solver.budget import Budget
-from hplp_solver.conditioning.choices import options
 from hplp_solver.conditioning.density import greatest, observation
 from hplp_solver.conditioning.spelling import Speller
-from hplp_solver.conditioning.tails import log_mass, support_of
+from hplp_solver.conditioning.tails import log_mass
 from hplp_solver.distributions.family import Family
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import number_of
@@ -35,9 +34,9 @@ from hplp_solver.ir.nodes import (
     Var,
     postorder,
 )
-from hplp_solver.normal_form.forms import flattened, ratio
+from hplp_solver.ir.parts import conjuncts, flattened, options, support_of
+from hplp_solver.normal_form.forms import ratio
 from hplp_solver.normal_form.structure import components, union
-from hplp_solver.regions.parts import conjuncts
 
 MOST_MENTIONS = 4  # A variable in more pieces of evidence than this is a parameter of the model.
 MOST_VARIABLES = 32  # In one group.

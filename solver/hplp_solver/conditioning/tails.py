@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -12,13 +12,14 @@ import numpy as np
 from hplp_solver import distributions as laws
 from hplp_solver.conditioning.logarithms import LogTerms
 from hplp_solver.distributions.family import Family
-from hplp_solver.distributions.tails import middle, tail
+from hplp_solver.distributions.tails import at_points, log_between, log_difference, tail
 from hplp_solver.distributions.terms import Term
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.domains import EVERYWHERE
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Node
 from hplp_solver.ir.operators import Operator
+from hplp_solver.ir.parts import support_of as support_of
 from hplp_solver.ir.record import Formula
 from hplp_solver.numerics import special
 from hplp_solver.numerics.interval import INF, Interval, outward, quiet
@@ -33,11 +34,6 @@ class LogMass(Operator):
     has_high: bool = field(kw_only=True)
 
 
-def support_of(graph: Graph, family: Family, parameters: Iterable[Node]) -> list[Node | None]:
-    ends = family.support(*parameters)
-    return [end if end is None or isinstance(end, Node) else graph.const(end) for end in ends]
-
-
 def log_mass(
     graph: Graph, family: Family, low: Node | None, high: Node | None, parameters: Sequence[Node]
 ) -> Node:
@@ -46,7 +42,7 @@ def log_mass(
         side = "mass" if low and high else "survival" if low else "cdf"
         graph.memo[LogMass, key] = LogMass(
             f"log {family.name} {side}",
-            partial(_values, partial(_enclosure, *key)),
+            partial(at_points, partial(_enclosure, *key)),
             domain=EVERYWHERE,
             interval=partial(_enclosure, *key),
             family=family,
@@ -60,30 +56,7 @@ def log_mass(
 def _enclosure(family: Family, has_low: bool, has_high: bool, *args: Interval) -> Interval:
     if not (has_low and has_high):
         return (family.log_sf if has_low else family.log_cdf)(*args)
-    low, high, *parameters = args
-    sides = [
-        _log_difference(side(wide, *parameters), side(narrow, *parameters))
-        for side, wide, narrow in ((family.log_sf, low, high), (family.log_cdf, high, low))
-    ]
-    return sides[0].meet(sides[1])
-
-
-def _log_difference(a: Interval, b: Interval) -> Interval:
-    """log(exp(a) - exp(b)), which rises with a and falls with b."""
-
-    def at(larger: Any, smaller: Any) -> Interval:
-        top = Interval.point(larger)
-        gap = (Interval.point(smaller) - top).clip(-INF, 0.0)
-        return Interval.where(larger > -INF, top + outward.log(-outward.expm1(gap)), -INF)
-
-    return Interval(at(a.lo, b.hi).lo, at(a.hi, b.lo).hi)
-
-
-@quiet
-def _values(interval: Callable[..., Interval], *args: Any) -> Any:
-    absent = np.isnan(sum(args))
-    points = (Interval.point(np.where(absent, 1.0, arg)) for arg in args)
-    return np.where(absent, np.nan, middle(interval(*points)))
+    return log_between(family, *args)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +70,7 @@ def _normal_mass(centre: Interval, reach: Interval) -> Interval:
 
     def at(distance: Any, own: Any) -> Interval:
         middle_, half = Interval.point(-distance), Interval.point(np.maximum(own, 0.0))
-        return _log_difference(*(special.log_normal(middle_ + x) for x in (half, -half)))
+        return log_difference(*(special.log_normal(middle_ + x) for x in (half, -half)))
 
     size = outward.abs(centre)
     if size.lo is size.hi and reach.lo is reach.hi:
@@ -116,7 +89,7 @@ def _normal_mass_partials(f: Formula, value: Any, centre: Any, reach: Any) -> tu
 # log P(|Z - centre| <= reach) for a standard normal Z. Prekopa's theorem shows it to be concave.
 LOG_NORMAL_MASS = Concave(
     "log normal mass",
-    partial(_values, _normal_mass),
+    partial(at_points, _normal_mass),
     domain=EVERYWHERE,
     interval=_normal_mass,
     partials=_normal_mass_partials,

@@ -14,8 +14,9 @@ import numpy as np
 from hplp_solver.ir.graph import Graph, number_of
 from hplp_solver.ir.nodes import Apply, Node, Number
 from hplp_solver.ir.operators import MUL, Operator
+from hplp_solver.ir.parts import flattened
 from hplp_solver.ir.ranges import enclose
-from hplp_solver.normal_form.forms import Forms, flattened
+from hplp_solver.normal_form.forms import Forms
 from hplp_solver.numerics.interval import Interval
 
 MOST_DEPTH = 10

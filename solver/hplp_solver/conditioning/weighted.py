@@ -18,8 +18,8 @@ from hplp_solver.conditioning.unfold import Unfolding
 from hplp_solver.errors import UnsupportedError
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Loop, Node, Pending, Var, postorder
+from hplp_solver.ir.parts import flattened
 from hplp_solver.ir.problem import Problem
-from hplp_solver.normal_form.forms import flattened
 from hplp_solver.normal_form.structure import union
 
 OPEN_ENDED_LEVELS = 2

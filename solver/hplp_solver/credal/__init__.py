@@ -14,9 +14,9 @@ from hplp_solver.budget import Budget, Stopped
 from hplp_solver.credal.quantifiers import Quantifiers
 from hplp_solver.errors import EvidenceError, UnsupportedError
 from hplp_solver.ir.nodes import CredalVar, Node, postorder
+from hplp_solver.ir.parts import conjuncts
 from hplp_solver.ir.problem import CERTAIN, Bounds, Confidence, Problem, Row, Tolerance
 from hplp_solver.regions import satisfiable
-from hplp_solver.regions.parts import conjuncts
 
 __all__ = ["has_credal", "refine"]
 

@@ -41,7 +41,7 @@ class KeptPlans:
         """A plan is taken out while it runs, so that no two threads have it."""
         circuit = question.circuit
         lists: list[list[Any]] = [circuit.kinds, circuit.args, question.queries, question.evidence]
-        key: Hashable = (
+        key: Any = (
             *map(tuple, lists),
             *(tuple(table.items()) for table in (circuit.inputs, circuit.cycle)),
             tuple(tuple(bool(mass.hi) for mass in masses) for masses in weights),

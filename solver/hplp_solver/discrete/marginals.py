@@ -16,11 +16,11 @@ import numpy as np
 from hplp_solver.budget import Budget
 from hplp_solver.discrete.factors import Factors, Test
 from hplp_solver.discrete.junction import Search
-from hplp_solver.discrete.masses import Scaled, shares
 from hplp_solver.discrete.recipes import TooWide
 from hplp_solver.errors import EvidenceError
 from hplp_solver.ir.nodes import And, Node
 from hplp_solver.ir.problem import Bounds
+from hplp_solver.numerics.products import Scaled, shares
 
 IMPOSSIBLE = "the evidence has probability 0", None, "remove or correct an observation"
 WORTH_SPLITTING = 6  # Times what planning the group has cost.
@@ -86,7 +86,8 @@ def _answers(
         true.append(sum([mass for state, mass in masses[v] if states >> state & 1]))
         false.append(sum([mass for state, mass in masses[v] if not states >> state & 1]))
         roundings.append(found[v].roundings + len(masses[v]) + 2)
-    return shares(np.array(true, float), np.array(false, float), np.array(roundings))
+    ends = shares(np.array(true, float), np.array(false, float), np.array(roundings))
+    return list(map(Bounds, ends.lo.tolist(), ends.hi.tolist()))
 
 
 class Groups:

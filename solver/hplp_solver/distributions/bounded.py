@@ -27,7 +27,7 @@ from hplp_solver.numerics import special
 from hplp_solver.numerics.interval import INF, Interval, outward
 
 
-class Between(Scalar):
+class OnInterval(Scalar):
     """The first and last parameters are the ends of the support."""
 
     def requirements(self, ops: Arithmetic, *parameters: Any) -> list[Requirement]:
@@ -41,7 +41,7 @@ class Between(Scalar):
         return outward.abs(parameters[0].hull(parameters[-1]))
 
 
-class Uniform(Between):
+class Uniform(OnInterval):
     name = "uniform"
     parameters = ("lower end", "upper end")
     domains = (REAL, REAL)
@@ -70,7 +70,7 @@ class Uniform(Between):
         return hi - (hi - lo) * tail if upper else lo + (hi - lo) * tail
 
 
-class Triangular(Between):
+class Triangular(OnInterval):
     name = "triangular"
     parameters = ("lower end", "mode", "upper end")
     domains = (REAL, REAL, REAL)

@@ -35,7 +35,7 @@ Draw = Callable[..., Node]  # (position, family, *parameters) -> the variable th
 Rows = list[list[Node]]
 
 
-class Entry(NamedTuple):
+class EntryName(NamedTuple):
     """The name of the scalar variable behind one entry of a vector."""
 
     vector: Hashable
@@ -60,7 +60,7 @@ def entries(graph: Graph, vector: Node, args: Sequence[Node] = ()) -> list[Node]
         parameters.append(arg if name in NUMBERS else rows)
 
     def draw(position: int, family: Family, *args: Node) -> Node:
-        name = Entry(vector.name, position)
+        name = EntryName(vector.name, position)
         return graph.variable(name, family, args, vector, vector.span, vector.guard)
 
     return CHAINS[vector.family.name](graph, draw, *parameters)

@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hplp_solver.distributions.family import Arithmetic, Family, Kind, Requirement
-from hplp_solver.numerics.interval import EPS, INF, Interval, outward, quiet
+from hplp_solver.numerics.interval import INF, Interval, outward, quiet
+from hplp_solver.numerics.rounding import rounding
 from hplp_solver.numerics.rows import row_sum
 
+NARROW_STEPS = 48  # The operations whose rounding still leaves an interval a mere number.
 LEAST_DRAW = 1e-290  # Under a small shape many draws would round to 0, outside the support.
 
 
-class Domain(NamedTuple):
+class ValidRange(NamedTuple):
     """The valid values of one parameter."""
 
     lo: float = -INF
@@ -24,18 +26,18 @@ class Domain(NamedTuple):
     text: str = ""
 
 
-REAL = Domain()
-POSITIVE = Domain(0, INF, True, "be positive")
-NON_NEGATIVE = Domain(0, INF, False, "not be negative")
-PROBABILITY = Domain(0, 1, False, "be between 0 and 1")
-POSITIVE_PROBABILITY = Domain(0, 1, True, "be above 0 and at most 1")
+REAL = ValidRange()
+POSITIVE = ValidRange(0, INF, True, "be positive")
+NON_NEGATIVE = ValidRange(0, INF, False, "not be negative")
+PROBABILITY = ValidRange(0, 1, False, "be between 0 and 1")
+POSITIVE_PROBABILITY = ValidRange(0, 1, True, "be above 0 and at most 1")
 
 
 class Scalar(Family):
     """Subclasses see parameters clipped to their domains, and both tails through one method."""
 
     kind: Kind = "continuous"
-    domains: tuple[Domain, ...]
+    domains: tuple[ValidRange, ...]
 
     def __init__(self) -> None:
         _INSTANCES[type(self)] = self
@@ -122,8 +124,9 @@ def _instance(kind: type) -> Family:
 @quiet
 def is_narrow(x: Interval) -> bool:
     """Whether x is no wider than rounding makes a number."""
-    return x.lo is x.hi or bool(np.all(x.hi - x.lo <= 64 * EPS * np.abs(x.lo + 0.0)) and
-                                np.all(np.isfinite(x.lo)))  # fmt: skip
+    if x.lo is x.hi:
+        return True
+    return bool(np.all(np.isfinite(x.lo) & (x.hi - x.lo <= rounding(NARROW_STEPS) * np.abs(x.lo))))
 
 
 def image(

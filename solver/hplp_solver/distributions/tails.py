@@ -72,6 +72,25 @@ def _closed_form(ops: Terms, family: Family, z: Term, upper: bool, log: bool) ->
 
 
 @quiet
+def log_difference(a: Interval, b: Interval) -> Interval:
+    """log(exp(a) - exp(b)), which rises with a and falls with b."""
+
+    def at(larger: Any, smaller: Any) -> Interval:
+        top = Interval.point(larger)
+        gap = (Interval.point(smaller) - top).clip(-INF, 0.0)
+        return Interval.where(larger > -INF, top + outward.log(-outward.expm1(gap)), -INF)
+
+    return Interval(at(a.lo, b.hi).lo, at(a.hi, b.lo).hi)
+
+
+def log_between(family: Family, lo: Interval, hi: Interval, *parameters: Interval) -> Interval:
+    """log P(lo < X <= hi), as a difference of lower tails and as one of upper tails."""
+    below = log_difference(family.log_cdf(hi, *parameters), family.log_cdf(lo, *parameters))
+    above = log_difference(family.log_sf(lo, *parameters), family.log_sf(hi, *parameters))
+    return Interval.where(lo.lo >= hi.hi, -INF, below.meet(above))
+
+
+@quiet
 def middle(x: Interval) -> Any:
     """A float from an enclosure. One that is unbounded below is the log of a mass that may be 0."""
     return np.where(x.lo == -INF, -INF, x.mid())
@@ -112,8 +131,8 @@ def _interned(family: Family, upper: bool, log: bool, fixed: tuple[Number, ...])
         return Interval(np.where(trend > 0, 0.0, -1.0), np.where(trend < 0, 0.0, 1.0))
 
     name = f"{'log ' * log}{family.name} {'survival' if upper else 'CDF'}"
-    array = partial(_at_points, interval)
-    rate = Operator(f"slope of {name}", partial(_at_points, secants), domain=None, interval=secants)
+    array = partial(at_points, interval)
+    rate = Operator(f"slope of {name}", partial(at_points, secants), domain=None, interval=secants)
 
     def partials(f: Formula, y: Any, *args: Any) -> tuple[Any, ...]:
         own = f(rate, *args) if family.kind == "continuous" else 0
@@ -127,7 +146,7 @@ def _interned(family: Family, upper: bool, log: bool, fixed: tuple[Number, ...])
 
 
 @quiet
-def _at_points(interval: Any, *args: Any) -> Any:
+def at_points(interval: Any, *args: Any) -> Any:
     missing = np.isnan(sum(np.abs(arg) for arg in args))
     points = (Interval.point(np.where(missing, 1.0, arg)) for arg in args)
     return np.where(missing, np.nan, middle(interval(*points)))

@@ -11,7 +11,7 @@ import numpy as np
 from hplp_solver.distributions import CATEGORICAL, UNIFORM, UNIFORM_INT
 from hplp_solver.distributions.family import Arithmetic, Family, Requirement
 from hplp_solver.distributions.scalar import REAL, Scalar, within
-from hplp_solver.distributions.tails import middle, tail
+from hplp_solver.distributions.tails import log_between, middle, tail
 from hplp_solver.distributions.terms import Term, Terms, check_parameters, is_whole
 from hplp_solver.errors import ModelError
 from hplp_solver.ir import operators as op
@@ -148,28 +148,16 @@ class Truncated(Scalar):
             lo = (lo - 0.5).map(np.floor)
         return own, lo or Interval.point(-INF), hi or Interval.point(INF)
 
-    def _log_between(self, lo: Interval, hi: Interval, own: Sequence[Interval]) -> Interval:
-        """log P(lo < X <= hi), as a difference of lower tails and as one of upper tails."""
-
-        def difference(more: Interval, less: Interval) -> Interval:
-            ratio = Interval.where(less.hi == -INF, -INF, less - more).clip(-INF, 0.0)
-            result = more + outward.log(-outward.expm1(ratio))
-            return Interval(result.lo, np.minimum(result.hi, more.hi))
-
-        below = difference(self.base.log_cdf(hi, *own), self.base.log_cdf(lo, *own))
-        above = difference(self.base.log_sf(lo, *own), self.base.log_sf(hi, *own))
-        return Interval.where(lo.lo >= hi.hi, -INF, below.meet(above))
-
     def log_mass(self, *parameters: Interval) -> Interval:
         own, lo, hi = self._ends(parameters)
         if self.left and self.right:
-            return self._log_between(lo, hi, own)
+            return log_between(self.base, lo, hi, *own)
         return self.base.log_sf(lo, *own) if self.left else self.base.log_cdf(hi, *own)
 
     def _log_tail(self, x: Interval, upper: bool, *parameters: Interval) -> Interval:
         own, lo, hi = self._ends(parameters)
-        below = self._log_between(lo, outward.minimum(x, hi), own)
-        above = self._log_between(outward.maximum(x, lo), hi, own)
+        below = log_between(self.base, lo, outward.minimum(x, hi), *own)
+        above = log_between(self.base, outward.maximum(x, lo), hi, *own)
         part, rest = (above, below) if upper else (below, above)
         # part / (part + rest) is exactly 0 and 1 beyond the ends, and has x once in each.
         share = -outward.softplus(rest - part)

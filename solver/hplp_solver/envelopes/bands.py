@@ -15,7 +15,8 @@ from hplp_solver.ir import operators as op
 from hplp_solver.ir.nodes import And, Apply, Cases, Less, Not, Or, Var
 from hplp_solver.ir.stacking import Stack
 from hplp_solver.numerics.interval import INF, Interval
-from hplp_solver.numerics.planes import around, centred, rounding
+from hplp_solver.numerics.planes import around, centred
+from hplp_solver.numerics.rounding import rounding
 
 
 class Line(NamedTuple):

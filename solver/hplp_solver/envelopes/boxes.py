@@ -16,7 +16,8 @@ from hplp_solver.envelopes.modes import Mode, nonnegative_minimum
 from hplp_solver.envelopes.parts import MARGINS, REST, WEIGHT, Part
 from hplp_solver.envelopes.relaxation import Relaxation
 from hplp_solver.numerics.interval import INF, TINY, Interval
-from hplp_solver.numerics.planes import around, rotation_slack, rounding
+from hplp_solver.numerics.planes import around, rotation_slack
+from hplp_solver.numerics.rounding import rounding
 from hplp_solver.numerics.tilted import Tilted, log_sum
 
 MOST_PLANES = 8  # Further constraints only rule boxes out.

@@ -14,7 +14,7 @@ from hplp_solver.envelopes.model import standard_model
 from hplp_solver.envelopes.odds import Odds
 from hplp_solver.ir.problem import Bounds, Confidence, Problem, Tolerance
 from hplp_solver.numerics.interval import INF, WHOLE_LINE, Interval, quiet
-from hplp_solver.numerics.planes import rounding
+from hplp_solver.numerics.rounding import rounding
 from hplp_solver.workers import Workers
 
 LOOKAHEAD = 6  # A round aims at most this many times below the present width.

@@ -14,7 +14,8 @@ from scipy.special import log_ndtr, ndtr, ndtri
 
 from hplp_solver.ir.operators import LOG_NORMAL_CDF
 from hplp_solver.numerics.interval import INF, Interval
-from hplp_solver.numerics.planes import around, centred, rotation_slack, rounding
+from hplp_solver.numerics.planes import around, centred, rotation_slack
+from hplp_solver.numerics.rounding import rounding
 from hplp_solver.numerics.tilted import LOG_ROOT_TWO_PI
 
 LEAST_OWN_PART = 1e-3  # A constraint that depends this nearly on earlier ones is left out.

@@ -18,7 +18,8 @@ from hplp_solver.ir.nodes import Apply, Less
 from hplp_solver.ir.stacking import Linear, Stack
 from hplp_solver.ir.tape import Tape
 from hplp_solver.numerics.interval import INF, TINY, Interval
-from hplp_solver.numerics.planes import around, centred, rounding, scaled
+from hplp_solver.numerics.planes import around, centred, scaled
+from hplp_solver.numerics.rounding import rounding
 
 MOST_BLAME = 1e12
 VAST = 1e200  # Ranges are extended to reach this, so that the inner ends of sums cannot overflow.

@@ -15,7 +15,8 @@ from hplp_solver.ir.nodes import Var
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.numerics import special
 from hplp_solver.numerics.interval import INF, Interval, down, outward, quiet, up
-from hplp_solver.numerics.planes import around, rounding
+from hplp_solver.numerics.planes import around
+from hplp_solver.numerics.rounding import rounding
 
 KNOTS_PER_UNIT = 64  # A power of 2, so that knots are exact.
 USUAL_REACH, MOST_REACH = 9, 37  # Beyond the latter, a normal tail underflows.

@@ -12,8 +12,9 @@ import numpy as np
 from hplp_solver.integration.evaluator import Evaluator
 from hplp_solver.integration.plan import Integral
 from hplp_solver.numerics import semiring
-from hplp_solver.numerics.interval import EPS, TINY
+from hplp_solver.numerics.interval import TINY
 from hplp_solver.numerics.mass import ANY, UNBOUNDED, UP, Mass
+from hplp_solver.numerics.rounding import pairwise_rounding, rounding
 from hplp_solver.numerics.taylor import Array
 from hplp_solver.trampoline import Steps
 
@@ -189,7 +190,7 @@ def dive(
         if len(rest):
             children, parent = yield _divided(evaluator, plan, cells.take(rest[:now]), wanted[:now])
             stack.append((children, owner[rest[parent]], np.bincount(parent)[parent] == 1))
-    return totals * [[1 - parts * EPS], [1 + parts * EPS]]
+    return totals * [[1 - rounding(parts)], [1 + rounding(parts)]]
 
 
 def _wild(cells: Cells) -> Array:
@@ -235,8 +236,8 @@ class Boxes:
         if (some := sizes > 0).any() and math.isinf(self._grain):
             self._unit = int((cells.exponent + np.frexp(sizes)[1])[some].max())
         low, high = cells.scaled(self._unit)
-        rounding = (math.log2(len(low)) + 130) * EPS / 2  # NumPy sums pairwise, in blocks of 128.
-        total = Mass.between(low.sum() * (1 - rounding), high.sum() * (1 + rounding), self._unit)
+        error = pairwise_rounding(len(low))
+        total = Mass.between(low.sum() * (1 - error), high.sum() * (1 + error), self._unit)
         self.mass = self.mass.meet(total)
 
     def refine(

@@ -12,7 +12,6 @@ slopes, and only its curvature is left to bound.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -23,7 +22,8 @@ from hplp_solver.integration.lookup import Table, lattice, lattice_step
 from hplp_solver.integration.pieces import Masses, Pieces, masses_of, pairs, pieces_of
 from hplp_solver.integration.placement import Spread
 from hplp_solver.integration.plan import Constant, Convolution
-from hplp_solver.numerics.interval import EPS, TINY, Interval
+from hplp_solver.numerics.interval import TINY, Interval
+from hplp_solver.numerics.rounding import SAFETY, fft_rounding, rounding
 from hplp_solver.numerics.taylor import ROUNDING, Array
 from hplp_solver.trampoline import Steps
 
@@ -31,7 +31,6 @@ BLOCK = 64
 DIRECT_PRODUCTS = 1 << 20  # Above this many, an FFT is faster.
 TABLE_WORK, PRODUCTS_PER_WORK = 1000, 2000
 MOST_PARTS = 8  # Of each cell of a measure that covers few of them.
-SAFETY = 1 + 1e-8  # Covers the rounding of the error terms themselves.
 
 
 def correlate(short: Array, long: Array, direct: bool) -> tuple[Array, float]:
@@ -45,9 +44,8 @@ def correlate(short: Array, long: Array, direct: bool) -> tuple[Array, float]:
         return np.concatenate(parts).ravel()[:count], len(short) * TINY
     size = 1 << (len(long) - 1).bit_length()
     result = np.fft.irfft(np.fft.rfft(long, size) * np.fft.rfft(short, size).conj(), size)[:count]
-    # Percival's bound for radix 2 is under 13 log2(size) half-ulps of the product of the norms.
     norms = (np.linalg.norm(short) + 1e-150) * (np.linalg.norm(long) + 1e-150)
-    return result, float(32 * math.log2(size) * EPS * norms)
+    return result, float(fft_rounding(size) * norms)
 
 
 def _masses(
@@ -73,7 +71,7 @@ def _on_lattice(masses: Masses, kernel: Pieces, direct: bool) -> tuple[Array, Ar
     even, loose, wobble, lean, doubt, *_ = masses
     size, rises = np.abs(even), kernel.per_cell(2 * kernel.slope)
     uneven = pairs(wobble + loose) + 0.25 * np.abs(np.diff(even, prepend=0.0, append=0.0))
-    doubt, hinge = pairs(doubt + loose + len(even) * EPS * np.abs(lean)), size / 8 + wobble / 2
+    doubt, hinge = pairs(doubt + loose + rounding(len(even)) * np.abs(lean)), size / 8 + wobble / 2
     kinks = np.abs(np.diff(rises)) + ROUNDING * np.abs(rises[1:])
     smooth = kinks.sum() * hinge.sum() < np.abs(rises).sum() * (uneven.sum() - doubt.sum())
     line = np.repeat(rises, kernel.counts()) * kernel.share if smooth else 0.0
@@ -85,7 +83,7 @@ def _on_lattice(masses: Masses, kernel: Pieces, direct: bool) -> tuple[Array, Ar
     height = np.maximum.reduceat(tops, kernel.starts)
     errors = [
         (uneven, kernel.per_cell(np.abs(2 * kernel.slope - line) + jumps + 2 * ROUNDING * tops)),
-        (loose + (len(kernel.share) + 8) * EPS * size, np.maximum(height[:-1], height[1:])),
+        (loose + rounding(len(kernel.share)) * size, np.maximum(height[:-1], height[1:])),
     ]
     values, radius = correlate(even, kernel.per_cell(kernel.centre * kernel.share), direct)
     inherited, slack = correlate(size, kernel.per_cell(kernel.radius * kernel.share), direct)
@@ -106,7 +104,7 @@ def _beyond(masses: Masses, kernel: Pieces, count: int) -> tuple[Interval, Inter
     Past either end of a lattice, the kernel stays within its range on that side.
     """
     even, size = masses.even, len(masses.even)
-    loose = masses.loose + (len(kernel.share) + 8) * EPS * np.abs(even)
+    loose = masses.loose + rounding(len(kernel.share)) * np.abs(even)
     ends, sides = [], []
     for extreme, end, sign in ((np.minimum, kernel.lo, -1), (np.maximum, kernel.hi, 1)):
         cells = np.concatenate([end[:1], extreme.reduceat(end[1:-1], kernel.starts), end[-1:]])

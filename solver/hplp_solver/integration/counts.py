@@ -16,7 +16,7 @@ from hplp_solver.integration.grids import Axis, Grid
 from hplp_solver.integration.placement import Spread
 from hplp_solver.integration.plan import Convolution
 from hplp_solver.numerics import semiring
-from hplp_solver.numerics.interval import EPS
+from hplp_solver.numerics.rounding import rounding
 from hplp_solver.numerics.taylor import Taylor
 from hplp_solver.trampoline import Steps
 
@@ -62,7 +62,7 @@ def convolve(evaluator: Evaluator, plan: Convolution, spreads: Sequence[Spread])
         before, after = extreme.accumulate(value), extreme.accumulate(value[::-1])[::-1]
         left, right = mass[1:-1] @ before[: x.size], mass[1:-1] @ after[t.size + 1 :]
         total = np.concatenate([[left], inner + sign * slack, [right]])
-        total = (total + (mass[0] + mass[-1]) * before[-1]) * (1 + sign * (x.size + 8) * EPS)
+        total = (total + (mass[0] + mass[-1]) * before[-1]) * (1 + sign * rounding(x.size))
         ends.append(total + sign * slack)
     ceiling = 1.0 if plan.bounded and not scale + exponent else np.inf
     return Grid(

@@ -30,8 +30,8 @@ from hplp_solver.integration.plan import (
 )
 from hplp_solver.ir.nodes import Apply, Less, Node, Slot
 from hplp_solver.numerics import semiring, taylor
-from hplp_solver.numerics.interval import EPS
 from hplp_solver.numerics.mass import Mass
+from hplp_solver.numerics.rounding import rounding
 from hplp_solver.numerics.taylor import Array, Taylor
 from hplp_solver.trampoline import Steps, run
 
@@ -304,13 +304,13 @@ def _summed(parts: Taylor) -> Taylor:
     if parts.exponent is not None:
         exponent = semiring.exponent_of(parts).max(axis=0)
         parts = semiring.rescaled(parts, exponent)
-    rounding = (len(parts.lo) + 2) * EPS
-    radius = (parts.radius + rounding * (np.abs(parts.centre) + parts.reach)).sum(axis=0)
+    error = rounding(len(parts.lo))
+    radius = (parts.radius + error * (np.abs(parts.centre) + parts.reach)).sum(axis=0)
     return Taylor(
         parts.centre.sum(axis=0),
         {axis: slope.sum(axis=0) for axis, slope in parts.slopes.items()},
-        radius * (1 + rounding),
-        parts.lo.sum(axis=0) * (1 - rounding),
-        parts.hi.sum(axis=0) * (1 + rounding),
+        radius * (1 + error),
+        parts.lo.sum(axis=0) * (1 - error),
+        parts.hi.sum(axis=0) * (1 + error),
         exponent,
     )

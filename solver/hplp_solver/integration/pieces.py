@@ -10,7 +10,8 @@ from hplp_solver.integration import laws
 from hplp_solver.integration.evaluator import Evaluator
 from hplp_solver.integration.plan import Law, Plan
 from hplp_solver.numerics import semiring, taylor
-from hplp_solver.numerics.interval import EPS, TINY, Interval
+from hplp_solver.numerics.interval import TINY, Interval
+from hplp_solver.numerics.rounding import rounding
 from hplp_solver.numerics.taylor import ROUNDING, Array, Taylor
 from hplp_solver.trampoline import Steps
 
@@ -159,17 +160,17 @@ def _line(evaluator: Evaluator, law: Law, edges: Array) -> Line:
 
     # Neighbouring models do not quite meet, and the vaguer one yields more. The ends are pinned.
     gaps = np.append(centre - slope, pins.centre[1]) - np.append(pins.centre[0], centre + slope)
-    rounding = ROUNDING * (np.abs(centre) + np.abs(slope))
+    error = ROUNDING * (np.abs(centre) + np.abs(slope))
     if 0 < split < count:
         gaps[split] += 1
-        rounding[split - 1 : split + 1] += ROUNDING
+        error[split - 1 : split + 1] += ROUNDING
     share = np.concatenate(
         [[0.0], (radius[:-1] + TINY) / (radius[:-1] + radius[1:] + 2 * TINY), [1.0]]
     )
     before, after = (gaps * (1 - share))[:-1], (gaps * share)[1:]
-    rounding = pairs(pairs(rounding + ROUNDING * (np.abs(before) + np.abs(after))))[1:-1]
-    radius = radius + rounding
-    pinned = pins.radius + rounding[[0, -1]]
+    error = pairs(pairs(error + ROUNDING * (np.abs(before) + np.abs(after))))[1:-1]
+    radius = radius + error
+    pinned = pins.radius + error[[0, -1]]
     at_edges = np.minimum(
         np.append(radius + np.abs(before), pinned[1]), np.append(pinned[0], radius + np.abs(after))
     )
@@ -186,7 +187,7 @@ def masses_of(evaluator: Evaluator, law: Law, weight: Pieces) -> Masses:
     # only where the weight steps.
     loose = weight.radius * most + np.abs(weight.slope) * np.minimum(4 * strays, most)
     steps = at_edges * np.abs(np.diff(weight.centre, prepend=0.0, append=0.0))
-    loose = loose + steps[:-1] + len(pieces) * EPS * np.abs(pieces)
+    loose = loose + steps[:-1] + rounding(len(pieces)) * np.abs(pieces)
     loose[-1] += steps[-1]
     wobble = np.abs(weight.centre) * strays + 0.5 * (np.abs(weight.slope) + weight.radius) * most
     owner = np.repeat(even, counts := weight.counts())

@@ -10,8 +10,8 @@ import numpy as np
 
 from hplp_solver.integration.plan import Constant, Convolution, Integral, Law, Plan, Range, below
 from hplp_solver.ir.nodes import And, Apply, Cases, Const, Less, Node, Not, Slot, Sum, postorder
+from hplp_solver.ir.parts import flattened
 from hplp_solver.ir.ranges import enclose
-from hplp_solver.normal_form.forms import flattened
 from hplp_solver.numerics.interval import Interval
 from hplp_solver.numerics.taylor import Array
 

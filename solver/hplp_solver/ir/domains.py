@@ -15,7 +15,7 @@ Real = float | Fraction
 COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
-class Requirement(NamedTuple):
+class ArgumentTest(NamedTuple):
     """Argument number `position` stands in `relation` to `limit`, or is a whole number."""
 
     position: int
@@ -35,7 +35,7 @@ class Requirement(NamedTuple):
 class Domain:
     """In every clause, at least one requirement holds."""
 
-    clauses: tuple[tuple[Requirement, ...], ...] = ()
+    clauses: tuple[tuple[ArgumentTest, ...], ...] = ()
 
     def __and__(self, other: Domain) -> Domain:
         return Domain(self.clauses + other.clauses)
@@ -68,7 +68,7 @@ class Domain:
 def where(
     position: int, relation: Literal["<", "<=", ">", ">=", "whole"], limit: int = 0
 ) -> Domain:
-    return Domain(((Requirement(position, relation, limit),),))
+    return Domain(((ArgumentTest(position, relation, limit),),))
 
 
 def nonzero(position: int) -> Domain:

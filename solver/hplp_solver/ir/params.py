@@ -34,7 +34,7 @@ def params_in(graph: Graph, roots: Iterable[Node]) -> list[Param]:
     return [node for node in postorder(roots) if type(node) is Param] if graph.has_params else []
 
 
-class Template:
+class ProblemTemplate:
     """A problem with `Param` nodes, from which a problem without them is copied for any values.
 
     Each copy has a graph of its own, so a long sweep leaves nothing behind.

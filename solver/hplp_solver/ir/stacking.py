@@ -33,7 +33,8 @@ from hplp_solver.ir.nodes import (
 )
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.numerics.interval import Interval
-from hplp_solver.numerics.planes import centred, rounding
+from hplp_solver.numerics.planes import centred
+from hplp_solver.numerics.rounding import rounding
 
 MOST_INLINED_TERMS = 128
 MOST_SPARSENESS = 30  # A matrix with up to this many entries for each nonzero one is kept dense.

@@ -7,11 +7,7 @@ from typing import Any
 import numpy as np
 
 from hplp_solver.numerics.interval import EPS, INF, TINY, Interval, quiet
-
-
-def rounding(terms: Any) -> Any:
-    """Bounds the error of a sum of this many products, relative to the sum of their sizes."""
-    return (terms + 16) * EPS
+from hplp_solver.numerics.rounding import rounding as rounding
 
 
 @quiet

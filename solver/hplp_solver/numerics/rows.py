@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from hplp_solver.numerics.interval import INF, TINY, Interval, quiet
-from hplp_solver.numerics.planes import around, centred, rounding
+from hplp_solver.numerics.planes import around, centred
+from hplp_solver.numerics.rounding import rounding
 from hplp_solver.numerics.taylor import GROW, Taylor
 
 ELEMENTS_AT_ONCE = 1 << 15  # Few enough to stay in cache.

@@ -10,7 +10,8 @@ from scipy.special import ndtr, ndtri
 
 from hplp_solver.numerics import special
 from hplp_solver.numerics.interval import INF, Interval, outward
-from hplp_solver.numerics.planes import around, rounding
+from hplp_solver.numerics.planes import around
+from hplp_solver.numerics.rounding import rounding
 
 STEEP = (
     30.0  # This far from its centre the normal's tail nears underflow, and is all but exponential.

@@ -15,9 +15,10 @@ from hplp_solver.conditioning.density import greatest
 from hplp_solver.integration.plan import Plan
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Cases, Enclosed, Equal, Node, Var, postorder
+from hplp_solver.ir.parts import flattened
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.normal_form.facts import CONTEXT
-from hplp_solver.normal_form.forms import Forms, Task, flattened, terms_of
+from hplp_solver.normal_form.forms import Forms, Task, terms_of
 from hplp_solver.normal_form.structure import commonest, switching, union
 from hplp_solver.numerics.interval import Interval
 from hplp_solver.numerics.mass import ALL, NIL, NONE, UP, Mass

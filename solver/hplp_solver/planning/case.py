@@ -7,8 +7,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from hplp_solver.ir.nodes import Cases, Node
+from hplp_solver.ir.parts import flattened
 from hplp_solver.normal_form.facts import CONTEXT
-from hplp_solver.normal_form.forms import Forms, Task, Terms, flattened
+from hplp_solver.normal_form.forms import Forms, Task, Terms
 from hplp_solver.normal_form.structure import (
     Site,
     atoms_of,

@@ -10,8 +10,9 @@ from collections.abc import Iterator, Sequence
 
 from hplp_solver import discrete
 from hplp_solver.ir.nodes import Const, Node, postorder
+from hplp_solver.ir.parts import flattened
 from hplp_solver.normal_form.facts import CONTEXT
-from hplp_solver.normal_form.forms import Forms, flattened
+from hplp_solver.normal_form.forms import Forms
 from hplp_solver.normal_form.structure import CONNECTIVES, atoms_of, components, union
 from hplp_solver.planning import compiling
 from hplp_solver.planning.case import Case

@@ -7,8 +7,9 @@ from collections.abc import Iterable
 from fractions import Fraction
 
 from hplp_solver.ir.nodes import Less, Node, Number, Slot, Sum, by_id, postorder
+from hplp_solver.ir.parts import flattened
 from hplp_solver.normal_form.facts import CONTEXT
-from hplp_solver.normal_form.forms import Forms, Task, flattened, ratio, terms_of
+from hplp_solver.normal_form.forms import Forms, Task, ratio, terms_of
 from hplp_solver.normal_form.structure import atoms_of
 
 MOST_OPAQUE = 8

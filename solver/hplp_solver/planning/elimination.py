@@ -6,8 +6,9 @@ from itertools import islice
 from typing import NamedTuple
 
 from hplp_solver.ir.nodes import Const, Node, Var
+from hplp_solver.ir.parts import flattened
 from hplp_solver.normal_form.facts import CONTEXT
-from hplp_solver.normal_form.forms import Forms, Task, flattened
+from hplp_solver.normal_form.forms import Forms, Task
 from hplp_solver.normal_form.structure import (
     Site,
     atoms_of,

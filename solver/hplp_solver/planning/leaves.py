@@ -10,7 +10,8 @@ from hplp_solver.conditioning.stacks import stacked
 from hplp_solver.integration.plan import Law, Meet, Placeholder, Plan, Range, Test, Weight
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.nodes import Const, Node
-from hplp_solver.normal_form.forms import Forms, Task, flattened, terms_of
+from hplp_solver.ir.parts import flattened
+from hplp_solver.normal_form.forms import Forms, Task, terms_of
 from hplp_solver.normal_form.structure import atoms_of, ladders_of
 from hplp_solver.planning import branch
 from hplp_solver.planning.case import Case

@@ -21,8 +21,9 @@ from hplp_solver.integration.plan import (
     is_table,
 )
 from hplp_solver.ir.nodes import Node, Number, Var, postorder
+from hplp_solver.ir.parts import flattened
 from hplp_solver.normal_form.facts import CONTEXT
-from hplp_solver.normal_form.forms import Task, flattened, ratio
+from hplp_solver.normal_form.forms import Task, ratio
 from hplp_solver.normal_form.structure import free_in, has_context, union
 from hplp_solver.planning.case import Case
 from hplp_solver.planning.context import Row, origin

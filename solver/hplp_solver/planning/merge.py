@@ -9,17 +9,9 @@ from hplp_solver.distributions import LOGNORMAL
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Apply, Less, Node, Not, Number, Sum, Var, postorder
+from hplp_solver.ir.parts import flattened
 from hplp_solver.normal_form.facts import CONTEXT
-from hplp_solver.normal_form.forms import (
-    Combination,
-    Forms,
-    Task,
-    Terms,
-    flattened,
-    ratio,
-    split,
-    terms_of,
-)
+from hplp_solver.normal_form.forms import Combination, Forms, Task, Terms, ratio, split, terms_of
 from hplp_solver.normal_form.structure import components, has_context, shared_bits, union
 from hplp_solver.numerics.interval import Interval
 from hplp_solver.planning.case import Case

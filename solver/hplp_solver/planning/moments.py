@@ -14,15 +14,17 @@ from hplp_solver.distributions import GAMMA, POISSON
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Apply, Cases, Node, Number, Sum, Var, postorder
+from hplp_solver.ir.parts import flattened
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.normal_form.facts import is_normal, variance_of
-from hplp_solver.normal_form.forms import Forms, flattened
+from hplp_solver.normal_form.forms import Forms
+from hplp_solver.normal_form.formulas import in_normal_form
 from hplp_solver.numerics.interval import Interval, outward
+from hplp_solver.numerics.rounding import SAFETY
 from hplp_solver.numerics.rows import row_sum
 from hplp_solver.planning.merged import stands_for
 from hplp_solver.trampoline import Steps, run
 
-SLACK = 1 + 1e-9  # Far more than the rounding of any one step.
 MOST_ORDER = 1 << 16
 MOST_MARKOV_ORDER = 1024
 LOG_ORDER = Fraction(1, 4)  # So low that nearly every positive law has this moment, both ways.
@@ -43,10 +45,10 @@ class _Norms:
         if (node, order) not in self._known:
             lo, hi = self.forms.range(node)
             least = max(lo, -hi, float(self.forms.grain(node) or 0))  # 1 / 0 has no value.
-            largest = max(-lo, hi) if order > 0 else SLACK / least if least > 0 else math.inf
+            largest = max(-lo, hi) if order > 0 else SAFETY / least if least > 0 else math.inf
             found = math.inf
             if -MOST_ORDER <= order <= MOST_ORDER and self.forms.mask(node):
-                found = (yield self._step(node, order)) * SLACK
+                found = (yield self._step(node, order)) * SAFETY
             self._known[node, order] = found if found < largest else largest
         return self._known[node, order]
 
@@ -71,6 +73,8 @@ class _Norms:
                 (yield self.of(node.args[0], -LOG_ORDER)),
             )
             return sum(_power(side, t) for side in sides) / float(t)
+        if operator and operator.growth and order > 0:
+            return (yield self.of(in_normal_form(forms, operator.growth, node.args[0]), order))
         if type(node) in (Sum, Cases) or operator in NO_LARGER_THAN_THEIR_PARTS:
             return (yield (self._of_parts if order > 0 else self._of_inverse)(node, order))
         return math.inf
@@ -183,7 +187,7 @@ def reach(forms: Forms, node: Node, log_excess: float, power: int) -> float:
     while order <= MOST_MARKOV_ORDER and math.isfinite(
         size := norm(forms, node, power * order) + 1e-300
     ):
-        limit = _exp(math.log(size) + max(math.log(size) - log_excess, 0) / (order - 1)) * SLACK
+        limit = _exp(math.log(size) + max(math.log(size) - log_excess, 0) / (order - 1)) * SAFETY
         if limit > 1.5 * best:
             break
         best, order = min(best, limit), 2 * order

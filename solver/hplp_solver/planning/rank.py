@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 from hplp_solver.ir.nodes import Cases, Node, Number, Sum, postorder
+from hplp_solver.ir.parts import flattened
 from hplp_solver.normal_form.facts import is_normal, variance_of
-from hplp_solver.normal_form.forms import Combination, Task, flattened, terms_of
+from hplp_solver.normal_form.forms import Combination, Task, terms_of
 from hplp_solver.normal_form.structure import shared_bits
 from hplp_solver.planning.case import Case
 from hplp_solver.planning.cost import Offer, direct_cost

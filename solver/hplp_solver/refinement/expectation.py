@@ -21,8 +21,9 @@ from hplp_solver.errors import LimitError, ModelError
 from hplp_solver.integration.plan import Plan
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Cases, Node, Number
+from hplp_solver.ir.parts import flattened
 from hplp_solver.ir.problem import Bounds, Row, Tolerance
-from hplp_solver.normal_form.forms import Forms, Task, Terms, flattened
+from hplp_solver.normal_form.forms import Forms, Task, Terms
 from hplp_solver.normal_form.structure import components, free_in
 from hplp_solver.numerics.interval import Interval
 from hplp_solver.numerics.mass import (

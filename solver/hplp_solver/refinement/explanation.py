@@ -27,8 +27,9 @@ from hplp_solver.integration.plan import (
     Total,
     below,
 )
+from hplp_solver.ir.parts import flattened
 from hplp_solver.ir.problem import Bounds, Problem, Tolerance
-from hplp_solver.normal_form.forms import Combination, flattened
+from hplp_solver.normal_form.forms import Combination
 from hplp_solver.numerics.mass import UP, float_down, float_up
 from hplp_solver.refinement import probability, solve
 from hplp_solver.refinement.scheduler import Amounts

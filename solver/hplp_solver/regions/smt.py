@@ -9,7 +9,7 @@ import z3
 
 from hplp_solver.budget import Budget
 from hplp_solver.ir import operators
-from hplp_solver.ir.domains import Domain, Requirement
+from hplp_solver.ir.domains import ArgumentTest, Domain
 from hplp_solver.ir.graph import Graph, number_of
 from hplp_solver.ir.nodes import (
     And,
@@ -79,7 +79,7 @@ def _real(whole: int) -> str:
 def _domain(domain: Domain) -> str:
     """About the arguments {0} and {1}."""
 
-    def holds(requirement: Requirement) -> str:
+    def holds(requirement: ArgumentTest) -> str:
         x, relation = f"{{{requirement.position}}}", requirement.relation
         return (
             f"(is_int {x})"

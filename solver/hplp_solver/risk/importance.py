@@ -13,7 +13,7 @@ from hplp_solver.budget import Budget, Stopped
 from hplp_solver.errors import ModelError
 from hplp_solver.ir.problem import Bounds, Tolerance
 from hplp_solver.numerics.interval import INF, Interval
-from hplp_solver.numerics.planes import rounding
+from hplp_solver.numerics.rounding import rounding
 from hplp_solver.risk.events import Events
 from hplp_solver.risk.trees import ModuleDiagram, fault_tree, module_diagrams
 

@@ -10,6 +10,7 @@ from hplp.languages.program import Reading
 from hplp.languages.prolog.data_evidence import observed_goal
 from hplp.languages.prolog.database import Database
 from hplp.languages.prolog.engine import horizon
+from hplp.languages.prolog.engine.deferral import Deferrals
 from hplp.languages.prolog.engine.horizon import Attempt
 from hplp.languages.prolog.engine.procedures import new_engine
 from hplp.languages.prolog.factors import factor_rows
@@ -68,7 +69,7 @@ class Program:
             return Problem(self.engine.graph, tuple(rows), tuple(evidence), weights)
 
         try:
-            return horizon.first(ground)
+            return horizon.first(ground, Deferrals(self.engine, means=reading == "number"))
         except RecursionError:
             problem = "names of random variables or goals are nested too deeply inside each other"
             raise LimitError(problem, hint="fetch the inner values one at a time") from None

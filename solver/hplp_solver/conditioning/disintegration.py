@@ -57,6 +57,7 @@ class Disintegrator:
         self._newest: dict[Node, int] = {}  # The id of the last continuous variable under a node.
         self._dense: set[Node] = set()  # Values that may have a density.
         self._observing: set[Node] = set()  # Whatever has an equality on one of those under it.
+        self._deferred: set[Node] = set()  # Whatever has a deferred call among its terms.
         self._known: dict[tuple[Node, bool], Disintegration] = {}
         self._by_cases = False
 
@@ -70,7 +71,12 @@ class Disintegrator:
             if node in newest:
                 continue
             newest[node] = max((newest[arg] for arg in node.args), default=0)
-            if type(node) is Var and node.family.kind == "continuous":
+            inner = () if type(node) is Var else node.args
+            if (type(node) is Pending and node.outline) or not self._deferred.isdisjoint(inner):
+                self._deferred.add(node)
+            if type(node) is Pending and node.outline and node.outline.dense:
+                dense.add(node)
+            elif type(node) is Var and node.family.kind == "continuous":
                 newest[node] = node.id
                 dense.add(node)
             elif (
@@ -137,7 +143,9 @@ class Disintegrator:
                 if (type(node) is And) == holds
                 else self._any(parts, exclusive=False)
             )
-        delta = self._linear(node) if type(node) is Equal and holds else None
+        # What is not yet ground may depend on any variable, so nothing can be solved beside it.
+        solvable = type(node) is Equal and holds and node not in self._deferred
+        delta = self._linear(node) if solvable else None
         if delta and (not self._by_cases or self.is_ordered(delta) or not self._switch(node)):
             return Disintegration({frozenset([delta]): graph.true})
         switch = (

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from hplp_solver.budget import Budget
 from hplp_solver.conditioning.coins import as_coins
-from hplp_solver.conditioning.density import greatest
 from hplp_solver.conditioning.lower import Lowering
 from hplp_solver.conditioning.stacks import stacked
-from hplp_solver.conditioning.undecided import Bracket, brackets
+from hplp_solver.conditioning.undecided import Bracket, Brackets
 from hplp_solver.conditioning.weighted import WeightedModel, weighted_model
 from hplp_solver.errors import UnsupportedError
 from hplp_solver.ir.graph import Graph
@@ -31,6 +29,7 @@ class Prepared:
     values: list[Node]  # For a value, that number; 0 if the query is a condition.
     most_excess: int = 0
     variables: list[Var] = field(default_factory=list)  # As the front end made them.
+    unfolded: tuple[Node, ...] = ()  # The queries, with what is still undecided in them.
 
     def roots(self) -> list[Node]:
         return [
@@ -71,13 +70,13 @@ def prepare(
 
 def lowered(model: WeightedModel, budget: Budget) -> Prepared:
     """In normal form. A weight that is constant in every case becomes a condition on coins."""
-    graph, count, weights = model.graph, len(model.queries), model.terms
-    evidence, *rest = brackets(graph, [model.condition, *model.queries, *weights])
+    graph, brackets = model.graph, Brackets(model.graph, model.roots())
     forms = Forms(graph)
     lowering = Lowering(forms, budget)
     queries: list[Bracket] = []
     values: list[Node] = []
-    for node, (sure, possible) in zip(model.queries, rest, strict=False):
+    for node in model.queries:
+        sure, possible = brackets.of(node)
         if node.boolean:
             queries.append(Bracket(lowering.condition(sure), lowering.condition(possible)))
             values.append(forms.zero)
@@ -89,23 +88,25 @@ def lowered(model: WeightedModel, budget: Budget) -> Prepared:
                 )
             )
             values.append(value)
-    tasks = _weighted(lowering, evidence, list(zip(weights, rest[count:], strict=True)))
-    return Prepared(forms, *tasks, queries, values, model.most_excess, list(model.declared))
+    tasks = _weighted(lowering, model, brackets)
+    return Prepared(
+        forms, *tasks, queries, values, model.most_excess, list(model.declared), model.queries
+    )
 
 
-def _weighted(
-    lowering: Lowering, evidence: Bracket, weights: list[tuple[Node, Bracket]]
-) -> tuple[Task, Task]:
+def _weighted(lowering: Lowering, model: WeightedModel, brackets: Brackets) -> tuple[Task, Task]:
     forms, graph = lowering.forms, lowering.graph
-    sure, possible = ([lowering.condition(end)] for end in evidence)
+    sure, possible = ([lowering.condition(end)] for end in brackets.of(model.condition))
     lower: Terms = []
     upper: Terms = []
-    for index, (weight, (known, doubt)) in enumerate(weights):
+    for index, weight in enumerate(model.terms):
+        known, doubt = brackets.of(weight)
         options, doubt = lowering.options(known), lowering.condition(doubt)
         positive, log = lowering.number(known)
         if doubt is not graph.false:
             lower.append((1, log))
-            upper.append((1, graph.cases([(doubt, _ceiling(graph, weight))], log)))
+            _, ceiling = lowering.number(_ceiling(brackets, weight))
+            upper.append((1, graph.cases([(doubt, ceiling)], log)))
         elif any(forms.mask(value) for _, value in options):
             lower.append((1, log))
             upper.append((1, log))
@@ -118,13 +119,13 @@ def _weighted(
     )
 
 
-def _ceiling(graph: Graph, weight: Node) -> Node:
-    if not math.isfinite(most := greatest(weight)):
+def _ceiling(brackets: Brackets, weight: Node) -> Node:
+    if (most := brackets.limits.of(weight).high) is None:
         raise UnsupportedError(
             "a weight or density depends on an unbounded part of the model, and has no upper bound",
             hint="bound the count or the recursion, or use `hplp sample`",
         )
-    return graph.const(math.ceil(most))
+    return most
 
 
 def unrolled(graph: Graph, roots: Sequence[Node], budget: Budget) -> list[Node]:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import NamedTuple
 
+from hplp_solver.conditioning.limits import Limits
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import (
     And,
     Cases,
     Fixpoint,
+    Less,
     Loop,
     Node,
     Not,
@@ -27,19 +31,30 @@ class Bracket(NamedTuple):
     possible: Node
 
 
-def brackets(graph: Graph, roots: Sequence[Node]) -> list[Bracket]:
-    open_: dict[Node, Bracket] = {}
+class Brackets:
+    """Of some roots, and of every node under them."""
 
-    def of(node: Node) -> Bracket:
-        return open_.get(node) or Bracket(
-            node, node if node.boolean or type(node) is Fixpoint else graph.false
+    def __init__(self, graph: Graph, roots: Sequence[Node]) -> None:
+        self.graph = graph
+        self._open: dict[Node, Bracket] = {}
+        self.limits = Limits(graph, self._open)
+        for node in postorder(roots):
+            if type(node) is Pending or not self._open.keys().isdisjoint(node.args):
+                self._open[node] = self._bracket(node)
+                if not node.boolean and type(node) is not Fixpoint:
+                    self.limits.add(node)
+
+    def of(self, node: Node) -> Bracket:
+        return self._open.get(node) or Bracket(
+            node, node if node.boolean or type(node) is Fixpoint else self.graph.false
         )
 
-    def doubt(node: Node) -> Node:
-        sure, possible = of(node)
+    def _doubt(self, node: Node) -> Node:
+        graph, (sure, possible) = self.graph, self.of(node)
         return graph.conjoin([possible, graph.negate(sure)]) if node.boolean else possible
 
-    def doubt_in(node: Node) -> Node:
+    def _doubt_in(self, node: Node) -> Node:
+        graph, of, doubt = self.graph, self.of, self._doubt
         if type(node) is Pending:
             return graph.disjoin([of(node.args[0]).possible, doubt(node.args[1])])
         if type(node) is Cases:
@@ -56,30 +71,41 @@ def brackets(graph: Graph, roots: Sequence[Node]) -> list[Bracket]:
             )
         return graph.disjoin(map(doubt, node.args))
 
-    for node in postorder(roots):
-        if type(node) is not Pending and open_.keys().isdisjoint(node.args):
-            continue
-        sure, possible = zip(*map(of, node.args), strict=True)
+    def _bracket(self, node: Node) -> Bracket:
+        graph = self.graph
+        sure, possible = zip(*map(self.of, node.args), strict=True)
         if type(node) is Not:
-            open_[node] = Bracket(graph.negate(possible[0]), graph.negate(sure[0]))
-        elif type(node) in (And, Or, Fixpoint, Loop):
-            open_[node] = Bracket(graph.rebuild(node, sure), graph.rebuild(node, possible))
-        else:
-            value, unsure = (
-                sure[1] if type(node) is Pending else graph.rebuild(node, sure),
-                doubt_in(node),
-            )
-            if not node.boolean:
-                open_[node] = Bracket(value, unsure)
-                continue
-            # A doubt often says "and not proved already", which each end can take as settled.
-            [if_true], [if_false] = (
-                graph.substitute(
-                    [unsure], {value: x} if value.args and type(node) is Pending else {}
-                )
-                for x in (graph.true, graph.false)
-            )
-            open_[node] = Bracket(
-                graph.conjoin([value, graph.negate(if_true)]), graph.disjoin([value, if_false])
-            )
-    return list(map(of, roots))
+            return Bracket(graph.negate(possible[0]), graph.negate(sure[0]))
+        if type(node) in (And, Or, Fixpoint, Loop):
+            return Bracket(graph.rebuild(node, sure), graph.rebuild(node, possible))
+        if type(node) is Pending and node.outline and not node.boolean:
+            # With an end of its range in its place, a value often is its own limit.
+            ends = (end for end in (node.outline.lo, node.outline.hi, 0) if math.isfinite(end))
+            return Bracket(graph.const(Fraction(next(ends))), graph.true)
+        value = sure[1] if type(node) is Pending else graph.rebuild(node, sure)
+        doubt = self._doubt_in(node)
+        if not node.boolean:
+            return Bracket(value, doubt)
+        # A doubt often says "and not proved already", which each end can take as settled.
+        [if_true], [if_false] = (
+            graph.substitute([doubt], {value: x})
+            if value.args and type(node) is Pending
+            else [doubt]
+            for x in (graph.true, graph.false)
+        )
+        must, may = self._by_limits(node)
+        surely = graph.disjoin([must, graph.conjoin([value, graph.negate(if_true)])])
+        possibly = graph.disjoin([value, graph.conjoin([if_false, may])])
+        return Bracket(value if must is value else surely, value if may is value else possibly)
+
+    def _by_limits(self, node: Node) -> Bracket:
+        """What the ranges of unexpanded calls say of a comparison."""
+        graph = self.graph
+        if type(node) is not Less:
+            return Bracket(graph.false, graph.true)
+        a, b = map(self.limits.of, node.args)
+        exact = a.exact and b.exact
+        return Bracket(
+            graph.less(a.high, b.low, node.strict) if a.high and b.low and exact else graph.false,
+            graph.less(a.low, b.high, node.strict) if a.low and b.high else graph.true,
+        )

@@ -33,6 +33,9 @@ from hplp_solver.ir.ranges import enclose
 from hplp_solver.trampoline import Steps, run
 
 MOST_VALUES = 100_000
+FIRST_DEPTH, GROWTH = 12, 1.6  # Of what is ground on demand, at level 0 and with each level.
+FIRST_CALLS = 3  # The same for deferred calls, whose ranges say much of what lies deeper.
+CALLS_PER_DEPTH = 30  # A recursion that branches goes less deep, so that it grows as fast.
 
 
 class Values(NamedTuple):
@@ -126,13 +129,14 @@ def _whole_values(node: Var, ends: list[Values], level: int) -> tuple[range, boo
 class Unfolding:
     def __init__(self, graph: Graph, level: int, budget: Budget) -> None:
         self.graph, self.level, self.budget = graph, level, budget
-        self.depth = int(12 * 1.6**level)
+        self.depth = int(FIRST_DEPTH * GROWTH**level)
         self.variables: dict[Var, Node] = {}  # Each is rebuilt once, so that it stays one variable.
         self._done: dict[Node, Node] = {}
         self._earlier: dict[Node, Node] = {}
         self._open: set[Node] = set()
         self._values: dict[Node, Values] = {}
         self._circular = False
+        self._expanded: dict[Node, bool] = {}  # Of deferred calls.
 
     def __call__(self, roots: Sequence[Node]) -> list[Node]:
         nodes = postorder(roots)
@@ -156,6 +160,23 @@ class Unfolding:
             (Unfolding, node), graph.true, graph.false if node.boolean else graph.null, lambda: node
         )
 
+    def _expands(self, call: Pending) -> bool:
+        """Decides breadth first, so that a call's depth is that of the shortest way to it."""
+        if call not in self._expanded:
+            depth = math.ceil(FIRST_CALLS * GROWTH**self.level)
+            room, frontier, seen = CALLS_PER_DEPTH * depth * 2**self.level, [call], set[Node]()
+            for _ in range(depth):
+                if (room := room - len(frontier)) < 0:
+                    break
+                self.budget.check(len(frontier))
+                self._expanded |= dict.fromkeys(frontier, True)
+                found = postorder((node.expand() for node in frontier), lambda n: n not in seen)
+                seen.update(found)
+                calls = (node for node in found if type(node) is Pending and node.outline)
+                frontier = [node for node in calls if node not in self._expanded]
+            self._expanded |= dict.fromkeys(frontier, False)
+        return self._expanded[call]
+
     def _visit(self, node: Node, depth: int, deepenings: int) -> Steps[Node]:
         if node in self._done:
             return self._done[node]
@@ -167,7 +188,10 @@ class Unfolding:
         self.budget.check()
         self._open.add(node)
         lazy = type(node) is Lookup or (type(node) is Pending and node.args[0] is self.graph.true)
-        if lazy and depth >= self.depth:
+        if type(node) is Pending and node.outline:
+            expands = self._expands(node)
+            result = (yield self._visit(node.expand(), depth, deepenings)) if expands else node
+        elif lazy and depth >= self.depth:
             result = self._undecided(node)
         elif type(node) is Lookup:
             key = yield self._visit(node.args[0], depth, deepenings)

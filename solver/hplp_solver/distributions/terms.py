@@ -18,6 +18,7 @@ from hplp_solver.ir.nodes import (
     Const,
     Node,
     Number,
+    Pending,
     Select,
     Sum,
     Var,
@@ -200,6 +201,8 @@ def is_whole(root: Node) -> bool:
                 found = closed and all(type(n) is int for n in (node.offset, *node.weights))
             case Apply():
                 found = node.operator.integer or (node.operator.keeps_whole and closed)
+            case Pending() if node.outline:
+                found = node.outline.whole
             case Select():
                 found = whole.issuperset(node.args[1:])
             case _:

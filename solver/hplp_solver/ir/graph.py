@@ -28,6 +28,7 @@ from hplp_solver.ir.nodes import (
     Not,
     Number,
     Or,
+    Outline,
     Param,
     Pending,
     Select,
@@ -357,7 +358,19 @@ class Graph:
         if when is self.false:
             return known
         args = (when, known)
-        return self._make(Pending, args, known.boolean, token, token=token, expand=cache(expand))
+        fields = {"token": token, "expand": cache(expand), "outline": None}
+        return self._make(Pending, args, known.boolean, token, **fields)
+
+    def deferred(
+        self, token: Hashable, outline: Outline, boolean: bool, expand: Callable[[], Node]
+    ) -> Node:
+        """A lazy condition, or a lazy value that is a number within `outline` where it matters."""
+        args = (self.true, self.false if boolean else self.null)
+        node = self._make(
+            Pending, args, boolean, token, token=token, expand=expand, outline=outline
+        )
+        self._defined[node] = self.true
+        return node
 
     # Cycles
 

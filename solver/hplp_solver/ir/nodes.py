@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from enum import Enum
 from fractions import Fraction
 from operator import attrgetter
-from typing import TYPE_CHECKING, TypeGuard
+from typing import TYPE_CHECKING, NamedTuple, TypeGuard
 
 if TYPE_CHECKING:
     from hplp_solver.distributions.family import Family
@@ -165,11 +165,23 @@ class Lookup(Node):
     branch: Callable[[Const], Node]  # Memoised.
 
 
+class Outline(NamedTuple):
+    """What is proved of a number before it is ground."""
+
+    lo: float
+    hi: float
+    whole: bool
+    dense: bool  # Whether it may have a density.
+    # For an order p, at least E[|value| ** p] ** (1 / p) under the prior, where the value matters.
+    norm: Callable[[int], float] | None = None
+
+
 class Pending(Node):
     """Equals `expand()` in every world, and args[1] in the worlds where args[0] is false."""
 
-    __slots__ = ("expand", "token")
+    __slots__ = ("expand", "outline", "token")
     token: Hashable
+    outline: Outline | None  # For a deferred call: whether it succeeds, or a number that it gives.
     expand: Callable[[], Node]  # Memoised.
 
 

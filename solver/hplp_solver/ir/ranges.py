@@ -12,6 +12,7 @@ from hplp_solver.ir.nodes import (
     Const,
     Enclosed,
     Node,
+    Pending,
     Select,
     Sum,
     Var,
@@ -43,6 +44,8 @@ def _range(node: Node, ranges: dict[Node, Interval]) -> Interval:
     match node:
         case Enclosed():
             return Interval.exact(node.lower).hull(Interval.exact(node.upper))
+        case Pending() if node.outline:
+            return Interval(node.outline.lo, node.outline.hi)
         case Sum():
             return sum(map(mul, args, node.weights), Interval.exact(node.offset))
         case Apply() if node.operator is op.MUL and node.args[0] is node.args[1]:

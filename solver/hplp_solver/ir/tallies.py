@@ -56,7 +56,7 @@ class Tally(NamedTuple):
         """If the node is a sum whose every term is one of two numbers."""
         if type(node) is not Sum:
             return None
-        steps, offset = [], node.offset
+        steps, offset = list[tuple[Number, Node]](), node.offset
         for weight, term in zip(node.weights, node.args, strict=True):
             if type(term) is not Cases or len(term.args) != 3:
                 return None
@@ -64,7 +64,7 @@ class Tally(NamedTuple):
             if yes is None or no is None:
                 return None
             step = weight * (yes - no)
-            steps.append((abs(step), event if step > 0 else graph.negate(event)))
+            steps.append((max(step, -step), event if step > 0 else graph.negate(event)))
             offset += min(weight * yes, weight * no)
         bottom = math.lcm(*(step.denominator for step, _ in steps))
         unit = Fraction(math.gcd(*(int(step * bottom) for step, _ in steps)), bottom)

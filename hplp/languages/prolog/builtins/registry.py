@@ -114,6 +114,8 @@ class Invoke(Step):
         matcher = Matcher(engine, table, () if self.clause.library else self.terms)
         for whole in states:
             cases = [(tuple([resolve(term, whole[0]) for term in self.terms]), whole)]
+            if engine.attempt.generic and any(map(is_symbolic, cases[0][0])):
+                raise UnsupportedError("a built-in could tell an unknown number from its values")
             if builtin.reads and engine.database.variables:
                 cases = yield from self._read(matcher, *cases[0])
             if builtin.splits != "none" and any(is_symbolic(a) for args, _ in cases for a in args):

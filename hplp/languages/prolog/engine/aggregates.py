@@ -48,7 +48,9 @@ def aggregate(engine: Engine, kind: str, solutions: Solutions) -> tuple[Term, No
     if all(node is graph.true for _, node in solutions) and not any(
         isinstance(value, Node) for value in values
     ):
-        return arithmetic.term({"sum": sum, "max": max, "min": min}[kind](values)), graph.true
+        return arithmetic.term(
+            sum(values) if kind == "sum" else (max if kind == "max" else min)(values)
+        ), graph.true
     pairs = [(node, arithmetic.node(v)) for v, (_, node) in zip(values, solutions, strict=True)]
     if kind == "sum":
         terms = (graph.cases([pair], graph.const(0)) for pair in pairs)

@@ -23,6 +23,9 @@ def complete(graph: Graph, budget: Budget, attempt: Attempt, tables: list[Table]
                     answer.node = proofs[0] if len(proofs) == 1 else graph.disjoin(proofs)
     else:
         _link(tables)
+        if any(table.deferred for table in tables):
+            for table in tables:
+                table.deferred = True
         for component in _components([answer for table in tables for answer in _parts(table)]):
             budget.check()
             _solve(graph, component)
@@ -163,6 +166,8 @@ def _publish(graph: Graph, attempt: Attempt, table: Table) -> None:
         if gap is not graph.false:
             table.gap, table.attempt = gap, attempt
             attempt.answers += len(rows)
-    table.rows, table.final = rows, table.gap is None and not table.fresh
+    if table.deferred:
+        table.attempt = attempt
+    table.rows, table.final = rows, table.attempt is None and not table.fresh
     table.consumers = table.found = table.parent = table.frame = table.lows = None
     table.answers.clear()

@@ -3,14 +3,21 @@
 A recursive call is charged if something uncertain lies behind it and it has an argument that the
 program does not spell out and that is not shrinking. Every endless uncertain recursion is charged
 again and again. A first attempt, the probe, follows charged calls a long way in the hope that the
-program is finite. If that fails, grounding starts shallow and deepens on demand.
+program is finite. If that fails, the predicate's calls are deferred, where that is possible and of
+use. Otherwise grounding starts shallow and deepens on demand.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
+
+from hplp_solver.errors import HplpError
+
+if TYPE_CHECKING:
+    from hplp.languages.prolog.database import Predicate
+    from hplp.languages.prolog.engine.tables import Table
 
 T = TypeVar("T")
 SHALLOW = 16  # Charged calls in a row, and values of an unbounded count, in a first grounding.
@@ -24,21 +31,36 @@ MAX_FORESIGHT = 200_000
 class _TooMuchError(Exception):
     """An attempt did more work than it was allowed."""
 
+    def __init__(self, call: Table | None) -> None:
+        self.call = call
+
+
+class Deferring(Protocol):
+    predicates: set[Predicate]
+
+    def adopt(self, call: Table) -> bool: ...
+
+    def answer(self, table: Table) -> bool: ...
+
 
 class Attempt:
     """One grounding at one depth. Tables that it cut off are of no use to other attempts."""
 
-    def __init__(self, depth: int, counts: int, cap: float, probe: bool = False) -> None:
-        self.depth, self.counts, self.cap, self.probe = depth, counts, cap, probe
+    def __init__(
+        self, depth: int, counts: int, cap: float, deferrals: Deferring | None = None
+    ) -> None:
+        self.depth, self.counts, self.cap, self.deferrals = depth, counts, cap, deferrals
+        self.probe = False
+        self.generic = False  # Whether it runs clauses on unknown numbers, for a summary.
         self.work = 0
         self.answers = 0  # In the tables that it has cut off.
         self.next: Attempt | None = None
 
-    def admits(self, spent: int, work: int = 1) -> bool:
+    def admits(self, spent: int, call: Table | None = None) -> bool:
         """Whether to go on past `spent` charged calls in a row."""
-        self.work += work
+        self.work += 1
         if self.work > self.cap or (self.probe and spent > self.depth):
-            raise _TooMuchError
+            raise _TooMuchError(call)
         return spent <= self.depth
 
     def foresee(self, rounds: int) -> None:
@@ -48,11 +70,30 @@ class Attempt:
             self.cap = max(self.cap, PROBE_WORK + 20 * rounds)
 
 
-def first(ground: Callable[[Attempt], T]) -> T:
+def first(ground: Callable[[Attempt], T], deferrals: Deferring | None = None) -> T:
     try:
-        return _finish(ground, Attempt(PROBE, SHALLOW, PROBE_WORK, probe=True))
-    except _TooMuchError:
-        return _deepest(ground, Attempt(0, SHALLOW // 2, 0), SHALLOW)
+        if found := probe(ground, deferrals, PROBE, PROBE_WORK):
+            return found[0]
+        return _deepest(ground, Attempt(0, SHALLOW // 2, 0, deferrals), SHALLOW)
+    except HplpError:
+        if not (deferrals and deferrals.predicates):
+            raise
+    return first(ground)  # A goal may have needed a deferred result as a plain term.
+
+
+def probe(
+    ground: Callable[[Attempt], T], deferrals: Deferring | None, depth: int, cap: int
+) -> tuple[T] | None:
+    """Grounds all but the deferred calls, if that is little enough."""
+    while True:
+        attempt = Attempt(depth, SHALLOW, cap, deferrals)
+        attempt.probe = True
+        try:
+            return (_finish(ground, attempt),)
+        except _TooMuchError as error:
+            call = error.call
+        if not (deferrals and call and deferrals.adopt(call)):
+            return None
 
 
 def deeper(ground: Callable[[Attempt], T], before: Attempt) -> T:
@@ -68,7 +109,7 @@ def _deepest(ground: Callable[[Attempt], T], before: Attempt, extra: int) -> T:
     """Recursion that branches gets fewer extra levels, so that the work grows by a fixed factor."""
     while True:
         cap = SHALLOW_WORK + 8 * before.work if extra > 1 else math.inf
-        attempt = Attempt(before.depth + extra, 2 * before.counts, cap)
+        attempt = Attempt(before.depth + extra, 2 * before.counts, cap, before.deferrals)
         try:
             result = _finish(ground, attempt)
         except _TooMuchError:

@@ -14,6 +14,7 @@ from hplp.languages.prolog.engine.step import BATCH, Step, in_batches
 from hplp.languages.prolog.engine.tables import (
     ANSWERS,
     ORDER,
+    PROOFS,
     Condition,
     Consumer,
     State,
@@ -102,9 +103,12 @@ class Engine:
         self._unknown = Table(Predicate("", 0), (), ANSWERS, False)  # Stands for a call not made.
         self._unknown.rows, self._unknown.gap = [], self.graph.true
 
-    def solve(self, predicate: Predicate, key: Key, attempt: Attempt) -> Table:
+    def solve(
+        self, predicate: Predicate, key: Key, attempt: Attempt, path: int | None = None
+    ) -> Table:
         """Completes a table. If it raises, only complete tables are left behind."""
         root = Table(self._unknown.predicate, (), ANSWERS, False)
+        root.path = path
         root.low = mark = len(self._unfinished)
         waiting, outer = len(self._agenda), self.attempt
         stack: list[tuple[Table, Task]] = [(root, self.call(root, predicate, key, ([], ())))]
@@ -156,6 +160,11 @@ class Engine:
         """The table to use for a call, and whether it must be evaluated first."""
         if mode == ORDER and is_ground(key):
             mode = ANSWERS
+        deferrals = self.attempt.deferrals
+        if deferrals and predicate in deferrals.predicates and mode != PROOFS and caller.step:
+            lazy = self._open(caller, predicate, key, state, mode)
+            if deferrals.answer(lazy):
+                return lazy, False
         tables = predicate.spaces[mode]
         table = tables.get(key)
         if table is not None and table.fresh:
@@ -168,9 +177,9 @@ class Engine:
             table = tables[key] = fact_table(self.symbols, self.budget, predicate, key, mode)
             return table, False
         new = self._open(caller, predicate, key, state, mode)
-        if table is not None and table.attempt is self.attempt and table.spent <= new.spent:
+        if table and table.attempt is self.attempt and (not table.gap or table.spent <= new.spent):
             return table, False
-        if new.spent > caller.spent and not self.attempt.admits(new.spent):
+        if new.spent > caller.spent and not self.attempt.admits(new.spent, new):
             return self._unknown, False
         new.index = new.low = len(self._unfinished)
         self._unfinished.append(new)
@@ -186,6 +195,7 @@ class Engine:
             caller.low = min(caller.low, table.low)
         elif table.gap is not None:
             self.cut(caller, (*state[1], table.gap))
+        caller.deferred |= table.deferred
         if table.fresh and table.predicate.kind != "variable":
             caller.fresh = True
 
@@ -194,6 +204,7 @@ class Engine:
     ) -> Table:
         table = Table(predicate, key, mode, is_ground(key))
         table.parent, table.site, table.frame = caller, caller.step, state[0]
+        table.path = None if caller.step else caller.path
         table.depth = caller.depth + 1 + (0 if _SMALL.issuperset(map(type, key)) else _bulk(key))
         table.depth += predicate.kind == "variable"  # It holds about twice the memory.
         if table.depth > MAX_DEPTH:

@@ -69,6 +69,7 @@ class Table:
         "attempt",
         "consumers",
         "cutoff",
+        "deferred",
         "depth",
         "done",
         "doubt",
@@ -124,6 +125,7 @@ class Table:
         # Once it is complete. A row's node is None where the answer is certain.
         self.rows: list[tuple[Key, Node | None]] | None = None
         self.flat = True  # Its answers' arguments are ground or None.
+        self.deferred = False  # Its rows rest on deferred calls, so they serve one attempt only.
         self.final = False  # Every later call may use it.
         # A row's node implies that its answer holds, and where `gap` is false the rows are exact.
         self.gap: Node | None = None

@@ -22,6 +22,7 @@ from hplp_solver.ir.nodes import (
     CredalVar,
     Node,
     Param,
+    Pending,
     Select,
     Sum,
     Var,
@@ -79,9 +80,13 @@ class Symbols:
         if root not in known:
             for node in postorder([root], lambda n: n not in known and type(n) is not Var):
                 if node not in known:
-                    random = type(node) in (Var, CredalVar, Param)
+                    random = type(node) in (Var, CredalVar, Param, Pending)
                     known[node] = not random and all(known[arg] for arg in node.args)
         return known[root]
+
+    def add_generic(self, node: Node, plain: bool) -> None:
+        """An unknown argument, which stands for plain constants or for random numbers."""
+        self._constant[node] = plain
 
     def less(self, left: Node, right: Node, strict: bool) -> Node:
         """Decided by ranges where they suffice, which is what ends a loop over a symbolic count."""

@@ -88,7 +88,7 @@ class Draw(Step):
         table.fresh = True
         out, graph = [], engine.graph
         for state in states:
-            tag = _extend(engine, _path(engine, table), self, state[0])
+            tag = _extend(engine, path_of(engine, table), self, state[0])
             law = yield from Reader(engine, table, state, tag).law(self.distribution)
             name = make("sample", resolve(self.distribution, state[0]))
             guard = graph.conjoin(part for part in state[1] if isinstance(part, Node))
@@ -112,7 +112,7 @@ class Gensym(Step):
             if type(base := resolve(self.base, state[0])) is not str:
                 raise ModelError(f"gensym/2 needs an atom, but got {brief(base)}")
             numbers = engine.memo.setdefault(Gensym, {})
-            call = _extend(engine, _path(engine, table), self, state[0])
+            call = _extend(engine, path_of(engine, table), self, state[0])
             atom = f"{base}{numbers.setdefault(call, len(numbers) + 1)}"
             out.append(match(engine, state, [self.target], [atom]))
         return list(filter(None, out))
@@ -123,7 +123,7 @@ def _extend(engine: Engine, path: object, step: object, frame: Frame | None) -> 
     return paths.setdefault((path, step, *(frame or ())), len(paths))
 
 
-def _path(engine: Engine, table: Table) -> int:
+def path_of(engine: Engine, table: Table) -> int:
     """Numbers the chain of calls from a query or a declaration, alike in every grounding."""
     chain = []
     while table.path is None and table.site and table.parent and table.predicate.kind != "variable":
@@ -135,3 +135,15 @@ def _path(engine: Engine, table: Table) -> int:
     for link in reversed(chain):
         path = link.path = _extend(engine, path, link.site, link.frame)
     return path
+
+
+def new_path(engine: Engine, owner: object) -> int:
+    """A chain of calls that starts apart from all others."""
+    return _extend(engine, None, owner, [object()])
+
+
+def starts_at(engine: Engine, path: int, owner: object) -> bool:
+    links = list(engine.memo[Draw])
+    while links[path][0] is not None:
+        path = links[path][0]
+    return links[path][1] is owner

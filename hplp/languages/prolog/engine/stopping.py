@@ -1,0 +1,97 @@
+"""Bounds the moments of a recursion's result, where each level stops it with a chance of its own.
+
+If each level goes on with probability at most q, level n is reached with probability q ** n.
+By the inequalities of Minkowski and of Cauchy and Schwarz, the p-norm of the result is then at most
+the sum over n of q ** (n / 2p) times the 2p-norm of what level n adds, whatever those depend on.
+"""
+
+from __future__ import annotations
+
+import math
+
+from hplp.languages.prolog.engine.exclusion import common
+from hplp.languages.prolog.engine.summaries import Entry, Summary, shape_of
+from hplp.languages.prolog.random.definitions import starts_at
+from hplp.languages.prolog.terms import symbols
+from hplp.languages.prolog.unification import Key
+from hplp_solver.distributions.norms import SLACK, Growth, growth, least_chance
+from hplp_solver.ir.nodes import Node, Var, postorder
+from hplp_solver.ir.parts import conjuncts, flattened
+
+
+def norm(summary: Summary, key: Key, position: int, order: int) -> float:
+    """Of the result at `position` less its base, taken as 0 where the call fails."""
+    engine, entry = summary.engine, summary.entries[shape_of(key)]
+    if len(entry.outputs) != 1 or any(shape_of(own) != shape_of(key) for own, _ in entry.calls):
+        return math.inf
+    loop = _Loop(summary, entry)
+    if not (chance := loop.stopping_chance()) or (increments := loop.increments(position)) is None:
+        return math.inf
+    counters = {}
+    for place, step in loop.counters.items():
+        lo, hi = engine.symbols.range(engine.symbols.node(key[place]))
+        counters[entry.generic[place].node] = Growth((max(-lo, hi) + step) * SLACK, 1)
+    sizes = [growth(increment, 2 * order, counters) for increment in increments]
+    degree = max(size.degree for size in sizes)
+    # The sum of (n + 1) ** degree * r ** n is at most degree! / (1 - r) ** (degree + 1).
+    rest = -math.expm1(math.log1p(-min(chance, 0.999)) / (2 * order)) / SLACK
+    try:
+        return sum(s.size for s in sizes) * math.factorial(degree) / rest ** (degree + 1) * SLACK
+    except ArithmeticError:
+        return math.inf
+
+
+class _Loop:
+    """One level of a recursion, on unknown arguments."""
+
+    def __init__(self, summary: Summary, entry: Entry) -> None:
+        self.summary, self.entry, self.graph = summary, entry, summary.engine.graph
+        [self.outputs] = entry.outputs.values()
+        answers = [(key, *row) for key, rows in entry.calls for row in rows]
+        self.successes = {node for _, _, node in answers}
+        self.results = {
+            position: {summary.increase(key, base, args[position]) for key, args, _ in answers}
+            for position, (base, _) in self.outputs.items()
+        }
+        self.lazy = self.successes.union(*self.results.values())
+        # The arguments that are never random and change by the same number at each level.
+        steps = {i: summary.steps(entry, i) for i, own in entry.inputs.items() if own.plain}
+        self.counters = {
+            i: abs(float(s)) for i, own in steps.items() if len(own) == 1 for s in own if s
+        }
+
+    def is_own(self, variable: Var) -> bool:
+        """Whether each level has its own: it is drawn there, or named by a counter."""
+        if type(variable.tag) is int:
+            return starts_at(self.summary.engine, variable.tag, self.summary)
+        named = [flattened(symbol.node)[0] for symbol in symbols(variable.name)]
+        return any(named == [[(1, self.entry.generic[i].node)]] for i in self.counters)
+
+    def stopping_chance(self) -> float:
+        """At most the probability, whatever came before, that a level makes no further call."""
+        graph = self.graph
+        rows = [conjuncts(graph, node or graph.true) for _, node in self.entry.rows]
+        others = [x for literals in rows for x in literals if x not in self.successes]
+        if not self.lazy.isdisjoint(postorder(others)) or any(
+            len(self.successes.intersection(literals)) > 1 for literals in rows
+        ):  # Later levels would then help to choose the way.
+            return 0.0
+        going = [literals for literals in rows if not self.successes.isdisjoint(literals)]
+        stops = [literals[0] for literals in rows if len(literals) == 1]
+        stops += map(graph.negate, common(going) if going else ())
+        chances = filter(None, map(least_chance, stops))
+        return max((chance for variable, chance in chances if self.is_own(variable)), default=0.0)
+
+    def increments(self, position: int) -> list[Node] | None:
+        """What each answer adds to the next level's result, if it does not also magnify that."""
+        found, later, base = [], self.results[position], self.outputs[position].base
+        for args, _ in self.entry.rows:
+            terms, offset = flattened(
+                self.summary.increase(self.entry.generic, base, args[position])
+            )
+            found.append(self.graph.linear(((w, x) for w, x in terms if x not in later), offset))
+            if sum(max(weight, -weight) for weight, node in terms if node in later) > 1:
+                return None
+        nodes = postorder(found)
+        chosen = (n for n in nodes if type(n) is Var and symbols(n.name) and not self.is_own(n))
+        return found if self.lazy.isdisjoint(nodes) and not any(chosen) else None

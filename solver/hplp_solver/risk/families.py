@@ -3,26 +3,19 @@
 from __future__ import annotations
 
 import heapq
-import marshal
 import math
 import operator
-import subprocess
-import sys
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from itertools import count
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
-from hplp_solver.budget import Budget, Stopped
-from hplp_solver.risk import minimal
-from hplp_solver.risk.trees import ModuleDiagram, most_nodes
+from hplp_solver.budget import Budget
+from hplp_solver.risk.minimal import MinimalSets
+from hplp_solver.risk.trees import ModuleDiagram
 
 T = TypeVar("T")
 Chain = tuple[int, "Chain"] | None  # A list that shares its tail.
 
-POLL_SECONDS = 0.05
-SMALLEST_CAPACITY, LARGEST_CAPACITY = 1 << 12, 1 << 29
 IMPOSSIBLE_COST = 1e6  # For a probability of 0. It must stay below that of having no set.
 
 
@@ -42,10 +35,12 @@ class CutSetFamily:
         self._events, self._budget = events, budget
         self._nodes = [(0, 0, 0)] * 2  # Variable, with it and without it; children first.
         self._roots: list[int] = []
-        for diagram, (nodes, root) in zip(diagrams, _in_child(diagrams, budget), strict=True):
-            number = [0, 1, *range(len(self._nodes), len(self._nodes) + len(nodes))]
-            self._nodes += [(diagram.variables[v], number[hi], number[lo]) for v, hi, lo in nodes]
-            self._roots.append(number[root])
+        for diagram in diagrams:
+            sets, number = MinimalSets(diagram, budget), {0: 0, 1: 1}
+            for node, (level, high, low) in sets.reachable():
+                number[node] = len(self._nodes)
+                self._nodes.append((diagram.variables[level], number[high], number[low]))
+            self._roots.append(number[sets.root])
 
     def _fold(
         self,
@@ -102,30 +97,3 @@ class CutSetFamily:
                 members.append(chosen[0])
                 chosen = chosen[1]
             yield math.exp(-cost), sorted(members)
-
-
-def _in_child(diagrams: Sequence[ModuleDiagram], budget: Budget) -> Any:
-    jobs = [
-        (list(zip(*(part[2:].tolist() for part in d[1:4]), strict=True)), d.root, d.monotone)
-        for d in diagrams
-    ]
-    levels = max(len(diagram.variables) for diagram in diagrams)
-    capacity = int(min(max(most_nodes(budget), SMALLEST_CAPACITY), LARGEST_CAPACITY))
-    with tempfile.TemporaryFile() as request, tempfile.TemporaryFile() as reply:
-        request.write(marshal.dumps((list(map(str, sys.path)), jobs, levels, capacity)))
-        request.seek(0)
-        command = [sys.executable, "-P", minimal.__file__]
-        with subprocess.Popen(command, stdin=request, stdout=reply, stderr=reply) as child:
-            try:
-                while child.returncode is None:
-                    budget.check()
-                    with suppress(subprocess.TimeoutExpired):
-                        child.wait(POLL_SECONDS)
-            finally:
-                child.kill()
-        reply.seek(0)
-        if child.returncode == 1:
-            raise RuntimeError(f"OxiDD failed: {reply.read().decode(errors='replace')}")
-        if child.returncode:  # It was full, or the system killed it for its size.
-            raise Stopped("memory")
-        return marshal.loads(reply.read())

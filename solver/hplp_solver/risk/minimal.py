@@ -1,105 +1,99 @@
-"""Rauzy's minimal solutions: from a BDD to the ZBDD of its minimal cut sets, with OxiDD.
+"""Rauzy's minimal solutions: from a BDD to the zero-suppressed diagram of its minimal cut sets.
 
-This runs as a script, since nothing can interrupt a call into OxiDD. It imports only the standard
-library, so that it starts quickly. In every diagram, nodes 0 and 1 are false and true.
+OxiDD's ZBDDs cannot remove supersets, and making a function monotone first, so that plain
+differences would do, can multiply its size thirtyfold.
 """
 
 from __future__ import annotations
 
-import marshal
-import os
-import signal
-import sys
-import threading
-from collections.abc import Callable
-from typing import Any
+from hplp_solver.budget import Budget, Stopped
+from hplp_solver.risk.trees import ModuleDiagram, most_nodes
 
-Nodes = list[tuple[int, int, int]]  # From node 2 on: level, high and low, children first.
-
-OUT_OF_MEMORY = 3  # An exit status.
-STACK_BYTES_PER_LEVEL = 1000
-CACHE_PER_NODE, SMALLEST_CACHE = 8, 1 << 14
+CALL, THEN, JOIN = range(3)
+STEPS_A_CHECK = 4096
 
 
-def _collecting(store: Any, operation: Callable[..., Any]) -> Callable[..., Any]:
-    def attempt(*operands: Any) -> Any:
-        try:
-            return operation(*operands)
-        except MemoryError:
-            store.gc()
-            return operation(*operands)
+class MinimalSets:
+    """Node 0 has no set and node 1 just the empty one. Children come before their parents."""
 
-    return attempt
+    def __init__(self, diagram: ModuleDiagram, budget: Budget) -> None:
+        self._budget, self._most = budget, most_nodes(budget) / 2  # Each for nodes and results.
+        # Level, the sets with its variable, and those without it.
+        self._nodes = [(len(diagram.variables), 0, 0)] * 2
+        self._unique: dict[tuple[int, int, int], int] = {}
+        self._results: dict[int, int] = {}
+        self._steps, self._monotone = 0, diagram.monotone
+        sets = [0, 1]
+        columns = (part[2:].tolist() for part in (diagram.levels, diagram.high, diagram.low))
+        for level, high, low in zip(*columns, strict=True):
+            budget.check()
+            sets.append(self._node(level, self._without(sets[high], sets[low]), sets[low]))
+        self.root = sets[diagram.root]
 
+    def reachable(self) -> list[tuple[int, tuple[int, int, int]]]:
+        """The inner nodes under the root, with their numbers, in order."""
+        seen, stack = {0, 1}, [self.root]
+        while stack:
+            if (node := stack.pop()) not in seen:
+                seen.add(node)
+                stack += self._nodes[node][1:]
+        return [(node, self._nodes[node]) for node in sorted(seen)[2:]]
 
-def _listed(root: Any, false: Any, true: Any) -> tuple[Nodes, int]:
-    numbers = {false: 0, true: 1}
-    nodes: Nodes = []
+    def _node(self, level: int, high: int, low: int) -> int:
+        if not high:
+            return low
+        key = level, high, low
+        node = self._unique.setdefault(key, len(self._nodes))
+        if node == len(self._nodes):
+            self._nodes.append(key)
+        return node
 
-    def number(f: Any) -> int:
-        if (known := numbers.get(f)) is None:
-            high, low = f.cofactors()
-            nodes.append((f.node_level(), number(high), number(low)))
-            known = numbers[f] = len(numbers)
-        return known
+    def _without(self, sets: int, barred: int) -> int:
+        """Those of `sets` that contain none of `barred`, whose sets must all be minimal.
 
-    return nodes, number(root)
+        In a monotone function one can contain another only by being the same set.
+        """
+        nodes, results, monotone = self._nodes, self._results, self._monotone
+        done: list[int] = []
+        work = [(CALL, sets, barred)]
+        while work:
+            step, f, g = work.pop()
+            if step == JOIN:  # Here f is a level, and g the key of the result.
+                low = done.pop()
+                done[-1] = results[g] = self._node(f, done[-1], low)
+                self._steps += 1
+                if not self._steps % STEPS_A_CHECK:
+                    self._check()
+                continue
+            if step == THEN:
+                f = done.pop()
+            if f > 1:
+                level, high, low = nodes[f]
+                own, with_it, without_it = nodes[g]
+                while own < level:  # None of f's sets has that variable.
+                    g = without_it
+                    own, with_it, without_it = nodes[g]
+            if f == g or (g == 1 and not monotone):
+                done.append(0)
+            elif f <= 1 or g <= 1:
+                done.append(f)
+            elif (known := results.get(key := f << 32 | g)) is not None:
+                done.append(known)
+            elif monotone and level < own:
+                done.append(high)
+                work += (JOIN, level, key), (CALL, low, g)
+            elif monotone:
+                work += (JOIN, level, key), (CALL, low, without_it), (CALL, high, with_it)
+            elif level < own:
+                work += (JOIN, level, key), (CALL, low, g), (CALL, high, g)
+            else:
+                work += (JOIN, level, key), (CALL, low, without_it)
+                work += (THEN, 0, without_it), (CALL, high, with_it)
+        return done[0]
 
-
-def _monotone_closure(store: Any, nodes: Nodes, root: int) -> tuple[Nodes, int]:
-    """True of every set that contains a solution. It has the same minimal solutions."""
-    closed = [store.false(), store.true()]
-    join = _collecting(store, lambda level, high, low: store.var(level).ite(high | low, low))
-    for level, high, low in nodes:
-        closed.append(join(level, closed[high], closed[low]))
-    return _listed(closed[root], *closed[:2])
-
-
-def _minimal(store: Any, nodes: Nodes, root: int) -> tuple[Nodes, int]:
-    """A monotone function needs its top variable in the high side's sets that the low lacks."""
-    sets = [store.empty(), store.base()]
-    join = _collecting(
-        store, lambda level, high, low: store.singleton(level).make_node(high - low, low)
-    )
-    for level, high, low in nodes:
-        sets.append(join(level, sets[high], sets[low]))
-    return _listed(sets[root], *sets[:2])
-
-
-def _solve(jobs: list[tuple[Nodes, int, bool]], levels: int, capacity: int) -> None:
-    from oxidd.bcdd import BCDDManager
-    from oxidd.zbdd import ZBDDManager
-
-    cache = max(CACHE_PER_NODE * max(len(nodes) for nodes, _, _ in jobs), SMALLEST_CACHE)
-    sets, functions = (
-        kind(capacity, min(cache, capacity), 1) for kind in (ZBDDManager, BCDDManager)
-    )
-    results = []
-    try:
-        sets.add_vars(levels)
-        functions.add_vars(levels)
-        for nodes, root, monotone in jobs:
-            closed = (nodes, root) if monotone else _monotone_closure(functions, nodes, root)
-            results.append(_minimal(sets, *closed))
-    except MemoryError:
-        os._exit(OUT_OF_MEMORY)
-    sys.stdout.buffer.write(marshal.dumps(results))
-    sys.stdout.flush()
-    os._exit(0)
-
-
-def _serve() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides what Ctrl-C means.
-    sys.path[:], jobs, levels, capacity = marshal.loads(sys.stdin.buffer.read())
-    stack_bytes = (8 + (levels * STACK_BYTES_PER_LEVEL >> 20)) << 20
-    os.environ["OXIDD_STACK_SIZE"] = str(stack_bytes)
-    threading.stack_size(stack_bytes)
-    sys.setrecursionlimit(levels + sys.getrecursionlimit())
-    thread = threading.Thread(target=_solve, args=(jobs, levels, capacity))
-    thread.start()
-    thread.join()
-    sys.exit(1)  # The thread has printed what went wrong.
-
-
-if __name__ == "__main__":
-    _serve()
+    def _check(self) -> None:
+        self._budget.check(STEPS_A_CHECK)
+        if len(self._results) > self._most:
+            self._results.clear()
+        if len(self._nodes) > self._most:
+            raise Stopped("memory")

@@ -113,6 +113,13 @@ def test_a_range_far_in_the_tail_is_sampled():
     assert stats.kstest(stats.truncnorm.cdf(draws, 1 - means, np.inf, means), "uniform")[1] > 0.01
 
 
+def test_a_sparse_dirichlet_keeps_its_smallest_entries():
+    model = hplp.parse("p ~ dirichlet([0.02, 0.02, 0.02]). q(T) :- p ~= [_, _, C], C < T.")
+    found = model.sample("q(1.0e-40)", n=20_000, seed=1, method="lw").estimate
+    assert found == pytest.approx(stats.beta.cdf(1e-40, 0.02, 0.04), abs=0.01)
+    assert contains(model.query("q(0.5)", risk=0), stats.beta.cdf(0.5, 0.02, 0.04))
+
+
 def contains(answer, truth, width=2e-3):
     return answer.lower - 1e-11 <= truth <= answer.upper + 1e-11 < answer.lower + width
 

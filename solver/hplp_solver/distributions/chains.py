@@ -27,6 +27,7 @@ MOST_ENTRIES = 256
 MOST_FACTORING_WORK = 10**7  # In multiplications, each counted by its bits.
 SYMBOLIC_WORK = 10**4  # What one multiplication of nodes counts for.
 
+LEAST_CONCENTRATION = 0.5  # With it, one share in 1e8 is within rounding of 1.
 NUMBERS = ("variance", "number of trials")  # The parameters that are not matrices.
 
 STICKS = "sticks"  # In a graph's memo: by the last entry of each Dirichlet, all entries and shares.
@@ -64,6 +65,14 @@ def entries(graph: Graph, vector: Node, args: Sequence[Node] = ()) -> list[Node]
         return graph.variable(name, family, args, vector, vector.span, vector.guard)
 
     return CHAINS[vector.family.name](graph, draw, *parameters)
+
+
+def suits_floats(graph: Graph, vector: Node) -> bool:
+    """Whether sampling its chain is accurate. A sparse Dirichlet's shares would round to 1."""
+    if type(vector) is not Var or vector.family.name != "dirichlet":
+        return True
+    rows = matrices.spelled_out(graph, vector.args[0], MOST_ENTRIES)
+    return bool(rows and enclose(rows[-1][-1]).lo >= LEAST_CONCENTRATION)
 
 
 def _flat(rows: Rows, name: str) -> list[Node]:

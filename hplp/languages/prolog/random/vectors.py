@@ -42,7 +42,7 @@ class _Unpack:
         from hplp_solver.distributions import chains, vector
 
         graph = engine.graph
-        entries = chains.entries(graph, node)
+        entries = chains.entries(graph, node) if chains.suits_floats(graph, node) else None
         entries = entries or [vector.entry(graph, node, i) for i in range(self.size)]
         return engine.symbols.node(self.join(list(map(engine.symbols.term, entries))))
 

@@ -105,6 +105,12 @@ def test_truncated_laws(name, levels):
     assert family.norm(2, *boxes) >= 0.9 * np.sqrt(np.mean(draws**2.0))
 
 
+def test_a_truncated_family_survives_the_trip_to_a_worker():
+    graph = Graph()
+    family, _ = truncate(graph, FAMILIES["normal"], constants(graph, (0, 1)), graph.const(1), None)
+    assert pickle.loads(pickle.dumps(family)) is family
+
+
 def test_a_range_far_in_the_tail_is_sampled():
     graph = Graph()
     family, _ = truncate(graph, FAMILIES["normal"], constants(graph, (0, 1)), graph.const(1), None)
@@ -159,6 +165,9 @@ PROGRAMS = [
      _posterior(lambda m: stats.norm.pdf(m, 0, 2) * stats.truncnorm.pdf(0.5, -m, np.inf, m))),
     ("p ~ dirichlet([1, 2, 3, 4, 5]). r ~ finite([A: 1, B: 2, C: 3, D: 4, E: 5]) :-"
      " p ~= [A, B, C, D, E].", "r ~= 4", 4 / 15),
+    ("p ~ dirichlet([1, 1, 1, 1, 1]). r(_) ~ finite([A: 1, B: 2, C: 3, D: 4, E: 5]) :-"
+     " p ~= [A, B, C, D, E]. evidence(r(I) ~= K) :- between(1, 6, I), K is 1 + I mod 5.",
+     "r(0) ~= 4", 2 / 11),
     (f"{MVN} q :- v ~= [A, B, C], A + B - C > 4.", "q", stats.norm.sf(4, 3, math.sqrt(11))),
     (f"{MVN} q :- v ~= [A, _, _], A > 2. evidence(v ~= [_, 3, _]).", "q",
      stats.norm.sf(2, 1.5, math.sqrt(1.5))),

@@ -139,7 +139,8 @@ class Collapse:
             counts[term] += count
 
         for term in terms:
-            admit(term)
+            for part, count in self._factors(term):
+                admit(part, count)
         posteriors: dict[Node, Node] = {}
         settled = 0  # Variables that a posterior reads, which must stay as they are.
         for z in reversed(candidates):
@@ -157,6 +158,15 @@ class Collapse:
         if not posteriors:
             return list(terms), others
         return list(counts.elements()), graph.substitute(others, posteriors)
+
+    def _factors(self, term: Node) -> list[tuple[Node, int]]:
+        """The log of a product of shares, such as a Dirichlet's entry, is a term for each."""
+        parts, offset = flattened(term)
+        apart = not offset and all(
+            type(count) is int and count > 0 and self.signs.range(part)[1] <= 0
+            for count, part in parts
+        )
+        return [(part, int(count)) for count, part in parts] if apart else [(term, 1)]
 
     def _has_prior(self, z: Var) -> bool:
         if z.family not in PRIORS:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from itertools import count
 from random import Random
 from typing import NamedTuple
@@ -24,24 +24,31 @@ class Ordering(NamedTuple):
 
 
 def orderings(
-    sizes: Sequence[int], scopes: Sequence[Sequence[int]], most: float, budget: Budget
+    sizes: Sequence[int],
+    scopes: Sequence[Sequence[int]],
+    most: float,
+    budget: Budget,
+    kept: Set[int] = frozenset(),
 ) -> Iterator[Ordering | None]:
-    """Without end, an ordering with fewer entries than `most` and than the last, or else None."""
+    """Without end, an ordering with fewer entries than `most` and than the last, or else None.
+
+    The variables in `kept` are not eliminated.
+    """
     graph: dict[int, set[int]] = defaultdict(set)
     for scope in scopes:
         for v in scope:
             graph[v].update(scope)
     for v, near in graph.items():
         near.remove(v)
-    start = _peel(graph, sizes, budget)
+    start = _peel(graph, sizes, kept, budget)
     rng = Random(0)
     for attempt in count():
         copy = {v: set(near) for v, near in graph.items()}
         if attempt == 1:  # The order of definition suits chains and grids.
-            found = _in_turn(copy, sizes, most - start.entries, budget)
+            found = _in_turn(copy, sizes, kept, most - start.entries, budget)
         else:
             jitter = JITTER * (attempt > 3)
-            biases = {v: 1 + jitter * rng.random() for v in graph}
+            biases = {v: 1 + jitter * rng.random() for v in graph if v not in kept}
             kind = SIZE if attempt % 6 == 0 else (FILL, WEIGHTED_FILL)[attempt % 2]
             found = _greedy(copy, sizes, biases, kind, most - start.entries, budget)
         if found and (entries := start.entries + found.entries) < most:
@@ -64,13 +71,15 @@ def _remove(graph: dict[int, set[int]], v: int) -> set[int]:
     return near
 
 
-def _peel(graph: dict[int, set[int]], sizes: Sequence[int], budget: Budget) -> Ordering:
+def _peel(
+    graph: dict[int, set[int]], sizes: Sequence[int], kept: Set[int], budget: Budget
+) -> Ordering:
     """Removes the variables whose neighbours are all joined, which no best order regrets."""
     order, entries, stack = [], 0.0, sorted(graph, reverse=True)
     while stack:
         budget.check(2)
         near = graph.get(v := stack.pop())
-        if near is None or len(near) > MOST_NEIGHBOURS:
+        if near is None or v in kept or len(near) > MOST_NEIGHBOURS:
             continue
         if all(len(near - graph[u]) == 1 for u in near):
             order.append(v)
@@ -82,9 +91,9 @@ def _peel(graph: dict[int, set[int]], sizes: Sequence[int], budget: Budget) -> O
 
 
 def _in_turn(
-    graph: dict[int, set[int]], sizes: Sequence[int], most: float, budget: Budget
+    graph: dict[int, set[int]], sizes: Sequence[int], kept: Set[int], most: float, budget: Budget
 ) -> Ordering | None:
-    order, entries = sorted(graph), 0.0
+    order, entries = sorted(graph.keys() - kept), 0.0
     for v in order:
         budget.check(5)
         if (entries := entries + _entries(sizes, v, graph[v])) >= most:
@@ -116,7 +125,7 @@ def _greedy(
             cost = int(entries)
         return cost * biases[v], entries * biases[v]
 
-    scores = {v: score(v) for v in graph}
+    scores = {v: score(v) for v in biases}
     heap = sorted((cost, v) for v, cost in scores.items())
     order, total = [], 0.0
     while heap:
@@ -132,7 +141,7 @@ def _greedy(
             changed.update(*(graph[a] & graph[b] for a in near for b in near - graph[a] if a < b))
         _remove(graph, v)
         budget.check(WORK_PER_SCORE * len(changed) * (1 if kind == SIZE else 2))
-        for u in changed - {v}:
+        for u in filter(scores.__contains__, changed):
             scores[u] = score(u)
             heapq.heappush(heap, (scores[u], u))
     return Ordering(total, order)

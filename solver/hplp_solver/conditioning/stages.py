@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from hplp_solver.budget import Budget
 from hplp_solver.conditioning.coins import as_coins
@@ -11,6 +12,7 @@ from hplp_solver.conditioning.lower import Lowering
 from hplp_solver.conditioning.stacks import stacked
 from hplp_solver.conditioning.undecided import Bracket, Brackets
 from hplp_solver.conditioning.weighted import WeightedModel, weighted_model
+from hplp_solver.distributions.norms import growth
 from hplp_solver.errors import UnsupportedError
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Fixpoint, Hole, Loop, Node, Var, postorder
@@ -29,7 +31,8 @@ class Prepared:
     values: list[Node]  # For a value, that number; 0 if the query is a condition.
     most_excess: int = 0
     variables: list[Var] = field(default_factory=list)  # As the front end made them.
-    unfolded: tuple[Node, ...] = ()  # The queries, with what is still undecided in them.
+    # For a value, given an order: a bound on its norm under the prior, undecided parts included.
+    norms: list[Callable[[int], float]] = field(default_factory=list)
 
     def roots(self) -> list[Node]:
         return [
@@ -88,10 +91,15 @@ def lowered(model: WeightedModel, budget: Budget) -> Prepared:
                 )
             )
             values.append(value)
+    norms = [partial(_norm, model, node) for node in model.queries]
     tasks = _weighted(lowering, model, brackets)
-    return Prepared(
-        forms, *tasks, queries, values, model.most_excess, list(model.declared), model.queries
-    )
+    return Prepared(forms, *tasks, queries, values, model.most_excess, list(model.declared), norms)
+
+
+def _norm(model: WeightedModel, value: Node, order: int) -> float:
+    """Unexpanded calls may read variables that conditioning has replaced."""
+    changed = {variable.span for variable in set(model.declared).difference(model.variables())}
+    return growth(value, order, {}, changed).size
 
 
 def _weighted(lowering: Lowering, model: WeightedModel, brackets: Brackets) -> tuple[Task, Task]:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import NamedTuple
 
+from hplp_solver.errors import Span
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Apply, Const, Equal, Less, Node, Not, Pending, Sum, Var
@@ -26,7 +27,9 @@ class Growth(NamedTuple):
 
 
 @quiet
-def growth(root: Node, order: int, leaves: Mapping[Node, Growth]) -> Growth:
+def growth(
+    root: Node, order: int, leaves: Mapping[Node, Growth], changed: Container[Span | None] = ()
+) -> Growth:
     """At least E[|root| ** order] ** (1 / order), where NULL counts as 0."""
     known: dict[tuple[Node, int], Growth] = {}
     ranges: dict[Node, Interval] = {}
@@ -47,7 +50,7 @@ def growth(root: Node, order: int, leaves: Mapping[Node, Growth]) -> Growth:
         if type(node) is Var and node.family.kind != "vector":
             return Growth(node.family.norm(order, *(enclose(arg, ranges) for arg in node.args)))
         if type(node) is Pending and node.outline and node.outline.norm:
-            return Growth(node.outline.norm(order))
+            return Growth(node.outline.norm(order, changed))
         if operator is op.MUL:
             a, b = yield each(of(arg, 2 * order) for arg in node.args)
             return Growth(a.size * b.size, a.degree + b.degree)

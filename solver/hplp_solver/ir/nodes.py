@@ -10,7 +10,7 @@ that `id` orders every node after its `args`.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum
 from fractions import Fraction
@@ -173,7 +173,8 @@ class Outline(NamedTuple):
     whole: bool
     dense: bool  # Whether it may have a density.
     # For an order p, at least E[|value| ** p] ** (1 / p) under the prior, where the value matters.
-    norm: Callable[[int], float] | None = None
+    # It is infinite if it rests on a clause at one of the given places, whose law has changed.
+    norm: Callable[[int, Container[Span | None]], float] | None = None
 
 
 class Pending(Node):

@@ -6,12 +6,14 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 from decimal import Decimal
+from fractions import Fraction
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from hplp_solver.conditioning.density import greatest
+from hplp_solver.distributions import UNIFORM
 from hplp_solver.integration.plan import Plan
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Cases, Enclosed, Equal, Node, Var, postorder
@@ -23,7 +25,7 @@ from hplp_solver.normal_form.structure import commonest, switching, union
 from hplp_solver.numerics.interval import Interval
 from hplp_solver.numerics.mass import ALL, NIL, NONE, UP, Mass
 from hplp_solver.planning.case import Case
-from hplp_solver.planning.cost import Offer, direct_cost, planning_cost
+from hplp_solver.planning.cost import Offer, direct_cost, planning_cost, switching_thresholds
 from hplp_solver.trampoline import Steps
 
 MOST_VALUES = 400
@@ -92,7 +94,7 @@ def _next_split(case: Case, choices: int) -> Split | None:
     if free & choices:
         variable = _busiest(forms, case.task, free & choices)
         return _on_values(case, variable, _choice_values(forms, case.task, variable), NONE)
-    return _on_count(case, free) if case.sites else None
+    return (_on_threshold(case) or _on_count(case, free)) if case.sites else None
 
 
 def _on_count(case: Case, allowed: int) -> Split | None:
@@ -107,6 +109,30 @@ def _on_count(case: Case, allowed: int) -> Split | None:
             ceiling = Mass(NIL, UP.exp(Decimal(heaviest + 1))) if case.weighted else ALL
             return _on_values(case, count, listed, missing.times(ceiling))
     return None
+
+
+def _on_threshold(case: Case) -> Split | None:
+    """On the first fixed threshold that switches terms. A uniform keeps just its part of the range.
+
+    Its narrower range then settles the constraints that a path cannot meet.
+    """
+    forms, graph = case.forms, case.forms.graph
+    if not (atom := next(iter(switching_thresholds(forms, case.sites)), None)):
+        return None
+    variable, limit = atom.args[0], terms_of(atom.args[1])[1]
+    assert type(variable) is Var
+    lo, hi = map(number_of, variable.args) if variable.family is UNIFORM else (None, None)
+    if lo is not None and hi is not None and lo < limit < hi:
+        values = []
+        for ends in (lo, limit), (limit, hi):
+            part = graph.variable(variable.name, UNIFORM, map(graph.const, ends), variable)
+            values.append((part, Mass.exact(Fraction(ends[1] - ends[0]) / (hi - lo))))
+        return _on_values(case, variable, values, NONE)
+    parts = []
+    for literal, value in (atom, graph.true), (graph.negate(atom), graph.false):
+        formula, weight = forms.substitute(case.task, {atom: value})
+        parts.append(Task(forms.conjoin([literal, formula]), weight))
+    return Split([(ALL, part) for part in parts], len(parts), parts)
 
 
 def _on_values(case: Case, variable: Var, values: Values, rest: Mass) -> Split:

@@ -10,9 +10,17 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hplp_solver.integration.plan import Plan
-from hplp_solver.ir.nodes import Apply, Cases, postorder
+from hplp_solver.ir.nodes import Apply, Cases, Less, Node, postorder
 from hplp_solver.normal_form.forms import Forms, Task
-from hplp_solver.normal_form.structure import Site, commonest, components, switching, union
+from hplp_solver.normal_form.structure import (
+    Site,
+    atoms_of,
+    commonest,
+    components,
+    switches_in,
+    switching,
+    union,
+)
 from hplp_solver.planning.case import Case
 from hplp_solver.planning.merge import merged_case
 from hplp_solver.planning.merged import stands_for
@@ -84,8 +92,20 @@ def _evaluations(forms: Forms, sites: Sequence[Site], axes: int) -> float:
     return total
 
 
+def switching_thresholds(forms: Forms, sites: Sequence[Site]) -> list[Node]:
+    """The fixed limits on continuous variables that choose among terms inside the sites."""
+    atoms = atoms_of(when for node in switches_in(forms, sites) for when in node.args[:-1:2])
+    return [
+        atom
+        for atom in atoms
+        if type(atom) is Less
+        and forms.mask(atom) == forms.bits.get(atom.args[0], 0) & forms.continuous
+    ]
+
+
 def _ways(forms: Forms, sites: Sequence[Site]) -> float:
     """A switch within a constraint or weight costs a little more than branching on it would."""
     choices = list(forms.variables_in(switching(forms, sites) & forms.choices))[:MOST_SWITCHES]
     ways = math.prod(float(max(len(choice.args), 2) + 1) for choice in choices)
+    ways *= 3.0 ** min(len(switching_thresholds(forms, sites)), MOST_SWITCHES)
     return min(ways, 3.0**MOST_SWITCHES) * (3 if any(type(s.node) is Cases for s in sites) else 1)

@@ -40,8 +40,9 @@ from hplp_solver.numerics.mass import (
 from hplp_solver.planning import moments
 from hplp_solver.planning.averaging import averaged
 from hplp_solver.refinement.probability import FLOOR_SHARE, Rounds, aim
+from hplp_solver.refinement.remainder import Remainder
 from hplp_solver.refinement.scheduler import Amounts
-from hplp_solver.refinement.session import Pausing, Session, impossible
+from hplp_solver.refinement.session import UNBOUNDED_PART, Pausing, Session, impossible
 
 DEFAULT_RELATIVE, DEFAULT_SPREADS = 1e-3, 1e-4
 MOST_MOVES = 12
@@ -203,12 +204,19 @@ class Term:
 class Mean:
     """One row. By linearity, the parts of a sum that no evidence ties together are taken apart."""
 
-    def __init__(self, session: Session, index: int, tolerance: Tolerance | None) -> None:
+    def __init__(
+        self,
+        session: Session,
+        index: int,
+        tolerance: Tolerance | None,
+        norm: Callable[[int], float],
+    ) -> None:
         self.session, self.tolerance = session, tolerance
         self.sure, self.possible = session.queries[index]
         parts, self.offset = flattened(session.values[index])
         self.terms = [self._term(group) for group in self._groups(parts) or [[]]]
-        self.doubt = session.planner.plans.zero  # Where the value is undecided, nothing bounds it.
+        self.remainder = Remainder(session, session.queries[index], norm)
+        self.reach = 0.0  # Of the remainder, as of the last `read`.
 
     def _groups(self, parts: Terms) -> list[Terms]:
         session, forms = self.session, self.session.forms
@@ -230,7 +238,7 @@ class Mean:
         mask = forms.free(node) | forms.free(self.sure) | forms.free(self.possible)
         least, most = self.session.evidence_for(mask)
         least = least._replace(formula=forms.conjoin([least.formula, self.sure]))
-        most = most._replace(formula=forms.conjoin([most.formula, self.possible]))
+        most = most._replace(formula=forms.conjoin([most.formula, self.sure]))
         log_weight, order = _size_of(forms, most.weight)
         if least == most:
             node = averaged(
@@ -244,28 +252,30 @@ class Mean:
         return Term(weight, node, (least, most), partial, (lo, hi), centre)
 
     def plan(self) -> Pausing[list[Plan]]:
-        session = self.session
-        if self.sure is not self.possible:
-            unsure = session.forms.graph.negate(self.sure)
-            self.doubt = yield from session.plan(session.evidence[1], self.possible, unsure)
-        plans = [self.doubt]
+        plans = yield from self.remainder.plan()
         for term in self.terms:
-            plans += yield from term.plan(session)
+            plans += yield from term.plan(self.session)
         return plans
 
     def read(self) -> Bounds:
         known = self.session.scheduler.masses
+        undecided = known[self.remainder.doubt] != NONE
+        if undecided and not all(known[term.total[1]].hi for term in self.terms):
+            return ANYTHING._replace(note=UNBOUNDED_PART)  # It has ended in no world so far.
+        if undecided and not self.remainder.bounded:
+            return ANYTHING._replace(note=NO_BOUND)
         for term in self.terms:
             term.read(known)
-        if known[self.doubt] != NONE:
-            return ANYTHING._replace(note=NO_BOUND)
         mean = sum((term.mean() for term in self.terms), Interval.exact(self.offset))
+        self.reach = self.remainder.reach(known, mean)
+        mean += Interval(-self.reach, self.reach)
         return Bounds(float(mean.lo), float(mean.hi))
 
     @property
     def proved(self) -> bool:
         """Whether its evidence is known to be possible."""
-        return all(term.mass.lo for term in self.terms)
+        masses = self.session.scheduler.masses
+        return all(masses[term.total[0]].lo for term in self.terms)
 
     def wanted(self) -> Tolerance:
         # Twice the smaller side's mean is at most the mean absolute deviation.
@@ -285,6 +295,9 @@ class Mean:
         goal = (
             aim(self.wanted(), bounds) if math.isfinite(bounds.upper - bounds.lower) else gap / 30
         )
+        if self.reach > max(goal, gap) / 4:
+            return False, self.remainder.targets(), UNBOUNDED_PART
+        goal -= min(2 * self.reach, goal / 2)
         unbounded = any(side.dropped == INFINITY for term in self.terms for side in term.sides)
         moved = False
         for term in self.terms if may_move and goal and not unbounded else ():
@@ -301,14 +314,18 @@ class Mean:
 
 
 def expectations(
-    session: Session, rows: tuple[Row, ...], tolerance: Tolerance | None, cautious: bool
+    session: Session,
+    rows: tuple[Row, ...],
+    norms: Sequence[Callable[[int], float]],
+    tolerance: Tolerance | None,
+    cautious: bool,
 ) -> Rounds:
     """If `cautious`, nothing is claimed until the evidence is known to be possible."""
     for row, (_, possible) in zip(rows, session.queries, strict=True):
         if possible is session.forms.graph.false:
             problem = f"{row.label} is not a number in any world"
             raise ModelError(problem, row.span, "ask `hplp query` for its distribution")
-    means = [Mean(session, index, tolerance) for index in range(len(rows))]
+    means = [Mean(session, index, tolerance, norm) for index, norm in enumerate(norms)]
     moves, moved = 0, True
     while True:
         if moved:

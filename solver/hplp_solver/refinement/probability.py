@@ -9,7 +9,6 @@ from typing import NamedTuple
 from hplp_solver import discrete
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.conditioning.stages import Prepared
-from hplp_solver.errors import EvidenceError
 from hplp_solver.integration.plan import Plan
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Node
@@ -172,41 +171,26 @@ def propositional(
         queries = [query.sure for query in prepared.queries]
         yield from exactly(graph, queries, sure, tolerance, budget)
         return True
-    # Each end is an ordinary conditional probability: the undecided worlds all count one way.
+    # Given that the evidence is possible: a and b, each where it is sure and where it is possible.
     close = Tolerance(tolerance.absolute / 8, tolerance.relative / 8)
-    rows = [Bounds(0.0, 1.0, note=UNBOUNDED_PART)] * len(prepared.queries)
-    jobs: dict[Node, list[tuple[int, bool, Node]]] = {possible: []}
-    for index, (surely, possibly) in enumerate(prepared.queries):
-        for upper, query, here, there in (
-            (False, surely, sure, possible),
-            (True, possibly, possible, sure),
-        ):
-            yes = graph.conjoin([query, here])
-            given = (
-                sure
-                if sure is possible
-                else graph.disjoin([yes, graph.conjoin([graph.negate(query), there])])
-            )
-            jobs.setdefault(given, []).append((index, upper, yes))
-    for given, ends in jobs.items():
-        try:
-            for found in discrete.refine(graph, [yes for _, _, yes in ends], given, close, budget):
-                for (index, upper, _), bounds in zip(ends, found, strict=True):
-                    old = rows[index]
-                    rows[index] = (
-                        old._replace(upper=bounds.upper)
-                        if upper
-                        else old._replace(lower=bounds.lower)
-                    )
-                if not cautious:
-                    yield list(rows)
-        except EvidenceError:
-            if given is possible:
-                raise
-    if cautious and sure is not possible:
-        try:
-            list(discrete.refine(graph, [], sure, close, budget))
-        except EvidenceError:
-            return False
-    yield rows
+    ends = [
+        (graph.conjoin([surely, sure]), possibly, graph.conjoin([no, sure]), graph.negate(surely))
+        for surely, possibly in prepared.queries
+        for no in [graph.negate(possibly)]
+    ]
+    events = list(dict.fromkeys([sure, *(event for own in ends for event in own)]))
+    rows = [Bounds(0.0, 1.0, note=UNBOUNDED_PART)] * len(ends)
+    for found in discrete.refine(graph, events, possible, close, budget):
+        chances = dict(zip(events, found, strict=True))
+        if chances[sure].lower > 0 or not cautious:
+            rows = [_between(*map(chances.__getitem__, own)) for own in ends]
+            yield rows
     return all(map(tolerance.met, rows))
+
+
+def _between(least_a: Bounds, most_a: Bounds, least_b: Bounds, most_b: Bounds) -> Bounds:
+    return Bounds(
+        _part(Decimal(least_a.lower), Decimal(most_b.upper), False),
+        _part(Decimal(most_a.upper), Decimal(least_b.lower), True),
+        note=UNBOUNDED_PART,
+    )

@@ -24,6 +24,8 @@ from hplp_solver.refinement.session import Options, Session
 ALARM_ROUNDS, ALARM_WORK = 3, 20_000_000
 ENDLESS_LEVELS = 3  # Unfoldings that a mean gets to become finite.
 FRUITLESS_LEVELS = 5
+CHEAP_LEVEL = 200_000  # After a level that took less work than this, the next may be skipped.
+MOST_GROWTH = 2.2  # A level adds at most this many times as much depth as the one before.
 
 # Solves at one depth. The flag says that the evidence may yet turn out to need more densities.
 Stage = Callable[[Prepared, int, bool], Rounds]
@@ -57,12 +59,17 @@ def _is_shown_possible(problem: Problem, options: Options, condition: Node) -> b
 
 
 def deepening(
-    problem: Problem, options: Options, stage: Stage, widest: Bounds
+    problem: Problem,
+    options: Options,
+    stage: Stage,
+    widest: Bounds,
+    tolerance: Tolerance | None = None,
 ) -> Iterator[list[Bounds]]:
     best, level, excess = [widest] * len(problem.queries), 0, 0
     checked: set[Var] = set()
     roots: list[Node] = []
     while True:
+        start = options.budget.work
         prepared = prepare(problem, level, excess, options.budget, options.method != "tree")
         if options.check_parameters:
             fresh = [variable for variable in prepared.variables if variable not in checked]
@@ -90,7 +97,20 @@ def deepening(
             continue
         if _is_fruitless(level, before, best, roots == prepared.roots()):
             raise Stopped("precision")
-        level, roots = level + 1, prepared.roots()
+        cheap = options.budget.work - start < CHEAP_LEVEL
+        skips = level and cheap and tolerance and _is_far(before, best, tolerance)
+        level, roots = level + (2 if skips else 1), prepared.roots()
+
+
+def _is_far(before: list[Bounds], after: list[Bounds], tolerance: Tolerance) -> bool:
+    """Whether the next level will not do either, if what is undecided decays geometrically."""
+    for old, new in zip(before, after, strict=True):
+        allowed = tolerance.allowed(max(abs(new.lower), abs(new.upper)))
+        if 0 < allowed < new.halfwidth() <= old.halfwidth() < math.inf and (
+            new.halfwidth() * (new.halfwidth() / old.halfwidth()) ** MOST_GROWTH > allowed
+        ):
+            return True
+    return False
 
 
 def _is_fruitless(level: int, before: list[Bounds], after: list[Bounds], same_model: bool) -> bool:
@@ -122,7 +142,7 @@ def probabilities(
     nodes = [row.node for row in problem.queries + problem.evidence]
     if structured and not problem.log_weights and discrete.is_propositional(nodes):
         return _propositional(problem, tolerance, options)
-    return deepening(problem, options, stage, Bounds(0.0, 1.0))
+    return deepening(problem, options, stage, Bounds(0.0, 1.0), tolerance)
 
 
 def _propositional(
@@ -145,8 +165,8 @@ def means(
 
     def stage(prepared: Prepared, level: int, cautious: bool) -> Rounds:
         def start(session: Session) -> Rounds:
-            return expectations(session, rows, tolerance, cautious)
+            return expectations(session, rows, prepared.norms, tolerance, cautious)
 
         return race(prepared, level, options, start)
 
-    return deepening(replace(problem, queries=rows), options, stage, ANYTHING)
+    return deepening(replace(problem, queries=rows), options, stage, ANYTHING, tolerance)

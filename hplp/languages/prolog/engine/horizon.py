@@ -91,9 +91,19 @@ def probe(
         try:
             return (_finish(ground, attempt),)
         except _TooMuchError as error:
-            call = error.call
-        if not (deferrals and call and deferrals.adopt(call)):
+            suspects = _recursions(error.call)
+        if not (deferrals and any(map(deferrals.adopt, suspects))):
             return None
+
+
+def _recursions(call: Table | None) -> list[Table]:
+    """The outermost call of each predicate that recurs on the way to a call, commonest first."""
+    calls: dict[Predicate, list[Table]] = {}
+    while call:
+        if call.predicate.kind == "relation":
+            calls.setdefault(call.predicate, []).append(call)
+        call = call.parent
+    return [own[-1] for own in sorted(calls.values(), key=len, reverse=True) if len(own) > 1]
 
 
 def deeper(ground: Callable[[Attempt], T], before: Attempt) -> T:
@@ -102,7 +112,7 @@ def deeper(ground: Callable[[Attempt], T], before: Attempt) -> T:
         return ground(before.next)
     if before.answers > LARGE:  # Answers can grow with a power of the depth.
         return _deepest(ground, before, max(before.depth // 3, 1))
-    return _deepest(ground, before, before.depth * (1 if before.depth < 64 else 3))
+    return _deepest(ground, before, before.depth)
 
 
 def _deepest(ground: Callable[[Attempt], T], before: Attempt, extra: int) -> T:

@@ -8,6 +8,7 @@ the sum over n of q ** (n / 2p) times the 2p-norm of what level n adds, whatever
 from __future__ import annotations
 
 import math
+from collections.abc import Container
 
 from hplp.languages.prolog.engine.exclusion import common
 from hplp.languages.prolog.engine.summaries import Entry, Summary, shape_of
@@ -15,23 +16,30 @@ from hplp.languages.prolog.random.definitions import starts_at
 from hplp.languages.prolog.terms import symbols
 from hplp.languages.prolog.unification import Key
 from hplp_solver.distributions.norms import SLACK, Growth, growth, least_chance
+from hplp_solver.errors import Span
 from hplp_solver.ir.nodes import Node, Var, postorder
 from hplp_solver.ir.parts import conjuncts, flattened
 
 
-def norm(summary: Summary, key: Key, position: int, order: int) -> float:
+def norm(
+    summary: Summary, key: Key, position: int, order: int, changed: Container[Span | None]
+) -> float:
     """Of the result at `position` less its base, taken as 0 where the call fails."""
     engine, entry = summary.engine, summary.entries[shape_of(key)]
     if len(entry.outputs) != 1 or any(shape_of(own) != shape_of(key) for own, _ in entry.calls):
         return math.inf
     loop = _Loop(summary, entry)
-    if not (chance := loop.stopping_chance()) or (increments := loop.increments(position)) is None:
+    if not (chance := loop.stopping_chance(changed)) or not (
+        increments := loop.increments(position)
+    ):
+        return math.inf
+    if any(type(node) is Var and node.span in changed for node in postorder(increments)):
         return math.inf
     counters = {}
     for place, step in loop.counters.items():
         lo, hi = engine.symbols.range(engine.symbols.node(key[place]))
         counters[entry.generic[place].node] = Growth((max(-lo, hi) + step) * SLACK, 1)
-    sizes = [growth(increment, 2 * order, counters) for increment in increments]
+    sizes = [growth(increment, 2 * order, counters, changed) for increment in increments]
     degree = max(size.degree for size in sizes)
     # The sum of (n + 1) ** degree * r ** n is at most degree! / (1 - r) ** (degree + 1).
     rest = -math.expm1(math.log1p(-min(chance, 0.999)) / (2 * order)) / SLACK
@@ -67,7 +75,7 @@ class _Loop:
         named = [flattened(symbol.node)[0] for symbol in symbols(variable.name)]
         return any(named == [[(1, self.entry.generic[i].node)]] for i in self.counters)
 
-    def stopping_chance(self) -> float:
+    def stopping_chance(self, changed: Container[Span | None]) -> float:
         """At most the probability, whatever came before, that a level makes no further call."""
         graph = self.graph
         rows = [conjuncts(graph, node or graph.true) for _, node in self.entry.rows]
@@ -80,7 +88,8 @@ class _Loop:
         stops = [literals[0] for literals in rows if len(literals) == 1]
         stops += map(graph.negate, common(going) if going else ())
         chances = filter(None, map(least_chance, stops))
-        return max((chance for variable, chance in chances if self.is_own(variable)), default=0.0)
+        usable = (p for coin, p in chances if self.is_own(coin) and coin.span not in changed)
+        return max(usable, default=0.0)
 
     def increments(self, position: int) -> list[Node] | None:
         """What each answer adds to the next level's result, if it does not also magnify that."""

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from hplp.questions.sweeps import Sweep
 
 NOTES_SHOWN = 5
+STOPPING = "Ctrl-C stops and prints what is known"
 
 
 def json_text(value: Any) -> str:
@@ -62,7 +63,12 @@ class Report:
         answers = Answers(row for row in self.results if isinstance(row, Answer))
         more = len(answers) - MOST_LINES
         lines = str(Answers(answers[:MOST_LINES])).splitlines() + [f"and {more} more"] * (more > 0)
-        return [*lines, f"{elapsed:.1f} s; Ctrl-C stops and prints what is known"]
+        sampled = "--risk lets it stop on a likely interval" * self.is_wide()
+        return [*lines, "; ".join(filter(None, [f"{elapsed:.1f} s", STOPPING, sampled]))]
+
+    def is_wide(self) -> bool:
+        """Whether its bounds have stalled, and a likely interval may not end the run."""
+        return any(isinstance(row, Answer) and "--risk" in row.note for row in self.results)
 
     def print(self, arguments: Namespace) -> None:
         if arguments.json:

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from hplp.cli.reports import Report
 
 POLL_SECONDS = 0.04
+INTERIM_SECONDS = 3
 GRACE_SECONDS = {"timeout": 0.4, "interrupted": 0.4, "memory": 0.15}
 SUMMING_SECONDS = 5  # Only thousands of queries take this long.
 STACK_BYTES = 200 * 2**20  # Only reserved. Decision diagrams recurse once a variable.
@@ -90,10 +91,17 @@ def _watch(session: Session, signals: list[int]) -> Reason | None:
     """Waits for the work to end, or for a limit and a short grace. Returns the limit."""
     reason: Reason | None = None
     with LiveLines(sys.stderr) as live:
+        untold = not live.enabled  # Off a terminal, a stalled run says once what it knows.
         while not (reason or session.done.wait(POLL_SECONDS)):
             reason = "interrupted" if signals else _limit_reached(session)
             if live.wanted(elapsed := time.monotonic() - session.started) and session.report:
                 live.show(session.report.progress(elapsed))
+            elif (
+                untold and elapsed > INTERIM_SECONDS and session.report and session.report.is_wide()
+            ):
+                untold = False
+                for line in session.report.progress(elapsed):
+                    print(f"hplp: so far: {line}", file=sys.stderr, flush=True)
         if reason:
             session.budget.stop(reason)
             session.done.wait(SUMMING_SECONDS if session.sampling else GRACE_SECONDS[reason])

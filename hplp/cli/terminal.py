@@ -35,7 +35,7 @@ def _in_ascii(error: UnicodeError) -> tuple[str, int]:
 class LiveLines:
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
-        self._enabled = stream.isatty() and os.environ.get("TERM") != "dumb"
+        self.enabled = stream.isatty() and os.environ.get("TERM") != "dumb"
         self._next_frame = QUIET_SECONDS
         self._shown = 0
 
@@ -47,7 +47,7 @@ class LiveLines:
             self.show([])
 
     def wanted(self, elapsed: float) -> bool:
-        if not self._enabled or elapsed < self._next_frame:
+        if not self.enabled or elapsed < self._next_frame:
             return False
         self._next_frame = elapsed + FRAME_SECONDS
         return True

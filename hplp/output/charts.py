@@ -69,7 +69,7 @@ def sweep(points: Sequence[tuple[Mapping[str, Hashable], Sequence[Bounded]]]) ->
         others = [f"{name} = {value_text(settings[name])}" for name in names if name != along]
         for row in rows:
             curve = curves.setdefault(", ".join([row.query, *others]), [])
-            curve.append((settings[along], row.lower, row.upper))
+            curve.append((settings[along], *row.narrowest))
     figure = blank()
     axes = tidy(figure.subplots())
     values = [settings[along] for settings, _ in points]
@@ -98,7 +98,9 @@ def sweep(points: Sequence[tuple[Mapping[str, Hashable], Sequence[Bounded]]]) ->
     elif _spans_decades(values) and np.median(np.array(values, float)) < max(values) / 10:  # type: ignore[type-var, operator]
         axes.set_xscale("log")
     some = f" (the first {MOST_CURVES} of {len(curves)} curves)" * (len(curves) > MOST_CURVES)
-    axes.set(xlabel=label_text(along) + some, ylabel="answer, with its bounds shaded")
+    sampled = any(row.likely for _, rows in points for row in rows)
+    shaded = "likely interval" if sampled else "bounds"
+    axes.set(xlabel=label_text(along) + some, ylabel=f"answer, with its {shaded} shaded")
     if len(curves) == 1:
         axes.set_title(label_text(next(iter(curves))))
     elif drawn:

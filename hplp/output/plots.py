@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 DARK, LIGHT = "#1f5f99", "#9cc3e6"
 LONGEST_LABEL = 70
 MOST_QUERIES = 6
+LIKELY = "likely, from samples"
 MOST_BARS = 60
 FLAT_TAIL = 0.002
 
@@ -42,6 +43,10 @@ class Bounded(Protocol):
     def upper(self) -> float: ...
     @property
     def value(self) -> Hashable: ...
+    @property
+    def likely(self) -> tuple[float, float] | None: ...
+    @property
+    def narrowest(self) -> tuple[float, float]: ...
 
 
 def label_text(text: str, longest: int = LONGEST_LABEL) -> str:
@@ -69,16 +74,24 @@ def save(figure: Figure, path: FilePath) -> None:
 
 
 def band(
-    expression: str, given: Sequence[str], x: np.ndarray, lower: np.ndarray, upper: np.ndarray
+    expression: str,
+    given: Sequence[str],
+    x: np.ndarray,
+    certain: tuple[np.ndarray, np.ndarray],
+    likely: tuple[np.ndarray, np.ndarray] | None,
 ) -> Figure:
     """Between two points the CDF is only known to lie in their box, so the band has steps."""
     figure = blank()
     axes = tidy(figure.subplots())
     corners = np.repeat(x, 2)[1:-1]
-    axes.fill_between(
-        corners, np.repeat(lower[:-1], 2), np.repeat(upper[1:], 2),
-        facecolor=LIGHT, edgecolor=DARK, linewidth=0.7, label="guaranteed to contain the CDF",
-    )  # fmt: skip
+    bands = [(certain, LIGHT, "guaranteed to contain the CDF"), (likely, DARK, LIKELY)]
+    for ends, colour, label in bands:
+        if ends:
+            lower, upper = ends
+            axes.fill_between(
+                corners, np.repeat(lower[:-1], 2), np.repeat(upper[1:], 2),
+                facecolor=colour, edgecolor=DARK, linewidth=0.7, label=label,
+            )  # fmt: skip
     risen = (lower - lower[0] > FLAT_TAIL) | (upper - upper[0] > FLAT_TAIL)
     rising = (lower[-1] - lower > FLAT_TAIL) | (upper[-1] - upper > FLAT_TAIL)
     if risen.any():
@@ -102,6 +115,16 @@ def bars(expression: str, given: Sequence[str], values: Sequence[Bounded]) -> Fi
     lower, upper = np.array([(answer.lower, answer.upper) for answer in answers]).T
     axes.bar(places, lower, color=DARK, label="at least")
     axes.bar(places, upper - lower, bottom=lower, color=LIGHT, label="at most")
+    if any(answer.likely for answer in answers):
+        ends = np.array([answer.narrowest for answer in answers])
+        axes.hlines(
+            ends.mean(axis=1),
+            np.array(places) - 0.4,
+            np.array(places) + 0.4,
+            color="black",
+            linewidth=0.7,
+        )
+        axes.vlines(places, *ends.T, color="black", linewidth=3, label=LIKELY)
     names = ["other" if a.value is None else label_text(value_text(a.value), 20) for a in answers]
     axes.set_xticks(places, names, fontsize="medium" if len(names) < 30 else "x-small")
     if len(names) * max(map(len, names[:-1] or names)) > 60:
@@ -111,7 +134,7 @@ def bars(expression: str, given: Sequence[str], values: Sequence[Bounded]) -> Fi
     axes.set(xlabel=label_text(expression) + likeliest, ylabel="probability")
     axes.set_ylim(0, 1.12 * upper.max() or 1)
     axes.set_title(_title(expression, given))
-    axes.legend(frameon=False, ncols=2, loc="upper right")
+    axes.legend(frameon=False, ncols=3, loc="upper right")
     return with_fonts(figure)
 
 
@@ -134,6 +157,11 @@ def convergence(history: Sequence[tuple[float, Sequence[Bounded]]], quantity: st
         bottom.step(times, halfwidth, ".-", where="post", color=colour)
         if np.isfinite(halfwidth).any():
             bottom.set_yscale("log")
+        if final[place].likely:
+            likely = np.array([answers[place].likely or (math.nan,) * 2 for _, answers in history])
+            top.step(times, likely, "--", where="post", color=colour, linewidth=1)
+            bottom.step(times, np.diff(likely) / 2, "--", where="post", color=colour, label=LIKELY)
+            bottom.legend(handles=bottom.lines[-1:], frameon=False)
     top.legend(shaded, [label_text(answer.query) for answer in final[:MOST_QUERIES]], frameon=False)
     some = f" (the first {MOST_QUERIES} of {len(final)} queries)" * (len(final) > MOST_QUERIES)
     top.set(ylabel=f"bounds on the {quantity}", title=f"Bounds over time{some}")

@@ -20,7 +20,7 @@ from hplp.questions.jobs import Job
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.distributions.terms import Terms
 from hplp_solver.errors import HplpError, LimitError, UnsupportedError
-from hplp_solver.ir.problem import Problem, Row, Tolerance
+from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -73,10 +73,19 @@ class Band(Posterior):
     def upper(self) -> np.ndarray:
         return np.minimum.accumulate([answer.upper for answer in self.answers[::-1]])[::-1]
 
+    @property
+    def likely(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Narrower ends, if samples gave any. They all hold but for the answers' `risk`."""
+        if not any(answer.likely for answer in self.answers):
+            return None
+        lower, upper = np.array([answer.narrowest for answer in self.answers]).T
+        return np.maximum.accumulate(lower), np.minimum.accumulate(upper[::-1])[::-1]
+
     def figure(self) -> Figure:
         from hplp.output import plots
 
-        return plots.band(self.expression, self.given, self.points, self.lower, self.upper)
+        certain = self.lower, self.upper
+        return plots.band(self.expression, self.given, self.points, certain, self.likely)
 
 
 def posteriors(
@@ -113,25 +122,29 @@ def _cdf(problem: Problem, row: Row, job: Job) -> Iterator[Answers]:
         limit = graph.const(Fraction(repr(x)))  # The decimal that the label shows.
         return Target(Row(f"{row.label} =< {x!r}", graph.less(row.node, limit, False)), value=x)
 
+    def share(index: int) -> Job:
+        return replace(job, confidence=job.confidence.part(index, MOST_ROUNDS + 1))
+
     @cache
     def total() -> float:
         """The CDF stays short of 1 where the value may not exist."""
         sides = graph.less(row.node, graph.const(0), False), graph.less(graph.const(0), row.node)
         exists = Target(Row(row.label, graph.disjoin(sides)))
-        return last(solve(problem, [exists], job))[0].lower
+        return last(solve(problem, [exists], share(MOST_ROUNDS)))[0].narrowest[0]
 
     known: dict[float, Answer] = {}
     points, atoms = _first_points(problem, row, job.budget)
-    for _ in range(MOST_ROUNDS):
+    for index in range(MOST_ROUNDS):
         targets = list(map(at_most, points))
-        for answers in solve(problem, targets, job):
+        for answers in solve(problem, targets, share(index)):
             known.update(zip(points, answers, strict=True))
             yield Answers(known[x] for x in sorted(known))
         stopped: set[Status] = {"timeout", "memory", "interrupted"}
         if any(answer.status in stopped for answer in known.values()):
             return
-        top = 1.0 if known[max(known)].upper >= 1 - TAIL else total()
-        if not (points := _more_points(known, top, atoms)):
+        best = {x: Bounds(*answer.narrowest) for x, answer in known.items()}
+        top = 1.0 if best[max(best)].upper >= 1 - TAIL else total()
+        if not (points := _more_points(best, top, atoms)):
             return
 
 
@@ -170,7 +183,7 @@ def _first_points(problem: Problem, row: Row, budget: Budget) -> tuple[list[floa
     return sorted([0.0, *decades, *(-x for x in decades)]), set()
 
 
-def _more_points(known: dict[float, Answer], top: float, atoms: set[float]) -> list[float]:
+def _more_points(known: dict[float, Bounds], top: float, atoms: set[float]) -> list[float]:
     """`top` is the height at which the CDF levels off."""
     xs = sorted(known)
     span = xs[-1] - xs[0]
@@ -194,5 +207,5 @@ def _more_points(known: dict[float, Answer], top: float, atoms: set[float]) -> l
     return [x for x in dict.fromkeys(points) if x not in known and math.isfinite(x)]
 
 
-def _rise(a: Answer, b: Answer) -> float:
+def _rise(a: Bounds, b: Bounds) -> float:
     return max(abs(a.lower - b.lower), abs(a.upper - b.upper))

@@ -87,6 +87,7 @@ def flatten(row: dict[str, Any]) -> list[dict[str, Any]]:
     """A result as CSV rows: one, and one more for each value of a sampled distribution."""
     flat = {key: cell for key, cell in row.items() if key not in ("distribution", "warnings")}
     flat |= flat.pop("quantiles", {})
+    flat |= zip(("likely_lower", "likely_upper"), flat.pop("likely", ()), strict=False)
     table = {} if "estimate" in row else row.get("distribution", {})
     return [flat, *({"query": f"{row['query']} = {v}", "estimate": p} for v, p in table.items())]
 

@@ -20,6 +20,7 @@ import campaign_simulated as simulated
 import campaign_single as single
 import campaign_sums as sums
 import campaign_unbounded as unbounded
+import campaign_wide as wide
 import numpy as np
 from campaign_cases import ORACLE_ERROR, UNKNOWN, real
 
@@ -75,6 +76,7 @@ FAMILIES = {
         Family(unbounded.recursion, 2, 0.4),
         Family(unbounded.counts, 2, 0.8),
         Family(means.moments, 4, 0.7),
+        Family(wide.mechanisms, 1, 0),
         Family(simulated.anything, 4, 0.7),
         Family(simulated.distorted, 1, 0.6),
     ]

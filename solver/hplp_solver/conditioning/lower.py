@@ -42,6 +42,7 @@ from hplp_solver.normal_form.forms import Forms
 MOST_OPTIONS = 2048
 FEW_PAIRS = 16
 MOST_LISTED_EVENTS = 64
+VAST = 10**280
 USE_SAMPLER = "use `hplp sample`"
 
 Options = list[tuple[Node, Node]]
@@ -312,10 +313,9 @@ class Lowering:
             inside, log = observed(self.forms, operator.family, args[0], args[1:])
             valid = not self._is_invalid(operator.family, args[1:])
             return self._guarded(inside if valid else self.graph.false, self._plain(log))
-        if not (operator.interval and operator.domain):
-            raise UnsupportedError(
-                f"bounds cannot be computed through the function {operator.name}", hint=USE_SAMPLER
-            )
+        if not (operator.interval and operator.domain):  # Only samples can go through it.
+            value = self.graph.apply(operator, *args)  # Where it is NaN, this test is undecided.
+            return self._guarded(self.forms.less(value, self.graph.const(VAST)), self._plain(value))
         inside = self._domain(operator.domain, args)
         if type(inside) is not Const and self._signs.within_domain(node):
             inside = self.graph.true

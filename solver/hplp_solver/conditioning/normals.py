@@ -68,8 +68,10 @@ class Normals:
         self.budget, self.bounded = budget, bounded
         self._densities: dict[Node, Density | None] = {}
 
-    def __call__(self, terms: Sequence[Node], others: list[Node]) -> tuple[list[Node], list[Node]]:
-        """New terms, and `others` on the posterior variables."""
+    def __call__(
+        self, terms: Sequence[Node], others: list[Node], absorb: bool = True
+    ) -> tuple[list[Node], list[Node]]:
+        """New terms, and `others` on the posterior variables. Without `absorb`, it only pools."""
         graph, signs, weight = self.graph, self.signs, Counter(terms)
         if not any(map(self._density, weight)):
             return list(terms), others
@@ -77,7 +79,7 @@ class Normals:
             signs.mask(own.spread if (own := self._density(term)) else term) for term in weight
         )
         seen = signs.variables_in(union(map(signs.mask, weight)) & ~blocked)
-        latent = [z for z in seen if self._variance(z)]
+        latent = [z for z in seen if absorb and self._variance(z)]
         before = after = self._pooled(weight, 0)
         if latent:
             rest, posteriors = self._collapsed(

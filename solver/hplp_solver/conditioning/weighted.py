@@ -72,12 +72,14 @@ def weighted_model(
     excess: int = 0,
     collapse: bool = True,
     thorough: bool = True,
+    absorb: bool = True,
 ) -> WeightedModel:
     """Unfolds to `level`, and keeps the worlds that observe `excess` densities beyond the fewest.
 
     With `collapse`, conjugate variables are replaced by their posteriors. Unless `thorough`, the
     model is for the planner: what that does better on is not summed into the weight, weights keep
     evident upper bounds, and each query keeps its own law but not their joint one.
+    Unless `absorb`, normal variables whose posterior has a random variance stay as they are.
     """
     graph, count = problem.graph, len(problem.queries)
     unfolding = Unfolding(graph, level, budget)
@@ -112,7 +114,9 @@ def weighted_model(
     if terms and not any(type(node) in (Pending, Loop) for node in postorder(terms)):
         table = Collapse(speller, budget, bounded=not thorough)
         if collapse:
-            terms, others = Normals(signs, budget, bounded=not thorough)(*table(terms, others))
+            terms, others = Normals(signs, budget, bounded=not thorough)(
+                *table(terms, others), absorb
+            )
             if not thorough:
                 terms, others = folded(signs, terms, others)
         elif problem.log_weights:

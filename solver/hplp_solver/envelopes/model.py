@@ -74,8 +74,8 @@ def _spelled(forms: Forms, weight: Node) -> Node:
 def standard_model(problem: Problem, level: int, budget: Budget, means: bool) -> Standard:
     """With as much summed out as leaves provable bounds on the weight and on any mean's tails."""
     models = []
-    for thorough in (True, False):
-        weighted = weighted_model(problem, budget, level=level, thorough=thorough)
+    for thorough, absorb in ((True, True), (True, False), (False, True)):
+        weighted = weighted_model(problem, budget, level=level, thorough=thorough, absorb=absorb)
         models.append(model := _standard(weighted, budget))
         tails = (norm(model.forms, value, 2) for value in model.values if means)
         if not weighted.terms or max(model.evidence.ceiling.greatest, *tails, 0) < INF:

@@ -58,6 +58,8 @@ def _power(base: Number, exponent: Number) -> Hashable:
 def _raise_to(base: Any, exponent: Any) -> Any:
     if np.any(negative := np.less(exponent, 0)):
         base = np.where(negative & (base == 0), np.nan, base)
+    if type(base) is np.ndarray and base.dtype == float and type(exponent) is float:
+        return base**exponent  # NumPy has quick ways for roots, squares and reciprocals.
     return np.float_power(base, exponent)
 
 

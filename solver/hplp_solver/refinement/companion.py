@@ -8,10 +8,13 @@ from __future__ import annotations
 import math
 from bisect import bisect
 from collections.abc import Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from hplp_solver.budget import Stopped
 from hplp_solver.errors import LimitError, UnsupportedError
+from hplp_solver.integration.boxes import MANY_AXES
+from hplp_solver.ir.nodes import postorder
 from hplp_solver.ir.problem import Bounds, Confidence, Problem, Tolerance
 from hplp_solver.refinement.session import Options
 
@@ -19,10 +22,13 @@ if TYPE_CHECKING:
     from hplp_solver.envelopes.estimator import Estimator
     from hplp_solver.numerics.interval import Interval
 
+# Amounts of work:
 HEAD_START = 100_000
+START, START_PER_NODE = 30_000, 60
 SOON = {True: 500_000, False: 5_000_000}  # By whether a likely interval may end the run.
 SETTLING = 1_500_000  # The work that the envelopes get before they are judged by their results.
-BEHIND, FAIR, AHEAD, DECIDING = 0.2, 1.0, 3.0, 8.0  # Shares of the work.
+PATIENCE = 8_000_000
+BEHIND, FAIR, AHEAD, DECIDING = 0.08, 1.0, 4.0, 8.0  # Shares of the work.
 AFTERWARDS = 2_000_000  # For an interval that cannot end the run, once nothing else can go on.
 FINEST = 1e-5  # Bounds narrower than this, relative to their size, are beyond any envelope.
 
@@ -79,14 +85,15 @@ class Companion:
         self.known = self._planned = [self._widest] * len(problem.queries)
         self._estimator: Estimator | None = None
         self._planner, self._tightener, self._sampler = Progress(), Progress(), Progress()
-        self._head_start: float = HEAD_START
         self._ended: Exception | None = None  # Why the planner can do no more.
         self._allowance = math.inf  # The envelopes' work, once that has happened.
 
     def run(self, planned: Iterator[list[Bounds]]) -> Iterator[list[Bounds]]:
         budget = self.options.budget
         while turns := self._turns():
-            before, own = budget.work, min(turns, key=lambda one: one.work / turns[one])
+            before, own = budget.work, next(iter(turns))
+            if len(turns) > 1:
+                own = min(turns, key=lambda one: self._owed(one) / turns[one])
             if own is not self._planner:
                 rows = self._envelope_round(sample=own is self._sampler)
             elif not self._planner_round(planned):
@@ -107,9 +114,18 @@ class Companion:
             else Stopped("precision")
         )
 
+    def _owed(self, own: Progress) -> int:
+        """Its work so far. The envelopes' start cannot be interrupted, so it counts in advance."""
+        return own.work + (0 if own is self._planner or self._estimator else self._start)
+
+    @cached_property
+    def _start(self) -> int:
+        rows = self.problem.queries + self.problem.evidence + self.problem.log_weights
+        return START + START_PER_NODE * len(postorder(row.node for row in rows))
+
     def _planner_round(self, planned: Iterator[list[Bounds]]) -> bool:
         """Says whether the tolerance is still to be met."""
-        budget, before = self.options.budget, self.options.budget.work
+        budget = self.options.budget
         try:
             self._planned = next(planned)
         except StopIteration:
@@ -120,9 +136,12 @@ class Companion:
                 raise
             self._ended = error
             self._allowance = self._sampler.work + self._tightener.work + AFTERWARDS
-        if not self._planner.work:  # Conditioning costs the envelopes as much again.
-            self._head_start = max(self._head_start, 2 * (budget.work - before) - HEAD_START)
         return True
+
+    @property
+    def _is_coarse(self) -> bool:
+        """Whether samples could meet the tolerance."""
+        return not 0 < self.tolerance.allowed(1.0) < 10 * FINEST
 
     def _is_met(self, row: Bounds) -> bool:
         return math.isfinite(row.upper - row.lower) and self.tolerance.met(row)
@@ -142,21 +161,31 @@ class Companion:
         planner, tightener, sampler = self._planner, self._tightener, self._sampler
         decides, estimator = self.confidence.decides, self._estimator
         turns = {} if self._ended else {planner: FAIR}
-        if turns and (planner.work < self._head_start or planner.remaining() < SOON[decides]):
+        if turns and (planner.work < HEAD_START or planner.remaining() < SOON[decides]):
             return turns
         allowed = tightener.work + sampler.work < self._allowance
+        # Without a sign that the planner is stuck, the envelopes' share grows with its work.
+        stuck = self.options.outlook.axes >= MANY_AXES
+        trial = FAIR if stuck or self._ended else min(max(planner.work / PATIENCE, BEHIND), FAIR)
         rows = [] if isinstance(self._ended, UnsupportedError) else self._open(likely=False)
         if allowed and rows and not self.means and (not estimator or estimator.can_tighten(rows)):
-            if tightener.gap < planner.gap and not decides:
+            if decides:
+                turns[tightener] = BEHIND
+            elif tightener.gap < planner.gap and (trial == FAIR or self.tolerance == Tolerance()):
                 turns[tightener] = AHEAD
             else:
-                turns[tightener] = FAIR if tightener.work < SETTLING and not decides else BEHIND
+                turns[tightener] = trial if tightener.work < SETTLING else BEHIND
         rows = self._open(likely=True) if self.confidence.risk else []
         if decides and any(row.likely for row in self.known) and self._allowance:
             allowed = True
         if allowed and rows and (not estimator or estimator.can_sample(rows)):
             leads = sampler.work < SETTLING or sampler.gap < min(planner.gap, tightener.gap)
-            turns[sampler] = BEHIND if not leads else DECIDING if decides else FAIR
+            if not leads:
+                turns[sampler] = BEHIND
+            elif decides and (stuck or self._is_coarse):
+                turns[sampler] = DECIDING
+            else:
+                turns[sampler] = AHEAD if stuck and self.tolerance != Tolerance() else trial
         return turns
 
     def _envelope_round(self, sample: bool) -> list[Bounds]:
@@ -165,6 +194,7 @@ class Companion:
         options, estimator = self.options, self._estimator
         try:
             if estimator is None:
+                options.budget.check(self._start)
                 estimator = self._estimator = Estimator(
                     self.problem, self.means, self.confidence, options.budget, options.workers
                 )
@@ -173,7 +203,7 @@ class Companion:
             else:
                 estimator.tighten(self._open(likely=False))
         except (UnsupportedError, LimitError):
-            self._allowance, self._head_start = 0, math.inf
+            self._allowance = 0
             return self.known
         found = estimator.likely if sample else estimator.certain
         return [_within(self._widest, interval) for interval in found]

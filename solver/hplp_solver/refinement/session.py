@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Generator, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 import numpy as np
 
 from hplp_solver.budget import Budget
 from hplp_solver.conditioning.stages import Prepared, unrolled
-from hplp_solver.errors import EvidenceError
+from hplp_solver.errors import EvidenceError, UnsupportedError
 from hplp_solver.integration.plan import Plan
-from hplp_solver.ir.nodes import Node
+from hplp_solver.ir.nodes import Apply, Node, postorder
 from hplp_solver.normal_form.forms import Task
 from hplp_solver.normal_form.structure import atoms_of, free_in, independent_tasks
 from hplp_solver.numerics.mass import INFINITY, UNIT
@@ -35,6 +35,13 @@ T = TypeVar("T")
 Pausing = Generator[None, None, T]  # Yields now and then, so that other work can have a turn.
 
 
+@dataclass
+class Outlook:
+    """What a run has learnt of its own prospects, for whoever shares the work with it."""
+
+    axes: int = 0  # Of the integral that last held the largest share of a gap.
+
+
 @dataclass(frozen=True)
 class Options:
     budget: Budget
@@ -43,6 +50,7 @@ class Options:
     rules: frozenset[str] = RULES
     check_parameters: bool = True
     pausing: bool = False  # Whether to repeat the latest bounds after each slice of work.
+    outlook: Outlook = field(default_factory=Outlook)
 
 
 def impossible(needs_value: bool = False) -> EvidenceError:
@@ -57,11 +65,19 @@ def impossible(needs_value: bool = False) -> EvidenceError:
     )
 
 
+def _require_enclosures(roots: list[Node]) -> None:
+    for node in postorder(roots):
+        if type(node) is Apply and not node.operator.interval:
+            problem = f"certain bounds cannot be computed through the function {node.operator.name}"
+            raise UnsupportedError(problem, hint="use `hplp sample`")
+
+
 class Session:
     def __init__(self, prepared: Prepared, level: int, options: Options) -> None:
         self.options, self.forms = options, prepared.forms
         forms, graph = prepared.forms, prepared.forms.graph
         prepared = prepared.rewritten(unrolled(graph, prepared.roots(), options.budget))
+        _require_enclosures(prepared.roots())
         self.evidence = prepared.sure, prepared.possible
         self.queries, self.values = prepared.queries, prepared.values
         self.undecided = prepared.undecided
@@ -152,10 +168,12 @@ class Session:
     def obstacle(self, shares: Amounts) -> str:
         """Names the integral that holds the largest share of a gap."""
         if any(self.scheduler.masses[plan].hi == INFINITY for plan in self.scheduler.accounts):
+            self.options.outlook.axes = max(map(len, self.planner.axes.values()), default=0)
             return UNBOUNDED_WEIGHT
         if not shares:
             return UNBOUNDED_PART if self.can_deepen else ""
         plan = max(shares, key=shares.__getitem__)
+        self.options.outlook.axes = len(self.planner.axes.get(plan, ()))
         if plan not in self._obstacles:
             self._obstacles[plan] = self._described(plan)
         return self._obstacles[plan]

@@ -63,7 +63,7 @@ class Graph:
         self.labels: dict[Node, object] = {}  # What the program calls a node, for `explain`.
         self.memo: dict[Hashable, Any] = {}  # What analyses remember, each under its own key.
         self.has_matrices = False  # Whether a variable or an operator takes or gives one.
-        self.has_params = False
+        self.has_params = self.has_deferred = False
         self.true = self.const(True)
         self.false = self.const(False)
         self.null = self.const(NULL)
@@ -369,7 +369,7 @@ class Graph:
         node = self._make(
             Pending, args, boolean, token, token=token, expand=expand, outline=outline
         )
-        self._defined[node] = self.true
+        self._defined[node], self.has_deferred = self.true, True
         return node
 
     # Cycles

@@ -198,11 +198,11 @@ def test_other_models_get_other_plans():
 
 
 def test_dense_constraints_get_relaxed_bounds_and_name_what_is_hard():
-    forms = [" + ".join(f"{(i * j) % 7 + 1} * x({i})" for i in range(1, 8)) for j in (1, 2, 3)]
+    forms = [" + ".join(f"{(i * j) % 7 + 1} * x({i})" for i in range(1, 8)) for j in range(1, 5)]
     model = hplp.parse(f"x(_) ~ uniform(0, 1). q :- {', '.join(f + ' < 20' for f in forms)}.")
-    answer = next(a for a in model.refine("q") if a.note)
+    answer = next(a for a in model.refine("q") if "integral" in a.note)
     assert 0.7 < answer.lower < answer.upper < 0.99
-    assert "x(1)" in answer.note and "constraints" in answer.note
+    assert "x(1)" in answer.note and "comparisons" in answer.note
 
 
 def test_a_long_chain_needs_no_deep_recursion():

@@ -203,8 +203,10 @@ def _wild(cells: Cells) -> Array:
 
 
 class Boxes:
-    def __init__(self, plan: Integral) -> None:
-        self.plan = plan
+    """The integrator of a closed `Integral`."""
+
+    def __init__(self, plan: Integral, spread: Spreader = dive) -> None:
+        self.plan, self.axes, self._spread = plan, len(plan.laws), spread
         self.mass = ANY if plan.bounded else UNBOUNDED
         self.cells: Cells | None = None
         self.exhausted = False  # No box can be split any further.
@@ -240,9 +242,7 @@ class Boxes:
         total = Mass.between(low.sum() * (1 - error), high.sum() * (1 + error), self._unit)
         self.mass = self.mass.meet(total)
 
-    def refine(
-        self, evaluator: Evaluator, target: Decimal, stale: bool, spread: Spreader
-    ) -> Steps[None]:
+    def refine(self, evaluator: Evaluator, target: Decimal, stale: bool) -> Steps[None]:
         """One round towards a gap of `target`. If `stale`, what the boxes read has changed."""
         assert self.cells is not None
         cells, size = self.cells, len(self.plan.laws)
@@ -254,7 +254,7 @@ class Boxes:
         gaps, order = cells.gaps(self._unit), size / (size + 2)
         goal = max(float(UP.divide(target, Mass.between(1.0, 1.0, self._unit).hi)), 1e-30)
         if cells.lo.size > STORED_ENDS or math.isfinite(self._grain):
-            yield self._dive(evaluator, gaps, goal, spread)
+            yield self._dive(evaluator, gaps, goal)
             return
         # A box cut into n parts keeps n ** (-2 / size) of its gap; this shares out the least work.
         finite = np.isfinite(gaps)
@@ -282,9 +282,7 @@ class Boxes:
         kept = (yield measure(evaluator, self.plan, kept.lo, kept.hi)) if stale else kept
         self._store(_joined(kept, children))
 
-    def _dive(
-        self, evaluator: Evaluator, gaps: Array, goal: float, spread: Spreader
-    ) -> Steps[None]:
+    def _dive(self, evaluator: Evaluator, gaps: Array, goal: float) -> Steps[None]:
         """A slice of a pass over the stored boxes; each pass does about three times the work."""
         assert self.cells is not None
         cells, size = self.cells, len(self.plan.laws)
@@ -301,7 +299,7 @@ class Boxes:
             ]  # Evens out batches.
             self._batch = max(self._batch // 3, 1)
         batch, started = self._queue[: self._batch], evaluator.budget.work
-        totals = yield spread(
+        totals = yield self._spread(
             evaluator, self.plan, cells.lo[:, batch], cells.hi[:, batch], self._grain, self._unit
         )
         low, high = cells.take(batch).scaled(self._unit)

@@ -51,11 +51,12 @@ def coordinate(law: Law, axis: int, lo: Array, hi: Array) -> Taylor:
     return Taylor.axis(axis, lo + 0.5, hi - 0.5) if law.discrete else Taylor.axis(axis, lo, hi)
 
 
-def _profile(law: Law, lo: Array, hi: Array, upper: bool, deep: bool) -> Profile:
+def _profile(law: Law, lo: Array, hi: Array, upper: bool, deep: bool, dense: bool) -> Profile:
+    """Unless `dense`, the density is left unknown."""
     family, values, cell = law.family, law.values or (), Interval(lo, hi)
     ends = Interval.point(lo), Interval.point(hi)
     at_lo, at_hi = ((family.sf if upper else family.cdf)(end, *values) for end in ends)
-    density = Interval(0.0, np.inf) if law.discrete else family.density(cell, *values)
+    density = family.density(cell, *values) if dense else Interval(0.0, np.inf)
     if not deep or not (small := (at_lo if upper else at_hi).hi < UNDERFLOW).any():
         return Profile(at_lo, at_hi, density, None)
     logs = [(family.log_sf if upper else family.log_cdf)(end, *values) for end in ends]
@@ -66,7 +67,7 @@ def _profile(law: Law, lo: Array, hi: Array, upper: bool, deep: bool) -> Profile
         value = outward.exp(log - scale)
         return Interval(np.where(small, value.lo, plain.lo), np.where(small, value.hi, plain.hi))
 
-    if not law.discrete:
+    if dense:
         density = scaled(family.log_density_range(cell, *values), density)
     return Profile(scaled(logs[0], at_lo), scaled(logs[1], at_hi), density, exponent)
 
@@ -103,9 +104,10 @@ def tail(
         function = law.family.sf if upper else law.family.cdf
         image = function(Interval(lo, hi), *(parameter.range for parameter in parameters))
         return Taylor.flat(image.lo, image.hi)
-    at_lo, at_hi, density, exponent = _profile(law, lo, hi, upper, evaluator.deep)
+    sloped = bool(x.slopes) and not law.discrete
+    at_lo, at_hi, density, exponent = _profile(law, lo, hi, upper, evaluator.deep, sloped)
     image = Interval(at_hi.lo, at_lo.hi) if upper else Interval(at_lo.lo, at_hi.hi)
-    if law.discrete or not x.slopes:
+    if not sloped:
         return Taylor.flat(image.lo, image.hi, exponent)
     trend = law.family.trend(x.range, *law.values or ())
     slope, bend = (-density, -trend) if upper else (density, trend)
@@ -147,7 +149,7 @@ def measure(evaluator: Evaluation, law: Law, lo: Array, hi: Array) -> Measure:
     for upper, where in ((False, ~right), (True, right)):
         if where.any():
             at_lo, at_hi, density, scale = _profile(
-                law, lo[where], hi[where], upper, evaluator.deep
+                law, lo[where], hi[where], upper, evaluator.deep, not law.discrete
             )
             step = at_lo - at_hi if upper else at_hi - at_lo
             rows[:, where] = np.broadcast_arrays(step.lo, step.hi, density.lo, density.hi)
@@ -191,7 +193,6 @@ def conditional_measure(
     order. On the others only the range of the cell's mass is known.
     """
     assert law.log_density is not None
-    rough = between(evaluator, law, Taylor.flat(lo, lo), Taylor.flat(hi, hi), parameters)
     log = evaluator.evaluate(law.log_density, [x, *parameters])
     image = law.family.log_density_range(x.range, *(parameter.range for parameter in parameters))
     width = hi - lo
@@ -200,6 +201,11 @@ def conditional_measure(
         semiring.exp(log), Taylor.flat(width * (1 - ROUNDING), width * (1 + ROUNDING))
     )
     lean = np.where(fine, 0.0, 1.0)
+    if law.discrete and (width == 1).all():  # The mass itself, which is cheaper than two tails.
+        mass = outward.exp(image)
+        rough = Taylor.flat(mass.lo, np.minimum(mass.hi, 1.0))
+    else:
+        rough = between(evaluator, law, Taylor.flat(lo, lo), Taylor.flat(hi, hi), parameters)
     return Measure(taylor.choose(fine, smooth, rough), Interval(-lean, lean))
 
 

@@ -134,7 +134,7 @@ class Line(NamedTuple):
     outside: Interval  # The mass left and right of the edges.
 
 
-def _line(evaluator: Evaluator, law: Law, edges: Array) -> Line:
+def line_of(evaluator: Evaluator, law: Law, edges: Array) -> Line:
     """Right of the median it works with the CDF less 1, which keeps the tail's digits."""
     count = len(edges) - 1
     split = int(np.clip(np.searchsorted(edges, evaluator.median(law)), 0, count))
@@ -179,7 +179,7 @@ def _line(evaluator: Evaluator, law: Law, edges: Array) -> Line:
 
 
 def masses_of(evaluator: Evaluator, law: Law, weight: Pieces) -> Masses:
-    increments, strays, at_edges, outside = _line(evaluator, law, weight.edges)
+    increments, strays, at_edges, outside = line_of(evaluator, law, weight.edges)
     most = np.abs(increments) + 2 * strays
     pieces = weight.centre * increments
     even = weight.per_cell(pieces)

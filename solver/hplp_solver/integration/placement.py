@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -114,17 +115,18 @@ class Spreads:
         self._spreads: dict[tuple[Law, float], Spread] = {}
         self._merged: dict[float, dict[Node, Spread]] = {}  # Nested merges share their parts.
         self._cuts: dict[Plan, dict[int, Array]] = {}
+        self.ranges: dict[Plan, list[Spread]] = {}  # Of the variables of inner integrals.
         self._jumps: dict[Plan, Array] = {}
         self._pivots: dict[Plan, list[Array]] = {}
 
-    def _quantiles(self, law: Law, tails: Array, upper: bool) -> Array:
+    def quantiles(self, law: Law, tails: Array, upper: bool) -> Array:
         values = (float(value.lo) for value in law.values or ())
         return np.clip(law.family.quantile(tails, upper, *values), -LARGEST, LARGEST)
 
     def shape(self, law: Law) -> Shape:
         if law not in self._shapes:
             if law.fixed and not law.merged:
-                points = self._quantiles(law, (np.arange(POINTS) + 0.5) / POINTS, False)
+                points = self.quantiles(law, (np.arange(POINTS) + 0.5) / POINTS, False)
             else:
                 points = np.sort(self.of_law(law, 1e-6).points)
             low, median, high = points[[POINTS // 6, POINTS // 2, -POINTS // 6]]
@@ -146,7 +148,7 @@ class Spreads:
             elif law.fixed:
                 points = self.shape(law).points
                 lo, hi = (
-                    self._quantiles(law, np.array([tail]), upper)[0] for upper in (False, True)
+                    self.quantiles(law, np.array([tail]), upper)[0] for upper in (False, True)
                 )
             else:  # Nothing is known but the support.
                 reach = deviations(tail) ** 4
@@ -159,6 +161,24 @@ class Spreads:
             self._spreads[law, tail] = Spread(points, float(lo), float(hi))
         points, lo, hi = self._spreads[law, tail]
         return Spread(self._rng.permutation(points), lo, hi)
+
+    def given(self, law: Law, slots: Sequence[Spread], tail: float) -> Spread:
+        """As `of_law`, but it follows parameters that read the slots."""
+        if law.fixed or law.merged:
+            return self.of_law(law, tail)
+        parameters = [self.of(parameter, slots, tail) for parameter in law.parameters]
+        corners = list(itertools.product(*({own.lo, own.hi} for own in parameters)))
+        middle = [float(np.median(own.points)) for own in parameters]
+
+        def quantiles(tails: Array, upper: bool, values: Sequence[float]) -> Array:
+            whole = [round(x) if i in law.family.whole else x for i, x in enumerate(values)]
+            return np.clip(law.family.quantile(tails, upper, *whole), -LARGEST, LARGEST)
+
+        points = quantiles(self._rng.permutation(POINTS) / POINTS + 0.5 / POINTS, False, middle)
+        ends = [quantiles(np.array([tail]), up, own) for own in corners for up in (False, True)]
+        if not np.isfinite(points).all():
+            return self.of_law(law, tail)
+        return Spread(points, np.nanmin([*ends, points[:1]]), np.nanmax([*ends, points[:1]]))
 
     def of(self, root: Node, leaves: dict[Node, Spread] | Sequence[Spread], tail: float) -> Spread:
         """`leaves` gives the spreads of the slots, or of the variables; then it is added to."""
@@ -277,10 +297,15 @@ class Spreads:
         lo, hi = np.stack([*boxes, np.array([lo, hi])], axis=-1)
         return lo, hi
 
-    def edges(self, law: Law, count: int, tail: float, cuts: Iterable[float]) -> Array:
+    def edges(
+        self, law: Law, count: int, tail: float, cuts: Iterable[float], spread: Spread | None = None
+    ) -> Array:
         """About `count` cells that cover the support, closer together where the mass is."""
         _, lo, hi = self.of_law(law, tail)
         median, scale, _ = self.shape(law)
+        if spread and not law.fixed:
+            _, lo, hi = spread
+            median, scale = 0.5 * (lo + hi), hi - lo or 1.0
         if count < 2:
             inner = np.empty(0)
         elif law.discrete and hi - lo < count:
@@ -307,9 +332,9 @@ class Spreads:
         for i, law in enumerate(plan.laws):
             cuts = self.cuts(plan.body, plan.arity + i)
             own = MOST_COUNT_CELLS if law.discrete and plan.whole else each
-            edges.append(
-                self.edges(law, own, tail, cuts if (len(cuts) + 1) ** size <= most_cuts else ())
-            )
+            cuts = cuts if (len(cuts) + 1) ** size <= most_cuts else ()
+            spread = self.ranges[plan][i] if plan.arity and plan in self.ranges else None
+            edges.append(self.edges(law, own, tail, cuts, spread))
         lo, hi = np.empty((0, 1)), np.empty((0, 1))
         for points in edges:
             boxes = lo.shape[1]

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 
 from hplp_solver.distributions.family import Family
-from hplp_solver.ir.nodes import Node
+from hplp_solver.ir.nodes import Node, Number
 from hplp_solver.numerics.interval import Interval
 from hplp_solver.numerics.mass import Mass
 
@@ -235,6 +235,20 @@ class Convolution(Plan):
 
     def functions(self) -> tuple[Plan, ...]:
         return (self.weight, self.kernel, *_law_functions([self.law]))
+
+
+@dataclass(eq=False, slots=True)
+class Inversion(Plan):
+    """The probability that a few linear forms in independent variables lie in one of some boxes."""
+
+    laws: tuple[Law, ...]
+    columns: tuple[tuple[Number, ...], ...]  # For each law, its variable's weight in each form.
+    copies: tuple[int, ...]  # For each law, how many such variables there are.
+    limits: tuple[tuple[Number, ...], ...]  # For each form, the points that divide its range.
+    boxes: tuple[tuple[int, ...], ...]  # For each box, which of those parts each form lies in.
+
+    def functions(self) -> tuple[Plan, ...]:
+        return _law_functions(self.laws)
 
 
 @dataclass(eq=False, slots=True)

@@ -16,6 +16,7 @@ from hplp_solver.integration.plan import (
     Call,
     Convolution,
     Integral,
+    Inversion,
     Law,
     Plan,
     Product,
@@ -95,13 +96,16 @@ def _domains(evaluator: Evaluator, roots: Sequence[Plan]) -> dict[Plan, tuple[Sp
                     plan.function,
                     [spreads.of(argument, slots, tail) for argument in plan.arguments],
                 )
+            case Inversion():
+                for law in plan.laws:
+                    ask(law, spreads.of_law(law, tail))
             case Integral():
                 domains |= {plan: tuple(slots[: plan.arity])} if is_table(plan) else {}
-                send(
-                    plan.body,
-                    slots[: plan.arity]
-                    + [ask(law, spreads.of_law(law, tail)) for law in plan.laws],
-                )
+                inner = slots[: plan.arity]
+                for law in plan.laws:
+                    inner.append(ask(law, spreads.given(law, inner, tail)))
+                spreads.ranges[plan] = inner[plan.arity :]
+                send(plan.body, inner)
             case Convolution():
                 t, x = domains[plan] = spreads.of_convolution(plan, slots[0], tail)
                 zero = placement.fixed(0.0)
@@ -129,8 +133,8 @@ def _on_axes(
             a, b = lo[here], hi[here]
             args.append(Taylor.flat(a, b) if axis.whole else Taylor.axis(i, a, b))
         y = yield evaluator.over_grid(plan, args)
-        slopes = (y.slopes.get(i, 0.0) for i in range(len(axes)))
-        fields = y.centre, y.radius, y.lo, y.hi, semiring.exponent_of(y), *slopes
+        fields = [y.centre, y.radius, y.lo, y.hi, semiring.exponent_of(y)]
+        fields += [y.slopes.get(i, 0.0) for i in range(len(axes))]
         rows.append(np.stack(np.broadcast_arrays(*fields, args[0].lo)[:-1]))
     centre, radius, lo, hi, exponents, *slopes = np.hstack(rows).reshape(-1, *shape)
     finite = exponents[(slice(1, -1),) * len(axes)]

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from hplp_solver import discrete
+from hplp_solver.integration.plan import Plan
 from hplp_solver.ir.nodes import Const, Node, postorder
 from hplp_solver.ir.parts import flattened
 from hplp_solver.normal_form.facts import CONTEXT
@@ -19,7 +20,9 @@ from hplp_solver.planning.case import Case
 from hplp_solver.planning.continuation import is_continuation
 from hplp_solver.planning.cost import CELLS, MOST_AXES, TABLE, Offer
 from hplp_solver.planning.links import FALSE, TRUE, Chain, Link
+from hplp_solver.planning.relax import with_relaxation
 from hplp_solver.planning.stages import Stage, Staging
+from hplp_solver.trampoline import Steps
 
 LEAST_LINKS = 4  # Shorter chains are planned as well one variable at a time.
 MOST_STATE = 2
@@ -48,7 +51,13 @@ def offer(case: Case, ceiling: float) -> Offer | None:
     _place_others(case, links, [group for group in groups if group is not main])
     if not _route(case, links) or (cost := _cost(links)) >= ceiling:
         return None
-    return Offer(cost, Chain(case, staging).plan(links))
+    return Offer(cost, _planned(case, staging, links))
+
+
+def _planned(case: Case, staging: Staging, links: list[Link]) -> Steps[Plan]:
+    plan = yield Chain(case, staging).plan(links)
+    slow = any(link.cost >= CELLS * TABLE for link in links)
+    return (yield with_relaxation(case, plan)) if slow else plan
 
 
 def _cost(links: Sequence[Link]) -> float:
@@ -56,10 +65,10 @@ def _cost(links: Sequence[Link]) -> float:
 
 
 def _cuttings(forms: Forms, roots: list[Node]) -> Iterator[tuple[Staging, list[Link]]]:
-    """A search that starts inside a chain ends at one of its ends, so a second starts there."""
+    """A search that starts inside a chain ends at one of its ends, so the last starts there."""
     start = None
-    for _ in range(2):
-        staging = Staging(forms, roots, start)
+    for attempt in range(3):
+        staging = Staging(forms, roots, start, abreast=attempt > 0)
         if len(staging.stages) < LEAST_LINKS:
             return
         if staging.find_states(MOST_STATE):
@@ -68,7 +77,7 @@ def _cuttings(forms: Forms, roots: list[Node]) -> Iterator[tuple[Staging, list[L
                     yield staging, links
                     if all(link.cost < CELLS * TABLE for link in links) and most == 1:
                         return
-        start = staging.last
+        start = staging.last if attempt else None
 
 
 def _cut(forms: Forms, stages: Sequence[Stage], most: int) -> list[Link]:

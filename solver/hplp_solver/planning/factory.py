@@ -14,6 +14,7 @@ from hplp_solver.integration.plan import (
     Convolution,
     Frechet,
     Integral,
+    Inversion,
     Meet,
     Mix,
     Placeholder,
@@ -48,10 +49,11 @@ class Plans:
             plan.closed, plan.bounded = False, plan.probability
         else:
             combines = kind in (Product, Total, Mix, Meet, Frechet)
-            whole = isinstance(plan, Integral) and not plan.arity
+            whole = kind is Inversion or (isinstance(plan, Integral) and not plan.arity)
             plan.closed = whole or (combines and all(part.closed for part in inner))
             weighted = kind is Weight or (isinstance(plan, Total) and plan.weighted)
-            plan.bounded = kind is Range or (not weighted and all(part.bounded for part in inner))
+            exact = kind in (Range, Inversion)
+            plan.bounded = exact or (not weighted and all(part.bounded for part in inner))
         gridded = kind is Convolution or (kind is Integral and not plan.closed)
         plan.tabulated = gridded or any(part.tabulated and not part.closed for part in inner)
         return plan

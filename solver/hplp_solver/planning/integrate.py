@@ -8,32 +8,29 @@ from typing import TYPE_CHECKING
 from hplp_solver.integration.plan import (
     Call,
     Convolution,
-    Frechet,
     Integral,
     Law,
-    Meet,
     Plan,
     below,
 )
-from hplp_solver.ir.nodes import And, Node, Not
+from hplp_solver.ir.nodes import Node
 from hplp_solver.normal_form.structure import (
-    CONNECTIVES,
     Site,
-    atoms_of,
     has_context,
 )
 from hplp_solver.planning.case import Case
 from hplp_solver.planning.context import abstract
 from hplp_solver.planning.elimination import Choice, choose, dependent_groups
 from hplp_solver.planning.moments import log_root_mean_square
+from hplp_solver.planning.relax import with_relaxation
 from hplp_solver.planning.separate import separate
 from hplp_solver.trampoline import Steps
 
 if TYPE_CHECKING:
     from hplp_solver.planning.planner import Planner
 
-HARD_DIMENSIONS = 4  # From here on, boxes converge so slowly that cheap relaxations help.
-MOST_RELAXED_ATOMS = 100
+RELAXED_DIMENSIONS = 3  # From here on, boxes converge so slowly that cheap relaxations help.
+HARD_DIMENSIONS = 4  # From here on, a careful choice of the next variable gains nothing.
 
 
 def eliminate(case: Case) -> Steps[Plan]:
@@ -120,22 +117,4 @@ def _integral(case: Case, arity: int, first: Choice) -> Steps[Plan]:
     size = math.inf if arity or body.bounded else log_root_mean_square(forms, case.task.weight)
     integral = plans.make(Integral, arity, tuple(laws), body, size)
     planner.axes.setdefault(integral, planner.names[arity:])
-    if not arity and len(laws) >= HARD_DIMENSIONS and case.plain:
-        planner.note(integral, case.task)
-        if 1 < len(atoms_of([case.task.formula])) <= MOST_RELAXED_ATOMS:
-            return plans.make(Meet, integral, (yield _relaxed(planner, case.task.formula, {})))
-    return integral
-
-
-def _relaxed(planner: Planner, formula: Node, known: dict[Node, Plan]) -> Steps[Plan]:
-    """Bounds from the probabilities of the single constraints."""
-    negated = type(formula) is Not
-    node = formula.args[0] if negated else formula
-    if type(node) not in CONNECTIVES:
-        return (yield planner.event(formula))
-    if formula not in known:
-        events = []
-        for part in map(planner.forms.graph.negate, node.args) if negated else node.args:
-            events.append((yield _relaxed(planner, part, known)))
-        known[formula] = planner.plans.make(Frechet, tuple(events), (type(node) is And) != negated)
-    return known[formula]
+    return (yield with_relaxation(case, integral)) if len(laws) >= RELAXED_DIMENSIONS else integral

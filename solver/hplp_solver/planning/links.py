@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, fields
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 from hplp_solver.integration.plan import (
@@ -23,7 +24,7 @@ from hplp_solver.integration.plan import (
 from hplp_solver.ir.nodes import Node, Number, Var, postorder
 from hplp_solver.ir.parts import flattened
 from hplp_solver.normal_form.facts import CONTEXT
-from hplp_solver.normal_form.forms import Task, ratio
+from hplp_solver.normal_form.forms import Forms, Task, ratio
 from hplp_solver.normal_form.structure import free_in, has_context, union
 from hplp_solver.planning.case import Case
 from hplp_solver.planning.context import Row, origin
@@ -61,6 +62,17 @@ class Coordinate(NamedTuple):
     shift: Number = 0
 
 
+def _basis_in_slots(forms: Forms, link: Link, state: list[Coordinate]) -> list[Node]:
+    """The forms of a link's basis. A coordinate mixes its own with earlier ones at most."""
+    found: list[Node] = []
+    for index, coordinate in enumerate(state):
+        mixed = (
+            (-coordinate.row.get(p, 0), form) for p, form in zip(link.state, found, strict=False)
+        )
+        found.append(forms.sum([(coordinate.scale, forms.graph.slot(index)), *mixed]))
+    return found
+
+
 class Chain:
     def __init__(self, case: Case, staging: Staging) -> None:
         self.case, self.planner, self.forms, self.staging = case, case.planner, case.forms, staging
@@ -75,6 +87,8 @@ class Chain:
         for link in reversed(links):
             planner.charge()
             incoming = [self._coordinate(row) for row in link.state.values()]
+            if len(incoming) == 2 and not any(coordinate.whole for coordinate in incoming):
+                incoming = self._decorrelated(*incoming)
             tasks, arguments = self._tasks(link, incoming, outgoing)
             if len(incoming) == 1:
                 slot = forms.graph.slot(0)
@@ -113,6 +127,22 @@ class Chain:
         grain = self.forms.grain(self.forms.graph.linear((w, node) for node, w in row.items()))
         return Coordinate(row, grain or self.staging.newest_weight(row), bool(grain))
 
+    def _decorrelated(self, first: Coordinate, second: Coordinate) -> list[Coordinate]:
+        """A grid would waste its cells on a state that keeps to a diagonal."""
+        a, b = (
+            {term: float(w) for w, term in flattened(self._meaning(c._replace(scale=1)))[0]}
+            for c in (first, second)
+        )
+        slope = sum(w * b.get(term, 0) for term, w in a.items()) / sum(w * w for w in a.values())
+        share = Fraction(f"{slope:.3g}")
+        row = {
+            n: second.row.get(n, 0) - share * first.row.get(n, 0) for n in first.row | second.row
+        }
+        return [
+            first,
+            self._coordinate({node: w for node, w in row.items() if w})._replace(whole=False),
+        ]
+
     def _meaning(self, coordinate: Coordinate) -> Node:
         terms = ((ratio(weight, coordinate.scale), node) for node, weight in coordinate.row.items())
         return self.forms.graph.linear(terms, -coordinate.shift)
@@ -126,10 +156,7 @@ class Chain:
         whole of its form, and the other nodes nothing.
         """
         forms, graph = self.forms, self.forms.graph
-        new = {
-            pivot: graph.scale(coordinate.scale, graph.slot(index))
-            for index, (pivot, coordinate) in enumerate(zip(link.state, incoming, strict=True))
-        }
+        new = dict(zip(link.state, _basis_in_slots(forms, link, incoming), strict=True))
 
         def is_local(node: Node) -> bool:
             return self.staging.is_local(node, link.first)
@@ -142,7 +169,8 @@ class Chain:
             if not is_local(node):
                 new.setdefault(node, forms.zero)
             elif type(built := forms.rebuild(node, [new[arg] for arg in node.args])) is Var:
-                new[node], position = self._stand_in(built, position), position + 1
+                new[node] = self._stand_in(built, position) if link.first else built
+                position += 1
             else:
                 new[node] = built
         arguments = [

@@ -25,7 +25,7 @@ MOST_FACTORS = 1000
 Parents = dict[Node, list[tuple[Node, Number]]]  # With the weight in a sum, else 0.
 
 
-def _variable_for(forms: Forms, expression: Node) -> Node:
+def variable_for(forms: Forms, expression: Node) -> Node:
     scale, primitive, offset = split(expression)
     if type(primitive) is Var:
         return expression
@@ -54,11 +54,11 @@ def _halves(forms: Forms, terms: Terms) -> Terms:
     smooth.sort(key=likeness)
     rough = sorted((cluster for cluster in clusters if not forms.smooth(cluster)), key=likeness)
     if len(smooth) < 2:  # Terms with point masses are then taken one by one, by branching.
-        return [(1, part) for part in [*(_variable_for(forms, part) for part in smooth), *rough]]
+        return [(1, part) for part in [*(variable_for(forms, part) for part in smooth), *rough]]
     middle = 1 << (len(smooth) - 1).bit_length() - 1
     share = len(rough) * middle // len(smooth)
     halves = smooth[:middle] + rough[:share], smooth[middle:] + rough[share:]
-    return [(1, _variable_for(forms, forms.sum((1, part) for part in half))) for half in halves]
+    return [(1, variable_for(forms, forms.sum((1, part) for part in half))) for half in halves]
 
 
 def merged_case(case: Case) -> Case:
@@ -164,7 +164,7 @@ def _merged(case: Case, group: Terms, parents: Parents) -> Node | None:
     if tabulate and mask == case.free and case.plain and type(literal) is Less:
         terms = _halves(forms, terms)  # This task is the very CDF that one variable would need.
     elif tabulate and forms.smooth(whole := forms.sum(terms)):
-        terms = [(1, _variable_for(forms, whole))]
+        terms = [(1, variable_for(forms, whole))]
     merged = forms.sum(terms, offset)
     return None if forms.free(merged) == mask else merged
 

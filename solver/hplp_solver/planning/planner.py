@@ -56,6 +56,7 @@ class Planner:
         self._numbers: dict[Plan, Plan] = {}
         self._evaluator = Evaluator(budget)
         self._evaluator.deep = True
+        self.spreads = self._evaluator.spreads
 
     def charge(self) -> None:
         """Charges the work done since the last call. Raises `TooHard` past the allowance."""

@@ -16,6 +16,7 @@ from hplp_solver.planning import (
     branch,
     chain,
     compiling,
+    fourier,
     independence,
     integrate,
     invert,
@@ -72,6 +73,7 @@ SIMPLIFICATIONS: list[tuple[str | None, Rule]] = [
 STRATEGIES: list[tuple[str | None, Strategy]] = [
     ("chain", chain.offer),
     ("rank", rank.offer),
+    ("fourier", fourier.offer),
     (None, branch.offer),
 ]
 DIRECT: list[tuple[str | None, Rule]] = [

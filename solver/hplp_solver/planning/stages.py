@@ -31,8 +31,11 @@ class Stage:
 class Staging:
     """An order of the variables under some roots that are linked to each other."""
 
-    def __init__(self, forms: Forms, roots: Sequence[Node], start: Node | None = None) -> None:
-        self.forms = forms
+    def __init__(
+        self, forms: Forms, roots: Sequence[Node], start: Node | None, abreast: bool
+    ) -> None:
+        """`abreast` takes waiting nodes first, so that no strand of a chain runs ahead."""
+        self.forms, self.abreast = forms, abreast
         nodes = [n for n in postorder(roots, lambda n: forms.free(n) != 0) if forms.free(n)]
         self.stages: list[Stage] = []
         self.stage_of: dict[Node, int] = {}
@@ -60,15 +63,15 @@ class Staging:
                     parents[arg].append(node)
                     missing[node] += 1
         terms: dict[Node, Iterator[Node]] = {}
-        heap, placed, last = [(0, start.id, start)], 0, start
+        heap, placed, last = [(0, 0, start.id, start)], 0, start
         while heap:
-            node = part = heapq.heappop(heap)[2]
+            node = part = heapq.heappop(heap)[-1]
             if node in stage_of:
                 continue
             if type(node) is Sum:
                 rest = terms.setdefault(node, iter(sorted(node.args, key=by_id)))
                 part = next(arg for arg in rest if arg in missing and arg not in stage_of)
-                heapq.heappush(heap, (0, node.id, node))
+                heapq.heappush(heap, (0, 0, node.id, node))
             last, earlier, placed = node, placed, placed | free(part)
             stage = Stage(rough=part is not node and not self.forms.smooth(part))
             found = postorder([part], lambda n: n in missing and n not in stage_of)
@@ -85,7 +88,9 @@ class Staging:
             for parent in touched:
                 if parent not in stage_of and parent not in terms:
                     lacking = (free(parent) & ~placed).bit_count()
-                    heapq.heappush(heap, (lacking, parent.id, parent))
+                    heapq.heappush(
+                        heap, (self.abreast * len(self.stages), lacking, parent.id, parent)
+                    )
             stage.nonlinear = any(type(n) is not Sum and free(n) & earlier for n in stage.nodes)
             self.stages.append(stage)
         return last

@@ -18,6 +18,7 @@ from hplp_solver.integration.plan import (
     Count,
     Frechet,
     Integral,
+    Inversion,
     Meet,
     Mix,
     Plan,
@@ -26,6 +27,7 @@ from hplp_solver.integration.plan import (
     Test,
     Total,
     below,
+    is_table,
 )
 from hplp_solver.ir.parts import flattened
 from hplp_solver.ir.problem import Bounds, Problem, Tolerance
@@ -51,7 +53,7 @@ class Step:
 
 def _kind(plan: Plan) -> str:
     if type(plan) is Integral:
-        return "table" if plan.arity == 1 else "split" if len(plan.laws) > 3 else "integrate"
+        return "table" if is_table(plan) else "split" if len(plan.laws) > 3 else "integrate"
     if type(plan) is Batch:
         return "product" if plan.conjunction else "any"
     if type(plan) is Mix:
@@ -64,6 +66,7 @@ def _kind(plan: Plan) -> str:
         Total: "sum",
         Convolution: "convolve",
         Count: "count",
+        Inversion: "invert",
         Meet: "tightest",
         Frechet: "relax",
     }

@@ -1,7 +1,8 @@
 """Runs a second plan beside the first when that one is slow to find or to converge.
 
-Lattices are even, so heavy tails or very unlike scales defeat them, whereas boxes adapt. Which
-plan is better shows only in refining them, and the bounds of both hold.
+Lattices are even, so heavy tails or very unlike scales defeat them, whereas boxes adapt. Fourier
+series give no digits of a tiny probability, whereas lattices do. Which plan is better
+shows only in refining them, and the bounds of both hold.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ from dataclasses import dataclass, replace
 
 from hplp_solver.budget import Stopped
 from hplp_solver.conditioning.stages import Prepared
+from hplp_solver.integration.plan import Inversion
 from hplp_solver.normal_form.structure import union
 from hplp_solver.refinement.probability import Rounds
 from hplp_solver.refinement.session import Options, Session
@@ -21,6 +23,7 @@ HEAD_START = 150_000  # The work that tables get before boxes join in.
 MOST_VARIABLES = 8  # With more, boxes have no chance against tables.
 PLANNING_HEAD_START = 1_000_000  # The work that the planner gets before plain boxes join in.
 MOST_PLAIN_VARIABLES = 64
+INVERSION_HEAD_START = 5_000_000
 TRAILING_COST = 6  # The plan with the wider bounds gets this much less work.
 
 
@@ -30,6 +33,7 @@ class Runner:
     rounds: Rounds
     work: int = 0
     gap: float = math.inf
+    stalled: bool = False
 
 
 def _rival(first: Runner, variables: int) -> Options | None:
@@ -40,6 +44,9 @@ def _rival(first: Runner, variables: int) -> Options | None:
         return (
             replace(options, method="tree") if slow and variables <= MOST_PLAIN_VARIABLES else None
         )
+    inverting = any(type(plan) is Inversion for plan in first.session.scheduler.accounts)
+    if inverting and (first.stalled or first.work > INVERSION_HEAD_START):
+        return replace(options, rules=options.rules - {"fourier"})
     slow = first.work > HEAD_START and variables <= MOST_VARIABLES and "tables" in options.rules
     if slow and any(plan.tabulated for plan in first.session.scheduler.accounts):
         return replace(options, rules=options.rules - {"tables"})
@@ -68,10 +75,10 @@ def race(
         except StopIteration as done:
             return done.value
         except Stopped as stop:
-            runners.remove(runner)
-            if stop.reason != "precision" or not runners:
+            if stop.reason != "precision":
                 raise
-            continue
+            runners.remove(runner)
+            runner.stalled, rows = True, None
         runner.work += budget.work - before
         if rows is not None:
             runner.gap = min(sum(row.upper - row.lower for row in rows), sys.float_info.max)
@@ -79,3 +86,5 @@ def race(
         if (rival := _rival(first, variables)) and rival not in entered:
             entered.append(rival)
             runners.append(enter(rival))
+        if not runners:
+            raise Stopped("precision")

@@ -29,8 +29,9 @@ RARE = Decimal("1e-4")
 class Demand(NamedTuple):
     """An integral that reads tables, and the gap wanted of it; None at its first evaluation."""
 
-    plan: Integral
+    plan: Plan
     mass: Mass
+    axes: int
     target: Decimal | None
 
 
@@ -45,12 +46,11 @@ def _power(table: Plan) -> int:
 
 def _growth(demand: Demand, power: int, table_error: float) -> float:
     """Errors fall with the square of the resolution; it rises only as fast as boxes can follow."""
-    plan, mass, target = demand
+    _, mass, axes, target = demand
     if target is None:
         return 1.0
     if not target.is_finite() or _lost_in_tails(demand):
         return 2.0
-    axes = len(plan.laws)
     if axes >= 2 and table_error < 0.02 * float(UP.divide(mass.gap, mass.hi)):
         return 1.05
     most = min(MOST_GROWTH ** (1 / power), 1.2 * 12 ** (1 / max(axes, 1)))
@@ -64,7 +64,7 @@ def _lost_in_tails(demand: Demand) -> bool:
 
 def _accuracy(demand: Demand) -> float:
     """The error that tables may add, for functions of size 1."""
-    plan, mass, target = demand
+    plan, mass, _, target = demand
     if target is None or not target.is_finite():
         return 1.0
     if _lost_in_tails(demand):

@@ -7,15 +7,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import partial
 
 from hplp_solver import regions
 from hplp_solver.budget import Budget
-from hplp_solver.integration.boxes import MANY_AXES, Boxes
+from hplp_solver.integration import tables
+from hplp_solver.integration.boxes import MANY_AXES
 from hplp_solver.integration.evaluator import Evaluator
-from hplp_solver.integration.parallel import dive_on
-from hplp_solver.integration.plan import Integral, Plan, Weight, below
-from hplp_solver.numerics.mass import ALL, ANY, DOWN, INFINITY, NIL, NONE, UNIT, UP, times_up
+from hplp_solver.integration.integrators import Integrator, integrator_for
+from hplp_solver.integration.plan import Plan, Weight, below, inner_plans
+from hplp_solver.normal_form.forms import Task
+from hplp_solver.numerics.mass import ALL, ANY, DOWN, INFINITY, NIL, NONE, UNIT, UP, Mass, times_up
 from hplp_solver.planning.merged import unmerged
 from hplp_solver.planning.planner import Planner
 from hplp_solver.refinement import closed
@@ -34,29 +35,25 @@ COMBINING_WORK = 10  # For the arithmetic of one closed plan.
 Amounts = Mapping[Plan, Decimal]
 
 
-def _children(plan: Plan) -> tuple[Plan, ...]:
-    return plan.parts() + plan.functions()
-
-
 @dataclass
 class Account:
     """How the refinement of one closed integral is going."""
 
-    boxes: Boxes
+    integrator: Integrator
     reads: bool  # Tables or other integrals, which are refined too.
     gap: Decimal = INFINITY  # After its last full round.
     idle: int = 0
 
     @property
     def live(self) -> bool:
-        return self.idle < PATIENCE and (self.reads or not self.boxes.exhausted)
+        return self.idle < PATIENCE and (self.reads or not self.integrator.exhausted)
 
     def record(self) -> None:
-        boxes, gap = self.boxes, self.boxes.mass.gap
+        own, gap = self.integrator, self.integrator.mass.gap
         stuck = gap >= times_up(self.gap, Decimal("0.95"))
-        at_rounding = gap <= times_up(boxes.mass.hi, ROUNDING_LEVEL) < INFINITY
-        unbounded = gap == INFINITY and boxes.rounds > ROUNDS_TO_BOUND_A_WEIGHT
-        self.idle = self.idle + 1 if stuck and (boxes.exhausted or at_rounding or unbounded) else 0
+        at_rounding = gap <= times_up(own.mass.hi, ROUNDING_LEVEL) < INFINITY
+        unbounded = gap == INFINITY and own.rounds > ROUNDS_TO_BOUND_A_WEIGHT
+        self.idle = self.idle + 1 if stuck and (own.exhausted or at_rounding or unbounded) else 0
         self.gap = gap
 
 
@@ -69,13 +66,12 @@ class Scheduler:
         self.masses = self.evaluator.masses
         self.rounds = 0
         self.accounts: dict[Plan, Account] = {}
-        self._dive = partial(dive_on, workers)
         self._depth: dict[Plan, int] = {}  # How deep closed integrals nest in a plan.
-        everything = below(roots, _children)
+        everything = below(roots, inner_plans)
         for plan in everything:
-            self._depth[plan] = max((self._depth[part] for part in _children(plan)), default=0)
-            if type(plan) is Integral and plan.closed:
-                self.accounts[plan] = Account(Boxes(plan), plan.tabulated or self._depth[plan] > 0)
+            self._depth[plan] = max((self._depth[part] for part in inner_plans(plan)), default=0)
+            if integrator := integrator_for(plan, workers):
+                self.accounts[plan] = Account(integrator, plan.tabulated or self._depth[plan] > 0)
                 self._depth[plan] += 1
         self._closed = [plan for plan in everything if plan.closed]
         self.evaluator.deep = any(type(plan) is Weight for plan in everything)
@@ -114,7 +110,7 @@ class Scheduler:
         factor = min(max(factor, LEAST_FACTOR), MOST_FACTOR)
         rate = factor * sum(sizes.values()) / sum(map(math.sqrt, sizes.values()))
         # Beside an integral that can barely move, refining the others far is no use.
-        slow = (sizes[p] for p in sizes if len(self.accounts[p].boxes.plan.laws) > MANY_AXES)
+        slow = (sizes[p] for p in sizes if self.accounts[p].integrator.axes > MANY_AXES)
         floor = max(slow, default=0.0) / 300
         cuts = {plan: max(rate / math.sqrt(size), floor / size) for plan, size in sizes.items()}
         return {
@@ -139,7 +135,7 @@ class Scheduler:
             return []
         accuracy = UP.divide(target, self.masses[plan].hi) if target.is_finite() else Decimal("0.1")
         found: list[tuple[Plan, Decimal]] = []
-        for inner in below(plan.functions(), lambda part: () if part.closed else _children(part)):
+        for inner in below(plan.functions(), lambda part: () if part.closed else inner_plans(part)):
             if inner.closed and self._depth[inner]:
                 mass = self.masses[inner]
                 if mass.gap > (allowed := UP.divide(times_up(accuracy, mass.hi), 4)):
@@ -151,7 +147,7 @@ class Scheduler:
         self.budget.check(COMBINING_WORK * len(self._closed))
         for plan in self._closed:
             if plan in self.accounts:
-                mass = self.accounts[plan].boxes.mass
+                mass = self.accounts[plan].integrator.mass
             else:
                 mass = closed.combined(plan, [self.masses[part] for part in plan.parts()])
             self.masses[plan] = mass.meet(ANY) if plan.bounded else mass
@@ -159,40 +155,47 @@ class Scheduler:
     def _step(self, targets: Mapping[Plan, Decimal | None]) -> Steps[None]:
         """Inner integrals first. A target of None asks only for an evaluation."""
         self._update()
+        reading = [plan for plan in targets if plan.tabulated]
+        apart = any(self._depth[table] for table in tables.tables_under(reading))
+        if reading and not apart:  # No table reads an integral, so one set serves all depths.
+            yield self._rebuild(reading, targets)
         for depth in sorted({self._depth[plan] for plan in targets}):
-            now = [self.accounts[plan] for plan in targets if self._depth[plan] == depth]
-            demands = [Demand(a.boxes.plan, a.boxes.mass, targets[a.boxes.plan]) for a in now]
-            if tabulated := [demand for demand in demands if demand.plan.tabulated]:
-                yield rebuild_tables(self.evaluator, tabulated)
-            for account, demand in zip(now, demands, strict=True):
-                yield self._advance(account, demand.target)
+            now = [plan for plan in targets if self._depth[plan] == depth]
+            if apart and (reading := [plan for plan in now if plan.tabulated]):
+                yield self._rebuild(reading, targets)
+            for plan in now:
+                yield self._advance(plan, targets[plan])
             self._update()
         underflows = any(NIL < self.masses[plan].hi < UNDERFLOW for plan in self.accounts)
         if underflows and not self.evaluator.deep:
             self.evaluator.deep = True
             yield self.start()
 
-    def _advance(self, account: Account, target: Decimal | None) -> Steps[None]:
-        boxes = account.boxes
-        if target is None:
-            yield boxes.evaluate(self.evaluator)
-            account.gap, account.idle = boxes.mass.gap, 0
-            return
-        yield boxes.refine(self.evaluator, target, account.reads, self._dive)
-        if boxes.between_passes:
-            account.record()
-        if boxes.rounds == 1:
-            self._ask_z3(boxes)
+    def _rebuild(self, plans: list[Plan], targets: Mapping[Plan, Decimal | None]) -> Steps[None]:
+        integrators = (self.accounts[plan].integrator for plan in plans)
+        pairs = zip(plans, integrators, strict=True)
+        demands = [Demand(plan, own.mass, own.axes, targets[plan]) for plan, own in pairs]
+        return rebuild_tables(self.evaluator, demands)
 
-    def _ask_z3(self, boxes: Boxes) -> None:
-        """Boxes can only ever approach 0 and 1; reasoning about the regions can prove them."""
-        if boxes.plan not in self.planner.origins:
+    def _advance(self, plan: Plan, target: Decimal | None) -> Steps[None]:
+        account = self.accounts[plan]
+        integrator = account.integrator
+        if target is None:
+            yield integrator.evaluate(self.evaluator)
+            account.gap, account.idle = integrator.mass.gap, 0
             return
-        forms, (task, _) = self.planner.forms, self.planner.origins[boxes.plan]
-        certain = boxes.mass.hi >= UNIT and boxes.mass.lo > NIL and task.weight is forms.zero
-        if certain or not boxes.mass.lo:
-            doubtful = unmerged(
-                forms, forms.graph.negate(task.formula) if certain else task.formula
-            )
-            if regions.negligible(forms.graph, doubtful, self.budget, Z3_WORK):
-                boxes.mass = ALL if certain else NONE
+        yield integrator.refine(self.evaluator, target, account.reads)
+        if integrator.between_passes:
+            account.record()
+        if integrator.rounds == 1 and plan in self.planner.origins:
+            integrator.mass = self._asking_z3(self.planner.origins[plan][0], integrator.mass)
+
+    def _asking_z3(self, task: Task, mass: Mass) -> Mass:
+        """Integrators only ever approach 0 and 1; reasoning about the regions can prove them."""
+        forms = self.planner.forms
+        certain = mass.hi >= UNIT and mass.lo > NIL and task.weight is forms.zero
+        if certain or not mass.lo:
+            doubtful = forms.graph.negate(task.formula) if certain else task.formula
+            if regions.negligible(forms.graph, unmerged(forms, doubtful), self.budget, Z3_WORK):
+                return ALL if certain else NONE
+        return mass

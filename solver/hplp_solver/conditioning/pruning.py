@@ -27,25 +27,38 @@ VANISHED = 745  # A weight whose log is this far below its peak is 0 beside that
 
 def pruned(problem: Problem, budget: Budget) -> Problem:
     """The same answers, from rows that look ahead."""
-    graph, evidence = problem.graph, list[Row]()
-    if not graph.has_deferred:
+    if not (graph := problem.graph).has_deferred:
         return problem
 
-    def staged(row: Row, test: Node, otherwise: Node) -> Row:
+    def staged(test: Node, otherwise: Node) -> Node:
         calls = _calls(test)
         outlines = [call.outline for call in calls if call.outline and not call.boolean]
         if not test.boolean or not any(map(_may_settle, outlines)):
-            return row._replace(node=otherwise)
-        return row._replace(node=_Stages(graph, budget, test, calls, otherwise).at(FIRST_LEVEL))
+            return otherwise
+        return _Stages(graph, budget, test, calls, otherwise).at(FIRST_LEVEL)
 
-    for row in problem.evidence:
-        tests = (_needed(graph, part) for part in conjuncts(graph, row.node))
-        evidence += staged(row, graph.conjoin(tests), graph.true), row
-    evidence += (staged(r, _not_vanished(graph, r.node), graph.true) for r in problem.log_weights)
+    tests = [_needed(graph, part) for r in problem.evidence for part in conjuncts(graph, r.node)]
+    tests += [_not_vanished(graph, row.node) for row in problem.log_weights]
+    checks: dict[Node, list[Node]] = {}  # By the calls that they may cut short.
+    for test in tests:
+        check = staged(test, graph.true)
+        for call in _calls(test):
+            checks.setdefault(call, []).append(check)
+
+    def alive(row: Row) -> Node:
+        """It goes before each row that would enter the same recursion."""
+        return graph.conjoin(check for call in _calls(row.node) for check in checks.get(call, ()))
+
     return replace(
         problem,
-        queries=tuple(staged(row, row.node, row.node) for row in problem.queries),
-        evidence=tuple(row for row in evidence if row.node is not graph.true),
+        queries=tuple(row._replace(node=staged(row.node, row.node)) for row in problem.queries),
+        evidence=tuple(
+            r._replace(node=graph.conjoin([alive(r), r.node])) for r in problem.evidence
+        ),
+        log_weights=tuple(
+            row._replace(node=graph.cases([(alive(row), row.node)], graph.null))
+            for row in problem.log_weights
+        ),
     )
 
 

@@ -340,6 +340,9 @@ class Lowering:
     # Random variables
 
     def _is_invalid(self, family: Family, parameters: Sequence[Node]) -> bool:
+        """For fixed parameters. Random ones are checked with their probabilities, elsewhere."""
+        if any(map(self.forms.mask, parameters)):
+            return False
         return any(wrong is self.graph.true for wrong, _ in invalid(self.graph, family, parameters))
 
     def _variable(self, node: Var) -> Options:

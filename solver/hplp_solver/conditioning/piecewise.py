@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from itertools import pairwise
 
@@ -28,10 +28,12 @@ from hplp_solver.ir.nodes import (
 )
 from hplp_solver.ir.parts import conjuncts, flattened, support_of
 from hplp_solver.normal_form.forms import ratio
+from hplp_solver.normal_form.structure import union
 
 MOST_VALUES = 4096
 MOST_ENTRIES = 100_000  # Regions times the random terms in each.
 
+Pass = Callable[[Sequence[Node], list[Node]], tuple[list[Node], list[Node]]]
 Runs = dict[int, Node]  # A value from each of these regions on, in order, starting at 0.
 
 
@@ -51,27 +53,25 @@ def switches(roots: Sequence[Node]) -> list[Var]:
 
 
 def folded(
-    signs: Signs, terms: Sequence[Node], others: Sequence[Node]
+    signs: Signs, terms: Sequence[Node], others: Sequence[Node], simplify: Pass
 ) -> tuple[list[Node], list[Node]]:
     """Makes one table of all the terms that the same variable alone switches.
 
-    `others` are the condition, then the queries, each of which is tabulated on it too.
+    `others` are the condition, then the queries. If no other variable switches terms, `simplify`
+    gets the whole model in each region, and else once at the end.
     """
-    condition, *queries = others
-    graph = signs.graph
-    kept: list[Node] = []
-    groups: dict[Var, list[Node]] = defaultdict(list)
+    graph, (condition, *queries) = signs.graph, others
+    groups: dict[Var | None, list[Node]] = defaultdict(list)
     for term in terms:
-        found = switches([term])
-        (groups[found[0]] if len(found) == 1 and type(term) in (Cases, Select) else kept).append(
-            term
-        )
-    parts = conjuncts(graph, condition) if groups else [condition]
+        found = switches([term]) if type(term) in (Cases, Select) else []
+        groups[found[0] if len(found) == 1 else None].append(term)
+    kept = groups.pop(None, [])
     tests: dict[int, list[Node]] = defaultdict(list)
+    parts = conjuncts(graph, condition) if groups else []
     for part in parts:
         tests[signs.mask(part)].append(part)
-    evident: set[Node] = set()
     for variable, own in groups.items():
+        assert variable
         if (
             len(own) < 2
             or variable.family.kind == "vector"
@@ -79,19 +79,44 @@ def folded(
         ):
             kept += own
             continue
-        on_variable = tests[signs.mask(variable)]
-        regions = Regions(signs, variable, [*own, *on_variable, *queries])
-        if len(regions.points) * sum(map(signs.varies, own)) > MOST_ENTRIES:
+        regions = Regions(signs, variable, [*own, *tests[signs.mask(variable)], *queries])
+        random = sum(map(signs.varies, own))
+        if len(regions.points) * (random and random + len(kept)) > MOST_ENTRIES:
             kept += own
             continue
-        kept.append(regions.joined(regions.values(graph.add(*own))))
-        for index, query in enumerate(queries):
-            if switches([query]) == [variable]:
-                queries[index] = regions.joined(regions.values(query))
-        evident.update(test for test in on_variable if regions.runs(test) == {0: graph.true})
-    if evident:
-        condition = graph.conjoin(part for part in parts if part not in evident)
-    return kept, [condition, *queries]
+        evident = {t for t in tests[signs.mask(variable)] if regions.runs(t) == {0: graph.true}}
+        condition = graph.conjoin(parts := [part for part in parts if part not in evident])
+        queries = [regions.table(q) if switches([q]) == [variable] else q for q in queries]
+        if random and len(groups) == 1 and not switches(kept):
+            whole = _by_region(regions, graph.add(*own, *kept), [condition, *queries], simplify)
+            if whole:
+                return whole
+        kept.append(regions.table(graph.add(*own)))
+    return simplify(kept, [condition, *queries])
+
+
+def _by_region(
+    regions: Regions, weight: Node, others: list[Node], simplify: Pass
+) -> tuple[list[Node], list[Node]] | None:
+    """None unless that takes a variable out of the weight."""
+    graph, mask, rows = regions.graph, regions.signs.mask, []
+    for total in regions.values(weight):
+        terms, offset = flattened(total)
+        repeated = [
+            own
+            for count, term in terms
+            for own in (
+                [term] * int(count)
+                if type(count) is int and count > 0
+                else [graph.scale(count, term)]
+            )
+        ]
+        new, changed = (repeated, others) if total is graph.null else simplify(repeated, others)
+        rows.append([graph.add(*new, graph.const(offset)), *changed])
+    weight_by_region, *columns = zip(*rows, strict=True)
+    if not mask(weight) & ~union(map(mask, weight_by_region)) & ~mask(regions.variable):
+        return None
+    return [regions.joined(weight_by_region)], list(map(regions.joined, columns))
 
 
 class Regions:
@@ -152,6 +177,9 @@ class Regions:
         tests = (graph.less(variable, graph.const(edge), strict=False) for edge in self.edges)
         steps = zip(tests, values, values[1:], strict=False)
         return graph.cases([(test, a) for test, a, b in steps if a is not b], values[-1])
+
+    def table(self, root: Node) -> Node:
+        return self.joined(self.values(root))
 
     def runs(self, root: Node) -> Runs:
         known, mask, bit = self._runs, self.signs.mask, self.signs.bits[self.variable]

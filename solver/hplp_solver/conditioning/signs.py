@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.domains import ArgumentTest
 from hplp_solver.ir.graph import Graph
-from hplp_solver.ir.nodes import Apply, Cases, Const, Node, Select, Sum, Var, postorder
+from hplp_solver.ir.nodes import Apply, Cases, Const, Equal, Node, Select, Sum, Var, postorder
 from hplp_solver.ir.parts import branches_of
 from hplp_solver.normal_form.facts import Facts
 
@@ -82,7 +84,37 @@ class Signs(Facts):
             return graph.select(node.args[0], table, parts[-1])
         if type(node) in (Var, Sum) or (type(node) is Apply and self.within_domain(node)):
             return graph.conjoin(parts)
+        if type(node) is Apply and node.operator.domain and node.operator.numeric:
+            clauses = node.operator.domain.clauses
+            tests = (graph.disjoin(self._test(node, need) for need in own) for own in clauses)
+            return graph.conjoin([*parts, *tests])
         return graph.defined(node)
+
+    def _test(self, node: Apply, need: ArgumentTest) -> Node:
+        graph, x = self.graph, node.args[need.position]
+        if need.relation == "whole":
+            return graph.less(x, graph.apply(op.FLOOR, x), strict=False)
+        low, high = (x, graph.const(need.limit))[:: 1 if "<" in need.relation else -1]
+        return graph.less(low, high, strict="=" not in need.relation)
+
+    def settled(self, roots: Sequence[Node]) -> list[Node]:
+        """Without the tests of whether a function has a value, where it almost surely has."""
+        graph, nodes = self.graph, postorder(roots)
+
+        def is_test(node: Node) -> bool:
+            return (
+                type(node) is Equal and node.args[1] is graph.null and type(node.args[0]) is Apply
+            )
+
+        if not any(map(is_test, nodes)):
+            return list(roots)
+        new: dict[Node, Node] = {}
+        for node in nodes:
+            own = graph.rebuild(node, [new[arg] for arg in node.args])
+            new[node] = (
+                graph.false if is_test(own) and self.defined(own.args[0]) is graph.true else own
+            )
+        return [new[root] for root in roots]
 
     def within_domain(self, node: Apply) -> bool:
         domain = node.operator.domain

@@ -17,14 +17,14 @@ from hplp_solver.conditioning.density import Observed
 from hplp_solver.conditioning.expansion import CONSTANT, Expansion, Monomial, Polynomial, monomial
 from hplp_solver.conditioning.signs import Signs
 from hplp_solver.conditioning.spelling import Speller
-from hplp_solver.conditioning.sums import LogSumExp, Rows, RowSum, Stack
+from hplp_solver.conditioning.sums import LogSumExp, Rows, RowSum, Shared, Stack
 from hplp_solver.conditioning.tails import LogMass
 from hplp_solver.conditioning.templates import MOST_DEPTH, Row, Shapes, Template, column
 from hplp_solver.distributions import GAUSSIAN, NORMAL
 from hplp_solver.distributions.terms import Terms as Arithmetic
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import Graph, number_of
-from hplp_solver.ir.nodes import Apply, Node, Number, Sum, postorder
+from hplp_solver.ir.nodes import Apply, Node, Number, Slot, Sum, postorder
 from hplp_solver.ir.parts import flattened
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.normal_form.forms import Forms, Terms, ratio, split
@@ -38,29 +38,45 @@ FEW_LAWS = 6  # Rows that share so few sets of parameters, as in a test at three
 
 def stacked(forms: Forms, weight: Node, final: bool = False) -> Node:
     """An equal weight. If `final`, it has no free variable, and comes out ready to be evaluated."""
-    graph = forms.graph
-    known: dict[Node, Node] = graph.memo.setdefault((stacked, final), {})
-    if weight not in known:
-        new: dict[Node, Node] = {}
-        laws: set[Node] = set()  # Densities and masses, and sums that have one.
+    memo: _Stacker | None = forms.graph.memo.get((_Stacker, final))
+    if memo is None or memo.forms is not forms:
+        memo = forms.graph.memo[_Stacker, final] = _Stacker(forms, final)
+    return memo(weight)
 
-        def operand(node: Node) -> Node:
-            """A function of a sum, such as a root mean square, has its own stacks."""
-            inner = new.get(node, node)
-            long = len(split(inner)[1].args) >= FEW_TERMS and type(inner) is Sum
-            return (
-                _stacked_terms(forms, inner, final) if long or (final and node in laws) else inner
-            )
 
-        for node in postorder([weight], lambda n: type(n) in (Sum, Apply)):
+class _Stacker:
+    """A function of a sum, such as a root mean square, has stacks of its own."""
+
+    def __init__(self, forms: Forms, final: bool) -> None:
+        self.forms, self.final = forms, final
+        self._inside: dict[Node, Node] = {}  # With the sums under its functions stacked.
+        self._stacked: dict[Node, Node] = {}
+        self._laws: set[Node] = set()  # Densities and masses, and sums that have one.
+
+    def __call__(self, weight: Node) -> Node:
+        inside, laws = self._inside, self._laws
+        for node in postorder([weight], lambda n: type(n) in (Sum, Apply) and n not in inside):
+            if node in inside:
+                continue
+            args = list(node.args)
             if type(node) is Apply:
                 laws.update([node] * bool(_data(node.operator)))
-                new[node] = forms.rebuild(node, list(map(operand, node.args)))
+                args = list(map(self._operand, args))
             elif type(node) is Sum:
-                laws.update([] if laws.isdisjoint(node.args) else [node])
-                new[node] = forms.rebuild(node, [new.get(arg, arg) for arg in node.args])
-        known[weight] = _stacked_terms(forms, new.get(weight, weight), final)
-    return known[weight]
+                laws.update([] if laws.isdisjoint(args) else [node])
+                args = [inside[arg] for arg in args]
+            inside[node] = self.forms.rebuild(node, args)
+        return self._of_sum(inside[weight])
+
+    def _operand(self, node: Node) -> Node:
+        inner = self._inside[node]
+        long = type(inner) is Sum and len(split(inner)[1].args) >= FEW_TERMS
+        return self._of_sum(inner) if long or (self.final and node in self._laws) else inner
+
+    def _of_sum(self, node: Node) -> Node:
+        if node not in self._stacked:
+            self._stacked[node] = _stacked_terms(self.forms, node, self.final)
+        return self._stacked[node]
 
 
 def _stacked_terms(forms: Forms, weight: Node, final: bool) -> Node:
@@ -71,7 +87,7 @@ def _stacked_terms(forms: Forms, weight: Node, final: bool) -> Node:
         if type(term) is not Apply or isinstance(term.operator, Stack) or not forms.mask(term):
             kept.append((count, _formula(forms.graph, term) if final else term))
         else:
-            row = shapes.of(term, 0)
+            row = shapes.of(term, 0 if len(terms) > 1 else MOST_DEPTH)
             groups[row.shape, count > 0, _is_at_an_end(term)].append((count, term, row))
     for group in groups.values():
         for rows in _by_law(group):
@@ -177,7 +193,8 @@ class _Summed:
         extents = tuple(map(template.forms.range, template.features))
         key = Stack, template.operator, each, *template.operands, self.total, extents
         if key not in graph.memo:
-            rows = self._rows(template.operands) if is_law else None
+            slots = list(map(graph.slot, range(len(template.features))))
+            rows = self._rows(template.operands, slots) if is_law else None
             law = template.operator if is_law else None
             graph.memo[key] = Stack.of(self._formula(each), law, rows, extents)
         return graph.apply(graph.memo[key], *template.features)
@@ -186,8 +203,10 @@ class _Summed:
         graph = self.graph
         if not self.template.columns:
             return graph.scale(self.total, each)
-        for node in postorder([each]):
-            self._by_row.update([] if self._by_row.isdisjoint(node.args) else [node])
+        self._note([each])
+        shared = self._shared(each)
+        [each] = graph.substitute([each], shared)
+        self._note([each])
         centred = Expansion(self.signs, self._by_row.__contains__, self._centred)
         (terms, offset), parts, rest = flattened(each), [], []
         for weight, term in terms:
@@ -197,29 +216,40 @@ class _Summed:
             else:
                 rest.append((weight, term))
         if rest:
-            slots = [graph.slot(index) for index in range(len(self.template.features))]
-            parts.append((1, graph.apply(RowSum.of(self._rows([graph.linear(rest)])), *slots)))
+            total, marked = graph.linear(rest), set(shared.values())
+            inner = postorder([total], lambda n: n not in marked)
+            args = [node for node in inner if type(node) is Slot or node in marked]
+            parts.append((1, graph.apply(RowSum.of(self._rows([total], args)), *args)))
         return graph.linear(parts, offset * self.total)
 
-    def _rows(self, nodes: Sequence[Node]) -> Rows:
-        """With a further slot for each largest part that reads columns alone."""
+    def _note(self, roots: Sequence[Node]) -> None:
+        for node in postorder(roots):
+            self._by_row.update([] if self._by_row.isdisjoint(node.args) else [node])
+
+    def _shared(self, each: Node) -> dict[Node, Node]:
+        """The largest functions of slots alone that terms with data read, each marked as shared."""
+        by_row, terms = self._by_row, [term for _, term in flattened(each)[0]]
+        parts = [
+            node
+            for node in postorder(
+                by_row.intersection(terms), lambda n: n in by_row or type(n) is Sum
+            )
+            if type(node) is Apply and node not in by_row and self.signs.mask(node)
+        ]
+        return {part: self.graph.apply(Shared.of(i), part) for i, part in enumerate(parts)}
+
+    def _rows(self, nodes: Sequence[Node], args: Sequence[Node]) -> Rows:
+        """With a slot for each of `args`, then for each largest part that reads columns alone."""
         graph, mask, by_row = self.graph, self.signs.mask, self._by_row
-        for node in postorder(nodes):
-            by_row.update([] if by_row.isdisjoint(node.args) else [node])
+        self._note(nodes)
         parts = [
             n for n in postorder(nodes, lambda n: bool(mask(n))) if n in by_row and not mask(n)
         ]
-        first = len(self.template.features)
-        slots: dict[Node, Node] = {part: graph.slot(i) for i, part in enumerate(parts, first)}
+        slots = tuple(map(graph.slot, range(len(args) + len(parts))))
+        inner = graph.substitute(nodes, dict(zip([*args, *parts], slots, strict=True)))
         columns = tuple(enclose(part, self.values) for part in parts)
-        return Rows(
-            tuple(graph.substitute(nodes, slots)),
-            tuple(slots.values()),
-            columns,
-            self.counts,
-            self.total,
-            tuple(graph.slot(i) for i in range(first)),
-        )
+        shared, own = slots[: len(args)], slots[len(args) :]
+        return Rows(tuple(inner), own, columns, self.counts, self.total, shared)
 
     def _number(self, value: Interval) -> Node | None:
         if not math.isfinite(value.hi - value.lo):

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from hplp_solver.budget import Budget
 from hplp_solver.conditioning.density import greatest, observation
 from hplp_solver.conditioning.spelling import Speller
-from hplp_solver.conditioning.tails import log_mass
+from hplp_solver.conditioning.tails import LOG_SUM, log_mass
 from hplp_solver.distributions.family import Family
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import number_of
@@ -42,6 +42,7 @@ MOST_MENTIONS = 4  # A variable in more pieces of evidence than this is a parame
 MOST_VARIABLES = 32  # In one group.
 MOST_CASES = 200  # That one group is expanded into.
 REPEATED = 4  # With fewer tails on a parameter, the planner's closed forms are the better way.
+REPEATED_SUMS = 12  # Likewise for mixtures.
 
 
 class Factor(NamedTuple):
@@ -65,13 +66,15 @@ def _mentioned(masks: Iterable[int], times: int) -> int:
 
 
 class Summation:
-    """Unless `thorough`, it leaves what the planner does better: constants, sums and few tails."""
+    """Unless `thorough`, it leaves what the planner does better: constants, and what is rare."""
 
     def __init__(self, speller: Speller, budget: Budget, thorough: bool) -> None:
         self.speller, self.signs, self.graph = speller, speller.signs, speller.graph
         self.budget, self.thorough = budget, thorough
         self.zero = self.graph.const(0)
-        self._cases = 0
+        self._cases = 0  # Of the group at hand.
+        self._repeated = False  # Whether it is one of many on the same parameters.
+        self._common = 0  # Such parameters.
 
     def __call__(
         self, conditions: Sequence[Node], terms: Sequence[Node], kept: Sequence[Node]
@@ -109,7 +112,8 @@ class Summation:
         if not self.thorough:
             common = _mentioned(masks, REPEATED) & signs.continuous
             repeated = union(mask for mask in masks if mask & common)
-            blocked |= weighted | (signs.choices & ~random) | (~signs.choices & ~repeated)
+            self._common = _mentioned(masks, REPEATED_SUMS)
+            blocked |= (signs.choices & ~random & ~weighted) | (~signs.choices & ~repeated)
         return union(masks) & ~blocked
 
     def _group(self, pieces: list[Node], variables: int, private: int) -> list[Node]:
@@ -119,7 +123,7 @@ class Summation:
             return pieces
         condition = graph.conjoin(piece for piece in pieces if piece.boolean)
         log = graph.add(*(piece for piece in pieces if not piece.boolean))
-        self._cases = 0
+        self._cases, self._repeated = 0, not shared & ~self._common
         try:
             factor = self._summed(Factor(condition, log), private)
         except _GiveUp:
@@ -207,16 +211,22 @@ class Summation:
         ]
         if len(products) <= 1:
             return products[0] if products else Factor(graph.false, self.zero)
-        if not self.thorough:
+        if not (self.thorough or self._repeated):
             raise _GiveUp
         total = Factor(graph.false, self.zero)
         for condition, log in products:
             log = self.speller(log)
             holds = graph.conjoin([condition, self.signs.defined(log)])
-            both = graph.add(total.log, graph.apply(op.SOFTPLUS, graph.subtract(log, total.log)))
+            both = self._log_sum(total.log, log)
             log = graph.cases([(total.condition, graph.cases([(holds, both)], total.log))], log)
             total = Factor(graph.disjoin([total.condition, holds]), log)
         return total
+
+    def _log_sum(self, a: Node, b: Node) -> Node:
+        graph = self.graph
+        if self.thorough:  # In ordinary operators.
+            return graph.add(a, graph.apply(op.SOFTPLUS, graph.subtract(b, a)))
+        return graph.apply(LOG_SUM, a, b)
 
     def _over_values(
         self, factor: Factor, choice: Var, private: int

@@ -70,6 +70,21 @@ def _operator(kind: type, name: str, interval: Callable[..., Interval], **fields
 
 
 @dataclass(frozen=True, eq=False)
+class Shared(Operator):
+    """The identity, on a part that many terms read.
+
+    Its Taylor model's remainder becomes an axis of its own, as in affine arithmetic. Near the
+    likelihood's peak the terms' slopes along it cancel, as they do along the true axes.
+    """
+
+    number: int = field(kw_only=True)
+
+    @staticmethod
+    def of(number: int) -> Shared:
+        return _operator(Shared, "shared", Interval.of, number=number)
+
+
+@dataclass(frozen=True, eq=False)
 class RowSum(Operator):
     """The sum of the one expression in `rows`, whose shared slots are the arguments."""
 

@@ -166,3 +166,24 @@ MASSES: dict[Family, Callable[..., Term]] = {
     laws.EXPONENTIAL: lambda ops, a, b, rate: _from_hazard(ops, False, rate * (b - a)) - rate * a,
     laws.WEIBULL: _weibull,
 }
+
+
+@dataclass(frozen=True, eq=False)
+class LogSum(Operator):
+    """log(exp(a) + exp(b)). Written with softplus, its range would be lost where one is -inf."""
+
+
+@quiet
+def _log_sum(a: Interval, b: Interval) -> Interval:
+    def at(x: Any, y: Any) -> Interval:
+        larger, smaller = Interval.point(np.maximum(x, y)), Interval.point(np.minimum(x, y))
+        return larger + outward.softplus((smaller - larger).clip(-INF, 0.0))
+
+    return Interval(at(a.lo, b.lo).lo, at(a.hi, b.hi).hi)
+
+
+def _shares(f: Formula, value: Any, a: Any, b: Any) -> tuple[Any, Any]:
+    return f(op.SIGMOID, a - b), f(op.SIGMOID, b - a)
+
+
+LOG_SUM = LogSum("log sum", np.logaddexp, domain=EVERYWHERE, interval=_log_sum, partials=_shares)

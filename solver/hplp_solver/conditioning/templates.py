@@ -19,7 +19,7 @@ from hplp_solver.ir.ranges import enclose
 from hplp_solver.normal_form.forms import Forms
 from hplp_solver.numerics.interval import Interval
 
-MOST_DEPTH = 10
+MOST_DEPTH = 6
 MOST_CONSTANTS = 400  # In one operand. A larger one is not opened.
 
 Constant = Node | Number
@@ -65,8 +65,7 @@ class Shapes:
         return Row(shape, tuple(c for row in operands for c in row.constants))
 
     def _term(self, term: Node, depth: int) -> Row:
-        ordinary = type(term) is Apply and type(term.operator) is Operator
-        if ordinary and type(term) is Apply and depth < MOST_DEPTH:
+        if type(term) is Apply and term.operator.partials and depth < MOST_DEPTH:
             row = self.of(term, depth)
             if len(row.constants) <= MOST_CONSTANTS:
                 return row

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 from hplp_solver.budget import Budget
 from hplp_solver.conditioning import gaussian
 from hplp_solver.conditioning.conjugate import Collapse
-from hplp_solver.conditioning.contrasts import merged
 from hplp_solver.conditioning.normals import Normals
 from hplp_solver.conditioning.observe import Observations
 from hplp_solver.conditioning.piecewise import folded
+from hplp_solver.conditioning.predictions import predicted
 from hplp_solver.conditioning.signs import Signs
 from hplp_solver.conditioning.spelling import Speller
 from hplp_solver.conditioning.summation import Summation
@@ -102,9 +103,9 @@ def weighted_model(
     if seen.most_excess:
         seen.conditions.append(graph.equal(graph.add(*seen.excess), graph.const(excess)))
     seen.check_densities(excess)
-    queries, log_scale = seen.others[:count], seen.log_scale
-    conditions, terms = seen.conditions, seen.weights + seen.others[count:]
-    speller = Speller(signs)
+    condition, *rest = signs.settled([graph.conjoin(seen.conditions), *seen.others, *seen.weights])
+    queries, terms, log_scale = rest[:count], rest[count:], seen.log_scale
+    speller, conditions = Speller(signs), [condition]
     if collapse or thorough:
         conditions, terms = Summation(speller, budget, thorough)(conditions, terms, queries)
     others = [graph.conjoin(conditions), *queries]
@@ -113,17 +114,17 @@ def weighted_model(
         log_scale += own
     if terms and not any(type(node) in (Pending, Loop) for node in postorder(terms)):
         table = Collapse(speller, budget, bounded=not thorough)
+        normals = partial(Normals(signs, budget, bounded=not thorough), absorb=absorb)
         if collapse:
-            terms, others = Normals(signs, budget, bounded=not thorough)(
-                *table(terms, others), absorb
+            terms, others = table(terms, others)
+            terms, others = (
+                normals(terms, others) if thorough else folded(signs, terms, others, normals)
             )
-            if not thorough:
-                terms, others = folded(signs, terms, others)
         elif problem.log_weights:
             table(terms, others)  # Raises if the posterior is improper.
     if collapse and not thorough:
         evidence = union(map(signs.mask, [others[0], *terms]))
-        others[1:] = (merged(signs, query, evidence) for query in others[1:])
+        others[1:] = [predicted(speller, query, evidence, budget) for query in others[1:]]
     return WeightedModel(
         graph,
         tuple(others[1:]),

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hplp_solver.conditioning.tails import Concave
+from hplp_solver.conditioning.tails import Concave, LogSum
 from hplp_solver.distributions.tails import Tail
 from hplp_solver.errors import LimitError
 from hplp_solver.integration import tails
@@ -91,6 +91,8 @@ def _apply(node: Apply, args: list[Taylor]) -> Taylor:
             return _smooth(operators.power_by(exponent), args[0])
     if operator.has_slope:
         return _smooth(operator, args[0])
+    if isinstance(operator, LogSum):
+        return _log_sum(on_intervals(operator, *(arg.range for arg in args)), *args)
     if isinstance(operator, Concave):
         return tails.concave(operator, args)
     if isinstance(operator, Tail) and operator.log and operator.family.kind == "continuous":
@@ -102,6 +104,14 @@ def _apply(node: Apply, args: list[Taylor]) -> Taylor:
         log = _multiply(args[1], _smooth(operators.LOG, args[0]))
         return _within(_smooth(operators.EXP, log), image, args[0].lo > 0)
     return Taylor.flat(image.lo, image.hi)
+
+
+def _log_sum(image: Interval, a: Taylor, b: Taylor) -> Taylor:
+    """From the larger one, so that the error of the smaller counts only by its share."""
+    first = a.hi >= b.hi
+    larger, smaller = taylor.choose(first, a, b), taylor.choose(first, b, a)
+    excess = _smooth(operators.SOFTPLUS, taylor.linear([(1.0, smaller), (-1.0, larger)]))
+    return _within(taylor.linear([(1.0, larger), (1.0, excess)]), image).settled()
 
 
 def _within(x: Taylor, image: Interval, valid: Array = np.True_) -> Taylor:

@@ -7,21 +7,23 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from hplp_solver.conditioning.density import NEGLIGIBLE_LOG
-from hplp_solver.conditioning.sums import LogSumExp, Rows, RowSum, Stack, law_range
+from hplp_solver.conditioning.sums import LogSumExp, Rows, RowSum, Shared, Stack, law_range
 from hplp_solver.ir.nodes import Node
 from hplp_solver.ir.operators import Operator
 from hplp_solver.numerics import taylor
 from hplp_solver.numerics.interval import INF, Interval
-from hplp_solver.numerics.rows import weighted_sum
+from hplp_solver.numerics.rows import remainder_as_axis, weighted_sum, without_remainder_axes
 from hplp_solver.numerics.taylor import Taylor
 
 POOR_REACH = 0.5  # From this much a row on, the law's own range can beat the formula's model.
-KINDS = (LogSumExp, RowSum, Stack)
+KINDS = (LogSumExp, RowSum, Shared, Stack)
 
 Evaluate = Callable[[Node, Sequence[Taylor]], Taylor]
 
 
 def value_of(evaluate: Evaluate, operator: Operator, args: Sequence[Taylor]) -> Taylor:
+    if isinstance(operator, Shared):
+        return remainder_as_axis(args[0], operator.number)
     if isinstance(operator, RowSum):
         return _row_sum(evaluate, operator.rows, args)
     if isinstance(operator, LogSumExp):
@@ -31,7 +33,7 @@ def value_of(evaluate: Evaluate, operator: Operator, args: Sequence[Taylor]) -> 
         return taylor.chord(x, values[0], values[1], slope, 1, image)
     assert isinstance(operator, Stack)
     args = list(map(_within, args, operator.extents))
-    model = evaluate(operator.formula, args)
+    model = without_remainder_axes(evaluate(operator.formula, args))
     return (
         _checked(model, operator.law, operator.rows, args)
         if operator.law and operator.rows

@@ -65,3 +65,18 @@ def log_sum_exp(offsets: Interval, slopes: Interval, points: Any) -> tuple[Inter
     )
     places = places.reshape(np.shape(points))
     return logs[places], derivative.clip(slopes.lo.min(), 0.0)[places]
+
+
+def remainder_as_axis(x: Taylor, number: int) -> Taylor:
+    """Such axes are numbered below 0. Each must stand for one remainder alone."""
+    known = np.isfinite(x.radius)
+    slopes = x.slopes | {-1 - number: np.where(known, x.radius, 0.0)}
+    return Taylor(x.centre, slopes, np.where(known, 0.0, x.radius), x.lo, x.hi)
+
+
+def without_remainder_axes(x: Taylor) -> Taylor:
+    radius = sum((np.abs(slope) for axis, slope in x.slopes.items() if axis < 0), x.radius)
+    slopes = {axis: slope for axis, slope in x.slopes.items() if axis >= 0}
+    return (
+        x if len(slopes) == len(x.slopes) else Taylor(x.centre, slopes, radius * GROW, x.lo, x.hi)
+    )

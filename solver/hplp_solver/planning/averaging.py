@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from hplp_solver.conditioning.expansion import CONSTANT, Expansion, Monomial, monomial
+from hplp_solver.conditioning.predictions import MEANS
 from hplp_solver.conditioning.signs import Signs
 from hplp_solver.distributions import EXPONENTIAL, GAMMA, GAUSSIAN
 from hplp_solver.distributions.terms import Term, Terms
@@ -16,26 +16,6 @@ from hplp_solver.normal_form.forms import Forms
 from hplp_solver.planning.moments import norm
 
 MOST_VARIABLES = 256  # In one expression.
-
-# By the name of a family: (ops, *parameters) -> its mean, for valid parameters.
-MEANS: dict[str, Callable[..., Any]] = {
-    "gaussian": lambda ops, mean, variance: mean,
-    "uniform": lambda ops, lo, hi: (lo + hi) / 2,
-    "triangular": lambda ops, lo, mode, hi: (lo + mode + hi) / 3,
-    "beta": lambda ops, a, b: 1 / (1 + b / a),
-    "exponential": lambda ops, rate: 1 / rate,
-    "gamma": lambda ops, shape, scale: shape * scale,
-    "inverse_gamma": lambda ops, shape, scale: scale / (shape - 1),
-    "weibull": lambda ops, shape, scale: scale * ops.exp(ops.lgamma(1 + 1 / shape)),
-    "lognormal": lambda ops, mu, sigma: ops.exp(mu + ops.square(sigma) / 2),
-    "laplace": lambda ops, location, scale: location,
-    "logistic": lambda ops, location, scale: location,
-    "student_t": lambda ops, df, location, scale: location,
-    "poisson": lambda ops, mean: mean,
-    "binomial": lambda ops, n, p: n * p,
-    "geometric": lambda ops, p: 1 / p - 1,
-    "negative_binomial": lambda ops, r, p: r * (1 / p - 1),
-}
 
 
 def averaged(forms: Forms, node: Node, fixed: int, order: int | None) -> Node:

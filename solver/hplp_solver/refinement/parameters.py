@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import cache, partial
 
 from hplp_solver import regions
 from hplp_solver.budget import Budget
@@ -17,10 +18,11 @@ def check_random_parameters(
 ) -> None:
     """`is_possible` tries to show that a condition has positive probability given the evidence."""
     alarms: dict[Node, tuple[Var, str]] = {}
+    broken = cache(partial(invalid, graph))  # Observations share their parameters.
     for variable in variables:
         fixed = all(type(arg) is Const for arg in variable.args)
         if not fixed and variable.family.kind != "vector":
-            for wrong, text in invalid(graph, variable.family, variable.args):
+            for wrong, text in broken(variable.family, variable.args):
                 alarm = graph.conjoin([variable.guard or graph.true, wrong])
                 alarms.setdefault(alarm, (variable, text))
     for alarm, (variable, text) in alarms.items():

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hplp_solver.budget import Budget
-from hplp_solver.errors import EvidenceError, HplpError, UnsupportedError
+from hplp_solver.errors import EvidenceError, HplpError, ModelError, UnsupportedError
 from hplp_solver.ir.nodes import Cases, Node, Select, Var, postorder
 from hplp_solver.ir.problem import Problem
 from hplp_solver.sampling.chains import Chains
@@ -50,6 +50,15 @@ class _Chooser:
         name, settings = self.settings.method, self.settings
         if settings.forwards or settings.filtering or name == "rejection":
             return self._forwards(name)
+        try:
+            return self._preferred(name, settings)
+        except (ModelError, UnsupportedError):
+            # A density solves more observations, and no exponential in it rounds to 0.
+            if not (self.posterior and self.posterior.feasible):
+                raise
+            return self.posterior.method(settings)
+
+    def _preferred(self, name: str, settings: Settings) -> Method:
         if name in ("auto", "lw"):
             return self._automatic() if name == "auto" else self._weighting()
         if name == "smc" and self._is_series():
@@ -177,8 +186,10 @@ class _Chooser:
         efficiency = self._efficiency("lw")[0] if math.isnan(efficiency) else efficiency
         if efficiency >= FAIR_EFFICIENCY:
             return self._forwards("lw")
-        if len(self.evidence) > 1 and self._efficiency("smc")[0] >= FAIR_EFFICIENCY:
+        usable = posterior if posterior and posterior.feasible else None
+        filtering = len(self.evidence) > 1 and (not usable or self._is_series())
+        if filtering and self._efficiency("smc")[0] >= FAIR_EFFICIENCY:
             return self._forwards("smc")
-        if posterior and posterior.feasible:
-            return posterior.method(self.settings)
+        if usable:
+            return usable.method(self.settings)
         return self._forwards("mh" if efficiency else "lw")

@@ -15,7 +15,7 @@ from hplp_solver.distributions.scalar import Scalar
 from hplp_solver.distributions.scalarise import scalarised
 from hplp_solver.errors import LimitError, UnsupportedError
 from hplp_solver.ir.nodes import Apply, Loop, Node, Var, postorder
-from hplp_solver.ir.problem import Problem
+from hplp_solver.ir.problem import Problem, Row
 from hplp_solver.sampling.finite.coordinates import conditions_of_validity
 from hplp_solver.sampling.finite.methods import Ensemble, Importance, Moving, Tempering
 from hplp_solver.sampling.finite.mixture import fitted, log_total, tail_index
@@ -31,8 +31,6 @@ LIGHT_TAIL, HEAVY_TAIL = 0.4, 0.7
 LEAST_TRUSTED = 0.005
 UNTRUSTED_SAMPLES = 100_000
 LEAST_HITS = 1000  # The effective size that plain likelihood weighting must reach.
-STUCK = 1.5  # An R-hat above this means that chains do not cross between modes.
-PILOT_CHUNKS = 2
 UNTRUSTED = (
     "The variational approximation fits too poorly to be corrected by its weights, so the "
     "estimate cannot be trusted. Use the method hmc or smc."
@@ -68,6 +66,20 @@ def _check_numeric(roots: Iterable[Node]) -> None:
             raise UnsupportedError("its evidence depends on a cyclic definition")
 
 
+def _check_parameters(
+    problem: Problem, model: WeightedModel, settings: Settings, budget: Budget
+) -> None:
+    """A density takes invalid parameters for a weight of 0, but a run forwards reports them."""
+    signs = Signs(problem.graph)
+    if doubtful := [var for var in model.declared if conditions_of_validity(var, var.args, signs)]:
+        settings = settings._replace(method="lw", n=TRIAL_SIZE, ess=None)
+        try:
+            Weighting(problem, settings, budget)
+        except UnsupportedError:
+            rows = tuple(Row(str(var.name), var) for var in doubtful)
+            Weighting(Problem(problem.graph, rows), settings, budget)
+
+
 class Posterior:
     """Raises UnsupportedError if the problem has no such density."""
 
@@ -77,11 +89,7 @@ class Posterior:
             _finite_model(problem, budget),
             generator(settings.seed, 1),
         )
-        signs = Signs(problem.graph)
-        declared = [var for var in model.declared if type(var) is Var]
-        if any(conditions_of_validity(var, var.args, signs) for var in declared):
-            # A density would take invalid parameters for a weight of 0. Running forwards tells.
-            Weighting(problem, settings._replace(method="lw", n=TRIAL_SIZE, ess=None), budget)
+        _check_parameters(problem, model, settings, budget)
         self.target = target = Target(problem, model, rng, budget)
         components, self.warnings = [], set()
         if 0 < target.size <= MOST_AXES and not target.kept:
@@ -137,7 +145,4 @@ class Posterior:
     def _chains_or_islands(self, settings: Settings) -> Method:
         run = self.method(settings._replace(method="hmc"))
         assert isinstance(run, Ensemble)
-        rhat = max(run.peek(PILOT_CHUNKS, self.budget).rhats, default=1.0)
-        if rhat < STUCK or self.budget.seconds_left() <= 0:
-            return run
-        return self.method(settings._replace(method="smc"))
+        return self.method(settings._replace(method="smc")) if run.is_stuck(self.budget) else run

@@ -8,15 +8,17 @@ from itertools import count
 import numpy as np
 
 from hplp_solver.sampling.finite.gibbs import Gibbs
+from hplp_solver.sampling.finite.lowering import IMPOSSIBLE
 from hplp_solver.sampling.finite.mixture import Mixture
 from hplp_solver.sampling.finite.target import Particles, Target
 
 MOST_DENSE_AXES = 300
-ACCEPTANCE, WALK_ACCEPTANCE = 0.8, 0.3
+ACCEPTANCE, BOUNCING_ACCEPTANCE, WALK_ACCEPTANCE = 0.8, 0.55, 0.3
+TURNED = 0.85  # Of the furthest squared distance.
 ADAPTATION = 1.2  # The change of the log step size for a miss of 1 in the acceptance rate.
 CAREFUL_SHARE, CAREFUL_FACTOR = 0.1, 0.25  # Some steps are shorter, to get into narrow places.
 MOST_LEAPS = 256
-DIVERGENCE = 1000.0  # A trajectory that loses this much log density has hit a wall.
+DIVERGENCE = 1000.0  # A trajectory that loses this much log density has fallen off a cliff.
 OUTLIER = 4.0  # In widths of the central 80%.
 RIDGE = 1e-4
 
@@ -116,23 +118,33 @@ class Population:
             way += (advance := momenta * steps)
             points[:size] += metric.push(advance)
             proposed, slopes = self.target.slopes(points, self.heat)
-            momenta += (pulls := metric.pull(slopes) * (steps / 2))
+            pulls = metric.pull(slopes) * (steps / 2)
+            if (outside := self._outside(proposed)).any():  # Reflects in place of the two kicks.
+                normals = pulls[:, outside] / (np.linalg.norm(pulls[:, outside], axis=0) + 1e-300)
+                pulls[:, outside] = -normals * (normals * momenta[:, outside]).sum(axis=0)
+            momenta += pulls
             gain = proposed.tempered(self.heat) - (momenta * momenta).sum(axis=0) / 2 - start
-            if tune:  # What hits a wall counts as it was before, since no step size avoids that.
+            if tune:  # What falls off a cliff counts as it was before: no step size avoids that.
                 odds = np.nan_to_num(np.exp(np.minimum(gain, 0)))
-                chances = np.where(gain > -DIVERGENCE, odds, chances)
+                chances = np.where((gain > -DIVERGENCE) | outside, odds, chances)
             if measuring:
                 distance = float(odds @ np.nan_to_num(np.where(odds > 0, way * way, 0).sum(axis=0)))
-                self.turn, leaps = (
-                    (leap * self.step, leaps) if distance > furthest else (self.turn, 0)
-                )
-                furthest = distance
+                if distance > furthest:
+                    self.turn, furthest = leap * self.step, distance
+                if distance <= TURNED * furthest or leap * self.step > 2 * self.turn:
+                    break
             if leap >= leaps:
                 break
         self._slopes = np.where(self._accept(proposed, gain), slopes, self._slopes)  # type: ignore[arg-type]
         if tune:
             rate = chances[~careful].mean()
-            self.step *= math.exp(ADAPTATION * (rate - ACCEPTANCE)) if rate > 0.05 else 0.2
+            wanted = BOUNCING_ACCEPTANCE if outside.mean() > CAREFUL_SHARE else ACCEPTANCE
+            self.step *= math.exp(ADAPTATION * (rate - wanted)) if rate > 0.05 else 0.2
+
+    def _outside(self, particles: Particles) -> np.ndarray:
+        """Where a hard constraint is broken, so that the gradient is across its wall."""
+        hard = self.target.form.constrained and self.heat * IMPOSSIBLE < -DIVERGENCE
+        return ~particles.possible & (particles.joint > -np.inf) & hard
 
     def walk(self, tune: bool = False) -> None:
         """A random walk in the shape of the metric."""

@@ -40,6 +40,7 @@ WINDOWS, WINDOW = 4, 5  # Of warm-up: the metric is fitted anew after so many mo
 SWEEPS, LEAST_SWEEPS = 16, 4  # In one chunk.
 LEAST_JUMPS = 0.1  # Jumps that are accepted more seldom are tried less often.
 SELDOM = 4
+STUCK, PATIENCE = 1.5, 128  # Chains with this R-hat after so many sweeps keep to their modes.
 GOOD_JUMPS, FEW_LEAPS = 0.4, 4
 
 
@@ -91,7 +92,7 @@ class Moving(OnPoints):
             logs.append(self._mixture.log_weights(particles) if direct else alive)
             if effective_size(np.concatenate(logs)) >= KEPT_SHARE * total:
                 break
-        particles = Particles(*(np.concatenate(part, axis=-1) for part in zip(*drawn, strict=True)))
+        particles = Particles.join(drawn)
         if not np.max(logs) > -np.inf:
             return None
         places, evidence = _resampled(np.concatenate(logs), islands, size, rng)
@@ -195,10 +196,13 @@ class Ensemble(Moving):
         with np.errstate(all="ignore"):
             return self._done.pop(index, None) or self._continued(index)
 
-    def peek(self, chunks: int, budget: Budget) -> Outcome:
-        """Runs ahead, and gives the last of these chunks."""
-        self._done = {index: self.chunk(index, budget) for index in range(min(chunks, self.chunks))}
-        return self._done[len(self._done) - 1]
+    def is_stuck(self, budget: Budget) -> bool:
+        """Runs ahead, to see whether the chains come to agree."""
+        for index in range(min(PATIENCE // self._length + 1, self.chunks)):
+            self._done[index] = outcome = self.chunk(index, budget)
+            if max(outcome.rhats, default=1.0) < STUCK or budget.seconds_left() <= 0:
+                return False
+        return len(self._done) < self.chunks
 
     def _continued(self, index: int) -> Outcome:
         most = min(self._length * self._count, self.settings.n - index * self._length * self._count)

@@ -19,7 +19,8 @@ NEGLIGIBLE = 1e-6  # A component with a smaller share of the mass is dropped.
 LEAST_PILOT, PILOT_PER_AXIS, PILOT_PER_COMPONENT = 2048, 16, 128
 MOST_ROUNDS = 6
 GOOD_EFFICIENCY = 0.6
-LEAST_GAIN = 1.1  # A round that raises the efficiency by less ends the fit.
+LEAST_GAIN = 0.05  # A round that lowers the divergence by less ends the fit.
+LEAST_JUDGES = 50  # The weights that compare two proposals are flattened to this effective size.
 MOST_STRETCH = 4.0  # Of a precision, in one step.
 
 
@@ -104,7 +105,9 @@ class Mixture:
         if not masses.sum() > 0:
             return self
         masses /= masses.sum()
-        kept = [i for i, one in enumerate(self.components) if one.wanted or masses[i] > NEGLIGIBLE]
+        unseen = (pilot.shares[:-1, pilot.log_weights > -np.inf] > 0.5).sum(axis=1) == 0
+        wanted = np.array([one.wanted for one in self.components])
+        kept = ((masses > NEGLIGIBLE) | unseen | wanted).nonzero()[0].tolist()
         components = [self.components[i] for i in kept]
         if by_gradient is not None:
             slopes = self.target.slopes(pilot.particles.points)[1] if by_gradient else None
@@ -147,22 +150,31 @@ def fitted(
         mixture = mixture.refitted(pilot, None)
         pilot = mixture.pilot(rng)
     for _ in range(MOST_ROUNDS if components else 0):
-        before = _merit(pilot)
+        progress = 0.0
         for by_gradient in (True, False):
             if pilot.efficiency < GOOD_EFFICIENCY:
                 other = mixture.refitted(pilot, by_gradient)
-                if _merit(trial := other.pilot(rng)) > _merit(pilot):
-                    mixture, pilot = other, trial
-        if _merit(pilot) <= LEAST_GAIN * before:
+                if (gain := _gain(mixture, pilot, other, trial := other.pilot(rng))) > 0:
+                    mixture, pilot, progress = other, trial, progress + gain
+        if progress < LEAST_GAIN:
             break
     return mixture, pilot
 
 
-def _merit(pilot: Pilot) -> float:
-    """The perplexity of the weights, which is far less noisy than their effective size."""
-    weights = pilot.weights
-    weights = weights[weights > 0]
-    return math.exp(-weights @ np.log(weights)) / len(pilot.log_weights) if len(weights) else 0.0
+def _gain(old: Mixture, before: Pilot, new: Mixture, after: Pilot) -> float:
+    """By how much the divergence from the posterior falls, judged on the draws of both.
+
+    A proposal that has lost a mode would look perfect on its own draws.
+    """
+    both = Particles.join([before.particles, after.particles])
+    first, second = (log_total(mixture.log_parts(both)) for mixture in (old, new))
+    usable = both.possible & np.isfinite(first - second)
+    if not usable.any():
+        return 0.0
+    logs = (both.joint - np.logaddexp(first, second))[usable]
+    return float(
+        flattened_weights(logs, min(len(logs) / 2, LEAST_JUDGES)) @ (second - first)[usable]
+    )
 
 
 def log_total(logs: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from hplp_solver.budget import Budget
 from hplp_solver.errors import UnsupportedError
 from hplp_solver.ir.graph import number_of
-from hplp_solver.ir.nodes import And, Cases, Const, Node, Number, Or, Select, Var, postorder
+from hplp_solver.ir.nodes import And, Cases, Const, Node, Number, Or, Select, Sum, Var, postorder
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.normal_form.forms import flattened
 from hplp_solver.normal_form.structure import components
@@ -25,7 +25,8 @@ from hplp_solver.sampling.finite.logs import LOG_SUM
 
 MOST_VALUES = 2000  # Of one variable.
 MOST_STATES = 2000
-MOST_WORK = 500_000  # Nodes evaluated, in all.
+MOST_WORK = 600_000  # Nodes evaluated, in all,
+SUM_WORK = 4  # with the terms of a sum counted as several, for their exact arithmetic.
 MOST_OPTIONS = 20_000  # Each is a row of the tape.
 MOST_HEIGHT = 16  # Of what one step evaluates. Taller parts are cut, so that paths can merge.
 
@@ -189,8 +190,8 @@ class Summer:
                 paths: list[tuple[Link, Values]] = [(link, dict(zip(before, key, strict=True)))]
                 while paths:
                     self._extend(paths, piece, after, reached)
-                if len(reached) > MOST_STATES:
-                    raise _TooLarge
+                    if len(reached) > MOST_STATES or self._work > MOST_WORK:
+                        raise _TooLarge
             states, before = {key: self._merged(links) for key, links in reached.items()}, after  # type: ignore[misc]
         return states.get(())
 
@@ -204,8 +205,6 @@ class Summer:
         """Takes one path to the end of the step, or to its next choice."""
         link, values = paths.pop()
         self._work += 1 + len(values) // 8
-        if self._work > MOST_WORK:
-            raise _TooLarge
         try:
             log = self._weight(self._value(piece, values)) if piece else self._zero
             if log is not self.graph.null:
@@ -258,6 +257,7 @@ class Summer:
             found = value(node.args[1 + node.keys.index(key) if key in node.keys else -1], values)
         else:
             args = tuple([value(arg, values) for arg in node.args])
+            self._work += len(args) * (SUM_WORK if kind is Sum else 1) // 2
             if kind is Var:
                 raise _Undecided(node, args)
             found = graph.rebuild(node, args)

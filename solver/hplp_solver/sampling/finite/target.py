@@ -38,6 +38,10 @@ class Particles(NamedTuple):
     prior: np.ndarray  # Log densities, -inf where there is none.
     joint: np.ndarray
 
+    @staticmethod
+    def join(groups: Sequence[Particles]) -> Particles:
+        return Particles(*(np.concatenate(part, axis=-1) for part in zip(*groups, strict=True)))
+
     def take(self, places: np.ndarray) -> Particles:
         return Particles(*(part[..., places] for part in self))
 

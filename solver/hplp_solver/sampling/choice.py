@@ -173,7 +173,7 @@ class _Chooser:
     def _automatic(self) -> Method:
         if len(self.evidence) > LONG_SERIES and self._is_series():
             efficiency, run = self._efficiency("smc")
-            if efficiency >= GOOD_EFFICIENCY and not self._has_rare_threshold(run.survey):
+            if efficiency >= FAIR_EFFICIENCY and not self._has_rare_threshold(run.survey):
                 return self._forwards("smc")
         efficiency = math.nan
         if len(self.evidence) < MANY_OBSERVATIONS:

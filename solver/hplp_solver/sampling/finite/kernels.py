@@ -158,26 +158,29 @@ class Population:
 
     def jump(self, mixture: Mixture, points: np.ndarray) -> float:
         """Proposes these draws from the mixture, which may lie in other modes. For heat 1."""
-        proposed = self.target.at(points)
+        target, looseness = self.target, self.particles.points[self.target.looseness, :1]
+        if other_coordinates := (looseness != 1).any():
+            self.particles = target.at(target.loosened(self.particles.points, 1.0))
+        proposed = target.at(points)
         gain = mixture.log_weights(proposed) - mixture.log_weights(self.particles)
-        self._slopes = None
-        return float(self._accept(proposed, gain).mean())
+        rate, self._slopes = float(self._accept(proposed, gain).mean()), None
+        if other_coordinates:
+            self.particles = target.at(target.loosened(self.particles.points, looseness))
+        return rate
 
-    def loosen(self) -> bool:
+    def loosen(self) -> None:
         """Centres each variable as far as the data, and not its scale, decide its value."""
-        target, points = self.target, self.particles.points.copy()
-        if target.scales is None:
-            return False
-        rows, log_scales = target.loose, np.nan_to_num(target.scales(points))
-        looseness = points[-1 - len(rows) : -1]
-        # The mean square of this is 1 under the prior alone, and grows with the data's precision.
-        scores = self.slopes[rows] * np.exp((1 - looseness) * log_scales)
-        wanted = 1 / np.maximum(np.median(scores * scores, axis=1, keepdims=True) / 0.455, 1)
-        points[rows] *= np.exp((looseness - wanted) * log_scales)
-        looseness[:] = wanted
-        self.reset(target.at(points), self.heat)
-        self.forget_metric()
-        return True
+        target, points = self.target, self.particles.points
+        if target.scales is not None:
+            rest = (1 - points[target.looseness]) * np.nan_to_num(target.scales(points))
+            # Under a normal prior alone, these two are equal. Data raise the first.
+            scores, units = (
+                self.slopes[target.loose] * np.exp(rest),
+                points[target.loose] / np.exp(rest),
+            )
+            ratio = np.median(scores**2, axis=1) / np.median(units**2, axis=1)
+            looseness = 1 / np.fmax(ratio, 1)[:, None]
+            self.reset(target.at(target.loosened(points, looseness)), self.heat)
 
     def sweep(self, gibbs: Gibbs | None) -> None:
         """A Metropolis-within-Gibbs update of each discrete variable."""

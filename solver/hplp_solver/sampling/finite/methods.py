@@ -36,7 +36,9 @@ MOST_STAGES = 1000
 HOPELESS = 1e3  # A penalty that the best particle still has.
 MOST_TRIES = 32  # Batches from the prior, to find some particles that have weight.
 DIRECT_START = 0.02  # A proposal at least this efficient needs no tempering.
-WINDOWS, WINDOW = 4, 5  # Of warm-up: the metric is fitted anew after so many moves, so often.
+WINDOW = 5  # In warm-up, the metric is fitted anew after so many moves.
+MOST_WINDOWS = 32  # In one round of warm-up. Each round has twice as many as the last.
+FORGOTTEN, STALLED = 0.05, 0.9  # A correlation with the start, and its ratio over a round.
 SWEEPS, LEAST_SWEEPS = 16, 4  # In one chunk.
 LEAST_JUMPS = 0.1  # Jumps that are accepted more seldom are tried less often.
 SELDOM = 4
@@ -127,17 +129,30 @@ class Moving(OnPoints):
         return evidence
 
     def _refit(self, population: Population) -> None:
-        if self._efficiency < DIRECT_START and population.loosen():
-            self._jumping = 0  # The proposal is in other coordinates.
+        population.loosen()
         population.forget_metric()
 
-    def _warm_up(self, population: Population, windows: int) -> None:
-        for _ in range(windows):
-            self._refit(population)
-            for move in range(WINDOW):
-                if self.target.size and move == WINDOW // 2 and self._jumping < GOOD_JUMPS:
-                    population.measure_turn()
-                self._move(population, tune=True)
+    def _window(self, population: Population) -> None:
+        self._refit(population)
+        for move in range(WINDOW):
+            if self.target.size and move == WINDOW // 2 and self._jumping < GOOD_JUMPS:
+                population.measure_turn()
+            self._move(population, tune=True)
+
+    def _warm_up(self, population: Population) -> None:
+        """Tunes the moves, and goes on while the chains are still forgetting their starts."""
+        rows = slice(self.target.size + len(self.target.kept))
+        self._window(population)
+        self._window(population)
+        start, memory, windows = population.particles.points[rows], math.inf, 1
+        noise = math.sqrt(2 * math.log(len(start) + 1) / len(population))
+        while windows <= MOST_WINDOWS:
+            for _ in range(windows):
+                self._window(population)
+            before, memory = memory, _correlation(start, population.particles.points[rows])
+            if memory < FORGOTTEN + noise or (windows > 2 and memory > STALLED * before):
+                break
+            windows *= 2
 
     def _move(self, population: Population, tune: bool = False) -> None:
         self._sweeps += 1
@@ -211,7 +226,7 @@ class Ensemble(Moving):
                 if not self._start(generator(self.settings.seed, 2), 1, self._count):
                     self.chunks = 1
                     return Outcome(most)
-                self._warm_up(self._population, WINDOWS)
+                self._warm_up(self._population)
             except Stopped:
                 if (
                     not hasattr(self, "_population")
@@ -254,12 +269,19 @@ class Tempering(Moving):
                 self.chunks = self.chunks if index else 1
                 return Outcome(most)
             population, evidence = started
-            self._warm_up(population, 1)
+            self._window(population)
             if not (states := list(self._states(population, self._length))):
                 return Outcome()
             logs = (evidence + self.target.log_scale).repeat(self._size)
             groups = ((np.arange(self._islands) + index * ISLANDS) % GROUPS).repeat(self._size)
             return self._record(states, logs, groups, most, 2 * index + 3)[0]
+
+
+def _correlation(before: np.ndarray, after: np.ndarray) -> float:
+    """The largest, over the rows."""
+    x, y = (rows - rows.mean(axis=1, keepdims=True) for rows in (before, after))
+    products, scales = (x * y).sum(axis=1), np.sqrt((x * x).sum(axis=1) * (y * y).sum(axis=1))
+    return float(np.nan_to_num(products / scales).max(initial=0))
 
 
 def _resampled(

@@ -118,6 +118,7 @@ class Target:
         self.inputs: list[Node] = [*self.reals, *self.kept]
         self.inputs += [loose[self.reals[i]][0] for i in self.loose]
         self.size = len(self.reals)
+        self.looseness = slice(len(self.inputs) - len(self.loose), len(self.inputs))
 
     def _log_mass(self, var: Var) -> Node:
         if self.signs.defined(var) is not self.graph.true or any(
@@ -167,6 +168,15 @@ class Target:
         if not self.log_scales or any(type(n) is Var and n not in inputs for n in under):
             return None
         return self.compile(self.form(self.log_scales))
+
+    def loosened(self, points: np.ndarray, looseness: np.ndarray | float) -> np.ndarray:
+        """The same values of the variables, in coordinates of another looseness."""
+        assert self.scales
+        change = (points[self.looseness] - looseness) * np.nan_to_num(self.scales(points))
+        points = points.copy()
+        points[self.loose] *= np.exp(change)
+        points[self.looseness] = looseness
+        return points
 
 
 def _finite(logs: np.ndarray) -> np.ndarray:

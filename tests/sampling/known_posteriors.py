@@ -198,7 +198,9 @@ def tanks(rng, count=10):
 @family
 def thin_slab(rng):
     total = round(rng.uniform(1, 7), 1)
-    text = f"x(_) ~ normal(0, 1). evidence((x(1) + x(2) > {total}, x(1) + x(2) < {total} + 0.0001))."
+    text = (
+        f"x(_) ~ normal(0, 1). evidence((x(1) + x(2) > {total}, x(1) + x(2) < {total} + 0.0001))."
+    )
     return text, "x(1)", (total + 0.00005) / 2
 
 
@@ -244,7 +246,9 @@ def tracking(rng, steps=60):
     for y in ys:
         variance += 1
         mean, variance = (mean + variance * y) / (variance + 1), variance / (variance + 1)
-    text = "x(0) ~ normal(0, 1). x(T) ~ normal(x(S), 1) :- T > 0, S is T - 1. y(T) ~ normal(x(T), 1)."
+    text = (
+        "x(0) ~ normal(0, 1). x(T) ~ normal(x(S), 1) :- T > 0, S is T - 1. y(T) ~ normal(x(T), 1)."
+    )
     return f"{text} {seen('y', ys)}", f"x({steps - 1})", mean
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from hplp_solver.distributions.scalar import LEAST_DRAW
 from hplp_solver.errors import ModelError
 from hplp_solver.ir import operators
 from hplp_solver.ir.nodes import NULL, Sum
@@ -19,6 +20,7 @@ from hplp_solver.sampling.columns import TIE, Column, Symbols
 SCALAR = frozenset(operators.OPERATORS) - {operators.POW}
 DIGITS = 12
 LEAST_EXPONENT = -1080
+CLIPPED, BELOW_ONE = LEAST_DRAW * 1e10, np.nextafter(1, 0)
 
 
 class Total:
@@ -128,6 +130,13 @@ def _in_floats(
         return columns.truth(result)
     rounded = result.ndim == 1 and result.dtype == float and not operator.integer
     return snap(result, np.abs(result)) if rounded and (discrete or len(result) == 1) else result
+
+
+def is_clipped(column: Column) -> np.ndarray:
+    """Where a draw, or a multiple of it, stands in for one that is beyond the range of doubles."""
+    if column.dtype != float or column.ndim > 1:
+        return np.zeros(1, bool)
+    return ((column > 0) & (column < CLIPPED)) | (column > 1 / CLIPPED) | (column == BELOW_ONE)
 
 
 def out_of_range(result: Column, first: Column, operator: Operator) -> bool:

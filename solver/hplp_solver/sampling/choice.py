@@ -18,9 +18,9 @@ from hplp_solver.errors import EvidenceError, HplpError, ModelError, Unsupported
 from hplp_solver.ir.nodes import Cases, Node, Select, Var, postorder
 from hplp_solver.ir.problem import Problem
 from hplp_solver.sampling.chains import Chains
-from hplp_solver.sampling.filters import LONG_LIFE, Filters, static_parameters
+from hplp_solver.sampling.filters import LONG_LIFE, Filters, asks_of_the_end, static_parameters
 from hplp_solver.sampling.method import Method, Settings
-from hplp_solver.sampling.plan import first_plan
+from hplp_solver.sampling.plan import Plan, first_plan
 from hplp_solver.sampling.traits import Traits, has_density, may_underflow
 from hplp_solver.sampling.weighting import Weighting
 from hplp_solver.sampling.world import Context
@@ -32,7 +32,7 @@ PILOT = 4096
 GOOD_EFFICIENCY = 0.1  # Of likelihood weighting, above which nothing else is tried,
 FAIR_EFFICIENCY = 0.01  # and above which it beats the other methods that run the model forwards.
 MANY_OBSERVATIONS = 32
-LONG_SERIES = 200  # In steps. Beyond this, a filter is tried before anything else.
+LONG_SERIES = 200  # In steps. Beyond this, a filter answers for its end.
 
 
 def start(problem: Problem, settings: Settings, budget: Budget) -> Method:
@@ -124,8 +124,12 @@ class _Chooser:
             self._refusal = error
             return None
 
+    @cached_property
+    def _plan(self) -> Plan:
+        return first_plan(self.problem, pushing=True)
+
     def _is_series(self) -> bool:
-        plan = first_plan(self.problem, pushing=True)
+        plan = self._plan
         return len(plan.steps) >= LONG_LIFE and not static_parameters(plan, plan.births)
 
     def _has_rare_threshold(self, survey: Context) -> bool:
@@ -171,10 +175,10 @@ class _Chooser:
         return run.pilot(self.budget) / PILOT, run
 
     def _automatic(self) -> Method:
-        if len(self.evidence) > LONG_SERIES and self._is_series():
-            efficiency, run = self._efficiency("smc")
-            if efficiency >= FAIR_EFFICIENCY and not self._has_rare_threshold(run.survey):
-                return self._forwards("smc")
+        if len(self.evidence) > LONG_SERIES and self._is_series() and asks_of_the_end(self._plan):
+            run = self._forwards("smc")
+            if not self._has_rare_threshold(run.survey):
+                return run
         efficiency = math.nan
         if len(self.evidence) < MANY_OBSERVATIONS:
             efficiency, run = self._efficiency("lw")

@@ -15,6 +15,7 @@ from hplp_solver.budget import Reason
 from hplp_solver.ir.keys import distinct_keys
 from hplp_solver.ir.nodes import NULL, Const, Node
 from hplp_solver.sampling.tally import Key, Sketch, Tally
+from hplp_solver.sampling.whole import LARGE
 
 Status = Reason | Literal["converged"]
 
@@ -177,6 +178,11 @@ def _with_moments(found: Estimate, node: Node, errors: Errors, tabled: bool) -> 
         np.sqrt(scatter) / first.weight,
     )
     ess = min(ess, first.weight**2 / second.weight if second.weight else 1.0)
+    if tabled and np.ndim(sd) == 0 and abs(first.mean) >= LARGE:
+        sd = _whole_sd(found.distribution or {})
+        stderr = max(sd / ess**0.5, math.ulp(first.mean))
+    if tabled and not np.any(sd):
+        stderr = found.stderr or 0.0  # Another value could have been missed.
     if type(node) is not Const and ess < LEAST_ESS:
         stderr = max(stderr, np.max(sd) / ess**0.5) if ess >= LEAST_FOR_SPREAD else math.inf
     elif not tabled and np.any(second.peak > MOST_SHARE * scatter):
@@ -193,6 +199,14 @@ def _with_moments(found: Estimate, node: Node, errors: Errors, tabled: bool) -> 
         defined=min(round(float(first.weight / errors.total.sums[0]), 14), 1.0),
         warnings=tuple(warnings),
     )
+
+
+def _whole_sd(distribution: dict[Any, float]) -> Any:
+    """From exact differences, which doubles would lose."""
+    table = {x: p for x, p in distribution.items() if type(x) in (int, float)}
+    first, shares = next(iter(table)), list(table.values())
+    gaps = np.array([float(x - first) for x in table])
+    return np.sqrt(np.average((gaps - np.average(gaps, weights=shares)) ** 2, weights=shares))
 
 
 def _quantiles(found: Estimate, sketch: Sketch | None) -> dict[str, float] | None:

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from hplp_solver.budget import Budget
-from hplp_solver.ir.nodes import Node, Var
+from hplp_solver.ir.nodes import Node, Var, postorder
 from hplp_solver.ir.problem import Problem
 from hplp_solver.sampling.columns import Column, Rows, spread, take
 from hplp_solver.sampling.laws import Law
@@ -207,6 +207,14 @@ def static_parameters(plan: Plan, born: dict[Node, int]) -> list[Var]:
     observed = {var for var, _ in plan.clamps.values()}
     under = set(plan.cone(lasting, set(observed)))
     return [node for node in born if type(node) is Var and node in under]
+
+
+def asks_of_the_end(plan: Plan) -> bool:
+    """Whether the queries read only the last states, of which a filter still has many."""
+    born, queries = plan.births, [row.node for row in plan.problem.queries]
+    read = postorder(queries, lambda node: node not in born)
+    steps = [born[node] for node in read if node in born and node.args]
+    return min(steps, default=0) >= len(plan.steps) - MEMORY
 
 
 def _due_steps(plan: Plan, born: dict[Node, int]) -> dict[int, list[int]]:

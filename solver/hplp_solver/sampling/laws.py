@@ -38,7 +38,7 @@ class Law:
     def _check_size(self, parameters: Sequence[Column]) -> None:
         for column in filter(whole.is_large, parameters):
             exact = column.dtype.kind == "i" and (column.astype(float).astype(int) == column).all()
-            if not exact and np.any(np.abs(column) > whole.EXACT):
+            if not exact and np.any(np.abs(column) >= whole.EXACT):
                 raise whole.too_large()
 
     @property

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from itertools import pairwise, takewhile
+from operator import and_
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -30,7 +32,7 @@ from hplp_solver.ir.nodes import (
     Var,
     postorder,
 )
-from hplp_solver.ir.operators import EXP, POW
+from hplp_solver.ir.operators import DIV, EXP, LOG, POW
 from hplp_solver.sampling import arithmetic, columns, whole
 from hplp_solver.sampling.columns import Column, Groups, Rows, spread, truth
 from hplp_solver.sampling.fixpoints import Equations
@@ -49,6 +51,10 @@ CHEAP_NODES = 16  # So many coins and comparisons together cost about as much as
 OUT_OF_RANGE = (
     "In some samples an exponential or a power is too large or too small for floating point, so "
     "what is computed from it may be wrong. Work with logarithms, or use `hplp query`."
+)
+UNDERFLOW = (
+    "Some draws are closer to an end of their range than floating point can tell, so what is "
+    "computed from them may be wrong. Use a less extreme shape, or `hplp query`."
 )
 
 
@@ -85,8 +91,13 @@ def _enclosed(world: World, node: Enclosed, rows: Rows) -> Steps:
 
 def _sum(world: World, node: Sum, rows: Rows) -> Steps:
     total = arithmetic.Total(node, world.symbols, not world.traits[node].continuous)
+    signs = [np.zeros(1, bool)] * 2
     for weight, arg in zip(node.weights, node.args, strict=True):
-        total.add(weight, (yield arg, rows))
+        total.add(weight, column := (yield arg, rows))
+        if world.context.underflowed:
+            signs[weight > 0] = signs[weight > 0] | arithmetic.is_clipped(column)
+    if world.context.underflowed and (signs[False] & signs[True]).any():
+        world.context.warnings.add(UNDERFLOW)  # A difference of two stand-ins.
     return total.result()
 
 
@@ -99,15 +110,25 @@ def _apply(world: World, node: Apply, rows: Rows) -> Steps:
     except ModelError as error:
         span = error.span or next((a.span for a in node.args if type(a) is Var), None)
         raise ModelError(error.problem, span, error.hint) from None
+    if node.operator.name == EXP.name and node.operator is not EXP:  # It clips a tiny variable.
+        world.context.underflowed |= bool(arithmetic.is_clipped(result).any())
+    if node.operator in (LOG, DIV):
+        _check_underflow(world, *args)
     if node.operator in (EXP, POW) and arithmetic.out_of_range(result, args[0], node.operator):
         world.context.warnings.add(OUT_OF_RANGE)
     return result
+
+
+def _check_underflow(world: World, *operands: Column) -> None:
+    if world.context.underflowed and reduce(and_, map(arithmetic.is_clipped, operands)).any():
+        world.context.warnings.add(UNDERFLOW)
 
 
 def _less(world: World, node: Less, rows: Rows) -> Steps:
     left, right = yield from _arguments(node.args, rows)
     _check_ties(world, node, left, right)
     rounded = any(type(side) not in (Var, Const) or side in world.pins for side in node.args)
+    _check_underflow(world, left, right)
     holds = arithmetic.less(left, right, node.strict, world.symbols, rounded)
     if world.context.trial and any(world.traits[side].continuous for side in node.args):
         world.context.outcomes.setdefault(node, set()).update((holds.min(), holds.max()))

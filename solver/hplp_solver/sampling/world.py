@@ -13,12 +13,13 @@ from hplp_solver.errors import ModelError
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Const, Node, Var
 from hplp_solver.sampling import rules
+from hplp_solver.sampling.arithmetic import is_clipped
 from hplp_solver.sampling.columns import SMALL_BATCH, Column, Oversized, Rows, Symbols, spread, take
 from hplp_solver.sampling.laws import Law
 from hplp_solver.sampling.memo import Memo, where
 from hplp_solver.sampling.rare import Boosted, Rarity, rare_values
 from hplp_solver.sampling.scheduler import Evaluator, Steps
-from hplp_solver.sampling.traits import Traits
+from hplp_solver.sampling.traits import TINY_SHAPES, Traits
 
 # How far evaluation may go beyond what each particle needs, where nothing is ground on demand.
 # "adaptive": wherever that is faster. "steady": only through And and Or, so that the variables of
@@ -58,6 +59,7 @@ class Context:
     ) -> None:
         self.graph, self.rng, self.budget, self.trial = graph, rng, budget, trial
         self.rarity = rarity
+        self.underflowed = False  # Whether a draw has been rounded to an end of its support.
         self.outcomes: dict[Node, set[bool]] = {}  # In a trial, of comparisons of real numbers.
         self.rare: dict[Var, RareValues] = {}  # Those that a trial has come across.
         self.traits = Traits.of(graph)
@@ -173,7 +175,10 @@ class World:
 
     def draw(self, var: Var, law: Law, rows: Rows) -> Column:
         self.drawn_at.setdefault(var, self.step)
-        return law.draw(self.context.rng)
+        values = law.draw(self.context.rng)
+        if var.family in TINY_SHAPES and not self.context.underflowed:
+            self.context.underflowed = bool(is_clipped(values).any())
+        return values
 
     def worth_keeping(self, node: Node, rows: Rows) -> bool:
         """Not for some particles' values that have just gone to their only user."""

@@ -12,13 +12,13 @@ from hplp_solver import distributions as laws
 from hplp_solver.conditioning.density import observation
 from hplp_solver.conditioning.signs import Signs
 from hplp_solver.conditioning.spelling import Speller
-from hplp_solver.conditioning.tails import support_of
 from hplp_solver.distributions.family import Arithmetic, Family, Requirement
 from hplp_solver.distributions.scalar import Scalar
 from hplp_solver.distributions.scaled import Scaled
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import Graph, number_of
 from hplp_solver.ir.nodes import Apply, Const, Less, Node, Sum, Var, postorder
+from hplp_solver.ir.parts import support_of
 from hplp_solver.sampling.finite.logs import POSITIVE, StableTerms
 from hplp_solver.sampling.traits import TINY_SHAPES, may_underflow
 
@@ -118,7 +118,9 @@ class Coordinates:
             top, bottom = (ops.log(ops.wrap(arg)) for arg in args)
             return ops.apply(POSITIVE, top - bottom).node
         rebuilt = self.graph.rebuild(node, args)
-        return ops.mixture(rebuilt) if type(rebuilt) is Sum and not self._only_tiny else rebuilt
+        if type(rebuilt) is not Sum:
+            return rebuilt
+        return ops.complement(rebuilt) or (rebuilt if self._only_tiny else ops.mixture(rebuilt))
 
     def _variable(self, var: Var, args: list[Node]) -> Node:
         graph, family = self.graph, var.family

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from hplp_solver.ir.nodes import Node, postorder
+from hplp_solver.ir.parts import flattened
 from hplp_solver.ir.tape import Tape
-from hplp_solver.normal_form.forms import flattened
 from hplp_solver.sampling.finite.summing import domain
 from hplp_solver.sampling.finite.target import Target
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -12,9 +13,9 @@ from hplp_solver.conditioning.logarithms import LogTerms
 from hplp_solver.distributions.scalar import LEAST_DRAW
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import number_of
-from hplp_solver.ir.nodes import Apply, Node, Sum
+from hplp_solver.ir.nodes import Apply, Node, Sum, Var, postorder
 from hplp_solver.ir.operators import Operator
-from hplp_solver.normal_form.forms import flattened
+from hplp_solver.ir.parts import flattened
 
 
 def _log_sum(*logs: Any) -> Any:
@@ -39,20 +40,31 @@ class StableTerms(LogTerms):
     def _log_of_factor(self, node: Node) -> Node:
         if _is_positive_variable(node):
             return node.args[0]
+        if type(node) is Apply and node.operator in (op.MIN, op.MAX) and self._are_tiny(node.args):
+            return self.apply(node.operator, *map(self.log, map(self.wrap, node.args))).node
         if type(node) is Sum:
             terms, offset = flattened(node)
-            terms += [(offset, self.one)] if offset else []
-            if len(terms) > 1 and all(
-                weight > 0 and (term is self.one or _is_positive_variable(term))
-                for weight, term in terms
-            ):
-                logs = (self.log(self.wrap(self.graph.scale(*term))).node for term in terms)
-                return self.graph.apply(LOG_SUM, *logs)
+            parts = [self.graph.scale(*term) for term in terms]
+            parts += [self.graph.const(offset)] if offset else []
+            if len(parts) > 1 and self._are_tiny(parts):
+                return self.apply(LOG_SUM, *map(self.log, map(self.wrap, parts))).node
         return super()._log_of_factor(node)
+
+    def _are_tiny(self, nodes: Sequence[Node]) -> bool:
+        """Whether all are positive, and some may be too close to 0 for floating point."""
+        risky = any(map(_is_positive_variable, postorder(nodes, lambda n: type(n) is not Var)))
+        return risky and all(self.signs.positive(x) and self._is_total(x) for x in nodes)
+
+    def _is_total(self, node: Node) -> bool:
+        return self.signs.defined(node) is self.graph.true
 
     def less(self, left: Node, right: Node, strict: bool) -> Node:
         """A comparison that stays right where its sides round to the end of their range."""
         graph, positive = self.graph, self.signs.positive
+        if self._is_total(left) and self._is_total(right):  # Brings what is subtracted across.
+            terms, offset = flattened(graph.subtract(right, left))
+            left = graph.linear([(-w, x) for w, x in terms if w < 0], max(-offset, 0))
+            right = graph.linear([(w, x) for w, x in terms if w > 0], max(offset, 0))
         if _is(left, op.SIGMOID) and _is(right, op.SIGMOID):
             return graph.less(left.args[0], right.args[0], strict)
         for sign, side, other in ((1, left, right), (-1, right, left)):
@@ -64,6 +76,12 @@ class StableTerms(LogTerms):
         if positive(left) and positive(right):
             left, right = (self.log(self.wrap(side)).node for side in (left, right))
         return graph.less(left, right, strict)
+
+    def complement(self, node: Sum) -> Node | None:
+        """1 - sigmoid(x) as sigmoid(-x), which keeps its digits near 0."""
+        if node.weights != (-node.offset,) or not _is(node.args[0], op.SIGMOID):
+            return None
+        return (node.offset * self.apply(op.SIGMOID, -self.wrap(node.args[0].args[0]))).node
 
     def mixture(self, node: Sum) -> Node:
         """a + softplus(b - a) as a log of a sum, which keeps b where a is hugely negative."""

@@ -17,8 +17,8 @@ from hplp_solver.budget import Budget
 from hplp_solver.errors import UnsupportedError
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import And, Cases, Const, Node, Number, Or, Select, Sum, Var, postorder
+from hplp_solver.ir.parts import flattened
 from hplp_solver.ir.ranges import enclose
-from hplp_solver.normal_form.forms import flattened
 from hplp_solver.normal_form.structure import components
 from hplp_solver.sampling.finite.coordinates import Coordinates
 from hplp_solver.sampling.finite.logs import LOG_SUM

@@ -13,15 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from hplp_solver.budget import Budget
-from hplp_solver.conditioning.choices import options
 from hplp_solver.conditioning.weighted import WeightedModel
 from hplp_solver.distributions.scalar import Scalar
 from hplp_solver.errors import UnsupportedError
 from hplp_solver.ir.nodes import Apply, Cases, Node, Var, postorder
-from hplp_solver.ir.parts import conjuncts
+from hplp_solver.ir.parts import conjuncts, flattened, options
 from hplp_solver.ir.problem import Problem
 from hplp_solver.ir.tape import Tape
-from hplp_solver.normal_form.forms import flattened
 from hplp_solver.sampling.columns import spread
 from hplp_solver.sampling.finite.coordinates import Coordinates, Unbounded
 from hplp_solver.sampling.finite.lowering import HARD, IMPOSSIBLE, TapeForm

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from hplp.output.digits import rounded_text
 from hplp.output.tables import Table, data_frame
 from hplp.output.values import python_value, value_text
+from hplp.questions.crosscheck import crosschecked
 from hplp.questions.grounding import Grounder, Question, Recipe
 from hplp.questions.jobs import Job
 from hplp_solver import sampling as sampler
@@ -136,6 +137,8 @@ def estimate(
         workers=job.workers,
         recipe=Recipe(grounder.source, question, os.urandom(16)),
     )
+    if not sampling.filtering and all(row.status == "converged" for row in rows):
+        rows = crosschecked(problem, rows, job.budget)
     return Estimates(map(_for_python, rows))
 
 

@@ -113,7 +113,8 @@ def several_faults(rng, count=30):
     p = 10.0 ** -int(rng.integers(4, 9))
     ys = rng.normal(size=count).round(2)
     ys[:3] = round(5 - math.log(p) / 10, 2), 10, 11
-    text = f"""{p:.1e}::fault(_). y(I) ~ normal(10, 1) :- fault(I). y(I) ~ normal(0, 1) :- \\+ fault(I).
+    text = f"""{p:.1e}::fault(_). y(I) ~ normal(10, 1) :- fault(I).
+        y(I) ~ normal(0, 1) :- \\+ fault(I).
         all :- fault(0), fault(1), fault(2)."""
     chances = expit(math.log(p / (1 - p)) + 10 * ys[:3] - 50)
     return f"{text} {seen('y', ys)}", "all", chances.prod()
@@ -256,7 +257,8 @@ def tracking(rng, steps=60):
 def endless_fault(rng):
     """A rare fault under a recursion with no bound, which only runs forwards."""
     p, y = 1e-6, round(rng.uniform(6.2, 6.5), 2)
-    text = rf"""0.5::more(_). {p}::bad(_). fault(N) :- bad(N). fault(N) :- more(N), M is N + 1, fault(M).
+    text = rf"""0.5::more(_). {p}::bad(_). fault(N) :- bad(N).
+        fault(N) :- more(N), M is N + 1, fault(M).
         y ~ normal(10, 1) :- fault(0). y ~ normal(0, 1) :- \+ fault(0). evidence(y ~= {y})."""
     chance = 2 * p / (1 + p)
     return text, "fault(0)", expit(math.log(chance / (1 - chance)) + 10 * y - 50)

@@ -32,7 +32,7 @@ PILOT = 4096
 GOOD_EFFICIENCY = 0.1  # Of likelihood weighting, above which nothing else is tried,
 FAIR_EFFICIENCY = 0.01  # and above which it beats the other methods that run the model forwards.
 MANY_OBSERVATIONS = 32
-LONG_SERIES = 200  # In steps. Beyond this, a filter answers for its end.
+LONG_SERIES = 400  # In steps. Beyond this, a filter answers for its end.
 
 
 def start(problem: Problem, settings: Settings, budget: Budget) -> Method:
@@ -174,11 +174,16 @@ class _Chooser:
         run = self._forwards(name, PILOT)
         return run.pilot(self.budget) / PILOT, run
 
+    def _filters(self) -> Method | None:
+        """For the last states of a series."""
+        if not (self._is_series() and asks_of_the_end(self._plan)):
+            return None
+        run = self._forwards("smc")
+        return None if self._has_rare_threshold(run.survey) else run
+
     def _automatic(self) -> Method:
-        if len(self.evidence) > LONG_SERIES and self._is_series() and asks_of_the_end(self._plan):
-            run = self._forwards("smc")
-            if not self._has_rare_threshold(run.survey):
-                return run
+        if len(self.evidence) > LONG_SERIES and (filters := self._filters()):
+            return filters
         efficiency = math.nan
         if len(self.evidence) < MANY_OBSERVATIONS:
             efficiency, run = self._efficiency("lw")
@@ -186,7 +191,8 @@ class _Chooser:
                 return self._forwards("lw")
         posterior = self.posterior
         if posterior and posterior.feasible and posterior.has_gradients_or_is_exact:
-            return posterior.method(self.settings)
+            long = len(self.evidence) > MANY_OBSERVATIONS and not posterior.fits_closely
+            return (long and self._filters()) or posterior.method(self.settings)
         efficiency = self._efficiency("lw")[0] if math.isnan(efficiency) else efficiency
         if efficiency >= FAIR_EFFICIENCY:
             return self._forwards("lw")

@@ -19,12 +19,14 @@ from hplp_solver.ir.problem import Problem, Row
 from hplp_solver.sampling.finite.coordinates import conditions_of_validity
 from hplp_solver.sampling.finite.methods import Ensemble, Importance, Moving, Tempering
 from hplp_solver.sampling.finite.mixture import fitted, log_total, tail_index
-from hplp_solver.sampling.finite.modes import MOST_AXES, Search
+from hplp_solver.sampling.finite.modes import Search
 from hplp_solver.sampling.finite.target import Target
 from hplp_solver.sampling.method import TRIAL_SIZE, Method, Settings, generator
 from hplp_solver.sampling.weighting import Weighting
 
 CONDITIONING_WORK, WORK_PER_NODE = 1e6, 100
+MOST_AXES = 400  # For a search for modes,
+MOST_NESTED_AXES = 100  # and for one in a hierarchical model, where it seldom gives a close fit.
 LEAST_EFFICIENCY = 0.15  # Below this, chains do better than importance sampling,
 SAFE_EFFICIENCY = 0.5  # and below this, its weights must have a light tail.
 LIGHT_TAIL, HEAVY_TAIL = 0.4, 0.7
@@ -92,7 +94,10 @@ class Posterior:
         _check_parameters(problem, model, settings, budget)
         self.target = target = Target(problem, model, rng, budget)
         components, self.warnings = [], set()
-        if 0 < target.size <= MOST_AXES and not target.kept:
+        if (
+            0 < target.size <= (MOST_NESTED_AXES if len(target.loose) else MOST_AXES)
+            and not target.kept
+        ):
             components, self.warnings = (search := Search(target)).modes(), search.warnings
         self.mixture, self.pilot = fitted(target, components, rng)
 
@@ -119,17 +124,25 @@ class Posterior:
         mean, square = (log_total(x) - np.log(len(pilot.log_weights)) for x in (logs, logs + gains))
         return bool(samples * np.exp(2 * mean - square) < LEAST_HITS)
 
+    @cached_property
+    def _tail(self) -> float:
+        safe = self.pilot.efficiency >= SAFE_EFFICIENCY
+        return 0.0 if safe else tail_index(self.pilot.log_weights)
+
+    @property
+    def fits_closely(self) -> bool:
+        return self.pilot.efficiency >= LEAST_EFFICIENCY and self._tail < LIGHT_TAIL
+
     def method(self, settings: Settings) -> Method:
-        name, efficiency = settings.method, self.pilot.efficiency
-        tail = tail_index(self.pilot.log_weights) if efficiency < SAFE_EFFICIENCY else 0.0
+        name = settings.method
         run: Importance | Moving
-        if name == "auto" and efficiency >= LEAST_EFFICIENCY and tail < LIGHT_TAIL:
+        if name == "auto" and self.fits_closely:
             name = "vi" if self.mixture.components else "lw"
         elif name == "auto":
             return self._chains_or_islands(settings)
         settings = settings._replace(method=name)
         if name in ("lw", "vi"):
-            trusted = efficiency >= LEAST_TRUSTED and tail < HEAVY_TAIL
+            trusted = self.pilot.efficiency >= LEAST_TRUSTED and self._tail < HEAVY_TAIL
             if name == "lw" and settings.enough:
                 settings = settings._replace(n=settings.enough, ess=None)
             elif not trusted:

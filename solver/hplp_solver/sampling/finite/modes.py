@@ -18,7 +18,6 @@ from hplp_solver.sampling.finite.logs import LOG_SUM
 from hplp_solver.sampling.finite.mixture import Component
 from hplp_solver.sampling.finite.target import Target
 
-MOST_AXES = 200
 MOST_STARTS, MOST_AIMS = 24, 200
 START_WORK, AIM_WORK = 2e4, 3e8  # Searches times the axes squared, and cubed.
 SELDOM = 0.1  # An alternative that fewer draws favour is aimed at.

@@ -16,6 +16,7 @@ from hplp_solver import distributions as laws
 from hplp_solver.budget import Budget
 from hplp_solver.conditioning.density import at_most, greatest
 from hplp_solver.conditioning.expansion import CONSTANT, Expansion, Monomial, monomial
+from hplp_solver.conditioning.functions import LOG_RISING
 from hplp_solver.conditioning.logarithms import LogTerms
 from hplp_solver.conditioning.piecewise import Regions, switches
 from hplp_solver.conditioning.spelling import Speller
@@ -33,6 +34,10 @@ MOST_REGIONS = 20_000
 MOST_RANDOM_TERMS = 8  # In A and B together.
 
 
+class _Terms(LogTerms):
+    bounded = False  # Whether the formulas are for integration.
+
+
 class Update(NamedTuple):
     """What the weight exp(A * s(z) + B * t(z)) makes of a prior."""
 
@@ -44,36 +49,39 @@ class Update(NamedTuple):
 
 
 class Prior(NamedTuple):
-    statistics: Callable[[LogTerms, Term], tuple[Monomial, Monomial]]
+    statistics: Callable[[_Terms, Term], tuple[Monomial, Monomial]]
     update: Callable[..., Update]  # (ops, A, B, *parameters)
 
 
-def _gamma(ops: LogTerms, a: Term, b: Term, shape: Term, rate: Term) -> Update:
+def _log_rising(ops: _Terms, start: Term, steps: Term) -> Term:
+    if ops.bounded and ops.signs.varies(start.node) and (number_of(steps.node) or 0) > 0:
+        return ops.apply(LOG_RISING, start, steps)
+    return ops.lgamma(start + steps) - ops.lgamma(start)
+
+
+def _gamma(ops: _Terms, a: Term, b: Term, shape: Term, rate: Term) -> Update:
     """For z ** a * exp(-b * z)."""
-    log_mean = ops.lgamma(shape + a) - ops.lgamma(shape) - a * ops.log(rate + b)
+    log_mean = _log_rising(ops, shape, a) - a * ops.log(rate + b)
     log_mean -= shape * ops.apply(op.LOG1P, b / rate)
     peak = ops.xlogy(a, a / b) - a if number_of(a.node) != 0 else a
     return Update(laws.GAMMA, (shape + a, 1 / (rate + b)), log_mean, peak, (shape + a, rate + b))
 
 
-def _inverse_gamma(ops: LogTerms, a: Term, b: Term, shape: Term, scale: Term) -> Update:
+def _inverse_gamma(ops: _Terms, a: Term, b: Term, shape: Term, scale: Term) -> Update:
     found = _gamma(ops, -a, -b, shape, scale)  # Of 1 / z.
     return found._replace(family=laws.INVERSE_GAMMA, parameters=(shape - a, scale - b))
 
 
-def _beta(ops: LogTerms, a: Term, b: Term, first: Term, second: Term) -> Update:
+def _beta(ops: _Terms, a: Term, b: Term, first: Term, second: Term) -> Update:
     """For z ** a * (1 - z) ** b."""
-
-    def log_rising(start: Term, steps: Term) -> Term:
-        return ops.lgamma(start + steps) - ops.lgamma(start)
-
-    log_mean = log_rising(first, a) + log_rising(second, b) - log_rising(first + second, a + b)
+    log_mean = _log_rising(ops, first, a) + _log_rising(ops, second, b)
+    log_mean -= _log_rising(ops, first + second, a + b)
     peak = ops.xlogy(a, a / (a + b)) + ops.xlogy(b, b / (a + b))
     shapes = first + a, second + b
     return Update(laws.BETA, shapes, log_mean, peak, shapes)
 
 
-def _normal(ops: LogTerms, a: Term, b: Term, mean: Term, variance: Term) -> Update:
+def _normal(ops: _Terms, a: Term, b: Term, mean: Term, variance: Term) -> Update:
     """For exp(a * z + b * z ** 2)."""
     precision, potential = 1 / variance - 2 * b, mean / variance + a
     squares = ops.square(potential) / precision - ops.square(mean) / variance
@@ -82,15 +90,15 @@ def _normal(ops: LogTerms, a: Term, b: Term, mean: Term, variance: Term) -> Upda
     return Update(laws.GAUSSIAN, parameters, log_mean, -ops.square(a) / (4 * b), (precision,))
 
 
-def _with_log(power: int) -> Callable[[LogTerms, Term], tuple[Monomial, Monomial]]:
+def _with_log(power: int) -> Callable[[_Terms, Term], tuple[Monomial, Monomial]]:
     return lambda ops, z: (monomial(ops.log(z).node), monomial(z.node, power))
 
 
-def _logs(ops: LogTerms, z: Term) -> tuple[Monomial, Monomial]:
+def _logs(ops: _Terms, z: Term) -> tuple[Monomial, Monomial]:
     return monomial(ops.log(z).node), monomial(ops.log(1 - z).node)
 
 
-def _powers(ops: LogTerms, z: Term) -> tuple[Monomial, Monomial]:
+def _powers(ops: _Terms, z: Term) -> tuple[Monomial, Monomial]:
     return monomial(z.node), monomial(z.node, 2)
 
 
@@ -117,7 +125,8 @@ class Collapse:
 
     def __init__(self, speller: Speller, budget: Budget, bounded: bool) -> None:
         self.speller, self.signs, self.graph = speller, speller.signs, speller.graph
-        self.ops, self.budget, self.bounded = speller.ops, budget, bounded
+        self.ops, self.budget, self.bounded = _Terms(self.signs), budget, bounded
+        self.ops.bounded = bounded
         self._tested = 0  # The variables in the condition.
 
     def __call__(self, terms: Sequence[Node], others: list[Node]) -> tuple[list[Node], list[Node]]:

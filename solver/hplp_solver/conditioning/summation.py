@@ -16,8 +16,9 @@ from typing import NamedTuple
 
 from hplp_solver.budget import Budget
 from hplp_solver.conditioning.density import greatest, observation
+from hplp_solver.conditioning.functions import LOG_SUM
 from hplp_solver.conditioning.spelling import Speller
-from hplp_solver.conditioning.tails import LOG_SUM, log_mass
+from hplp_solver.conditioning.tails import log_mass
 from hplp_solver.distributions.family import Family
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import number_of

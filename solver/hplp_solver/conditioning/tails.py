@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
-
-import numpy as np
 
 from hplp_solver import distributions as laws
+from hplp_solver.conditioning.functions import LOG_NORMAL_MASS
 from hplp_solver.conditioning.logarithms import LogTerms
 from hplp_solver.distributions.family import Family
-from hplp_solver.distributions.tails import at_points, log_between, log_difference, tail
+from hplp_solver.distributions.tails import at_points, log_between, tail
 from hplp_solver.distributions.terms import Term
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.domains import EVERYWHERE
@@ -20,9 +18,7 @@ from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Node
 from hplp_solver.ir.operators import Operator
 from hplp_solver.ir.parts import support_of as support_of
-from hplp_solver.ir.record import Formula
-from hplp_solver.numerics import special
-from hplp_solver.numerics.interval import INF, Interval, outward, quiet
+from hplp_solver.numerics.interval import Interval, quiet
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,43 +53,6 @@ def _enclosure(family: Family, has_low: bool, has_high: bool, *args: Interval) -
     if not (has_low and has_high):
         return (family.log_sf if has_low else family.log_cdf)(*args)
     return log_between(family, *args)
-
-
-@dataclass(frozen=True, eq=False)
-class Concave(Operator):
-    """In all its arguments at once."""
-
-
-@quiet
-def _normal_mass(centre: Interval, reach: Interval) -> Interval:
-    """It rises with the reach, and as the centre nears 0."""
-
-    def at(distance: Any, own: Any) -> Interval:
-        middle_, half = Interval.point(-distance), Interval.point(np.maximum(own, 0.0))
-        return log_difference(*(special.log_normal(middle_ + x) for x in (half, -half)))
-
-    size = outward.abs(centre)
-    if size.lo is size.hi and reach.lo is reach.hi:
-        return at(size.lo, reach.lo).clip(-INF, 0.0)
-    return Interval(at(size.hi, reach.lo).lo, at(size.lo, reach.hi).hi).clip(-INF, 0.0)
-
-
-def _normal_mass_partials(f: Formula, value: Any, centre: Any, reach: Any) -> tuple[Any, Any]:
-    left, right = (
-        f(op.EXP, -f(op.POW, end, 2) / 2 - value) / f(op.SQRT, 2 * f(op.PI))
-        for end in (centre - reach, centre + reach)
-    )
-    return right - left, right + left
-
-
-# log P(|Z - centre| <= reach) for a standard normal Z. Prekopa's theorem shows it to be concave.
-LOG_NORMAL_MASS = Concave(
-    "log normal mass",
-    partial(at_points, _normal_mass),
-    domain=EVERYWHERE,
-    interval=_normal_mass,
-    partials=_normal_mass_partials,
-)
 
 
 def mass_formula(ops: LogTerms, operator: LogMass, args: Sequence[Term]) -> Term:
@@ -166,24 +125,3 @@ MASSES: dict[Family, Callable[..., Term]] = {
     laws.EXPONENTIAL: lambda ops, a, b, rate: _from_hazard(ops, False, rate * (b - a)) - rate * a,
     laws.WEIBULL: _weibull,
 }
-
-
-@dataclass(frozen=True, eq=False)
-class LogSum(Operator):
-    """log(exp(a) + exp(b)). Written with softplus, its range would be lost where one is -inf."""
-
-
-@quiet
-def _log_sum(a: Interval, b: Interval) -> Interval:
-    def at(x: Any, y: Any) -> Interval:
-        larger, smaller = Interval.point(np.maximum(x, y)), Interval.point(np.minimum(x, y))
-        return larger + outward.softplus((smaller - larger).clip(-INF, 0.0))
-
-    return Interval(at(a.lo, b.lo).lo, at(a.hi, b.hi).hi)
-
-
-def _shares(f: Formula, value: Any, a: Any, b: Any) -> tuple[Any, Any]:
-    return f(op.SIGMOID, a - b), f(op.SIGMOID, b - a)
-
-
-LOG_SUM = LogSum("log sum", np.logaddexp, domain=EVERYWHERE, interval=_log_sum, partials=_shares)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hplp_solver.conditioning.tails import Concave, LogSum
+from hplp_solver.conditioning.functions import Concave, LogRising, LogSum
 from hplp_solver.distributions.tails import Tail
 from hplp_solver.errors import LimitError
 from hplp_solver.integration import tails
@@ -93,6 +93,8 @@ def _apply(node: Apply, args: list[Taylor]) -> Taylor:
         return _smooth(operator, args[0])
     if isinstance(operator, LogSum):
         return _log_sum(on_intervals(operator, *(arg.range for arg in args)), *args)
+    if isinstance(operator, LogRising):
+        return tails.log_rising(operator, *args)
     if isinstance(operator, Concave):
         return tails.concave(operator, args)
     if isinstance(operator, Tail) and operator.log and operator.family.kind == "continuous":

@@ -1,4 +1,4 @@
-"""Taylor models of the log tails and log masses that are functions of several arguments."""
+"""Taylor models of the parts of likelihoods that are functions of several arguments."""
 
 from __future__ import annotations
 
@@ -51,6 +51,18 @@ def concave(operator: Operator, args: Sequence[Taylor]) -> Taylor:
     value = Interval(np.where(finite, below, -INF), np.where(finite, above.hi, INF))
     image = on_intervals(operator, *(x.range for x in args))
     return _plane(value, list(zip(middles, args, points, strict=True)), image)
+
+
+def log_rising(operator: Operator, start: Taylor, steps: Taylor) -> Taylor:
+    """By its chord in the start."""
+    assert operator.partials
+    span = start.range.clip(0.0, INF)
+    ends = Interval.point(span.lo), Interval.point(span.hi)
+    first, last = (on_intervals(operator, end, steps.range) for end in ends)
+    steep, gentle = (operator.partials(on_intervals, None, end, steps.range)[0] for end in ends)
+    slope = Interval(np.maximum(gentle.lo, 0.0), steep.hi)
+    x = Taylor(start.centre, start.slopes, start.radius, span.lo, span.hi)
+    return taylor.chord(x, first, last, slope, -1, Interval(first.lo, last.hi))
 
 
 def log_tail(family: Family, upper: bool, x: Taylor, *parameters: Taylor) -> Taylor:

@@ -87,8 +87,6 @@ MISTAKES = [
     (":- sqlite_load('a.db').", "1:1", "SQLite"),
     ("s:a.", "1:1", "scopes"),
     ("t(0.5)::a.", "1:1", "learning"),
-    ("x:t+1 ~ gaussian(X, 1) := x:t ~= X.", "1:1", "x(T)"),
-    ("x:0 ~ gaussian(0, 1).", "1:1", "x(T)"),
     (":- consult(nowhere).", "1:1", "no file"),
     (":- consutl(a).", "1:1", "did you mean consult"),
 ]  # fmt: skip

@@ -15,7 +15,7 @@ def observed_goal(evidence: DataEvidence, database: Database) -> Statement:
     known = database.variables.keys() | database.relations.keys()
     name: Term = evidence.name
     if (name, 0) not in known:
-        name = parse_goal(Source(evidence.name, "<given>")).term
+        name = parse_goal(Source(evidence.name, "<given>"), database.sliced).term
     found = signature(name)
     if found is None or found not in known or type(name) in OPEN:
         hint = nearest(*(found or (evidence.name.lower(), 0)), known)

@@ -13,11 +13,13 @@ from typing import TYPE_CHECKING, Literal
 from hplp.languages.prolog.syntax.source import Statement
 from hplp.languages.prolog.terms import (
     CONS,
+    SLICED,
     Compound,
     Real,
     Term,
     Text,
     compound,
+    indicator,
     signature,
     subterms,
 )
@@ -85,13 +87,15 @@ class Predicate:
         self.name, self.arity, self.kind = name, arity, kind
         self.clauses: list[Clause] = []
         self.extensional = kind == "relation"  # Only ground facts, with numbers as probabilities.
+        # What it draws with sample/2 is drawn once, and not anew for each caller.
+        self.draws_once = kind == "variable" or name.endswith(SLICED)
         self.first_only = False  # Solutions after a certain one are of no use.
         self.tables: dict[Key, Table] = {}
         self.spaces = self.tables, dict(self.tables), dict(self.tables)  # One for each mode.
         self._indexes: dict[tuple[int, ...], _Index] = {}
 
     def __str__(self) -> str:
-        return f"{self.name}/{self.arity}"
+        return indicator(self.name, self.arity)
 
     def atom(self, args: Key) -> Term:
         """As the user wrote it, without any arguments that a translation has added."""
@@ -151,6 +155,7 @@ class Database:
         self.relations: dict[Signature, Predicate] = {}
         self.variables: dict[Signature, Predicate] = {}
         self.unknown_fails = False
+        self.sliced: frozenset[str] = frozenset()  # The functors that take a time slice.
         self.empty_tables: set[str] = set()  # Names whose goals fail, with any number of arguments.
         self.directives: list[Statement] = []  # Goals that run only for the errors they raise.
 
@@ -184,9 +189,12 @@ class Database:
 def nearest(name: str, arity: int, known: Iterable[Signature]) -> str:
     """A hint that names what was probably meant, or nothing."""
     signatures = [s for s in known if not s[0].startswith("$") and s[0] != CONS]
-    close = get_close_matches(name, {other for other, _ in signatures}, 1, 0.6)
+    spellings = {other.removesuffix(SLICED): other for other, _ in signatures}
+    close = [spellings[s] for s in get_close_matches(name.removesuffix(SLICED), spellings, 1, 0.6)]
     options = sorted((abs(n - arity), n) for other, n in signatures if [other] == close)
     if not options:
         return ""
     count = options[0][1]
+    if close[0].endswith(SLICED):
+        return f"did you mean {indicator(close[0], count)}, with a slice for t?"
     return f"did you mean {close[0]}{f'/{count}' * bool(count or arity)}?"

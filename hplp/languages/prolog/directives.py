@@ -74,6 +74,7 @@ class Directives:
         self.loaded: set[str] = set()
         self.modules: set[Source | None] = set()
         self.dc_sources: set[Source | None] = set()  # Those that set DC up.
+        self.copies: bool | None = None  # Whether DC is told to copy values to the next slice.
         self.drivers: list[Statement] = []  # Goals that would run another engine's experiment.
 
     def run(self, goals: Term, statement: Statement) -> list[Statement]:
@@ -86,6 +87,8 @@ class Directives:
         name, args = parts(goal)
         if name == "set_options":
             self.dc_sources.add(statement.source)
+        if name in ("set_options", "set_current2nextcopy"):
+            self.copies = args != ("false",)
         match name, args:
             case ("consult" | "ensure_loaded" | "include" | "use_module", [files]):
                 found = (self._consult(f, statement, name == "use_module") for f in _listed(files))

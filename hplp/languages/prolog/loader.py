@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from hplp.languages.prolog import checks, observations, scope
+from hplp.languages.prolog import checks, observations, scope, slices
 from hplp.languages.prolog.database import Choice, Clause, Database, Declaration, Predicate
 from hplp.languages.prolog.directives import Directives
 from hplp.languages.prolog.syntax.operators import COMPARISONS, EQUALITIES, NECKS
@@ -39,8 +39,18 @@ _SPECIAL = RESERVED | {(":", 2), ("-->", 2), (":-", 1), ("?-", 1)}
 
 
 def load(statements: Iterable[Statement]) -> Database:
+    first = list(statements)
+    sliced = slices.names_in(first)
+    while not isinstance(result := _load(first, sliced), Database):
+        sliced = slices.names_in(first, result)
+    return result
+
+
+def _load(first: list[Statement], sliced: frozenset[str]) -> Database | frozenset[str]:
+    """Gives up if a consulted file has further names with time slices, and returns those."""
     loader = _Loader()
-    stack = [iter(statements)]
+    loader.database.sliced = sliced
+    stack = [iter(slices.translate(first, sliced) if sliced else first)]
     while stack:
         for statement in stack[-1]:
             try:
@@ -50,7 +60,9 @@ def load(statements: Iterable[Statement]) -> Database:
                     error.problem, error.span or statement.span(), error.hint
                 ) from None
             if consulted:
-                stack.append(iter(consulted))
+                if (further := slices.names_in(consulted, sliced)) != sliced:
+                    return further
+                stack.append(iter(slices.translate(consulted, sliced) if sliced else consulted))
                 break
         else:
             stack.pop()
@@ -127,6 +139,8 @@ class _Loader:
         self.directives.check()
         observations.convert(self.database)
         checks.check(self.database)
+        if self.database.sliced:
+            slices.finish(self.database, self.directives.copies)
         for denied in self.denials.relations.values():
             self._subtract(denied)
 

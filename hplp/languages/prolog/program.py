@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from hplp.languages.data_evidence import DataEvidence
 from hplp.languages.program import Reading
+from hplp.languages.prolog import slices
 from hplp.languages.prolog.data_evidence import observed_goal
 from hplp.languages.prolog.database import Database
 from hplp.languages.prolog.engine import horizon
@@ -93,7 +94,8 @@ class Program:
             statement = observed_goal(text, self.engine.database)
             return self._question(statement.term, statement)
         if (text, file) not in self._questions:
-            statement = parse_goal(Source(text, file))
+            statement = parse_goal(Source(text, file), sliced := self.engine.database.sliced)
+            statement = slices.typed(statement, sliced) if sliced else statement
             label = " ".join(text.strip().removesuffix(".").splitlines())
             question = Question(self.engine, statement.term, statement, label)
             question.goal = guarded_goal(self.engine.database, question.term, question.term)

@@ -1,7 +1,8 @@
 """Errors that name the features of ProbLog, DC and Prolog that are not supported."""
 
+from hplp.languages.prolog.syntax.operators import INFIX
 from hplp.languages.prolog.syntax.writer import brief
-from hplp.languages.prolog.terms import Real, Structure, Term, has_functor, signature, variables
+from hplp.languages.prolog.terms import Real, Structure, Term, signature, variables
 from hplp_solver.errors import HplpError, ModelError, UnsupportedError
 
 _AGGREGATE = "the aggregate library", "use aggregate_all/3, which needs no library"
@@ -59,10 +60,15 @@ def qualified(term: Term) -> HplpError:
         and right.name.isidentifier()
     ):
         return refuse((f"cplint's densities, such as {brief(term)}", "write x ~ gaussian(0, 1)"))
-    if type(right) is int or right == "t" or (has_functor(right, "+", 2) and right.args[0] == "t"):
-        name = left.name if isinstance(left, Structure) else brief(left)
-        hint = f"make time an argument: {name}(T) ~ ... :- T > 0, S is T - 1, {name}(S) ~= V"
-        return refuse((f"DC's time slices, such as {brief(term)}", hint))
+    while isinstance(right, Structure) and right.name in INFIX:  # As in x:t+1 ~= V.
+        right = right.args[0]
+    if type(right) is int or right == "t":
+        name = brief(left)
+        hint = (
+            f"some head must define it, as in {name}:t+1 or {name}:t, and only a clause with "
+            "such a head has a slice t; elsewhere, name the slice by number"
+        )
+        return ModelError(f"{name} has no time slice {brief(right)} here", hint=hint)
     return refuse((f"scopes or modules, such as {brief(term)}", _SCOPES[1]))
 
 

@@ -15,6 +15,7 @@ from hplp_solver.ir.nodes import Node
 Term = Any  # str, int, Real, Text, Symbolic, Variable, Compound or Pattern.
 NIL = "[]"
 CONS = "."
+SLICED = "\0:"  # Ends the functor of a name whose last argument is its time slice.
 
 
 class Real:
@@ -169,6 +170,27 @@ def signature(term: Term) -> tuple[str, int] | None:
     if type(term) is str:
         return term, 0
     return (term.name, len(term.args)) if isinstance(term, Structure) else None
+
+
+def in_slice(name: Term, time: Term, at: int = -1) -> Term:
+    """DC's `name:time`."""
+    functor, args = parts(name)
+    return compound(functor + SLICED, (*args, time), at)
+
+
+def is_sliced(term: Term) -> bool:
+    return isinstance(term, Structure) and term.name.endswith(SLICED)
+
+
+def unsliced(term: Term) -> Term:
+    return compound(term.name.removesuffix(SLICED), term.args[:-1], term.at)
+
+
+def indicator(name: str, arity: int) -> str:
+    """`name/arity`, for messages."""
+    if not name.endswith(SLICED):
+        return f"{name}/{arity}"
+    return name.removesuffix(SLICED) + f"({', '.join('_' * (arity - 1))})" * (arity > 1) + ":t"
 
 
 def is_symbolic(term: Term) -> bool:

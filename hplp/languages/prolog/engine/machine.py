@@ -196,7 +196,7 @@ class Engine:
         elif table.gap is not None:
             self.cut(caller, (*state[1], table.gap))
         caller.deferred |= table.deferred
-        if table.fresh and table.predicate.kind != "variable":
+        if table.fresh and not table.predicate.draws_once:
             caller.fresh = True
 
     def _open(
@@ -259,6 +259,7 @@ class Engine:
                 yield from self._run(table, code.first, states)
         if len(self._agenda) > mark:
             yield from self._iterate(table, mark)
+        table.fresh &= predicate.kind == "variable" or not predicate.draws_once
         if table.low == table.index:
             completion.complete(
                 self.graph, self.budget, self.attempt, self._unfinished[table.index :]

@@ -28,7 +28,9 @@ from hplp.languages.prolog.terms import (
     Term,
     Variable,
     compound,
+    indicator,
     is_callable,
+    is_sliced,
     parts,
     rename,
     signature,
@@ -133,5 +135,6 @@ class Procedures:
         known = [*self.builtins, *GOALS, *(self._library or ())]
         own = [*self.database.relations, *self.database.variables]
         hint = nearest(name, len(args), own) or nearest(name, len(args), known)
+        hint = hint or ("give it a clause" if is_sliced(goal) else "")
         hint = hint or f"define it, or write `:- dynamic {name}/{len(args)}.` to let it fail"
-        return ModelError(f"no clause defines {name}/{len(args)}", hint=hint)
+        return ModelError(f"no clause defines {indicator(name, len(args))}", hint=hint)

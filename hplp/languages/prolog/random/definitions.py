@@ -126,7 +126,7 @@ def _extend(engine: Engine, path: object, step: object, frame: Frame | None) -> 
 def path_of(engine: Engine, table: Table) -> int:
     """Numbers the chain of calls from a query or a declaration, alike in every grounding."""
     chain = []
-    while table.path is None and table.site and table.parent and table.predicate.kind != "variable":
+    while table.path is None and table.site and table.parent and not table.predicate.draws_once:
         chain.append(table)
         table = table.parent
     if table.path is None:

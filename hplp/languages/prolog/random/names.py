@@ -22,6 +22,7 @@ from hplp.languages.prolog.terms import (
     Variable,
     compound,
     has_functor,
+    indicator,
     is_callable,
     parts,
     signature,
@@ -67,10 +68,11 @@ def random_part(
 
 
 def _unevaluated(name: Structure, position: int) -> ModelError:
-    args = [brief(arg) if i != position else "J" for i, arg in enumerate(name.args)]
+    args = tuple(arg if i != position else Variable("J") for i, arg in enumerate(name.args))
+    computed = brief(compound(name.name, args))
     return ModelError(
         f"the name {brief(name)} holds arithmetic, but arguments are not evaluated",
-        hint=f"compute it first: J is {brief(name.args[position])}, {name.name}({', '.join(args)})",
+        hint=f"compute it first: J is {brief(name.args[position])}, {computed}",
     )
 
 
@@ -147,7 +149,7 @@ def not_a_value(engine: Engine, term: Term, wanted: str) -> HplpError:
     if is_callable(term):
         name, args = parts(term)
         if (name, len(args)) in engine.database.relations:
-            hint = f"{name}/{len(args)} is a predicate: call it as a goal"
+            hint = f"{indicator(name, len(args))} is a predicate: call it as a goal"
         elif (name, len(args) + 1) in engine.database.relations:
             call = brief(compound(name, (*args, Variable("V"))))
             hint = f"a fact is no function: call {call} in the body, and use V"

@@ -6,7 +6,7 @@ matches brackets, and `precedence` builds each run of items into a term.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
 from hplp.languages.prolog.syntax import literals
@@ -20,17 +20,18 @@ MAX_NESTING = 10_000
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
 
 
-def parse_program(source: Source) -> list[Statement]:
-    return _parse(source, is_goal=False)
+def parse_program(source: Source, sliced: Container[str] = ()) -> list[Statement]:
+    """A colon after one of the `sliced` functors starts a time slice."""
+    return _parse(source, sliced, is_goal=False)
 
 
-def parse_goal(source: Source) -> Statement:
+def parse_goal(source: Source, sliced: Container[str] = ()) -> Statement:
     """One term, with or without its full stop."""
-    return _parse(source, is_goal=True)[0]
+    return _parse(source, sliced, is_goal=True)[0]
 
 
-def _parse(source: Source, is_goal: bool) -> list[Statement]:
-    parser = _Parser(source.text)
+def _parse(source: Source, sliced: Container[str], is_goal: bool) -> list[Statement]:
+    parser = _Parser(source.text, sliced)
     try:
         found = [parser.goal()] if is_goal else parser.clauses()
         return [Statement(term, source, at) for term, at in found]
@@ -55,8 +56,8 @@ class _Leaves(dict[str, Term]):
 
 
 class _Parser:
-    def __init__(self, text: str) -> None:
-        self.text, self.position, self.leaves = text, 0, _Leaves()
+    def __init__(self, text: str, sliced: Container[str]) -> None:
+        self.text, self.position, self.leaves, self.sliced = text, 0, _Leaves(), sliced
 
     def clauses(self) -> Iterator[tuple[Term, int]]:
         while True:
@@ -70,7 +71,7 @@ class _Parser:
             items, stopped = self._items()
             if not items:
                 return
-            pieces = classify(items)
+            pieces = classify(items, self.sliced)
             if not stopped:
                 raise mistake(items[-1].end, "the last clause has no full stop", "end it with `.`")
             yield build(pieces), items[0].start
@@ -81,7 +82,7 @@ class _Parser:
             raise mistake(0, "the goal is empty")
         if rest := self._items()[0]:
             raise mistake(rest[0].start, f"did not expect `{rest[0].text[:40]}` here")
-        return build(classify(items)), items[0].start
+        return build(classify(items, self.sliced)), items[0].start
 
     def _items(self) -> tuple[list[Item], bool]:
         """Up to a full stop or the end of the text, and whether it was a full stop."""
@@ -109,7 +110,8 @@ class _Parser:
                     line = self.text.count("\n", 0, start) + 1
                     problem = f"expected `{_CLOSING[opening]}`, but found `{text}`"
                     raise mistake(at, problem, f"`{opening}` opens on line {line}")
-                items.append(Item("GROUP", opening, start, end, classify(inner) if inner else []))
+                pieces = classify(inner, self.sliced) if inner else []
+                items.append(Item("GROUP", opening, start, end, pieces))
             elif kind == "STRAY":
                 raise _stray(self.text, at)
             else:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
+
 from hplp.languages.prolog import scope
 from hplp.languages.prolog.syntax.operators import DECLARATIONS, INFIX, NECKS, PREFIX
 from hplp.languages.prolog.syntax.tokens import LEAVES, Item
@@ -12,7 +14,10 @@ from hplp.languages.prolog.terms import (
     Term,
     compound,
     has_functor,
+    in_slice,
+    is_callable,
     make_list,
+    parts,
 )
 from hplp_solver.errors import HplpError, ParseError
 
@@ -39,7 +44,7 @@ def mistake(offset: int, problem: str, hint: str = "") -> MisplacedError:
     return MisplacedError(offset, ParseError(problem, hint=hint))
 
 
-def classify(items: list[Item]) -> list[Piece]:
+def classify(items: list[Item], sliced: Container[str] = ()) -> list[Piece]:
     """Tells operands from operators, and joins functors to their arguments."""
     pieces: list[Piece] = []
     position, count, wanted = 0, len(items), True
@@ -70,6 +75,10 @@ def classify(items: list[Item]) -> list[Piece]:
             elif _is_prefix(text, pieces) and _starts_operand(items[position : position + 2]):
                 pieces.append((UNARY, term, at))
                 continue
+        colon = sliced and position + 1 < count and items[position].text == ":"
+        if colon and is_callable(term) and parts(term)[0] in sliced:
+            time, used = _slice(term, items[position + 1 : position + 5])
+            term, position = in_slice(term, time, at), position + 1 + used
         pieces.append((OPERAND, term, at))
         wanted = False
     if wanted and [piece[1] for piece in pieces[-3::2]] == ["<", ">"]:  # As in sum<X>.
@@ -77,6 +86,26 @@ def classify(items: list[Item]) -> list[Piece]:
     if wanted:
         raise mistake(items[-1].end, f"expected a term after `{items[-1].text}`")
     return pieces
+
+
+def _slice(name: Term, items: list[Item]) -> tuple[Term, int]:
+    """The time after `name:`, and how many items it takes. It binds tighter than any operator."""
+    first, *rest = items
+    if first.kind not in ("GROUP", *LEAVES):
+        raise mistake(first.start, f"expected a time slice, but found `{first.text}`")
+    time = _bracketed(first) if first.kind == "GROUP" else first.value
+    shifts = len(rest) > 1 and rest[0].text in ("+", "-") and type(rest[1].value) is int
+    if not shifts or first.kind != "WORD":
+        return time, 1
+    sign, steps, *after = rest
+    tight = first.end == sign.start and sign.end == steps.start
+    if tight or (after and after[0].text in ("~", "~=", *NECKS)):
+        return compound(sign.text, (time, steps.value)), 3
+    if time == "t" and sign.text == "+" and steps.value == 1:
+        shown = write(name, 0)
+        hint = f"write {shown}:t+1 for the next slice, or ({shown}:t) + 1 for a sum"
+        raise mistake(first.start, f"{shown}:t + 1 has two readings", hint)
+    return time, 1
 
 
 def _check_power(base: Term, following: list[Item], at: int) -> None:

@@ -19,7 +19,9 @@ from hplp.languages.prolog.terms import (
     Symbolic,
     Term,
     Variable,
+    is_sliced,
     split_list,
+    unsliced,
 )
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Apply, CredalVar, Node, Sum, Var, postorder
@@ -58,6 +60,11 @@ def _layout(term: Structure, limit: int) -> list[str | tuple[Term, int]]:
         items, tail = split_list(term)
         body = [] if tail == NIL else ["|", (tail, ARGUMENT)]
         return ["[", *_commas(items), *body, "]"]
+    if is_sliced(term):
+        time = args[-1]
+        shifted = isinstance(time, Structure) and time.name in "+-" and len(time.args) == 2
+        body = [(time.args[0], 0), time.name, (time.args[1], 0)] if shifted else [(time, 0)]
+        return [(unsliced(term), 0), ":", *body]
     if name == "{}" and len(args) == 1:
         return ["{", (args[0], 1200), "}"]
     if len(args) == 2 and name in INFIX:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import heapq
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -13,6 +13,8 @@ from hplp_solver.normal_form.forms import Forms
 from hplp_solver.planning.context import Row, echelon
 
 MOST_RANK = 6  # Once this many numbers pass at once, the search ends.
+MOST_FLAT_STAGES = 300  # Flattening takes time quadratic in them.
+HUB_USES = 5
 MOST_NODES = 2000  # In one stage.
 
 
@@ -39,20 +41,32 @@ class Staging:
         nodes = [n for n in postorder(roots, lambda n: forms.free(n) != 0) if forms.free(n)]
         self.stages: list[Stage] = []
         self.stage_of: dict[Node, int] = {}
-        self.last = self._order(nodes, start or min(nodes, key=self._size_if_joining))
+        self._order(nodes, start or self._first_variable(nodes))
+        self.last = max(self.stages[-1].nodes, key=lambda node: (type(node) is Var, node.id))
+        # Sums that share variables are flattened, and only then compare with those that do not.
+        self.flat = abreast and len(self.stages) <= MOST_FLAT_STAGES
         for root in roots:
             stage = self.stages[self.stage_of[root]]
             stage.roots.append(root)
             stage.nonlinear = True
 
+    def _first_variable(self, nodes: list[Node]) -> Node:
+        """One that is shared all along, or else one of the smallest combination."""
+        uses = Counter(arg for node in nodes for arg in node.args if type(arg) is Var)
+        for hub, count in uses.most_common(1):
+            if count >= HUB_USES:
+                return hub
+        smallest = self.forms.free(min(nodes, key=self._size_if_joining))
+        return min(self.forms.variables_in(smallest), key=by_id)
+
     def _size_if_joining(self, node: Node) -> tuple[bool, int]:
         size = self.forms.free(node).bit_count()
         return size < 2, size
 
-    def _order(self, nodes: list[Node], start: Node) -> Node:
+    def _order(self, nodes: list[Node], start: Node) -> None:
         """Greedily completes the neighbouring node that lacks the fewest variables.
 
-        A sum is completed one term at a time. Gives the last node that was chosen.
+        A sum is completed one term at a time.
         """
         free, stage_of = self.forms.free, self.stage_of
         parents: dict[Node, list[Node]] = defaultdict(list)
@@ -63,7 +77,7 @@ class Staging:
                     parents[arg].append(node)
                     missing[node] += 1
         terms: dict[Node, Iterator[Node]] = {}
-        heap, placed, last = [(0, 0, start.id, start)], 0, start
+        heap, placed = [(0, 0, start.id, start)], 0
         while heap:
             node = part = heapq.heappop(heap)[-1]
             if node in stage_of:
@@ -72,8 +86,8 @@ class Staging:
                 rest = terms.setdefault(node, iter(sorted(node.args, key=by_id)))
                 part = next(arg for arg in rest if arg in missing and arg not in stage_of)
                 heapq.heappush(heap, (0, 0, node.id, node))
-            last, earlier, placed = node, placed, placed | free(part)
-            stage = Stage(rough=part is not node and not self.forms.smooth(part))
+            earlier, placed = placed, placed | free(part)
+            stage = Stage(rough=type(node) in (Sum, Var) and not self.forms.smooth(part))
             found = postorder([part], lambda n: n in missing and n not in stage_of)
             ready = [n for n in found if n in missing and n not in stage_of]
             touched: list[Node] = []
@@ -93,7 +107,6 @@ class Staging:
                     )
             stage.nonlinear = any(type(n) is not Sum and free(n) & earlier for n in stage.nodes)
             self.stages.append(stage)
-        return last
 
     def is_local(self, node: Node, first: int) -> bool:
         """Whether a link that starts at stage `first` works the node out for itself.
@@ -101,7 +114,7 @@ class Staging:
         Conditions are always worked out again, from the numbers that they compare.
         """
         earlier = self.stage_of.get(node, first) < first or self.forms.mask(node) == CONTEXT
-        return not first or not earlier or node.boolean
+        return not first or not earlier or node.boolean or (self.flat and type(node) is Sum)
 
     def find_states(self, most: int) -> bool:
         """Backwards, keeps a basis of the linear forms that later stages need of earlier ones.
@@ -129,7 +142,7 @@ class Staging:
 
     def _in_earlier_nodes(self, row: Row, own: set[Node]) -> Row:
         """Drops from a row what one stage supplies, in place."""
-        while common := row.keys() & own:
+        while common := row.keys() & own or self._sums_to_flatten(row):
             weight = row.pop(node := max(common, key=by_id))
             for share, arg in (
                 zip(node.weights, node.args, strict=True) if type(node) is Sum else ()
@@ -138,6 +151,9 @@ class Staging:
                 if not row[arg] or not self.forms.mask(arg):
                     del row[arg]
         return row
+
+    def _sums_to_flatten(self, row: Row) -> set[Node]:
+        return {node for node in row if type(node) is Sum} if self.flat else set()
 
     def newest_weight(self, row: Row) -> Number:
         """In a linear form, that of the term that was added last."""

@@ -11,6 +11,7 @@ from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Apply, Cases, Const, Node, Number, Slot, Sum, Var, postorder
 from hplp_solver.ir.ranges import enclose
+from hplp_solver.normal_form.masks import Bits, Packed, pack, places, unpack
 from hplp_solver.numerics.interval import Interval
 
 CONTEXT = 1  # The bit of a mask that says "reads a slot"; each variable has one of the others.
@@ -35,13 +36,13 @@ class Facts:
 
     def __init__(self) -> None:
         self.variables: list[Var] = []  # Bit i + 1 of a mask stands for variables[i].
-        self.bits: dict[Node, int] = {}
+        self.bits = Bits()
         self.continuous = self.counts = self.choices = self.normals = 0  # Masks by kind.
         self.dependent = 0  # The variables whose parameters have free variables.
         self.ranges: dict[Node, Interval] = {}
         self.kinked: set[Node] = set()  # Extremes and absolute values, and sums that have one.
         self.effort = 0  # Counts look-ups, which every pass over a formula makes in proportion.
-        self._masks: dict[Node, int] = {}
+        self._masks: dict[Node, Packed] = {}
         self._unbounded: set[Node] = set()
         self._switching: set[Node] = set()  # Has a Cases in it.
         self._smooth: dict[Node, bool] = {}
@@ -51,21 +52,22 @@ class Facts:
         masks = self._masks
         self.effort += 1
         if (known := masks.get(root)) is not None:
-            return known
+            return known if type(known) is int else unpack(known)
         shallow = all(map(masks.__contains__, root.args))
         for node in [root] if shallow else postorder([root], lambda n: n not in masks):
             if node not in masks:
                 self._admit(node)
-        return masks[root]
+        return unpack(masks[root])
 
     def _admit(self, node: Node) -> None:
         kind = type(node)
         mask = CONTEXT if kind is Slot else 0
         for arg in node.args:
-            mask |= self._masks[arg]
+            mask |= unpack(self._masks[arg])
         if type(node) is Var:
             self.variables.append(node)
-            bit = self.bits[node] = 1 << len(self.variables)
+            self.bits.places[node] = len(self.variables)
+            bit = self.bits[node]
             self.dependent |= bit if mask > CONTEXT else 0
             mask |= bit
             if node.family.kind == "continuous":
@@ -75,7 +77,7 @@ class Facts:
                 self.counts |= bit
             else:
                 self.choices |= bit
-        self._masks[node] = mask
+        self._masks[node] = pack(mask)
         if (type(node) is Apply and node.operator.extreme) or (
             kind is Sum and not self.kinked.isdisjoint(node.args)
         ):
@@ -90,13 +92,10 @@ class Facts:
             self._switching.add(node)
 
     def free(self, node: Node) -> int:
-        return self.mask(node) & ~CONTEXT
+        return mask ^ CONTEXT if (mask := self.mask(node)) & CONTEXT else mask
 
     def variables_in(self, mask: int) -> Iterator[Var]:
-        mask >>= 1
-        while mask:
-            yield self.variables[(mask & -mask).bit_length() - 1]
-            mask &= mask - 1
+        return (self.variables[place - 1] for place in places(mask) if place)
 
     def switches(self, node: Node) -> bool:
         self.mask(node)

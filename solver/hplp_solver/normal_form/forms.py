@@ -36,6 +36,7 @@ from hplp_solver.ir.nodes import (
 from hplp_solver.ir.operators import Operator
 from hplp_solver.ir.parts import flattened as flattened
 from hplp_solver.normal_form.facts import Facts
+from hplp_solver.normal_form.masks import unpack
 
 HALF = Fraction(1, 2)
 MOST_LISTED = 2048
@@ -300,8 +301,8 @@ class Forms(Facts):
         masks, new = self._masks, dict(replacements)
         affected = [root for root in roots if self.mask(root) & touched]
         for node in postorder(
-            affected, lambda n: masks[n] & touched != 0 and n not in replacements
+            affected, lambda n: unpack(masks[n]) & touched != 0 and n not in replacements
         ):
-            if node not in new and masks[node] & touched:
+            if node not in new and unpack(masks[node]) & touched:
                 new[node] = self.rebuild(node, [new.get(arg, arg) for arg in node.args])
         return [new.get(root, root) for root in roots]

@@ -12,6 +12,7 @@ from hplp_solver.ir.nodes import And, Cases, Less, Node, Not, Number, Or, Sum, V
 from hplp_solver.ir.parts import flattened
 from hplp_solver.normal_form.facts import CONTEXT
 from hplp_solver.normal_form.forms import Forms, Task, terms_of
+from hplp_solver.normal_form.masks import Packed, pack, places, unpack
 
 T = TypeVar("T")
 CONNECTIVES = (And, Or, Not)
@@ -25,7 +26,7 @@ def conjuncts(forms: Forms, formula: Node) -> tuple[list[Node], set[Node]]:
 
 def components(items: Iterable[T], mask_of: Callable[[T], int]) -> list[list[T]]:
     """Groups the items that share a bit, directly or through others."""
-    masks: list[int] = []
+    masks: list[Packed] = []
     parent: list[int] = []
     owner: dict[int, int] = {}
     seen, items = 0, list(items)
@@ -37,17 +38,17 @@ def components(items: Iterable[T], mask_of: Callable[[T], int]) -> list[list[T]]
 
     for index, item in enumerate(items):
         mask = mask_of(item)
-        shared, fresh = mask & seen, mask & ~seen
+        shared = mask & seen
         seen |= mask
         parent.append(index)
-        while fresh:
-            owner[fresh.bit_length()] = index
-            fresh ^= 1 << (fresh.bit_length() - 1)
+        for place in places(mask ^ shared):
+            owner[place] = index
         while shared:
-            other = find(owner[shared.bit_length()])
-            shared &= ~masks[other]
-            mask, masks[other], parent[other] = mask | masks[other], 0, index
-        masks.append(mask)
+            other = find(owner[shared.bit_length() - 1])
+            joined = unpack(masks[other])
+            shared ^= shared & joined
+            mask, masks[other], parent[other] = mask | joined, 0, index
+        masks.append(pack(mask))
     groups: dict[int, list[T]] = {}
     for index, item in enumerate(items):
         groups.setdefault(find(index), []).append(item)
@@ -130,8 +131,12 @@ class Site(NamedTuple):
     """An atom or a weight that cannot be an exact leaf until more variables are given."""
 
     node: Node  # For a weight, the whole factor that it is a case of.
-    mask: int  # Its continuous and count variables.
+    variables: Packed  # Its continuous and count variables.
     weight: bool
+
+    @property
+    def mask(self) -> int:
+        return unpack(self.variables)
 
 
 def hard_sites(forms: Forms, task: Task) -> list[Site]:
@@ -141,16 +146,15 @@ def hard_sites(forms: Forms, task: Task) -> list[Site]:
             if node.boolean:
                 conditions.append(node)
             elif type(node) not in (Cases, Sum):
-                values.append((factor, forms.mask(node)))
-    atoms = [(atom, forms.mask(atom)) for atom in atoms_of(conditions)]
+                values.append((factor, node))
     numeric = forms.continuous | forms.counts
-    hard = [
-        (node, mask) for node, mask in atoms if mask & numeric and not is_threshold(forms, node)
-    ] + values
+    atoms = [atom for atom in atoms_of(conditions) if forms.mask(atom) & numeric]
+    hard = [(atom, atom) for atom in atoms if not is_threshold(forms, atom)] + values
     # Thresholds on those variables matter too: they are cuts, or tie a variable to the context.
-    tied, known = union(mask for _, mask in hard) & numeric, {node for node, _ in hard}
-    hard += [(node, mask) for node, mask in atoms if mask & tied and node not in known]
-    return [Site(node, mask & numeric, not node.boolean) for node, mask in hard if mask & numeric]
+    tied, known = union(forms.mask(part) for _, part in hard) & numeric, {node for node, _ in hard}
+    hard += [(atom, atom) for atom in atoms if atom not in known and forms.mask(atom) & tied]
+    masks = ((node, forms.mask(part) & numeric) for node, part in hard)
+    return [Site(node, pack(mask), not node.boolean) for node, mask in masks if mask]
 
 
 def switches_in(forms: Forms, sites: Iterable[Site]) -> list[Node]:

@@ -44,6 +44,8 @@ def offer(case: Case, ceiling: float) -> Offer | None:
     atoms = [atom for atom in atoms_of([case.task.formula]) if type(atom) is not Const]
     groups = components([*atoms, *(term for _, term in weights)], forms.free)
     main = max(groups, key=lambda group: union(map(forms.free, group)).bit_count())
+    if LIKE_LINKS * TABLE * union(map(forms.free, main)).bit_count() >= ceiling:
+        return None
     cuttings = [found for found in _cuttings(forms, main) if _cost(found[1]) < ceiling]
     if not cuttings:
         return None
@@ -69,7 +71,7 @@ def _cuttings(forms: Forms, roots: list[Node]) -> Iterator[tuple[Staging, list[L
     start = None
     for attempt in range(3):
         staging = Staging(forms, roots, start, abreast=attempt > 0)
-        if len(staging.stages) < LEAST_LINKS:
+        if sum(stage.nonlinear or stage.rough for stage in staging.stages) < LEAST_LINKS - 1:
             return
         if staging.find_states(MOST_STATE):
             for most in range(1, MOST_STATE + 1):

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from hplp_solver.integration.plan import Plan
 from hplp_solver.ir.nodes import Apply, Cases, Less, Node, postorder
 from hplp_solver.normal_form.forms import Forms, Task
+from hplp_solver.normal_form.masks import pack
 from hplp_solver.normal_form.structure import (
     Site,
     atoms_of,
@@ -80,14 +81,15 @@ def _evaluations(forms: Forms, sites: Sequence[Site], axes: int) -> float:
     """AND/OR search: fixes the busiest variable of each independent group, until all are leaves."""
     total = 0.0
     for group in components(sites, lambda site: site.mask):
-        masks = [s.mask for s in group if (s.mask if s.weight else s.mask & (s.mask - 1))]
-        if not masks:
+        hard = [site for site in group if site.mask.bit_count() > (not site.weight)]
+        if not hard:
             total += sum(_ways(forms, [site]) for site in group)
         elif axes == MOST_AXES:
             total += len(group) * _ways(forms, group)
         else:
-            busiest = commonest(masks, union(masks))
-            rest = [site._replace(mask=site.mask & ~(busiest & -busiest)) for site in group]
+            busiest = commonest((site.mask for site in hard), union(site.mask for site in hard))
+            others = union(site.mask for site in group) ^ (busiest & -busiest)
+            rest = [site._replace(variables=pack(site.mask & others)) for site in group]
             total += CELLS * _evaluations(forms, rest, axes + 1)
     return total
 
@@ -105,6 +107,8 @@ def switching_thresholds(forms: Forms, sites: Sequence[Site]) -> list[Node]:
 
 def _ways(forms: Forms, sites: Sequence[Site]) -> float:
     """A switch within a constraint or weight costs a little more than branching on it would."""
+    if not any(site.weight or forms.switches(site.node.args[0]) for site in sites):
+        return 1.0
     choices = list(forms.variables_in(switching(forms, sites) & forms.choices))[:MOST_SWITCHES]
     ways = math.prod(float(max(len(choice.args), 2) + 1) for choice in choices)
     ways *= 3.0 ** min(len(switching_thresholds(forms, sites)), MOST_SWITCHES)

@@ -57,14 +57,14 @@ def _sort_for_leaves(variables: list[Var], sites: list[Site]) -> None:
 
 def _candidates(forms: Forms, sites: list[Site]) -> list[Var]:
     """Variables in the most sites: among those next to the context first, then among all."""
-    masks = [site.mask for site in sites for _ in range(2 if site.weight else 1)]
+    counted = [site for site in sites for _ in range(2 if site.weight else 1)]
     near = union(site.mask for site in sites if forms.mask(site.node) & CONTEXT)
-    ready = union(masks) & ~forms.dependent
+    ready = union(site.mask for site in sites) & ~forms.dependent
     ready = ready & ~forms.levels or ready
     switched = union(map(forms.free, switches_in(forms, sites)))
     found: list[Var] = []
     for allowed in (near & ready, ready):
-        best = commonest(masks, allowed)
+        best = commonest((site.mask for site in counted), allowed)
         tied = list(islice(forms.variables_in(best & ~switched or best), 8))
         if len(sites) <= 4:
             _sort_for_leaves(tied, sites)

@@ -71,9 +71,9 @@ SIMPLIFICATIONS: list[tuple[str | None, Rule]] = [
     ("compile", compiling.diagram),
 ]
 STRATEGIES: list[tuple[str | None, Strategy]] = [
+    ("fourier", fourier.offer),
     ("chain", chain.offer),
     ("rank", rank.offer),
-    ("fourier", fourier.offer),
     (None, branch.offer),
 ]
 DIRECT: list[tuple[str | None, Rule]] = [

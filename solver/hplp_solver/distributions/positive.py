@@ -18,7 +18,7 @@ from hplp_solver.distributions.scalar import (
     rising_mean,
     vanishing,
 )
-from hplp_solver.distributions.scaled import Scaled
+from hplp_solver.distributions.scaled import LocationScale
 from hplp_solver.numerics import special
 from hplp_solver.numerics.interval import INF, Interval, outward
 
@@ -35,7 +35,7 @@ def exponential_log_tail(t: Interval, log_t: Interval, upper: bool) -> Interval:
     return outward.log(exponential_tail(t, False)).meet(log_t - Interval(0.0, t.hi))
 
 
-class Exponential(Scaled):
+class Exponential(LocationScale):
     name = "exponential"
     parameters = ("rate",)
     domains = (POSITIVE,)
@@ -81,7 +81,7 @@ class Exponential(Scaled):
 EXPONENTIAL = Exponential()
 
 
-class ShapeAndScale(Scaled):
+class ShapeAndScale(LocationScale):
     parameters = ("shape", "scale")
     domains = (POSITIVE, POSITIVE)
     positive = True

@@ -20,7 +20,7 @@ from hplp_solver.distributions.scalar import (
     rising_mean,
     share,
 )
-from hplp_solver.distributions.scaled import Scaled, Symmetric
+from hplp_solver.distributions.scaled import LocationScale, Symmetric
 from hplp_solver.numerics import special
 from hplp_solver.numerics.interval import INF, Interval, outward
 
@@ -193,7 +193,7 @@ class StudentT(Symmetric):
         return np.copysign(stdtrit(df, tail), tail - 0.5)
 
 
-class Gumbel(Scaled):
+class Gumbel(LocationScale):
     """The law of maxima: exp(-Z) is exponential."""
 
     name = "gumbel"

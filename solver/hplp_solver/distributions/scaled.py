@@ -12,7 +12,7 @@ from hplp_solver.distributions.scalar import Scalar, image, is_narrow, vanishing
 from hplp_solver.numerics.interval import INF, WHOLE_LINE, Interval, outward
 
 
-class Scaled(Scalar):
+class LocationScale(Scalar):
     """The `_z` methods describe Z, and take the parameters that are left: its shapes."""
 
     positive = False  # Whether Z lies in [0, inf), in which case the location is 0.
@@ -123,7 +123,7 @@ class Scaled(Scalar):
         return location + scale * self._z_quantile(tail, upper, *shapes)
 
 
-class Symmetric(Scaled):
+class Symmetric(LocationScale):
     """Z is symmetric about 0, so it declares only its lower tail."""
 
     def _z_cdf(self, z: Interval, log: bool, *shapes: Interval) -> Interval:

@@ -11,7 +11,7 @@ import numpy as np
 
 from hplp_solver.distributions import EXPONENTIAL, GUMBEL, LOGISTIC, LOGNORMAL, NORMAL, WEIBULL
 from hplp_solver.distributions.family import Family
-from hplp_solver.distributions.scaled import Scaled
+from hplp_solver.distributions.scaled import LocationScale
 from hplp_solver.distributions.terms import Term, Terms
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.domains import EVERYWHERE
@@ -41,7 +41,7 @@ def tail(
         normal = tail(graph, NORMAL, graph.apply(op.LOG, x), parameters, upper=upper, log=log)
         return graph.cases([(below, there)], normal)
     z, shapes = ops.wrap(x), [ops.wrap(parameter) for parameter in parameters]
-    if isinstance(family, Scaled):
+    if isinstance(family, LocationScale):
         z, family, shapes = family.standardised(ops, z, *shapes)
     if family is WEIBULL:
         z, family = ops.power(ops.apply(op.MAX, z, 0), shapes[0]), EXPONENTIAL

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hplp_solver.numerics.interval import EPS, INF, TINY, Interval, quiet
-from hplp_solver.numerics.rounding import rounding as rounding
+from hplp_solver.numerics.rounding import rounding
 
 
 @quiet

@@ -14,7 +14,7 @@ from hplp_solver.conditioning.signs import Signs
 from hplp_solver.conditioning.spelling import Speller
 from hplp_solver.distributions.family import Arithmetic, Family, Requirement
 from hplp_solver.distributions.scalar import Scalar
-from hplp_solver.distributions.scaled import Scaled
+from hplp_solver.distributions.scaled import LocationScale
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import Graph, number_of
 from hplp_solver.ir.nodes import Apply, Const, Less, Node, Sum, Var, postorder
@@ -163,7 +163,9 @@ class Coordinates:
 
     def _real(self, var: Var, family: Family, args: list[Node]) -> Node:
         graph, ops, tag = self.graph, self.ops, (var.tag, var.family)
-        scaled = isinstance(family, Scaled) and self.signs.mask(args[-1]) & self.signs.continuous
+        scaled = (
+            isinstance(family, LocationScale) and self.signs.mask(args[-1]) & self.signs.continuous
+        )
         if not scaled or var not in self._moving or self._levels.get(var, 0) >= MOST_LEVELS:
             same = family is var.family
             z = graph.variable(var.name, family, args, var.tag if same else tag, var.span)

@@ -1,3 +1,0 @@
-"""Moved to `ir.parts`."""
-
-from hplp_solver.ir.parts import options as options

@@ -146,6 +146,9 @@ COUNTS = "n(I) ~ poisson(I * t). evidence(n(I) ~= I) :- between(1, 40, I)."
         (f"t ~ exponential(2). {COUNTS}", "t > 1", stats.gamma.sf(1, 821, 0, 1 / 822)),
         (f"t ~ gamma(1, 0.5). {COUNTS}", "t > 1", stats.gamma.sf(1, 821, 0, 1 / 822)),
         (f"{DIE} evidence(r(I) ~= 3) :- between(1, 30, I).", "r(0) ~= 2", 2 / 36),
+        (f"{DIE} evidence(r(1) ~= 3).", "r(0) > 1", 6 / 7),
+        (f"{DIE} evidence(r(1) ~= 3).", "r(0) ~= 3, r(2) ~= 3, r(3) ~= 2", 4 * 5 * 2 / (7 * 8 * 9)),
+        (f"t ~ gamma(1, 0.5). {COUNTS} x ~ exponential(t).", "x > 2", (822 / 824) ** 821),
         ("t ~ normal(0, 1). factor(true, t - t * t).", "t > 1", stats.norm.sf(1, 1 / 3, 3**-0.5)),
         ("t ~ exponential(2). factor(true, 3 * t). evidence(t < 2).", "t > 1", special.expit(1)),
         # The product is 0 wherever the count is, which outweighs any density.
@@ -227,3 +230,21 @@ def test_a_mean_stays_within_its_range_when_the_likelihood_has_no_bound():
     model = hplp.parse("a ~ uniform(0, 2). b ~ exponential(1). x(_) ~ laplace(a, b).")
     answer = model.expect("a", given=[f"x({index}) ~= 1" for index in range(3)], risk=0)
     assert 0 <= answer.lower <= answer.upper <= 2
+
+
+@pytest.mark.parametrize("mean", [False, True])
+def test_shares_under_an_unknown_beta_prior(mean):
+    batches = [(9, 0), (7, 7), (12, 4), (12, 4), (20, 9)]
+    model = hplp.parse(
+        "a ~ exponential(0.5). b ~ gamma(2, 1). p(_) ~ beta(a, b). n(I, N) ~ binomial(N, p(I))."
+    )
+    given = [f"n({i}, {n}) ~= {k}" for i, (n, k) in enumerate(batches)]
+    points, shares = special.roots_laguerre(80)
+    a, b = points[:, None] / 4, points / 4
+    weights = np.outer(shares, shares) * b * np.exp(3.5 * a + 3 * b)
+    weights *= np.prod([stats.betabinom.pmf(k, n, a, b) for n, k in batches], axis=0)
+    value = (a + 4) / (a + b + 12) if mean else stats.beta.sf(0.3, a + 4, b + 8)
+    truth = (weights * value).sum() / weights.sum()
+    ask = model.expect if mean else model.query
+    answer = ask("p(2)" if mean else "p(2) > 0.3", given, eps=4e-3, risk=0)
+    assert answer.status == "converged" and answer.lower - 1e-4 <= truth <= answer.upper + 1e-4

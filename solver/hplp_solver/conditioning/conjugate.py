@@ -74,11 +74,22 @@ def _inverse_gamma(ops: _Terms, a: Term, b: Term, shape: Term, scale: Term) -> U
 
 def _beta(ops: _Terms, a: Term, b: Term, first: Term, second: Term) -> Update:
     """For z ** a * (1 - z) ** b."""
-    log_mean = _log_rising(ops, first, a) + _log_rising(ops, second, b)
-    log_mean -= _log_rising(ops, first + second, a + b)
+    log_mean = _log_beta_mean(ops, a, b, first, second)
     peak = ops.xlogy(a, a / (a + b)) + ops.xlogy(b, b / (a + b))
     shapes = first + a, second + b
     return Update(laws.BETA, shapes, log_mean, peak, shapes)
+
+
+def _log_beta_mean(ops: _Terms, a: Term, b: Term, first: Term, second: Term) -> Term:
+    steps, total, share = [number_of(x.node) or 0 for x in (a, b)], first + second, ops.constant(0)
+    if ops.bounded and ops.signs.varies(total.node) and max(steps) >= 1 and min(steps) >= 0:
+        # One trial alone is a share of at most 1, which has no pole where both shapes are 0.
+        if steps[0] < 1:
+            a, b, first, second = b, a, second, first
+        share = ops.minimum(ops.log(first) - ops.log(total), 0)
+        a, first, total = a - 1, first + 1, total + 1
+    rising = _log_rising(ops, first, a) + _log_rising(ops, second, b)
+    return share + rising - _log_rising(ops, total, a + b)
 
 
 def _normal(ops: _Terms, a: Term, b: Term, mean: Term, variance: Term) -> Update:

@@ -1,6 +1,7 @@
 """Each program in programs/ against a value that is computed here by other means."""
 
 import math
+import re
 from fractions import Fraction
 from itertools import product
 
@@ -196,6 +197,37 @@ def test_mean(root, name, expression, oracle):
     assert answer.lower - QUADRATURE_ERROR <= oracle() <= answer.upper + QUADRATURE_ERROR
 
 
+def shaft():
+    """Strength is integrated exactly, and the rest by Gauss's rules in normal coordinates."""
+    z, weights = np.polynomial.hermite_e.hermegauss(40)
+    u, force, arm, torque = np.meshgrid(z, z, z, z, indexing="ij", sparse=True)
+    force = 2600 - 300 * np.log(-special.log_ndtr(force))
+    moment = np.hypot(force * (300 + 6 * arm), 0.75**0.5 * (900_000 + 120_000 * torque))
+    sigma = math.sqrt(math.log1p(0.08**2))
+    chance = Phi(np.log(32 * moment / (math.pi * (39.5 + Phi(u)) ** 3) / 400) / sigma + sigma / 2)
+    return np.einsum("ijkl,i,j,k,l", chance, *[weights / weights.sum()] * 4)
+
+
+def welds(text):
+    """The mean effect of preheating, on a grid."""
+    rows = re.findall(r"weld\(\d+, (\S+), (\S+), (\S+), (\w+)\)", text)
+    effects = np.meshgrid(*[np.linspace(-3, 3, 25)] * 4, sparse=True)
+    logs = -sum(effect**2 for effect in effects) / 8
+    for *settings, cracked in rows:
+        score = sum(float(x) * effect for x, effect in zip([1, *settings], effects, strict=True))
+        logs = logs + special.log_expit(score if cracked == "true" else -score)
+    return (np.exp(logs) * effects[2]).sum() / np.exp(logs).sum()
+
+
+def test_wide_programs(root):
+    folder = root / "programs"
+    lower, upper = hplp.load(folder / "shaft.pl").query("yields", rel_eps=0.05, risk=1e-9).narrowest
+    assert lower < shaft() < upper
+    model = hplp.load(folder / "welds.pl")
+    lower, upper = model.expect("effect(preheat)", eps=0.03, risk=1e-9).narrowest
+    assert lower < welds((folder / "welds.pl").read_text()) < upper
+
+
 def test_credal_ends(root):
     regions = list(enumerate((0.7, 0.2, 0.1)))
     pairs = [(a + b / 4, p * q) for (a, p), (b, q) in product(regions, regions)]
@@ -213,4 +245,4 @@ def test_the_chain_reversed_entails_its_last_part(root):
 
 def test_every_program_is_checked(root):
     names = {path.stem for path in (root / "programs").glob("*.pl")}
-    assert names == {case[0] for case in CASES} | {"credal"}
+    assert names == {case[0] for case in CASES} | {"shaft", "welds", "credal"}

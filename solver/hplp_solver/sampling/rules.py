@@ -96,6 +96,8 @@ def _sum(world: World, node: Sum, rows: Rows) -> Steps:
         total.add(weight, column := (yield arg, rows))
         if world.context.underflowed:
             signs[weight > 0] = signs[weight > 0] | arithmetic.is_clipped(column)
+            if weight == -node.offset and column.dtype == float:  # As in 1 - x.
+                signs[weight < 0] = signs[weight < 0] | (column == arithmetic.BELOW_ONE)
     if world.context.underflowed and (signs[False] & signs[True]).any():
         world.context.warnings.add(UNDERFLOW)  # A difference of two stand-ins.
     return total.result()

@@ -82,7 +82,7 @@ class Traits(dict[Node, Trait]):
         return Trait(
             1 + max((arg.height for arg in args), default=0),
             type(node) in (Lookup, Pending) or any(arg.lazy for arg in args),
-            has_density(node) or any(source.continuous for source in sources),
+            _may_have_density(node) or any(source.continuous for source in sources),
             dense,
         )
 
@@ -103,6 +103,10 @@ class Traits(dict[Node, Trait]):
 def is_quantity(node: Node) -> bool:
     """Whether it is a constant number or matrix."""
     return type(node) is Const and (is_number(node.value) or isinstance(node.value, Matrix))
+
+
+def _may_have_density(node: Node) -> bool:
+    return bool(node.outline and node.outline.dense) if type(node) is Pending else has_density(node)
 
 
 def has_density(node: Node) -> bool:

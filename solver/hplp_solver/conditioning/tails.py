@@ -17,7 +17,6 @@ from hplp_solver.ir.domains import EVERYWHERE
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Node
 from hplp_solver.ir.operators import Operator
-from hplp_solver.ir.parts import support_of as support_of
 from hplp_solver.numerics.interval import Interval, quiet
 
 

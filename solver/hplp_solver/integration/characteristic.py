@@ -9,7 +9,8 @@ import numpy as np
 from hplp_solver.integration.evaluator import Evaluator
 from hplp_solver.integration.pieces import line_of
 from hplp_solver.integration.plan import Law
-from hplp_solver.numerics.interval import EPS, Interval
+from hplp_solver.numerics.interval import Interval
+from hplp_solver.numerics.rounding import SAFETY, rounding
 from hplp_solver.numerics.taylor import GROW, Array
 
 ORDER = 10  # Of the Taylor series about each node. Their remainders are about 1e-11.
@@ -47,18 +48,18 @@ class Characteristic:
         self.most = size + 2 * strays  # At least each cell's mass.
         # By parts, the CDF's distance from the line counts in proportion to the frequency. Even
         # spreads and point masses then differ in proportion to its square.
-        rounding = (len(edges) + 8 * ORDER) * EPS
+        slack = rounding(len(edges) + 8 * ORDER)
         self.errors = (
-            self.outside + at_edges[0] + at_edges[-1] + 4 * rounding * size.sum(),
-            strays @ widths + 16 * EPS * (size @ (np.abs(self.middles) + widths)),
+            self.outside + at_edges[0] + at_edges[-1] + 4 * slack * size.sum(),
+            strays @ widths + rounding(0) * (size @ (np.abs(self.middles) + widths)),
             size @ widths**2 / 24,
         )
         self.mean_distance = float(self.most @ (np.abs(self.middles) + widths))
         self.spacing = float(size @ np.abs(self.middles) ** (ORDER + 1)) ** (-1 / (ORDER + 1))
         self._series = np.empty((ORDER + 1, 0), complex)
         steps = np.minimum(thin, CAPS[:, None] / self.mean_distance)
-        self._floors = 1 - steps @ widths + rounding
-        self._variations = np.abs(np.diff(steps, prepend=0, append=0)).sum(axis=1) * (1 + rounding)
+        self._floors = 1 - steps @ widths + slack
+        self._variations = np.abs(np.diff(steps, prepend=0, append=0)).sum(axis=1) * (1 + slack)
 
     def envelope(self, frequency: Array) -> Array:
         """At least the modulus from this frequency on, as of a step function and a rest."""
@@ -92,4 +93,4 @@ class Characteristic:
         error = remainder + self.errors[0] + size * (self.errors[1] + size * self.errors[2])
         envelope = self.envelope(size)
         known = (error < envelope) & (offset <= 0.501)
-        return np.where(known, value, 0.0), np.where(known, error * (1 + 1e-8), envelope)
+        return np.where(known, value, 0.0), np.where(known, error * SAFETY, envelope)

@@ -19,8 +19,8 @@ import numpy as np
 from hplp_solver.integration.characteristic import Characteristic
 from hplp_solver.integration.evaluator import Evaluator
 from hplp_solver.integration.plan import Inversion
-from hplp_solver.numerics.interval import EPS
 from hplp_solver.numerics.mass import ANY, Mass
+from hplp_solver.numerics.rounding import SAFETY, pairwise_rounding, rounding
 from hplp_solver.numerics.taylor import Array
 from hplp_solver.trampoline import Steps
 
@@ -65,7 +65,7 @@ def beyond_radii(
     along = 2 / np.pi * np.log(RADII[1:] / RADII[:-1])
     others = (1 + 2 / np.pi * (1 + np.log(RADII[1:]))) ** (size - 1)
     shells = bounds.max(axis=1) * np.append(size * along * others, ALL_COEFFICIENTS**size)
-    return np.cumsum(shells[::-1])[::-1] * (1 + 1e-8) + 1e-290
+    return np.cumsum(shells[::-1])[::-1] * SAFETY + 1e-290
 
 
 def radius_for(beyond: Array, size: int, allowed: float) -> int:
@@ -127,7 +127,7 @@ class Inverter:
         value, error = yield _series(evaluator, terms, columns, coefficients, allowed)
         error += beyond[index] + allowed + sum(term.copies * term.law.outside for term in terms)
         if math.isfinite(value + error):
-            self._gap = 2 * (error := error * (1 + 1e-8) + 4 * EPS * abs(value))
+            self._gap = 2 * (error := error * SAFETY + rounding(0) * abs(value))
             self.mass = self.mass.meet(Mass.between(value - error, value + error))
 
     def _coefficients(self, terms: Sequence[Term], windows: Array, radius: int) -> Array:
@@ -167,15 +167,15 @@ def _series(
         law, _, copies = terms[place]
         factor, error = law.at(columns[place] @ frequencies)
         # The frequency's own rounding, where its parts cancel.
-        error += 16 * EPS * (np.abs(columns[place]) @ np.abs(frequencies)) * law.mean_distance
+        error += rounding(0) * (np.abs(columns[place]) @ np.abs(frequencies)) * law.mean_distance
         most = np.abs(factor) + error
-        error = copies * (error + 8 * EPS * most) * most ** (copies - 1)
+        error = copies * (error + rounding(0) * most) * most ** (copies - 1)
         errors = errors * np.minimum(most**copies, 1.0) + np.abs(values) * error
         values = values * factor**copies
         sizes = np.abs(values) + errors  # No later factor can raise them.
         if (small := sizes < allowed / count).sum() > len(small) / 8:
             dropped += sizes[small].sum()
             values, errors, frequencies = values[~small], errors[~small], frequencies[:, ~small]
-    rounding = (math.log2(count) + 130) * EPS * np.abs(values).sum()
+    slack = 2 * pairwise_rounding(count) * np.abs(values).sum()
     total = coefficients.ravel()[middle].real + values.real.sum()
-    return float(total), float(dropped + errors.sum() + rounding)
+    return float(total), float(dropped + errors.sum() + slack)

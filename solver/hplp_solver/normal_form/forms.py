@@ -34,7 +34,7 @@ from hplp_solver.ir.nodes import (
     postorder,
 )
 from hplp_solver.ir.operators import Operator
-from hplp_solver.ir.parts import flattened as flattened
+from hplp_solver.ir.parts import flattened
 from hplp_solver.normal_form.facts import Facts
 from hplp_solver.normal_form.masks import unpack
 

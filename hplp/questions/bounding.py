@@ -17,6 +17,7 @@ from hplp_solver.budget import Budget, Stopped
 from hplp_solver.errors import LimitError, ModelError, UnsupportedError
 from hplp_solver.ir.nodes import NULL, Const, Number, is_number
 from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance
+from hplp_solver.ir.ranges import enclose
 
 DEFAULT_TOLERANCE = Tolerance(relative=1e-3)
 HOW_TO_STOP = (
@@ -97,7 +98,8 @@ def _listing_order(constant: Const) -> tuple[int, Number]:
 def solve(problem: Problem, targets: Sequence[Target], job: Job) -> Iterator[Answers]:
     if job.claim and not targets:  # A safety check must not pass by checking nothing.
         raise ModelError("there is no answer to test the claim on", hint="give a ground goal")
-    known = [ANY_NUMBER if target.mean else ANY_PROBABILITY for target in targets]
+    widest = [_range_of(target.row) if target.mean else ANY_PROBABILITY for target in targets]
+    known = list(widest)
     statuses: list[Status] = ["running"] * len(targets)
 
     def answers() -> Answers:
@@ -115,7 +117,7 @@ def solve(problem: Problem, targets: Sequence[Target], job: Job) -> Iterator[Ans
         try:
             for step in steps:
                 for place, bounds in zip(places, step, strict=True):
-                    known[place] = bounds
+                    known[place] = _within(widest[place], bounds) if mean else bounds
                 if job.claim and _decided(job.claim, map(own.judged, step)):
                     break
                 yield answers()
@@ -129,6 +131,18 @@ def solve(problem: Problem, targets: Sequence[Target], job: Job) -> Iterator[Ans
         for place in places:
             statuses[place] = "converged" if met(own.judged(known[place])) else ending
     yield answers()
+
+
+def _range_of(row: Row) -> Bounds:
+    """A mean lies within it, however little the solver has shown."""
+    extent = enclose(row.node)
+    return Bounds(float(extent.lo), float(extent.hi))
+
+
+def _within(widest: Bounds, bounds: Bounds) -> Bounds:
+    lower, upper = (min(max(end, widest.lower), widest.upper) for end in bounds[:2])
+    likely = bounds.likely and _within(widest, bounds.likely)
+    return bounds._replace(lower=lower, upper=upper, likely=likely)
 
 
 def _answer(job: Job, target: Target, bounds: Bounds, status: Status) -> Answer:

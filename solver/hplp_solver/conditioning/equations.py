@@ -8,8 +8,9 @@ from typing import NamedTuple
 from hplp_solver.conditioning.signs import Signs
 from hplp_solver.distributions.terms import Term, Terms
 from hplp_solver.ir import operators as op
-from hplp_solver.ir.graph import number_of
+from hplp_solver.ir.graph import Graph, number_of
 from hplp_solver.ir.nodes import Apply, Node, Sum, Var, postorder
+from hplp_solver.ir.record import Operator
 from hplp_solver.trampoline import Steps, run
 
 MOST_ROOTS = 64
@@ -38,6 +39,21 @@ class Line(NamedTuple):
 
 class _UnsolvableError(Exception):
     pass
+
+
+def inverted(graph: Graph, operator: Operator, target: Node) -> Root:
+    """Solves operator(x) = target, for a record that has an inverse."""
+    assert operator.inverse and operator.partials
+    ops, (least, most) = (
+        Terms(graph),
+        (None if e is None else graph.const(e) for e in operator.image),
+    )
+    inside = graph.conjoin(
+        graph.less(a, b) for a, b in ((least, target), (target, most)) if a and b
+    )
+    value = operator.inverse(ops.apply, ops.wrap(target))
+    [slope] = operator.partials(ops.apply, ops.wrap(target), value)
+    return Root(inside, value.node, graph.scale(operator.monotone, ops.node(slope)))
 
 
 class Equation:
@@ -93,13 +109,7 @@ class Equation:
             return self._quotient(first, last, target, root.condition)
         if not node.operator.inverse:
             raise _UnsolvableError
-        value = node.operator.inverse(ops.apply, target)
-        assert node.operator.partials
-        [slope] = node.operator.partials(ops.apply, target, value)
-        least, most = node.operator.image
-        pairs = [(a, b) for a, b in ((least, target), (target, most)) if None not in (a, b)]
-        inside = self.graph.conjoin(self._less(a, b) for a, b in pairs)
-        return [(first, Root(inside, value.node, ops.node(slope * node.operator.monotone)))]
+        return [(first, inverted(self.graph, node.operator, root.value))]
 
     def _line(self, root: Node) -> Line:
         lines, ops = self._lines, self.ops
@@ -149,8 +159,7 @@ class Equation:
             slope = graph.rebuild(node, slopes)
         return Line(inner, wrap(slope), wrap(graph.rebuild(node, intercepts)))
 
-    def _less(self, a: Term | int | None, b: Term | int | None) -> Node:
-        assert a is not None and b is not None
+    def _less(self, a: Term | int, b: Term | int) -> Node:
         low, high = self.ops.node(a), self.ops.node(b)
         evident = self.signs.positive(gap := self.graph.subtract(high, low))
         return self.signs.defined(gap) if evident else self.graph.less(low, high)

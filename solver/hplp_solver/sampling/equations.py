@@ -1,4 +1,4 @@
-"""Solves an observed equality for a variable that has no value yet."""
+"""Solves an observed equality at run time, for models that are ground on demand."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from hplp_solver.distributions import terms as formulas
+from hplp_solver.conditioning.equations import inverted
 from hplp_solver.ir import operators as ops
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Apply, Const, Node, Number, Sum, Var, postorder
@@ -224,18 +224,13 @@ def _invert(observer: Observer, equation: Equation, term: Apply, rows: Rows) -> 
 
 
 def _inverse(graph: Graph, operator: ops.Operator, y: Node, other: Node) -> tuple[Node, Node]:
-    """From a result and the other argument, if any: the argument, and the derivative there."""
+    """From a result and the other argument, if any: the argument, and the slope there."""
     if operator is ops.MUL:
         return graph.divide(y, other), other
     if operator is ops.DIV:
         return graph.multiply(y, other), graph.divide(graph.const(1), other)
-    assert operator.inverse and operator.partials
-    least, most = (None if end is None else graph.const(end) for end in operator.image)
-    inside = graph.conjoin(graph.less(a, b) for a, b in ((least, y), (y, most)) if a and b)
-    terms = formulas.Terms(graph)
-    value = terms.wrap(graph.cases([(inside, y)], graph.null))
-    x = operator.inverse(terms.apply, value)
-    return terms.node(x), terms.node(operator.partials(terms.apply, value, x)[0])
+    inside, x, slope = inverted(graph, operator, y)
+    return graph.cases([(inside, x)], graph.null), slope
 
 
 def _compare(observer: Observer, equation: Equation, rows: Rows) -> None:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from hplp.model import Model, load, parse
     from hplp.questions.answers import Answer, Distribution
     from hplp.questions.sampling import Estimate
+    from hplp.questions.tracking import Tracker
     from hplp_solver.ir.nodes import NULL
 
 __version__ = "0.1.0"
@@ -32,6 +33,7 @@ __all__ = [
     "Model",
     "ModelError",
     "ParseError",
+    "Tracker",
     "UnsupportedError",
     "load",
     "parse",
@@ -45,6 +47,7 @@ _HOMES = {
     "Estimate": "hplp.questions.sampling",
     "Law": "hplp.languages.extensions",
     "Model": "hplp.model",
+    "Tracker": "hplp.questions.tracking",
     "load": "hplp.model",
     "parse": "hplp.model",
 }

@@ -9,13 +9,20 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack, cast
 
-from hplp.languages.data_evidence import data_evidence
 from hplp.languages.program import Reading
 from hplp.languages.source import FilePath, Source, language_of, read_model
 from hplp.output.progress import ProgressLine
 from hplp.questions import bounding
 from hplp.questions.answers import Answer, Answers, Distribution
-from hplp.questions.grounding import Grounder, Question, only
+from hplp.questions.grounding import (
+    Evidence,
+    Goals,
+    Grounder,
+    Question,
+    only,
+    question_of,
+    texts_of,
+)
 from hplp.questions.jobs import DEFAULT_TIMEOUT, Limits, Options, job_for
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.errors import LimitError
@@ -32,10 +39,9 @@ if TYPE_CHECKING:
     from hplp.questions.sampling import Estimate, Estimates
     from hplp.questions.sweeps import Sweep
     from hplp.questions.templates import Templates
+    from hplp.questions.tracking import Tracker
     from hplp_solver.sampling import Draws
 
-Goals = str | Iterable[str]
-Evidence = Goals | Mapping[str, Any]  # Or a pandas row.
 ANSWERS_KEPT = 1024
 
 
@@ -72,29 +78,15 @@ def parse(
     return Model(Source(text, file, language or language_of(file)).adding(**additions))
 
 
-def _texts(goals: Goals | None) -> tuple[str, ...]:
-    if isinstance(goals, str):
-        return (goals,)
-    found = () if goals is None else tuple(goals)
-    if isinstance(goals, Mapping) or not all(isinstance(text, str) for text in found):
-        raise TypeError(r'goals and evidence are strings, as in ["x ~= 2", r"\+ rain"]')
-    return found
-
-
-def _question(goals: Goals | None, given: Evidence, reading: Reading) -> Question:
-    observed = data_evidence(given) if hasattr(given, "items") else _texts(given)
-    return Question(None if goals is None else _texts(goals), observed, reading)
-
-
 def _one(goal: str, given: Evidence, reading: Reading) -> Question:
     if not isinstance(goal, str):
         raise TypeError(f"expected one string, not {goal!r}; query_all and sample_all take several")
-    return _question(goal, given, reading)
+    return question_of(goal, given, reading)
 
 
 def _goal(goal: str | None, given: Evidence) -> Question:
     """One goal; by default, the program's own query."""
-    return _question(None, given, "goal") if goal is None else _one(goal, given, "goal")
+    return question_of(None, given, "goal") if goal is None else _one(goal, given, "goal")
 
 
 class Model:
@@ -132,7 +124,7 @@ class Model:
         self, goals: Goals | None = None, given: Evidence = (), **options: Unpack[Options]
     ) -> Answers:
         """A row for each instance of each goal; by default, of the program's own queries."""
-        return self._settle(_question(goals, given, "either"), options)
+        return self._settle(question_of(goals, given, "either"), options)
 
     def expect(self, expression: str, given: Evidence = (), **options: Unpack[Options]) -> Answer:
         """Bounds on the mean of `expression`. An end is infinite if no finite one is proved."""
@@ -178,7 +170,7 @@ class Model:
         from hplp.questions.explanations import explain
 
         with self._lock, job_for(options) as job:
-            return explain(self._grounder, _question(goals, given, "goal"), job)
+            return explain(self._grounder, question_of(goals, given, "goal"), job)
 
     def sweep(
         self,
@@ -192,7 +184,7 @@ class Model:
         """Answers for every combination of the settings in `values`, each with its own timeout."""
         from hplp.questions.sweeps import Sweep, grid, sweep
 
-        question = _question(goals, given, "number" if expect else "either")
+        question = question_of(goals, given, "number" if expect else "either")
         task = partial(bounding.settle, question=question, means=expect)
         seconds = options.get("timeout", DEFAULT_TIMEOUT)
         with job_for(options, Budget(None, options.get("max_memory"))) as job:
@@ -271,7 +263,7 @@ class Model:
         """Bounds on each quantile. A goal stands for its chance given the variables `over`."""
         from hplp.questions.inverses import probability_levels, quantiles
 
-        question = _question([expression, *_texts(over)], given, "number")
+        question = question_of([expression, *texts_of(over)], given, "number")
         with self._lock, job_for(options) as job:
             steps = quantiles(self._grounder, question, job, probability_levels(levels))
             return bounding.last(steps)
@@ -305,7 +297,7 @@ class Model:
         self, goals: Goals | None = None, given: Evidence = (), **options: Unpack[SampleOptions]
     ) -> Estimates:
         """Estimates from one set of samples; by default, of the program's own queries."""
-        return self._sample(_question(goals, given, "either"), options)
+        return self._sample(question_of(goals, given, "either"), options)
 
     def draws(
         self,
@@ -318,13 +310,28 @@ class Model:
         from hplp_solver.sampling import Draws
 
         chunks: list[Draws] = []
-        estimates = self._sample(_question(goals, given, "either"), options, chunks.append, size)
+        estimates = self._sample(question_of(goals, given, "either"), options, chunks.append, size)
         if not chunks:
             raise LimitError("no sample was drawn within the limits", hint="raise the timeout")
         for text in estimates.warnings():  # Draws have no other way to tell.
             warnings.warn(text, stacklevel=2)
         draws = Draws.join(chunks)
         return draws if size is None else draws.resample(size, options.get("seed"))
+
+    def filter(
+        self,
+        n: int = 10_000,
+        seed: int | None = None,
+        timed: Goals = (),
+        timeout: float | None = DEFAULT_TIMEOUT,
+    ) -> Tracker:
+        """A filter of `n` particles that has taken in the program's own evidence, and takes more.
+
+        In `timed` names such as "x(_, T)", T marks the time. `timeout` limits each call.
+        """
+        from hplp.questions.tracking import Tracker
+
+        return Tracker(self._grounder.source, n, seed, timed, timeout)
 
     def _sample(
         self,

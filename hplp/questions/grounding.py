@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from hplp.languages.data_evidence import data_evidence
 from hplp.languages.program import Reading
 from hplp.languages.source import Source
 from hplp_solver.budget import Budget
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from hplp.questions.templates import Templates
 
 T = TypeVar("T")
+Goals = str | Iterable[str]
+Evidence = Goals | Mapping[str, Any]  # Or a pandas row.
 
 PROBLEMS_KEPT = 256
 
@@ -27,6 +30,20 @@ class Question(NamedTuple):
     queries: tuple[str, ...] | None  # None asks the program's own.
     given: tuple[str, ...]
     reading: Reading
+
+
+def texts_of(goals: Goals | None) -> tuple[str, ...]:
+    if isinstance(goals, str):
+        return (goals,)
+    found = () if goals is None else tuple(goals)
+    if isinstance(goals, Mapping) or not all(isinstance(text, str) for text in found):
+        raise TypeError(r'goals and evidence are strings, as in ["x ~= 2", r"\+ rain"]')
+    return found
+
+
+def question_of(goals: Goals | None, given: Evidence, reading: Reading) -> Question:
+    observed = data_evidence(given) if hasattr(given, "items") else texts_of(given)
+    return Question(None if goals is None else texts_of(goals), observed, reading)
 
 
 def only(rows: Sequence[T], question: Question) -> T:

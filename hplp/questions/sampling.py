@@ -139,10 +139,10 @@ def estimate(
     )
     if not sampling.filtering and all(row.status == "converged" for row in rows):
         rows = crosschecked(problem, rows, job.budget)
-    return Estimates(map(_for_python, rows))
+    return Estimates(map(for_python, rows))
 
 
-def _for_python(row: sampler.Estimate) -> Estimate:
+def for_python(row: sampler.Estimate) -> Estimate:
     parts = {field.name: getattr(row, field.name) for field in fields(row)}
     if row.distribution is not None:
         parts["distribution"] = {python_value(value): p for value, p in row.distribution.items()}

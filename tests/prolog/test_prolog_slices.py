@@ -112,7 +112,7 @@ def test_a_consulted_model(tmp_path):
         ("", "pos:3 > 0", "pos:3 exists in no world"),
         ("", "observation(gsp):1 > 0", "did you mean observation(gps):t+1?"),
         ("a := pos:t > 0.", "a", "pos has no time slice t here"),
-        ("a:t := psn:t ~= X, X > 0.", "a:1", "psn has no time slice t"),
+        ("a:t := psn:t ~= X, X > 0.", "a:1", "did you mean pos:t"),
         ("a:t := action(_).", "a:1", "write action(_):t or action(_):t+1"),
         ("a:t := X is pos:t + 1, X > 0.", "a:1", "two readings"),
         ("a:t+2 := ahead:t.", "a:2", "t or t+1"),

@@ -28,7 +28,7 @@ CONSTANT = re.compile(r"[^\W\d]\w*(\[[0-9]+\])?|@[0-9]+|-?[0-9]*\.?[0-9]+([eE][+
 
 def apply_settings(declared: Declarations, settings: Mapping[str, Any]) -> None:
     for name, value in settings.items():
-        function = _fixed(declared, name, constant=True)[0]
+        function = fixed_functions(declared, name, constant=True)[0]
         declared.bodies[function] = syntax_of(value, function.result, function.span, name)
 
 
@@ -37,7 +37,7 @@ def apply_facts(declared: Declarations, facts: Mapping[str, Iterable[Any]]) -> N
     for name, given in facts.items():
         table = as_table(given)
         rows = table.rows
-        candidates = _fixed(declared, name, constant=False)
+        candidates = fixed_functions(declared, name, constant=False)
         fits = [(f, kinds) for f in candidates for kinds in _layouts(f)]
         fits = [(f, kinds) for f, kinds in fits if all(len(row) == len(kinds) for row in rows)]
         if not fits:
@@ -59,7 +59,11 @@ def observation(checker: Checker, given: str) -> Observation:
     """Evidence that was typed, or that is a name with its value."""
     if not isinstance(given, DataEvidence):
         return parse_goal(given, "<given>")
-    _, left, right = parse_goal(given.name, "<given>")
+    return with_value(checker, parse_goal(given.name, "<given>"), given)
+
+
+def with_value(checker: Checker, name: Observation, given: DataEvidence) -> Observation:
+    _, left, right = name
     if right or left.form not in ("name", "call"):
         raise ModelError(f"the evidence names {given.name}, which is no one variable", left.span)
     kind = checker.check(left, {}).type
@@ -90,7 +94,7 @@ def _layouts(function: Function) -> list[Sequence[Type]]:
     return [*listed, (*function.parameters, function.result)]
 
 
-def _fixed(declared: Declarations, name: str, constant: bool) -> list[Function]:
+def fixed_functions(declared: Declarations, name: str, constant: bool) -> list[Function]:
     known = [f for f in declared.bodies if not f.random and constant != bool(f.parameters)]
     if found := [function for function in known if function.name == name]:
         return found

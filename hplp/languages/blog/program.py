@@ -64,11 +64,15 @@ def read(
 
 class BlogProgram:
     def __init__(
-        self, checker: Checker, evidence: Sequence[Evidence], queries: Sequence[tuple[str, Expr]]
+        self,
+        checker: Checker,
+        evidence: Sequence[Evidence],
+        queries: Sequence[tuple[str, Expr]],
+        lowering: Lowering | None = None,
     ) -> None:
         self._checker, self._evidence, self._queries = checker, evidence, queries
         self.declared = checker.declared
-        self._lowering = Lowering(checker.declared)
+        self._lowering = lowering or Lowering(checker.declared)
         self._rows: tuple[Row, ...] | None = None
 
     def ground(
@@ -80,7 +84,7 @@ class BlogProgram:
         if extra and self._checker.has_inputs:  # Their values are part of what is ground.
             program = BlogProgram(checker, [*self._evidence, *extra], self._queries)
             return program.ground(queries, (), reading, budget)
-        asked = self._queries if queries is None else [_query(checker, text) for text in queries]
+        asked = self._queries if queries is None else [self._query(checker, q) for q in queries]
         run = partial(self._lowering.instances.run, budget=budget)
         if self._rows is None:
             for item in self._evidence:
@@ -137,9 +141,10 @@ class BlogProgram:
             return value
         return spelled(lowering.universe, value, kind)
 
+    def _parsed(self, text: str) -> Observation:
+        return parse_goal(text, "<query>")
 
-def _query(checker: Checker, text: str) -> tuple[str, Expr]:
-    label, left, right = parse_goal(text, "<query>")
-    return label, checker.check(
-        Syntax("compare", left.span, (left, right), "==") if right else left, {}
-    )
+    def _query(self, checker: Checker, text: str) -> tuple[str, Expr]:
+        label, left, right = self._parsed(text)
+        whole = Syntax("compare", left.span, (left, right), "==") if right else left
+        return label, checker.check(whole, {})

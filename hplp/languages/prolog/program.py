@@ -47,7 +47,7 @@ _NEGATIONS = {("\\+", 1), ("not", 1)}
 
 class Program:
     def __init__(self, database: Database, extensions: Extensions | None = None) -> None:
-        self.engine = new_engine(database, extensions)
+        self.engine, self.extensions = new_engine(database, extensions), extensions
         self._questions: dict[Term, Question] = {}
 
     def ground(

@@ -11,7 +11,7 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from itertools import groupby
 
 from hplp.languages.prolog.database import Clause, Database, Declaration, Predicate, Signature
-from hplp.languages.prolog.syntax.operators import NECKS
+from hplp.languages.prolog.syntax.operators import INFIX, NECKS, PREFIX
 from hplp.languages.prolog.syntax.parser import parse_program
 from hplp.languages.prolog.syntax.source import Source, Statement
 from hplp.languages.prolog.syntax.writer import brief
@@ -45,7 +45,7 @@ _DYNAMIC = re.compile(r":[\s(]*(t\b|0[\s)]*~)|dcpf")  # Spares other programs a 
 def names_in(
     statements: Sequence[Statement], known: frozenset[str] = frozenset()
 ) -> frozenset[str]:
-    """Adds the functors of the heads that have a slice; none unless the program is dynamic."""
+    """Adds the functors that stand before a slice; none unless the program is dynamic."""
     text = "".join(source.text for source in {s.source for s in statements} if source)
     if not (known or _DYNAMIC.search(text)):
         return known
@@ -60,11 +60,21 @@ def names_in(
                 continue
             # `a:1` and `a:P` alone may be the heads of annotated disjunctions.
             certain = offset_of(time) is not None or (declares and type(time) is int)
-            functor, dynamic = parts(name)[0], dynamic or certain
-            used = rf"\b{re.escape(functor)}(\(.*\))?:t\b"
-            if functor not in found and (certain or type(time) is int or re.search(used, text)):
-                found.add(functor)
-    return frozenset(found | INPUTS) if dynamic else known
+            dynamic |= certain
+            if certain or declares or type(time) is int:
+                found.add(parts(name)[0])
+    if not dynamic:
+        return known
+    colons = (t for t in subterms((s.term for s in statements), bool) if has_functor(t, ":", 2))
+    used = (_beside(t.args[0], -1) for t in colons if _beside(t.args[1], 0) == "t")
+    return frozenset(found | INPUTS | {parts(name)[0] for name in used if is_callable(name)})
+
+
+def _beside(term: Term, side: int) -> Term:
+    """The first or last operand, which is what stood next to a colon that bound loosely."""
+    while isinstance(term, Structure) and term.name in (INFIX if term.args[1:] else PREFIX):
+        term = term.args[side]
+    return term
 
 
 def _heads(clause: Term) -> list[tuple[Term, bool]]:

@@ -63,7 +63,7 @@ class ProblemTemplate:
         ranges: dict[Node, Interval] = {}
         for node in self.nodes:
             copy = (
-                graph.const(values[node.name]) if type(node) is Param else _copy(graph, node, new)
+                graph.const(values[node.name]) if type(node) is Param else copied(graph, node, new)
             )
             new[node] = _settled(graph, copy, ranges) if node in self.varying else copy
         graph.labels = {
@@ -81,7 +81,8 @@ class ProblemTemplate:
         ), new
 
 
-def _copy(graph: Graph, node: Node, new: dict[Node, Node]) -> Node:
+def copied(graph: Graph, node: Node, new: dict[Node, Node]) -> Node:
+    """`node` in another graph, where `new` has its arguments already."""
     args = [new[arg] for arg in node.args]
     match node:
         case Const():

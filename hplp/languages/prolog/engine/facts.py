@@ -36,7 +36,9 @@ def _fact(symbols: Symbols, budget: Budget, clause: Clause) -> Node:
     choice, graph = clause.origin, symbols.graph
     assert isinstance(choice, Choice)
     if choice.chosen is None:
+        choice.chosen = {}
+    if not choice.chosen:
         budget.check()
         weight, span = symbols.node(choice.probabilities[0]), clause.statement.span()
-        choice.chosen = {(): [graph.variable(choice.heads[0], FLIP, [weight], (choice, ()), span)]}
+        choice.chosen[()] = [graph.variable(choice.heads[0], FLIP, [weight], (choice, ()), span)]
     return choice.chosen[()][0]

@@ -6,6 +6,7 @@ Unification asks this first, so that a name is evaluated only where its value co
 from __future__ import annotations
 
 from collections.abc import Container, Hashable, Iterator
+from copy import copy
 from functools import cached_property
 from typing import NamedTuple
 
@@ -47,6 +48,12 @@ class Declared:
         self._within: dict[Term, frozenset[Signature]] = {}
         self._shapes: dict[Signature, Shapes] = {}
         self._columns: dict[Predicate, list[_Column]] = {}
+
+    def renewed(self) -> Declared:
+        """For another engine on the same program, without what was learned about single terms."""
+        new = copy(self)
+        new._within = {}
+        return new
 
     def is_name(self, term: Term) -> bool:
         return signature(term) in self.database.variables

@@ -1,0 +1,1 @@
+"""Grounds a program one time slice after another, for a filter."""

@@ -1,0 +1,247 @@
+"""The weighted particles after one step. A step makes new ones, so one that fails changes nothing.
+
+They live on islands that are resampled apart, and whose disagreement gives the standard error.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from hplp_solver.budget import Budget
+from hplp_solver.errors import EvidenceError, LimitError
+from hplp_solver.ir.graph import Graph
+from hplp_solver.ir.nodes import Node, Var, postorder
+from hplp_solver.ir.problem import Problem
+from hplp_solver.sampling.columns import Column, Oversized, Rows, spread, take
+from hplp_solver.sampling.estimates import LEAST_ESS, Estimate, summarise
+from hplp_solver.sampling.method import generator
+from hplp_solver.sampling.plan import Plan, first_plan
+from hplp_solver.sampling.rare import Rarity
+from hplp_solver.sampling.tally import Sketch, Tally, Weights, systematic
+from hplp_solver.sampling.tracking import liu_west
+from hplp_solver.sampling.tracking.handover import Handover, Held
+from hplp_solver.sampling.traits import is_continuous
+from hplp_solver.sampling.world import Conflict, Context, World
+
+ISLANDS, LEAST_ISLAND = 20, 50
+MOST_PARTICLES = 5_000_000
+# An island's log weight shrinks by this factor at each step. Otherwise luck would add up, until
+# one island had all the weight.
+FADING = 0.9
+RARE_SHARE = 0.05  # Of the particles, the most that one rare value is given.
+RECOVERY = 25  # For how many steps a collapse of the weights is reported.
+# Each of these has its own random numbers in every step, so a query changes no later answer.
+PURPOSES = RESAMPLING, HANDOVER, KERNEL, EVIDENCE, QUERIES = range(5)
+
+COLLAPSED = (
+    "Only about {ess:.0f} particles explained the evidence {when}, so the estimate may be far off. "
+    "Use more particles, or a model that allows for such a reading."
+)
+MOVED = (
+    "Liu and West's kernel has moved {names}. The standard error leaves out its bias, which is "
+    "small only if their posterior has one peak."
+)
+
+
+class _StepWorld(World):
+    def measure(self) -> None:
+        """The number of particles is the user's choice, so a batch is never too large."""
+
+
+@dataclass(frozen=True, eq=False)
+class _StepPlan(Plan):
+    known: frozenset[Var] = frozenset()  # Evidence can only test these, which have their values.
+
+    @cached_property
+    def clamps(self) -> dict[Node, tuple[Var, Node]]:
+        every = Plan(self.problem, self.steps, self.pushing, self.freeing).clamps
+        return {node: pair for node, pair in every.items() if pair[0] not in self.known}
+
+
+@dataclass(frozen=True)
+class Particles:
+    seed: int
+    islands: int
+    world: World
+    held: dict[Var, Held] = field(default_factory=dict)  # What `world` started with.
+    steps: int = 0
+    log_evidence: float = 0.0
+    confined: bool = False  # Whether evidence has ever ruled a particle out.
+    moved: frozenset[str] = frozenset()  # The parameters that the kernel has moved.
+    collapse: tuple[int, float] | None = None  # The last step with too few particles, and its ESS.
+    warnings: frozenset[str] = frozenset()
+
+    @staticmethod
+    def blank(n: int, seed: int) -> Particles:
+        if n > MOST_PARTICLES:
+            raise LimitError(f"a filter has at most {MOST_PARTICLES:,} particles")
+        islands = min(max(n // LEAST_ISLAND, 2), ISLANDS)
+        context = Context(Graph(), generator(seed, 0), Budget(), False, Rarity())
+        return Particles(seed, islands, World(context, -(-n // islands) * islands, "adaptive"))
+
+    def rng(self, purpose: int) -> np.random.Generator:
+        return generator(self.seed, len(PURPOSES) * self.steps + purpose)
+
+    def context(self, graph: Graph, purpose: int, budget: Budget, rarity: Rarity) -> Context:
+        return Context(graph, self.rng(purpose), budget, False, rarity)
+
+    def _copy(self, parents: Rows | None, purpose: int, budget: Budget) -> World:
+        """A world in which more can be drawn, while this one stays as it is."""
+        old = self.world
+        context = self.context(old.graph, purpose, budget, Rarity())
+        context.symbols, context.constants = old.symbols, old.context.constants
+        context.expansions = old.expansions
+        world = _StepWorld(context, old.size, old.eagerness)
+        if parents is None and not old.memo.partial:
+            world.memo.full, world.memo.given = dict(old.memo.full), old.memo.given
+        else:
+            world.memo = old.memo.descendants(old.memo.everyone if parents is None else parents)
+        world.pins = old.pins
+        return world
+
+    # Steps
+
+    def step(self, budget: Budget) -> Step:
+        size, logs = self.world.size, spread(self.world.log_weights, self.world.size)
+        logs = logs.reshape(self.islands, -1)
+        tops = logs.max(axis=1, keepdims=True)
+        alive = tops > -np.inf
+        weights = np.exp(logs - np.where(alive, tops, 0))
+        sums = np.where(alive, weights.sum(axis=1, keepdims=True), 1)
+        weights /= sums
+        totals = tops + np.log(sums)
+        faded = FADING * (totals - totals.max())
+        wasted = np.einsum("ij,ij", weights, weights) * logs.shape[1] > 2 * self.islands
+        if not (wasted or self.world.deaths):
+            world = self._copy(None, HANDOVER, budget)
+            return Step(self, Handover(world, self.held), (logs + (faded - totals)).ravel(), False)
+        offset = self.rng(RESAMPLING).random()
+        parents = systematic(weights.ravel(), size, offset)
+        world = self._copy(parents, HANDOVER, budget)
+        logs = faded.ravel().take(parents // logs.shape[1])
+        return Step(self, Handover(world, self.held), logs, True)
+
+    # Answers
+
+    def estimates(self, problem: Problem, budget: Budget) -> list[Estimate]:
+        world = self._copy(None, QUERIES, budget)
+        rows = self.world.living(world.memo.everyone)
+        logs, none = spread(take(self.world.log_weights, rows), len(rows)), np.zeros(1, np.int32)
+        cuts = rows.searchsorted(np.linspace(0, world.size, self.islands + 1).round()).tolist()
+        groups = [slice(a, b) for a, b in pairwise(cuts) if b > a]
+        weights = [Weights(part.stop - part.start, logs[part], none) for part in groups]
+        found = []
+        for label, node, _ in problem.queries:
+            column = world.value(node, rows)
+            continuous = is_continuous([node], world.expansions)
+            tallies = [
+                Tally.of(column[part] if len(column) > 1 else column, w, world.symbols, continuous)
+                for part, w in zip(groups, weights, strict=True)
+            ]
+            sketch = None
+            if column.ndim == 1 and any(tally.table is None for tally in tallies):
+                sketch = Sketch.of(column, Weights(len(rows), logs, none))
+            blank = Estimate(
+                label, "converged", world.size, 0.0,
+                warnings=(*self._doubts(), *sorted(self.warnings | world.context.warnings)),
+                method="liu-west" if self.moved else "filter", log_evidence=self.log_evidence,
+            )  # fmt: skip
+            found.append(summarise(blank, node, tallies, sketch, independent=False))
+        return found
+
+    def _doubts(self) -> Iterator[str]:
+        if self.collapse and (ago := self.steps - self.collapse[0]) < RECOVERY:
+            when = f"{ago} step{'s' * (ago > 1)} ago" if ago else "of this step"
+            yield COLLAPSED.format(ess=self.collapse[1], when=when)
+        if self.moved:
+            yield MOVED.format(names=", ".join(sorted(self.moved)))
+
+
+@dataclass
+class Step:
+    """A step under way: the front end fills `handover`, and then the evidence is weighed."""
+
+    before: Particles
+    handover: Handover
+    log_weights: Column
+    resampled: bool
+
+    def observe(self, problem: Problem, budget: Budget) -> Particles:
+        before, held = self.before, self.handover.held
+        moved = before.moved
+        if self.resampled:
+            rng = before.rng(KERNEL)
+            if new := liu_west.moved(held, before.islands, before.confined, rng):
+                held, moved = held | new, frozenset(str(var.name) for var in new)
+        steps = first_plan(problem, pushing=True).steps
+        plan: Plan = _StepPlan(problem, steps, True, False, known=frozenset(held))
+        while True:
+            try:
+                world = self._weighed(plan, held, budget)
+                break
+            except Conflict as conflict:
+                plan = plan.after(conflict)
+        top = world.log_weights.max()
+        weights = spread(np.exp(world.log_weights - top), world.size)
+        total = weights.sum()
+        ess = float(total**2 / np.einsum("i,i", weights, weights))
+        collapsed = ess < min(LEAST_ESS, world.size / ISLANDS)
+        gain = top + np.log(total / np.exp(self.log_weights).sum())
+        return replace(
+            before,
+            world=world,
+            held=held,
+            steps=before.steps + 1,
+            log_evidence=before.log_evidence + float(gain),
+            confined=before.confined or bool(world.deaths),
+            moved=moved,
+            collapse=(before.steps + 1, ess) if collapsed else before.collapse,
+            warnings=before.warnings | world.context.warnings,
+        )
+
+    def _weighed(self, plan: Plan, held: dict[Var, Held], budget: Budget) -> World:
+        size, problem = len(self.log_weights), plan.problem
+        context = self.before.context(problem.graph, EVIDENCE, budget, _rarity(plan, held, size))
+        world = _StepWorld(context, size, plan.eagerness("adaptive"))
+        world.memo.full.update((var, one.column) for var, one in held.items())
+        world.log_weights = self.log_weights.copy()
+        plan.prepare(world)
+        rows = world.memo.everyone
+        for number, parts in enumerate(plan.steps):
+            if not len(rows := plan.take_in(world, number, rows)):
+                label, _, span = parts[-1].row
+                hint = "it is impossible after the earlier steps, or too rare for so few particles"
+                raise EvidenceError(f"no particle meets the evidence {label}", span, hint)
+        densities = take(world.densities, rows)
+        if len(densities) > 1:  # A point mass outweighs any density.
+            world.kill(rows[densities > densities.min()])
+        return world
+
+
+def _rarity(plan: Plan, held: dict[Var, Held], size: int) -> Rarity:
+    """Proposes rare values of the variables under the evidence, as it may be their doing."""
+    nodes = postorder(part.node for step in plan.steps for part in step)
+    discrete = {
+        node
+        for node in nodes
+        if type(node) is Var and node.family.kind in ("boolean", "index", "count")
+    }.difference(held, (var for var, _ in plan.clamps.values()))
+    rarity = Rarity.for_run(size)._replace(share=RARE_SHARE)
+    return rarity.shared_by(sum(len(var.args) for var in discrete), discrete)
+
+
+@contextmanager
+def evaluating() -> Iterator[None]:
+    """Surrounds all work on particles."""
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except Oversized:
+        problem = "the values of one variable outgrow the memory for a batch"
+        raise LimitError(problem, hint="use fewer particles") from None

@@ -27,8 +27,9 @@ from hplp_solver.sampling.weighting import Weighting
 CONDITIONING_WORK, WORK_PER_NODE = 1e6, 100
 MOST_AXES = 400  # For a search for modes,
 MOST_NESTED_AXES = 100  # and for one in a hierarchical model, where it seldom gives a close fit.
-LEAST_EFFICIENCY = 0.15  # Below this, chains do better than importance sampling,
-SAFE_EFFICIENCY = 0.5  # and below this, its weights must have a light tail.
+GOOD_EFFICIENCY, LONG_PILOT = 0.2, 1 << 15  # A proposal that is less efficient gets a longer pilot.
+LEAST_PILOT_ESS = 400  # With less, chains do better than importance sampling.
+SAFE_EFFICIENCY = 0.5  # Below this, the weights must have a light tail.
 LIGHT_TAIL, HEAVY_TAIL = 0.4, 0.7
 LEAST_TRUSTED = 0.005
 UNTRUSTED_SAMPLES = 100_000
@@ -100,6 +101,8 @@ class Posterior:
         ):
             components, self.warnings = (search := Search(target)).modes(), search.warnings
         self.mixture, self.pilot = fitted(target, components, rng)
+        if LEAST_TRUSTED < self.pilot.efficiency < GOOD_EFFICIENCY:  # Too few to judge the tail by.
+            self.pilot = self.mixture.pilot(rng, LONG_PILOT)
 
     @cached_property
     def feasible(self) -> bool:
@@ -131,7 +134,8 @@ class Posterior:
 
     @property
     def fits_closely(self) -> bool:
-        return self.pilot.efficiency >= LEAST_EFFICIENCY and self._tail < LIGHT_TAIL
+        size = self.pilot.efficiency * len(self.pilot.log_weights)
+        return size >= LEAST_PILOT_ESS and self._tail < LIGHT_TAIL
 
     def method(self, settings: Settings) -> Method:
         name = settings.method

@@ -12,7 +12,7 @@ import numpy as np
 
 from hplp_solver.sampling.finite.target import Particles, Target
 
-PRIOR_SHARE = 0.05  # With it, no weight exceeds the likelihood by more than its inverse.
+PRIOR_SHARES = 0.05, 0.7  # No weight exceeds the likelihood by more than the inverse of its share.
 EVEN_SHARE = 0.2  # Spread evenly over the components, in case their masses are off.
 LEAST_FREEDOM = 6
 NEGLIGIBLE = 1e-6  # A component with a smaller share of the mass is dropped.
@@ -46,12 +46,16 @@ class Pilot(NamedTuple):
 
 class Mixture:
     def __init__(
-        self, target: Target, components: list[Component], masses: np.ndarray | None = None
+        self,
+        target: Target,
+        components: list[Component],
+        masses: np.ndarray | None = None,
+        prior: float = 0.0,
     ) -> None:
         self.target, self.components, count = target, components, len(components)
         shares = np.ones(count) if masses is None else (1 - EVEN_SHARE) * masses
-        shares = shares + EVEN_SHARE / max(count, 1)
-        self.shares = np.append(shares / shares.sum() * (1 - PRIOR_SHARE), PRIOR_SHARE)
+        shares, prior = shares + EVEN_SHARE / max(count, 1), np.clip(prior, *PRIOR_SHARES)
+        self.shares = np.append(shares / shares.sum() * (1 - prior), prior)
         self.shares /= self.shares.sum()
         # In many dimensions, heavier tails than these would put most draws at the wrong radius.
         self._freedom = freedom = max(LEAST_FREEDOM, size := target.size)
@@ -91,9 +95,9 @@ class Mixture:
         logs = particles.joint - log_total(self.log_parts(particles))
         return np.where(particles.possible & np.isfinite(logs), logs, -np.inf)
 
-    def pilot(self, rng: np.random.Generator) -> Pilot:
+    def pilot(self, rng: np.random.Generator, least: int = LEAST_PILOT) -> Pilot:
         sizes = PILOT_PER_AXIS * self.target.size, PILOT_PER_COMPONENT * len(self.components)
-        count = min(max(LEAST_PILOT, *sizes), self.target.batch)
+        count = min(max(least, *sizes), self.target.batch)
         particles = self.target.at(self.draw(rng, count))
         parts = self.log_parts(particles)
         shares = np.nan_to_num(np.exp(parts - log_total(parts)))
@@ -114,7 +118,7 @@ class Mixture:
             for place, index in enumerate(kept):
                 if not components[place].wanted:
                     components[place] = self._stepped(index, pilot, slopes)
-        return Mixture(self.target, components, masses[kept])
+        return Mixture(self.target, components, masses[kept], pilot.shares[-1] @ pilot.weights)
 
     def _stepped(self, index: int, pilot: Pilot, slopes: np.ndarray | None) -> Component:
         """Matches moments, or regresses the gradient on the point: a natural-gradient step."""

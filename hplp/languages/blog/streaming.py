@@ -235,7 +235,8 @@ class BlogSlice(BlogProgram):
                 if shape := old.build.shape(value):
                     new.build.shapes[node] = shape
         static = (x for i, x in old.seen.items() if _place(i.function) is None)
-        handover.keep(value for value in static if isinstance(value, Node))
+        owned = (var for var in handover.drawn() if _owner(var))
+        handover.keep([*owned, *(value for value in static if isinstance(value, Node))])
 
     def _instances(self, function: Function, times: range) -> Iterable[Call]:
         """All of them where the types list them; else those that have been asked for."""
@@ -256,6 +257,10 @@ class BlogSlice(BlogProgram):
         return [(function, (*x[:place], time, *x[place:])) for x in others for time in times]
 
 
+def _owner(var: Var) -> Function | None:
+    first = var.tag[0] if type(var.tag) is tuple else None
+    return first.function if isinstance(first, Instance) else None
+
+
 def _is_timed(var: Var) -> bool:
-    owner = var.tag[0] if type(var.tag) is tuple else None
-    return isinstance(owner, Instance) and _place(owner.function) is not None
+    return (owner := _owner(var)) is not None and _place(owner) is not None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
@@ -141,20 +141,13 @@ class Carrier:
                 holds = self._variable(predicate, args)
             else:
                 holds = self.handover.carry(node or self.engine.graph.true, name)
-                args = tuple(self._term(arg, name) for arg in args)
+                carry = partial(self.handover.carry, name=name)
+                args = tuple(respelled(self.engine, arg, carry) for arg in args)
             one, zero = self.graph.const(1), self.graph.const(0)
             test = make(">", Symbolic(self.graph.cases([(holds, one)], zero)), 0)
             body = test if type(holds) is not Const else "true" if holds.value else "fail"
             clauses.append(Clause(args, body, statement, _LISTED if variable else None))
         return clauses
-
-    def _term(self, term: Term, name: Term) -> Term:
-        def carried(part: Term) -> Term | None:
-            if type(part) is not Symbolic:
-                return None if is_symbolic(part) else part
-            return self.engine.symbols.term(self.handover.carry(part.node, name))
-
-        return rewrite(term, carried)
 
     def _variable(self, predicate: Predicate, key: Key) -> Node:
         """Carries its value, and gives the condition that it has one."""
@@ -213,6 +206,17 @@ class Carrier:
                         predicate.clauses[0].statement.span(),
                         "declare what it draws as a variable of its own, with `~`",
                     )
+
+
+def respelled(engine: Engine, term: Term, replace: Callable[[Node], Node]) -> Term:
+    """With other nodes in its symbolic numbers."""
+
+    def visit(part: Term) -> Term | None:
+        if type(part) is Symbolic:
+            return engine.symbols.term(replace(part.node))
+        return None if is_symbolic(part) else part
+
+    return rewrite(term, visit) if is_symbolic(term) else term
 
 
 def _form(term: Term) -> tuple[Term, list[Node]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from copy import copy
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from hplp.languages import streams
@@ -15,7 +16,7 @@ from hplp.languages.prolog.engine import horizon
 from hplp.languages.prolog.program import Program
 from hplp.languages.prolog.rows import Question
 from hplp.languages.prolog.streaming import inputs
-from hplp.languages.prolog.streaming.past import Carrier, Record, Timed, Window
+from hplp.languages.prolog.streaming.past import Carrier, Record, Timed, Window, respelled
 from hplp.languages.prolog.streaming.timing import Positions, timing_of
 from hplp.languages.prolog.syntax.source import Statement
 from hplp.languages.prolog.syntax.writer import write
@@ -222,7 +223,7 @@ class PrologSlice(Program):
     def _hand_over(self, new: PrologSlice, handover: Handover, budget: Budget) -> None:
         self._activate(budget)
         layout, old, window = new.layout, self.engine.database, new.window
-        handover.start(new.engine.graph, layout.is_timed)
+        handover.start(new.engine.graph, layout.is_timed, partial(respelled, self.engine))
         carrier = Carrier(self.engine, handover)
         window.first = self.time + 1
         window.facts = {key: f for key, f in self.window.facts.items() if key[1] > self.time}

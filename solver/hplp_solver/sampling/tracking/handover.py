@@ -27,6 +27,8 @@ FEW_VALUES = 64  # A discrete number with more values than this stays one symbol
 STAND_IN = "stand-in"  # Starts the tag of one.
 
 Support = tuple[float, float]
+# Replaces the nodes inside one of a front end's names or values.
+Respell = Callable[[Any, Callable[[Node], Node]], Hashable]
 
 
 class Held(NamedTuple):
@@ -46,10 +48,17 @@ class Handover:
         self._carried: dict[Node, Node] = {}
         self._copies: dict[Node, Node] = {}
         self._is_timed: Callable[[Var], bool] = bool
+        self._respell: Respell | None = None
         self._static: set[Node] = set()
 
-    def start(self, graph: Graph, is_timed: Callable[[Var], bool]) -> None:
-        self.graph, self._is_timed = graph, is_timed
+    def start(
+        self, graph: Graph, is_timed: Callable[[Var], bool], respell: Respell | None = None
+    ) -> None:
+        self.graph, self._is_timed, self._respell = graph, is_timed, respell
+
+    def drawn(self) -> list[Var]:
+        memo = self._world.memo
+        return [node for node in (*memo, *memo.given) if type(node) is Var]
 
     def somewhere(self, condition: Node) -> bool:
         return bool(columns.truth(self._values(condition)).any())
@@ -89,8 +98,11 @@ class Handover:
                 )
             if type(node) is Var:
                 args, tag = [new[arg] for arg in node.args], self._retagged(node.tag, owner)
+                name = self._retagged(node.name, owner)
                 guard = node.guard and self._copy(node.guard, owner)
-                new[node] = self.graph.variable(node.name, node.family, args, tag, node.span, guard)
+                new[node] = self.graph.variable(name, node.family, args, tag, node.span, guard)
+            elif type(node) is Const:
+                new[node] = self.graph.const(self._retagged(node.value, owner))
             else:
                 new[node] = copied(self.graph, node, new)
         return new[root]
@@ -99,7 +111,7 @@ class Handover:
         if isinstance(tag, Node):
             return self._copy(tag, owner)
         if not isinstance(tag, tuple):
-            return tag
+            return self._respell(tag, lambda x: self._copy(x, owner)) if self._respell else tag
         return tuple.__new__(type(tag), (self._retagged(part, owner) for part in tag))
 
     # States

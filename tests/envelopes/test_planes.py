@@ -9,6 +9,7 @@ import pytest
 from scipy import stats
 
 from hplp_solver.distributions import FAMILIES
+from hplp_solver.envelopes.cautious import CautiousTape
 from hplp_solver.envelopes.coordinates import Axes
 from hplp_solver.envelopes.polyhedra import Polyhedron
 from hplp_solver.envelopes.relaxation import Relaxation
@@ -70,7 +71,7 @@ def check_planes(forms, seed):
     }
     roots = random_nodes(rng, forms, laws)
     axes = Axes(forms, [*laws, *roots])
-    tape = Tape(roots, axes.variables, cautious=True)
+    tape = CautiousTape(roots, axes.variables)
     rotation = np.linalg.qr(draws.normal(size=(3, 3)))[0] if seed % 2 else np.eye(3)
     centre, half = draws.uniform(-2, 2, (3, 30)), 10 ** draws.uniform(-3, 0.3, (3, 30))
     box, anchor = Interval(centre - half, centre + half), centre + half * draws.uniform(-1, 1)

@@ -7,7 +7,7 @@ import pytest
 from hplp_solver.distributions import NORMAL
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import Graph
-from hplp_solver.ir.tape import UNDECIDED, Tape
+from hplp_solver.ir.tape import Tape
 
 
 def variables(graph, count):
@@ -62,13 +62,3 @@ def test_like_terms_share_one_step():
     a, b = inputs = variables(graph, 2)
     terms = (graph.apply(op.SOFTPLUS, graph.linear([(i, a), (1, b)])) for i in range(1, 1000))
     assert len(Tape([graph.add(*terms)], inputs).steps) == 3
-
-
-def test_a_cautious_tape_leaves_ties_and_missing_values_undecided():
-    graph = Graph()
-    a, b = inputs = variables(graph, 2)
-    tie = graph.less(graph.const(Fraction(3, 10)), graph.add(a, b))
-    missing = graph.less(graph.apply(op.LOG, a), b)
-    roots = [tie, missing, graph.disjoin([tie, missing])]
-    found = Tape(roots, inputs, cautious=True)(np.array([[0.1, -1], [0.2, 2]]))
-    assert found.tolist() == [[UNDECIDED, 1], [1, UNDECIDED], [1, 1]]

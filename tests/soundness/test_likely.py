@@ -11,6 +11,7 @@ import pytest
 
 from hplp_solver.envelopes import bands, confidence, streams
 from hplp_solver.envelopes.confidence import ConfidenceSequence, Tally
+from hplp_solver.numerics.interval import Interval
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -36,7 +37,9 @@ def ever_misses(rng, risk, draw, mean, bound):
     for _ in range(25):
         x = draw(rng, 200)
         with np.errstate(all="ignore"):
-            sequence.add({"only": Tally.of(x, x, len(x), (0.0, bound))}, aim=0.2 * mean)
+            sequence.add(
+                {"only": Tally.of(Interval.point(x), len(x), (0.0, bound))}, aim=0.2 * mean
+            )
             found = sequence.interval()
         if not found.lo <= mean <= found.hi:
             return True

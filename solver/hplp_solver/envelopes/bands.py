@@ -57,32 +57,41 @@ def _best(bands: list[Band], anchor: np.ndarray) -> Band:
     return Band(below, above, image)
 
 
-def band_of(step: Stack, args: Interval, anchor: np.ndarray, lead: Interval | None) -> Band:
-    """`lead` is the range of the first argument minus the second, for an extreme of two."""
-    node, arity = step.node, len(anchor)
+def image_of(step: Stack, args: Interval) -> Interval:
+    """Encloses the values of a stack's nodes; a condition counts as 0 or 1."""
+    node, zeros = step.node, np.zeros(args.lo.shape[1:])
     match node:
         case Less():
-            return flat(Interval(1.0 * (args.lo[0] > 0), 1.0 * (args.hi[0] >= 0)), arity)
+            holds = np.greater if node.strict else np.greater_equal
+            return args[0].map(lambda end: 1.0 * holds(end, 0))
         case Not():
-            return flat(Interval(1 - args.hi[0], 1 - args.lo[0]), arity)
+            return Interval(1 - args.hi[0], 1 - args.lo[0])
         case And():
-            return flat(args.map(lambda end: end.min(axis=0)), arity)
+            return args.map(lambda end: end.min(axis=0))
         case Or():
-            return flat(args.map(lambda end: end.max(axis=0)), arity)
+            return args.map(lambda end: end.max(axis=0))
         case Cases():
-            return _cases(args)
-        case Var():
-            least, most = node.family.support(*(args[i] for i in range(arity)))
+            return _cases(args).image
+        case Apply() if step.operator.interval:
+            return step.operator.interval(*(args[i] for i in range(len(args.lo))))
+        case Var() if not node.boolean:
+            least, most = node.family.support(*(args[i] for i in range(len(args.lo))))
             lo = -INF if least is None else Interval.of(least).lo
-            hi = INF if most is None else Interval.of(most).hi
-            return flat(Interval(lo + np.zeros(anchor.shape[1:]), hi), arity)
-    if type(node) is not Apply:
-        return flat(Interval(np.zeros(anchor.shape[1:]), 1.0), arity)
+            return Interval(lo + zeros, (INF if most is None else Interval.of(most).hi) + zeros)
+    return Interval(zeros, zeros + 1) if node.boolean else Interval(zeros - INF, zeros + INF)
+
+
+def band_of(step: Stack, args: Interval, anchor: np.ndarray, lead: Interval | None) -> Band:
+    """`lead` is the range of the first argument minus the second, for an extreme of two."""
+    arity = len(anchor)
+    if type(step.node) is Cases:
+        return _cases(args)
+    if type(step.node) is not Apply:
+        return flat(image_of(step, args), arity)
     operator = step.operator
-    assert operator.interval
     if arity == 1 and operator.has_slope:
         return _curve(operator, operator.clipped(args[0]), anchor)
-    image = operator.interval(*(args[i] for i in range(arity)))
+    image = image_of(step, args)
     if operator is op.MUL:
         return _best([*_products(args, image), flat(image, arity)], anchor)
     if lead is not None:

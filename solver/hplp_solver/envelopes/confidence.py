@@ -33,9 +33,18 @@ class Tally(NamedTuple):
     least: np.ndarray
     floor: np.ndarray  # Proved to be below every possible sample.
 
+    @property
+    def means(self) -> tuple[float, float]:
+        return self.mean[0], -self.mean[1]
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        return self.floor[0], -self.floor[1]
+
     @staticmethod
-    def of(low: np.ndarray, high: np.ndarray, count: int, limits: tuple[float, float]) -> Tally:
+    def of(samples: Interval, count: int, limits: tuple[float, float]) -> Tally:
         """The samples beyond those given are 0."""
+        low, high = samples.lo, samples.hi
         found, zeros = [], count - len(low)
         for x in (low,) if low is high else (low, high):
             mean = x.sum() / count

@@ -45,10 +45,11 @@ MOST_PREPARATION = 8  # Times the sampling so far, so that a hopeless price star
 
 Statistic = Callable[[Hits], Tally]  # Of the observed nodes. It can go to a worker.
 Batch = dict[str, list[Tally]]  # For each stream, the total's tally and then each statistic's.
+TOTAL = 0
 
 
 def _total(hits: Hits) -> Tally:
-    return Tally.of(hits.low, hits.high, hits.size, (0.0, hits.bound))
+    return Tally.of(hits.weights, hits.size, (0.0, hits.bound))
 
 
 def _batch(
@@ -173,7 +174,7 @@ class SampledIntegral:
         hits = streams.draw(name, count, self._tools.rng, keep=name != PRIOR)
         self.seen.learn({name: _total(hits)}, afresh=True)
         if self._fitted and name != PRIOR:
-            self._fitted = refitted(self._fitted, hits)
+            self._fitted = self._fitted.refitted(hits)
         return self._charge(count * streams.cost(name), 3)
 
     def _fit(self, precision: float) -> None:
@@ -208,27 +209,9 @@ class SampledIntegral:
         # Under a very loose envelope, the excess would only hold the lower end back.
         loose = EXCESS in counts and counts[FITTED] * 10 < counts[EXCESS]
         for batch in batches:
-            totals = {name: tallies[0] for name, tallies in batch.items()}
+            totals = {name: tallies[TOTAL] for name, tallies in batch.items()}
             missed = 0.0, self.missed(batch)
             self._sequence.add(totals, aim, missed, optional=EXCESS if loose else None)
             self.seen.learn(totals)
         self._likely = self._likely.meet(self._sequence.interval())
         return batches
-
-
-def refitted(mixture: Mixture[Proposal], hits: Hits) -> Mixture[Proposal]:
-    """Moves each part's share and proposal towards what these samples show."""
-    if not (square := hits.high @ hits.high) > 0:
-        return mixture
-    found, proposals = (
-        np.bincount(hits.owners, hits.high, len(mixture.chances)),
-        list(mixture.sources),
-    )
-    effective = found.sum() ** 2 / square
-    trust = effective / (effective + 10 * len(found))
-    for index in np.flatnonzero(found).tolist():
-        own = hits.owners == index
-        points = hits.points[mixture.rows[index]][:, own]
-        proposals[index] = proposals[index].refitted(points, hits.high[own])
-    chances = trust * found / found.sum() + (1 - trust) * mixture.chances
-    return Mixture(proposals, chances / chances.sum(), mixture.rows)

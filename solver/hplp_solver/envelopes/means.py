@@ -25,10 +25,12 @@ from hplp_solver.ir.domains import EVERYWHERE
 from hplp_solver.ir.nodes import Node
 from hplp_solver.ir.record import Operator, on_intervals
 from hplp_solver.numerics.interval import INF, WHOLE_LINE, Interval, outward
+from hplp_solver.numerics.rounding import SAFETY
 from hplp_solver.planning.moments import norm
 
 PILOT = 1000
 SCALE = 3  # In deviations of the value.
+WEIGHT_PRECISION = 0.01
 NARROW = 10  # A range of at most this many scales needs no growth.
 
 # It has no slope, so on each box it counts with its greatest value.
@@ -48,19 +50,23 @@ class Damped:
     shift: float | None
 
     def __call__(self, hits: Hits) -> Tally:
-        values = hits.values[0]
-        found, limits = 1 / (1 + np.abs(values - self.centre) / self.scale), (0.0, 1.0)
+        values, limits = hits.values[0], (0.0, 1.0)
         if self.shift is not None:
-            most = max(self.scale, abs(self.centre - self.shift)) * (1 + 1e-9)
+            most = max(self.scale, abs(self.centre - self.shift)) * SAFETY
             ends = (self.extent - self.shift).clip(-most, most)
-            found, limits = (
-                found * (values - self.shift),
-                (min(float(ends.lo), 0.0), max(float(ends.hi), 0.0)),
-            )
-        least = most_ = np.clip(found, *limits)
-        if (unknown := np.isnan(found)).any():
-            least, most_ = (np.where(unknown, limit, least) for limit in limits)
-        return weighted(hits, least, most_, limits)
+            limits = min(float(ends.lo), 0.0), max(float(ends.hi), 0.0)
+        if values.lo is values.hi and np.isfinite(values.lo).all():
+            return weighted(hits, Interval.point(np.clip(self._at(values.lo), *limits)), limits)
+        # It is monotone on either side of the centre. Without a value it may be at either limit.
+        found = self._at(
+            np.array([values.lo, np.clip(self.centre, values.lo, values.hi), values.hi])
+        )
+        ends = Interval(np.fmax(found.min(axis=0), -INF), np.fmin(found.max(axis=0), INF))
+        return weighted(hits, ends.clip(*limits), limits)
+
+    def _at(self, values: np.ndarray) -> np.ndarray:
+        growth = 1 + np.abs(values - self.centre) / self.scale
+        return (1 if self.shift is None else values - self.shift) / growth
 
 
 class Mean:
@@ -85,10 +91,11 @@ class Mean:
     def sample(self, aim: float) -> bool:
         integral, precision = self.integral, aim / self.spread
         statistics = [self._statistic, replace(self._statistic, shift=self.ratio.guess)]
+        weight_aim = WEIGHT_PRECISION * integral.seen.estimate  # Stakes precede their samples.
         batches = integral.advance(precision, statistics)
         for batch in batches:
             weights = {name: tallies[1] for name, tallies in batch.items()}
-            self._weight.add(weights, 0.01 * integral.seen.estimate, (0.0, integral.missed(batch)))
+            self._weight.add(weights, weight_aim, (0.0, integral.missed(batch)))
         self.ratio.add(integral, batches, 2, 1, aim)
         return not integral.exhausted
 

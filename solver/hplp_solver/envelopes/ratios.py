@@ -11,21 +11,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from hplp_solver.envelopes.confidence import ConfidenceSequence, Tally
-from hplp_solver.envelopes.integrals import Batch, SampledIntegral
+from hplp_solver.envelopes.integrals import TOTAL, Batch, SampledIntegral
 from hplp_solver.envelopes.streams import Hits
 from hplp_solver.numerics.interval import INF, WHOLE_LINE, Interval
 
 
-def weighted(hits: Hits, least: np.ndarray, most: np.ndarray, limits: tuple[float, float]) -> Tally:
-    """Of the weight times a value that lies between `least` and `most`, and always in `limits`."""
-    if hits.low is hits.high and least is most:
-        low = high = hits.low * least
+def weighted(hits: Hits, values: Interval, limits: tuple[float, float]) -> Tally:
+    """Of the weight times a value that is always within `limits`."""
+    weights = hits.weights
+    if weights.lo is weights.hi and values.lo is values.hi:
+        products = Interval.point(weights.lo * values.lo)
     else:
-        low = np.where(least < 0, hits.high, hits.low) * least
-        high = np.where(most < 0, hits.low, hits.high) * most
-    return Tally.of(
-        low, high, hits.size, (hits.bound * min(limits[0], 0), hits.bound * max(limits[1], 0))
-    )
+        products = Interval(
+            np.where(values.lo < 0, weights.hi, weights.lo) * values.lo,
+            np.where(values.hi < 0, weights.lo, weights.hi) * values.hi,
+        )
+    least, most = hits.bound * min(limits[0], 0), hits.bound * max(limits[1], 0)
+    return Tally.of(products, hits.size, (least, most))
 
 
 @dataclass(frozen=True)
@@ -37,17 +39,24 @@ class Indicator:
     shift: float
 
     def __call__(self, hits: Hits) -> Tally:
-        sure, possible = hits.values[self.sure] == 1, hits.values[self.possible] > 0
+        sure, possible = hits.values.lo[self.sure] == 1, hits.values.hi[self.possible] > 0
         least = sure - self.shift
         most = least if (sure == possible).all() else possible - self.shift
-        return weighted(hits, least, most, (-self.shift, 1 - self.shift))
+        return weighted(hits, Interval(least, most), (-self.shift, 1 - self.shift))
 
 
 class Ratio:
     def __init__(self, risk: float, guess: float) -> None:
         self.guess, self.likely = guess, WHOLE_LINE  # The statistic is to be shifted by `guess`.
         self._sequence = ConfidenceSequence(risk)
+        self._count = 0
+        # Sums over the samples so far: of weight * statistic, of the weight, and of their doubt.
         self._top = self._bottom = self._doubt = 0.0
+
+    @property
+    def weight(self) -> float:
+        """About the weight's integral."""
+        return self._bottom / max(self._count, 1)
 
     @property
     def known(self) -> bool:
@@ -67,20 +76,20 @@ class Ratio:
         for batch in batches:
             own = {name: tallies[place] for name, tallies in batch.items()}
             if known:
-                first, total = (next(iter(batch.values()))[i] for i in (place, 0))
-                missed = integral.missed(batch) * first.floor / -total.floor[1]
-                scale = aim * self._bottom / self._count
-                self._sequence.add(own, scale, (missed[0], -missed[1]), shift)  # type: ignore[arg-type]
+                # What the streams miss of the weight may carry either extreme of the statistic.
+                [tallies, *_] = batch.values()
+                least, most = tallies[place].limits
+                missed = integral.missed(batch) / tallies[TOTAL].limits[1]
+                self._sequence.add(own, aim * self.weight, (missed * least, missed * most), shift)
             count = sum(tally.size for tally in own.values())
-            means = sum(tally.mean for tally in own.values()) * count
-            size = -sum(tallies[base].mean[1] for tallies in batch.values()) * count
-            self._top += (means[0] - means[1]) / 2 + shift * size  # type: ignore[index]
-            self._doubt -= np.sum(means)
-            self._bottom += size
+            low = sum(tally.means[0] for tally in own.values())
+            high = sum(tally.means[1] for tally in own.values())
+            weight = sum(tallies[base].means[1] for tallies in batch.values())
+            self._top += count * ((low + high) / 2 + shift * weight)
+            self._doubt += count * (high - low)
+            self._bottom += count * weight
             self._count += count
         self.guess = self._top / self._bottom if self.known else self.guess
-
-    _count = 0
 
     def narrow(self, scale: Interval) -> Interval:
         """Given a likely interval for the weight's integral."""

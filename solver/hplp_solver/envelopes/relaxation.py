@@ -22,7 +22,6 @@ from hplp_solver.numerics.planes import around, centred, scaled
 from hplp_solver.numerics.rounding import rounding
 
 MOST_BLAME = 1e12
-VAST = 1e200  # Ranges are extended to reach this, so that the inner ends of sums cannot overflow.
 
 
 class Planes(NamedTuple):
@@ -99,12 +98,11 @@ class Relaxation:
 
     def _linear(self, step: Linear, formed: bool) -> None:
         out, take, sizes = step.out, step.args.take, np.abs(step.weights)
-        ranges = Interval(np.minimum(take(self._lo), VAST), np.maximum(take(self._hi), -VAST))
+        ranges = Interval(take(self._lo), take(self._hi))
         error = step.error + self._rounding * sizes
         fixed = step.offset_error + self._rounding * np.abs(step.offset)
         self._slack[out] = step.product(error, ranges.magnitude()) + fixed
-        lo, hi = (_end(step, error, ranges, sign) for sign in (-1, 1))
-        image = Interval(around(lo + step.offset, fixed).lo, around(hi + step.offset, fixed).hi)
+        image = step.image(ranges)
         if formed:
             args = Affine(*map(take, self._forms))
             slack = step.product(error, np.abs(args.centre) + args.reach()) + fixed
@@ -224,20 +222,6 @@ class Relaxation:
         found = np.isfinite(intercepts + slopes.sum(axis=1))
         slopes = np.where(found[:, None], slopes, 0.0)
         return Planes(slopes, np.where(found, intercepts, INF), np.fmin(blame, MOST_BLAME))
-
-
-def _end(step: Linear, error: np.ndarray, ranges: Interval, sign: int) -> np.ndarray:
-    """One end of the rows' ranges, from one end of each term's: the other may be vastly larger."""
-    weights, total = sign * step.weights, np.zeros(1)
-    if ranges.lo.ndim == 2:
-        for end, own in ((ranges.hi, weights > 0), (ranges.lo, weights < 0)):
-            total = total + (weights * own) @ end + (error * own) @ np.abs(end)
-    else:
-        ends = np.where(weights[..., None] > 0, ranges.hi, ranges.lo)
-        total = step.product(weights, ends) + step.product(error, np.abs(ends))
-    if (unsigned := error * (error >= np.abs(weights))).any():
-        total = total + 2 * step.product(unsigned, ranges.magnitude())
-    return sign * total
 
 
 def _product(step: Linear, weights: np.ndarray, taken: np.ndarray) -> np.ndarray:

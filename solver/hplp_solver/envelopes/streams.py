@@ -14,27 +14,27 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from hplp_solver.envelopes.cautious import CautiousTape
 from hplp_solver.envelopes.coordinates import Axes
 from hplp_solver.envelopes.proposals import Proposal, Source
 from hplp_solver.ir.nodes import Node
-from hplp_solver.ir.tape import Tape
 from hplp_solver.normal_form.forms import Forms, Task
-from hplp_solver.numerics.interval import INF
+from hplp_solver.numerics.interval import INF, Interval
 
 PRIOR, COVER, FITTED, EXCESS = "prior", "cover", "fitted", "excess"
 FLOATS_AT_ONCE = 1 << 17
 LEAST_CHUNK = 2048
+HITS_PER_PART = 10  # With this many, the samples count as much as the earlier shares.
 ALLOWANCE = 1 + 1e-4  # A weight in floats may pass its bound by its rounding.
 
 
 class Hits(NamedTuple):
-    """The samples whose weight may be positive. It lies in [low, high], and that below `bound`."""
+    """The samples whose weight may be positive. No weight can pass `bound`."""
 
     size: int  # With all the others.
     bound: float
-    low: np.ndarray
-    high: np.ndarray
-    values: np.ndarray  # Of the observed nodes.
+    weights: Interval
+    values: Interval  # Of the observed nodes.
     owners: np.ndarray  # The part that each was drawn for.
     points: np.ndarray  # If they were asked for.
 
@@ -52,37 +52,37 @@ class Integrand:
     ) -> None:
         roots = [weight, *(sure or ()), *observed, *formulas]
         self.axes = Axes(forms, roots)
-        self.tape = Tape(roots, self.axes.variables, cautious=True)
+        self.tape = CautiousTape(roots, self.axes.variables)
         self._bracketed, first = sure is not None, 1 + 2 * (sure is not None)
         self._observed = slice(first, first + len(observed))
 
     def weigh(
         self, inputs: np.ndarray, owners: np.ndarray | None, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """The columns where it may be positive, both ends of its log there, and what is observed.
+    ) -> tuple[np.ndarray, Interval, Interval]:
+        """The columns where it may be positive, its log there, and what is observed.
 
-        A point in several parts is shared among them, as Karp and Luby do.
+        A point is shared among the parts that it surely lies in, as Karp and Luby do.
         """
-        found = self.tape(inputs, rng)
+        found = self.tape.enclosures(inputs, rng)
         truths = found[self._observed.stop :]
-        own = (
-            truths.max(axis=0)
-            if owners is None or len(truths) == 1
-            else truths[owners, np.arange(len(owners))]
-        )
-        columns = np.flatnonzero(own)
-        found, own = found[:, columns], own[columns]
-        low = high = found[0]
-        sharing = 0.0
-        if owners is not None and len(truths) > 1:
-            sharing = np.log(np.maximum((found[self._observed.stop :] == 1).sum(axis=0), 1))
-            low = high = high - sharing
-        if self._bracketed or not (own.min(initial=1) == 1 and np.max(high, initial=0) < INF):
-            sure = (own == 1) & (found[1] == 1 if self._bracketed else True)
-            low = found[2 * self._bracketed] - sharing
-            low = np.where(sure & (low < INF), low, -INF)
-            high = np.where(np.isnan(high), INF, high)
-        return columns, low, high, found[self._observed]
+        shared = owners is not None and len(truths.lo) > 1
+        own = truths[owners, np.arange(len(inputs.T))] if shared else truths.map(_any)
+        columns = np.flatnonzero(own.hi)
+        found, sure = found[:, columns], own.lo[columns] == 1
+        logs = Interval(found.lo[2], found.hi[0]) if self._bracketed else found[0]
+        if shared:
+            counts = (found.lo[self._observed.stop :] == 1).sum(axis=0)
+            # Where its own part is in doubt, another that is sure of the point takes all of it.
+            sharing = np.where(sure, np.log(counts), np.where(counts, INF, 0.0))
+            logs = logs.map(lambda end: np.where(sharing < INF, end - sharing, -INF))
+        sure &= (logs.lo < INF) & (found.lo[1] == 1 if self._bracketed else True)
+        if not sure.all():
+            logs = Interval(np.where(sure, logs.lo, -INF), np.fmin(logs.hi, INF))
+        return columns, logs, found[self._observed]
+
+
+def _any(truths: np.ndarray) -> np.ndarray:
+    return truths.max(axis=0)
 
 
 S = TypeVar("S", bound=Source)
@@ -125,6 +125,21 @@ class Mixture(Generic[S]):
             found[own] += source.log_ratio(points[self.rows[index], own])
         return found
 
+    def refitted(self: Mixture[Proposal], hits: Hits) -> Mixture[Proposal]:
+        """Moves each part's share and proposal towards what these samples show."""
+        weights, proposals = hits.weights.hi, list(self.sources)
+        if not (square := weights @ weights) > 0:
+            return self
+        found = np.bincount(hits.owners, weights, len(self.chances))
+        effective = found.sum() ** 2 / square
+        trust = effective / (effective + HITS_PER_PART * len(found))
+        for index in np.flatnonzero(found).tolist():
+            own = hits.owners == index
+            points = hits.points[self.rows[index]][:, own]
+            proposals[index] = proposals[index].refitted(points, weights[own])
+        chances = trust * found / found.sum() + (1 - trust) * self.chances
+        return Mixture(proposals, chances / chances.sum(), self.rows)
+
 
 @dataclass(frozen=True)
 class Streams:
@@ -152,38 +167,43 @@ class Streams:
             floats // (len(self.integrand.axes) + 8), min(LEAST_CHUNK, self.integrand.tape.batch)
         )
         chunks = [self._chunk(name, min(step, count - i), rng, keep) for i in range(0, count, step)]
-        low, high, *rest = (np.concatenate(field, axis=-1) for field in zip(*chunks, strict=True))
-        decided = all(chunk[0] is chunk[1] for chunk in chunks)
-        return Hits(count, self.bounds[name] * ALLOWANCE, low, low if decided else high, *rest)
+        weights = _joined([chunk.weights for chunk in chunks])
+        return Hits(
+            count,
+            self.bounds[name] * ALLOWANCE,
+            weights,
+            _joined([chunk.values for chunk in chunks]),
+            np.concatenate([chunk.owners for chunk in chunks]),
+            np.hstack([chunk.points for chunk in chunks]),
+        )
 
-    def _chunk(
-        self, name: str, count: int, rng: np.random.Generator, keep: bool
-    ) -> tuple[np.ndarray, ...]:
-        integrand, bound = self.integrand, self.bounds[name] * ALLOWANCE
+    def _chunk(self, name: str, count: int, rng: np.random.Generator, keep: bool) -> Hits:
+        axes, bound = self.integrand.axes, self.bounds[name] * ALLOWANCE
         if name == PRIOR:
-            columns, *logs, values = integrand.weigh(integrand.axes.draw(rng, count), None, rng)
-            points, owners, log_ratio = (
-                np.empty((0, len(columns))),
-                np.zeros(len(columns), int),
-                0.0,
-            )
+            columns, logs, values = self.integrand.weigh(axes.draw(rng, count), None, rng)
+            points, owners = np.empty((0, len(columns))), np.zeros(len(columns), int)
+            log_ratio = np.zeros(1)
         else:
             mixture = self.fitted if name == FITTED else self.cover
             assert mixture
-            points, ratios, owners = mixture.draw(rng, count, len(integrand.axes))
-            columns, *logs, values = integrand.weigh(integrand.axes.values(points), owners, rng)
+            points, ratios, owners = mixture.draw(rng, count, len(axes))
+            columns, logs, values = self.integrand.weigh(axes.values(points), owners, rng)
             points = points[:, columns] if keep or name == EXCESS else points[:0, columns]
             owners, log_ratio = owners[columns], ratios[columns]
-        dropped = 0.0
+        weights = logs.map(lambda log: np.exp(log - log_ratio - self.log_unit))
+        if name != FITTED and (most := np.fmax.reduce(weights.lo, initial=0)) > bound:
+            raise AssertionError(f"a weight is {most / bound:.6g} times its envelope")
         if name == EXCESS:
             assert self.fitted
-            clip = self.bounds[FITTED] * ALLOWANCE
-            dropped = clip * np.exp(self.fitted.log_ratio(points, owners) - log_ratio)
-        ends: list[np.ndarray] = []
-        for log in logs[: 1 + (logs[0] is not logs[1])]:
-            weights = np.exp(log - log_ratio - self.log_unit)
-            if not ends and name != FITTED and weights.max(initial=0) > bound:
-                raise AssertionError(f"a weight is {weights.max() / bound:.6g} times its envelope")
-            unknown = bound if ends else 0.0  # Where infinities met.
-            ends.append(np.clip(np.nan_to_num(weights - dropped, nan=unknown), 0.0, bound))
-        return ends[0], ends[-1], values, owners, points[: len(points) * keep]
+            ratios = np.exp(self.fitted.log_ratio(points, owners) - log_ratio)
+            weights = weights.map(lambda end: end - self.bounds[FITTED] * ALLOWANCE * ratios)
+        if np.isnan(weights.lo + weights.hi).any():  # Infinities have met.
+            weights = Interval(np.fmax(weights.lo, 0.0), np.fmin(weights.hi, bound))
+        kept = points[: len(points) * keep]
+        return Hits(count, bound, weights.clip(0.0, bound), values, owners, kept)
+
+
+def _joined(parts: list[Interval]) -> Interval:
+    lo = np.concatenate([part.lo for part in parts], axis=-1)
+    points = all(part.lo is part.hi for part in parts)
+    return Interval(lo, lo if points else np.concatenate([part.hi for part in parts], axis=-1))

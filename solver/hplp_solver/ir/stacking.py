@@ -33,12 +33,13 @@ from hplp_solver.ir.nodes import (
 )
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.numerics.interval import Interval
-from hplp_solver.numerics.planes import centred
+from hplp_solver.numerics.planes import around, centred
 from hplp_solver.numerics.rounding import rounding
 
 MOST_INLINED_TERMS = 128
 MOST_SPARSENESS = 30  # A matrix with up to this many entries for each nonzero one is kept dense.
 SHARP = 1e-9  # A constant known to this relative error counts as a number.
+VAST = 1e200  # Ranges are extended to reach this, so that the inner ends of sums stay finite.
 KINDS = (Const, Enclosed, Var, Sum, Apply, Less, Equal, And, Or, Not, Cases, Select)
 
 
@@ -87,18 +88,33 @@ class Linear:
     offset_error: np.ndarray
     compares: bool = False  # Whether the rows are the margins of comparisons.
 
-    @cached_property
-    def vague(self) -> bool:
-        """Whether a coefficient is known only roughly, as a subquery's answer may be."""
-        pairs = (self.error, self.weights), (self.offset_error, self.offset)
-        return any((error > SHARP * np.abs(value)).any() for error, value in pairs)
-
     @staticmethod
     def product(weights: np.ndarray, taken: np.ndarray) -> np.ndarray:
         """For something shaped as `weights`, and rows that `args` has taken."""
         if weights.shape[1] == 1 and taken.ndim == 3:
             return weights * taken[:, 0]
         return weights @ taken if taken.ndim == 2 else np.einsum("nk,nkb->nb", weights, taken)
+
+    def image(self, ranges: Interval) -> Interval:
+        """Encloses the rows, given the ranges that `args` has taken."""
+        ranges = Interval(np.minimum(ranges.lo, VAST), np.maximum(ranges.hi, -VAST))
+        slack = self.offset_error + rounding(0) * np.abs(self.offset)
+        lo, hi = (around(self._end(ranges, sign) + self.offset, slack) for sign in (-1, 1))
+        return Interval(lo.lo, hi.hi)
+
+    def _end(self, ranges: Interval, sign: int) -> np.ndarray:
+        """One end of the rows' ranges, from one end of each term's: the other may be infinite."""
+        weights, total = sign * self.weights, np.zeros(1)
+        error = self.error + rounding(weights.shape[1]) * np.abs(weights)
+        if ranges.lo.ndim == 2:
+            for end, own in ((ranges.hi, weights > 0), (ranges.lo, weights < 0)):
+                total = total + (weights * own) @ end + (error * own) @ np.abs(end)
+        else:
+            ends = np.where(weights[..., None] > 0, ranges.hi, ranges.lo)
+            total = self.product(weights, ends) + self.product(error, np.abs(ends))
+        if (unsigned := error * (error >= np.abs(weights))).any():
+            total = total + 2 * self.product(unsigned, ranges.magnitude())
+        return sign * total
 
     def pull(self, adjoints: np.ndarray) -> None:
         own, dense = adjoints[self.out], self.args.indices.ndim == 1

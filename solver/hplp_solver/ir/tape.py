@@ -7,27 +7,23 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from hplp_solver.ir.nodes import And, Apply, Equal, Less, Node, Not, Or, Select, Var
-from hplp_solver.ir.stacking import SHARP, Linear, Stack, Stacked
+from hplp_solver.ir.stacking import Linear, Stack, Stacked
 from hplp_solver.numerics.interval import quiet
 from hplp_solver.numerics.planes import scaled
 
 CACHED_FLOATS = 1 << 17  # A batch of about this size stays in the processor's cache.
 LEAST_BATCH, MOST_FLOATS = 1024, 1 << 22
-TIE = 1e-12  # Relative to its terms, a margin below this may have the wrong sign.
-UNDECIDED = 0.5
 
 
 class Tape(Stacked):
     """Arrays have a row for each input or root, and a column for each point.
 
     Conditions are 0 or 1, and a value outside a function's domain is NaN. Where a comparison has
-    no value it is false. If `cautious` it is UNDECIDED instead, as it is at a tie that rounding
-    may have broken, and the connectives follow Kleene's logic.
+    no value it is false.
     """
 
-    def __init__(self, roots: Sequence[Node], inputs: Sequence[Node], cautious: bool = False):
+    def __init__(self, roots: Sequence[Node], inputs: Sequence[Node]) -> None:
         super().__init__(roots, inputs)
-        self.cautious = cautious
         rows = self.size + 1
         self.batch = max(CACHED_FLOATS // rows, min(LEAST_BATCH, MOST_FLOATS // rows), 1)
         functions = sum(
@@ -71,8 +67,6 @@ class Tape(Stacked):
             if isinstance(step, Linear):
                 own = values[step.out]
                 np.add(step.product(step.weights, step.args.take(values)), step.offset, out=own)
-                if self.cautious:
-                    _doubt(step, values)
             else:
                 values[step.out] = self._value(step, step.args.take(values), rng)
         return values
@@ -85,8 +79,6 @@ class Tape(Stacked):
             case Apply():  # A user's function expects flat arrays.
                 flat = step.operator.array(*args.reshape(len(args), -1))
                 return np.broadcast_to(flat, args[0].size).reshape(args.shape[1:])
-            case Less() if self.cautious:
-                return (args[0] > 0) + UNDECIDED * np.isnan(args[0])
             case Less():
                 return args[0] > 0 if node.strict else args[0] >= 0
             case Equal():
@@ -106,8 +98,6 @@ class Tape(Stacked):
         result = args[-1]
         for when, index in reversed(_branches(node, args)):
             result = np.where(when > 0, args[index], result)
-            if self.cautious:
-                result[when == UNDECIDED] = UNDECIDED if node.boolean else np.nan
         return result
 
     @quiet
@@ -138,16 +128,3 @@ def _branches(node: Node, args: np.ndarray) -> list[tuple[np.ndarray, int]]:
     if type(node) is Select:
         return [(args[0] == float(key.value), i) for i, key in enumerate(node.keys, 1)]  # type: ignore[arg-type]
     return [(args[i], i + 1) for i in range(0, len(args) - 1, 2)]
-
-
-def _doubt(step: Linear, values: np.ndarray) -> None:
-    """Drops the values that ties, or constants known only roughly, leave in doubt."""
-    if not (step.compares or step.vague):
-        return
-    own, args = values[step.out], np.abs(step.args.take(values))
-    if step.compares:
-        doubt = step.product(TIE * np.abs(step.weights) + step.error, args) + step.offset_error
-        own[~(np.abs(own) > doubt)] = np.nan
-    else:
-        excess = step.product(step.error - SHARP * np.abs(step.weights), args)
-        own[excess + step.offset_error > SHARP * np.abs(step.offset)] = np.nan

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hplp_solver.numerics.interval import INF, Interval
+from hplp_solver.numerics.interval import INF, TINY, Interval
 
 MOST_LOSS = 0.8  # The share of its capital that a bet may lose on one sample.
 # Half the risk goes to a bettor who aims at the tolerance, and half to these shares of 1 / sd.
@@ -61,6 +61,30 @@ class Tally(NamedTuple):
         )
 
 
+class History(NamedTuple):
+    """What earlier batches showed of a stream. The moments favour the latest."""
+
+    total: int
+    weight: float
+    mean: np.ndarray
+    variance: np.ndarray
+
+    @staticmethod
+    def before(tally: Tally) -> History:
+        return History(0, 0.0, tally.mean, tally.variance)
+
+    def after(self, tally: Tally) -> History:
+        weight = MEMORY * self.weight + tally.size
+        mean, variance = (
+            old + tally.size / weight * (new - old)
+            for old, new in ((self.mean, tally.mean), (self.variance, tally.variance))
+        )
+        return History(self.total + tally.size, weight, mean, variance)
+
+    def centre(self, side: int, tally: Tally) -> float:
+        return max(self.mean[side], tally.floor[side])
+
+
 def _penalty(loss: np.ndarray) -> np.ndarray:
     """log(1 + x) >= x - penalty * x ** 2 for all x >= -loss, as Fan, Grama and Liu show."""
     loss = np.maximum(loss, 1e-3)
@@ -77,7 +101,7 @@ class ConfidenceSequence:
         shares = np.array([1 / 2, *[1 / 2 / len(STAKES)] * len(STAKES)])
         self._thresholds = -np.log(shares) - math.log(risk / 2)
         self._gains, self._stakes, self._shifts = np.zeros((3, 2, len(shares)))
-        self._seen: dict[str, tuple[float, np.ndarray, np.ndarray]] = {}
+        self._seen: dict[str, History] = {}
         self.threshold = float(self._thresholds[0])
 
     def add(
@@ -100,31 +124,29 @@ class ConfidenceSequence:
                     side, own, aim, -missed[1] if side else missed[0], -shift if side else shift
                 )
         for name, tally in tallies.items():
-            count, mean, variance = self._seen.get(name, (0.0, tally.mean, tally.variance))
-            share = tally.size / (MEMORY * count + tally.size)
-            mean, variance = (
-                old + share * (new - old)
-                for old, new in ((mean, tally.mean), (variance, tally.variance))
-            )
-            self._seen[name] = tally.size / share, mean, variance
+            self._seen[name] = self._seen.get(name, History.before(tally)).after(tally)
+
+    def _stakes_for(self, side: int, tallies: Mapping[str, Tally], aim: float) -> np.ndarray:
+        """Each bettor's stake on a whole batch, of which it reads only the sizes and limits."""
+        variance, span = TINY, 0.0
+        for name, tally in tallies.items():
+            seen, centre = self._seen[name], self._seen[name].centre(side, tally)
+            # As if one sample had been as high as can be: a run of zeros must not invite all in.
+            unseen = np.square(tally.floor[1 - side] + centre) / seen.total
+            variance += (seen.variance[side] + unseen) / tally.size
+            span = max(span, max(centre - tally.floor[side], SMALLEST_RANGE) / tally.size)
+        count = sum(tally.size for tally in tallies.values())
+        wanted = np.array([aim / variance, *(math.sqrt(count) / math.sqrt(variance) * STAKES)])
+        return np.minimum(wanted, MOST_LOSS / span)
 
     def _bet(
         self, side: int, tallies: Mapping[str, Tally], aim: float, missed: float, shift: float
     ) -> None:
-        centres = {
-            k: max(self._seen[k][1][side], tally.floor[side]) for k, tally in tallies.items()
-        }
-        variance = sum(self._seen[k][2][side] / tally.size for k, tally in tallies.items()) + 1e-300
-        count = sum(tally.size for tally in tallies.values())
-        spans = (
-            max(centres[k] - t.floor[side], SMALLEST_RANGE) / t.size for k, t in tallies.items()
-        )
-        wanted = np.array([aim / variance, *(math.sqrt(count) / math.sqrt(variance) * STAKES)])
-        stakes = np.minimum(wanted, MOST_LOSS / max(spans))
+        stakes = self._stakes_for(side, tallies, aim)
         gains = stakes * missed
         for name, tally in tallies.items():
             assert tally.least[side] >= tally.floor[side], "a sample lies beyond its proved range"
-            each, centre = stakes / tally.size, centres[name]
+            each, centre = stakes / tally.size, self._seen[name].centre(side, tally)
             squares = tally.size * (tally.variance[side] + (tally.mean[side] - centre) ** 2)
             loss = each * (centre - tally.least[side])
             gains = gains + stakes * tally.mean[side] - _penalty(loss) * each * each * squares

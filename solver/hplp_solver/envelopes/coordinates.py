@@ -148,6 +148,11 @@ class Axes:
             found[rows] = transport.values(points[rows])
         return found
 
+    def ranges(self, points: Interval) -> Interval:
+        images = [points[self.normals] * self.spreads]
+        images += [transport.pieces(points[rows])[2] for rows, transport in self.others]
+        return Interval(np.vstack([x.lo for x in images]), np.vstack([x.hi for x in images]))
+
     def slopes(self, points: np.ndarray) -> np.ndarray:
         """Of each variable along its coordinate."""
         found = np.empty(points.shape)

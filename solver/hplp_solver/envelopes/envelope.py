@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from hplp_solver.budget import Budget
 from hplp_solver.envelopes.boxes import Boxes
+from hplp_solver.envelopes.grids import Grid
 from hplp_solver.envelopes.modes import Mode, find_mode
 from hplp_solver.envelopes.parts import MARGINS, WEIGHT, Part, alternatives, solved
 from hplp_solver.envelopes.polyhedra import Polyhedron
@@ -27,6 +29,9 @@ OUTSIDE_SHARE = 1e-6  # Of the integral, what the first cube aims to leave outsi
 MOST_OUTSIDE_SHARE = 1e-4
 LEAST_REACH, MOST_REACH = 4.0, 1000.0
 LEAST_SPLITS, ROUND_WORK = 48, 40_000
+LEAST_GRID_AXES, GRID_WORK = 5, 100_000
+LOOSE = math.log(10)  # A grid is seldom nearer to the integral than this.
+GAIN = math.log(1.5)  # A grid that cannot shrink the envelope by this much is left as it is.
 NEGLIGIBLE_GAP = math.log(1e-2)  # Relative to the largest. A gap above the integral never is.
 
 
@@ -47,15 +52,15 @@ class Ceiling(NamedTuple):
 
 
 class Cover:
-    """One part's envelope: its boxes, or the polyhedron of its planes if that is smaller."""
+    """One part's envelope: the least of its boxes, the polyhedron of its planes and its grid."""
 
     def __init__(self, part: Part, mode: Mode, reach: float, two_sided: bool, budget: Budget):
         self.part, self.mode = part, mode
         self.boxes = Boxes(part, mode, reach, two_sided, budget)
         size = len(part.axes)
         self.log_outside = special.log_normal(Interval.point(-reach)) + outward.log(2 * size)
-        self._polyhedron: Polyhedron | None = None
-        self._log_weight, self._log_lower = INF, -INF
+        self._log_lower, self._log_whole = -INF, INF
+        self._whole: Source | None = None  # The least envelope that is not made of boxes.
         if part.count and len(self.boxes.cells.cut):
             budget.check(self.boxes.cost(1 + part.count // 4) + 50 * part.count)
             self._straighten(reach)
@@ -70,29 +75,43 @@ class Cover:
         usable = (np.abs(heights) < 1e3 * lengths) & (lengths > 1e-100) & (lengths < 1e100)
         weight = relaxed.ranges[WEIGHT, 0]
         if usable[:-1].any():
-            self._polyhedron = Polyhedron(
-                slopes[:-1][usable[:-1]], heights[:-1][usable[:-1]], reach
-            )
-            self._log_weight = float(weight.hi)
+            polyhedron = Polyhedron(slopes[:-1][usable[:-1]], heights[:-1][usable[:-1]], reach)
+            self._offer(polyhedron, float((polyhedron.log_mass + weight.hi).hi))
         if part.count == 1 and part.plain and usable[-1]:  # A half-space lies within it, too.
             length = outward.sqrt(sum(map(outward.square, slopes[-1]), Interval.exact(0)))
             mass = special.normal(-heights[-1] / length) - outward.exp(self.log_outside)
             self._log_lower = float((outward.log(mass) + weight).lo)
 
-    @property
-    def _log_straight(self) -> float:
-        return float((self._polyhedron.log_mass + self._log_weight).hi) if self._polyhedron else INF
+    def _offer(self, source: Source | None, log_upper: float) -> None:
+        if log_upper < self._log_whole:
+            self._whole, self._log_whole = source, log_upper
+
+    @cached_property
+    def _grid(self) -> Grid:
+        self.boxes.budget.check(500 + 20 * self.part.tape.size)
+        return Grid(self.part, self.mode, self.boxes.reach, self.boxes.budget)
+
+    def try_grid(self, most_work: float) -> bool:
+        """Refines the grid if that promises a smaller envelope. Says whether it did."""
+        log_upper = self.log_mass.hi
+        if len(self.part.axes) < LEAST_GRID_AXES or log_upper < self.mode.log_mass + LOOSE:
+            return False
+        if not (self._grid.cost < most_work and self._grid.log_limit + GAIN < log_upper):
+            return False
+        self._grid.refine()
+        self._offer(self._grid.source, self._grid.log_upper)
+        return True
 
     @property
-    def straight(self) -> bool:
-        return self._log_straight < self.boxes.log_mass.hi
+    def boxed(self) -> bool:
+        return not self._log_whole < self.boxes.log_mass.hi
 
     def source(self) -> Source:
-        return self._polyhedron if self._polyhedron and self.straight else self.boxes.source()
+        return self._whole if self._whole and not self.boxed else self.boxes.source()
 
     @property
     def log_mass(self) -> Interval:
-        return self.boxes.log_mass.meet(Interval(self._log_lower, self._log_straight))
+        return self.boxes.log_mass.meet(Interval(self._log_lower, self._log_whole))
 
 
 class Envelope:
@@ -151,7 +170,7 @@ class Envelope:
             self.log_outside = float(log_sum(Interval(outside, outside)).hi)
             while (total := self._total()) + math.log(MOST_OUTSIDE_SHARE) >= self.log_outside:
                 yield False
-                if not self._split():
+                if not (self._grid() or self._split()):
                     return
             if all(cover.boxes.reach == MOST_REACH for cover in covers):
                 return
@@ -168,13 +187,19 @@ class Envelope:
         )
         return float(self.log_inside.hi)
 
+    def _grid(self) -> bool:
+        """Refines the grid of one of the largest covers. Says whether any was worth it."""
+        covers = sorted(self.covers, key=lambda cover: -cover.log_mass.hi)
+        large = (own for own in covers if own.log_mass.hi > covers[0].log_mass.hi - LOOSE)
+        return any(cover.try_grid(GRID_WORK + self.work) for cover in large)
+
     def _split(self) -> bool:
         """Splits the boxes with the largest gaps. Says whether there were any."""
         live = [cover for cover in self.covers if not cover.boxes.full]
         gaps = [np.fmax(cover.boxes.log_gaps(), -INF) for cover in live]
-        # Boxes must first come down to their polyhedron, so such a part waits its turn.
+        # Boxes must first come down to the other envelope, so such a part waits its turn.
         for cover, own in zip(live, gaps, strict=True):
-            if cover.straight:
+            if not cover.boxed:
                 mass = cover.log_mass
                 own += np.log1p(-np.exp(mass.lo - mass.hi)) + mass.hi - cover.boxes.log_mass.hi
         everything = np.concatenate([*gaps, [-INF]])

@@ -26,6 +26,7 @@ class Mode(NamedTuple):
     centre: np.ndarray  # Of that normal, which constraints may keep the point from.
     normals: np.ndarray  # A unit vector across each constraint.
     distances: np.ndarray  # From the point to each constraint, in standard deviations.
+    multipliers: np.ndarray  # Lagrange's, of the margins.
     log_mass: float  # A rough guess at the part's integral.
 
 
@@ -92,5 +93,14 @@ def find_mode(part: Part, budget: Budget) -> Mode:
     log_mass -= np.log1p(math.sqrt(2 * math.pi) * forces).sum()
     if precision is not None:
         log_mass -= np.linalg.slogdet(precision)[1] / 2
+    multipliers = np.nan_to_num(forces / scales, posinf=0.0)
     lengths = np.maximum(np.linalg.norm(normals, axis=0), 1e-300)
-    return Mode(point, precision, point + free_step, normals / lengths, distances, float(log_mass))
+    return Mode(
+        point,
+        precision,
+        point + free_step,
+        normals / lengths,
+        distances,
+        multipliers,
+        float(log_mass),
+    )

@@ -80,7 +80,7 @@ class Part:
 
     def __init__(self, forms: Forms, formula: Node, weight: Node) -> None:
         margins, rest = constraints(forms, formula)
-        self.count = len(margins)
+        self.weight, self.margins, self.count = weight, margins, len(margins)
         self.axes = Axes(forms, [weight, rest, *margins])
         self.tape = Tape([weight, rest, *margins], self.axes.variables)
         self.weighted = bool(forms.mask(weight))

@@ -22,6 +22,7 @@ from hplp_solver.numerics.planes import around, centred, scaled
 from hplp_solver.numerics.rounding import rounding
 
 MOST_BLAME = 1e12
+HUGE_RANGE = 1e6  # The rounding of a term this large is no longer negligible.
 
 
 class Planes(NamedTuple):
@@ -44,7 +45,7 @@ class Affine(NamedTuple):
 
 
 class Relaxed(NamedTuple):
-    band: Band
+    lines: tuple[Line, Line]  # Below and above, rounding included.
     gaps: tuple[np.ndarray, np.ndarray]  # Of the lower and upper line, at the anchor.
     shares: np.ndarray  # Of each axis in the arguments' ranges.
 
@@ -64,10 +65,11 @@ class Relaxation:
         size, count = box.lo.shape
         shape = tape.size, count
         self._rounding = rounding(tape.size + size)
-        self._lo, self._hi, self._slack = np.empty(shape), np.empty(shape), np.empty(shape)
+        self._lo, self._hi, self._slack = np.empty(shape), np.empty(shape), np.zeros(shape)
         self._forms = Affine(np.empty(shape), np.empty((tape.size, size, count)), np.empty(shape))
         self._widths = np.empty((tape.size, size, count))  # Each axis's part in each row's range.
         self._relaxed: dict[int, Relaxed] = {}
+        self._leanings: dict[int, tuple[np.ndarray, np.ndarray]] = {}  # Errors, and their signs.
         self.unsettled = np.zeros((size, count))  # Blame for comparisons that go both ways.
         anchor = rotation @ anchor
         self._anchor = tape.forward(axes.values(anchor), np.random.default_rng(0))
@@ -101,7 +103,13 @@ class Relaxation:
         ranges = Interval(take(self._lo), take(self._hi))
         error = step.error + self._rounding * sizes
         fixed = step.offset_error + self._rounding * np.abs(step.offset)
-        self._slack[out] = step.product(error, ranges.magnitude()) + fixed
+        # An argument of one sign takes the error into its coefficient, however large it can be.
+        magnitudes = ranges.magnitude()
+        if (huge := magnitudes > HUGE_RANGE).any():
+            signs = huge * (1.0 * (ranges.lo >= 0) - (ranges.hi <= 0))
+            self._leanings[out.start] = 2 * error, signs
+            magnitudes = np.where(signs == 0, magnitudes, 0.0)
+        self._slack[out] = step.product(error, magnitudes) + fixed
         image = step.image(ranges)
         if formed:
             args = Affine(*map(take, self._forms))
@@ -163,10 +171,12 @@ class Relaxation:
         forms: Affine | None,
     ) -> None:
         below, above, image = band
-        steepness = np.maximum(np.abs(below.slopes), np.abs(above.slopes))
-        size = scaled(steepness, args.magnitude()).sum(axis=0)
-        self._slack[out] = self._rounding * size + TINY
+        sizes = [scaled(np.abs(x.slopes), args.magnitude()).sum(axis=0) for x in (below, above)]
         if forms is not None:
+            size, steepness = (
+                np.maximum(*sizes),
+                np.maximum(np.abs(below.slopes), np.abs(above.slopes)),
+            )
             mean, spread = (above.slopes + below.slopes) / 2, (above.slopes - below.slopes) / 2
             centre, radius = centred(args)
             height, gap = centred(Interval(below.intercept, above.intercept))
@@ -182,7 +192,14 @@ class Relaxation:
         self._lo[out], self._hi[out] = image.lo, image.hi
         value = np.where(np.isfinite(self._anchor[out]), self._anchor[out], image.mid())
         gaps = (np.fmin(np.abs(line.at(anchor) - value), MOST_BLAME) for line in (below, above))
-        self._relaxed[out.start] = Relaxed(band, (next(gaps), next(gaps)), shares)
+        # Each line pays for its own rounding: a chord may be vastly steeper than a tangent.
+        lines = (
+            line._replace(intercept=line.intercept + sign * (self._rounding * size + TINY))
+            for line, size, sign in zip((below, above), sizes, (-1, 1), strict=True)
+        )
+        self._relaxed[out.start] = Relaxed(
+            (next(lines), next(lines)), (next(gaps), next(gaps)), shares
+        )
 
     def planes(self, seeds: np.ndarray) -> Planes:
         """Above the sum of the roots weighted by each column of `seeds`."""
@@ -194,7 +211,7 @@ class Relaxation:
         blame = np.zeros((outputs, size, count))
 
         def through(out: slice) -> np.ndarray:
-            (below, above, _), gaps, shares = self._relaxed[out.start]
+            (below, above), gaps, shares = self._relaxed[out.start]
             own = adjoints[out]
             rising = own > 0
 
@@ -212,6 +229,10 @@ class Relaxation:
                 heights = adjoints[step.out] * step.offset[..., None]
                 intercepts += heights.sum(axis=0)
                 step.pull(flat)
+                if step.out.start in self._leanings:
+                    error, signs = self._leanings[step.out.start]
+                    amounts = step.transposed(error, np.abs(flat[step.out]))
+                    step.args.add(flat, amounts * np.tile(signs, outputs))
             elif not step.node.boolean:
                 step.args.add(adjoints, through(step.out))
         [pulls] = through(slice(0, size))

@@ -116,10 +116,14 @@ class Linear:
             total = total + 2 * self.product(unsigned, ranges.magnitude())
         return sign * total
 
+    def transposed(self, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The transpose of `product`."""
+        return (
+            weights.T @ rows if self.args.indices.ndim == 1 else weights[..., None] * rows[:, None]
+        )
+
     def pull(self, adjoints: np.ndarray) -> None:
-        own, dense = adjoints[self.out], self.args.indices.ndim == 1
-        amounts = self.weights.T @ own if dense else self.weights[..., None] * own[:, None]
-        self.args.add(adjoints, amounts)
+        self.args.add(adjoints, self.transposed(self.weights, adjoints[self.out]))
 
 
 @dataclass

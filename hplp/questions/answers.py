@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 Status = Literal["running", "converged"] | Reason
 
+BLANK_WIDTH = 0.8  # The midpoint of wider bounds on a probability would only mislead.
+
 
 @dataclass(frozen=True)
 class Answer:
@@ -43,9 +45,10 @@ class Answer:
 
     @property
     def estimate(self) -> float:
-        """The midpoint of the narrowest interval; NaN if that is [0, 1] or an end is infinite."""
+        """The midpoint of the narrowest interval; NaN if that is infinite, or nearly [0, 1]."""
         lower, upper = self.narrowest
-        if math.isinf(lower) or math.isinf(upper) or ((lower, upper) == (0, 1) and not self.inner):
+        blank = lower >= 0 and upper <= 1 and upper - lower > BLANK_WIDTH and not self.inner
+        if math.isinf(lower) or math.isinf(upper) or blank:
             return math.nan
         return lower if lower == upper else lower / 2 + upper / 2
 

@@ -57,8 +57,9 @@ class Cover:
     def __init__(self, part: Part, mode: Mode, reach: float, two_sided: bool, budget: Budget):
         self.part, self.mode = part, mode
         self.boxes = Boxes(part, mode, reach, two_sided, budget)
-        size = len(part.axes)
-        self.log_outside = special.log_normal(Interval.point(-reach)) + outward.log(2 * size)
+        self.log_outside = special.log_normal(Interval.point(-reach)) + outward.log(
+            self.boxes.faces
+        )
         self._log_lower, self._log_whole = -INF, INF
         self._whole: Source | None = None  # The least envelope that is not made of boxes.
         if part.count and len(self.boxes.cells.cut):
@@ -147,7 +148,7 @@ class Envelope:
 
     def _run(self) -> Iterator[bool]:
         for formula in self.formulas:
-            part = Part(self.forms, formula, self.weight)
+            part = Part(self.forms, formula, self.weight, self.ceiling.greatest)
             self.budget.check(500 + 10 * part.tape.size)
             size = len(part.axes)
             if (

@@ -40,7 +40,7 @@ TABLE_WORK, NODE_WORK, ENTRY_WORK = 60, 40, 0.02
 Scope = tuple[int, ...]  # Axes.
 
 
-class Term(NamedTuple):
+class Summand(NamedTuple):
     coefficient: Interval
     factors: tuple[Node, ...]
     tilted: bool  # Whether it is a margin's, and not the weight's.
@@ -53,7 +53,7 @@ class Conditional(NamedTuple):
     chances: np.ndarray
 
 
-class Cells:
+class Lattice:
     """Draws in proportion to the product of the tables."""
 
     def __init__(self, tilted: Tilted, conditionals: list[Conditional]) -> None:
@@ -91,7 +91,7 @@ class Grid:
             self._spread = np.sqrt(np.diag(np.linalg.inv(mode.precision)))
         self._cells, self._tilt = FIRST_CELLS, 1.0
         self.log_upper, self.log_limit = INF, -INF  # The second is about what finer ones near.
-        self.source: Cells | None = None
+        self.source: Lattice | None = None
         self._nodes = {
             scope: len(postorder(node for term in terms for node in term.factors))
             for scope, terms in self._terms.items()
@@ -133,7 +133,7 @@ class Grid:
         if not log_upper < self.log_upper:
             self._cells = MOST_CELLS + 1
             return
-        self.log_upper, self.source = log_upper, Cells(tilted, conditionals)
+        self.log_upper, self.source = log_upper, Lattice(tilted, conditionals)
         points = self.source.draw(np.random.default_rng(0), PILOT)[0]
         self._centre, self._spread = points.mean(axis=1), points.std(axis=1)
 
@@ -201,14 +201,16 @@ def _along(table: np.ndarray, scope: Scope, wider: Scope) -> np.ndarray:
     return table.transpose(order)[tuple(slice(None) if axis in scope else None for axis in wider)]
 
 
-def _terms(roots: list[tuple[float, Node, bool]], variables: list[Node]) -> dict[Scope, list[Term]]:
+def _terms(
+    roots: list[tuple[float, Node, bool]], variables: list[Node]
+) -> dict[Scope, list[Summand]]:
     """Of a weighted sum of roots, by their axes. A product of too many is multiplied out."""
     axes = {variable: frozenset([i]) for i, variable in enumerate(variables)}
     for node in postorder(root for _, root, _ in roots):
         if node not in axes:
             axes[node] = frozenset().union(*(axes[arg] for arg in node.args))
-    found: dict[Scope, list[Term]] = defaultdict(list)
-    stack = [Term(Interval.point(own), (root,), tilted) for own, root, tilted in roots]
+    found: dict[Scope, list[Summand]] = defaultdict(list)
+    stack = [Summand(Interval.point(own), (root,), tilted) for own, root, tilted in roots]
     while stack:
         coefficient, factors, tilted = term = stack.pop()
         scope = frozenset().union(*map(axes.__getitem__, factors))
@@ -217,12 +219,14 @@ def _terms(roots: list[tuple[float, Node, bool]], variables: list[Node]) -> dict
             found[tuple(sorted(scope))].append(term)
         elif type(widest) is Sum:
             terms, offset = flattened(widest)
-            stack += [Term(coefficient * own, (*others, node), tilted) for own, node in terms]
+            stack += [Summand(coefficient * own, (*others, node), tilted) for own, node in terms]
             rest = frozenset().union(*map(axes.__getitem__, others))
             if offset:
-                found[tuple(sorted(rest))].append(Term(coefficient * offset, tuple(others), tilted))
+                found[tuple(sorted(rest))].append(
+                    Summand(coefficient * offset, tuple(others), tilted)
+                )
         elif type(widest) is Apply and widest.operator is op.MUL:
-            stack.append(Term(coefficient, (*others, *widest.args), tilted))
+            stack.append(Summand(coefficient, (*others, *widest.args), tilted))
         else:
             return {tuple(scope): [term]}
     return found

@@ -13,16 +13,19 @@ from hplp_solver.envelopes.integrals import SampledIntegral, Tools
 from hplp_solver.envelopes.model import Evidence, Standard
 from hplp_solver.envelopes.ratios import Indicator, Ratio
 from hplp_solver.normal_form.forms import Task
-from hplp_solver.numerics.interval import INF, Interval, outward
+from hplp_solver.numerics.interval import INF, TINY, Interval, outward
 
 FEW_ROWS = 3  # Without evidence, so few gain more from samples of their own than from sharing.
 RARE = 0.02
-MANY_SAMPLES = 1e6
+LIKELY = 0.6  # Above 1/2, so that noise alone does not start a second integral.
+MANY_SAMPLES = 25_000  # For one standard error.
+# Of a quotient's relative width, what the evidence's integral aims at, and may not pass.
+WHOLE_SHARE, WHOLE_LAG = 0.3, 0.4
 UNIT = Interval(0.0, 1.0)
 
 
 @dataclass
-class Row:
+class Query:
     query: Bracket
     shared: Ratio
     # By whether the query holds.
@@ -40,22 +43,22 @@ class Odds:
         self._sharing = self._given or len(model.queries) > FEW_ROWS
         # Each row may use an integral for either truth value, and the shared samples.
         self._risk = risk / (len(model.queries) * (2 + self._sharing) + self._sharing)
-        self._rows = [Row(query, Ratio(self._risk, 0.5)) for query in model.queries]
+        self._rows = [Query(query, Ratio(self._risk, 0.5)) for query in model.queries]
         self._whole: SampledIntegral | None = None
 
-    def _side(self, row: Row, holds: bool) -> Evidence:
+    def _side(self, row: Query, holds: bool) -> Evidence:
         forms, (sure, possible) = self.model.forms, row.query
         negated = Bracket(forms.graph.negate(possible), forms.graph.negate(sure))
         return self.model.evidence.also(forms, row.query if holds else negated)
 
-    def _envelope(self, row: Row, holds: bool) -> Envelope:
+    def _envelope(self, row: Query, holds: bool) -> Envelope:
         if holds not in row.envelopes:
             row.envelopes[holds] = self.tools.envelope(
                 self.model.forms, self._side(row, holds), True
             )
         return row.envelopes[holds]
 
-    def _log_mass(self, row: Row, holds: bool) -> Interval:
+    def _log_mass(self, row: Query, holds: bool) -> Interval:
         if holds not in row.envelopes:
             return Interval(-INF, min(self.model.evidence.ceiling))
         log_mass = row.envelopes[holds].log_mass
@@ -77,10 +80,7 @@ class Odds:
         if self._given or a.log_guess > math.log(0.5) or (a.exhausted and a.log_mass.hi > -1):
             sides.append(self._envelope(row, False))
         if live := [side for side in sides if not side.exhausted]:
-            min(
-                live,
-                key=lambda side: side.work / min(side.log_mass.hi - side.log_mass.lo + 1e-9, 1),
-            ).refine()
+            min(live, key=_effort).refine()
         return bool(live)
 
     def likely(self, index: int) -> Interval:
@@ -113,32 +113,27 @@ class Odds:
 
     def sample(self, index: int, aims: list[float]) -> bool:
         """One round towards these half-widths, for a row above all. Says whether it can go on."""
-        row, aim = self._rows[index], aims[index]
-        chance = self.guess(index)
-        rarity = min(chance, 1 - chance)
-        if self._sharing and not row.integrals:
-            costly = not aim * aim * MANY_SAMPLES > 40 * (rarity + aim)
-            if not (row.shared.known and rarity < RARE and costly):
-                return self._sample_whole(aim / math.sqrt(chance * (1 - chance) + aim), aims)
-        holds = len(row.integrals) < 2 and (chance <= 0.5 or not (row.integrals or self._sharing))
-        if row.integrals and not (
-            len(row.integrals) == 1 and True in row.integrals and chance > 0.6
-        ):
-            holds = next(reversed(row.integrals))
-        if holds not in row.integrals:
-            row.integrals[holds] = SampledIntegral(
-                self._envelope(row, holds), self._side(row, holds), [], self._risk, self.tools
-            )
-        own = row.integrals[holds]
-        precision = aim / max(self._share(own), 1e-300)
-        if (
-            self._given
-            and self._whole
-            and _spread(self._whole) > 0.4 * max(precision, min(_spread(own), 0.5))
-        ):
-            return self._sample_whole(0.3 * precision, aims)
-        own.advance(precision * (0.7 if self._given else 1))
+        row, aim, chance = self._rows[index], aims[index], self.guess(index)
+        if self._sharing and not row.integrals and not _is_too_rare(row.shared, aim):
+            return self._sample_whole(aim / math.sqrt(chance * (1 - chance) + aim), aims)
+        own = self._rarer_side(row, chance)
+        precision = aim / max(self._share(own), TINY)
+        if not (self._given and self._whole):
+            own.advance(precision)
+        elif _spread(self._whole) > WHOLE_LAG * max(precision, min(_spread(own), 0.5)):
+            return self._sample_whole(WHOLE_SHARE * precision, aims)
+        else:
+            own.advance((1 - WHOLE_SHARE) * precision)
         return not own.exhausted
+
+    def _rarer_side(self, row: Query, chance: float) -> SampledIntegral:
+        """The query's integral, or its negation's from when the query shows itself to be likely."""
+        limit = LIKELY if row.integrals else 0.5 if self._sharing else INF
+        holds = False not in row.integrals and chance <= limit
+        if holds not in row.integrals:
+            envelope, side = self._envelope(row, holds), self._side(row, holds)
+            row.integrals[holds] = SampledIntegral(envelope, side, [], self._risk, self.tools)
+        return row.integrals[holds]
 
     def _sample_whole(self, precision: float, aims: list[float]) -> bool:
         if self._whole is None:
@@ -160,7 +155,18 @@ class Odds:
         return not self._whole.exhausted
 
 
+def _effort(envelope: Envelope) -> float:
+    """Its work so far, which counts for more once its bounds are close."""
+    return envelope.work / min(max(envelope.log_mass.hi - envelope.log_mass.lo, TINY), 1)
+
+
+def _is_too_rare(shared: Ratio, aim: float) -> bool:
+    """Whether the shared samples would need too long to reach this half-width."""
+    rarity = max(min(shared.guess, 1 - shared.guess), 0.0)
+    return shared.known and rarity < RARE and rarity + aim >= aim * aim * MANY_SAMPLES
+
+
 def _spread(integral: SampledIntegral) -> float:
     """Its interval's half-width, relative to it."""
     found = integral.interval()
-    return float(min((found.hi - found.lo) / (found.hi + found.lo + 1e-300), 1.0))
+    return float(min((found.hi - found.lo) / (found.hi + found.lo + TINY), 1.0))

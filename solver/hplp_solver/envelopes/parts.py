@@ -14,6 +14,7 @@ from hplp_solver.ir.stacking import Stack
 from hplp_solver.ir.tape import Tape
 from hplp_solver.normal_form.forms import Forms, Task
 from hplp_solver.normal_form.structure import conjuncts
+from hplp_solver.numerics.interval import INF
 from hplp_solver.planning.invert import invert, paths
 from hplp_solver.trampoline import Steps, run
 
@@ -78,7 +79,8 @@ def constraints(forms: Forms, formula: Node) -> Constraints:
 class Part:
     """exp(weight) where a conjunction holds, as a function of the axes that these depend on."""
 
-    def __init__(self, forms: Forms, formula: Node, weight: Node) -> None:
+    def __init__(self, forms: Forms, formula: Node, weight: Node, ceiling: float = INF) -> None:
+        self.ceiling = ceiling  # Of the weight, where the conjunction holds.
         margins, rest = constraints(forms, formula)
         self.weight, self.margins, self.count = weight, margins, len(margins)
         self.axes = Axes(forms, [weight, rest, *margins])

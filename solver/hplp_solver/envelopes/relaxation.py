@@ -33,7 +33,7 @@ class Planes(NamedTuple):
     blame: np.ndarray  # How much of a plane's height at the anchor is due to each axis's width.
 
 
-class Affine(NamedTuple):
+class AffineForms(NamedTuple):
     """centre + the sum of slopes[:, j] * t[j] for some t in [-1, 1], give or take the radius."""
 
     centre: np.ndarray
@@ -51,7 +51,10 @@ class Relaxed(NamedTuple):
 
 
 class Relaxation:
-    """Boxes have a column each in `lo` and `hi`; their coordinates are `rotation` times these."""
+    """Boxes have a column each in `lo` and `hi`; their coordinates are `rotation` times these.
+
+    The planes hold only where no coordinate is beyond `reach`, which is all of a box if `within`.
+    """
 
     def __init__(
         self,
@@ -60,20 +63,23 @@ class Relaxation:
         rotation: np.ndarray,
         box: Interval,
         anchor: np.ndarray,
+        reach: float = INF,
     ) -> None:
         self.tape, self.rotation, self.box = tape, rotation, box
         size, count = box.lo.shape
         shape = tape.size, count
         self._rounding = rounding(tape.size + size)
         self._lo, self._hi, self._slack = np.empty(shape), np.empty(shape), np.zeros(shape)
-        self._forms = Affine(np.empty(shape), np.empty((tape.size, size, count)), np.empty(shape))
+        self._forms = AffineForms(
+            np.empty(shape), np.empty((tape.size, size, count)), np.empty(shape)
+        )
         self._widths = np.empty((tape.size, size, count))  # Each axis's part in each row's range.
         self._relaxed: dict[int, Relaxed] = {}
         self._leanings: dict[int, tuple[np.ndarray, np.ndarray]] = {}  # Errors, and their signs.
         self.unsettled = np.zeros((size, count))  # Blame for comparisons that go both ways.
         anchor = rotation @ anchor
         self._anchor = tape.forward(axes.values(anchor), np.random.default_rng(0))
-        self._begin(axes, anchor)
+        self._begin(axes, anchor, reach)
         for step, formed in zip(tape.steps, _formed(tape), strict=True):
             if isinstance(step, Linear):
                 self._linear(step, formed)
@@ -81,18 +87,20 @@ class Relaxation:
                 self._nonlinear(step, formed)
         self.ranges = Interval(tape.roots.take(self._lo), tape.roots.take(self._hi))
 
-    def _begin(self, axes: Axes, anchor: np.ndarray) -> None:
+    def _begin(self, axes: Axes, anchor: np.ndarray, reach: float) -> None:
         centre, half = centred(self.box)
         slack = self._rounding * (np.abs(self.rotation) @ self.box.magnitude())
-        forms = Affine(self.rotation @ centre, self.rotation[..., None] * half, slack)
+        forms = AffineForms(self.rotation @ centre, self.rotation[..., None] * half, slack)
         points = around(forms.centre, forms.reach())
-        self._point_slack = slack
+        self.within = (points.magnitude() <= reach).all(axis=0)
+        self.beyond = ((points.lo > reach) | (points.hi < -reach)).any(axis=0)
+        points, self._point_slack = points.clip(-reach, reach), slack
         normals = points[axes.normals]
         spread, doubt = centred(axes.spreads)
         slopes, error = spread + np.zeros(normals.lo.shape)[None], doubt * normals.magnitude()
         found = [Band(Line(slopes, -error), Line(slopes, error), normals * axes.spreads)]
         found += [bands.transported(law, points[rows], anchor[rows]) for rows, law in axes.others]
-        args = Affine(*(part[None] for part in forms))
+        args = AffineForms(*(part[None] for part in forms))
         shares = _shares(np.abs(forms.slopes))
         self._store(
             slice(0, len(axes)), bands.joined(found), points[None], anchor[None], shares, args
@@ -103,18 +111,20 @@ class Relaxation:
         ranges = Interval(take(self._lo), take(self._hi))
         error = step.error + self._rounding * sizes
         fixed = step.offset_error + self._rounding * np.abs(step.offset)
-        # An argument of one sign takes the error into its coefficient, however large it can be.
+        # An argument that is huge on one side takes the error into its coefficient instead,
+        # since |x| is at most x plus twice the range's reach below 0.
         magnitudes = ranges.magnitude()
         if (huge := magnitudes > HUGE_RANGE).any():
-            signs = huge * (1.0 * (ranges.lo >= 0) - (ranges.hi <= 0))
+            signs = huge * np.where(ranges.hi > -ranges.lo, 1.0, -1.0)
             self._leanings[out.start] = 2 * error, signs
-            magnitudes = np.where(signs == 0, magnitudes, 0.0)
+            other_side = np.maximum(np.minimum(-ranges.lo, ranges.hi), 0.0)
+            magnitudes = np.where(huge, 4 * other_side, magnitudes)
         self._slack[out] = step.product(error, magnitudes) + fixed
         image = step.image(ranges)
         if formed:
-            args = Affine(*map(take, self._forms))
+            args = AffineForms(*map(take, self._forms))
             slack = step.product(error, np.abs(args.centre) + args.reach()) + fixed
-            forms = Affine(
+            forms = AffineForms(
                 step.product(step.weights, args.centre) + step.offset,
                 _product(step, step.weights, args.slopes),
                 step.product(sizes, args.radius) + slack,
@@ -124,14 +134,16 @@ class Relaxation:
             )
         self._lo[out], self._hi[out] = image.lo, image.hi
 
-    def _keep(self, out: slice, forms: Affine, image: Interval, shares: np.ndarray) -> Interval:
+    def _keep(
+        self, out: slice, forms: AffineForms, image: Interval, shares: np.ndarray
+    ) -> Interval:
         """Stores the forms, or the range where that says more. Returns the range of both."""
         image = image.meet(around(forms.centre, forms.reach()))
         centre, radius = centred(image)
         good = (forms.radius <= radius) & np.isfinite(forms.centre + forms.radius)
         if not good.all():
             slopes = np.where(good[:, None], forms.slopes, 0.0)
-            forms = Affine(
+            forms = AffineForms(
                 np.where(good, forms.centre, centre), slopes, np.where(good, forms.radius, radius)
             )
         for whole, part in zip(self._forms, forms, strict=True):
@@ -141,13 +153,13 @@ class Relaxation:
 
     def _nonlinear(self, step: Stack, formed: bool) -> None:
         take = step.args.take
-        args, forms = Interval(take(self._lo), take(self._hi)), Affine(*map(take, self._forms))
+        args, forms = Interval(take(self._lo), take(self._hi)), AffineForms(*map(take, self._forms))
         anchor = take(self._anchor)
         anchor = np.clip(np.where(np.isfinite(anchor), anchor, args.mid()), args.lo, args.hi)
         lead = None
         if type(step.node) is Apply and step.operator in (op.MIN, op.MAX) and len(anchor) == 2:
             slack = self._rounding * (np.abs(forms.centre) + forms.reach()).sum(axis=0)
-            ahead = Affine(
+            ahead = AffineForms(
                 forms.centre[0] - forms.centre[1],
                 forms.slopes[0] - forms.slopes[1],
                 forms.radius.sum(axis=0) + slack,
@@ -168,7 +180,7 @@ class Relaxation:
         args: Interval,
         anchor: np.ndarray,
         shares: np.ndarray,
-        forms: Affine | None,
+        forms: AffineForms | None,
     ) -> None:
         below, above, image = band
         sizes = [scaled(np.abs(x.slopes), args.magnitude()).sum(axis=0) for x in (below, above)]
@@ -183,7 +195,7 @@ class Relaxation:
             gap = gap + (scaled(spread, centre) + scaled(np.abs(spread), radius)).sum(axis=0)
             size += scaled(steepness, np.abs(forms.centre) + forms.reach()).sum(axis=0)
             size += np.abs(below.intercept) + np.abs(above.intercept)
-            own = Affine(
+            own = AffineForms(
                 (mean * forms.centre).sum(axis=0) + height,
                 np.einsum("knb,kndb->ndb", mean, forms.slopes),
                 scaled(np.abs(mean), forms.radius).sum(axis=0) + gap + self._rounding * size + TINY,

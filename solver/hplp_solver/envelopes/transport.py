@@ -34,7 +34,7 @@ def transport_for(graph: Graph, variable: Var) -> Transport:
     return graph.memo[key]
 
 
-class Table(NamedTuple):
+class Polygon(NamedTuple):
     """The function is within `sags` of the polygon through `values` at the knots."""
 
     first: int  # The first knot, times KNOTS_PER_UNIT.
@@ -55,7 +55,7 @@ class Transport:
     def __init__(self, family: Family, parameters: list[Interval], support: Interval) -> None:
         self.family, self.support, self._enclosed = family, support, parameters
         self.parameters = [float(parameter.mid()) for parameter in parameters]
-        self._tables: dict[int, Table] = {}
+        self._tables: dict[int, Polygon] = {}
 
     def _quantiles(self, points: np.ndarray) -> np.ndarray:
         found = np.empty(points.shape)
@@ -116,7 +116,7 @@ class Transport:
             return np.minimum.accumulate(np.where(proved, x.lo, self.support.hi)[::-1])[::-1]
         return np.maximum.accumulate(np.where(proved, x.lo, self.support.lo))
 
-    def _table(self, reach: int) -> Table:
+    def _table(self, reach: int) -> Polygon:
         if reach not in self._tables:
             knots = np.arange(-reach * KNOTS_PER_UNIT, reach * KNOTS_PER_UNIT + 1)
             points = knots / KNOTS_PER_UNIT
@@ -133,7 +133,7 @@ class Transport:
             sags = np.fmin(smooth, cells.hi - cells.lo) + rounding(0) * cells.magnitude()
             middle = int(np.argmin(np.abs(knots[:-1])))
             turns = np.abs(np.diff(values, 2)) * KNOTS_PER_UNIT
-            self._tables[reach] = Table(
+            self._tables[reach] = Polygon(
                 int(knots[0]), values, ranges, _running(turns, middle), _running(sags, middle)
             )
         return self._tables[reach]

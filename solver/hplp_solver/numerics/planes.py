@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,6 +31,22 @@ def scaled(weights: Any, amounts: Any) -> Any:
     """Their product, in which a weight of 0 annuls even an infinite or unknown amount."""
     product = weights * amounts
     return np.where(weights == 0, 0.0, product) if np.isnan(product).any() else product
+
+
+class Plane(NamedTuple):
+    """One for each of some boxes, which lie along the last array axis."""
+
+    slopes: np.ndarray  # By coordinate, along the array axis before that.
+    heights: np.ndarray
+
+    def size(self, box: Interval) -> np.ndarray:
+        """The most that the sizes of its terms add up to."""
+        return (np.abs(self.slopes) * box.magnitude()).sum(axis=-2) + np.abs(self.heights)
+
+    def greatest(self, box: Interval) -> np.ndarray:
+        terms = self.slopes * np.where(self.slopes > 0, box.hi, box.lo)
+        slack = rounding(len(box.lo)) * self.size(box)
+        return around(terms.sum(axis=-2) + self.heights, slack).hi
 
 
 def rotation_slack(basis: np.ndarray, reach: float) -> float:

@@ -30,6 +30,7 @@ SETTLING = 1_500_000  # The work that the envelopes get before they are judged b
 PATIENCE = 8_000_000
 BEHIND, FAIR, AHEAD, DECIDING = 0.08, 1.0, 4.0, 8.0  # Shares of the work.
 AFTERWARDS = 2_000_000  # For an interval that cannot end the run, once nothing else can go on.
+HOPELESS = 30  # Times the work of the samples so far.
 FINEST = 1e-5  # Bounds narrower than this, relative to their size, are beyond any envelope.
 
 
@@ -52,11 +53,8 @@ class Progress:
     def remaining(self) -> float:
         """The work still needed, at the rate of the latest two thirds."""
         earlier = self._gaps[bisect(self._works, self.work / 3) - 1]
-        earlier = (
-            next((gap for gap in self._gaps if gap < math.inf), self.gap)
-            if earlier == math.inf
-            else earlier
-        )
+        if earlier == math.inf:
+            earlier = next((gap for gap in self._gaps if gap < math.inf), self.gap)
         if not self.gap < earlier:
             return math.inf
         rate = math.log(earlier / max(self.gap, 1e-300)) / math.log(3)
@@ -108,11 +106,9 @@ class Companion:
                 if self._estimator and all(map(self._is_met, map(self.confidence.judged, known))):
                     return
         # With a likely interval there is an answer, even if the planner refused the model.
-        raise (
-            self._ended
-            if self._ended and not any(row.likely for row in self.known)
-            else Stopped("precision")
-        )
+        if self._ended and not any(row.likely for row in self.known):
+            raise self._ended
+        raise Stopped("precision")
 
     def _owed(self, own: Progress) -> int:
         """Its work so far. The envelopes' start cannot be interrupted, so it counts in advance."""
@@ -125,7 +121,9 @@ class Companion:
 
     def _planner_round(self, planned: Iterator[list[Bounds]]) -> bool:
         """Says whether the tolerance is still to be met."""
-        budget = self.options.budget
+        # The planner measures its own steps across pauses, so the envelopes' work is hidden.
+        budget, others = self.options.budget, self._tightener.work + self._sampler.work
+        budget.work -= others
         try:
             self._planned = next(planned)
         except StopIteration:
@@ -136,6 +134,8 @@ class Companion:
                 raise
             self._ended = error
             self._allowance = self._sampler.work + self._tightener.work + AFTERWARDS
+        finally:
+            budget.work += others
         return True
 
     @property
@@ -158,35 +158,60 @@ class Companion:
 
     def _turns(self) -> dict[Progress, float]:
         """Who can use more work, each with the share that it deserves."""
-        planner, tightener, sampler = self._planner, self._tightener, self._sampler
-        decides, estimator = self.confidence.decides, self._estimator
-        turns = {} if self._ended else {planner: FAIR}
-        if turns and (planner.work < HEAD_START or planner.remaining() < SOON[decides]):
-            return turns
-        allowed = tightener.work + sampler.work < self._allowance
-        # Without a sign that the planner is stuck, the envelopes' share grows with its work.
-        stuck = self.options.outlook.axes >= MANY_AXES
-        trial = FAIR if stuck or self._ended else min(max(planner.work / PATIENCE, BEHIND), FAIR)
-        rows = [] if isinstance(self._ended, UnsupportedError) else self._open(likely=False)
-        if allowed and rows and not self.means and (not estimator or estimator.can_tighten(rows)):
-            if decides:
-                turns[tightener] = BEHIND
-            elif tightener.gap < planner.gap and (trial == FAIR or self.tolerance == Tolerance()):
-                turns[tightener] = AHEAD
-            else:
-                turns[tightener] = trial if tightener.work < SETTLING else BEHIND
+        planner, soon = self._planner, SOON[self.confidence.decides]
+        if not self._ended and (planner.work < HEAD_START or planner.remaining() < soon):
+            return {planner: FAIR}
+        shares = {
+            planner: 0.0 if self._ended else FAIR,
+            self._tightener: self._tightening_share(),
+            self._sampler: self._sampling_share(),
+        }
+        return {own: share for own, share in shares.items() if share}
+
+    @property
+    def _is_stuck(self) -> bool:
+        """Whether the planner has met an integral over too many axes."""
+        return self.options.outlook.axes >= MANY_AXES
+
+    @property
+    def _trial_share(self) -> float:
+        """Without a sign that the planner is stuck, the envelopes' share grows with its work."""
+        if self._is_stuck or self._ended:
+            return FAIR
+        return min(max(self._planner.work / PATIENCE, BEHIND), FAIR)
+
+    @property
+    def _is_allowed(self) -> bool:
+        return self._tightener.work + self._sampler.work < self._allowance
+
+    def _tightening_share(self) -> float:
+        if self.means or not self._is_allowed or isinstance(self._ended, UnsupportedError):
+            return 0.0
+        rows, estimator = self._open(likely=False), self._estimator
+        if not rows or (estimator and not estimator.can_tighten(rows)):
+            return 0.0
+        if self.confidence.decides:
+            return BEHIND
+        urgent = self._trial_share == FAIR or self.tolerance == Tolerance()
+        if urgent and self._tightener.gap < self._planner.gap:
+            return AHEAD
+        return self._trial_share if self._tightener.work < SETTLING else BEHIND
+
+    def _sampling_share(self) -> float:
+        decides, sampler, estimator = self.confidence.decides, self._sampler, self._estimator
+        ends_the_run = decides and self._allowance and any(row.likely for row in self.known)
         rows = self._open(likely=True) if self.confidence.risk else []
-        if decides and any(row.likely for row in self.known) and self._allowance:
-            allowed = True
-        if allowed and rows and (not estimator or estimator.can_sample(rows)):
-            leads = sampler.work < SETTLING or sampler.gap < min(planner.gap, tightener.gap)
-            if not leads:
-                turns[sampler] = BEHIND
-            elif decides and (stuck or self._is_coarse):
-                turns[sampler] = DECIDING
-            else:
-                turns[sampler] = AHEAD if stuck and self.tolerance != Tolerance() else trial
-        return turns
+        if not (rows and (self._is_allowed or ends_the_run)):
+            return 0.0
+        if estimator and not estimator.can_sample(rows):
+            return 0.0
+        if sampler.work >= SETTLING and sampler.gap >= min(self._planner.gap, self._tightener.gap):
+            # An envelope shows nothing until it is nearly done, so it goes on if all else is slow.
+            hopeless = self._planner.remaining() > HOPELESS * sampler.work
+            return AHEAD if hopeless and self._is_stuck else BEHIND
+        if decides and (self._is_stuck or self._is_coarse):
+            return DECIDING
+        return AHEAD if self._is_stuck and self.tolerance != Tolerance() else self._trial_share
 
     def _envelope_round(self, sample: bool) -> list[Bounds]:
         from hplp_solver.envelopes.estimator import Estimator  # Most runs never get here.

@@ -14,6 +14,7 @@ import campaign_evidence as evidence
 import campaign_language as language
 import campaign_likelihoods as likelihoods
 import campaign_logic as logic
+import campaign_loops as loops
 import campaign_means as means
 import campaign_mixtures as mixtures
 import campaign_simulated as simulated
@@ -75,6 +76,9 @@ FAMILIES = {
         Family(mixtures.guarded, 1, 0.2),
         Family(unbounded.recursion, 2, 0.4),
         Family(unbounded.counts, 2, 0.8),
+        Family(loops.loops, 2, 0.2),
+        Family(loops.paths, 1, 0.2),
+        Family(loops.votes, 3, 0.7),
         Family(means.moments, 4, 0.7),
         Family(wide.mechanisms, 1, 0),
         Family(simulated.anything, 4, 0.7),

@@ -17,11 +17,11 @@ from hplp_solver.distributions import UNIFORM
 from hplp_solver.integration.plan import Plan
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Cases, Enclosed, Equal, Node, Var, postorder
-from hplp_solver.ir.parts import flattened
+from hplp_solver.ir.parts import branches_of, flattened
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.normal_form.facts import CONTEXT
 from hplp_solver.normal_form.forms import Forms, Task, terms_of
-from hplp_solver.normal_form.structure import commonest, switching, union
+from hplp_solver.normal_form.structure import commonest, switches_in, switching, union
 from hplp_solver.numerics.interval import Interval
 from hplp_solver.numerics.mass import ALL, NIL, NONE, UP, Mass
 from hplp_solver.planning.case import Case
@@ -64,19 +64,26 @@ def offer(case: Case, ceiling: float) -> Offer | None:
 
 
 def _probe(case: Case, split: Split | None, allowed: int, ceiling: float) -> float:
-    """Knuth's estimate of a search tree from one path, which ends once it is cheap enough."""
-    forms, branches, depth = case.forms, 1.0, 0
+    """Knuth's estimate of a search tree from one path, which ends once it is cheap enough.
+
+    A part that needs no further split is a leaf, so a loop's paths add up and do not multiply.
+    """
+    forms, branches, leaves, depth = case.forms, 1.0, 0.0, 0
     while split:
         case.planner.charge()
         parts = [case.of(task) for task in dict.fromkeys(split.samples)]
         live = [part for part in parts if part.free & ~forms.choices] or parts[:1]
         case = max(live, key=lambda part: (part.free & ~forms.choices).bit_count())
-        branches, depth = branches * (split.size if len(live) > 1 else LOPSIDED), depth + 1
-        split = _next_split(case, allowed)
-        if branches * planning_cost(case.task) >= ceiling:
+        going = [part for part in live if part.free & allowed or switches_in(forms, part.sites)]
+        if len(going) == 1 and split.size == len(parts):
+            case, leaves = going[0], leaves + branches * max(len(live) - 1, LOPSIDED - 1)
+        else:
+            branches *= split.size if len(live) > 1 else LOPSIDED
+        split, depth = _next_split(case, allowed), depth + 1
+        if (branches + leaves) * planning_cost(case.task) >= ceiling:
             break
         due = not split or depth.bit_count() == 1  # Estimates are dear, so they grow rarer.
-        if due and (cost := branches * direct_cost(case)) < ceiling:
+        if due and (cost := (branches + leaves) * direct_cost(case)) < ceiling:
             return cost
     return math.inf
 
@@ -92,7 +99,7 @@ def _next_split(case: Case, choices: int) -> Split | None:
     if case.weight_cases and (len(case.weight_cases) <= FEW_DECIDED or not free & choices):
         return _on_weight(case)
     if free & choices:
-        variable = _busiest(forms, case.task, free & choices)
+        variable = _busiest(forms, case.task, _exit(case) & choices or free & choices)
         return _on_values(case, variable, _choice_values(forms, case.task, variable), NONE)
     return (_on_threshold(case) or _on_count(case, free)) if case.sites else None
 
@@ -112,17 +119,17 @@ def _on_count(case: Case, allowed: int) -> Split | None:
 
 
 def _on_threshold(case: Case) -> Split | None:
-    """On the first fixed threshold that switches terms. A uniform keeps just its part of the range.
+    """On the first constraint that switches terms.
 
-    Its narrower range then settles the constraints that a path cannot meet.
+    A uniform variable keeps just its side of a limit, and that range may settle other constraints.
     """
     forms, graph = case.forms, case.forms.graph
     if not (atom := next(iter(switching_thresholds(forms, case.sites)), None)):
         return None
     variable, limit = atom.args[0], terms_of(atom.args[1])[1]
-    assert type(variable) is Var
-    lo, hi = map(number_of, variable.args) if variable.family is UNIFORM else (None, None)
-    if lo is not None and hi is not None and lo < limit < hi:
+    uniform = type(variable) is Var and variable.family is UNIFORM
+    lo, hi = map(number_of, variable.args) if uniform else (None, None)
+    if type(variable) is Var and lo is not None and hi is not None and lo < limit < hi:
         values = []
         for ends in (lo, limit), (limit, hi):
             part = graph.variable(variable.name, UNIFORM, map(graph.const, ends), variable)
@@ -179,6 +186,15 @@ def on_decided(case: Case) -> Steps[Plan]:
 
 
 # Variables and their values
+
+
+def _exit(case: Case) -> int:
+    """What decides the outermost switch, if that chooses between ending a loop and going on."""
+    forms = case.forms
+    for switch in switches_in(forms, case.sites)[-1:]:
+        if len(set(map(forms.switches, branches_of(switch)))) > 1:
+            return forms.free(switch.args[0])
+    return 0
 
 
 def _busiest(forms: Forms, task: Task, allowed: int) -> Var:

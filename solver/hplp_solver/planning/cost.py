@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from hplp_solver.integration.plan import Plan
 from hplp_solver.ir.nodes import Apply, Cases, Less, Node, postorder
+from hplp_solver.normal_form.facts import CONTEXT
 from hplp_solver.normal_form.forms import Forms, Task
 from hplp_solver.normal_form.masks import pack
 from hplp_solver.normal_form.structure import (
@@ -95,13 +96,13 @@ def _evaluations(forms: Forms, sites: Sequence[Site], axes: int) -> float:
 
 
 def switching_thresholds(forms: Forms, sites: Sequence[Site]) -> list[Node]:
-    """The fixed limits on continuous variables that choose among terms inside the sites."""
+    """The constraints on continuous variables that choose among terms inside the sites."""
     atoms = atoms_of(when for node in switches_in(forms, sites) for when in node.args[:-1:2])
     return [
         atom
         for atom in atoms
-        if type(atom) is Less
-        and forms.mask(atom) == forms.bits.get(atom.args[0], 0) & forms.continuous
+        if type(atom) is Less and forms.mask(atom) & forms.continuous
+        if not (forms.mask(atom) & CONTEXT or forms.switches(atom.args[0]))
     ]
 
 

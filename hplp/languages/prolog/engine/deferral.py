@@ -22,6 +22,7 @@ from hplp.languages.prolog.engine.summaries import (
     Rows,
     Shape,
     Summary,
+    exclusive,
     shape_of,
 )
 from hplp.languages.prolog.engine.tables import Table
@@ -71,7 +72,8 @@ class Deferrals:
         elif summary := self._summary(predicate, key):
             table.fresh = any(entry.fresh for entry in summary.entries.values())
             call = self.call(summary, key, path_of(self.engine, table) if table.fresh else None)
-            table.rows = call.rows
+            inner = self.running and self.running.summary is summary
+            table.rows = call.rows if inner else exclusive(self.engine.graph, call.rows)
             self.made.append(call)
         table.deferred = table.rows is not None
         return table.deferred

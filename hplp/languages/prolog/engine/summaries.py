@@ -20,7 +20,7 @@ from hplp.languages.prolog.engine.tables import Table
 from hplp.languages.prolog.terms import NUMERIC, OPEN, Symbolic, Term, is_symbolic
 from hplp.languages.prolog.unification import Key
 from hplp_solver.distributions.terms import is_whole
-from hplp_solver.ir.graph import number_of
+from hplp_solver.ir.graph import Graph, number_of
 from hplp_solver.ir.nodes import Node, Number, Outline, Pending, Var, postorder
 from hplp_solver.ir.parts import conjuncts, flattened
 
@@ -81,6 +81,15 @@ class Entry:
                 args[position] = symbols.term(graph.add(start, part(shape, position, outline)))
             rows.append((tuple(args), part(shape, None, CONDITION)))
         return rows  # type: ignore[return-value]
+
+
+def exclusive(graph: Graph, rows: Rows) -> Rows:
+    """The answers of one call, with conditions that show that at most one holds."""
+    conditions = [node or graph.true for _, node in rows]
+    return [
+        (args, graph.conjoin([conditions[i], *map(graph.negate, conditions[:i])]))
+        for i, (args, _) in enumerate(rows)
+    ]
 
 
 CONDITION = Outline(0.0, 1.0, whole=True, dense=False)
@@ -158,7 +167,7 @@ class Summary:
                 self._add_input(entry, position, term)
         rows = entry.answers(self.engine, key, lambda _, at, own: self._unknown(own, at is None))
         calls.append((key, rows))
-        return rows
+        return exclusive(self.engine.graph, rows)
 
     def _input(self, term: Term) -> Input:
         node = self.engine.symbols.node(term)
@@ -245,12 +254,11 @@ class Summary:
         return False
 
     def is_functional(self) -> bool:
-        """Whether a call has at most one answer of each shape in each world."""
+        """Whether a call has at most one answer in each world."""
         return all(
             self._are_apart([a or self.engine.graph.true, b or self.engine.graph.true])
             for entry in self.entries.values()
-            for (x, a), (y, b) in combinations(entry.rows, 2)
-            if self.answer_shape(entry.key, x) == self.answer_shape(entry.key, y)
+            for (_, a), (_, b) in combinations(entry.rows, 2)
         )
 
     def _are_apart(self, conditions: Sequence[Node]) -> bool:

@@ -76,7 +76,7 @@ FAMILIES = {
         Family(mixtures.guarded, 1, 0.2),
         Family(unbounded.recursion, 2, 0.4),
         Family(unbounded.counts, 2, 0.8),
-        Family(loops.loops, 2, 0.2),
+        Family(loops.loops, 2, 0),
         Family(loops.paths, 1, 0.2),
         Family(loops.votes, 3, 0.7),
         Family(means.moments, 4, 0.7),

@@ -70,11 +70,13 @@ def paths(rng):
     text = lines(
         f"{show(p)}::stop(_).\n{show(q)}::up(_).\nu(_) ~ uniform(0, 1).\nz(_) ~ normal(1, 1).",
         "n(I, I) :- stop(I).\nn(I, N) :- \\+ stop(I), J is I + 1, n(J, N).",
-        "fill(_, X, X) :- X > 1.\nfill(I, X, S) :- X =< 1, J is I + 1, Y is X + u(I), fill(J, Y, S).",
+        "fill(_, X, X) :- X > 1.",
+        "fill(I, X, S) :- X =< 1, J is I + 1, Y is X + u(I), fill(J, Y, S).",
         "big(I, T) :- u(I) < 0.5, T is u(I).",
         "big(I, T) :- u(I) >= 0.5, J is I + 1, big(J, U), T is U + u(I).",
         "w(I, X, X) :- stop(I).",
-        "w(I, X, E) :- \\+ stop(I), J is I + 1, (up(I) -> Y is X + z(I) ; Y is X - z(I)), w(J, Y, E).",
+        "w(I, X, E) :- \\+ stop(I), J is I + 1,",
+        "  (up(I) -> Y is X + z(I) ; Y is X - z(I)), w(J, Y, E).",
         "count ~ val(N) :- n(0, N).",
     )
 

@@ -1,0 +1,142 @@
+"""Votes, aggregates and endless recursions, on answers that can be worked out by hand."""
+
+import math
+
+import pytest
+
+import hplp
+from hplp.languages.source import Source
+from hplp.questions.grounding import Grounder, Question
+from hplp_solver.budget import Budget
+from hplp_solver.conditioning.unfold import Unfolding
+from hplp_solver.ir.nodes import postorder
+
+PARTS = """
+0.1::pump(_). 0.2::valve(_). part(1). part(2). part(3).
+down(T) :- part(T), pump(T).
+down(T) :- part(T), valve(T).
+size(T) ~ uniform(0, T). die(_) ~ uniform(1:6).
+"""
+DOWN = 1 - 0.9 * 0.8
+TWO = 3 * DOWN**2 * (1 - DOWN) + DOWN**3
+
+
+@pytest.mark.parametrize(
+    ("goal", "truth"),
+    [
+        ("atleast(2, [down(1), down(2), down(3)])", TWO),
+        ("atleast(0, [])", 1),
+        ("atleast(3, [down(1), down(2)])", 0),
+        ("atleast(2, [down(_), size(2) > 1])", (1 - (1 - DOWN) ** 3) / 2),
+        ("atleast(die(0), [part(1), part(2), \\+ down(1)])", (3 - DOWN) / 6),
+        ("aggregate_all(count, down(_), N), N >= 2", TWO),
+        ("G = down(_), aggregate_all(count, G, 0)", (1 - DOWN) ** 3),
+        ("aggregate_all(count, T^(part(T), down(T)), 1)", 1 - (1 - DOWN) ** 3),
+        ("aggregate_all(count, (member(X, [1, 2]), X > 5), 0)", 1),
+        ("aggregate_all(count, (V is die(1) ; V is die(2)), 1)", 1 / 6),
+        ("aggregate_all(sum(2 * T), down(T), 6)", DOWN * (1 - DOWN) ** 2 + DOWN**2 * (1 - DOWN)),
+        ("aggregate_all(max(T), down(T), 2)", DOWN * (1 - DOWN)),
+        ("aggregate_all(min(T), down(T), _)", 1 - (1 - DOWN) ** 3),
+        ("aggregate_all(max(size(T)), down(T), M), M > 2", DOWN / 3),
+        ("aggregate_all(min(size(T)), down(T), M), M > 2", DOWN / 3 * (1 - DOWN) ** 2),
+        ("aggregate_all(max(size(T)), part(T), M), M < 1", 1 / 6),
+        ("aggregate_all(set(T), down(T), [1, 3])", DOWN**2 * (1 - DOWN)),
+        ("findall(2, (between(1, 40, T), pump(T)), L), sum_list(L, S), S < 1", 0.9**40),
+        ("findall(T, (between(1, 40, T), pump(T)), L), max_list(L, 39)", 0.09),
+        ("findall(T, (between(1, 300, T), pump(T)), L), length(L, N), N < 2", 0.9**299 * 30.9),
+    ],
+)
+def test_aggregates(goal, truth):
+    answer = hplp.parse(f"{PARTS}goal :- {goal}.").query("goal", rel_eps=1e-6, timeout=None)
+    assert answer.estimate == pytest.approx(truth, rel=1e-5, abs=1e-30)
+
+
+def test_a_vote_may_depend_on_itself(answers):
+    text = """0.5::hit(_). next(a, b, c). next(b, c, a). next(c, a, b).
+    down(X) :- next(X, _, _), hit(X).
+    down(X) :- next(X, Y, Z), atleast(2, [down(Y), down(Z)])."""
+    assert answers(text, "down(a)") == {"down(a)": pytest.approx(0.625)}
+
+
+@pytest.mark.parametrize(
+    ("goal", "words"),
+    [
+        ("atleast(2, down)", "needs a list of goals"),
+        ("aggregate_all(mean(T), down(T), _)", "no aggregate mean"),
+        ("aggregate_all(sum(a), down(_), _)", "number"),
+        ("aggregate_all(_, down(_), _)", "no aggregate"),
+    ],
+)
+def test_mistakes_in_aggregates(goal, words):
+    with pytest.raises(hplp.ModelError, match=words):
+        hplp.parse(f"{PARTS}goal :- {goal}.").query("goal")
+
+
+STEPS = "step(_) ~ uniform(0, 1). 0.5::left(_). start ~ uniform(0, 3).\n"
+WALKS = [
+    """walk(_, X, 0) :- X =< 0.
+    walk(I, X, D) :- X > 0, J is I + 1, (left(I) -> Y is X - step(I) ; Y is X + step(I)),
+        walk(J, Y, E), D is E + step(I).
+    far ~ val(D) :- walk(0, start, D).""",
+    """walk(_, X, D, D) :- X =< 0.
+    walk(I, X, A, D) :- X > 0, left(I), J is I + 1, Y is X - step(I), B is A + step(I),
+        walk(J, Y, B, D).
+    walk(I, X, A, D) :- X > 0, \\+ left(I), J is I + 1, Y is X + step(I), B is A + step(I),
+        walk(J, Y, B, D).
+    far ~ val(D) :- S is start, walk(0, S, 0, D).""",
+    """walk(X, D) :- (X =< 0 -> D = 0 ; random(S), sample(flip(0.5), L),
+        (L == true -> Y is X - S ; Y is X + S), walk(Y, E), D is E + S).
+    far ~ val(D) :- S is start, walk(S, D).""",
+]
+
+
+@pytest.mark.parametrize("walk", WALKS)
+def test_a_walk_unfolds_to_a_graph_linear_in_its_depth(walk):
+    grounder = Grounder(Source(STEPS + walk, "<text>", "pl"))
+    problem = grounder.ground(Question(("far < 1",), (), "goal"), Budget())
+    roots = Unfolding(problem.graph, 5, Budget())([problem.queries[0].node])  # 32 steps.
+    assert 32 * 3 < len(postorder(roots)) < 32 * 40
+
+
+@pytest.mark.parametrize("walk", WALKS)
+def test_a_fair_walk_is_sampled_although_it_has_no_mean_length(walk):
+    """The figures are from simulating millions of walks in NumPy."""
+    model = hplp.parse(f"{STEPS}{walk}\nreading ~ normal(far, 0.1).")
+    short = model.sample("far < 1", n=20_000, seed=1, timeout=None)
+    assert abs(short.estimate - 0.1095) < 5 * short.stderr
+    near = model.sample(
+        "start > 0.5, start < 0.6", "reading ~= 1.1", n=40_000, seed=1, timeout=None
+    )
+    assert abs(near.estimate - 0.0947) < 5 * near.stderr < 0.05
+
+
+GEOMETRIC = """0.5::stops(_). x(_) ~ exponential(1).
+sum(I, 0) :- stops(I).
+sum(I, T) :- \\+ stops(I), J is I + 1, sum(J, U), T is STEP.
+"""
+
+
+@pytest.mark.parametrize(
+    ("step", "given", "truth"),
+    [
+        ("U + I", (), 1),
+        ("U / 2 + 1", (), 2 / 3),
+        ("2 * U + 1", (), math.inf),  # The St Petersburg game.
+        ("U + 2 ** I", (), math.inf),
+        ("U + x(I)", ("x(40) ~= 1e15",), 1 + 1e15 / 2**41),  # Beyond the first depths.
+    ],
+)
+def test_a_mean_is_bounded_only_where_its_tail_is_proved(step, given, truth):
+    steps = hplp.parse(GEOMETRIC.replace("STEP", step))
+    answer = steps.expect("sum(0, T)", given, eps=0.01, risk=0, timeout=None)
+    assert answer.lower <= truth <= answer.upper
+    assert given or truth == math.inf or answer.status == "converged"
+
+
+def test_a_loop_with_several_answers_keeps_them_all():
+    text = """0.5::goes(_). x(_) ~ uniform(0, 1).
+    seen(I, X) :- X is x(I).
+    seen(I, X) :- goes(I), J is I + 1, seen(J, X).
+    goal :- seen(0, X), X > 0.5."""
+    answer = hplp.parse(text).query("goal", eps=1e-6, timeout=None)
+    assert answer.lower <= 2 / 3 <= answer.upper < answer.lower + 2e-6

@@ -153,7 +153,22 @@ def heavy(mean):
 
 
 APPLE, BANANA = (166, 7, 0.3, 10, 18), (140, 9, 0.5, 12, 10)
+
+
+def tracking():
+    """A Kalman filter on the position and the slip."""
+    mean, covariance, motion = np.zeros(2), np.diag([1, 0.09]), np.array([[1, -1], [0, 1]])
+    for push, reading in (1, 0.6), (1, 1.9), (2, 3.1), (0, 3.3):
+        mean = motion @ mean + [push, 0]
+        covariance = motion @ covariance @ motion.T + np.diag([0.25, 0])
+        gain = covariance[0] / (covariance[0, 0] + 1)
+        mean = mean + gain * (reading - mean[0])
+        covariance = covariance - np.outer(gain, covariance[0])
+    return Phi((mean[0] - 3) / math.sqrt(covariance[0, 0]))
+
+
 CASES = [
+    ("tracking", "past_gate:4", [], tracking),
     ("diagnosis", "fails(9)", ["fails(0)"], diagnosis),
     ("engine", "fails(fuel_pump)", [], engine),
     ("fruit", "buy(apple)", [], lambda: buys(*APPLE)),

@@ -76,6 +76,11 @@ def test_a_hidden_markov_model(options):
     assert belief[0] / belief.sum() == chance(options + WEATHER, "sky:21 ~= rain", given)
 
 
+def test_filtering_uses_the_evidence_so_far():
+    row = hplp.parse(WALK + SEEN).sample("pos:1", method="smc", filtering=True, n=20_000, seed=1)
+    assert row.mean == approx(1 + (0.4 - 1) * 1.25 / 2.25, abs=5 * row.stderr)
+
+
 def test_values_are_copied_as_the_options_say():
     assert chance(WALK, "pos:3 ~= _") == 0
     assert chance(":- set_options(default)." + WALK, "pos:4 > 0") == 0.5

@@ -250,4 +250,5 @@ def _nearest(plan: Plan, query: Node, born: dict[Node, int]) -> list[Var]:
 
 
 def _declaration(var: Var) -> str:
-    return str(var.name).partition("(")[0]
+    """Its name without arguments or a time slice."""
+    return str(var.name).partition("(")[0].partition(":")[0]

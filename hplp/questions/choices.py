@@ -1,0 +1,113 @@
+"""The discrete choices under a ground model, named as the program names them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
+
+from hplp.languages.prolog.decisions import choice_of
+from hplp.languages.prolog.syntax.writer import write
+from hplp.languages.prolog.terms import operands
+from hplp.output.values import python_value
+from hplp.questions.grounding import Grounder, Question
+from hplp_solver.budget import Budget
+from hplp_solver.conditioning.unfold import Unfolding
+from hplp_solver.errors import HplpError, UnsupportedError
+from hplp_solver.ir.conditional_tables import ancestry, table_of
+from hplp_solver.ir.graph import Graph
+from hplp_solver.ir.nodes import NULL, Const, Lookup, Node, Pending, Var, postorder
+from hplp_solver.ir.parts import branches_of
+from hplp_solver.ir.problem import Problem, Row
+
+
+class Subject(NamedTuple):
+    """A node, and the entries of an assignment for each of its values."""
+
+    row: Row
+    entries: Callable[[Const], dict[str, Hashable]]
+
+
+def subject(row: Row) -> Subject:
+    """A variable that does not exist has no entry."""
+    return Subject(row, lambda c: {} if c.value is NULL else {row.label: python_value(c.value)})
+
+
+def choice_subjects(graph: Graph, variables: Sequence[Var], atoms: bool = False) -> list[Subject]:
+    """A choice is named after its head. Unless it is that atom, or `atoms`, its line is added."""
+    heads = {v: [write(h) for h in operands(v.name, ";")] for v in variables}
+    uses = Counter(name for names in heads.values() for name in names)
+    defined = {} if atoms else {write(label): n for n, label in graph.labels.items() if n.boolean}
+    seen = Counter[str]()
+
+    def named(variable: Var, index: int, name: str) -> str:
+        node = variable if variable.boolean else graph.equal(variable, graph.const(index))
+        if uses[name] > 1 or defined.get(name, node) is not node:
+            name += f" (line {variable.span.line})" if variable.span else " (its choice)"
+        return _numbered(name, seen)
+
+    def of(variable: Var) -> Subject:
+        names = [named(variable, *pair) for pair in enumerate(heads[variable])]
+
+        def entries(value: Const) -> dict[str, Hashable]:
+            if variable.boolean:
+                return {names[0]: value.value}
+            return {name: value.value == i for i, name in enumerate(names)}
+
+        return Subject(Row(names[0], variable, variable.span), entries)
+
+    return list(map(of, variables))
+
+
+def _numbered(name: str, seen: Counter[str]) -> str:
+    seen[name] += 1
+    return name if seen[name] == 1 else f"{name} #{seen[name]}"
+
+
+def all_choices(
+    grounder: Grounder, question: Question, budget: Budget
+) -> tuple[Problem, list[Subject]]:
+    """Those that the evidence and the queries depend on. Continuous variables are left out."""
+    problem = grounder.ground(question, budget, tables=True)
+    graph, rows = problem.graph, problem.evidence + problem.log_weights + problem.queries
+    nodes = postorder(row.node for row in rows)
+    if any(type(node) in (Pending, Lookup) and not table_of(node) for node in nodes):
+        nodes = postorder(Unfolding(graph, 1, budget)([row.node for row in rows]))
+        if any(type(node) is Pending for node in nodes):
+            hint = "name the variables that matter, with `hplp map`"
+            raise UnsupportedError("there is no end to the choices that this depends on", hint=hint)
+    variables = [n for n in nodes if type(n) is Var and n.family.kind not in ("continuous", "vector")]
+    tables = ancestry(list(filter(None, map(table_of, nodes))))
+    asked = [table.name for table in tables]
+    if grounder.source.language in ("blog", "dblog"):  # Only its queries show objects by name.
+        known = set(graph.labels.values())
+        asked = [v.name for v in variables if v.name in known and "..." not in str(v.name)]  # type: ignore[misc]
+    found: list[Subject] = []
+    if asked:
+        names = Question(tuple(dict.fromkeys(asked)), question.given, "value")
+        problem = grounder.ground(names, budget, tables=True)
+        if problem.graph is not graph:  # It was ground anew, so its variables are others.
+            return problem, list(map(subject, problem.queries))
+        found = [subject(row) for row in problem.queries if _is_discrete(row.node)]
+    done = {own.row.label for own in found}
+    rest = [v for v in variables if not choice_of(v) and str(v.name) not in done]
+    found += choice_subjects(graph, list(filter(choice_of, variables)))
+    return problem, found + _declared(graph, rest)
+
+
+def _declared(graph: Graph, variables: Sequence[Var]) -> list[Subject]:
+    """The draws that several declarations make for one name are summed into that name's value."""
+    values = {id(label): node for node, label in reversed(graph.labels.items())}
+    found: dict[Node, Var] = {}
+    for variable in variables:
+        node = values.get(id(variable.name), variable)
+        found.setdefault(node if _is_discrete(node) else variable, variable)
+    seen = Counter[str]()
+    return [subject(Row(_numbered(str(v.name), seen), node, v.span)) for node, v in found.items()]
+
+
+def _is_discrete(root: Node) -> bool:
+    stack = [root]
+    for node in stack:
+        stack += branches_of(node)
+    return not any(type(node) is Var and node.family.kind == "continuous" for node in stack)

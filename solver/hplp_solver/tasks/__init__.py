@@ -1,0 +1,1 @@
+"""The likeliest assignment, the best decisions, and the parameters that fit examples."""

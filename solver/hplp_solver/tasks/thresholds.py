@@ -1,0 +1,156 @@
+"""Replaces a number that is only compared with limits by the stretch in which it falls."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from fractions import Fraction
+from functools import reduce
+from itertools import product
+
+from hplp_solver.budget import Budget
+from hplp_solver.conditioning.density import observation
+from hplp_solver.conditioning.signs import Signs
+from hplp_solver.conditioning.spelling import Speller
+from hplp_solver.distributions import CATEGORICAL, FLIP
+from hplp_solver.distributions.tails import tail
+from hplp_solver.distributions.terms import Terms
+from hplp_solver.ir import operators as op
+from hplp_solver.ir.graph import Graph, number_of
+from hplp_solver.ir.nodes import Cases, Const, Equal, Less, Node, Select, Var, postorder
+from hplp_solver.ir.parts import flattened, options, support_of
+
+MOST_STATES = 256  # A count with more values than this is not listed.
+MOST_UNSORTED = 4  # Limits that are not numbers, for which every order must be allowed for.
+
+
+def states_of(graph: Graph, variable: Var) -> Sequence[bool | int] | None:
+    """The values of a variable that has few."""
+    if variable.family.kind in ("boolean", "index"):
+        return (False, True) if variable.boolean else range(len(variable.args))
+    if variable.family.kind != "count":
+        return None
+    ends = support_of(graph, variable.family, variable.args)
+    least, most = (number_of(end) if end else None for end in ends)
+    if type(least) is int and type(most) is int and most - least < MOST_STATES:
+        return range(least, most + 1)
+    return None
+
+
+def unlisted(graph: Graph, roots: Sequence[Node]) -> list[Var]:
+    return [n for n in postorder(roots) if type(n) is Var and states_of(graph, n) is None]
+
+
+def discretised(graph: Graph, roots: Sequence[Node], budget: Budget) -> list[Node]:
+    """Nodes with the same joint law. They have no `unlisted` variables, if that can be done."""
+    if not (variables := unlisted(graph, roots)):
+        return list(roots)
+    tests = _Tests(graph, variables, budget)
+    separated = tests.separate(roots)
+    bare = postorder(separated, lambda node: node not in tests.found)
+    if not set(variables).isdisjoint(bare):
+        return list(roots)
+    by_variable: dict[Var, list[Node]] = defaultdict(list)
+    for test in filter(tests.found.__contains__, bare):
+        by_variable[tests.found[test]].append(test)
+    new: dict[Node, Node] = {}
+    for variable, own in by_variable.items():
+        budget.check(100)
+        new |= _replacements(graph, variable, own)
+    return graph.substitute(separated, new)
+
+
+class _Tests:
+    """Rewrites comparisons into the forms `variable =< limit` and `count = value`."""
+
+    def __init__(self, graph: Graph, variables: Sequence[Var], budget: Budget) -> None:
+        self.graph, self.variables, self.budget = graph, set(variables), budget
+        self.found: dict[Node, Var] = {}
+
+    def separate(self, roots: Sequence[Node]) -> list[Node]:
+        new: dict[Node, Node] = {}
+        for node in postorder(roots):
+            new[node] = self._compare(self.graph.rebuild(node, [new[a] for a in node.args]))
+        return [new[root] for root in roots]
+
+    def _varies(self, node: Node) -> bool:
+        return not self.variables.isdisjoint(postorder([node], lambda n: not n.boolean))
+
+    def _compare(self, test: Node) -> Node:
+        graph = self.graph
+        if type(test) not in (Less, Equal) or not any(map(self._varies, test.args)):
+            return test
+        self.budget.check(20)
+        terms = [term for side in test.args for _, term in flattened(side)[0]]
+        subject, *others = filter(self._varies, terms)
+        if others:
+            return test
+        if type(subject) in (Cases, Select):
+            return graph.disjoin(
+                graph.conjoin([when, self._compare(graph.substitute([test], {subject: value})[0])])
+                for when, value in options(graph, subject)
+            )
+        if type(subject) is not Var or any(map(self._varies, subject.args)):
+            return test
+        if any(type(side) is Const and number_of(side) is None for side in test.args):
+            return graph.negate(graph.defined(subject)) if graph.null in test.args else test
+        weighted, offset = flattened(graph.subtract(*test.args))
+        weight = Fraction(sum(w for w, term in weighted if term is subject))
+        rest = ((-w / weight, term) for w, term in weighted if term is not subject)
+        limit, whole = graph.linear(rest, -offset / weight), subject.family.kind == "count"
+        if graph.defined(limit) is not graph.true or (type(test) is Equal and not whole):
+            return test
+        if type(test) is not Less:
+            self.found[equal := graph.equal(subject, limit)] = subject
+            return graph.conjoin([graph.equal(graph.apply(op.FLOOR, limit), limit), equal])
+        if whole and test.strict == (weight > 0):  # The last whole number on the low side.
+            limit = graph.linear([(-1, graph.apply(op.FLOOR, graph.scale(-1, limit)))], -1)
+        elif whole:
+            limit = graph.apply(op.FLOOR, limit)
+        self.found[below := graph.less(subject, limit, strict=False)] = subject
+        return below if weight > 0 else graph.conjoin([graph.defined(subject), graph.negate(below)])
+
+
+def _replacements(graph: Graph, variable: Var, tests: list[Node]) -> dict[Node, Node]:
+    limit = {test: test.args[test.args[0] is variable] for test in tests}
+    family, args, tag = variable.family, variable.args, (variable, *tests)
+    if len(tests) == 1 and type(tests[0]) is Equal:
+        log = graph.apply(observation(graph, family), limit[tests[0]], *args)
+        chance = graph.apply(op.EXP, Speller(Signs(graph))(log))
+        return {tests[0]: graph.variable(variable.name, FLIP, [chance], tag, variable.span)}
+    before = {t: graph.linear([(1, limit[t])], -1) for t in tests if type(t) is Equal}
+    limits = list(dict.fromkeys([*limit.values(), *before.values()]))
+    if None not in map(number_of, limits):
+        limits.sort(key=lambda node: number_of(node) or 0)
+        stretches = [limits[i:] for i in range(len(limits) + 1)]  # The limits that lie above.
+        ends = [(limits[:i][-1:], limits[i : i + 1]) for i in range(len(limits) + 1)]
+    elif len(limits) <= MOST_UNSORTED:
+        sides = product((True, False), repeat=len(limits))
+        stretches = [[x for x, up in zip(limits, ups, strict=True) if up] for ups in sides]
+        ends = [([x for x in limits if x not in above], above) for above in stretches]
+    else:
+        return {}
+    masses = [_mass(graph, variable, *pair) for pair in ends]
+    stretch = graph.variable(variable.name, CATEGORICAL, masses, tag, variable.span)
+
+    def below(end: Node) -> Node:
+        places = (i for i, above in enumerate(stretches) if end in above)
+        return graph.disjoin(graph.equal(stretch, graph.const(i)) for i in places)
+
+    lower = {test: graph.negate(below(end)) for test, end in before.items()}
+    return {t: graph.conjoin([below(limit[t]), lower.get(t, graph.true)]) for t in tests}
+
+
+def _mass(graph: Graph, variable: Var, lows: list[Node], highs: list[Node]) -> Node:
+    ops = Terms(graph)
+
+    def side(limits: list[Node], extreme: op.Operator, upper: bool) -> Node:
+        end = reduce(lambda a, b: graph.apply(extreme, a, b), limits)
+        return tail(graph, variable.family, end, variable.args, upper=upper)
+
+    if not lows or not highs:
+        return side(lows, op.MAX, True) if lows else side(highs, op.MIN, False)
+    # F(b) - F(a), as F(b) S(a) - F(a) S(b), which cancels in neither tail.
+    outer = graph.multiply(side(highs, op.MIN, False), side(lows, op.MAX, True))
+    inner = graph.multiply(side(lows, op.MAX, False), side(highs, op.MIN, True))
+    return ops.apply(op.MAX, ops.wrap(graph.subtract(outer, inner)), 0).node

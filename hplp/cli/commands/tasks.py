@@ -1,0 +1,68 @@
+"""The commands mpe, map, decide and learn."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser
+from functools import partial
+
+from hplp.cli import options, values
+from hplp.cli.commands import Command
+from hplp.cli.session import Session
+
+
+def _declare_best(parser: ArgumentParser, goals: str = "") -> None:
+    add = parser.add_argument
+    if goals:
+        add("goals", metavar="GOAL", nargs="*", default=[], help=f"{goals} (default: the queries)")
+    add("--top", metavar="K", type=values.count, default=1, help="list the K best (default 1)")
+    options.tolerance(parser)
+    options.workers(parser)
+    options.formats(parser)
+
+
+def _likeliest(session: Session, everything: bool) -> None:
+    from hplp.cli.rankings import publish
+    from hplp.questions.assignments import PROBABILITY, Assignments, likeliest
+    from hplp.questions.grounding import Grounder
+
+    publish(session, [Assignments(PROBABILITY, ceiling=1.0)])
+    grounder, top = Grounder(session.source()), session.arguments.top
+    publish(session, likeliest(grounder, session.question(), session.job, top, everything))
+
+
+def _decide(session: Session) -> None:
+    from hplp.cli.rankings import publish
+    from hplp.questions.assignments import UTILITY, Assignments, decide
+
+    publish(session, [Assignments(UTILITY)])
+    given, top = tuple(session.arguments.given), session.arguments.top
+    publish(session, decide(session.source(), given, session.job, top))
+
+
+def _declare_learn(parser: ArgumentParser) -> None:
+    add, text = parser.add_argument, "ProbLog's evidence file, or a .csv with a column for each name"
+    add("examples", metavar="EXAMPLES", nargs="?", help=f"{text} (default: the file's evidence)")
+    text = "write the program with the estimates in place"
+    add("-o", "--output", metavar="OUT.pl", type=values.output(), help=text)
+    options.formats(parser)
+
+
+def _learn(session: Session) -> None:
+    from hplp.cli.rankings import publish
+    from hplp.questions.learning import Learned, learn
+
+    publish(session, [Learned("parameters")])
+    arguments = session.arguments
+    publish(session, learn(session.source(), arguments.examples, tuple(arguments.given), session.job))
+
+
+MPE = Command(
+    partial(_declare_best, goals="also explain what these depend on"),
+    partial(_likeliest, everything=True),
+)
+MAP = Command(
+    partial(_declare_best, goals="the goals and variables to assign"),
+    partial(_likeliest, everything=False),
+)
+DECIDE = Command(_declare_best, _decide)
+LEARN = Command(_declare_learn, _learn)

@@ -1,0 +1,155 @@
+"""Conditions a model on examples, once for each way in which continuous values are observed.
+
+Observed numbers become parameters, so that one formula serves all the examples of its pattern.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from hplp_solver.budget import Budget
+from hplp_solver.conditioning.weighted import weighted_model
+from hplp_solver.errors import Span, UnsupportedError
+from hplp_solver.ir.graph import Graph, number_of
+from hplp_solver.ir.nodes import Cases, Const, Lookup, Node, Pending, Select, is_number, postorder
+from hplp_solver.ir.conditional_tables import table_of
+from hplp_solver.conditioning.unfold import Unfolding
+from hplp_solver.ir.parts import branches_of, conjuncts, options
+from hplp_solver.ir.problem import Problem, Row
+from hplp_solver.tasks.thresholds import discretised, unlisted
+
+DATUM = object()  # In a pattern, any number.
+
+
+class Observation(NamedTuple):
+    subject: Node
+    relation: str  # One of =, <, >, =< and >=.
+    value: Hashable
+
+
+class Example(NamedTuple):
+    observations: tuple[Observation, ...]
+    times: int = 1
+    span: Span | None = None
+
+
+class Pattern(NamedTuple):
+    """What the examples at `places` observe of some continuous variables."""
+
+    roots: list[Node]  # Conditions and log weights.
+    data: list[Node]  # The parameters that stand for the observed numbers,
+    values: np.ndarray  # and their values, by parameter and place.
+    places: list[int]
+
+
+def holds(graph: Graph, subject: Node, relation: str, value: Node) -> Node:
+    if relation == "=":
+        return graph.equal(subject, value)
+    sides = (subject, value) if "<" in relation else (value, subject)
+    return graph.less(*sides, strict="=" not in relation)
+
+
+def unfolded(graph: Graph, examples: list[Example], budget: Budget) -> list[Example]:
+    """With the parts that are ground on demand expanded."""
+    subjects = list(dict.fromkeys(seen.subject for e in examples for seen in e.observations))
+    if not any(type(n) in (Pending, Lookup) and not table_of(n) for n in postorder(subjects)):
+        return examples
+    new = dict(zip(subjects, Unfolding(graph, 1, budget)(subjects), strict=True))
+    if any(type(node) is Pending for node in postorder(new.values())):
+        hint = "bound the recursion or the count that the examples depend on"
+        raise UnsupportedError("learn needs a finite grounding", hint=hint)
+    return [
+        e._replace(observations=tuple(o._replace(subject=new[o.subject]) for o in e.observations))
+        for e in examples
+    ]
+
+
+def _leaves(root: Node) -> list[Node]:
+    nodes = [root]
+    for node in nodes:
+        nodes += branches_of(node)
+    return nodes
+
+
+def _measured(graph: Graph, subject: Node, value: Node) -> Node:
+    """For a value that is none of the constants that the subject can take."""
+    if type(subject) in (Cases, Select):
+        cases = options(graph, subject)
+        return graph.disjoin(graph.conjoin([c, _measured(graph, own, value)]) for c, own in cases)
+    return graph.false if type(subject) is Const else graph.equal(subject, value)
+
+
+def patterns(
+    graph: Graph, examples: Sequence[Example], budget: Budget
+) -> tuple[list[Node], list[Pattern]]:
+    """The subjects that depend on finite choices alone, and the patterns of all the others."""
+    subjects = dict.fromkeys(seen.subject for e in examples for seen in e.observations)
+    variables = {subject: set(unlisted(graph, [subject])) for subject in subjects}
+    constants = {s: set(map(number_of, _leaves(s))) - {None} for s in subjects if variables[s]}
+    splits: dict[tuple[Node, ...], list[list[int]]] = {}
+    found: dict[tuple[Observation, ...], dict[int, list[float]]] = defaultdict(dict)
+    for place, example in enumerate(examples if constants else ()):
+        budget.check(5)
+        seen = [own for own in example.observations if own.subject in constants]
+        if (key := tuple(own.subject for own in seen)) not in splits:
+            splits[key] = _connected([variables[subject] for subject in key])
+        for group in splits[key]:
+            shape, numbers = [], []
+            for subject, relation, value in map(seen.__getitem__, group):
+                if is_number(value) and not (constants[subject] and value in constants[subject]):
+                    numbers.append(float(value))
+                    value = DATUM  # noqa: PLW2901
+                shape.append(Observation(subject, relation, value))
+            found[tuple(shape)][place] = numbers
+    return [subject for subject in subjects if subject not in constants], [
+        Pattern(
+            *_conditioned(graph, shape, examples[min(rows)].span, budget),
+            np.array(list(rows.values())).T,
+            list(rows),
+        )
+        for shape, rows in found.items()
+    ]
+
+
+def _connected(sets: Sequence[set]) -> list[list[int]]:
+    groups: list[tuple[list[int], set]] = []
+    for i, own in enumerate(sets):
+        met = [group for group in groups if not group[1].isdisjoint(own)]
+        groups = [group for group in groups if group[1].isdisjoint(own)]
+        members = sorted(j for group in met for j in group[0])
+        groups.append(([*members, i], own.union(*(group[1] for group in met))))
+    return [members for members, _ in groups]
+
+
+def _conditioned(
+    graph: Graph, shape: tuple[Observation, ...], span: Span | None, budget: Budget
+) -> tuple[list[Node], list[Node]]:
+    data: list[Node] = []
+    rows = []
+    for subject, relation, value in shape:
+        if value is not DATUM:
+            node = holds(graph, subject, relation, graph.const(value))
+        else:
+            data.append(datum := graph.param((shape, len(data))))
+            exact = relation == "="
+            node = _measured(graph, subject, datum) if exact else holds(graph, subject, relation, datum)
+        rows.append(Row("an example", node, span))
+    problem = Problem(graph, (), tuple(rows))
+    model = weighted_model(problem, budget, collapse=False, thorough=False).spelled_out()
+    condition, *terms = discretised(graph, [model.condition, *model.terms], budget)
+    if left := unlisted(graph, [condition, *terms]):
+        raise UnsupportedError(
+            f"learn cannot integrate out {left[0].name}, which this example does not measure",
+            span or left[0].span,
+            "an unmeasured number may be compared with limits, but no other may depend on it; "
+            "or give the parameters priors, and use `hplp sample`",
+        )
+    if model.log_scale and math.isfinite(model.log_scale):
+        terms.append(graph.const(Fraction(model.log_scale)))
+    return [*conjuncts(graph, condition), *terms], data

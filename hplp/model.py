@@ -33,8 +33,10 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from hplp.languages.extensions import Law
+    from hplp.questions.assignments import Assignments
     from hplp.questions.bands import Band, Posterior
     from hplp.questions.explanations import Explanation
+    from hplp.questions.learning import Learned
     from hplp.questions.rankings import CutSets, Importance
     from hplp.questions.sampling import Estimate, Estimates
     from hplp.questions.sweeps import Sweep
@@ -285,6 +287,66 @@ class Model:
         with job_for(options) as job:
             source = self._grounder.source
             return bounding.last(solutions(source, _goal(goal, given), job, unknown, level))
+
+    # Explanations, decisions and learning
+
+    def mpe(
+        self,
+        goals: Goals | None = None,
+        given: Evidence = (),
+        top: int = 1,
+        **options: Unpack[Options],
+    ) -> Assignments:
+        """The likeliest values of all choices that the evidence and `goals` depend on."""
+        return self._likeliest(question_of(goals, given, "either"), top, options, everything=True)
+
+    def map(
+        self,
+        goals: Goals | None = None,
+        given: Evidence = (),
+        top: int = 1,
+        **options: Unpack[Options],
+    ) -> Assignments:
+        """The likeliest joint values of `goals`, with everything else summed out."""
+        return self._likeliest(question_of(goals, given, "either"), top, options, everything=False)
+
+    def _likeliest(
+        self, question: Question, top: int, options: Options, everything: bool
+    ) -> Assignments:
+        from hplp.questions.assignments import likeliest
+
+        with self._lock, job_for(options) as job:
+            return bounding.last(likeliest(self._grounder, question, job, top, everything))
+
+    def decide(self, given: Evidence = (), top: int = 1, **options: Unpack[Options]) -> Assignments:
+        """The values of the `?::` decisions that have the highest expected utility."""
+        from hplp.questions.assignments import decide
+
+        observed = question_of(None, given, "goal").given
+        with job_for(options) as job:
+            return bounding.last(decide(self._grounder.source, observed, job, top))
+
+    def learn(
+        self, examples: Any = None, given: Evidence = (), **limits: Unpack[Limits]
+    ) -> Learned:
+        """Fits each `t(...)` to a file of examples, a data frame or a list of dicts."""
+        from hplp.questions.learning import learn
+
+        observed = question_of(None, given, "goal").given
+        with job_for(cast(Options, limits)) as job:
+            return bounding.last(learn(self._grounder.source, examples, observed, job))
+
+    def shell(
+        self,
+        commands: Iterable[str] | None = None,
+        given: Evidence = (),
+        **options: Unpack[Options],
+    ) -> None:
+        """Runs `commands`, or else a prompt, on a copy of the model, and prints the answers."""
+        from hplp.questions.shell import Shell
+
+        lines = commands.splitlines() if isinstance(commands, str) else commands
+        Shell(self._grounder.source, question_of(None, given, "goal").given, options).run(lines)
 
     # Samples
 

@@ -14,9 +14,14 @@ INTERRUPTED, BROKEN_PIPE = 130, 141
 def run(argv: Sequence[str]) -> int:
     """Carries out one command line and returns its exit status."""
     from hplp.cli.arguments import parse_arguments
+    from hplp.cli.commands import find
+    from hplp.cli.session import Session
     from hplp.cli.supervisor import supervise
 
-    return supervise(parse_arguments(argv))
+    arguments = parse_arguments(argv)
+    if find(arguments.command).interactive:
+        arguments.run(Session(arguments))
+    return supervise(arguments)
 
 
 def main() -> NoReturn:

@@ -28,7 +28,7 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     name = argv[0]
     command = find(name)
     parser = _parser(f"hplp {name}", COMMANDS[name].summary.capitalize() + ".")
-    options.model(parser)
+    options.model(parser, optional=command.interactive)
     command.declare(parser)
     options.limits(parser)
     absent = dict.fromkeys(("sweep", "plot", "output", "csv", "jobs", "cluster"))

@@ -1,5 +1,6 @@
 """The groups of options that several commands share."""
 
+import os
 from argparse import ArgumentParser
 from collections.abc import Callable
 from typing import Any
@@ -13,9 +14,10 @@ def _repeated(
     parser.add_argument(flag, metavar=metavar, type=read, action="append", default=[], help=text)
 
 
-def model(parser: ArgumentParser) -> None:
+def model(parser: ArgumentParser, optional: bool = False) -> None:
     text = "a .pl, .pclp, .blog or .dblog program, an Open-PSA .xml file or a .bif network"
-    parser.add_argument("file", metavar="FILE", help=text)
+    count = "?" if optional else None
+    parser.add_argument("file", metavar="FILE", nargs=count, default=os.devnull, help=text)
     _repeated(parser, "--given", "GOAL", str, "evidence, conjoined with the file's own")
     _repeated(parser, "--include", "FILE", str, "a further file of the same model")
     text = "replace the fact NAME(...) or the constant"

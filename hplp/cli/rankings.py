@@ -1,13 +1,16 @@
-"""How cut sets and importance are printed."""
+"""How cut sets, importance, assignments and learned parameters are printed."""
 
 from __future__ import annotations
 
 from argparse import Namespace
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, cast
 
 from hplp.cli.reports import Report
+from hplp.cli.session import Session
 from hplp.cli.terminal import MOST_LINES
+from hplp.output.tables import printable
 from hplp.questions.answers import Answers
 from hplp.questions.rankings import Ranked
 from hplp_solver.budget import Reason
@@ -42,4 +45,10 @@ class RankingReport(Report):
         return [] if self.ranked.status == "converged" else [cast(Reason, self.ranked.status)]
 
     def remarks(self) -> list[str]:
-        return [self.ranked.note] if self.stops() and self.ranked.note else []
+        notes = [self.ranked.note] if self.stops() and self.ranked.note else []
+        return [printable(remark) for remark in (*notes, *getattr(self.ranked, "remarks", ()))]
+
+
+def publish(session: Session, steps: Iterable[Ranked[Any]]) -> None:
+    for ranked in steps:
+        session.report = RankingReport.of(ranked)

@@ -99,10 +99,10 @@ class NamedProgram:
             self.names |= model.names
         self.graph = Graph()
         if rules:
-            self._imports  # noqa: B018 - mistakes in them show on loading
+            self.imports  # noqa: B018 - mistakes in them show on loading
 
     @cached_property
-    def _imports(self) -> Imports:
+    def imports(self) -> Imports:
         return self._load()
 
     @cached_property
@@ -113,9 +113,9 @@ class NamedProgram:
         self, queries: Sequence[str] | None, given: Sequence[str], reading: Reading, budget: Budget
     ) -> Problem:
         observed = [self._simple(text, "<given>") for text in given]
-        if queries is None and not (self.rules and self._imports.has_queries):
+        if queries is None and not (self.rules and self.imports.has_queries):
             seen = {goal.name for goal in observed if goal and goal.holds}
-            parts = self._imports.nodes(budget) if self.rules else self._nodes
+            parts = self.imports.nodes(budget) if self.rules else self._nodes
             queries = [name for nodes in parts for name in nodes.queries(seen, budget)]
             if not queries:
                 raise ModelError("the model has nothing to ask about", hint="name an event")
@@ -215,11 +215,11 @@ class NamedProgram:
         asked = {self._spell(text, "<query>"): text.strip() for text in queries or ()}
         observed = [self._spell(text, "<given>") for text in given]
         texts = None if queries is None else [self._spell(text, "<query>") for text in queries]
-        problem = self._imports.program.ground(texts, observed, reading, budget)
+        problem = self.imports.program.ground(texts, observed, reading, budget)
         rows = [row._replace(label=asked.get(row.label, row.label)) for row in problem.queries]
         for i, row in enumerate(rows):  # To Prolog, the states true and false make a goal.
             if reading != "goal" and row.label in self.names and self.names[row.label].states:
-                parts = self._imports.nodes(budget)
+                parts = self.imports.nodes(budget)
                 rows[i] = row._replace(node=self._node(parts, row.label, budget, alone=False))
         return replace(problem, queries=tuple(rows))
 

@@ -118,7 +118,9 @@ def _listed(
         lower, upper = map(float, ends(worth)[:2])
         logs = (float(worth[0]), float(worth[1])) if measure == PROBABILITY else None
         rows.append(
-            Assignment(_label(entries), lower, upper, status, assignment=entries, log_probability=logs)
+            Assignment(
+                _label(entries), lower, upper, status, assignment=entries, log_probability=logs
+            )
         )
     none_left = measure == PROBABILITY and standing.ceiling == -math.inf
     ceiling = 0.0 if none_left else float(ends(Value(standing.ceiling, standing.ceiling))[1])
@@ -144,12 +146,14 @@ def likeliest(
     def steps() -> Iterator[Assignments]:
         problem = grounder.ground(question, job.budget, tables=True)
         _refuse_credal(problem)
-        subjects = list(map(subject, problem.queries))
+        subjects = [subject(row, question.queries or ()) for row in problem.queries]
         if everything:
             problem, subjects = all_choices(grounder, question, job.budget)
         if not subjects:
             hint = "give evidence or a query that depends on one" if everything else "name some"
-            raise ModelError(f"there is no {'discrete choice' if everything else 'goal'} to explain", hint=hint)
+            raise ModelError(
+                f"there is no {'discrete choice' if everything else 'goal'} to explain", hint=hint
+            )
         problem = replace(problem, queries=tuple(own.row for own in subjects))
         tolerance = job.tolerance or DEFAULT_TOLERANCE
         for standing in solver.likeliest(problem, top, tolerance, job.budget, job.workers):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from typing import NamedTuple
 
 from hplp.languages.prolog.decisions import choice_of
@@ -13,12 +14,14 @@ from hplp.output.values import python_value
 from hplp.questions.grounding import Grounder, Question
 from hplp_solver.budget import Budget
 from hplp_solver.conditioning.unfold import Unfolding
-from hplp_solver.errors import HplpError, UnsupportedError
+from hplp_solver.errors import UnsupportedError
 from hplp_solver.ir.conditional_tables import ancestry, table_of
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import NULL, Const, Lookup, Node, Pending, Var, postorder
 from hplp_solver.ir.parts import branches_of
 from hplp_solver.ir.problem import Problem, Row
+
+QUOTED_OR_COMMA = re.compile(r"""('[^']*'|"[^"]*")|, """)
 
 
 class Subject(NamedTuple):
@@ -28,9 +31,15 @@ class Subject(NamedTuple):
     entries: Callable[[Const], dict[str, Hashable]]
 
 
-def subject(row: Row) -> Subject:
+def _compact(name: str) -> str:
+    """As ProbLog prints an atom, with no space after a comma."""
+    return QUOTED_OR_COMMA.sub(lambda match: match[1] or ",", name)
+
+
+def subject(row: Row, typed: Container[str] = ()) -> Subject:
     """A variable that does not exist has no entry."""
-    return Subject(row, lambda c: {} if c.value is NULL else {row.label: python_value(c.value)})
+    name = row.label if row.label in typed else _compact(row.label)
+    return Subject(row, lambda c: {} if c.value is NULL else {name: python_value(c.value)})
 
 
 def choice_subjects(graph: Graph, variables: Sequence[Var], atoms: bool = False) -> list[Subject]:
@@ -44,7 +53,7 @@ def choice_subjects(graph: Graph, variables: Sequence[Var], atoms: bool = False)
         node = variable if variable.boolean else graph.equal(variable, graph.const(index))
         if uses[name] > 1 or defined.get(name, node) is not node:
             name += f" (line {variable.span.line})" if variable.span else " (its choice)"
-        return _numbered(name, seen)
+        return _numbered(_compact(name), seen)
 
     def of(variable: Var) -> Subject:
         names = [named(variable, *pair) for pair in enumerate(heads[variable])]
@@ -76,7 +85,9 @@ def all_choices(
         if any(type(node) is Pending for node in nodes):
             hint = "name the variables that matter, with `hplp map`"
             raise UnsupportedError("there is no end to the choices that this depends on", hint=hint)
-    variables = [n for n in nodes if type(n) is Var and n.family.kind not in ("continuous", "vector")]
+    variables = [
+        n for n in nodes if type(n) is Var and n.family.kind not in ("continuous", "vector")
+    ]
     tables = ancestry(list(filter(None, map(table_of, nodes))))
     asked = [table.name for table in tables]
     if grounder.source.language in ("blog", "dblog"):  # Only its queries show objects by name.

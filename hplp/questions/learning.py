@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -31,7 +31,9 @@ TABLES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 DIGITS = 10
 LOCAL = "this is a local maximum of the likelihood; other starting values may find a higher one"
 UNFINISHED = "the likelihood was still rising; it has no maximum if, say, a spread can shrink to 0"
-NO_ERROR = "a value with no standard error is at the end of its range, or the examples leave it open"
+NO_ERROR = (
+    "a value with no standard error is at the end of its range, or the examples leave it open"
+)
 OPENED = "some example has none of a disjunction's heads, so these sum to less than 1"
 
 
@@ -83,7 +85,10 @@ class Learned(Ranked[Any]):
         return f"log likelihood {self.log_likelihood:.10g} on {examples}"
 
     def summary(self) -> dict[str, Any]:
-        return {"log_likelihood": self.log_likelihood, "examples": self.examples} | super().summary()
+        return {
+            "log_likelihood": self.log_likelihood,
+            "examples": self.examples,
+        } | super().summary()
 
     def records(self) -> list[dict[str, Any]]:
         return [row.as_dict() for row in self.rows]
@@ -106,7 +111,9 @@ def _steps(source: Source, data: Any, given: tuple[str, ...], budget: Budget) ->
         raise ModelError("the program has nothing to learn", hint=hint)
     problem = whole.ground((), given, "goal", budget)
     examples, graph = _examples(program, problem, data, budget), problem.graph
-    keys = [(t, i, instance) for t in found for instance in t.instances for i in range(len(t.sites))]
+    keys = [
+        (t, i, instance) for t in found for instance in t.instances for i in range(len(t.sites))
+    ]
     sites = [tuned.sites[i] for tuned, i, _ in keys]
     unknowns = [
         Unknown(graph.param(key), None if site.start is None else float(site.start), site.positive)
@@ -141,6 +148,10 @@ def _examples(program: Program, problem: Problem, data: Any, budget: Budget) -> 
     reader, found = ExampleReader(program.engine), [Example(())]
     if isinstance(data, str | os.PathLike) and not os.fspath(data).lower().endswith(TABLES):
         found = reader.evidence_file(read_text(data), os.fspath(data))
+    elif isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):
+        names = tuple(dict.fromkeys(name for row in data for name in row))
+        rows = as_table([[row.get(name) for name in names] for row in data])
+        found = reader.table(replace(rows, columns=names))
     elif data is not None:
         found = reader.table(as_table(data))
     common = tuple(Observation(row.node, "=", True) for row in problem.evidence)
@@ -149,7 +160,9 @@ def _examples(program: Program, problem: Problem, data: Any, budget: Budget) -> 
         own = merged.get(observations) or Example(observations + common, 0, span)
         merged[observations] = Example(own.observations, own.times + 1, own.span)
     if not any(example.observations for example in merged.values()):
-        raise ModelError("there is no example to learn from", hint="give a table or an evidence file")
+        raise ModelError(
+            "there is no example to learn from", hint="give a table or an evidence file"
+        )
     return unfolded(problem.graph, list(merged.values()), budget)
 
 
@@ -178,9 +191,7 @@ def _simplexes(graph: Graph, tuned: Tuned) -> Iterator[Simplex]:
             yield Simplex(members, total, rest if is_choice else None)
 
 
-def _text(
-    source: Source, found: list[Tuned], simplexes: Sequence[Simplex], estimates: dict
-) -> str:
+def _text(source: Source, found: list[Tuned], simplexes: Sequence[Simplex], estimates: dict) -> str:
     from hplp.languages.prolog.tunables import filled_in
 
     values = {key: Fraction(f"{value:.{DIGITS}g}") for key, value in estimates.items()}

@@ -234,7 +234,7 @@ def one_row(grounder: Grounder, question: Question, job: Job) -> Problem:
     return problem
 
 
-def _to_the_end(first: Ranked[A], steps: Iterator[Ranked[A]]) -> Iterator[Any]:
+def to_the_end(first: Ranked[A], steps: Iterator[Ranked[A]]) -> Iterator[Any]:
     """Only the last has a status other than "running"."""
     latest = first
     ending: Status = "converged"
@@ -256,7 +256,7 @@ def one_condition(grounder: Grounder, question: Question, job: Job) -> Problem:
     return problem
 
 
-def _check_top(top: int) -> None:
+def check_top(top: int) -> None:
     if not isinstance(top, Integral) or top < 1:
         raise ValueError(f"top must be a whole number, 1 or more, but got {top!r}")
 
@@ -268,7 +268,7 @@ def asked(question: Question) -> str:
 def cuts(grounder: Grounder, question: Question, job: Job, top: int) -> Iterator[CutSets]:
     from hplp_solver.risk.cuts import cut_sets
 
-    _check_top(top)
+    check_top(top)
     tolerance = job.tolerance or DEFAULT_TOLERANCE
 
     def steps() -> Iterator[CutSets]:
@@ -288,7 +288,7 @@ def cuts(grounder: Grounder, question: Question, job: Job, top: int) -> Iterator
             note = CREDAL if events.credal else note
             yield CutSets(problem.queries[0].label, rows, "running", note, total)
 
-    return _to_the_end(CutSets(asked(question)), steps())
+    return to_the_end(CutSets(asked(question)), steps())
 
 
 def importance(
@@ -296,7 +296,7 @@ def importance(
 ) -> Iterator[Importance]:
     from hplp_solver.risk.importance import importances
 
-    _check_top(top)
+    check_top(top)
     if by not in MEASURES:
         raise ValueError(f"by must be one of {', '.join(MEASURES)}")
     tolerance = job.tolerance or DEFAULT_TOLERANCE
@@ -331,7 +331,7 @@ def importance(
             if found.goal.lower and met.all():
                 return
 
-    return _to_the_end(Importance(asked(question), by=by), steps())
+    return to_the_end(Importance(asked(question), by=by), steps())
 
 
 def _design_point(events: Events, top: int) -> DesignPoint | None:

@@ -16,6 +16,7 @@ LAYERS = {
         "envelopes",
         "refinement",
         "risk",
+        "tasks",
     ],
     "hplp": [
         "__version__ languages",

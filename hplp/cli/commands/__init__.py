@@ -25,6 +25,11 @@ COMMANDS = {
     "importance": Entry("risk", "rank the events by their importance to a goal"),
     "quantile": Entry("risk", "bound the quantiles of an expression"),
     "solve": Entry("risk", "find the setting at which a goal has a given probability"),
+    "mpe": Entry("tasks", "find the most probable explanation of the evidence"),
+    "map": Entry("tasks", "find the likeliest joint values of some goals or variables"),
+    "decide": Entry("tasks", "find the decisions with the highest expected utility"),
+    "learn": Entry("tasks", "fit probabilities and distributions' parameters to examples"),
+    "shell": Entry("shell", "ask questions, observe and add clauses at a prompt"),
 }
 
 
@@ -32,6 +37,7 @@ class Command(NamedTuple):
     declare: Callable[[ArgumentParser], None]  # Adds what follows FILE and the common options.
     run: Callable[[Session], None]  # Publishes a report whenever it knows more.
     mistake: Callable[[Namespace], str | None] = lambda _: None  # In how options are combined.
+    interactive: bool = False  # It needs no FILE, runs unsupervised, and exits by itself.
 
 
 def find(name: str) -> Command:

@@ -3,16 +3,11 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Iterator
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any
 
 from hplp.cli import options, values
 from hplp.cli.commands import Command
 from hplp.cli.session import Session
-
-if TYPE_CHECKING:
-    from hplp.questions.rankings import Ranked
 
 
 def _level(text: str) -> Fraction:
@@ -41,21 +36,15 @@ def _one_goal(arguments: Namespace) -> str | None:
     return "give one goal" if len(arguments.goals) > 1 else None
 
 
-def _publish(session: Session, steps: Iterator[Ranked[Any]]) -> None:
-    from hplp.cli.rankings import RankingReport
-
-    for ranked in steps:
-        session.report = RankingReport.of(ranked)
-
-
 def _cuts(session: Session) -> None:
+    from hplp.cli.rankings import publish
     from hplp.questions import rankings
     from hplp.questions.grounding import Grounder
 
     question = session.question("goal")
-    _publish(session, iter([rankings.CutSets(rankings.asked(question))]))
+    publish(session, iter([rankings.CutSets(rankings.asked(question))]))
     grounder = Grounder(session.source())
-    _publish(session, rankings.cuts(grounder, question, session.job, session.arguments.top))
+    publish(session, rankings.cuts(grounder, question, session.job, session.arguments.top))
 
 
 def _declare_importance(parser: ArgumentParser) -> None:
@@ -67,13 +56,14 @@ def _declare_importance(parser: ArgumentParser) -> None:
 
 
 def _importance(session: Session) -> None:
+    from hplp.cli.rankings import publish
     from hplp.questions import rankings
     from hplp.questions.grounding import Grounder
 
     question, top, by = session.question("goal"), session.arguments.top, session.arguments.by
-    _publish(session, iter([rankings.Importance(rankings.asked(question), by=by)]))
+    publish(session, iter([rankings.Importance(rankings.asked(question), by=by)]))
     grounder = Grounder(session.source())
-    _publish(session, rankings.importance(grounder, question, session.job, top, by))
+    publish(session, rankings.importance(grounder, question, session.job, top, by))
 
 
 def _declare_quantile(parser: ArgumentParser) -> None:

@@ -40,7 +40,10 @@ def _decide(session: Session) -> None:
 
 
 def _declare_learn(parser: ArgumentParser) -> None:
-    add, text = parser.add_argument, "ProbLog's evidence file, or a .csv with a column for each name"
+    add, text = (
+        parser.add_argument,
+        "ProbLog's evidence file, or a .csv with a column for each name",
+    )
     add("examples", metavar="EXAMPLES", nargs="?", help=f"{text} (default: the file's evidence)")
     text = "write the program with the estimates in place"
     add("-o", "--output", metavar="OUT.pl", type=values.output(), help=text)
@@ -53,7 +56,9 @@ def _learn(session: Session) -> None:
 
     publish(session, [Learned("parameters")])
     arguments = session.arguments
-    publish(session, learn(session.source(), arguments.examples, tuple(arguments.given), session.job))
+    publish(
+        session, learn(session.source(), arguments.examples, tuple(arguments.given), session.job)
+    )
 
 
 MPE = Command(

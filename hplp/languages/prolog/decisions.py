@@ -48,11 +48,12 @@ def open_decisions(program: Program) -> set[Choice]:
         if DECISION in choice.probabilities or named.issuperset(choice.heads):
             if DECISION in choice.probabilities and set(choice.probabilities) != {DECISION}:
                 hint = "write ? before every head, or a probability before every head"
-                raise ModelError("these heads mix a decision with chances", clause.statement.span(), hint)
+                raise ModelError(
+                    "these heads mix a decision with chances", clause.statement.span(), hint
+                )
             found.add(choice)
             count = len(choice.heads)
             choice.probabilities = (Real(Fraction(1, max(count, 2))),) * count
-    database.unset.pop("decide", None)
     return found
 
 
@@ -61,7 +62,11 @@ def gains(program: Program) -> list[Gain]:
     if predicate is None or not predicate.clauses:
         raise ModelError("the program has no utility", hint="state one, as in utility(dry, 60).")
     engine, graph, statement = program.engine, program.engine.graph, predicate.clauses[0].statement
-    steps = [make("utility", GOAL, AMOUNT), make("$split_discrete", GOAL), make("is", RESULT, AMOUNT)]
+    steps = [
+        make("utility", GOAL, AMOUNT),
+        make("$split_discrete", GOAL),
+        make("is", RESULT, AMOUNT),
+    ]
 
     def ground(attempt: Attempt) -> list[Gain]:
         question = Question(engine, joined(steps), statement)

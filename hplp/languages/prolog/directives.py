@@ -106,6 +106,8 @@ class Directives:
                 self.database.unknown_fails = mode == "fail"
             case _, [table] if name == EMPTY_TABLE:
                 self.database.empty_tables.add(_text(table))
+            case "set_sw", [switch, law]:
+                return [statement._replace(term=make("$set_sw", switch, law))]
             case "dynamic", _:
                 for item in (i for arg in args for a in operands(arg, ",") for i in _listed(a)):
                     self.database.relation(*_indicator(_unqualified(item)))

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import re
 from bisect import bisect
 from collections.abc import Iterator
-from fractions import Fraction
 from contextlib import suppress
+from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 
@@ -78,6 +79,7 @@ class ExampleReader:
         if signature(statement.term) not in (("evidence", 1), ("evidence", 2), ("observe", 1)):
             hint = "write evidence(a, true). or evidence(x ~= 3.2). A table's name ends in .csv"
             raise ModelError("an example holds only evidence", statement.span(), hint)
+        goal: Term
         goal, value = (*statement.term.args, "true")[:2]
         if self._is_variable(goal) and value != "none":
             goal, value = make("~=", goal, value), "true"
@@ -91,12 +93,10 @@ class ExampleReader:
             return
         if truth and arity == 2 and name in RELATIONS and self._is_variable(goal.args[0]):
             right = goal.args[1]
-            if type(right) in (int, Real) or (name == "~=" and right in ("true", "false")):
+            is_name = name == "~=" and type(right) is str and not self._is_variable(right)
+            if is_name or type(right) in (int, Real):
                 [node] = self._nodes(goal.args[0], statement)
                 yield Observation(node, RELATIONS[name], self._constant(right))
-                return
-            if name == "~=" and type(right) is str and not self._is_variable(right):
-                yield Observation(*self._nodes(goal.args[0], statement), "=", self._constant(right))
                 return
         yield from (Observation(node, "=", truth) for node in self._nodes(goal, statement))
 
@@ -130,8 +130,6 @@ class ExampleReader:
         [node] = self._nodes(term, Statement(term))
 
         def read(cell: Any) -> Observation | None:
-            if isinstance(cell, Blank):
-                return None
             if node.boolean:
                 if (truth := DataEvidence(name, cell).truth()) is not None:
                     return Observation(node, "=", truth)
@@ -141,6 +139,8 @@ class ExampleReader:
                 return None
             if is_number(cell):
                 return Observation(node, "=", cell)
+            if type(cell) is float and math.isfinite(cell):
+                return Observation(node, "=", Fraction(repr(cell)))
             if isinstance(cell, str) and (match := CENSORED.fullmatch(cell)):
                 return Observation(node, RELATIONS[match[1]], Fraction(match[2].replace(",", ".")))
             value = self._constant(to_term(like(cell, {str})))
@@ -152,4 +152,4 @@ class ExampleReader:
             return None
 
         remembered = lru_cache(None, typed=True)(read)
-        return lambda cell: None if type(cell) is Blank else remembered(cell)
+        return lambda cell: None if cell is None or type(cell) is Blank else remembered(cell)

@@ -8,6 +8,7 @@ from hplp.languages.prolog import checks, observations, scope, slices
 from hplp.languages.prolog.database import Choice, Clause, Database, Declaration, Predicate
 from hplp.languages.prolog.directives import Directives
 from hplp.languages.prolog.syntax.operators import COMPARISONS, EQUALITIES, NECKS
+from hplp.languages.prolog.syntax.precedence import AGGREGATE
 from hplp.languages.prolog.syntax.source import Statement
 from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import (
@@ -20,6 +21,7 @@ from hplp.languages.prolog.terms import (
     has_functor,
     is_callable,
     make,
+    make_list,
     operands,
     parts,
     signature,
@@ -104,6 +106,8 @@ class _Loader:
             database, head = self.denials, head.args[0]
         _check_head(head, "a clause's head")
         name, clause.head = parts(head)
+        if any(has_functor(arg, AGGREGATE, 2) for arg in clause.head):
+            _aggregate(clause)
         database.relation(name, len(clause.head)).add(clause)
 
     def _choose(self, options: list[tuple[Term, ...]], body: Term, statement: Statement) -> None:
@@ -118,7 +122,6 @@ class _Loader:
             if type(probability) is Real:
                 top, bottom = probability.value.as_integer_ratio()
             else:
-                scope.check_probability(probability)
                 top, bottom = probability if type(probability) is int else 0, 1
             if not 0 <= top <= bottom:
                 problem = f"a probability lies between 0 and 1, but this is {brief(probability)}"
@@ -154,6 +157,17 @@ class _Loader:
         denial = make("\\+", compound(f"$denied {name}", args))
         body = make(",", compound(f"$given {name}", args), denial)
         self.database.relation(name, arity).add(Clause(args, body, denied.clauses[0].statement))
+
+
+def _aggregate(clause: Clause) -> None:
+    """In `total(Group, sum<X>) :- Body`, the last argument is a function of each group's values."""
+    *keys, last = clause.head
+    if clause.origin or any(has_functor(key, AGGREGATE, 2) for key in keys):
+        hint = "write total(Group, sum<X>) :- Body, and use it in another clause"
+        raise ModelError("an aggregate is the last argument of a plain rule's head", hint=hint)
+    group, result = make_list(keys), Variable("_#aggregate")
+    clause.head = *keys, result
+    clause.body = make("aggregate", *last.args, group, clause.body, make(",", group, result))
 
 
 def _is_annotated(head: Term) -> bool:

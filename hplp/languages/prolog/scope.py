@@ -5,8 +5,7 @@ from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import Real, Structure, Term, signature, variables
 from hplp_solver.errors import HplpError, ModelError, UnsupportedError
 
-_AGGREGATE = "the aggregate library", "use aggregate_all/3, which needs no library"
-_CUT = "the cut library", "use if-then-else, (If -> Then ; Else)"
+_CUT = "use if-then-else, (If -> Then ; Else)"
 _SCOPES = "scopes", "pass the scope as an ordinary argument"
 CHANGE = "changing the program (assert, retract, record)", "pass state in arguments"
 _EXTERN = "Python externs", "give hplp.load your own `functions` or `facts`"
@@ -15,19 +14,15 @@ PRIORITIES = "DC's clause priorities (pr)", "order the clauses: the first that h
 FUNCTIONS = frozenset({("nan", 0), ("random", 0), ("random", 1)})
 
 LIBRARIES = {
-    "aggregate": _AGGREGATE,
-    "collect": ("the collect library", _AGGREGATE[1]),
-    "cut": _CUT,
-    "control": ("the control library", _CUT[1]),
+    "collect": ("the collect library", "use aggregate_all/3, which needs no library"),
+    "control": ("the control library", _CUT),
     "scope": _SCOPES,
     "assert": CHANGE,
     "record": CHANGE,
     "aproblog": ("aProbLog's semirings", "only probabilities are computed"),
 }
 _GOALS = [
-    (_AGGREGATE, "aggregate"),
-    (_CUT, "cut"),
-    (("the cut (!)", _CUT[1]), "!"),
+    (("the cut (!)", _CUT), "!"),
     (_SCOPES, "create_scope find_scope call_in_scope subquery_in_scope"),
     (CHANGE, "assert asserta assertz retract retractall recorda recordz recorded erase"),
     (_EXTERN, "load_external call_external"),
@@ -72,8 +67,11 @@ def qualified(term: Term) -> HplpError:
     return refuse((f"scopes or modules, such as {brief(term)}", _SCOPES[1]))
 
 
-def check_probability(probability: Term) -> None:
-    if (found := signature(probability)) and found[0] == "t" and found[1]:
-        raise refuse(("learning, as in t(_)::a", "write the probability as a number"))
-    if probability == "?":
-        raise refuse(("decisions, as in ?::a", "run each decision with --set"))
+def check_number(term: Term) -> None:
+    """Some numbers have a value only for `learn` or `decide`."""
+    if (found := signature(term)) and found[0] == "t" and found[1]:
+        hint = "run `hplp learn` with -o, and ask the program that it writes"
+        raise ModelError("a number written t(...) is yet to be learned", hint=hint)
+    if term == "?":
+        hint = "run `hplp decide`, or replace the decision by a fact"
+        raise ModelError("a decision, written ?::, has no probability", hint=hint)

@@ -33,7 +33,6 @@ from hplp.languages.prolog.terms import (
     signature,
     split_list,
     subterms,
-    variables,
 )
 from hplp_solver.distributions import FAMILIES
 from hplp_solver.errors import ModelError
@@ -98,7 +97,6 @@ def open_tunables(engine: Engine) -> list[Tuned]:
     engine.memo[Tuned] = found
     for number, tuned in enumerate(found):
         _replace(engine, number, tuned)
-    database.unset.pop("learn", None)
     return found
 
 
@@ -169,7 +167,9 @@ def filled_in(source: Source, found: list[Tuned], values: Values) -> str:
         if instances != [make_list([])]:
             copies = []
             for instance in instances:
-                new = {id(s.term): Real(values[tuned, i, instance]) for i, s in enumerate(tuned.sites)}
+                new = {
+                    id(s.term): Real(values[tuned, i, instance]) for i, s in enumerate(tuned.sites)
+                }
                 term = rewrite(statement.term, lambda part, new=new: new.get(id(part)))  # type: ignore[misc]
                 copies.append(write(tuned.bound(term, instance)) + ".")
             end = next(m.end() for m in TOKEN.finditer(text, statement.offset) if m["END"])

@@ -48,7 +48,9 @@ def without_settled(factors: Sequence[Factor]) -> list[Factor]:
     return [
         factor._replace(
             scope=tuple(v for v in factor.scope if v not in settled),
-            table=np.asarray(factor.table[tuple(settled.get(v, slice(None)) for v in factor.scope)]),
+            table=np.asarray(
+                factor.table[tuple(settled.get(v, slice(None)) for v in factor.scope)]
+            ),
         )
         if len(factor.scope) > 1 and not settled.keys().isdisjoint(factor.scope)
         else factor

@@ -8,24 +8,28 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import replace
 from functools import cache
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 
 from hplp_solver.budget import Budget, Stopped
-from hplp_solver.discrete.recipes import TooWide
 from hplp_solver.errors import EvidenceError
-from hplp_solver.ir.graph import Graph, number_of
-from hplp_solver.ir.nodes import Const, Node, Var, postorder
-from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance
+from hplp_solver.ir.graph import Graph
+from hplp_solver.ir.nodes import Var
+from hplp_solver.ir.problem import Bounds, Problem, Tolerance
 from hplp_solver.numerics.interval import Interval
 from hplp_solver.tasks.masses import OPEN
 from hplp_solver.tasks.network import Factor
-from hplp_solver.tasks.search import Assignment, MaxSum, Objective, Ranking, Standing, Value, children
+from hplp_solver.tasks.search import (
+    Assignment,
+    MaxSum,
+    Objective,
+    Ranking,
+    Standing,
+    Value,
+    children,
+)
 from hplp_solver.tasks.thresholds import states_of
 from hplp_solver.tasks.utilities import Counted, Part, Solvers, Utility, parts_of
 from hplp_solver.workers import Workers

@@ -14,13 +14,13 @@ from typing import NamedTuple
 import numpy as np
 
 from hplp_solver.budget import Budget
+from hplp_solver.conditioning.unfold import Unfolding
 from hplp_solver.conditioning.weighted import weighted_model
 from hplp_solver.errors import Span, UnsupportedError
-from hplp_solver.ir.graph import Graph, number_of
-from hplp_solver.ir.nodes import Cases, Const, Lookup, Node, Pending, Select, is_number, postorder
 from hplp_solver.ir.conditional_tables import table_of
-from hplp_solver.conditioning.unfold import Unfolding
-from hplp_solver.ir.parts import branches_of, conjuncts, options
+from hplp_solver.ir.graph import Graph, number_of
+from hplp_solver.ir.nodes import Const, Lookup, Node, Pending, Select, is_number, postorder
+from hplp_solver.ir.parts import branches_of, conjuncts
 from hplp_solver.ir.problem import Problem, Row
 from hplp_solver.tasks.thresholds import discretised, unlisted
 
@@ -79,9 +79,11 @@ def _leaves(root: Node) -> list[Node]:
 
 def _measured(graph: Graph, subject: Node, value: Node) -> Node:
     """For a value that is none of the constants that the subject can take."""
-    if type(subject) in (Cases, Select):
-        cases = options(graph, subject)
-        return graph.disjoin(graph.conjoin([c, _measured(graph, own, value)]) for c, own in cases)
+    if branches := branches_of(subject):
+        *tests, last = (_measured(graph, branch, value) for branch in branches)
+        if type(subject) is Select:
+            return graph.select(subject.args[0], dict(zip(subject.keys, tests, strict=True)), last)
+        return graph.cases(zip(subject.args[:-1:2], tests, strict=True), last)
     return graph.false if type(subject) is Const else graph.equal(subject, value)
 
 
@@ -104,7 +106,7 @@ def patterns(
             for subject, relation, value in map(seen.__getitem__, group):
                 if is_number(value) and not (constants[subject] and value in constants[subject]):
                     numbers.append(float(value))
-                    value = DATUM  # noqa: PLW2901
+                    value = DATUM
                 shape.append(Observation(subject, relation, value))
             found[tuple(shape)][place] = numbers
     return [subject for subject in subjects if subject not in constants], [
@@ -130,16 +132,19 @@ def _connected(sets: Sequence[set]) -> list[list[int]]:
 def _conditioned(
     graph: Graph, shape: tuple[Observation, ...], span: Span | None, budget: Budget
 ) -> tuple[list[Node], list[Node]]:
-    data: list[Node] = []
+    values: list[Node] = [
+        graph.param((shape, i)) if seen.value is DATUM else graph.const(seen.value)
+        for i, seen in enumerate(shape)
+    ]
+    pairs = list(zip(shape, values, strict=True))
+    data = [node for seen, node in pairs if seen.value is DATUM]
+    known = {s: node for (s, relation, _), node in pairs if relation == "=" and not s.boolean}
     rows = []
-    for subject, relation, value in shape:
-        if value is not DATUM:
-            node = holds(graph, subject, relation, graph.const(value))
-        else:
-            data.append(datum := graph.param((shape, len(data))))
-            exact = relation == "="
-            node = _measured(graph, subject, datum) if exact else holds(graph, subject, relation, datum)
-        rows.append(Row("an example", node, span))
+    for (subject, relation, value), node in pairs:
+        own = graph.rebuild(subject, graph.substitute(subject.args, known))
+        measured = relation == "=" and value is DATUM
+        test = _measured(graph, own, node) if measured else holds(graph, own, relation, node)
+        rows.append(Row("an example", test, span))
     problem = Problem(graph, (), tuple(rows))
     model = weighted_model(problem, budget, collapse=False, thorough=False).spelled_out()
     condition, *terms = discretised(graph, [model.condition, *model.terms], budget)

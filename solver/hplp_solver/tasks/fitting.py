@@ -66,7 +66,9 @@ def fit(
         errors = np.full(count, np.nan) if errors is None else errors
         edge = [i for i in chances if min(values[i], 1 - values[i]) < ON_THE_EDGE]
         values[edge], errors[edge] = values[edge].round(), np.nan
-        return Fit(values, errors, 0.0 - climber.loss * likelihood.counts.sum(), converged, bool(open_))
+        return Fit(
+            values, errors, 0.0 - climber.loss * likelihood.counts.sum(), converged, bool(open_)
+        )
 
     yield report()
     end = budget.work + STARTS_WORK
@@ -97,7 +99,9 @@ def _impossible(climber: _Climber, examples: Sequence[Example]) -> EvidenceError
     wrong = [own for own, log in zip(examples, logs, strict=True) if not np.isfinite(log)]
     others = f", as have {len(wrong) - 1} others" * (len(wrong) > 1)
     hint = f"correct it, or let the model allow it{f', or {hint}' * bool(climber.space.numbers)}"
-    return EvidenceError(f"this example has probability 0{others}", wrong[0].span if wrong else None, hint)
+    return EvidenceError(
+        f"this example has probability 0{others}", wrong[0].span if wrong else None, hint
+    )
 
 
 class _Climber:
@@ -114,7 +118,10 @@ class _Climber:
             logs, slopes = self.likelihood(self.space.values(point))
         except FloatingPointError:
             return math.inf, np.zeros(len(point))
-        loss, slopes = -(logs @ counts) / counts.sum(), self.space.pull(point, -slopes / counts.sum())
+        loss, slopes = (
+            -(logs @ counts) / counts.sum(),
+            self.space.pull(point, -slopes / counts.sum()),
+        )
         if not np.isfinite(loss + slopes.sum()):
             return math.inf, np.zeros(len(point))
         if keep and loss < self.loss:
@@ -132,7 +139,9 @@ class _Climber:
         for i in space.unstarted:
             row = data[rng.integers(len(data))]
             drawn, size = rng.choice(row), float(np.abs(row).mean()) or 1.0
-            guesses = [size, 1 / size, 1, row.std()] if space.positive[i] else [drawn, math.log(size)]
+            guesses = (
+                [size, 1 / size, 1, row.std()] if space.positive[i] else [drawn, math.log(size)]
+            )
             for guess in space.coordinates(np.array(guesses), space.positive[i]):
                 self.at(np.where(np.arange(space.size) == i, guess, self.point))
         self.point[space.unstarted] += rng.normal(0, 0.01, len(space.unstarted))  # Off any saddle.
@@ -171,7 +180,9 @@ class _Climber:
         curvatures, axes = np.linalg.eigh(hessian * np.outer(scale, scale))
         rising, axes = curvatures > FLAT, axes * scale[:, None]
         spread = axes[:, rising] / np.sqrt(curvatures[rising])
-        jacobian = np.array([self.space.pull(self.point, unit) for unit in np.eye(count, len(self.space.inputs))])
+        jacobian = np.array(
+            [self.space.pull(self.point, unit) for unit in np.eye(count, len(self.space.inputs))]
+        )
         errors = np.linalg.norm(jacobian @ spread, axis=1) / math.sqrt(total)
         loose = np.linalg.norm(jacobian @ axes[:, ~rising], axis=1)
         errors[loose >= math.sqrt(FLAT) * np.linalg.norm(jacobian @ axes, axis=1)] = np.nan

@@ -22,14 +22,19 @@ from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Const, Lookup, Node, Pending, Var, postorder
 from hplp_solver.ir.parts import conjuncts, flattened
 from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance
-from hplp_solver.numerics.interval import Interval, outward, quiet
-from hplp_solver.numerics.planes import rounding
+from hplp_solver.numerics.interval import Interval, outward
 from hplp_solver.tasks.buckets import Buckets, order_for, without_settled
-from hplp_solver.tasks.masses import MOST_NODES, OPEN, Compiled, Eliminated, Layers, Masses
+from hplp_solver.tasks.masses import MOST_NODES, Compiled, Eliminated, Layers, Masses
 from hplp_solver.tasks.network import Factor, Network
 from hplp_solver.tasks.objectives import Paths, Solved, Weighed, logarithm, values_of
 from hplp_solver.tasks.oracle import Oracle
-from hplp_solver.tasks.search import Assignment, MaxSum, Objective, Ranking, Standing, Value, children
+from hplp_solver.tasks.search import (
+    MaxSum,
+    Objective,
+    Ranking,
+    Standing,
+    Value,
+)
 from hplp_solver.tasks.thresholds import discretised, states_of
 from hplp_solver.workers import Workers
 
@@ -59,7 +64,9 @@ def likeliest(
 
         leaders = [(assignment, given(value)) for assignment, value in ranking.leaders()]
         rivals = Value(ranking.floor(), ranking.ceiling())
-        proved = bool(leaders) and (close(rivals) if not tolerance.absolute else close(given(rivals)))
+        proved = bool(leaders) and (
+            close(rivals) if not tolerance.absolute else close(given(rivals))
+        )
         converged = proved and all(close(value) for _, value in leaders)
         ceiling = given(rivals).upper if rivals.upper > -math.inf else -math.inf
         yield Standing(leaders, ceiling, proved, converged)
@@ -169,7 +176,9 @@ class _Finite:
             thorough = partial(MaxSum, sizes, factors, shown, MOST_ENTRIES, budget)
         if quick:
             exact = quick.exact
-            yield from ranking.improve(lambda: quick, math.inf if exact else QUICK_WIDTH * ranking.top)
+            yield from ranking.improve(
+                lambda: quick, math.inf if exact else QUICK_WIDTH * ranking.top
+            )
             if exact or (self._exact and ranking.ceiling() <= ranking.floor()):
                 return
         try:
@@ -207,6 +216,7 @@ class _Finite:
         free: set[Node] = set()
         shown, ties = [], []
         for query in queries:
+            variable: Node
             if type(query) is Var and (states := states_of(graph, query)):
                 variable, values = query, list(map(graph.const, states))
             else:
@@ -247,7 +257,7 @@ def _summed_out(
     plan = Buckets(sizes, scopes, order_for(sizes, scopes, kept, MOST_ENTRIES, budget)[1])
     run = plan.run([factor.table[..., None] for factor in factors], (), budget)
     total, error = run.total()
-    left = [Factor(tuple(plan.scopes[t]), run.values[t][..., 0]) for t in plan.left if plan.scopes[t]]
+    left = [
+        Factor(tuple(plan.scopes[t]), run.values[t][..., 0]) for t in plan.left if plan.scopes[t]
+    ]
     return [*left, Factor((), total.reshape(()), (), error + sum(f.error for f in factors))]
-
-

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -63,7 +62,11 @@ class _Weights:
     """The logarithms of weights, by weight and by example of a pattern, or else in one column."""
 
     def __init__(
-        self, graph: Graph, weights: Sequence[Weight], inputs: Sequence[Node], pattern: Pattern | None
+        self,
+        graph: Graph,
+        weights: Sequence[Weight],
+        inputs: Sequence[Node],
+        pattern: Pattern | None,
     ) -> None:
         nodes, self._data = [*inputs, graph.null], np.full((1, 1), np.nan)
         if pattern and pattern.data:
@@ -129,7 +132,9 @@ class _Eliminated:
             pattern = None if i is None else found[i]
             everywhere = not pattern or len(pattern.places) == len(examples)
             weights = _Weights(graph, list(rows), inputs, pattern)
-            self._sources.append(_Source(weights, codes, None if everywhere else found[i or 0].places))
+            self._sources.append(
+                _Source(weights, codes, None if everywhere else found[i or 0].places)
+            )
         self._tables += _masks(network, subjects, examples)
         scopes = [f.scope for f, _ in owned] + [network.views[s].scope for s in subjects]
         axis = len(network.sizes)  # The examples count as a variable, for choosing the order.
@@ -149,7 +154,9 @@ class _Eliminated:
                     tables[t] = np.full((*own.shape, len(counts)), self._absent.get(t, 0.0))
                     tables[t][..., places] = logs[own]
         found = np.empty(len(counts))
-        flows = {t: np.zeros(tables[t].shape) for source in self._sources for t in source.codes}
+        flows: dict[int, np.ndarray] = {
+            t: np.zeros(tables[t].shape) for source in self._sources for t in source.codes
+        }
         for part in self._parts:
             taken = [table[..., part] if table.shape[-1] > 1 else table for table in tables]
             found[part], slopes_ = self._plan.gradient(taken, counts[part], self._budget)
@@ -197,7 +204,9 @@ class _Compiled:
             for example in examples
         ]
         self._diagram, self._budget = Layers(roots, MOST_NODES, budget), budget
-        own = [weights_of(graph, layer.variable, layer.variable.args) for layer in self._diagram.layers]
+        own = [
+            weights_of(graph, layer.variable, layer.variable.args) for layer in self._diagram.layers
+        ]
         self._ends = np.cumsum([len(weights) for weights in own])[:-1]
         listed = [weight for weights in own for weight in weights] or [Weight(graph.const(1))]
         self._weights = _Weights(graph, listed, inputs, None)

@@ -125,7 +125,9 @@ class Layers:
         self.roots, self.size = table.roots, 2 * len(table.levels)
         self.layers = [_layer(table, *pair) for pair in zip(order, _levels(order), strict=True)]
 
-    def sums(self, weights: Sequence[np.ndarray], maximised: Set[Node], budget: Budget) -> np.ndarray:
+    def sums(
+        self, weights: Sequence[np.ndarray], maximised: Set[Node], budget: Budget
+    ) -> np.ndarray:
         """By edge and case. Each layer's weights, by value and case, total or peak at 1."""
         cases = max((own.shape[1] for own in weights), default=1)
         for kind in float, np.longdouble:
@@ -173,15 +175,22 @@ class Compiled:
     """Of `variables`, those that are `free` have no weights."""
 
     def __init__(
-        self, graph: Graph, diagram: Layers, variables: Sequence[Var], free: Set[Node], budget: Budget
+        self,
+        graph: Graph,
+        diagram: Layers,
+        variables: Sequence[Var],
+        free: Set[Node],
+        budget: Budget,
     ) -> None:
         self.diagram, self._budget = diagram, budget
-        self._columns: dict[Node, int] = {v: i for i, v in enumerate(variables)}
+        self._columns = {v: i for i, v in enumerate(variables)}
         logarithms, self.logs, self.error = Logarithms(graph), {}, 0.0
         for v in dict.fromkeys([*variables, *diagram.variables]):
             logs, error = logarithms(weights_of(graph, v, v.args))
             self.logs[v] = np.zeros(len(logs)) if v in free else logs
-            self.error += error + rounding(len(logs)) * (1 - logs.min(where=logs > -np.inf, initial=0))
+            self.error += error + rounding(len(logs)) * (
+                1 - logs.min(where=logs > -np.inf, initial=0)
+            )
 
     def __call__(self, states: np.ndarray) -> tuple[np.ndarray, float]:
         diagram, found = self.diagram, np.empty((len(states), len(self.diagram.roots)))

@@ -3,34 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
 from hplp_solver import refinement
-from hplp_solver.budget import Budget, Stopped
-from hplp_solver.conditioning.weighted import weighted_model
-from hplp_solver.discrete.recipes import TooWide
-from hplp_solver.distributions import CATEGORICAL
-from hplp_solver.distributions.terms import invalid
-from hplp_solver.errors import EvidenceError, LimitError, UnsupportedError
-from hplp_solver.ir.conditional_tables import table_of
-from hplp_solver.ir.graph import Graph
-from hplp_solver.ir.nodes import Const, Lookup, Node, Pending, Var, postorder
-from hplp_solver.ir.parts import conjuncts, flattened
-from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance
+from hplp_solver.budget import Budget
+from hplp_solver.errors import UnsupportedError
+from hplp_solver.ir.nodes import Const, Node, Var
+from hplp_solver.ir.problem import Bounds, Problem, Row
 from hplp_solver.numerics.interval import Interval, outward, quiet
 from hplp_solver.numerics.planes import rounding
-from hplp_solver.tasks.buckets import Buckets, order_for, without_settled
-from hplp_solver.tasks.masses import MOST_NODES, OPEN, Compiled, Eliminated, Layers, Masses
-from hplp_solver.tasks.network import Factor, Network
+from hplp_solver.tasks.masses import OPEN, Compiled, Masses
 from hplp_solver.tasks.oracle import Oracle
-from hplp_solver.tasks.search import Assignment, MaxSum, Objective, Ranking, Value, children
-from hplp_solver.tasks.thresholds import discretised, states_of
-from hplp_solver.workers import Workers
+from hplp_solver.tasks.search import Assignment, Objective, Value, children
 
 FEW_ASSIGNMENTS = 32  # So many are all valued at once.
 
@@ -107,7 +93,8 @@ class Solved(Objective):
         self._tests: list[dict[Node | None, Node]] = []
         for row in problem.queries:
             values, complete = values_of(problem, row, budget)
-            self._tests.append(tests := {value: self.graph.equal(row.node, value) for value in values})
+            self._tests.append({value: self.graph.equal(row.node, value) for value in values})
+            tests = self._tests[-1]
             if not complete:
                 tests[None] = self.graph.negate(self.graph.disjoin(tests.values()))
         self.sizes, self.order = list(map(len, self._tests)), range(len(self._tests))
@@ -124,7 +111,7 @@ class Solved(Objective):
             rows = children(column, self.sizes[column], states)[:, : column + 1].tolist()
             parts = ([self.shown[v][1][state] for v, state in enumerate(row)] for row in rows)
             found = self._oracle(map(self._condition, parts))
-            scores.flat = [logarithm(bounds).upper for bounds in found]
+            scores = np.reshape([logarithm(bounds).upper for bounds in found], scores.shape)
         return scores, scores
 
     def enclose(self, answers: Sequence[Assignment], scores: Sequence[float]) -> list[Value]:

@@ -20,7 +20,7 @@ LAST_LEVEL = 24
 
 
 class Oracle:
-    """A condition stands for its probability given the problem's evidence, a number for its mean."""
+    """A condition stands for its probability given the evidence, a number for its mean."""
 
     def __init__(
         self, problem: Problem, tolerance: Tolerance, budget: Budget, workers: Workers | None
@@ -44,11 +44,15 @@ class Oracle:
     def _refine(self, nodes: list[Node]) -> None:
         groups: dict[tuple[bool, int, int], list[Node]] = defaultdict(list)
         for node in dict.fromkeys(nodes):
-            self._known.setdefault(node, Bounds(0, 1) if node.boolean else Bounds(-math.inf, math.inf))
+            self._known.setdefault(
+                node, Bounds(0, 1) if node.boolean else Bounds(-math.inf, math.inf)
+            )
             groups[node.boolean, *self._levels.get(node, (0, 0))].append(node)
         for (boolean, level, effort), group in groups.items():
             absolute, relative = self._tolerance.absolute, self._tolerance.relative
-            tolerance = Tolerance(absolute / FINER**level, relative / FINER**level) if level else ROUGH
+            tolerance = (
+                Tolerance(absolute / FINER**level, relative / FINER**level) if level else ROUGH
+            )
             problem = replace(self._problem, queries=tuple(Row("", node) for node in group))
             solve = refinement.refine if boolean else refinement.expect
             following = level + 1, effort + (not level)

@@ -95,15 +95,15 @@ class MaxSum(Objective):
     def extend(self, column: int, states: np.ndarray, carried: np.ndarray) -> Sequence[np.ndarray]:
         """What is carried is the loss against the best, so that its rounding stays small."""
         values, scopes = self._run.values, self._scopes
-        gain = np.zeros((self.sizes[column], len(states)))
+        gain = np.zeros((len(states), self.sizes[column]))
         for i in self._buckets[column]:
             bucket = self._plan.buckets[i]
             for table in bucket.tables:
-                own = values[table][:, *(states[:, v] for v in scopes[table][1:]), 0]
-                gain += own.reshape(len(gain), -1)
+                own = values[table][..., 0].T
+                gain += own[tuple(states[:, v] for v in scopes[table][:0:-1])]
             where = (states[:, v] for v in scopes[bucket.message])
-            gain -= values[bucket.message][*where, 0] + self._run.shifts[i]
-        loss = carried[:, None] + gain.T
+            gain -= values[bucket.message][tuple(where)] + self._run.shifts[i]
+        loss = carried[:, None] + gain
         return self.best + loss * (1 - rounding(len(self.order))) + self.error, loss
 
     def enclose(self, answers: Sequence[Assignment], scores: Sequence[float]) -> list[Value]:
@@ -144,7 +144,9 @@ class Ranking:
             kept = self.top + len(self.known) + 1
             states, scores = states[:kept], scores[:kept]
             answers = [tuple(own[row[v]] for v, own in objective.shown) for row in states.tolist()]
-            fresh = [p for p in zip(answers, scores.tolist(), strict=True) if p[0] not in self.known]
+            fresh = [
+                p for p in zip(answers, scores.tolist(), strict=True) if p[0] not in self.known
+            ]
             rest = max([dropped, *(score for _, score in fresh[self.top :])])
             before, new = dict(self.known), dict(fresh[: self.top])
             self._note(list(new), objective.enclose(list(new), list(new.values())))

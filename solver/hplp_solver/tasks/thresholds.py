@@ -137,7 +137,7 @@ def _replacements(graph: Graph, variable: Var, tests: list[Node]) -> dict[Node, 
         places = (i for i, above in enumerate(stretches) if end in above)
         return graph.disjoin(graph.equal(stretch, graph.const(i)) for i in places)
 
-    lower = {test: graph.negate(below(end)) for test, end in before.items()}
+    lower: dict[Node, Node] = {test: graph.negate(below(end)) for test, end in before.items()}
     return {t: graph.conjoin([below(limit[t]), lower.get(t, graph.true)]) for t in tests}
 
 

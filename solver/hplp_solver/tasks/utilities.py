@@ -14,9 +14,8 @@ import numpy as np
 from hplp_solver.budget import Budget
 from hplp_solver.discrete.recipes import TooWide
 from hplp_solver.errors import EvidenceError
-from hplp_solver.ir.conditional_tables import has_tables
 from hplp_solver.ir.graph import number_of
-from hplp_solver.ir.nodes import And, Fixpoint, Lookup, Pending, Loop, Node, Not, Or, Var, postorder
+from hplp_solver.ir.nodes import And, Fixpoint, Lookup, Loop, Node, Not, Or, Pending, Var, postorder
 from hplp_solver.ir.parts import conjuncts
 from hplp_solver.ir.problem import Problem, Row, Tolerance
 from hplp_solver.ir.ranges import enclose
@@ -49,13 +48,20 @@ class Solvers:
         budget: Budget,
         workers: Workers | None,
     ) -> None:
-        self.problem, self.graph, self.decisions, self.budget = problem, problem.graph, decisions, budget
+        self.problem, self.graph, self.decisions, self.budget = (
+            problem,
+            problem.graph,
+            decisions,
+            budget,
+        )
         self.columns: dict[Node, int] = {decision: i for i, decision in enumerate(decisions)}
 
         def oracle(given: Node, weights: tuple[Node, ...]) -> Oracle:
             span = next((row.span for row in problem.evidence if row.span), None)
             evidence = (Row("the evidence", given, span),) * (given is not self.graph.true)
-            rows = (row._replace(node=w) for row, w in zip(problem.log_weights, weights, strict=True))
+            rows = (
+                row._replace(node=w) for row, w in zip(problem.log_weights, weights, strict=True)
+            )
             own = replace(problem, evidence=evidence, log_weights=tuple(rows))
             return Oracle(own, tolerance, budget, workers)
 
@@ -177,7 +183,9 @@ class Counted(Part):
         chance = share(0)
         if amount.hi < 0 and open_.any():
             chance = Interval.where(open_, 1 - share(1), chance)
-        ends = Interval.where((states[:, self._needed] == OPEN).any(axis=1), self._range, chance * amount)
+        ends = Interval.where(
+            (states[:, self._needed] == OPEN).any(axis=1), self._range, chance * amount
+        )
         return Interval(*(np.where(impossible, -np.inf, end) for end in (ends.lo, ends.hi)))
 
 
@@ -193,9 +201,17 @@ def parts_of(solvers: Solvers, utilities: Sequence[Utility]) -> list[Part]:
     parts = [Part(solvers, *term) for term in terms]
     roots: dict[int, list[Node]] = {}
     for i, ((goal, amount), given) in enumerate(terms):
-        if number_of(amount) is not None and not solvers.problem.log_weights and _is_plain(goal, given):
+        if (
+            number_of(amount) is not None
+            and not solvers.problem.log_weights
+            and _is_plain(goal, given)
+        ):
             goal, given = discretised(graph, [goal, given], budget)
-            roots[i] = [graph.conjoin([given, goal]), graph.conjoin([given, graph.negate(goal)]), given]
+            roots[i] = [
+                graph.conjoin([given, goal]),
+                graph.conjoin([given, graph.negate(goal)]),
+                given,
+            ]
     masses: dict[Node, Masses] = {}
 
     def waiting() -> list[Node]:
@@ -212,13 +228,17 @@ def parts_of(solvers: Solvers, utilities: Sequence[Utility]) -> list[Part]:
         if all(root in masses for root in own):
             parts[i] = part = Counted(solvers, *terms[i])
             part.masses = [masses[root] for root in own]
-            part.error = rounding(TYPICAL_ROUNDINGS) * abs(float(number_of(terms[i][0].amount) or 0))
+            part.error = rounding(TYPICAL_ROUNDINGS) * abs(
+                float(number_of(terms[i][0].amount) or 0)
+            )
     return parts
 
 
 def _is_plain(*roots: Node) -> bool:
     """Whether no law but a choice has random parameters, which the solver would have to check."""
-    laws = (n for n in postorder(roots) if type(n) is Var and n.family.kind not in ("boolean", "index"))
+    laws = (
+        n for n in postorder(roots) if type(n) is Var and n.family.kind not in ("boolean", "index")
+    )
     return not any(type(node) is Var for node in postorder(a for law in laws for a in law.args))
 
 

@@ -42,7 +42,7 @@ def weights_of(graph: Graph, variable: Var, parameters: Sequence[Node]) -> list[
     if variable.boolean:
         nodes.insert(0, graph.linear([(-1, nodes[0])], 1))
     elif len(numbers) == len(nodes) and (total := sum(numbers)) != 1:
-        if abs(total - 1) > MOST_EXCESS:
+        if abs(float(total) - 1) > MOST_EXCESS:
             raise TooWide
         nodes = [graph.scale(1 / Fraction(total), node) for node in nodes]
     return [

@@ -76,6 +76,55 @@ random(Low, High, X) :-
 random_between(Low, High, X) :- sample(uniform(Low:High), X).
 random_member(X, Xs) :- length(Xs, N), N > 0, sample(uniform(1:N), I), nth1(I, Xs, X).
 
+% PRISM's switches. Each call is a new draw, but calls with the same trial share one.
+
+msw(Switch, Value) :- '$switch'(Switch, Law), sample(Law, Value).
+msw(Switch, Trial, Value) :- '$switch'(Switch, Law), '$trial'(Law, msw(Switch, Trial), Value).
+'$trial'(finite(Items), Id, Value) :-
+    findall((P, V), member(P:V, Items), Pairs), select_weighted(Id, Pairs, Value, _).
+'$trial'(gaussian(_, _), Id, _) :- '$wrong_switch'(Id, 'is real, so it takes no trial').
+'$switch'(Switch, Law) :-
+    findall(Values, call(values, Switch, Values), Declared),
+    findall(Set, call('$set_sw', Switch, Set), Settings),
+    (last(Settings, Setting) -> true ; Setting = uniform),
+    (   Declared = [Range | _], '$switch_law'(Range, Setting, Found)
+    ->  Law = Found
+    ;   '$wrong_switch'(Switch, 'has no values, or a set_sw that does not fit them')
+    ).
+'$set_sw'(_, _) :- fail.
+'$switch_law'(real, norm(Mean, Variance), gaussian(Mean, Variance)).
+'$switch_law'([V | Vs], Setting, finite(Items)) :-
+    length([V | Vs], N), '$switch_weights'(Setting, N, Ps), maplist('$weighted', Ps, [V | Vs], Items).
+'$switch_weights'(uniform, N, Ps) :- make_list(N, 1 / N, Ps).
+'$switch_weights'([P | Ps], _, [P | Ps]).
+'$switch_weights'(Sum + P, N, Ps) :-
+    (number(Sum) -> Front = [Sum] ; '$switch_weights'(Sum, N, Front)), append(Front, [P], Ps).
+'$weighted'(P, Value, P:Value).
+
+% ProbLog's library(aggregate): a function of the values in each group of a goal's solutions.
+
+aggregate(Function, Value, Key, Goal, (Key, Result)) :-
+    all(t(Key, Value, Goal), Goal, Solutions),
+    findall((K, V), member(t(K, V, _), Solutions), Pairs),
+    enum_groups(Pairs, Key, Values),
+    '$aggregate_with'(Function, Values, Result).
+'$aggregate_with'(min, Xs, Min) :- min_list(Xs, Min).
+'$aggregate_with'(max, Xs, Max) :- max_list(Xs, Max).
+'$aggregate_with'(F, Xs, Result) :- F \== min, F \== max, call(F, Xs, Result).
+sum(Xs, Sum) :- sum_list(Xs, Sum).
+avg(Xs, Mean) :- sum_list(Xs, Sum), length(Xs, N), Mean is Sum / N.
+
+% ProbLog's library(cut): of clauses that are numbered by an extra first argument, only those with
+% the lowest number that succeeds.
+
+cut(Goal) :- cut(Goal, _).
+cut(Goal, Number) :-
+    Goal =.. [Name | Args], Numbered =.. [Name, N | Args],
+    findall(N, clause(Numbered, _), Numbers), sort(Numbers, Sorted),
+    append(Lower, [Number | _], Sorted),
+    \+ (member(N, Lower), call(Numbered)),
+    N = Number, call(Numbered).
+
 % Goals as arguments
 
 maplist(_, []).

@@ -8,7 +8,9 @@ from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.step import Step
 from hplp.languages.prolog.numbers.functions import FUNCTIONS, Function
 from hplp.languages.prolog.subquery import answers
+from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import NIL, NUMERIC, OPEN, Term, Variable, is_callable, signature
+from hplp_solver.errors import ModelError
 from hplp_solver.ir import operators
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Node
@@ -63,3 +65,9 @@ def _chance(engine: Engine, step: Step, goal: Term, names: Term) -> Node:
 
 
 FUNCTIONS["chance", 2] = Function(None, None, quoting=_chance)
+
+
+@builtin(2, "$wrong_switch")
+def _wrong_switch(context: Context, switch: Term, problem: str) -> Solutions:
+    hint = "write values(m, [a, b]) and set_sw(m, [0.3, 0.7]), or real and norm(Mean, Variance)"
+    raise ModelError(f"the switch {brief(switch)} {problem}", hint=hint)

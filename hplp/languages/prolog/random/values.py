@@ -5,6 +5,7 @@ from __future__ import annotations
 from fractions import Fraction
 from typing import NamedTuple
 
+from hplp.languages.prolog import scope
 from hplp.languages.prolog.database import Predicate
 from hplp.languages.prolog.engine.arguments import Arguments
 from hplp.languages.prolog.engine.calls import match
@@ -195,6 +196,7 @@ def evaluate(
             if len(stack) % 1024 < 2:
                 engine.budget.check()
         else:
+            scope.check_number(term)
             raise not_a_value(engine, term, "a number or a random variable")
     return values[0]
 

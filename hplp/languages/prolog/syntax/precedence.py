@@ -33,6 +33,9 @@ _FOREIGN = {
 }
 
 
+AGGREGATE = "$aggregate"
+
+
 class MisplacedError(Exception):
     """An error with an offset, on its way to the code that knows the source."""
 
@@ -72,6 +75,9 @@ def classify(items: list[Item], sliced: Container[str] = ()) -> list[Piece]:
                 term = -after.value if type(after.value) is int else Real(-after.value.value)
                 position += 1
                 _check_power(after.value, items[position : position + 2], at)
+            elif after and after.text == "<" and _is_aggregate(items[position : position + 4]):
+                term = compound(AGGREGATE, (term, items[position + 1].value), at)
+                position += 3
             elif _is_prefix(text, pieces) and _starts_operand(items[position : position + 2]):
                 pieces.append((UNARY, term, at))
                 continue
@@ -81,11 +87,14 @@ def classify(items: list[Item], sliced: Container[str] = ()) -> list[Piece]:
             term, position = in_slice(term, time, at), position + 1 + used
         pieces.append((OPERAND, term, at))
         wanted = False
-    if wanted and [piece[1] for piece in pieces[-3::2]] == ["<", ">"]:  # As in sum<X>.
-        raise MisplacedError(pieces[-4][2], scope.refuse(scope.LIBRARIES["aggregate"]))
     if wanted:
         raise mistake(items[-1].end, f"expected a term after `{items[-1].text}`")
     return pieces
+
+
+def _is_aggregate(rest: list[Item]) -> bool:
+    """Whether this is the `<X>` of `sum<X>`, at the end of an argument."""
+    return [item.text for item in rest[2:4]] in ([">"], [">", ","]) and rest[1].kind == "WORD"
 
 
 def _slice(name: Term, items: list[Item]) -> tuple[Term, int]:

@@ -36,11 +36,8 @@ USUAL_SAMPLES, USUAL_ESS = 100_000, 10_000
 MOST_SAMPLES = 10**9  # For a run that stops at an effective sample size,
 MOST_FRUITLESS = 2_000_000  # and for one in which no sample has met the evidence.
 MOST_GROWTH = 4  # The samples grow by at most this factor between two looks at their ESS.
-MOST_DISCOUNT = 8  # Of an ESS by weights, for a standard error that is larger than it suggests.
 GOOD_RHAT = 1.05
-UNANIMOUS_EXCESS = (
-    4  # Dependent samples that all agree count once they are this many times as many.
-)
+UNANIMOUS_EXCESS = 4  # So many dependent samples that all agree count for one.
 MISSED_POINT_MASS = (
     "An observed value may come from a point mass that no sample reached. That would outweigh "
     "all these samples, however rare it is. Use `hplp query`."
@@ -114,8 +111,6 @@ def _samples_due(run: Method, total: Outcome) -> int:
         ess = row.ess
         if row.unanimous and not run.independent and ess >= LEAST_ESS:
             ess = total.n / UNANIMOUS_EXCESS
-        elif run.independent and row.stderr and row.ess >= LEAST_ESS:
-            ess = float(np.clip(row.variance / row.stderr**2 or ess, ess / MOST_DISCOUNT, ess))
         shortfall = max(shortfall, wanted / ess)
         if row.rhat and not run.chunks_per_task:  # Its square exceeds 1 by about 1 / the length.
             shortfall = max(shortfall, (row.rhat**2 - 1) / (GOOD_RHAT**2 - 1))

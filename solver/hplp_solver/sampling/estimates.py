@@ -56,14 +56,6 @@ class Estimate:
             return self.estimate in (0, 1)
         return len(self.distribution) == 1 if self.distribution else not np.any(self.sd)
 
-    @property
-    def variance(self) -> float:
-        """Of one sample, for the figure that `stderr` is about."""
-        if self.mean is not None and self.estimate is None:
-            return float(np.max(self.sd)) ** 2
-        shares = (self.distribution or {}).values() if self.estimate is None else [self.estimate]
-        return max((p * (1 - p) for p in shares), default=0.0)
-
     def as_dict(self) -> dict[str, Any]:
         """A row of JSON."""
         row = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -106,7 +98,10 @@ class Errors:
     def of(self, figure: Callable[[Tally], Any], spread: Any, weighted: Any) -> tuple[float, float]:
         """The largest standard error of a figure's entries, and the ESS that it amounts to."""
         if self._others is None:
-            return float(np.max(weighted, initial=0)), self.ess
+            stderr = float(np.max(weighted, initial=0))
+            # The weights can look even, and yet be uneven just where the figure is extreme.
+            own = (np.ravel(spread)[np.argmax(weighted)] / stderr) ** 2 if stderr else math.inf
+            return stderr, max(float(own), 1.0) if 0 < own < 0.99 * self.ess else self.ess
         values = [value for value in map(figure, self._others) if value is not None]
         if (k := len(values)) < 2 or not np.size(spread):
             return float(np.max(spread, initial=0)), 1.0

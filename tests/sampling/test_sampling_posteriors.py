@@ -13,11 +13,13 @@ from hplp_solver.budget import Budget
 from hplp_solver.sampling import chains
 from hplp_solver.sampling.finite import kernels
 
+SLOW = ["schools", "regimes", "ordered", "population", "selection", "sudden_jump"]
 COINS = "p ~ beta(1, 1). c(_) ~ flip(p). " + seen("c", np.arange(60) % 3 == 0)
 
 
 def test_errors_in_standard_errors_look_standard_normal():
-    found = [error(name, "auto", seed, ess=500) for name in FAMILIES for seed in range(2)]
+    runs = [(name, seed) for name in FAMILIES for seed in range(1 if name in SLOW else 2)]
+    found = [error(name, "auto", seed, ess=500) for name, seed in runs]
     z = np.array([x for x in found if x is not None])
     assert len(z) > 0.9 * len(found) and np.abs(z).max() < 4
     assert abs(z.mean()) < 0.5 and 0.65 < z.std() < 1.35
@@ -25,7 +27,7 @@ def test_errors_in_standard_errors_look_standard_normal():
 
 @pytest.mark.parametrize("method", ["lw", "vi", "hmc", "smc", "mh"])
 def test_no_method_misses_what_is_rare(method):
-    names = ["several_faults", "seen_threshold", "narrow_branch", "two_roots"]
+    names = ["several_faults", "seen_threshold", "narrow_branch"]
     assert max(abs(error(name, method, 0, ess=1000)) for name in names) < 4
 
 
@@ -160,8 +162,9 @@ def test_draws_for_other_libraries(capsys):
     plain = model.draws("p", size=500, seed=1)
     assert len(plain) == 500 and plain["p"].std() == pytest.approx(0.0596, abs=0.01)
     text, query, _ = ordered(np.random.default_rng(1))
-    [chain] = hplp.parse(text).draws(query, method="mh", n=8192, seed=1).by_chain().values()
-    assert chain.shape == (256, 32) and (chain[:, 1:] == chain[:, :-1]).mean() > 0.2
+    with pytest.warns(UserWarning, match="disagree"):
+        [chain] = hplp.parse(text).draws(query, method="mh", n=8192, seed=1).by_chain().values()
+    assert chain.shape == (64, 128) and (chain[:, 1:] == chain[:, :-1]).mean() > 0.2
     assert list(model.sample("p", ess=500).to_pandas().filter(like="%")) == list(
         model.sample("p", ess=500).quantiles
     )

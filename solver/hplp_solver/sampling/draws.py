@@ -67,7 +67,8 @@ class Draws:
     def by_chain(self) -> dict[str, np.ndarray]:
         """Unweighted arrays with axes (chain, draw, ...), which is what ArviZ reads.
 
-        Weighted samples are resampled to their effective size, and dealt into four chains.
+        Short chains are joined end to end. Weighted samples are resampled to their effective size,
+        and dealt into four chains.
         """
         weights, draws = self.weights, self
         if self.chains is not None and weights.min() == weights.max():
@@ -76,6 +77,8 @@ class Draws:
             places = self.chains.argsort(kind="stable")[
                 (counts.cumsum() - counts)[counts > 0, None] + steps
             ]
+            while len(places) > places.shape[1] and len(places) % 2 == 0:  # As ArviZ expects.
+                places = places.reshape(len(places) // 2, -1)
         else:
             length = max(round(1 / (weights @ weights)) // CHAINS, 1)
             draws = self.resample(CHAINS * length, seed=0)

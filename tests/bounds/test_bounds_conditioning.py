@@ -248,3 +248,21 @@ def test_shares_under_an_unknown_beta_prior(mean):
     ask = model.expect if mean else model.query
     answer = ask("p(2)" if mean else "p(2) > 0.3", given, eps=4e-3, risk=0)
     assert answer.status == "converged" and answer.lower - 1e-4 <= truth <= answer.upper + 1e-4
+
+
+def test_a_posterior_whose_mean_and_variance_depend_on_a_choice():
+    model = hplp.parse(
+        "h ~ uniform_int(0, 2). z ~ gaussian(0.2, 1). x ~ gaussian(z + 1, 0.25)."
+        "y(_) ~ gaussian(z / (h + 2) + 0.25, h + 1)."
+    )
+
+    def mass(h, start):
+        def joint(z):
+            own = normal([0.75, 2.8], z / (h + 2) + 0.25, math.sqrt(h + 1)).prod()
+            return normal(z, 0.2) * normal(0, z + 1, 0.5) * own
+
+        return integrate.quad(joint, start, 9)[0]
+
+    answer = model.query("z > h", ["x ~= 0", "y(0) ~= 0.75", "y(1) ~= 2.8"], eps=1e-6, risk=0)
+    truth = sum(mass(h, h) for h in range(3)) / sum(mass(h, -9) for h in range(3))
+    assert answer.status == "converged" and answer.lower - 1e-8 <= truth <= answer.upper + 1e-8

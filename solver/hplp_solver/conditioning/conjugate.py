@@ -18,7 +18,7 @@ from hplp_solver.conditioning.density import at_most, greatest
 from hplp_solver.conditioning.expansion import CONSTANT, Expansion, Monomial, monomial
 from hplp_solver.conditioning.functions import LOG_RISING
 from hplp_solver.conditioning.logarithms import LogTerms
-from hplp_solver.conditioning.piecewise import Regions, switches
+from hplp_solver.conditioning.piecewise import Regions, few_choices, switches
 from hplp_solver.conditioning.spelling import Speller
 from hplp_solver.distributions.family import Family
 from hplp_solver.distributions.terms import Term
@@ -209,7 +209,9 @@ class Collapse:
             normal and (random or any(map(signs.varies, z.args)))
         ):
             raise _NoClosedFormError  # A normal's squares would cancel; `normals` avoids that.
-        log, posterior = self._tabulated(z, statistics, switches(statistics), MOST_REGIONS)
+        inputs = [*statistics, *z.args]
+        variables = list(dict.fromkeys([*switches(statistics), *few_choices(signs, inputs)]))
+        log, posterior = self._tabulated(z, inputs, variables, MOST_REGIONS)
         if not self.bounded or not (random or varying):
             return [*rest, (log, 1)], posterior
         if not math.isfinite(most := sum(count * greatest(term) for term, count in own.items())):
@@ -238,21 +240,21 @@ class Collapse:
         return sums, [(p[CONSTANT], n) for n, p in polynomials if CONSTANT in p]
 
     def _tabulated(
-        self, z: Var, statistics: list[Node], variables: list[Var], room: int
+        self, z: Var, inputs: list[Node], variables: list[Var], room: int
     ) -> tuple[Node, Node]:
-        """The log mean and the posterior, by cases on the variables that switch terms."""
+        """The log mean and posterior, by cases on `variables`. Inputs are A, B and the prior's."""
         self.budget.check()
         if not variables:
-            return self._updated(z, statistics)
+            return self._updated(z, inputs[:2], inputs[2:])
         variable, *others = variables
         if len(variables) > MOST_SWITCHES or self.signs.defined(variable) is not self.graph.true:
             raise _NoClosedFormError
         if variable.family.kind == "vector":
             raise _NoClosedFormError
-        regions = Regions(self.signs, variable, statistics)
+        regions = Regions(self.signs, variable, inputs)
         if (room := room // len(regions.points)) < 1:
             raise _NoClosedFormError
-        rows = list(zip(*map(regions.values, statistics), strict=True))
+        rows = list(zip(*map(regions.values, inputs), strict=True))
         tested, self._tested = self._tested, -1  # The region may be impossible.
         try:
             found = {
@@ -263,13 +265,13 @@ class Collapse:
         logs, posteriors = zip(*map(found.__getitem__, rows), strict=True)
         return regions.joined(logs), regions.joined(posteriors)
 
-    def _updated(self, z: Var, statistics: list[Node]) -> tuple[Node, Node]:
+    def _updated(self, z: Var, statistics: list[Node], prior: list[Node]) -> tuple[Node, Node]:
         graph, signs, ops = self.graph, self.signs, self.ops
         if graph.null in statistics or switches(statistics):
             raise _NoClosedFormError
         if all(number_of(x) == 0 for x in statistics):
             return statistics[0], z
-        update = PRIORS[z.family].update(ops, *map(ops.wrap, [*statistics, *z.args]))
+        update = PRIORS[z.family].update(ops, *map(ops.wrap, [*statistics, *prior]))
         if not all(signs.positive(x.node) for x in update.proper):
             if not signs.bits[z] & self._tested and any(
                 signs.range(x.node)[1] <= 0 and signs.defined(x.node) is graph.true

@@ -414,6 +414,8 @@ class Lowering:
         if random and family.kind in ("boolean", "index"):
             return choice_by_thresholds(forms, node, args)
         args = self._kept_valid(node, args) if random else args
+        if family is GAUSSIAN:  # In normal form, that family is kept for centred, fixed normals.
+            family, args = NORMAL, [args[0], forms.apply(op.SQRT, args[1])]
         variable = (
             node
             if tuple(args) == node.args

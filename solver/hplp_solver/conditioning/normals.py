@@ -16,6 +16,7 @@ import numpy as np
 from hplp_solver.budget import Budget
 from hplp_solver.conditioning.density import Observed, at_most, greatest, observation
 from hplp_solver.conditioning.expansion import CONSTANT, Expansion, monomial
+from hplp_solver.conditioning.piecewise import tabled
 from hplp_solver.conditioning.signs import Signs
 from hplp_solver.distributions import GAUSSIAN, NORMAL
 from hplp_solver.distributions.family import Family
@@ -88,7 +89,10 @@ class Normals:
             for z, posterior in posteriors.items():
                 if union(map(signs.mask, others)) & signs.bits[z]:
                     others = graph.substitute(others, {z: posterior})
-            after = self._pooled(rest, 0) if posteriors else before
+            if posteriors:
+                after = Counter()
+                for term, count in self._pooled(rest, 0).items():
+                    after[term if term in before else tabled(signs, term)] += count
         if self.bounded and after is not before:
             old, new = self._sum(before - after), self._sum(after - before)
             if not math.isfinite(greatest(new)) and math.isfinite(most := greatest(old)):
@@ -280,7 +284,7 @@ class Normals:
             total = ops.square(slope) * variance + noise
             found[self._term((slope * mean + intercept).node, total.node)] += 1
             mean, variance = _update(ops, mean, variance, slope, intercept, noise)
-        parameters = mean.node, variance.node
+        parameters = tabled(signs, mean.node), tabled(signs, variance.node)
         return found, graph.variable(z.name, GAUSSIAN, parameters, (z, "posterior"), z.span)
 
 

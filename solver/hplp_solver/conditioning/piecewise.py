@@ -13,7 +13,7 @@ from fractions import Fraction
 from itertools import pairwise
 
 from hplp_solver.conditioning.signs import Signs
-from hplp_solver.ir.graph import number_of
+from hplp_solver.ir.graph import Graph, number_of
 from hplp_solver.ir.nodes import (
     Cases,
     Const,
@@ -31,6 +31,7 @@ from hplp_solver.normal_form.forms import ratio
 from hplp_solver.normal_form.structure import union
 
 MOST_VALUES = 4096
+FEW_CASES = 512
 MOST_ENTRIES = 100_000  # Regions times the random terms in each.
 
 Pass = Callable[[Sequence[Node], list[Node]], tuple[list[Node], list[Node]]]
@@ -50,6 +51,41 @@ def switches(roots: Sequence[Node]) -> list[Var]:
         for test in (node.args[:1] if type(node) is Select else node.args[:-1:2])
     ]
     return [node for node in _direct(tests) if type(node) is Var]
+
+
+def _values(graph: Graph, variable: Var) -> range | None:
+    if variable.family.kind in ("continuous", "vector"):
+        return None
+    least, most = (x and number_of(x) for x in support_of(graph, variable.family, variable.args))
+    few = type(least) is int and type(most) is int and most - least < MOST_VALUES
+    return range(least, most + 1) if few else None  # type: ignore[arg-type, operator]
+
+
+def few_choices(signs: Signs, roots: Sequence[Node]) -> list[Var]:
+    """The discrete variables that the roots read, if they have few values together.
+
+    A formula that reads one many times is best tabulated: lowering would pair all their values.
+    """
+    if not union(map(signs.mask, roots)) & ~signs.continuous:
+        return []
+    graph, found, size = signs.graph, [], 1
+    for node in _direct(roots):
+        if (
+            type(node) is Var
+            and (values := _values(graph, node))
+            and signs.defined(node) is graph.true
+        ):
+            found.append(node)
+            size *= len(values)
+    return found if size <= FEW_CASES else []
+
+
+def tabled(signs: Signs, root: Node) -> Node:
+    """The same value, by cases on its discrete variables if those have few values."""
+    for variable in few_choices(signs, [root])[:1]:
+        regions = Regions(signs, variable, [root])
+        return regions.joined([tabled(signs, value) for value in regions.values(root)])
+    return root
 
 
 def folded(
@@ -125,15 +161,12 @@ class Regions:
     def __init__(self, signs: Signs, variable: Var, roots: Sequence[Node]) -> None:
         graph = self.graph = signs.graph
         self.signs, self.variable = signs, variable
-        least, most = (
-            end and number_of(end) for end in support_of(graph, variable.family, variable.args)
-        )
         self.points: Sequence[Number]
         self.edges: list[Number] | None = None  # Region i ends at edges[i], which it includes.
         self._runs: dict[Node, Runs] = {}
         discrete = variable.family.kind != "continuous"
-        if discrete and type(least) is int and type(most) is int and most - least < MOST_VALUES:
-            self.points = range(least, most + 1)
+        if values := _values(graph, variable):
+            self.points = values
             return
         limits = {found[0] for node in _direct(roots) if (found := self._limit(node))} or {0}
         if discrete:

@@ -94,6 +94,13 @@ class Facts:
     def free(self, node: Node) -> int:
         return mask ^ CONTEXT if (mask := self.mask(node)) & CONTEXT else mask
 
+    def is_random(self, node: Node) -> bool:
+        """Whether it has a free variable, without the cost of unpacking them."""
+        if (known := self._masks.get(node)) is None:
+            known = self.mask(node)
+        self.effort += 1
+        return type(known) is not int or known > CONTEXT
+
     def variables_in(self, mask: int) -> Iterator[Var]:
         return (self.variables[place - 1] for place in places(mask) if place)
 

@@ -107,7 +107,7 @@ class Forms(Facts):
             for weight, node in todo:
                 if (value := number_of(node)) is not None:
                     offset += weight * value
-                elif type(node) is Sum and (len(node.args) == 1 or not self.free(node)):
+                elif type(node) is Sum and (len(node.args) == 1 or not self.is_random(node)):
                     offset += weight * node.offset if node.offset else 0
                     todo.extend(zip((weight * own for own in node.weights), node.args, strict=True))
                 else:
@@ -121,7 +121,9 @@ class Forms(Facts):
                 for node in [n for n in merged if type(n) is Sum and self.free(n) & shared]:
                     weight = merged.pop(node)
                     todo += [(weight * own, arg) for own, arg in flattened(node)[0]]
-        kept = sorted((n for n, w in merged.items() if w), key=lambda n: (not self.free(n), n.id))
+        kept = sorted(
+            (n for n, w in merged.items() if w), key=lambda n: (not self.is_random(n), n.id)
+        )
         if len(kept) < 2:
             return self.graph.linear([(merged[node], node) for node in kept], offset)
         lead = merged[kept[0]]

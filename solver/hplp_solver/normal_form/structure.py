@@ -112,7 +112,7 @@ def is_threshold(forms: Forms, atom: Node) -> bool:
         return False
     (_, lead), *others = terms_of(atom.args[0])[0]
     single = type(lead) is Var and forms.free(lead) == forms.bits[lead]
-    return single and not (others and forms.free(others[0][1]))
+    return single and not (others and forms.is_random(others[0][1]))
 
 
 def ladders_of(atoms: Iterable[Node]) -> list[list[Node]]:
@@ -184,4 +184,4 @@ def free_in(forms: Forms, task: Task) -> int:
 
 def find_modules(forms: Forms, roots: Sequence[Node]) -> set[Node]:
     """The nodes whose variables are reached through them alone."""
-    return modules(roots, forms.free)
+    return modules(roots, forms.is_random)

@@ -104,7 +104,7 @@ def _independent_groups(forms: Forms, formula: Node, modules: set[Node]) -> list
     root = formula.args[0] if type(formula) is Not else formula
 
     def opened(node: Node) -> bool:
-        inner = node is root or (node not in modules and bool(forms.free(node)))
+        inner = node is root or (node not in modules and forms.is_random(node))
         return type(node) is Not or (type(node) in CONNECTIVES and inner)
 
     return components(

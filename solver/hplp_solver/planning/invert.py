@@ -44,7 +44,7 @@ def _solve(forms: Forms, term: Node, bound: Node, strict: bool) -> Node | None:
         case op.POW if (exponent := number_of(term.args[1])) is not None:
             return _solve_power(forms, inner, exponent, bound, strict)
         case op.MUL if not all(map(forms.free, term.args)):
-            inner, factor = sorted(term.args, key=lambda arg: not forms.free(arg))
+            inner, factor = sorted(term.args, key=lambda arg: not forms.is_random(arg))
             return _solve_multiple(forms, inner, factor, bound, strict)
         case op.MUL if type(bound) is Const and forms.free(inner) & forms.free(term.args[1]):
             for top, other in (term.args, term.args[::-1]):  # A share such as a / (a + b).
@@ -104,7 +104,7 @@ def _solve_power(forms: Forms, base: Node, exponent: Number, bound: Node, strict
 
 def _step(forms: Forms, atom: Less) -> Node | None:
     terms, _ = terms_of(atom.args[0])
-    free = [term for term in terms if forms.free(term[1])]
+    free = [term for term in terms if forms.is_random(term[1])]
     if len(free) == 1 and type(free[0][1]) is not Var:
         bound = forms.sum([(1, atom.args[1]), *((-w, node) for w, node in terms[1:])])
         return _solve(forms, free[0][1], bound, atom.strict)  # Its weight is 1, since it is first.
@@ -126,7 +126,9 @@ def _rewritten(
         atoms = [
             atom for atom in atoms_of([task.formula]) if atom not in done and type(atom) is Less
         ]
-        steps = {atom: (step(forms, atom) if forms.free(atom) else None) or atom for atom in atoms}
+        steps = {
+            atom: (step(forms, atom) if forms.is_random(atom) else None) or atom for atom in atoms
+        }
         done.update(atom for atom in atoms if steps[atom] is atom)
         changes: dict[Node, Node] = {atom: new for atom, new in steps.items() if new is not atom}
         if not changes:
@@ -143,7 +145,7 @@ def invert(forms: Forms, task: Task) -> Task:
 def _distribute(forms: Forms, atom: Less) -> Node | None:
     terms = flattened(atom.args[0])[0] if atom.args[0] in forms.kinked else []
     for weight, term in reversed(terms):
-        if type(term) is Apply and term in forms.kinked and forms.free(term):
+        if type(term) is Apply and term in forms.kinked and forms.is_random(term):
             rest = forms.sum(other for other in terms if other[1] is not term)
             join = forms.conjoin if term.operator.extreme * weight > 0 else forms.disjoin
             return join(

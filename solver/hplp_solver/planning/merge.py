@@ -79,9 +79,11 @@ def merged_case(case: Case) -> Case:
 def inline_sums(case: Case) -> Task:
     """A sum that only one other sum uses becomes part of it, however the program spelled them."""
     forms, task = case.forms, case.task
-    nodes = postorder(task, lambda n: bool(forms.free(n)))
+    nodes = postorder(task, forms.is_random)
     uses = Counter(arg for node in nodes for arg in node.args) + Counter(task)
-    sums = [node for node in nodes if type(node) is Sum and len(node.args) > 1 and forms.free(node)]
+    sums = [
+        node for node in nodes if type(node) is Sum and len(node.args) > 1 and forms.is_random(node)
+    ]
     inner = {arg for node in sums for arg in node.args if type(arg) is Sum and uses[arg] == 1}
     if not inner:
         return task
@@ -97,7 +99,9 @@ def inline_sums(case: Case) -> Task:
             new[node] = forms.sum(((weight, new[arg]) for weight, arg in terms), node.offset)
         elif node not in inner:
             new[node] = (
-                forms.rebuild(node, [new[arg] for arg in node.args]) if forms.free(node) else node
+                forms.rebuild(node, [new[arg] for arg in node.args])
+                if forms.is_random(node)
+                else node
             )
     return Task(new[task.formula], new[task.weight])
 
@@ -106,7 +110,7 @@ def merge(case: Case) -> Task:
     """Merges the outermost combinations that can be."""
     forms, task = case.forms, case.task
     parents: Parents = defaultdict(list)
-    for node in postorder(task, lambda n: bool(forms.free(n))):
+    for node in postorder(task, forms.is_random):
         weights = node.weights if type(node) is Sum else [0] * len(node.args)
         for weight, arg in zip(weights, node.args, strict=True):
             parents[arg].append((node, weight))
@@ -134,7 +138,7 @@ def _groups(case: Case, roots: list[Node], parents: Parents) -> list[Terms]:
 
     groups: dict[Hashable, Terms] = defaultdict(list)
     for node in filter(
-        mergeable, postorder(roots, lambda n: forms.free(n) != 0 and not mergeable(n))
+        mergeable, postorder(roots, lambda n: forms.is_random(n) and not mergeable(n))
     ):
         lead = parents[node][0][1]
         if all(weight for _, weight in parents[node]):
@@ -215,7 +219,7 @@ def take_logs(case: Case) -> Task:
             stack.append((power * own, node.args[0]))
         else:
             factors.append((power, node))
-    random = [node for _, node in factors if forms.free(node)]
+    random = [node for _, node in factors if forms.is_random(node)]
     positive = all(forms.is_positive(node) for _, node in factors)
     if stack or len(random) < 2 or not positive or shared_bits(map(forms.free, random)):
         return task

@@ -38,7 +38,7 @@ class Staging:
     ) -> None:
         """`abreast` takes waiting nodes first, so that no strand of a chain runs ahead."""
         self.forms, self.abreast = forms, abreast
-        nodes = [n for n in postorder(roots, lambda n: forms.free(n) != 0) if forms.free(n)]
+        nodes = [n for n in postorder(roots, forms.is_random) if forms.is_random(n)]
         self.stages: list[Stage] = []
         self.stage_of: dict[Node, int] = {}
         self._order(nodes, start or self._first_variable(nodes))

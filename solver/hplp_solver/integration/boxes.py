@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from decimal import Decimal
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from hplp_solver.integration.evaluator import Evaluator
+from hplp_solver.integration.parallel import shared_out
 from hplp_solver.integration.plan import Integral
 from hplp_solver.numerics import semiring
 from hplp_solver.numerics.interval import TINY
@@ -17,17 +18,24 @@ from hplp_solver.numerics.mass import ANY, UNBOUNDED, UP, Mass
 from hplp_solver.numerics.rounding import pairwise_rounding, rounding
 from hplp_solver.numerics.taylor import Array
 from hplp_solver.trampoline import Steps
+from hplp_solver.workers import Workers
 
 FIRST_BOXES = (1, 48, 400, 1000)  # By dimension, below MANY_AXES.
 STORED_ENDS = 1 << 20  # Beyond this, boxes are split depth first and only their totals are kept.
+LEAST_SHARED_BOXES = 1 << 15  # Fewer are measured sooner than they are sent to workers.
+MOST_GROWTH, ROUND_BOXES = 12, 1500  # A round multiplies the boxes by this, or makes this many.
+MOST_PARTS = 64  # Of one box in one round, along one axis.
+DIVE_BOXES = 1 << 15  # Made at once in a dive.
+BLAME_WEIGHT = 1e3  # How far blame for a box's gap outweighs an axis's sheer width.
+STAKE_OF_BEST, LEAST_STAKE = 0.02, 0.003  # So that an axis that shows no gain is split in the end.
+ROUND_DOWN = 0.2  # An axis gets a further part only if it asks for this much of one.
+GOLDEN_RATIO = 0.6180339887  # Its multiples spread evenly.
 PROBED_BOXES = 2048
 MANY_AXES = 4  # From here on a box is split along one axis at a time.
 MOST_STRIDES = 8  # The parts of an infinite side.
 BATCH_WORK = 500_000  # Of the dives between two reports; enough to share among workers.
 ENDS_PER_WORK = 3  # Splitting, weighing and summing, apart from the integrand.
 WILD = 20  # A box is wild if its upper end is this many doublings above every lower end.
-
-Spreader = Callable[[Evaluator, Integral, Array, Array, float, int], Steps[Array]]  # As `dive`.
 
 
 class Cells(NamedTuple):
@@ -83,10 +91,9 @@ def measure(evaluator: Evaluator, plan: Integral, lo: Array, hi: Array) -> Steps
                     inside = np.searchsorted(pivots, hi[axis, chunk]) > np.searchsorted(
                         pivots, lo[axis, chunk], "right"
                     )
-                    amount = amount * np.where(inside, 1e3, 1)
-                scores[axis] *= (
-                    1 + 1e3 * np.fmin(amount, 1e3) / np.maximum(scores[axis], 1e-3) ** 0.5
-                )
+                    amount = amount * np.where(inside, BLAME_WEIGHT, 1)
+                width = np.maximum(scores[axis], 1 / BLAME_WEIGHT)
+                scores[axis] *= 1 + BLAME_WEIGHT * np.fmin(amount, BLAME_WEIGHT) / width**0.5
             scores[
                 np.array([law.discrete for law in plan.laws])[:, None] & (hi - lo <= 1)[:, chunk]
             ] = -1
@@ -152,21 +159,27 @@ def _counts(evaluator: Evaluator, plan: Integral, cells: Cells, wanted: Array) -
         gaps = (yield measure(evaluator, plan, lo, hi)).gaps(cells.exponent[owner % count])
         left = np.bincount(owner, gaps).reshape(size, count)
         gain = np.nan_to_num(np.clip(1 - left / cells.gaps(cells.exponent), 0, 1))
-        stakes = gain + 0.02 * gain.max(axis=0) + 0.003
+        stakes = gain + STAKE_OF_BEST * gain.max(axis=0) + LEAST_STAKE
     stakes = np.sqrt(stakes / np.exp(np.log(stakes).mean(axis=0)))
-    counts = np.clip(np.ceil(wanted ** (1 / size) * stakes - 0.2), 1, np.ceil(wanted))
+    counts = np.clip(np.ceil(wanted ** (1 / size) * stakes - ROUND_DOWN), 1, np.ceil(wanted))
     return np.maximum(counts, 1 + (stakes == stakes.max(axis=0))).astype(int)
 
 
 def _divided(
-    evaluator: Evaluator, plan: Integral, cells: Cells, wanted: Array, outwards: bool = False
+    evaluator: Evaluator,
+    plan: Integral,
+    cells: Cells,
+    wanted: Array,
+    outwards: bool = False,
+    workers: Workers | None = None,
 ) -> Steps[tuple[Cells, Array]]:
-    wanted = np.clip(wanted, 2, 64 * len(plan.laws) ** 2)
+    wanted = np.clip(wanted, 2, MOST_PARTS * len(plan.laws) ** 2)
     counts = yield _counts(evaluator, plan, cells, wanted)
     if outwards:
         counts[np.isinf(cells.hi - cells.lo) & (counts > 1)] = MOST_STRIDES
     lo, hi, owner = split(evaluator, plan, cells.lo, cells.hi, counts)
-    return (yield measure(evaluator, plan, lo, hi)), owner
+    workers = workers if len(owner) >= LEAST_SHARED_BOXES else None
+    return _joined(*(yield shared_out(workers, measure, evaluator, plan, lo, hi))), owner
 
 
 def dive(
@@ -183,8 +196,8 @@ def dive(
         totals += [np.bincount(owner[done], end[done], count) for end in (low, high)]
         parts += len(done)
         rest = np.flatnonzero(~done)
-        wanted = np.minimum(((high - low)[rest] / grain) ** order, 64)
-        now = max(int(np.searchsorted(np.cumsum(wanted), 1 << 15)), 1)
+        wanted = np.minimum(((high - low)[rest] / grain) ** order, MOST_PARTS)
+        now = max(int(np.searchsorted(np.cumsum(wanted), DIVE_BOXES)), 1)
         if len(later := rest[now:]):
             stack.append((cells.take(later), owner[later], stuck[later]))
         if len(rest):
@@ -205,8 +218,8 @@ def _wild(cells: Cells) -> Array:
 class Boxes:
     """The integrator of a closed `Integral`."""
 
-    def __init__(self, plan: Integral, spread: Spreader = dive) -> None:
-        self.plan, self.axes, self._spread = plan, len(plan.laws), spread
+    def __init__(self, plan: Integral, workers: Workers | None = None) -> None:
+        self.plan, self.axes, self._workers = plan, len(plan.laws), workers
         self.mass = ANY if plan.bounded else UNBOUNDED
         self.cells: Cells | None = None
         self.exhausted = False  # No box can be split any further.
@@ -219,6 +232,11 @@ class Boxes:
     @property
     def between_passes(self) -> bool:
         return not len(self._queue)
+
+    @property
+    def full(self) -> bool:
+        """Whether further boxes are no longer stored."""
+        return self.cells is not None and self.cells.lo.size > STORED_ENDS
 
     def evaluate(self, evaluator: Evaluator) -> Steps[None]:
         """Measures all boxes, at first and whenever what they read has been refined."""
@@ -253,13 +271,13 @@ class Boxes:
             return
         gaps, order = cells.gaps(self._unit), size / (size + 2)
         goal = max(float(UP.divide(target, Mass.between(1.0, 1.0, self._unit).hi)), 1e-30)
-        if cells.lo.size > STORED_ENDS or math.isfinite(self._grain):
+        if self.full or math.isfinite(self._grain):
             yield self._dive(evaluator, gaps, goal)
             return
         # A box cut into n parts keeps n ** (-2 / size) of its gap; this shares out the least work.
         finite = np.isfinite(gaps)
         claims = np.where(finite, gaps, 0.0) ** order
-        limit = min(max(12 * len(gaps), 1500), STORED_ENDS // size)
+        limit = min(max(MOST_GROWTH * len(gaps), ROUND_BOXES), STORED_ENDS // size)
         needed = claims.sum() * min(claims.sum() / goal, 1e20) ** (min(size, 20) / 2)
         wanted = np.where(
             finite, claims * (min(needed, limit) / (claims.sum() + TINY)), 4.0 ** min(size, 3)
@@ -269,13 +287,15 @@ class Boxes:
         if len(wild):  # The gaps of the others would vanish beside the wildest, round after round.
             chosen = np.isin(np.arange(len(gaps)), wild)
             endless = np.isinf(cells.hi - cells.lo).any(axis=0)
-            wanted = np.where(endless, 2.0**size, np.clip(1500 / len(wild), 2**size, 8**size))
+            wanted = np.where(
+                endless, 2.0**size, np.clip(ROUND_BOXES / len(wild), 2**size, 8**size)
+            )
         if not chosen.any():
             self.exhausted = True
             yield self.evaluate(evaluator) if stale else None
             return
         children, _ = yield _divided(
-            evaluator, self.plan, cells.take(chosen), wanted[chosen], len(wild) > 0
+            evaluator, self.plan, cells.take(chosen), wanted[chosen], len(wild) > 0, self._workers
         )
         self.exhausted = len(children.low) == chosen.sum()
         kept = cells.take(~chosen)
@@ -295,13 +315,12 @@ class Boxes:
             self._grain = grain * max(enough, 3 ** -(1 + 2 / size))
             self._queue = np.flatnonzero(gaps > 2 * self._grain)
             self._queue = self._queue[
-                np.argsort(self._queue * 0.6180339887 % 1)
+                np.argsort(self._queue * GOLDEN_RATIO % 1)
             ]  # Evens out batches.
             self._batch = max(self._batch // 3, 1)
         batch, started = self._queue[: self._batch], evaluator.budget.work
-        totals = yield self._spread(
-            evaluator, self.plan, cells.lo[:, batch], cells.hi[:, batch], self._grain, self._unit
-        )
+        job, corners = partial(dive, grain=self._grain, unit=self._unit), cells.take(batch)[:2]
+        totals = np.hstack((yield shared_out(self._workers, job, evaluator, self.plan, *corners)))
         low, high = cells.take(batch).scaled(self._unit)
         cells.low[batch], cells.high[batch] = (
             np.maximum(low, totals[0]),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -23,6 +23,7 @@ from hplp_solver.integration.plan import (
     Plan,
     Product,
     Range,
+    Stacked,
     Test,
     Total,
     Weight,
@@ -181,6 +182,8 @@ class Evaluator:
                 return tallies.evaluate(plan, args, self.deep, self.budget)
             case Product():
                 return self._product(plan.factors, args)
+            case Stacked():
+                return _stacked(args, np.shape(slots[0].lo))
             case Total():
                 return reduce(semiring.plus, args)
             case Mix():
@@ -289,6 +292,18 @@ class Evaluator:
         for arg in args:
             self._charge(arg, total.hi - total.lo)
         return total.narrowed().settled()
+
+
+def _stacked(rows: Sequence[Taylor], shape: tuple[int, ...]) -> Taylor:
+    def stack(fields: Iterable[Array]) -> Array:
+        return np.stack([np.broadcast_to(field, shape) for field in fields])
+
+    axes = {axis for row in rows for axis in row.slopes}
+    slopes = {axis: stack(row.slopes.get(axis, 0.0) for row in rows) for axis in sorted(axes)}
+    centre, radius, lo, hi = map(
+        stack, zip(*((x.centre, x.radius, x.lo, x.hi) for x in rows), strict=True)
+    )
+    return Taylor(centre, slopes, radius, lo, hi, stack(map(semiring.exponent_of, rows)))
 
 
 def _capped(part: Taylor, log_size: float, masses: Sequence[Taylor]) -> Taylor:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from decimal import Decimal
-from functools import partial
 from typing import Protocol
 
 from hplp_solver.integration.boxes import Boxes
 from hplp_solver.integration.evaluator import Evaluator
 from hplp_solver.integration.inversion import Inverter
-from hplp_solver.integration.parallel import dive_on
-from hplp_solver.integration.plan import Integral, Inversion, Plan
+from hplp_solver.integration.outputs import Member, SharedBoxes
+from hplp_solver.integration.plan import Integral, Inversion, Output, Plan
 from hplp_solver.numerics.mass import Mass
 from hplp_solver.trampoline import Steps
 from hplp_solver.workers import Workers
@@ -35,10 +34,16 @@ class Integrator(Protocol):
         """One round towards a gap of `target`. If `stale`, what the plan reads has changed."""
 
 
-def integrator_for(plan: Plan, workers: Workers | None) -> Integrator | None:
+def integrator_for(
+    plan: Plan, workers: Workers | None, shared: dict[Plan, SharedBoxes]
+) -> Integrator | None:
     """None for a plan that is open, or only arithmetic on its parts."""
+    if type(plan) is Output:
+        if plan.stack not in shared:
+            shared[plan.stack] = SharedBoxes(plan)
+        return Member(plan, shared[plan.stack])
     if type(plan) is Inversion:
         return Inverter(plan)
     if type(plan) is Integral and plan.closed:
-        return Boxes(plan, partial(dive_on, workers))
+        return Boxes(plan, workers)
     return None

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import io
 import pickle
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -12,9 +14,8 @@ import numpy as np
 
 from hplp_solver.budget import Budget
 from hplp_solver.distributions import FAMILIES
-from hplp_solver.integration.boxes import dive
 from hplp_solver.integration.evaluator import Evaluator
-from hplp_solver.integration.plan import Integral, below
+from hplp_solver.integration.plan import Integral, below, inner_plans
 from hplp_solver.ir import operators
 from hplp_solver.ir.nodes import Var, postorder
 from hplp_solver.numerics.taylor import Array
@@ -22,6 +23,8 @@ from hplp_solver.trampoline import Steps, run
 from hplp_solver.workers import Workers
 
 SHARES_PER_WORKER = 2
+
+Job = Callable[[Evaluator, Integral, Array, Array], Steps[Any]]  # On boxes, by their corners.
 
 # These are compared by identity, so they travel by name.
 SHARED: dict[str, Any] = {**vars(operators), **FAMILIES}
@@ -44,7 +47,7 @@ class _Unpacker(pickle.Unpickler):
 
 
 def _packed(evaluator: Evaluator, plan: Integral) -> bytes:
-    plans = below([plan], lambda part: part.parts() + part.functions())
+    plans = below([plan], inner_plans)
     nodes = postorder(node for part in plans for node in part.expressions())
     portable = copy.copy(evaluator)
     portable.budget, portable.masses = (
@@ -57,34 +60,28 @@ def _packed(evaluator: Evaluator, plan: Integral) -> bytes:
     return stream.getvalue()
 
 
-def _dive(
-    packed: bytes, seconds: float, grain: float, unit: int, corners: tuple[Array, Array]
-) -> tuple[Array, int]:
+def _in_worker(
+    packed: bytes, seconds: float, job: Job, corners: tuple[Array, Array]
+) -> tuple[Any, int]:
     _, plans, evaluator = _Unpacker(io.BytesIO(packed)).load()
     evaluator.budget = Budget(seconds)
     with np.errstate(all="ignore"):
-        return run(dive(evaluator, plans[-1], *corners, grain, unit)), evaluator.budget.work
+        return run(job(evaluator, plans[-1], *corners)), evaluator.budget.work
 
 
-def dive_on(
-    workers: Workers | None,
-    evaluator: Evaluator,
-    plan: Integral,
-    lo: Array,
-    hi: Array,
-    grain: float,
-    unit: int,
-) -> Steps[Array]:
-    if (
-        workers is None
-        or workers.patience_left() > 0
-        or lo.shape[1] < 2 * SHARES_PER_WORKER * workers.count
-    ):
-        return (yield dive(evaluator, plan, lo, hi, grain, unit))
-    shares = (
-        np.array_split(corner, SHARES_PER_WORKER * workers.count, axis=1) for corner in (lo, hi)
-    )
-    job = partial(_dive, _packed(evaluator, plan), evaluator.budget.seconds_left(), grain, unit)
-    totals, works = zip(*workers.map(job, zip(*shares, strict=True)), strict=True)
+def shared_out(
+    workers: Workers | None, job: Job, evaluator: Evaluator, plan: Integral, lo: Array, hi: Array
+) -> Steps[list[Any]]:
+    """The job's results on consecutive shares of the boxes."""
+    count = SHARES_PER_WORKER * workers.count if workers else 0
+    packed = None
+    if workers and workers.patience_left() <= 0 and lo.shape[1] >= 2 * count:
+        with contextlib.suppress(pickle.PicklingError, AttributeError, RecursionError):
+            packed = _packed(evaluator, plan)  # What cannot travel is done here.
+    if not workers or not packed:
+        return [(yield job(evaluator, plan, lo, hi))]
+    shares = zip(*(np.array_split(corner, count, axis=1) for corner in (lo, hi)), strict=True)
+    remote = partial(_in_worker, packed, evaluator.budget.seconds_left(), job)
+    results, works = zip(*workers.map(remote, shares), strict=True)
     evaluator.budget.check(sum(works) // workers.count)
-    return np.hstack(totals)
+    return list(results)

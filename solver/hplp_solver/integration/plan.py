@@ -238,6 +238,28 @@ class Convolution(Plan):
 
 
 @dataclass(eq=False, slots=True)
+class Stacked(Plan):
+    """The values of several plans, along a new first array axis."""
+
+    rows: tuple[Plan, ...]
+
+    def parts(self) -> tuple[Plan, ...]:
+        return self.rows
+
+
+@dataclass(eq=False, slots=True)
+class Output(Plan):
+    """One row of a closed integral of a `Stacked` body. `guide` integrates the sum of the rows."""
+
+    stack: Integral
+    guide: Integral
+    index: int
+
+    def functions(self) -> tuple[Plan, ...]:
+        return self.stack.functions()
+
+
+@dataclass(eq=False, slots=True)
 class Inversion(Plan):
     """The probability that a few linear forms in independent variables lie in one of some boxes."""
 

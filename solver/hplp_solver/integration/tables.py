@@ -18,6 +18,7 @@ from hplp_solver.integration.plan import (
     Integral,
     Inversion,
     Law,
+    Output,
     Plan,
     Product,
     Range,
@@ -95,6 +96,11 @@ def _domains(evaluator: Evaluator, roots: Sequence[Plan]) -> dict[Plan, tuple[Sp
                 send(
                     plan.function,
                     [spreads.of(argument, slots, tail) for argument in plan.arguments],
+                )
+            case Output() if plan.stack.body not in callers:
+                send(
+                    plan.stack.body,
+                    [ask(own, spreads.of_law(own, tail)) for own in plan.stack.laws],
                 )
             case Inversion():
                 for law in plan.laws:

@@ -17,6 +17,7 @@ from hplp_solver.integration.plan import (
     Inversion,
     Meet,
     Mix,
+    Output,
     Placeholder,
     Plan,
     Product,
@@ -49,7 +50,7 @@ class Plans:
             plan.closed, plan.bounded = False, plan.probability
         else:
             combines = kind in (Product, Total, Mix, Meet, Frechet)
-            whole = kind is Inversion or (isinstance(plan, Integral) and not plan.arity)
+            whole = kind in (Inversion, Output) or (isinstance(plan, Integral) and not plan.arity)
             plan.closed = whole or (combines and all(part.closed for part in inner))
             weighted = kind is Weight or (isinstance(plan, Total) and plan.weighted)
             exact = kind in (Range, Inversion)

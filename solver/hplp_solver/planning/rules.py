@@ -84,7 +84,12 @@ DIRECT: list[tuple[str | None, Rule]] = [
     (None, integrate.eliminate),
 ]
 RULES = frozenset(
-    {"tables", "branch", *(name for name, _ in (*SIMPLIFICATIONS, *STRATEGIES, *DIRECT) if name)}
+    {
+        "tables",
+        "branch",
+        "posteriors",
+        *(name for name, _ in (*SIMPLIFICATIONS, *STRATEGIES, *DIRECT) if name),
+    }
 )
 
 

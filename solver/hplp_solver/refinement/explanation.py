@@ -21,6 +21,7 @@ from hplp_solver.integration.plan import (
     Inversion,
     Meet,
     Mix,
+    Output,
     Plan,
     Product,
     Range,
@@ -67,6 +68,7 @@ def _kind(plan: Plan) -> str:
         Convolution: "convolve",
         Count: "count",
         Inversion: "invert",
+        Output: "integrate",
         Meet: "tightest",
         Frechet: "relax",
     }
@@ -119,6 +121,8 @@ class _Teller:
         """With how often each counts. Nested alternatives are listed as one."""
         if type(plan) is Product:
             return Counter(dict(plan.factors))
+        if type(plan) is Output:
+            return Counter([plan.stack.body.parts()[plan.index]])
         if type(plan) is Batch:
             return Counter(plan.leaves)
         if type(plan) is not Mix:

@@ -96,7 +96,11 @@ class Odds(NamedTuple):
 
 def plan_odds(session: Session) -> Pausing[list[Odds]]:
     forms, negate, odds = session.forms, session.forms.graph.negate, []
-    for sure, possible in session.queries:
+    together = yield from session.posteriors()
+    for index, (sure, possible) in enumerate(session.queries):
+        if index in together:
+            odds.append(Odds((together[index][0],) * 2, (together[index][1],) * 2))
+            continue
         least, most = session.evidence_for(forms.free(sure) | forms.free(possible))
         a = (yield from session.plan(least, sure)), (yield from session.plan(most, possible))
         b = None

@@ -14,6 +14,7 @@ from hplp_solver.integration import tables
 from hplp_solver.integration.boxes import MANY_AXES
 from hplp_solver.integration.evaluator import Evaluator
 from hplp_solver.integration.integrators import Integrator, integrator_for
+from hplp_solver.integration.outputs import SharedBoxes
 from hplp_solver.integration.plan import Plan, Weight, below, inner_plans
 from hplp_solver.normal_form.forms import Task
 from hplp_solver.numerics.mass import ALL, ANY, DOWN, INFINITY, NIL, NONE, UNIT, UP, Mass, times_up
@@ -29,6 +30,8 @@ ROUNDING_LEVEL = Decimal("1e-7")  # A relative gap that rounding alone can keep 
 PATIENCE = 3  # Rounds without progress before an integral is given up.
 ROUNDS_TO_BOUND_A_WEIGHT = 8
 LEAST_FACTOR, MOST_FACTOR = 1e-4, 0.7  # What one round tries to shrink a gap by.
+STUCK = Decimal("0.95")  # A round that leaves this much of a gap has made no progress.
+SLOW_RATIO = 300  # How much less of the gap others may hold than an integral that barely moves.
 Z3_WORK = 100_000
 COMBINING_WORK = 10  # For the arithmetic of one closed plan.
 
@@ -50,7 +53,7 @@ class Account:
 
     def record(self) -> None:
         own, gap = self.integrator, self.integrator.mass.gap
-        stuck = gap >= times_up(self.gap, Decimal("0.95"))
+        stuck = gap >= times_up(self.gap, STUCK)
         at_rounding = gap <= times_up(own.mass.hi, ROUNDING_LEVEL) < INFINITY
         unbounded = gap == INFINITY and own.rounds > ROUNDS_TO_BOUND_A_WEIGHT
         self.idle = self.idle + 1 if stuck and (own.exhausted or at_rounding or unbounded) else 0
@@ -67,10 +70,11 @@ class Scheduler:
         self.rounds = 0
         self.accounts: dict[Plan, Account] = {}
         self._depth: dict[Plan, int] = {}  # How deep closed integrals nest in a plan.
+        shared: dict[Plan, SharedBoxes] = {}
         everything = below(roots, inner_plans)
         for plan in everything:
             self._depth[plan] = max((self._depth[part] for part in inner_plans(plan)), default=0)
-            if integrator := integrator_for(plan, workers):
+            if integrator := integrator_for(plan, workers, shared):
                 self.accounts[plan] = Account(integrator, plan.tabulated or self._depth[plan] > 0)
                 self._depth[plan] += 1
         self._closed = [plan for plan in everything if plan.closed]
@@ -106,12 +110,14 @@ class Scheduler:
             return {}
         if (top := max(shares.values())) == INFINITY:
             return {p: UP.divide(self.masses[p].gap, 16) for p in shares if shares[p] == top}
-        sizes = {p: size for p, share in shares.items() if (size := float(UP.divide(share, top)))}
+        sizes = {
+            p: size for p, share in shares.items() if (size := float(UP.divide(share, top))) > 0
+        }
         factor = min(max(factor, LEAST_FACTOR), MOST_FACTOR)
         rate = factor * sum(sizes.values()) / sum(map(math.sqrt, sizes.values()))
         # Beside an integral that can barely move, refining the others far is no use.
         slow = (sizes[p] for p in sizes if self.accounts[p].integrator.axes > MANY_AXES)
-        floor = max(slow, default=0.0) / 300
+        floor = max(slow, default=0.0) / SLOW_RATIO
         cuts = {plan: max(rate / math.sqrt(size), floor / size) for plan, size in sizes.items()}
         return {
             p: DOWN.multiply(self.masses[p].gap, Decimal(cut)) for p, cut in cuts.items() if cut < 1

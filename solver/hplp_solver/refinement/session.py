@@ -15,9 +15,10 @@ from hplp_solver.errors import EvidenceError, UnsupportedError
 from hplp_solver.integration.plan import Plan
 from hplp_solver.ir.nodes import Apply, Node, postorder
 from hplp_solver.normal_form.forms import Task
-from hplp_solver.normal_form.structure import atoms_of, free_in, independent_tasks
+from hplp_solver.normal_form.structure import atoms_of, free_in, independent_tasks, union
 from hplp_solver.numerics.mass import INFINITY, UNIT
 from hplp_solver.planning.planner import TooHard
+from hplp_solver.planning.posteriors import posteriors
 from hplp_solver.planning.rules import RULES, new_planner
 from hplp_solver.planning.tree import plain_tree
 from hplp_solver.refinement.scheduler import Amounts, Scheduler
@@ -127,6 +128,18 @@ class Session:
                 self.tree, self.planner.names = True, ()
         self.planner.allowance = math.inf
         return (yield from self._paced(plain_tree(self.planner, task)))
+
+    def posteriors(self) -> Pausing[dict[int, tuple[Plan, Plan]]]:
+        """By index, the evidence with and without each query that is best planned with others."""
+        if self.tree or self.undecided or "posteriors" not in self.options.rules:
+            return {}
+        queries = [sure for sure, _ in self.queries]
+        evidence, _ = self.evidence_for(union(map(self.forms.free, queries)))
+        try:
+            return (yield from self._paced(posteriors(self.planner, evidence, queries)))
+        except TooHard:
+            self.planner.names = ()
+            return {}
 
     def plans(self, evidence: tuple[Task, Task], *conditions: Node) -> Pausing[tuple[Plan, Plan]]:
         """Where the evidence is sure, and where it is possible."""

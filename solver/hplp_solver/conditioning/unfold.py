@@ -17,6 +17,7 @@ from hplp_solver.conditioning.lower import require_cdf
 from hplp_solver.errors import LimitError, UnsupportedError
 from hplp_solver.ir.graph import Graph, number_of
 from hplp_solver.ir.nodes import (
+    And,
     Apply,
     Cases,
     Const,
@@ -126,6 +127,13 @@ def _whole_values(node: Var, ends: list[Values], level: int) -> tuple[range, boo
     ), False
 
 
+def _goes_on(call: Pending) -> bool:
+    """Whether a deferred call evidently needs another in every world."""
+    node = call.expand()
+    parts = node.args if type(node) in (And, Sum) else [node]
+    return any(type(part) is Pending and part.outline for part in parts)
+
+
 class Unfolding:
     def __init__(self, graph: Graph, level: int, budget: Budget) -> None:
         self.graph, self.level, self.budget = graph, level, budget
@@ -161,13 +169,15 @@ class Unfolding:
         )
 
     def _expands(self, call: Pending) -> bool:
-        """Decides breadth first, so that a call's depth is that of the shortest way to it."""
+        """Decides breadth first, so that a call's depth is that of the shortest way to it.
+
+        Levels at which the recursion cannot end, as in a counted loop, add nothing to the depth.
+        """
         if call not in self._expanded:
             depth = math.ceil(FIRST_CALLS * GROWTH**self.level)
             room, frontier, seen = CALLS_PER_DEPTH * depth * 2**self.level, [call], set[Node]()
-            for _ in range(depth):
-                if (room := room - len(frontier)) < 0:
-                    break
+            while frontier and depth and (room := room - len(frontier)) >= 0:
+                depth -= not all(map(_goes_on, frontier))
                 self.budget.check(len(frontier))
                 self._expanded |= dict.fromkeys(frontier, True)
                 found = postorder((node.expand() for node in frontier), lambda n: n not in seen)

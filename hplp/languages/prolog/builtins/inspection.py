@@ -197,8 +197,11 @@ def _clause(context: Context, head: Term, _body: Term, _probability: Term) -> It
         yield tuple(import_key(found, context.state[0]))
 
 
-@builtin(2, "succ", splits="arguments", reads=[0, 1])
+@builtin(2, "succ", splits="arguments", reads=[0, 1], generic=True)
 def _succ(context: Context, before: Term, after: Term) -> Solutions:
+    if type(before) is Symbolic and context.engine.attempt.generic:
+        graph = context.engine.graph
+        return [(before, Symbolic(graph.add(before.node, graph.const(1))))]
     if type(before) is not Variable:
         return [(before, context.integer(before) + 1)]
     return [(after - 1, after)] if context.integer(after) > 0 else []

@@ -45,6 +45,7 @@ class Builtin(NamedTuple):
     splits: Splits = "none"  # Which symbolic numbers it must see as constants.
     reads: tuple[int, ...] = ()  # The arguments that it looks at, where a name gives its value.
     passed: Passed = "value"
+    generic: bool = False  # Whether it treats an unknown number as it would each of its values.
 
 
 @dataclass(slots=True)
@@ -95,9 +96,10 @@ def builtin(
     splits: Splits = "none",
     reads: Iterable[int] = (),
     passed: Passed = "value",
+    generic: bool = False,
 ) -> Callable[[Any], Any]:
     def register(solve: Callable[..., Solutions]) -> Callable[..., Solutions]:
-        made = Builtin(solve, splits, tuple(reads), passed)
+        made = Builtin(solve, splits, tuple(reads), passed, generic)
         BUILTINS.update({(name, arity): made for name in names})
         return solve
 
@@ -114,7 +116,11 @@ class Invoke(Step):
         matcher = Matcher(engine, table, () if self.clause.library else self.terms)
         for whole in states:
             cases = [(tuple([resolve(term, whole[0]) for term in self.terms]), whole)]
-            if engine.attempt.generic and any(map(is_symbolic, cases[0][0])):
+            if (
+                engine.attempt.generic
+                and not builtin.generic
+                and any(map(is_symbolic, cases[0][0]))
+            ):
                 raise UnsupportedError("a built-in could tell an unknown number from its values")
             if builtin.reads and engine.database.variables:
                 cases = yield from self._read(matcher, *cases[0])

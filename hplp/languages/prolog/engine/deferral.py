@@ -25,7 +25,7 @@ from hplp.languages.prolog.engine.summaries import (
     exclusive,
     shape_of,
 )
-from hplp.languages.prolog.engine.tables import Table
+from hplp.languages.prolog.engine.tables import PROOFS, Table
 from hplp.languages.prolog.random.definitions import new_path, path_of
 from hplp.languages.prolog.unification import Key
 from hplp_solver.budget import Stopped
@@ -46,6 +46,7 @@ class Deferrals:
     def __init__(self, engine: Engine, means: bool, assumed: Sequence[Summary] = ()) -> None:
         self.engine, self.means = engine, means
         self.predicates: set[Predicate] = {summary.predicate for summary in assumed}
+        self.noticed: set[Predicate] = set()  # Those that have been considered for their size.
         self.attempt = Attempt(horizon.PROBE, horizon.SHALLOW, math.inf, deferrals=self)
         self.running: Call | None = None
         self.made: list[Call] = []  # By the call that is running.
@@ -54,11 +55,22 @@ class Deferrals:
         self._calls: dict[Hashable, Call] = {}
         self._guesses: dict[Hashable, Rows] = {}
 
+    def suits(self, call: Table, branching: bool) -> bool:
+        """Whether its calls, or else its answers, multiply with each level, and could be merged."""
+        if call.predicate in self.predicates or call.mode == PROOFS:
+            return False
+        summary = self._summary(call.predicate, call.key)
+        entries = summary.entries.values() if summary else ()
+        return any(len(entry.calls) > 1 if branching else len(entry.rows) > 2 for entry in entries)
+
     def adopt(self, call: Table) -> bool:
         """Starts to defer a call's predicate, if that is new, possible and of use."""
         if call.predicate in self.predicates or not self._summary(call.predicate, call.key):
             return False
         self.predicates.add(call.predicate)
+        for tables in call.predicate.spaces:  # Their paths are not merged.
+            for key in [key for key, table in tables.items() if table.rows is not None]:
+                del tables[key]
         return True
 
     def answer(self, table: Table) -> bool:

@@ -25,6 +25,7 @@ SHALLOW_WORK = 2_000  # Charged calls in all.
 PROBE = 100
 PROBE_WORK = 10_000
 LARGE = 2_000  # Answers, in a grounding that should grow gently.
+MANY = 1_024
 MAX_FORESIGHT = 200_000
 
 
@@ -35,8 +36,18 @@ class _TooMuchError(Exception):
         self.call = call
 
 
+class _DoublingError(Exception):
+    """Ends an attempt, since a call cannot be summarised while it is being solved."""
+
+    def __init__(self, call: Table, branching: bool) -> None:
+        self.call, self.branching = call, branching
+
+
 class Deferring(Protocol):
     predicates: set[Predicate]
+    noticed: set[Predicate]
+
+    def suits(self, call: Table, branching: bool) -> bool: ...
 
     def adopt(self, call: Table) -> bool: ...
 
@@ -62,6 +73,16 @@ class Attempt:
         if self.work > self.cap or (self.probe and spent > self.depth):
             raise _TooMuchError(call)
         return spent <= self.depth
+
+    def notice(self, table: Table, branching: bool) -> None:
+        """A recursion has `MANY` answers to one call, or if it is `branching`, as many calls.
+
+        It may well be finite, but deferring it merges paths that would go on doubling.
+        """
+        if self.probe and self.deferrals and table.predicate not in self.deferrals.noticed:
+            self.deferrals.noticed.add(table.predicate)
+            for call in (call for call in _recursions(table) if call.predicate is table.predicate):
+                raise _DoublingError(call, branching)
 
     def foresee(self, rounds: int) -> None:
         """A counter is `rounds` short of the limit that it is compared with."""
@@ -90,6 +111,10 @@ def probe(
         attempt.probe = True
         try:
             return (_finish(ground, attempt),)
+        except _DoublingError as error:
+            if deferrals and deferrals.suits(error.call, error.branching):
+                deferrals.adopt(error.call)
+            continue
         except _TooMuchError as error:
             suspects = _recursions(error.call)
         if not (deferrals and any(map(deferrals.adopt, suspects))):

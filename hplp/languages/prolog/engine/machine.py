@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol, cast
 from hplp.languages.prolog.database import Clause, Database, Predicate, Signature, all_plain
 from hplp.languages.prolog.engine import completion, recursion
 from hplp.languages.prolog.engine.facts import fact_table
-from hplp.languages.prolog.engine.horizon import Attempt
+from hplp.languages.prolog.engine.horizon import MANY, Attempt
 from hplp.languages.prolog.engine.step import BATCH, Step, in_batches
 from hplp.languages.prolog.engine.tables import (
     ANSWERS,
@@ -181,6 +181,8 @@ class Engine:
             return table, False
         if new.spent > caller.spent and not self.attempt.admits(new.spent, new):
             return self._unknown, False
+        if len(tables) == MANY and new.doubt and Symbolic in map(type, key):
+            self.attempt.notice(new, branching=True)
         new.index = new.low = len(self._unfinished)
         self._unfinished.append(new)
         tables[key] = new
@@ -236,6 +238,8 @@ class Engine:
         """Called when a table has new answers."""
         if len(table.answers) > MAX_ANSWERS:
             raise _runaway(table, f"one call has more than {MAX_ANSWERS:,} answers")
+        if len(table.answers) >= MANY and Symbolic in map(type, table.answers[-1].args or ()):
+            self.attempt.notice(table, branching=False)
         for consumer in table.consumers or ():
             self._schedule(consumer)
 

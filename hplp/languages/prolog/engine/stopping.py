@@ -17,6 +17,7 @@ from hplp.languages.prolog.terms import symbols
 from hplp.languages.prolog.unification import Key
 from hplp_solver.distributions.norms import SLACK, Growth, growth, least_chance
 from hplp_solver.errors import Span
+from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Node, Var, postorder
 from hplp_solver.ir.parts import conjuncts, flattened
 
@@ -63,10 +64,11 @@ class _Loop:
         }
         self.lazy = self.successes.union(*self.results.values())
         # The arguments that are never random and change by the same number at each level.
-        steps = {i: summary.steps(entry, i) for i, own in entry.inputs.items() if own.plain}
-        self.counters = {
-            i: abs(float(s)) for i, own in steps.items() if len(own) == 1 for s in own if s
-        }
+        self.counters: dict[int, float] = {}
+        for place in (place for place, own in entry.inputs.items() if own.plain):
+            step, *others = summary.steps(entry, place) or {None}
+            if step and not others and (size := number_of(step)):
+                self.counters[place] = abs(float(size))
 
     def is_own(self, variable: Var) -> bool:
         """Whether each level has its own: it is drawn there, or named by a counter."""

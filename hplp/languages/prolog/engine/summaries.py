@@ -20,8 +20,8 @@ from hplp.languages.prolog.engine.tables import Table
 from hplp.languages.prolog.terms import NUMERIC, OPEN, Symbolic, Term, is_symbolic
 from hplp.languages.prolog.unification import Key
 from hplp_solver.distributions.terms import is_whole
-from hplp_solver.ir.graph import Graph, number_of
-from hplp_solver.ir.nodes import Node, Number, Outline, Pending, Var, postorder
+from hplp_solver.ir.graph import Graph
+from hplp_solver.ir.nodes import Node, Outline, Pending, Var, postorder
 from hplp_solver.ir.parts import conjuncts, flattened
 
 MOST_ROUNDS, MOST_SHAPES, MOST_ROWS = 16, 8, 64
@@ -230,10 +230,10 @@ class Summary:
             return [o.outline for e in entries for own in e.outputs.values() for o in own.values()]
         return [own.outline for entry in entries for own in entry.inputs.values()]
 
-    def steps(self, entry: Entry, position: int) -> set[Number | None]:
-        """What the recursive calls add to an argument; None where that is no constant."""
+    def steps(self, entry: Entry, position: int) -> set[Node | None]:
+        """What the recursive calls add to an argument; None where that is no number."""
         return {
-            number_of(self.increase(entry.generic, position, key[position]))
+            self.increase(entry.generic, position, key[position])
             if type(key[position]) in NUMERIC and position in entry.inputs
             else None
             for key, _ in entry.calls
@@ -246,10 +246,11 @@ class Summary:
             return True
         for position in range(self.predicate.arity):
             varying = [entry for entry in entries if position in entry.inputs]
-            found = {step for entry in varying for step in self.steps(entry, position)}
+            steps = (step for entry in varying for step in self.steps(entry, position))
+            found = [self.engine.symbols.range(step) if step else (0, 0) for step in steps]
             dense = all(entry.inputs[position].outline.dense for entry in varying)
-            signs = {None if step is None else (step > 0) - (step < 0) for step in found}
-            if signs in ({1}, {-1}) or (found and dense and 0 not in signs):
+            steady = all(lo > 0 for lo, _ in found) or all(hi < 0 for _, hi in found)
+            if found and (steady or (dense and (0, 0) not in found)):
                 return True
         return False
 

@@ -12,7 +12,8 @@ from hplp_solver.numerics.interval import quiet
 from hplp_solver.numerics.planes import scaled
 
 CACHED_FLOATS = 1 << 17  # A batch of about this size stays in the processor's cache.
-LEAST_BATCH, MOST_FLOATS = 1024, 1 << 22
+LEAST_BATCH, MOST_BATCH, MOST_FLOATS = 1024, 8192, 1 << 22
+STEP_FLOATS = 1 << 14  # A step on fewer, as in a deep and thin tape, is mostly NumPy's overhead.
 
 
 class Tape(Stacked):
@@ -25,7 +26,8 @@ class Tape(Stacked):
     def __init__(self, roots: Sequence[Node], inputs: Sequence[Node]) -> None:
         super().__init__(roots, inputs)
         rows = self.size + 1
-        self.batch = max(CACHED_FLOATS // rows, min(LEAST_BATCH, MOST_FLOATS // rows), 1)
+        least = max(LEAST_BATCH, min(STEP_FLOATS * len(self.steps) // rows, MOST_BATCH))
+        self.batch = max(CACHED_FLOATS // rows, min(least, MOST_FLOATS // rows), 1)
         functions = sum(
             s.out.stop - s.out.start
             for s in self.steps

@@ -193,6 +193,8 @@ class Forms(Facts):
         ]
 
     def less(self, left: Node, right: Node, strict: bool = True) -> Node:
+        if type(left) is type(right) is Const:
+            return self.graph.less(left, right, strict)
         difference = self.subtract(left, right)
         if type(difference) is Const:
             return self.graph.less(difference, self.zero, strict)

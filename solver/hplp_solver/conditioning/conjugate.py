@@ -25,7 +25,7 @@ from hplp_solver.distributions.terms import Term
 from hplp_solver.errors import EvidenceError
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import number_of
-from hplp_solver.ir.nodes import Node, Var, postorder
+from hplp_solver.ir.nodes import Node, Pending, Var, postorder
 from hplp_solver.ir.parts import flattened
 from hplp_solver.normal_form.structure import union
 
@@ -150,6 +150,8 @@ class Collapse:
         if not candidates:
             return list(terms), others
         self._tested, allowed = signs.mask(others[0]), union(map(signs.mask, candidates))
+        if any(type(node) is Pending for node in postorder(others[:1])):
+            self._tested = -1  # What is not yet ground may bound any variable.
         counts: Counter[Node] = Counter()
         mentions: dict[Node, list[Node]] = defaultdict(list)
 

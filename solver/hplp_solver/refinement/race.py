@@ -61,8 +61,9 @@ def race(
         return Runner(session, start(session))
 
     def turn(runner: Runner) -> tuple[bool, int]:
-        """One that has yet to give bounds does not count as trailing."""
-        trailing = min(other.gap for other in runners) < runner.gap < math.inf
+        """A planner at work promises more than the plain boxes beside it."""
+        best = min(other.gap if other.session.planned else 0.0 for other in runners)
+        trailing = runner.session.planned and best < runner.gap < math.inf
         return not runner.session.finished, runner.work * (TRAILING_COST if trailing else 1)
 
     first, forms, budget = enter(options), prepared.forms, options.budget

@@ -15,7 +15,8 @@ lint: $(VENV)/.lint
 	$(BIN)/mypy
 
 soak: $(VENV)/.test
-	HPLP_SOAK=20000 $(BIN)/python -m pytest -q tests/soundness tests/numerics
+	$(BIN)/python tests/soundness/soak.py 20000 --jobs 2
+	HPLP_SOAK=20000 $(BIN)/python -m pytest -q tests/soundness/test_likely.py tests/numerics
 
 experiments: $(VENV)/.plot
 	$(BIN)/python experiments/diagnosis.py

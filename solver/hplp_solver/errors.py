@@ -1,6 +1,9 @@
 """The one family of errors, and the source positions that they carry."""
 
+import re
 from typing import NamedTuple
+
+LONG_WORD = re.compile(r"(?<!\S)(\S{300})\S{100,}(\S{20})")  # As a damaged file can hold.
 
 
 class Span(NamedTuple):
@@ -31,7 +34,7 @@ class HplpError(Exception):
             lines += [f"    {quoted}", " " * (3 + at.column - start) + "^"]
         if self.hint:
             lines.append(f"  hint: {self.hint}")
-        return "\n".join(lines)
+        return LONG_WORD.sub(r"\1...\2", "\n".join(lines))
 
 
 class ParseError(HplpError):

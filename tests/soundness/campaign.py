@@ -1,17 +1,18 @@
 """Runs random programs, and holds every step of every run to the true answer."""
 
-import math
 import random
 from collections import Counter
 from collections.abc import Callable
 from contextlib import closing, contextmanager
-from fractions import Fraction
 from itertools import islice
 from typing import NamedTuple
 from unittest import mock
 
+import campaign_commands as commands
 import campaign_evidence as evidence
+import campaign_fuzz as fuzz
 import campaign_language as language
+import campaign_large as large
 import campaign_likelihoods as likelihoods
 import campaign_logic as logic
 import campaign_loops as loops
@@ -21,9 +22,10 @@ import campaign_simulated as simulated
 import campaign_single as single
 import campaign_sums as sums
 import campaign_unbounded as unbounded
+import campaign_vectors as vectors
 import campaign_wide as wide
 import numpy as np
-from campaign_cases import ORACLE_ERROR, UNKNOWN, real
+from campaign_cases import UNKNOWN, Unsound, holds
 
 import hplp
 from hplp.languages.source import Source
@@ -81,8 +83,29 @@ FAMILIES = {
         Family(loops.votes, 3, 0.7),
         Family(means.moments, 4, 0.7),
         Family(wide.mechanisms, 1, 0),
+        Family(vectors.truncations, 3, 0.8),
+        Family(vectors.vectors, 2, 0.5),
+        *(Family(generate, 1, 0.3) for generate in (large.prolog, large.blog, large.pclp)),
+        Family(large.open_psa, 1, 0.3),
+        Family(large.networks, 2, 1),
+        Family(large.assemblies, 1, 0.3),
+        Family(large.crowds, 1, 0),
         Family(simulated.anything, 4, 0.7),
         Family(simulated.distorted, 1, 0.6),
+    ]
+}
+# These make a model and check a command on it, and return a word for each thing that came of it.
+CHECKS = {
+    family.generate.__name__: family
+    for family in [
+        Family(commands.rewritten, 2, 0.9),
+        Family(commands.spread, 1, 0),
+        Family(commands.quantiles, 2, 0.8),
+        Family(commands.importance, 1, 0.3),
+        Family(commands.cuts, 1, 0.8),
+        Family(commands.chances, 1, 0.3),
+        Family(commands.settings, 1, 0.3),
+        *(Family(reader, 5, 0) for reader in fuzz.READERS),
     ]
 }
 TOLERANCES = (1e-4, 1e-7, 1e-9, 1e-12)
@@ -91,10 +114,6 @@ LONG_RUN = 8  # A few programs get this many times the allowance.
 MOST_STEPS = 40
 WIDTHS = ("1e-3", "1e-6", "1e-9")
 SMALLEST = 1e-280  # Below this, no relative width is due.
-
-
-class Unsound(AssertionError):  # noqa: N818
-    """A bound that excludes the truth, or that has widened."""
 
 
 @contextmanager
@@ -150,7 +169,7 @@ def _solver_steps(case, tolerance, **options):
     budget = Budget()
     question = Question((case.goal,), case.given, "either" if case.mean else "goal")
     try:
-        problem = Grounder(Source(case.text, "<text>", "pl")).ground(question, budget)
+        problem = Grounder(Source(case.text, "<text>", case.language)).ground(question, budget)
         run = solve.means if case.mean else solve.probabilities
         for rows in run(problem, Tolerance(relative=tolerance), Options(budget, **options)):
             yield from rows
@@ -161,23 +180,16 @@ def _solver_steps(case, tolerance, **options):
 def _library_steps(case, tolerance):
     if case.mean:
         return _solver_steps(case, tolerance)
-    steps = hplp.parse(case.text).refine(case.goal, case.given, rel_eps=tolerance, timeout=None)
+    model = hplp.parse(case.text, case.language)
+    steps = model.refine(case.goal, case.given, rel_eps=tolerance, timeout=None)
     return (step for step in steps if step.status != "running" or step.upper - step.lower < 1)
-
-
-def holds(lower, truth, upper, error):
-    if isinstance(truth, int | Fraction) and not error:
-        return lower <= truth <= upper
-    truth = real(truth)
-    error = error + ORACLE_ERROR * abs(truth) if abs(truth) < math.inf else 0
-    return lower <= truth + error and truth - error <= upper
 
 
 def follow(case, steps, allowance, label):
     """Checks the first steps of a run. Returns the last, or the name of an allowed error."""
     last = None
     try:
-        with closing(steps), metered(allowance) as affordable:
+        with closing(steps), metered(allowance * case.effort) as affordable:
             for step in islice(steps, MOST_STEPS):
                 ranges = [(step.lower, step.upper)]
                 truths = [case.truth]
@@ -261,6 +273,8 @@ def program(name, seed):
 
 def run(name, seed):
     """Checks one program, and counts what came of it."""
+    if name in CHECKS:
+        return Counter({"programs", *CHECKS[name].generate(random.Random(f"{name} {seed}"))})
     case = program(name, seed)
     try:
         return Counter(["programs", *_check(case, random.Random(f"run {name} {seed}"))])

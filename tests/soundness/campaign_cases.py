@@ -1,5 +1,6 @@
 """A program with its true answer, and the exact numbers that programs are written with."""
 
+import math
 from dataclasses import dataclass
 from decimal import Context, Decimal
 from fractions import Fraction
@@ -22,6 +23,8 @@ class Case:
     mean: bool = False
     reaches: float | None = None  # The relative width that is due within the allowed work.
     may_refuse: bool = False  # Whether an error that names an unsupported feature will do.
+    language: str = "pl"
+    effort: int = 1  # How many times the usual work it is allowed.
 
     def __str__(self):
         given = "".join(f"evidence(({goal})).\n" for goal in self.given)
@@ -31,6 +34,18 @@ class Case:
 
 def real(x):
     return mp.mpf(x.numerator) / x.denominator if isinstance(x, Fraction) else mp.mpf(x)
+
+
+class Unsound(AssertionError):  # noqa: N818
+    """A bound that excludes the truth, or that has widened."""
+
+
+def holds(lower, truth, upper, error):
+    if isinstance(truth, int | Fraction) and not error:
+        return lower <= truth <= upper
+    truth = real(truth)
+    error = error + ORACLE_ERROR * abs(truth) if abs(truth) < math.inf else 0
+    return lower <= truth + error and truth - error <= upper
 
 
 def exactly(text):

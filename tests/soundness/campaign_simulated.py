@@ -53,10 +53,14 @@ class Simulation:
     def __init__(self, rng):
         self.rng, self.generator = rng, np.random.default_rng(rng.getrandbits(32))
         self.clauses, self.numbers, self.facts = [], [], []
+        self.window = 0  # Only the numbers from this one on are used.
+
+    def recent(self):
+        return self.numbers[max(self.window, 0) :]
 
     def _law(self, positive=None):
         """`positive` is a number that the clause's body keeps between 0 and 5."""
-        rng, g, earlier = self.rng, self.generator, self.numbers
+        rng, g, earlier = self.rng, self.generator, self.recent()
         loc = _constant(between(rng, -2, 2))
         scale, shape = (_constant(between(rng, 0.8, 2.5)) for _ in range(2))
         if earlier and rng.random() < 0.3:
@@ -108,8 +112,8 @@ class Simulation:
             draws = law.draws
         else:
             when = self.rng.choice(self.facts)
-            if self.numbers and kind < 0.87:
-                x = self.rng.choice(self.numbers)
+            if self.recent() and kind < 0.87:
+                x = self.rng.choice(self.recent())
                 when = Twin(f"({x.text} > 0, {x.text} < 5)", (x.draws > 0) & (x.draws < 5))
                 law = self._law(positive=x)
             self.clauses.append(f"{name} ~ {law.text} :- {when.text}.")
@@ -122,7 +126,7 @@ class Simulation:
 
     def expression(self, depth):
         if not depth or self.rng.random() < 0.25:
-            return self.rng.choice(self.numbers)
+            return self.rng.choice(self.recent())
         (template, function), a, b = (
             self.rng.choice(FUNCTIONS),
             *(self.expression(depth - 1) for _ in range(2)),

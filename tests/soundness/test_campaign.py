@@ -13,12 +13,13 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")  # The library 
 
 PROGRAMS = max(int(os.environ.get("HPLP_SOAK", "0")), 200)
 FIRST = int(os.environ.get("HPLP_SEED", "0"))
+FAMILIES = campaign.FAMILIES | campaign.CHECKS
 CONVERGING = ["tails", "extremes", "arrivals", "parts", "gaussian", "conjugate", "shared"]
 
 
-@pytest.mark.parametrize("name", campaign.FAMILIES)
+@pytest.mark.parametrize("name", FAMILIES)
 def test_every_step_contains_the_truth_and_only_tightens(name, tallies):
-    family, failures = campaign.FAMILIES[name], []
+    family, failures = FAMILIES[name], []
     tally = tallies[name] = Counter()
     for seed in range(FIRST, FIRST + math.ceil(PROGRAMS * family.percent / 100)):
         try:

@@ -100,3 +100,9 @@ def test_weighted_branches_may_add_up_to_more_than_one():
 def test_refusal(text, given, words):
     with pytest.raises(hplp.HplpError, match=words):
         hplp.parse(text).query("f", given, timeout=None)
+
+
+def test_a_very_long_word_is_shortened_in_a_message():
+    with pytest.raises(hplp.HplpError, match=r"there is no variable v+\.\.\.v+") as caught:
+        hplp.parse(f"probability ( {'v' * 100_000} ) {{ table 1; }}", "bif").query_all()
+    assert len(str(caught.value).split("\n")[0]) < 400

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from hplp_solver.ir.graph import Graph, number_of
@@ -12,6 +12,8 @@ from hplp_solver.ir.nodes import (
     Apply,
     Cases,
     Const,
+    CredalVar,
+    Lookup,
     Node,
     Not,
     Number,
@@ -19,6 +21,7 @@ from hplp_solver.ir.nodes import (
     Pending,
     Select,
     Sum,
+    Var,
     by_id,
     postorder,
 )
@@ -128,3 +131,32 @@ def options(graph: Graph, node: Node) -> list[tuple[Node, Node]]:
         found.append((graph.conjoin([none, when]), value))
         none = graph.conjoin([none, graph.negate(when)])
     return found
+
+
+def is_lazy(node: Node) -> bool:
+    return type(node) is Pending or type(node) is Lookup
+
+
+def linked(roots: Sequence[Node], fixed: Iterable[Node] = ()) -> list[Node]:
+    """For each root, a node that it shares with all roots that random variables connect it to.
+
+    The nodes in `fixed` count as constants.
+    """
+    above_of: dict[Node, Node] = {}
+    constants = set(fixed)
+
+    def leader(node: Node) -> Node:
+        while (above := above_of.get(node, node)) is not node:
+            above_of[node] = above_of[above]  # Path halving.
+            node = above_of[node]
+        return node
+
+    for node in postorder(roots, lambda node: node not in constants):
+        if type(node) is CredalVar or is_lazy(node):  # Their arguments do not show what they use.
+            return [node] * len(roots)
+        random = [] if node in constants else [arg for arg in node.args if arg in above_of]
+        if random or (type(node) is Var and node not in constants):
+            above_of[node] = node
+            for arg in random:
+                above_of[leader(arg)] = node
+    return list(map(leader, roots))

@@ -14,7 +14,7 @@ from hplp_solver.distributions.terms import Terms
 from hplp_solver.ir.conditional_tables import expanded, has_tables, table_of
 from hplp_solver.ir.nodes import Const, Select, by_id
 from hplp_solver.ir.problem import CERTAIN, Bounds, Confidence, Problem, Tolerance
-from hplp_solver.refinement import explanation, solve
+from hplp_solver.refinement import explanation, rivals, solve
 from hplp_solver.refinement.companion import Companion
 from hplp_solver.refinement.expectation import DEFAULT_RELATIVE
 from hplp_solver.refinement.explanation import Step
@@ -79,7 +79,7 @@ def _refine(
     def ordinary(part: Problem, close: Tolerance, own: Confidence) -> Iterator[list[Bounds]]:
         if options.method == "tree":
             return solve.probabilities(part, close, options)
-        planned = solve.probabilities(part, close, replace(options, pausing=True))
+        planned = rivals.probabilities(part, close, replace(options, pausing=True))
         return Companion(part, close, options, own, means=False).run(planned)
 
     rows = problem.queries + problem.evidence + problem.log_weights

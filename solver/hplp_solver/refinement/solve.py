@@ -36,7 +36,7 @@ def _located(error: EvidenceError, problem: Problem) -> EvidenceError:
     return EvidenceError(error.problem, error.span or span, error.hint)
 
 
-def _tightest(old: list[Bounds], new: list[Bounds]) -> list[Bounds]:
+def tightest(old: list[Bounds], new: list[Bounds]) -> list[Bounds]:
     pairs = zip(old, new, strict=True)
     best = [b._replace(lower=max(a.lower, b.lower), upper=min(a.upper, b.upper)) for a, b in pairs]
     if any(bounds.lower > bounds.upper for bounds in best):
@@ -84,7 +84,7 @@ def deepening(
         try:
             while True:
                 if (rows := next(rounds)) is not None:
-                    yield (best := _tightest(best, rows))
+                    yield (best := tightest(best, rows))
                 elif options.pausing:
                     yield best
         except StopIteration as done:

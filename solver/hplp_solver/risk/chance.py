@@ -26,11 +26,11 @@ from hplp_solver.ir.nodes import (
     Var,
     postorder,
 )
-from hplp_solver.ir.parts import conjuncts
+from hplp_solver.ir.parts import conjuncts, linked
 from hplp_solver.ir.problem import Problem, Row
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.numerics.interval import Interval
-from hplp_solver.risk.events import is_connective, linked, rewritten, unfolded
+from hplp_solver.risk.events import is_connective, rewritten, unfolded
 from hplp_solver.risk.outcomes import Outcome, Outcomes
 from hplp_solver.risk.selections import as_vote, by_cases
 from hplp_solver.trampoline import Steps, run

@@ -12,30 +12,23 @@ import numpy as np
 from hplp_solver import refinement
 from hplp_solver.budget import Budget
 from hplp_solver.conditioning.unfold import Unfolding
+from hplp_solver.discrete.model import CONNECTIVES
 from hplp_solver.errors import UnsupportedError
 from hplp_solver.ir.graph import Graph, number_of
 from hplp_solver.ir.nodes import (
-    And,
     Const,
     CredalVar,
-    Fixpoint,
-    Hole,
-    Lookup,
-    Loop,
     Node,
     Not,
-    Or,
-    Pending,
     Var,
     postorder,
 )
-from hplp_solver.ir.parts import conjuncts
+from hplp_solver.ir.parts import conjuncts, is_lazy, linked
 from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.numerics.interval import Interval
 from hplp_solver.risk.selections import opened, spelt_out
 
-CONNECTIVES = frozenset({And, Or, Not, Loop, Fixpoint, Hole})
 UNFOLDING_LEVELS = 8  # The last follows calls some hundreds deep.
 
 
@@ -46,10 +39,6 @@ def is_connective(node: Node) -> bool:
 def atoms_under(roots: Iterable[Node]) -> list[Node]:
     nodes = postorder(roots, is_connective)
     return [node for node in nodes if not is_connective(node) and type(node) is not Const]
-
-
-def is_lazy(node: Node) -> bool:
-    return type(node) is Pending or type(node) is Lookup
 
 
 def unfolded(graph: Graph, rows: Sequence[Row], budget: Budget) -> list[Node]:
@@ -74,31 +63,6 @@ def rewritten(graph: Graph, root: Node, expand: Callable[[Node], Node], budget: 
         if all(atom is image for atom, image in images.items()):
             return root
         [root] = graph.substitute([root], images)
-
-
-def linked(roots: Sequence[Node], fixed: Iterable[Node] = ()) -> list[Node]:
-    """For each root, a node that it shares with all roots that random variables connect it to.
-
-    The nodes in `fixed` count as constants.
-    """
-    leaders: dict[Node, Node] = {}
-    constants = set(fixed)
-
-    def leader(node: Node) -> Node:
-        while (above := leaders.get(node, node)) is not node:
-            leaders[node] = leaders[above]  # Path halving.
-            node = leaders[node]
-        return node
-
-    for node in postorder(roots, lambda node: node not in constants):
-        if type(node) is CredalVar or is_lazy(node):  # Their arguments do not show what they use.
-            return [node] * len(roots)
-        random = [] if node in constants else [arg for arg in node.args if arg in leaders]
-        if random or (type(node) is Var and node not in constants):
-            leaders[node] = node
-            for arg in random:
-                leaders[leader(arg)] = node
-    return list(map(leader, roots))
 
 
 def _unnegated(root: Node) -> set[Node]:

@@ -21,7 +21,7 @@ from hplp_solver.numerics.interval import Interval, quiet
 from hplp_solver.numerics.rounding import rounding
 
 UNDERFLOW = 1e-300  # Covers all that a pass can lose or gain below the least normal double.
-LEVEL_WORK, STATES_PER_WORK = 150, 3
+LEVEL_WORK, STATES_PER_WORK = 150, 40
 
 
 class Place(NamedTuple):
@@ -71,7 +71,7 @@ def _draws(
             before = before.map(np.ones_like)
         shape = tables[group].lo.shape
         factors = np.zeros((2, 2, *shape))
-        factors[(..., *map(slice, before.lo.shape))] = np.nan_to_num(
+        factors[tuple(map(slice, (2, 2, *before.lo.shape)))] = np.nan_to_num(
             [[x.lo / before.lo, x.hi / before.hi] for x in (false, true)], posinf=0.0
         )
         chance = (true / before)[before.hi > 0].clip(0.0, 1.0)

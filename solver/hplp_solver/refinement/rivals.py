@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
+from itertools import dropwhile
 
 from hplp_solver.budget import Stopped
 from hplp_solver.errors import HplpError, LimitError
@@ -11,6 +13,7 @@ from hplp_solver.refinement import solve
 from hplp_solver.refinement.session import Options
 
 HEAD_START = 100_000  # The planner's work.
+TRIAL = 2_000_000  # What the other method may then spend in one go, on its first bounds.
 TRAILING_COST = 8  # The method with the wider bounds gets this much less work.
 
 Rounds = Iterator[list[Bounds] | None]
@@ -21,7 +24,9 @@ def _by_groups(problem: Problem, tolerance: Tolerance, options: Options) -> Roun
 
     try:
         if found := groups.groups_of(problem, options.budget):
-            yield from exchangeable.refine(problem, found, tolerance, options)
+            end = options.budget.work + TRIAL
+            rounds = exchangeable.refine(problem, found, tolerance, options)
+            yield from dropwhile(lambda rows: not rows and options.budget.work < end, rounds)
     except (Stopped, HplpError):  # What is wrong with the problem is the planner's to say.
         options.budget.check()
 
@@ -39,7 +44,7 @@ def probabilities(
     works, latest = {planned: 0, rival: HEAD_START}, {rival: best, planned: best}
     stuck: Exception = Stopped("precision")
     while works:
-        own, before = min(works, key=works.__getitem__), budget.work
+        own, before, known = min(works, key=works.__getitem__), budget.work, best
         try:
             rows = next(own)
         except StopIteration:
@@ -59,7 +64,11 @@ def probabilities(
                 best = solve.tightest(best, found)
         trailing = _width(latest[own]) > min(map(_width, latest.values()))
         works[own] += (budget.work - before) * (TRAILING_COST if trailing else 1)
-        yield best
+        if _width(latest[rival]) < _width(latest[planned]):
+            options.outlook.axes = 0  # The planner's wide integral is no longer what matters.
+        # A pause lets the envelopes in, and the trial is the better bet.
+        if best != known or own is rival or works[planned] < works.get(rival, math.inf):
+            yield best
         if own is rival and rows is not None and all(map(tolerance.met, best)):
             return
     raise stuck

@@ -182,9 +182,11 @@ class Lowering:
         few = MOST_OPTIONS * 8 if all(map(self._is_fixed, sides)) else FEW_PAIRS
         if min(map(len, sides)) > 1 and math.prod(map(len, sides)) > few:
             sides = [[self.number(arg)] for arg in node.args]
-        return self.graph.disjoin(
-            self.graph.conjoin([x, y, compare(a, b)]) for (x, a), (y, b) in product(*sides)
-        )
+        graph, ways = self.graph, []
+        for y, b in sides[1]:
+            holds = graph.disjoin(graph.conjoin([x, compare(a, b)]) for x, a in sides[0])
+            ways.append(graph.conjoin([y, holds]))
+        return graph.disjoin(ways)
 
     # Values
 

@@ -99,7 +99,8 @@ def _next_split(case: Case, choices: int) -> Split | None:
     if case.weight_cases and (len(case.weight_cases) <= FEW_DECIDED or not free & choices):
         return _on_weight(case)
     if free & choices:
-        variable = _busiest(forms, case.task, _exit(case) & choices or free & choices)
+        first = _exit(case, choices) if case.sites else 0
+        variable = _busiest(forms, case.task, first or free & choices)
         return _on_values(case, variable, _choice_values(forms, case.task, variable), NONE)
     return (_on_threshold(case) or _on_count(case, free)) if case.sites else None
 
@@ -188,12 +189,13 @@ def on_decided(case: Case) -> Steps[Plan]:
 # Variables and their values
 
 
-def _exit(case: Case) -> int:
-    """What decides the outermost switch, if that chooses between ending a loop and going on."""
+def _exit(case: Case, choices: int) -> int:
+    """The choice that decides the outermost switch between ending a loop and going on."""
     forms = case.forms
-    for switch in switches_in(forms, case.sites)[-1:]:
-        if len(set(map(forms.switches, branches_of(switch)))) > 1:
-            return forms.free(switch.args[0])
+    for node in reversed(postorder(case.task, lambda n: bool(forms.free(n) & choices))):
+        lopsided = type(node) is Cases and len(set(map(forms.switches, branches_of(node)))) > 1
+        if lopsided and (mask := forms.free(node.args[0])).bit_count() == 1:
+            return mask & choices
     return 0
 
 

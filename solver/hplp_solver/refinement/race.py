@@ -47,7 +47,12 @@ def _rival(first: Runner, variables: int) -> Options | None:
     inverting = any(type(plan) is Inversion for plan in first.session.scheduler.accounts)
     if inverting and (first.stalled or first.work > INVERSION_HEAD_START):
         return replace(options, rules=options.rules - {"fourier"})
-    slow = first.work > HEAD_START and variables <= MOST_VARIABLES and "tables" in options.rules
+    slow = (
+        first.work > HEAD_START
+        and first.gap < math.inf
+        and variables <= MOST_VARIABLES
+        and "tables" in options.rules
+    )
     if slow and any(plan.tabulated for plan in first.session.scheduler.accounts):
         return replace(options, rules=options.rules - {"tables"})
     return None

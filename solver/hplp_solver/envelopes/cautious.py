@@ -10,13 +10,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from hplp_solver.distributions.scalar import LEAST_DRAW
 from hplp_solver.envelopes.bands import image_of
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.nodes import Apply, Cases, Less, Node, Var
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.ir.stacking import Linear, Stack
 from hplp_solver.ir.tape import Tape
-from hplp_solver.numerics.interval import WHOLE_LINE, Interval, quiet
+from hplp_solver.numerics.interval import INF, WHOLE_LINE, Interval, quiet
 from hplp_solver.numerics.planes import around
 from hplp_solver.numerics.rounding import rounding
 
@@ -136,7 +137,10 @@ def _lost(step: Linear | Stack, values: np.ndarray, sizes: np.ndarray) -> np.nda
 
 
 def _widened(values: np.ndarray) -> Interval:
-    return around(values, rounding(0) * np.abs(values))
+    """Samplers keep their draws away from 0 and from infinity, so an extreme one may be beyond."""
+    found = around(values, rounding(0) * np.abs(values) + 2 * LEAST_DRAW)
+    far = np.abs(values) > CANCELLED / LEAST_DRAW
+    return found.hull(Interval.point(np.where(far, values * INF, found.lo)))
 
 
 def _image(step: Linear | Stack, args: Interval, floats: np.ndarray) -> Interval:
@@ -153,8 +157,6 @@ def _image(step: Linear | Stack, args: Interval, floats: np.ndarray) -> Interval
         found = Interval.where(
             sharp, Interval.point(floats) if whole else _widened(floats), WHOLE_LINE
         )
-        return Interval(np.fmax(found.lo, -np.inf), np.fmin(found.hi, np.inf)).meet(
-            image_of(step, args)
-        )
+        return Interval(np.fmax(found.lo, -INF), np.fmin(found.hi, INF)).meet(image_of(step, args))
     image = image_of(step, args)
     return Interval.where(np.isnan(floats), WHOLE_LINE, image) if type(node) is Apply else image

@@ -60,6 +60,12 @@ class Tally(NamedTuple):
             np.array([limits[0], -limits[1]]),
         )
 
+    @staticmethod
+    def of_hits(hits: int, count: int) -> Tally:
+        """Of samples that are 1 or 0."""
+        share, ends = hits / count, np.array([0.0, -1.0])
+        return Tally(count, np.array([share, -share]), np.full(2, share * (1 - share)), ends, ends)
+
 
 class History(NamedTuple):
     """What earlier batches showed of a stream. The moments favour the latest."""

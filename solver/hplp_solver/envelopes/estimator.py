@@ -8,10 +8,12 @@ from typing import Protocol
 import numpy as np
 
 from hplp_solver.budget import Budget
+from hplp_solver.discrete import is_propositional
 from hplp_solver.envelopes.integrals import FLOATING_POINT, SampledIntegral, Tools
 from hplp_solver.envelopes.means import Means
 from hplp_solver.envelopes.model import standard_model
 from hplp_solver.envelopes.odds import Odds
+from hplp_solver.envelopes.simulation import Simulation
 from hplp_solver.ir.problem import Bounds, Confidence, Problem, Tolerance
 from hplp_solver.numerics.interval import INF, WHOLE_LINE, Interval, quiet
 from hplp_solver.numerics.rounding import rounding
@@ -19,6 +21,8 @@ from hplp_solver.workers import Workers
 
 LOOKAHEAD = 6  # A round aims at most this many times below the present width.
 MOST_LEVELS = 8
+# What no sample can decide, relative to the half-width: past these, unfold more or stop.
+DEEPEN, GIVE_UP = 0.3, 1.8
 
 
 class Rows(Protocol):
@@ -51,8 +55,14 @@ class Estimator:
         self.certain, self.likely = [WHOLE_LINE] * count, [WHOLE_LINE] * count
         self._tightening = dict.fromkeys(range(count), 0)  # The work of each row that can go on.
         self._sampling = dict.fromkeys(range(count if confidence.risk else 0), 0)
-        self._level = -1
-        self._deepen()
+        self._level, self._open = -1, True
+        self._witness: SampledIntegral | None = None
+        nodes = (row.node for row in problem.queries + problem.evidence)
+        if self._risk and not (means or problem.log_weights) and is_propositional(nodes):
+            self._risk /= 2  # The rest is for the envelopes, should an event prove too rare.
+            self._rows: Rows = Simulation(problem, self._tools, self._risk)
+        else:
+            self._deepen()
 
     @quiet
     def _deepen(self) -> None:
@@ -61,8 +71,8 @@ class Estimator:
         self._open = not model.evidence.decided or any(a is not b for a, b in model.queries)
         # Every depth has intervals of its own, and they share the risk.
         risk = (self._risk or 1.0) / (MOST_LEVELS if self._open or self._level else 1)
-        self._rows: Rows = (Means if self._means else Odds)(model, self._tools, risk)
-        self._witness = None
+        self._rows = (Means if self._means else Odds)(model, self._tools, risk)
+        self._tightening, self._witness = dict.fromkeys(range(len(self.certain)), 0), None
         if model.apart:
             envelope = self._tools.envelope(model.forms, model.apart, True)
             self._witness = SampledIntegral(envelope, model.apart, [], 1.0, self._tools)
@@ -122,8 +132,8 @@ class Estimator:
             self.likely[i] = self.likely[i].meet(found)
         self.certain[index] = self.certain[index].meet(self._rows.certain(index))
         width = (known[index].likely or known[index]).halfwidth()
-        stuck = self._rows.undecided(index) > max(aims[index], 0.3 * min(width, 1e300))
+        stuck = self._rows.undecided(index) > max(aims[index], DEEPEN * min(width, 1e300))
         if self._open and (stuck or not going) and self._level + 1 < MOST_LEVELS:
             self._deepen()
-        elif not going or self._rows.undecided(index) > 1.8 * width:
+        elif not going or self._rows.undecided(index) > GIVE_UP * width:
             del self._sampling[index]

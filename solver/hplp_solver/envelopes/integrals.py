@@ -13,7 +13,7 @@ from hplp_solver.budget import Budget
 from hplp_solver.envelopes.confidence import ConfidenceSequence, Tally
 from hplp_solver.envelopes.envelope import Envelope
 from hplp_solver.envelopes.model import Evidence
-from hplp_solver.envelopes.pricing import Experience, Offer
+from hplp_solver.envelopes.pricing import FEW_HITS, Experience, Offer
 from hplp_solver.envelopes.proposals import Proposal
 from hplp_solver.envelopes.streams import (
     COVER,
@@ -33,9 +33,11 @@ from hplp_solver.workers import Workers, packed
 COARSEST = 0.1  # The precision that the first rounds aim at.
 PILOT, PILOT_GROWTH, LEAST_FITS = 2000, 1.5, 3
 LEAST_CLIP, MOST_CLIP = 20.0, 1e4  # Times the integral.
+COMMON = 5  # An envelope is seldom within this factor of the integral.
 FLOATING_POINT = 1e-7  # How far, relative to a weight, its evaluation in floats is taken to be off.
 # In units of work:
 CHEAP = 150_000  # With less than this to do, an envelope would not pay.
+PART_WORK = 10_000  # About what each part's first envelope takes.
 LEAST_BATCH, MOST_BATCH, WORKER_BATCH = 4_000, 50_000, 200_000
 WORKERS_AFTER = 400_000
 # What preparation may cost, as shares of the sampling's price:
@@ -123,10 +125,11 @@ class SampledIntegral:
         streams = self._streams(precision)
         best, ideal = seen.offers(streams, precision, self._sequence.threshold, bool(statistics))
         most = MOST_PREPARATION * self._work + CHEAP
+        building = not (envelope.ready or envelope.exhausted)
         saving = best.price - ideal if best.price < INF else INF
         if not seen.moments and streams.bounds[PRIOR] < INF:
             self._pilot(streams, PRIOR, PILOT)
-        elif not (envelope.ready or envelope.exhausted) and best.price > CHEAP:
+        elif building and self._would_pay(best, streams, most):
             envelope.refine()
         elif envelope.covers and (
             self._fits < LEAST_FITS or self._fit_work < FIT_SHARE * min(best.price, most)
@@ -146,6 +149,16 @@ class SampledIntegral:
             self.exhausted = envelope.exhausted
             envelope.refine()
         return []
+
+    def _would_pay(self, best: Offer, streams: Streams, most: float) -> bool:
+        """Whether to go on building the first envelope, rather than sample from the prior."""
+        if not best.shares or self.envelope.work > most:
+            return not best.shares
+        if self.seen.hits < FEW_HITS:
+            return best.price > CHEAP
+        # The commoner the event, the less there is to save.
+        saving = best.price * max(1 - COMMON * self.seen.estimate / streams.bounds[PRIOR], 0.0)
+        return saving > CHEAP + PART_WORK * len(self.envelope.formulas)
 
     def _streams(self, precision: float) -> Streams:
         envelope, seen = self.envelope, self.seen

@@ -16,12 +16,14 @@ from hplp_solver.conditioning.weighted import WeightedModel, weighted_model
 from hplp_solver.envelopes.coordinates import standardised
 from hplp_solver.envelopes.envelope import Ceiling
 from hplp_solver.errors import UnsupportedError
-from hplp_solver.ir.nodes import Apply, Node, postorder
+from hplp_solver.ir.nodes import Apply, Fixpoint, Node, postorder
 from hplp_solver.ir.problem import Problem
 from hplp_solver.normal_form.forms import Forms, Task
 from hplp_solver.normal_form.structure import free_in, independent_tasks, union
 from hplp_solver.numerics.interval import INF
 from hplp_solver.planning.moments import log_root_mean_square, norm
+
+MOST_UNROLLED = 20_000  # Nodes.
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,9 @@ def standard_model(problem: Problem, level: int, budget: Budget, means: bool) ->
 def _standard(model: WeightedModel, budget: Budget) -> Standard:
     prepared = lowered(model, budget)
     forms = prepared.forms
+    cycles = (node for node in postorder(prepared.roots()) if type(node) is Fixpoint)
+    if sum(len(cycle.args) * len(postorder([cycle])) for cycle in cycles) > MOST_UNROLLED:
+        raise UnsupportedError("the model's cycles are too large to unroll")
     prepared = prepared.rewritten(unrolled(forms.graph, prepared.roots(), budget))
     sure, possible, far = prepared.sure, prepared.possible, None
     if sure == possible and not model.most_excess:

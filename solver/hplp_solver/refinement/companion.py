@@ -208,7 +208,7 @@ class Companion:
         if sampler.work >= SETTLING and sampler.gap >= min(self._planner.gap, self._tightener.gap):
             # An envelope shows nothing until it is nearly done, so it goes on if all else is slow.
             hopeless = self._planner.remaining() > HOPELESS * sampler.work
-            return AHEAD if hopeless and self._is_stuck else BEHIND
+            return BEHIND if not hopeless else AHEAD if self._is_stuck else self._trial_share
         if decides and (self._is_stuck or self._is_coarse):
             return DECIDING
         return AHEAD if self._is_stuck and self.tolerance != Tolerance() else self._trial_share

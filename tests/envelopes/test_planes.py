@@ -12,7 +12,7 @@ from hplp_solver.distributions import FAMILIES
 from hplp_solver.envelopes.cautious import CautiousTape
 from hplp_solver.envelopes.coordinates import Axes
 from hplp_solver.envelopes.polyhedra import Polyhedron
-from hplp_solver.envelopes.relaxation import Relaxation
+from hplp_solver.envelopes.relaxation import PlaneRelaxation
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.tape import Tape
@@ -75,7 +75,7 @@ def check_planes(forms, seed):
     rotation = np.linalg.qr(draws.normal(size=(3, 3)))[0] if seed % 2 else np.eye(3)
     centre, half = draws.uniform(-2, 2, (3, 30)), 10 ** draws.uniform(-3, 0.3, (3, 30))
     box, anchor = Interval(centre - half, centre + half), centre + half * draws.uniform(-1, 1)
-    relaxed = Relaxation(Tape(roots, axes.variables), axes, rotation, box, anchor)
+    relaxed = PlaneRelaxation(Tape(roots, axes.variables), axes, rotation, box, anchor)
     seeds = np.hstack([np.eye(3), -np.eye(3), draws.normal(size=(3, 1))])
     slopes, heights, _ = relaxed.planes(seeds)
     for _ in range(6):

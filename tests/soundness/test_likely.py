@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from hplp_solver.envelopes import bands, confidence, streams
-from hplp_solver.envelopes.confidence import ConfidenceSequence, Tally
+from hplp_solver.envelopes.confidence import BatchTally, ConfidenceSequence
 from hplp_solver.numerics.interval import Interval
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -38,7 +38,7 @@ def ever_misses(rng, risk, draw, mean, bound):
         x = draw(rng, 200)
         with np.errstate(all="ignore"):
             sequence.add(
-                {"only": Tally.of(Interval.point(x), len(x), (0.0, bound))}, aim=0.2 * mean
+                {"only": BatchTally.of(Interval.point(x), len(x), (0.0, bound))}, aim=0.2 * mean
             )
             found = sequence.interval()
         if not found.lo <= mean <= found.hi:

@@ -55,7 +55,6 @@ def refine(
 
 
 def _report(plan: Plan, tolerance: Tolerance) -> Iterator[list[Bounds]]:
-    last = None
     for _ in _improve(plan, tolerance):
         if any(not mass.hi for mass in _evidence_masses(plan)):
             raise EvidenceError(
@@ -67,8 +66,7 @@ def _report(plan: Plan, tolerance: Tolerance) -> Iterator[list[Bounds]]:
             bounds = [Bounds(0.0, 1.0)] * len(bounds)
         if plan.open_parts():
             bounds = [b if tolerance.met(b) else b._replace(note=TOO_LARGE) for b in bounds]
-        if bounds != last:
-            yield (last := bounds)
+        yield bounds  # Even if unchanged, so that the caller can give others a turn.
         if possible and all(map(tolerance.met, bounds)):
             return
 

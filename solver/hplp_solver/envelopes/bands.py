@@ -13,40 +13,40 @@ import numpy as np
 from hplp_solver.envelopes.transport import Transport
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.nodes import And, Apply, Cases, Less, Not, Or, Var
-from hplp_solver.ir.stacking import Stack
+from hplp_solver.ir.stacking import NodeStack
 from hplp_solver.numerics.interval import INF, Interval
 from hplp_solver.numerics.planes import around, centred
 from hplp_solver.numerics.rounding import rounding
 
 
-class Line(NamedTuple):
+class BandEdge(NamedTuple):
     slopes: np.ndarray  # One for each argument, along the first axis.
     intercept: np.ndarray
 
     def at(self, args: np.ndarray) -> np.ndarray:
         return (self.slopes * args).sum(axis=0) + self.intercept
 
-    def unless(self, where: np.ndarray, other: Line) -> Line:
+    def unless(self, where: np.ndarray, other: BandEdge) -> BandEdge:
         if not where.any():
             return self
-        return Line(*(np.where(where, b, a) for a, b in zip(self, other, strict=True)))
+        return BandEdge(*(np.where(where, b, a) for a, b in zip(self, other, strict=True)))
 
 
-class Band(NamedTuple):
+class LineBand(NamedTuple):
     """The lines may be off by the rounding of their own terms, which the caller allows for."""
 
-    below: Line
-    above: Line
+    below: BandEdge
+    above: BandEdge
     image: Interval
 
 
-def flat(image: Interval, arity: int) -> Band:
+def flat(image: Interval, arity: int) -> LineBand:
     lo, hi = np.broadcast_arrays(image.lo, image.hi)
     slopes = np.zeros((arity, *lo.shape))
-    return Band(Line(slopes, lo), Line(slopes, hi), Interval(lo, hi))
+    return LineBand(BandEdge(slopes, lo), BandEdge(slopes, hi), Interval(lo, hi))
 
 
-def _best(bands: list[Band], anchor: np.ndarray) -> Band:
+def _best(bands: list[LineBand], anchor: np.ndarray) -> LineBand:
     """The tightest line on each side, judged at the anchor. NaN stands for no line."""
     below, above, image = bands[0]
     for band in bands[1:]:
@@ -54,10 +54,10 @@ def _best(bands: list[Band], anchor: np.ndarray) -> Band:
             ~(below.at(anchor) >= np.fmax(band.below.at(anchor), -INF)), band.below
         )
         above = above.unless(~(above.at(anchor) <= np.fmin(band.above.at(anchor), INF)), band.above)
-    return Band(below, above, image)
+    return LineBand(below, above, image)
 
 
-def image_of(step: Stack, args: Interval) -> Interval:
+def image_of(step: NodeStack, args: Interval) -> Interval:
     """Encloses the values of a stack's nodes; a condition counts as 0 or 1."""
     node, zeros = step.node, np.zeros(args.lo.shape[1:])
     match node:
@@ -81,7 +81,7 @@ def image_of(step: Stack, args: Interval) -> Interval:
     return Interval(zeros, zeros + 1) if node.boolean else Interval(zeros - INF, zeros + INF)
 
 
-def band_of(step: Stack, args: Interval, anchor: np.ndarray, lead: Interval | None) -> Band:
+def band_of(step: NodeStack, args: Interval, anchor: np.ndarray, lead: Interval | None) -> LineBand:
     """`lead` is the range of the first argument minus the second, for an extreme of two."""
     arity = len(anchor)
     if type(step.node) is Cases:
@@ -99,17 +99,20 @@ def band_of(step: Stack, args: Interval, anchor: np.ndarray, lead: Interval | No
     return flat(image, arity)
 
 
-def _products(args: Interval, image: Interval) -> list[Band]:
+def _products(args: Interval, image: Interval) -> list[LineBand]:
     """McCormick's planes, each of which touches the product along two edges of the ranges."""
 
-    def through(a: np.ndarray, b: np.ndarray) -> Line:
-        return Line(np.array([b, a]), -a * b)
+    def through(a: np.ndarray, b: np.ndarray) -> BandEdge:
+        return BandEdge(np.array([b, a]), -a * b)
 
     (a, b), (c, d) = args.lo, args.hi
-    return [Band(through(a, b), through(a, d), image), Band(through(c, d), through(c, b), image)]
+    return [
+        LineBand(through(a, b), through(a, d), image),
+        LineBand(through(c, d), through(c, b), image),
+    ]
 
 
-def _curve(operator: op.Operator, x: Interval, anchor: np.ndarray) -> Band:
+def _curve(operator: op.Operator, x: Interval, anchor: np.ndarray) -> LineBand:
     assert operator.interval
     ends = [operator.interval(Interval.point(end)) for end in (x.lo, x.hi)]
     if operator.monotone and operator.continuous:
@@ -130,25 +133,29 @@ def _curve(operator: op.Operator, x: Interval, anchor: np.ndarray) -> Band:
     value = operator.interval(point)
     slope, doubt = centred(operator.slope(point, value))
     shift, doubt = slope * anchor[0], doubt * width
-    below = Line(mean[None], lo).unless(bend > 0, Line(slope[None], value.lo - shift - doubt))
-    above = Line(mean[None], hi).unless(bend < 0, Line(slope[None], value.hi - shift + doubt))
-    band = Band(below, above, image)
+    below = BandEdge(mean[None], lo).unless(
+        bend > 0, BandEdge(slope[None], value.lo - shift - doubt)
+    )
+    above = BandEdge(mean[None], hi).unless(
+        bend < 0, BandEdge(slope[None], value.hi - shift + doubt)
+    )
+    band = LineBand(below, above, image)
     if bend.all() and np.isfinite(below.intercept + above.intercept).all():
         return band
     return _best([band, flat(image, 1)], anchor)
 
 
-def _extreme(sign: int, lead: Interval, anchor: np.ndarray, image: Interval) -> Band:
+def _extreme(sign: int, lead: Interval, anchor: np.ndarray, image: Interval) -> LineBand:
     """A maximum is at least the argument that leads at the anchor, and at most a mean of both."""
     lo, hi = (lead.lo, lead.hi) if sign > 0 else (-lead.hi, -lead.lo)
     share = np.clip(np.nan_to_num(hi / (hi - lo)), 0.0, 1.0)
-    chord = Line(np.array([share, 1 - share]), sign * np.maximum(-share * lo, (1 - share) * hi))
+    chord = BandEdge(np.array([share, 1 - share]), sign * np.maximum(-share * lo, (1 - share) * hi))
     first = 1.0 * ((lo >= 0) | ((hi > 0) & (sign * (anchor[0] - anchor[1]) > 0)))
-    leader = Line(np.array([first, 1 - first]), np.zeros(first.shape))
-    return Band(leader, chord, image) if sign > 0 else Band(chord, leader, image)
+    leader = BandEdge(np.array([first, 1 - first]), np.zeros(first.shape))
+    return LineBand(leader, chord, image) if sign > 0 else LineBand(chord, leader, image)
 
 
-def _cases(args: Interval) -> Band:
+def _cases(args: Interval) -> LineBand:
     """The branch itself where only one can be taken."""
     taken = np.zeros(args.lo.shape, bool)
     reached = np.ones(args.lo.shape[1:], bool)
@@ -161,12 +168,12 @@ def _cases(args: Interval) -> Band:
     )
     only = taken.sum(axis=0) == 1
     below, above = (
-        Line(1.0 * (taken & only), np.where(only, 0.0, end)) for end in (image.lo, image.hi)
+        BandEdge(1.0 * (taken & only), np.where(only, 0.0, end)) for end in (image.lo, image.hi)
     )
-    return Band(below, above, image)
+    return LineBand(below, above, image)
 
 
-def transported(transport: Transport, points: Interval, anchor: np.ndarray) -> Band:
+def transported(transport: Transport, points: Interval, anchor: np.ndarray) -> LineBand:
     """Of a variable in its coordinate. Any slope will do, so the chord's and the tangent's vie."""
     cuts, heights, image = transport.pieces(points)
     chord = (heights.hi[-1] - heights.hi[0]) / (cuts[-1] - cuts[0])
@@ -176,18 +183,18 @@ def transported(transport: Transport, points: Interval, anchor: np.ndarray) -> B
         rise = slope * cuts
         slack = rounding(0) * np.abs(rise).max(axis=0)
         lo, hi = (heights.lo - rise).min(axis=0) - slack, (heights.hi - rise).max(axis=0) + slack
-        bands.append(Band(Line(slope[None], lo), Line(slope[None], hi), image))
+        bands.append(LineBand(BandEdge(slope[None], lo), BandEdge(slope[None], hi), image))
     return _best([*bands, flat(image, 1)], anchor[None])
 
 
-def joined(bands: list[Band]) -> Band:
+def joined(bands: list[LineBand]) -> LineBand:
     """One under the other."""
     below, above = (
-        Line(
+        BandEdge(
             np.concatenate([x.slopes for x in side], axis=1),
             np.concatenate([x.intercept for x in side]),
         )
         for side in ([band.below for band in bands], [band.above for band in bands])
     )
     ends = (np.concatenate([getattr(band.image, end) for band in bands]) for end in ("lo", "hi"))
-    return Band(below, above, Interval(*ends))
+    return LineBand(below, above, Interval(*ends))

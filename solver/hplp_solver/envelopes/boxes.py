@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hplp_solver.budget import Budget
-from hplp_solver.envelopes.cuts import Moments, Shape, edges
-from hplp_solver.envelopes.modes import Mode, nonnegative_minimum
+from hplp_solver.envelopes.cuts import BoxMoments, MassShape, edges
+from hplp_solver.envelopes.modes import Peak, nonnegative_minimum
 from hplp_solver.envelopes.parts import MARGINS, REST, WEIGHT, Part
-from hplp_solver.envelopes.relaxation import Relaxation
+from hplp_solver.envelopes.relaxation import PlaneRelaxation
 from hplp_solver.numerics.interval import INF, Interval
 from hplp_solver.numerics.planes import Plane, around, rotation_slack
 from hplp_solver.numerics.rounding import SAFETY, rounding
@@ -72,7 +72,7 @@ def _joined(parts: list[Tiling]) -> Tiling:
     return Tiling(*(np.concatenate(fields, axis=-1) for fields in zip(*parts, strict=True)))
 
 
-def _rotation(mode: Mode) -> np.ndarray | None:
+def _rotation(mode: Peak) -> np.ndarray | None:
     """To the axes of the posterior, in which boxes can follow its shape."""
     size, precision = len(mode.point), mode.precision
     if precision is None or not 1 < size <= MOST_ROTATED_AXES:
@@ -119,18 +119,18 @@ class Linearised(NamedTuple):
     margin_blame: np.ndarray
 
 
-class Boxes:
+class BoxCover:
     """Covers the points within `reach` on every axis, and on every rotated one if there are any.
 
     If `two_sided`, splits serve lower bounds too.
     """
 
-    def __init__(self, part: Part, mode: Mode, reach: float, two_sided: bool, budget: Budget):
+    def __init__(self, part: Part, mode: Peak, reach: float, two_sided: bool, budget: Budget):
         self.part, self.reach, self.two_sided, self.budget = part, reach, two_sided, budget
         size, self._rotation = len(part.axes), _rotation(mode)
         self._basis = np.eye(size) if self._rotation is None else self._rotation
         self._slack = rotation_slack(self._basis, reach * math.sqrt(size))
-        self._shape = Shape(mode, self._basis, reach)
+        self._shape = MassShape(mode, self._basis, reach)
         self._planes = np.argsort(mode.distances)[:MOST_PLANES]
         above = np.eye(part.count + 2)[:, [WEIGHT, *(2 + self._planes)]]
         self._seeds = np.hstack([above, -above])
@@ -197,7 +197,7 @@ class Boxes:
 
     def _linearised(self, box: Interval, anchor: np.ndarray) -> Linearised:
         part, reach = self.part, INF if self._rotation is None else self.reach
-        relaxed = Relaxation(
+        relaxed = PlaneRelaxation(
             part.tape, part.axes, self._basis, box, self._shape.near(anchor), reach
         )
         ranges, (slopes, heights, blame) = relaxed.ranges, relaxed.planes(self._seeds)
@@ -255,7 +255,7 @@ class Boxes:
 
 def _tilt(
     box: Interval, weight: Plane, margins: Plane, start: np.ndarray
-) -> tuple[np.ndarray, Moments]:
+) -> tuple[np.ndarray, BoxMoments]:
     """Multipliers that about minimise each envelope's mass, by Newton's method."""
     best, trial, least = start, start, np.full(start.shape[1], INF)
     mean = variance = np.zeros(box.lo.shape)
@@ -273,4 +273,4 @@ def _tilt(
             slope = (across * mean).sum(axis=1) + heights - np.einsum("bkl,lb->kb", curvature, best)
             newton = np.nan_to_num(nonnegative_minimum(curvature, slope.T).T)
             trial = np.where(better, np.minimum(newton, MOST_MULTIPLIER), best + (trial - best) / 4)
-    return best, Moments(mean, variance)
+    return best, BoxMoments(mean, variance)

@@ -15,7 +15,7 @@ from hplp_solver.envelopes.bands import image_of
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.nodes import Apply, Cases, Less, Node, Var
 from hplp_solver.ir.ranges import enclose
-from hplp_solver.ir.stacking import Linear, Stack
+from hplp_solver.ir.stacking import Linear, NodeStack
 from hplp_solver.ir.tape import Tape
 from hplp_solver.numerics.interval import INF, WHOLE_LINE, Interval, quiet
 from hplp_solver.numerics.planes import around
@@ -59,7 +59,9 @@ class CautiousTape(Tape):
             hi[:, where] = np.hstack([found.hi for found in redone])
         return Interval(lo, hi)
 
-    def _value(self, step: Stack, args: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+    def _value(
+        self, step: NodeStack, args: np.ndarray, rng: np.random.Generator | None
+    ) -> np.ndarray:
         value = super()._value(step, args, rng)
         if type(step.node) is Less:
             return value + UNDECIDED * np.isnan(args[0])
@@ -115,7 +117,7 @@ def _is_at_an_end(values: np.ndarray, support: Interval) -> np.ndarray:
     )
 
 
-def _lost(step: Linear | Stack, values: np.ndarray, sizes: np.ndarray) -> np.ndarray | None:
+def _lost(step: Linear | NodeStack, values: np.ndarray, sizes: np.ndarray) -> np.ndarray | None:
     """Where a step's results may have few right digits, if they can."""
     own = sizes[step.out]
     if isinstance(step, Linear):
@@ -143,7 +145,7 @@ def _widened(values: np.ndarray) -> Interval:
     return found.hull(Interval.point(np.where(far, values * INF, found.lo)))
 
 
-def _image(step: Linear | Stack, args: Interval, floats: np.ndarray) -> Interval:
+def _image(step: Linear | NodeStack, args: Interval, floats: np.ndarray) -> Interval:
     if isinstance(step, Linear):
         # An exact 0, such as the wait at an idle server, decides a comparison with 0.
         terms = step.product(np.abs(step.weights) + step.error, 1.0 * (args.magnitude() > 0))

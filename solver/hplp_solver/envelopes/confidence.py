@@ -24,7 +24,7 @@ MEMORY = 0.7  # How much of what earlier batches showed of a stream is kept at e
 SMALLEST_RANGE = 1e-100  # Below this, squares of samples could underflow.
 
 
-class Tally(NamedTuple):
+class BatchTally(NamedTuple):
     """Of a batch of X, each known to lie in [low, high]. Arrays have entries for low and -high."""
 
     size: int
@@ -42,7 +42,7 @@ class Tally(NamedTuple):
         return self.floor[0], -self.floor[1]
 
     @staticmethod
-    def of(samples: Interval, count: int, limits: tuple[float, float]) -> Tally:
+    def of(samples: Interval, count: int, limits: tuple[float, float]) -> BatchTally:
         """The samples beyond those given are 0."""
         low, high = samples.lo, samples.hi
         found, zeros = [], count - len(low)
@@ -52,7 +52,7 @@ class Tally(NamedTuple):
             variance = (offsets @ offsets + zeros * mean * mean) / count
             found.append((mean, variance))
         least, most = low.min(initial=0 if zeros else INF), high.max(initial=0 if zeros else -INF)
-        return Tally(
+        return BatchTally(
             count,
             np.array([found[0][0], -found[-1][0]]),
             np.array([found[0][1], found[-1][1]]),
@@ -61,10 +61,12 @@ class Tally(NamedTuple):
         )
 
     @staticmethod
-    def of_hits(hits: int, count: int) -> Tally:
+    def of_hits(hits: int, count: int) -> BatchTally:
         """Of samples that are 1 or 0."""
         share, ends = hits / count, np.array([0.0, -1.0])
-        return Tally(count, np.array([share, -share]), np.full(2, share * (1 - share)), ends, ends)
+        return BatchTally(
+            count, np.array([share, -share]), np.full(2, share * (1 - share)), ends, ends
+        )
 
 
 class History(NamedTuple):
@@ -76,10 +78,10 @@ class History(NamedTuple):
     variance: np.ndarray
 
     @staticmethod
-    def before(tally: Tally) -> History:
+    def before(tally: BatchTally) -> History:
         return History(0, 0.0, tally.mean, tally.variance)
 
-    def after(self, tally: Tally) -> History:
+    def after(self, tally: BatchTally) -> History:
         weight = MEMORY * self.weight + tally.size
         mean, variance = (
             old + tally.size / weight * (new - old)
@@ -87,7 +89,7 @@ class History(NamedTuple):
         )
         return History(self.total + tally.size, weight, mean, variance)
 
-    def centre(self, side: int, tally: Tally) -> float:
+    def centre(self, side: int, tally: BatchTally) -> float:
         return max(self.mean[side], tally.floor[side])
 
 
@@ -112,7 +114,7 @@ class ConfidenceSequence:
 
     def add(
         self,
-        tallies: Mapping[str, Tally],
+        tallies: Mapping[str, BatchTally],
         aim: float,
         missed: tuple[float, float] = (0.0, 0.0),
         shift: float = 0.0,
@@ -132,7 +134,7 @@ class ConfidenceSequence:
         for name, tally in tallies.items():
             self._seen[name] = self._seen.get(name, History.before(tally)).after(tally)
 
-    def _stakes_for(self, side: int, tallies: Mapping[str, Tally], aim: float) -> np.ndarray:
+    def _stakes_for(self, side: int, tallies: Mapping[str, BatchTally], aim: float) -> np.ndarray:
         """Each bettor's stake on a whole batch, of which it reads only the sizes and limits."""
         variance, span = TINY, 0.0
         for name, tally in tallies.items():
@@ -146,7 +148,7 @@ class ConfidenceSequence:
         return np.minimum(wanted, MOST_LOSS / span)
 
     def _bet(
-        self, side: int, tallies: Mapping[str, Tally], aim: float, missed: float, shift: float
+        self, side: int, tallies: Mapping[str, BatchTally], aim: float, missed: float, shift: float
     ) -> None:
         stakes = self._stakes_for(side, tallies, aim)
         gains = stakes * missed

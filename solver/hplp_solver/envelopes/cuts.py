@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hplp_solver.envelopes.modes import Mode
+from hplp_solver.envelopes.modes import Peak
 from hplp_solver.numerics.interval import TINY, Interval
 from hplp_solver.numerics.planes import Plane
 from hplp_solver.numerics.tilted import Tilted
@@ -22,14 +22,14 @@ TANGENT_DISTANCE = 5.0  # Beyond this, tangents are so steep that they amplify a
 TAIL, LONG_TAIL = 2.0, 2.8  # A long tail is cut off at the first of these.
 
 
-class Moments(NamedTuple):
+class BoxMoments(NamedTuple):
     """Of each box's envelope, along each axis."""
 
     mean: np.ndarray
     variance: np.ndarray
 
 
-def edges(margins: Plane, moments: Moments) -> tuple[np.ndarray, np.ndarray]:
+def edges(margins: Plane, moments: BoxMoments) -> tuple[np.ndarray, np.ndarray]:
     """How fast mass crosses each constraint as its margin moves, and each axis's part in that."""
     variances = np.square(margins.slopes) * moments.variance
     spreads = np.sqrt(variances.sum(axis=1)) + TINY
@@ -39,10 +39,10 @@ def edges(margins: Plane, moments: Moments) -> tuple[np.ndarray, np.ndarray]:
     return nearness / spreads, np.einsum("kb,kdb->db", nearness, shares)
 
 
-class Shape:
+class MassShape:
     """The normal that fits a part's mass, along the boxes' axes. Only a posterior has `spreads`."""
 
-    def __init__(self, mode: Mode, basis: np.ndarray, reach: float) -> None:
+    def __init__(self, mode: Peak, basis: np.ndarray, reach: float) -> None:
         self.peak = np.clip(basis.T @ mode.point, -reach, reach)[:, None]
         self._centre, self._spreads = (basis.T @ mode.centre)[:, None], None
         if mode.precision is not None:
@@ -68,7 +68,7 @@ class Shape:
         self,
         box: Interval,
         tilt: np.ndarray,
-        moments: Moments,
+        moments: BoxMoments,
         chords: np.ndarray,
         steps: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:

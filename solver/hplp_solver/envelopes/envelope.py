@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from hplp_solver.budget import Budget
-from hplp_solver.envelopes.boxes import Boxes
-from hplp_solver.envelopes.grids import Grid
-from hplp_solver.envelopes.modes import Mode, find_mode
+from hplp_solver.envelopes.boxes import BoxCover
+from hplp_solver.envelopes.grids import GridCover
+from hplp_solver.envelopes.modes import Peak, find_mode
 from hplp_solver.envelopes.parts import MARGINS, WEIGHT, Part, alternatives, solved
 from hplp_solver.envelopes.polyhedra import Polyhedron
-from hplp_solver.envelopes.proposals import Source
-from hplp_solver.envelopes.relaxation import Relaxation
+from hplp_solver.envelopes.proposals import PointSource
+from hplp_solver.envelopes.relaxation import PlaneRelaxation
 from hplp_solver.ir.nodes import Node
 from hplp_solver.normal_form.forms import Forms
 from hplp_solver.numerics import special
@@ -54,14 +54,14 @@ class Ceiling(NamedTuple):
 class Cover:
     """One part's envelope: the least of its boxes, the polyhedron of its planes and its grid."""
 
-    def __init__(self, part: Part, mode: Mode, reach: float, two_sided: bool, budget: Budget):
+    def __init__(self, part: Part, mode: Peak, reach: float, two_sided: bool, budget: Budget):
         self.part, self.mode = part, mode
-        self.boxes = Boxes(part, mode, reach, two_sided, budget)
+        self.boxes = BoxCover(part, mode, reach, two_sided, budget)
         self.log_outside = special.log_normal(Interval.point(-reach)) + outward.log(
             self.boxes.faces
         )
         self._log_lower, self._log_whole = -INF, INF
-        self._whole: Source | None = None  # The least envelope that is not made of boxes.
+        self._whole: PointSource | None = None  # The least envelope that is not made of boxes.
         if part.count and len(self.boxes.cells.cut):
             budget.check(self.boxes.cost(1 + part.count // 4) + 50 * part.count)
             self._straighten(reach)
@@ -69,7 +69,7 @@ class Cover:
     def _straighten(self, reach: float) -> None:
         part, size = self.part, len(self.part.axes)
         ends, anchor = np.full((size, 1), reach), np.clip(self.mode.point, -reach, reach)[:, None]
-        relaxed = Relaxation(part.tape, part.axes, np.eye(size), Interval(-ends, ends), anchor)
+        relaxed = PlaneRelaxation(part.tape, part.axes, np.eye(size), Interval(-ends, ends), anchor)
         seeds = np.eye(part.count + 2)[:, MARGINS]
         slopes, heights, _ = (x[..., 0] for x in relaxed.planes(np.hstack([seeds, -seeds[:, :1]])))
         lengths = np.linalg.norm(slopes, axis=1)
@@ -83,14 +83,14 @@ class Cover:
             mass = special.normal(-heights[-1] / length) - outward.exp(self.log_outside)
             self._log_lower = float((outward.log(mass) + weight).lo)
 
-    def _offer(self, source: Source | None, log_upper: float) -> None:
+    def _offer(self, source: PointSource | None, log_upper: float) -> None:
         if log_upper < self._log_whole:
             self._whole, self._log_whole = source, log_upper
 
     @cached_property
-    def _grid(self) -> Grid:
+    def _grid(self) -> GridCover:
         self.boxes.budget.check(500 + 20 * self.part.tape.size)
-        return Grid(self.part, self.mode, self.boxes.reach, self.boxes.budget)
+        return GridCover(self.part, self.mode, self.boxes.reach, self.boxes.budget)
 
     def try_grid(self, most_work: float) -> bool:
         """Refines the grid if that promises a smaller envelope. Says whether it did."""
@@ -107,7 +107,7 @@ class Cover:
     def boxed(self) -> bool:
         return not self._log_whole < self.boxes.log_mass.hi
 
-    def source(self) -> Source:
+    def source(self) -> PointSource:
         return self._whole if self._whole and not self.boxed else self.boxes.source()
 
     @property
@@ -130,7 +130,7 @@ class Envelope:
         self.forms, self.weight, self.ceiling = forms, weight, ceiling
         self.two_sided, self.budget = two_sided, budget
         self.formulas = alternatives(forms, solved(forms, formula), MOST_PARTS)
-        self.parts: list[tuple[Part, Mode]] = []
+        self.parts: list[tuple[Part, Peak]] = []
         self.covers: list[Cover] = []
         self.ready = False  # Until then, only the ceiling is known.
         self.exhausted = False

@@ -10,9 +10,9 @@ import numpy as np
 from hplp_solver.budget import Budget
 from hplp_solver.discrete import is_propositional
 from hplp_solver.envelopes.integrals import FLOATING_POINT, SampledIntegral, Tools
-from hplp_solver.envelopes.means import Means
+from hplp_solver.envelopes.means import SampledMeans
 from hplp_solver.envelopes.model import standard_model
-from hplp_solver.envelopes.odds import Odds
+from hplp_solver.envelopes.odds import SampledOdds
 from hplp_solver.envelopes.simulation import Simulation
 from hplp_solver.ir.problem import Bounds, Confidence, Problem, Tolerance
 from hplp_solver.numerics.interval import INF, WHOLE_LINE, Interval, quiet
@@ -20,12 +20,12 @@ from hplp_solver.numerics.rounding import rounding
 from hplp_solver.workers import Workers
 
 LOOKAHEAD = 6  # A round aims at most this many times below the present width.
-MOST_LEVELS = 8
+MOST_LEVELS = 12
 # What no sample can decide, relative to the half-width: past these, unfold more or stop.
 DEEPEN, GIVE_UP = 0.3, 1.8
 
 
-class Rows(Protocol):
+class RowEstimates(Protocol):
     def certain(self, index: int) -> Interval: ...
     def likely(self, index: int) -> Interval: ...
     def guess(self, index: int) -> float: ...
@@ -60,7 +60,7 @@ class Estimator:
         nodes = (row.node for row in problem.queries + problem.evidence)
         if self._risk and not (means or problem.log_weights) and is_propositional(nodes):
             self._risk /= 2  # The rest is for the envelopes, should an event prove too rare.
-            self._rows: Rows = Simulation(problem, self._tools, self._risk)
+            self._rows: RowEstimates = Simulation(problem, self._tools, self._risk)
         else:
             self._deepen()
 
@@ -71,7 +71,7 @@ class Estimator:
         self._open = not model.evidence.decided or any(a is not b for a, b in model.queries)
         # Every depth has intervals of its own, and they share the risk.
         risk = (self._risk or 1.0) / (MOST_LEVELS if self._open or self._level else 1)
-        self._rows = (Means if self._means else Odds)(model, self._tools, risk)
+        self._rows = (SampledMeans if self._means else SampledOdds)(model, self._tools, risk)
         self._tightening, self._witness = dict.fromkeys(range(len(self.certain)), 0), None
         if model.apart:
             envelope = self._tools.envelope(model.forms, model.apart, True)

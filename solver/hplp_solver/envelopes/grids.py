@@ -15,7 +15,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from hplp_solver.budget import Budget
-from hplp_solver.envelopes.modes import Mode
+from hplp_solver.envelopes.modes import Peak
 from hplp_solver.envelopes.parts import Part
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.nodes import Apply, Node, Sum, postorder
@@ -32,7 +32,8 @@ MOST_ENTRIES = 1 << 21
 EVEN_SHARE = 0.3  # Of the knots. The others follow a normal, this much wider than the mass:
 WIDENING = 1.5
 DEPTH = 1e4  # A table of logs is raised to within this of its top, which limits its rounding.
-TILT_STEPS = (2.0, 2.0, 2.0, 1.4, 1.2)  # Factors by which the search moves the multipliers.
+# Factors by which the search moves the multipliers, on the first grid and on each later one.
+FIRST_STEPS, LATER_STEPS = (2.0, 2.0, 2.0, 1.4), (1.3, 1.1)
 PILOT = 300
 # In units of work:
 TABLE_WORK, NODE_WORK, ENTRY_WORK = 60, 40, 0.02
@@ -77,10 +78,10 @@ class Lattice:
         return points.reshape(size, count), log_ratio + within.reshape(size, count).sum(axis=0)
 
 
-class Grid:
+class GridCover:
     """Covers the cube of half-width `reach`. It is of no use unless `cost` is finite."""
 
-    def __init__(self, part: Part, mode: Mode, reach: float, budget: Budget) -> None:
+    def __init__(self, part: Part, mode: Peak, reach: float, budget: Budget) -> None:
         self._axes, self._reach, self._budget = part.axes, reach, budget
         pulled = zip(mode.multipliers, part.margins, strict=True)
         roots = [(1.0, part.weight, False), *((own, root, True) for own, root in pulled if own > 0)]
@@ -98,12 +99,16 @@ class Grid:
         }
 
     @property
+    def _steps(self) -> tuple[float, ...]:
+        return FIRST_STEPS if self.source is None else LATER_STEPS
+
+    @property
     def cost(self) -> float:
         """The work of the next `refine`."""
         entries = sum(self._cells ** len(clique) for clique in self._cliques)
         if not (0 < entries <= MOST_ENTRIES and self._cells <= MOST_CELLS):
             return INF
-        passes = 2 + 2 * len(TILT_STEPS) * (self.source is None)
+        passes = 2 + 2 * len(self._steps)
         enclosing = (
             n * (NODE_WORK + ENTRY_WORK * self._cells ** len(s) / 4) for s, n in self._nodes.items()
         )
@@ -123,7 +128,7 @@ class Grid:
             return self._eliminated(middle, masses, tilt)[0]
 
         self.log_limit = log_mass(self._tilt)
-        for step in TILT_STEPS if self.source is None else ():
+        for step in self._steps:
             for tilt in (self._tilt / step, self._tilt * step):
                 if (found := log_mass(tilt)) < self.log_limit:
                     self.log_limit, self._tilt = found, tilt

@@ -10,10 +10,10 @@ from functools import partial
 import numpy as np
 
 from hplp_solver.budget import Budget
-from hplp_solver.envelopes.confidence import ConfidenceSequence, Tally
+from hplp_solver.envelopes.confidence import BatchTally, ConfidenceSequence
 from hplp_solver.envelopes.envelope import Envelope
-from hplp_solver.envelopes.model import Evidence
-from hplp_solver.envelopes.pricing import FEW_HITS, Experience, Offer
+from hplp_solver.envelopes.model import WeightedEvent
+from hplp_solver.envelopes.pricing import FEW_HITS, Experience, StreamOffer
 from hplp_solver.envelopes.proposals import Proposal
 from hplp_solver.envelopes.streams import (
     COVER,
@@ -22,7 +22,7 @@ from hplp_solver.envelopes.streams import (
     PRIOR,
     Hits,
     Integrand,
-    Mixture,
+    PartMixture,
     Streams,
 )
 from hplp_solver.ir.nodes import Node
@@ -45,13 +45,13 @@ ENVELOPE_SHARE = 0.4  # Of the part that a perfect envelope would save.
 FIT_SHARE = 0.08
 MOST_PREPARATION = 8  # Times the sampling so far, so that a hopeless price starves nothing.
 
-Statistic = Callable[[Hits], Tally]  # Of the observed nodes. It can go to a worker.
-Batch = dict[str, list[Tally]]  # For each stream, the total's tally and then each statistic's.
+Statistic = Callable[[Hits], BatchTally]  # Of the observed nodes. It can go to a worker.
+Batch = dict[str, list[BatchTally]]  # For each stream, the total's tally and then each statistic's.
 TOTAL = 0
 
 
-def _total(hits: Hits) -> Tally:
-    return Tally.of(hits.weights, hits.size, (0.0, hits.bound))
+def _total(hits: Hits) -> BatchTally:
+    return BatchTally.of(hits.weights, hits.size, (0.0, hits.bound))
 
 
 def _batch(
@@ -71,7 +71,7 @@ class Tools:
     rng: np.random.Generator
     workers: Workers | None
 
-    def envelope(self, forms: Forms, evidence: Evidence, two_sided: bool) -> Envelope:
+    def envelope(self, forms: Forms, evidence: WeightedEvent, two_sided: bool) -> Envelope:
         return Envelope(forms, *evidence.possible, evidence.ceiling, two_sided, self.budget)
 
 
@@ -81,7 +81,7 @@ class SampledIntegral:
     def __init__(
         self,
         envelope: Envelope,
-        evidence: Evidence,
+        evidence: WeightedEvent,
         observed: Sequence[Node],
         risk: float,
         tools: Tools,
@@ -100,7 +100,7 @@ class SampledIntegral:
             Interval(0.0, INF),
         )
         self._betting = False  # From then on, the unit stays.
-        self._fitted: Mixture[Proposal] | None = None
+        self._fitted: PartMixture[Proposal] | None = None
         self._fits = self._fit_work = self._work = 0
         self.exhausted = False
 
@@ -150,7 +150,7 @@ class SampledIntegral:
             envelope.refine()
         return []
 
-    def _would_pay(self, best: Offer, streams: Streams, most: float) -> bool:
+    def _would_pay(self, best: StreamOffer, streams: Streams, most: float) -> bool:
         """Whether to go on building the first envelope, rather than sample from the prior."""
         if not best.shares or self.envelope.work > most:
             return not best.shares
@@ -171,7 +171,7 @@ class SampledIntegral:
             chances = np.exp([own.log_mass.hi - log_inside for own in envelope.covers])
             pairs = zip(envelope.covers, chances, self._fitted.sources, strict=True)
             sources = [own.source() if chance else unused for own, chance, unused in pairs]
-            cover = Mixture(sources, chances / chances.sum(), self._fitted.rows)
+            cover = PartMixture(sources, chances / chances.sum(), self._fitted.rows)
         clip = min(max(seen.spread(FITTED) / precision, LEAST_CLIP), MOST_CLIP)
         bounds[FITTED] = clip * (seen.estimate if seen.hits else 1.0)
         return Streams(self._integrand, self.log_unit, bounds, cover, self._fitted)
@@ -198,7 +198,7 @@ class SampledIntegral:
             rows = [np.array([places[node] for node in part.axes.variables]) for part in parts]
             chances = np.nan_to_num(np.exp([mode.log_mass - envelope.log_guess for mode in modes]))
             chances += 0.01 / len(chances)
-            self._fitted = Mixture(list(map(Proposal.at, modes)), chances / chances.sum(), rows)
+            self._fitted = PartMixture(list(map(Proposal.at, modes)), chances / chances.sum(), rows)
             log_unit = min(envelope.log_guess, float(envelope.log_mass.hi))
             if not self._betting and math.isfinite(log_unit):
                 self.seen.rescale(math.exp(min(self.log_unit - log_unit, 300)))
@@ -208,7 +208,11 @@ class SampledIntegral:
         self._fit_work += self._pilot(self._streams(precision), FITTED, count)
 
     def _sample(
-        self, streams: Streams, offer: Offer, precision: float, statistics: Sequence[Statistic]
+        self,
+        streams: Streams,
+        offer: StreamOffer,
+        precision: float,
+        statistics: Sequence[Statistic],
     ) -> list[Batch]:
         work = min(max(min(offer.price / 16, self._work / 2), LEAST_BATCH), MOST_BATCH)
         long = self._work > WORKERS_AFTER and offer.price > 4 * WORKERS_AFTER

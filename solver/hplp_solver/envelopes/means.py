@@ -12,10 +12,10 @@ from fractions import Fraction
 
 import numpy as np
 
-from hplp_solver.envelopes.confidence import ConfidenceSequence, Tally
+from hplp_solver.envelopes.confidence import BatchTally, ConfidenceSequence
 from hplp_solver.envelopes.envelope import Ceiling
 from hplp_solver.envelopes.integrals import SampledIntegral, Tools
-from hplp_solver.envelopes.model import Evidence, Standard
+from hplp_solver.envelopes.model import Standard, WeightedEvent
 from hplp_solver.envelopes.modes import find_mode
 from hplp_solver.envelopes.parts import Part
 from hplp_solver.envelopes.proposals import Proposal
@@ -49,7 +49,7 @@ class Damped:
     extent: Interval
     shift: float | None
 
-    def __call__(self, hits: Hits) -> Tally:
+    def __call__(self, hits: Hits) -> BatchTally:
         values, limits = hits.values[0], (0.0, 1.0)
         if self.shift is not None:
             most = max(self.scale, abs(self.centre - self.shift)) * SAFETY
@@ -69,7 +69,7 @@ class Damped:
         return (1 if self.shift is None else values - self.shift) / growth
 
 
-class Mean:
+class SampledMean:
     def __init__(self, model: Standard, index: int, tools: Tools, risk: float) -> None:
         forms, self.value = model.forms, model.values[index]
         evidence = model.evidence.also(forms, model.queries[index])
@@ -100,7 +100,9 @@ class Mean:
         return not integral.exhausted
 
 
-def _located(model: Standard, evidence: Evidence, value: Node, tools: Tools) -> tuple[float, float]:
+def _located(
+    model: Standard, evidence: WeightedEvent, value: Node, tools: Tools
+) -> tuple[float, float]:
     """A rough centre and scale, from the normal that fits the likeliest point."""
     forms, (formula, weight) = model.forms, evidence.possible
     integrand = Integrand(forms, [forms.graph.true], forms.zero, None, [value])
@@ -121,8 +123,13 @@ def _located(model: Standard, evidence: Evidence, value: Node, tools: Tools) -> 
 
 
 def _grown(
-    model: Standard, evidence: Evidence, value: Node, centre: float, scale: float, extent: Interval
-) -> Evidence:
+    model: Standard,
+    evidence: WeightedEvent,
+    value: Node,
+    centre: float,
+    scale: float,
+    extent: Interval,
+) -> WeightedEvent:
     forms = model.forms
     offset = forms.sum([(1 / Fraction(scale), value)], -Fraction(centre) / Fraction(scale))
     growth = forms.graph.apply(LOG_GROWTH, offset)
@@ -134,13 +141,13 @@ def _grown(
     greatest, typical = (
         float((on_intervals(LOG_GROWTH, z) + evidence.ceiling.greatest).hi) for z in sizes
     )
-    return Evidence(sure, possible, Ceiling(greatest, typical))
+    return WeightedEvent(sure, possible, Ceiling(greatest, typical))
 
 
-class Means:
+class SampledMeans:
     def __init__(self, model: Standard, tools: Tools, risk: float) -> None:
         self._model, self._tools, self._risk = model, tools, risk / len(model.values)
-        self._rows: dict[int, Mean] = {}
+        self._rows: dict[int, SampledMean] = {}
 
     def certain(self, index: int) -> Interval:
         return WHOLE_LINE
@@ -162,5 +169,5 @@ class Means:
         if sure is not possible:  # Where the value is undecided, nothing bounds it.
             return False
         if index not in self._rows:
-            self._rows[index] = Mean(self._model, index, self._tools, self._risk)
+            self._rows[index] = SampledMean(self._model, index, self._tools, self._risk)
         return self._rows[index].sample(min(aims[index], self._rows[index].spread))

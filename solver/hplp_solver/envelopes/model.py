@@ -27,12 +27,12 @@ MOST_UNROLLED = 20_000  # Nodes.
 
 
 @dataclass(frozen=True)
-class Evidence:
+class WeightedEvent:
     sure: Task
     possible: Task
     ceiling: Ceiling
 
-    def also(self, forms: Forms, condition: Bracket) -> Evidence:
+    def also(self, forms: Forms, condition: Bracket) -> WeightedEvent:
         sure, possible = (
             task._replace(formula=forms.conjoin([task.formula, own]))
             for task, own in zip((self.sure, self.possible), condition, strict=True)
@@ -47,8 +47,8 @@ class Evidence:
 @dataclass(frozen=True)
 class Standard:
     forms: Forms
-    evidence: Evidence  # What bears on the queries.
-    apart: Evidence | None  # The rest, which cancels once it is shown to be possible.
+    evidence: WeightedEvent  # What bears on the queries.
+    apart: WeightedEvent | None  # The rest, which cancels once it is shown to be possible.
     queries: list[Bracket]
     values: list[Node]
 
@@ -104,14 +104,14 @@ def _standard(model: WeightedModel, budget: Budget) -> Standard:
         )
         possible = sure
 
-    def evidence(sure: Task, possible: Task) -> Evidence:
+    def evidence(sure: Task, possible: Task) -> WeightedEvent:
         nodes = [
             node
             for formula, weight in (sure, possible)
             for node in (formula, _spelled(forms, weight))
         ]
         nodes = standardised(forms, nodes)
-        return Evidence(Task(*nodes[:2]), Task(*nodes[2:]), _ceiling(forms, possible.weight))
+        return WeightedEvent(Task(*nodes[:2]), Task(*nodes[2:]), _ceiling(forms, possible.weight))
 
     asked = prepared.rewritten([forms.zero] * 4 + standardised(forms, prepared.roots()[4:]))
     apart = evidence(far, far) if far and far != (forms.graph.true, forms.zero) else None

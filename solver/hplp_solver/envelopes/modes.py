@@ -20,7 +20,7 @@ SETTLED = 1e-3  # A step this short, in standard deviations, ends the search.
 ACTIVE_SET_ROUNDS = 8
 
 
-class Mode(NamedTuple):
+class Peak(NamedTuple):
     point: np.ndarray
     precision: np.ndarray | None  # Of the normal that fits there; None if it is the prior's.
     centre: np.ndarray  # Of that normal, which constraints may keep the point from.
@@ -46,7 +46,7 @@ def nonnegative_minimum(curvature: np.ndarray, slope: np.ndarray) -> np.ndarray:
     return np.maximum(x[..., 0], 0.0)
 
 
-def find_mode(part: Part, budget: Budget) -> Mode:
+def find_mode(part: Part, budget: Budget) -> Peak:
     """Sequential quadratic programming, which for one constraint is Hasofer and Lind's method."""
     size, count = len(part.axes), part.count
     curved = part.weighted and 0 < size <= MOST_CURVED_AXES
@@ -95,7 +95,7 @@ def find_mode(part: Part, budget: Budget) -> Mode:
         log_mass -= np.linalg.slogdet(precision)[1] / 2
     multipliers = np.nan_to_num(forces / scales, posinf=0.0)
     lengths = np.maximum(np.linalg.norm(normals, axis=0), 1e-300)
-    return Mode(
+    return Peak(
         point,
         precision,
         point + free_step,

@@ -10,7 +10,7 @@ import numpy as np
 from hplp_solver.conditioning.undecided import Bracket
 from hplp_solver.envelopes.envelope import Envelope
 from hplp_solver.envelopes.integrals import SampledIntegral, Tools
-from hplp_solver.envelopes.model import Evidence, Standard
+from hplp_solver.envelopes.model import Standard, WeightedEvent
 from hplp_solver.envelopes.ratios import Indicator, Ratio
 from hplp_solver.normal_form.forms import Task
 from hplp_solver.numerics.interval import INF, TINY, Interval, outward
@@ -25,7 +25,7 @@ UNIT = Interval(0.0, 1.0)
 
 
 @dataclass
-class Query:
+class SampledQuery:
     query: Bracket
     shared: Ratio
     # By whether the query holds.
@@ -33,7 +33,7 @@ class Query:
     integrals: dict[bool, SampledIntegral] = field(default_factory=dict)
 
 
-class Odds:
+class SampledOdds:
     """Rows share the samples of the evidence, but one that is rare among those gets its own."""
 
     def __init__(self, model: Standard, tools: Tools, risk: float) -> None:
@@ -43,22 +43,22 @@ class Odds:
         self._sharing = self._given or len(model.queries) > FEW_ROWS
         # Each row may use an integral for either truth value, and the shared samples.
         self._risk = risk / (len(model.queries) * (2 + self._sharing) + self._sharing)
-        self._rows = [Query(query, Ratio(self._risk, 0.5)) for query in model.queries]
+        self._rows = [SampledQuery(query, Ratio(self._risk, 0.5)) for query in model.queries]
         self._whole: SampledIntegral | None = None
 
-    def _side(self, row: Query, holds: bool) -> Evidence:
+    def _side(self, row: SampledQuery, holds: bool) -> WeightedEvent:
         forms, (sure, possible) = self.model.forms, row.query
         negated = Bracket(forms.graph.negate(possible), forms.graph.negate(sure))
         return self.model.evidence.also(forms, row.query if holds else negated)
 
-    def _envelope(self, row: Query, holds: bool) -> Envelope:
+    def _envelope(self, row: SampledQuery, holds: bool) -> Envelope:
         if holds not in row.envelopes:
             row.envelopes[holds] = self.tools.envelope(
                 self.model.forms, self._side(row, holds), True
             )
         return row.envelopes[holds]
 
-    def _log_mass(self, row: Query, holds: bool) -> Interval:
+    def _log_mass(self, row: SampledQuery, holds: bool) -> Interval:
         if holds not in row.envelopes:
             return Interval(-INF, min(self.model.evidence.ceiling))
         log_mass = row.envelopes[holds].log_mass
@@ -126,7 +126,7 @@ class Odds:
             own.advance((1 - WHOLE_SHARE) * precision)
         return not own.exhausted
 
-    def _rarer_side(self, row: Query, chance: float) -> SampledIntegral:
+    def _rarer_side(self, row: SampledQuery, chance: float) -> SampledIntegral:
         """The query's integral, or its negation's from when the query shows itself to be likely."""
         limit = LIKELY if row.integrals else 0.5 if self._sharing else INF
         holds = False not in row.integrals and chance <= limit

@@ -9,8 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hplp_solver.envelopes.coordinates import Axes, standardised
-from hplp_solver.ir.nodes import And, Apply, Less, Node, Not, Or
-from hplp_solver.ir.stacking import Stack
+from hplp_solver.ir import operators as op
+from hplp_solver.ir.nodes import And, Apply, Less, Node, Not, Or, Sum
+from hplp_solver.ir.parts import flattened
+from hplp_solver.ir.stacking import NodeStack
 from hplp_solver.ir.tape import Tape
 from hplp_solver.normal_form.forms import Forms, Task
 from hplp_solver.normal_form.structure import conjuncts
@@ -18,7 +20,8 @@ from hplp_solver.numerics.interval import INF
 from hplp_solver.planning.invert import invert, paths
 from hplp_solver.trampoline import Steps, run
 
-MOST_PATHS = 32
+MOST_PATHS = 300
+LONG = 8  # Variables in a sum.
 WEIGHT, REST, MARGINS = 0, 1, slice(2, None)  # The roots of a part's tape.
 
 
@@ -60,20 +63,38 @@ def alternatives(forms: Forms, formula: Node, most: int) -> list[Node]:
     return [] if formula is forms.graph.false else run(expand(formula))
 
 
-class Constraints(NamedTuple):
+class Conjunction(NamedTuple):
     margins: list[Node]  # None may be negative.
     rest: Node
 
 
-def constraints(forms: Forms, formula: Node) -> Constraints:
+def _divided(forms: Forms, margin: Node) -> Node:
+    """By a positive factor of its only long sum, whose terms then no longer share that factor."""
+    terms, offset = flattened(margin)
+    long = [term for term in terms if forms.mask(term[1]).bit_count() > LONG]
+    if len(long) != 1 or forms.mask(margin) & forms.dependent:
+        return margin
+    [(weight, product)] = long
+    if type(product) is not Apply or product.operator is not op.MUL:
+        return margin
+    factor, total = sorted(product.args, key=lambda arg: forms.mask(arg).bit_count())
+    if type(total) is not Sum or not forms.is_positive(factor):
+        return margin
+    rest = forms.sum((term for term in terms if term[1] is not product), offset)
+    divided = forms.sum([(weight, total), (1, forms.apply(op.DIV, rest, factor))])
+    return standardised(forms, [divided])[0]
+
+
+def constraints(forms: Forms, formula: Node) -> Conjunction:
     margins, rest = [], []
     for literal in conjuncts(forms, formula)[0]:
         atom = literal.args[0] if type(literal) is Not else literal
         if type(atom) is Less:
-            margins.append(forms.subtract(*atom.args[:: -1 if atom is literal else 1]))
+            margin = forms.subtract(*atom.args[:: -1 if atom is literal else 1])
+            margins.append(_divided(forms, margin))
         else:
             rest.append(literal)
-    return Constraints(margins, forms.conjoin(rest))
+    return Conjunction(margins, forms.conjoin(rest))
 
 
 class Part:
@@ -87,7 +108,7 @@ class Part:
         self.tape = Tape([weight, rest, *margins], self.axes.variables)
         self.weighted = bool(forms.mask(weight))
         operators = (
-            s.operator for s in self.tape.steps if type(s) is Stack and type(s.node) is Apply
+            s.operator for s in self.tape.steps if type(s) is NodeStack and type(s.node) is Apply
         )
         self.enclosed = all(own.interval and own.partials for own in operators)
         self.plain = rest is forms.graph.true

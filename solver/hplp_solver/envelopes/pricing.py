@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from hplp_solver.envelopes.confidence import MEMORY, MOST_LOSS, Tally
+from hplp_solver.envelopes.confidence import MEMORY, MOST_LOSS, BatchTally
 from hplp_solver.envelopes.streams import COVER, EXCESS, FITTED, PRIOR, Streams
 from hplp_solver.numerics.interval import INF
 
@@ -15,12 +15,12 @@ FEW_HITS = 30
 STALE = 3  # An envelope that has shrunk by this factor is tried again.
 
 
-class Offer(NamedTuple):
+class StreamOffer(NamedTuple):
     price: float  # The work to reach the precision from nothing.
     shares: dict[str, float]  # Of each stream, the samples for a unit of work.
 
 
-class Moments(NamedTuple):
+class MeanSquare(NamedTuple):
     square: float  # The mean square of a stream's weights.
     bound: float  # Their bound at the time.
 
@@ -29,7 +29,7 @@ class Experience:
     """What the batches so far have shown of an integral, in its unit."""
 
     def __init__(self) -> None:
-        self.moments: dict[str, Moments] = {}
+        self.moments: dict[str, MeanSquare] = {}
         self.hits = 0.0  # The effective number.
         self._sum = self._doubt = 0.0  # Of the batches' means, each times its hits.
         self._drawn = 0.0  # In samples for each unit of their bound.
@@ -48,7 +48,9 @@ class Experience:
         if self.hits < FEW_HITS:  # These may all lie far from the mass.
             self.hits = self._sum = self._doubt = 0.0
         for name, (square, bound) in self.moments.items():
-            self.moments[name] = Moments(square * factor**2 if self.hits else 0.0, bound * factor)
+            self.moments[name] = MeanSquare(
+                square * factor**2 if self.hits else 0.0, bound * factor
+            )
         self._sum, self._doubt = self._sum * factor, self._doubt * factor
         self._drawn /= max(factor, 1e-300)
 
@@ -56,7 +58,7 @@ class Experience:
         square, then = self.moments[name]
         return square * bound / then if name == COVER and then else square
 
-    def learn(self, tallies: dict[str, Tally], afresh: bool = False) -> None:
+    def learn(self, tallies: dict[str, BatchTally], afresh: bool = False) -> None:
         mean = noise = doubt = 0.0
         for name, tally in tallies.items():
             square, bound = float(tally.variance[1] + tally.mean[1] ** 2), float(-tally.floor[1])
@@ -64,7 +66,7 @@ class Experience:
             noise += square / tally.size
             if name in self.moments and not afresh:
                 square += MEMORY * (self._square(name, bound) - square)
-            self.moments[name] = Moments(square, bound)
+            self.moments[name] = MeanSquare(square, bound)
             self._drawn += tally.size / bound if name in (PRIOR, COVER) and bound else 0.0
         if noise > 0:
             hits = mean * mean / noise
@@ -91,14 +93,14 @@ class Experience:
 
     def offers(
         self, streams: Streams, precision: float, threshold: float, shared: bool
-    ) -> tuple[Offer, float]:
+    ) -> tuple[StreamOffer, float]:
         """The cheapest, and the price under a perfect envelope.
 
         If `shared`, the weights multiply other statistics, so that their mean does not cancel.
         """
         size = self.estimate
 
-        def offer(*names: str) -> Offer:
+        def offer(*names: str) -> StreamOffer:
             roots = {}
             for name in names:
                 bound = streams.bounds[name] / size
@@ -113,7 +115,7 @@ class Experience:
                 )
             total = sum(roots.values())
             shares = {name: root / total / streams.cost(name) for name, root in roots.items()}
-            return Offer(2 * threshold * (total / precision) * (total / precision), shares)
+            return StreamOffer(2 * threshold * (total / precision) * (total / precision), shares)
 
         known = (name for name in (PRIOR, COVER) if name in self.moments)
         found = [offer(name) for name in known if self.is_within_reach(streams, name)]
@@ -124,5 +126,5 @@ class Experience:
                 found.append(offer(FITTED, EXCESS))
             elif not shared:  # It still gives a lower end.
                 found.append(alone._replace(price=INF))
-        best = min(found, key=lambda own: own.price, default=Offer(INF, {}))
+        best = min(found, key=lambda own: own.price, default=StreamOffer(INF, {}))
         return best, min(ideal, best.price)

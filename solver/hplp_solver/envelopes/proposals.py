@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from hplp_solver.envelopes.modes import Mode
+from hplp_solver.envelopes.modes import Peak
 
 LEAST_VARIANCE = 0.3  # Relative to the first guess. Narrower tails would give wild weights.
 WIDENING = 1.15
@@ -15,7 +15,7 @@ LEAST_HITS = 20
 MOST_FITTED_AXES = 200  # Beyond this only the mean moves.
 
 
-class Source(Protocol):
+class PointSource(Protocol):
     cost: float  # The work of one draw.
 
     def draw(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -33,7 +33,7 @@ class Proposal:
         self.hits = 0.0  # The effective size of the sample that it was fitted to.
 
     @staticmethod
-    def at(mode: Mode) -> Proposal:
+    def at(mode: Peak) -> Proposal:
         if mode.precision is None:
             return Proposal(mode.point, None)
         sizes, directions = np.linalg.eigh(mode.precision)

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hplp_solver.envelopes.confidence import ConfidenceSequence, Tally
+from hplp_solver.envelopes.confidence import BatchTally, ConfidenceSequence
 from hplp_solver.envelopes.integrals import TOTAL, Batch, SampledIntegral
 from hplp_solver.envelopes.streams import Hits
 from hplp_solver.numerics.interval import INF, WHOLE_LINE, Interval
 
 
-def weighted(hits: Hits, values: Interval, limits: tuple[float, float]) -> Tally:
+def weighted(hits: Hits, values: Interval, limits: tuple[float, float]) -> BatchTally:
     """Of the weight times a value that is always within `limits`."""
     weights = hits.weights
     if weights.lo is weights.hi and values.lo is values.hi:
@@ -27,7 +27,7 @@ def weighted(hits: Hits, values: Interval, limits: tuple[float, float]) -> Tally
             np.where(values.hi < 0, weights.lo, weights.hi) * values.hi,
         )
     least, most = hits.bound * min(limits[0], 0), hits.bound * max(limits[1], 0)
-    return Tally.of(products, hits.size, (least, most))
+    return BatchTally.of(products, hits.size, (least, most))
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Indicator:
     possible: int
     shift: float
 
-    def __call__(self, hits: Hits) -> Tally:
+    def __call__(self, hits: Hits) -> BatchTally:
         sure, possible = hits.values.lo[self.sure] == 1, hits.values.hi[self.possible] > 0
         least = sure - self.shift
         most = least if (sure == possible).all() else possible - self.shift

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from hplp_solver.envelopes import bands
-from hplp_solver.envelopes.bands import Band, Line
+from hplp_solver.envelopes.bands import BandEdge, LineBand
 from hplp_solver.envelopes.coordinates import Axes
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.nodes import Apply, Less
-from hplp_solver.ir.stacking import Linear, Stack
+from hplp_solver.ir.stacking import Linear, NodeStack
 from hplp_solver.ir.tape import Tape
 from hplp_solver.numerics.interval import INF, TINY, Interval
 from hplp_solver.numerics.planes import around, centred, scaled
@@ -45,12 +45,12 @@ class AffineForms(NamedTuple):
 
 
 class Relaxed(NamedTuple):
-    lines: tuple[Line, Line]  # Below and above, rounding included.
+    lines: tuple[BandEdge, BandEdge]  # Below and above, rounding included.
     gaps: tuple[np.ndarray, np.ndarray]  # Of the lower and upper line, at the anchor.
     shares: np.ndarray  # Of each axis in the arguments' ranges.
 
 
-class Relaxation:
+class PlaneRelaxation:
     """Boxes have a column each in `lo` and `hi`; their coordinates are `rotation` times these.
 
     The planes hold only where no coordinate is beyond `reach`, which is all of a box if `within`.
@@ -98,7 +98,9 @@ class Relaxation:
         normals = points[axes.normals]
         spread, doubt = centred(axes.spreads)
         slopes, error = spread + np.zeros(normals.lo.shape)[None], doubt * normals.magnitude()
-        found = [Band(Line(slopes, -error), Line(slopes, error), normals * axes.spreads)]
+        found = [
+            LineBand(BandEdge(slopes, -error), BandEdge(slopes, error), normals * axes.spreads)
+        ]
         found += [bands.transported(law, points[rows], anchor[rows]) for rows, law in axes.others]
         args = AffineForms(*(part[None] for part in forms))
         shares = _shares(np.abs(forms.slopes))
@@ -151,7 +153,7 @@ class Relaxation:
         self._widths[out] = np.abs(forms.slopes) + np.fmin(forms.radius, 1e100)[:, None] * shares
         return image
 
-    def _nonlinear(self, step: Stack, formed: bool) -> None:
+    def _nonlinear(self, step: NodeStack, formed: bool) -> None:
         take = step.args.take
         args, forms = Interval(take(self._lo), take(self._hi)), AffineForms(*map(take, self._forms))
         anchor = take(self._anchor)
@@ -176,7 +178,7 @@ class Relaxation:
     def _store(
         self,
         out: slice,
-        band: Band,
+        band: LineBand,
         args: Interval,
         anchor: np.ndarray,
         shares: np.ndarray,
@@ -272,6 +274,6 @@ def _formed(tape: Tape) -> list[bool]:
     needed, found = np.zeros(tape.size, bool), []
     for step in reversed(tape.steps):
         found.append(bool(needed[step.out].any()))
-        if found[-1] or type(step) is Stack:
+        if found[-1] or type(step) is NodeStack:
             needed[step.args.indices] = True
     return found[::-1]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from hplp_solver.envelopes.confidence import ConfidenceSequence, Tally
+from hplp_solver.envelopes.confidence import BatchTally, ConfidenceSequence
 from hplp_solver.envelopes.integrals import Tools
 from hplp_solver.envelopes.odds import RARE, UNIT
 from hplp_solver.ir.nodes import Fixpoint, Var, postorder
@@ -65,7 +65,7 @@ class Simulation:
         for i, aim in enumerate(aims):
             if len(rows) and aim < np.inf:
                 hits = np.count_nonzero(spread(world.value(self._queries[i], rows), len(rows)))
-                self._sequences[i].add({"kept": Tally.of_hits(hits, len(rows))}, aim)
+                self._sequences[i].add({"kept": BatchTally.of_hits(hits, len(rows))}, aim)
                 self._hits[i] += hits
         chance, aim = self.guess(index), aims[index]
         needed = 2 * self._sequences[index].threshold * (chance * (1 - chance) + aim) / aim / aim

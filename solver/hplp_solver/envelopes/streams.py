@@ -16,14 +16,14 @@ import numpy as np
 
 from hplp_solver.envelopes.cautious import CautiousTape
 from hplp_solver.envelopes.coordinates import Axes
-from hplp_solver.envelopes.proposals import Proposal, Source
+from hplp_solver.envelopes.proposals import PointSource, Proposal
 from hplp_solver.ir.nodes import Node
 from hplp_solver.normal_form.forms import Forms, Task
 from hplp_solver.numerics.interval import INF, Interval
 
 PRIOR, COVER, FITTED, EXCESS = "prior", "cover", "fitted", "excess"
 FLOATS_AT_ONCE = 1 << 17
-LEAST_CHUNK = 2048
+LEAST_CHUNK = 8192
 HITS_PER_PART = 10  # With this many, the samples count as much as the earlier shares.
 ALLOWANCE = 1 + 1e-4  # A weight in floats may pass its bound by its rounding.
 
@@ -85,11 +85,11 @@ def _any(truths: np.ndarray) -> np.ndarray:
     return truths.max(axis=0)
 
 
-S = TypeVar("S", bound=Source)
+S = TypeVar("S", bound=PointSource)
 
 
 @dataclass(frozen=True)
-class Mixture(Generic[S]):
+class PartMixture(Generic[S]):
     """A source for each part, which draws the axes in its `rows`."""
 
     sources: Sequence[S]
@@ -115,7 +115,9 @@ class Mixture(Generic[S]):
         owners = np.repeat(np.arange(len(counts)), counts)
         return points, log_ratio + np.log(self.chances[owners]), owners
 
-    def log_ratio(self: Mixture[Proposal], points: np.ndarray, owners: np.ndarray) -> np.ndarray:
+    def log_ratio(
+        self: PartMixture[Proposal], points: np.ndarray, owners: np.ndarray
+    ) -> np.ndarray:
         """For owners in order."""
         found = np.log(self.chances[owners])
         for index, start, count in zip(
@@ -125,7 +127,7 @@ class Mixture(Generic[S]):
             found[own] += source.log_ratio(points[self.rows[index], own])
         return found
 
-    def refitted(self: Mixture[Proposal], hits: Hits) -> Mixture[Proposal]:
+    def refitted(self: PartMixture[Proposal], hits: Hits) -> PartMixture[Proposal]:
         """Moves each part's share and proposal towards what these samples show."""
         weights, proposals = hits.weights.hi, list(self.sources)
         if not (square := weights @ weights) > 0:
@@ -138,7 +140,7 @@ class Mixture(Generic[S]):
             points = hits.points[self.rows[index]][:, own]
             proposals[index] = proposals[index].refitted(points, weights[own])
         chances = trust * found / found.sum() + (1 - trust) * self.chances
-        return Mixture(proposals, chances / chances.sum(), self.rows)
+        return PartMixture(proposals, chances / chances.sum(), self.rows)
 
 
 @dataclass(frozen=True)
@@ -148,8 +150,8 @@ class Streams:
     integrand: Integrand
     log_unit: float
     bounds: dict[str, float]
-    cover: Mixture[Source] | None = None
-    fitted: Mixture[Proposal] | None = None
+    cover: PartMixture[PointSource] | None = None
+    fitted: PartMixture[Proposal] | None = None
 
     def cost(self, name: str) -> float:
         """The work of one sample."""

@@ -43,7 +43,7 @@ VAST = 1e200  # Ranges are extended to reach this, so that the inner ends of sum
 KINDS = (Const, Enclosed, Var, Sum, Apply, Less, Equal, And, Or, Not, Cases, Select)
 
 
-class Rows:
+class RowIndex:
     """Some rows of an array, in any shape and with repeats."""
 
     def __init__(self, indices: np.ndarray) -> None:
@@ -81,7 +81,7 @@ class Linear:
     """Rows that are affine in other rows. `error` and `offset_error` bound their coefficients'."""
 
     out: slice
-    args: Rows  # Either the columns of the matrix `weights`, or one for each of its entries.
+    args: RowIndex  # Either the columns of the matrix `weights`, or one for each of its entries.
     weights: np.ndarray
     error: np.ndarray
     offset: np.ndarray
@@ -127,12 +127,12 @@ class Linear:
 
 
 @dataclass
-class Stack:
+class NodeStack:
     """Like nodes side by side. The argument of a `Less` is its margin, right side minus left."""
 
     out: slice
     node: Node  # One of them.
-    args: Rows  # By argument, then by node.
+    args: RowIndex  # By argument, then by node.
 
     @cached_property
     def operator(self) -> op.Operator:
@@ -175,7 +175,7 @@ class Stacked:
             if node not in given:
                 self._admit(node)
         self.size = len(inputs)
-        self.steps: list[Linear | Stack] = []
+        self.steps: list[Linear | NodeStack] = []
         for group in self._groups(roots):
             out = slice(self.size, self.size + len(group))
             self._rows |= {key: self.size + i for i, key in enumerate(group)}
@@ -185,8 +185,8 @@ class Stacked:
                 self.steps.append(replace(step, compares=group[0][1]))
             else:
                 indices = [[self._rows[arg] for arg in self._needs(key)] for key in group]
-                self.steps.append(Stack(out, group[0][0], Rows(np.array(indices, int).T)))
-        self.roots = Rows(np.array([self.row(root) for root in roots], int))
+                self.steps.append(NodeStack(out, group[0][0], RowIndex(np.array(indices, int).T)))
+        self.roots = RowIndex(np.array([self.row(root) for root in roots], int))
 
     def __getstate__(self) -> dict[str, object]:
         """For a worker, only what evaluation needs."""
@@ -283,12 +283,12 @@ class Stacked:
         error += np.abs(weights) * rounding(max(len(form.terms) for form in forms))
         if not self._is_dense(forms[0]):
             columns, weights, error = (x.reshape(len(forms), -1) for x in (columns, weights, error))
-            return Linear(out, Rows(columns), weights, error, offset, offset_error)
+            return Linear(out, RowIndex(columns), weights, error, offset, offset_error)
         used, places = np.unique(columns, return_inverse=True)
         matrices = np.zeros((2, len(forms), len(used)))
         for matrix, amounts in zip(matrices, (weights, error), strict=True):
             np.add.at(matrix, (own, places), amounts)
-        return Linear(out, Rows(used), matrices[0], matrices[1], offset, offset_error)
+        return Linear(out, RowIndex(used), matrices[0], matrices[1], offset, offset_error)
 
 
 def _is_numeric(node: Node) -> bool:

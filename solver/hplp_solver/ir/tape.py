@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from hplp_solver.ir.nodes import And, Apply, Equal, Less, Node, Not, Or, Select, Var
-from hplp_solver.ir.stacking import Linear, Stack, Stacked
+from hplp_solver.ir.stacking import Linear, NodeStack, Stacked
 from hplp_solver.numerics.interval import quiet
 from hplp_solver.numerics.planes import scaled
 
@@ -31,7 +31,7 @@ class Tape(Stacked):
         functions = sum(
             s.out.stop - s.out.start
             for s in self.steps
-            if type(s) is Stack and type(s.node) in (Apply, Var)
+            if type(s) is NodeStack and type(s.node) in (Apply, Var)
         )
         reads = sum(step.args.indices.size for step in self.steps)
         self._point_work = 0.001 * (self.size + reads) + 0.006 * functions
@@ -73,7 +73,9 @@ class Tape(Stacked):
                 values[step.out] = self._value(step, step.args.take(values), rng)
         return values
 
-    def _value(self, step: Stack, args: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+    def _value(
+        self, step: NodeStack, args: np.ndarray, rng: np.random.Generator | None
+    ) -> np.ndarray:
         node = step.node
         match node:
             case Apply() if step.operator.interval:

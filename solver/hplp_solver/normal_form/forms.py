@@ -40,7 +40,7 @@ from hplp_solver.normal_form.masks import unpack
 
 HALF = Fraction(1, 2)
 MOST_LISTED = 2048
-REBUILD_EFFORT = 5
+REBUILD_EFFORT, TERM_EFFORT = 5, 2
 
 Terms = list[tuple[Number, Node]]
 
@@ -124,6 +124,7 @@ class Forms(Facts):
         kept = sorted(
             (n for n, w in merged.items() if w), key=lambda n: (not self.is_random(n), n.id)
         )
+        self.effort += TERM_EFFORT * len(kept)
         if len(kept) < 2:
             return self.graph.linear([(merged[node], node) for node in kept], offset)
         lead = merged[kept[0]]

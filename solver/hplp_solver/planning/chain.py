@@ -21,7 +21,7 @@ from hplp_solver.planning.continuation import is_continuation
 from hplp_solver.planning.cost import CELLS, MOST_AXES, TABLE, Offer
 from hplp_solver.planning.links import FALSE, TRUE, Chain, Link
 from hplp_solver.planning.relax import with_relaxation
-from hplp_solver.planning.stages import Stage, Staging
+from hplp_solver.planning.stages import Staging
 from hplp_solver.trampoline import Steps
 
 LEAST_LINKS = 4  # Shorter chains are planned as well one variable at a time.
@@ -75,25 +75,25 @@ def _cuttings(forms: Forms, roots: list[Node]) -> Iterator[tuple[Staging, list[L
             return
         if staging.find_states(MOST_STATE):
             for most in range(1, MOST_STATE + 1):
-                if len(links := _cut(forms, staging.stages, most)) >= LEAST_LINKS:
+                if len(links := _cut(staging, most)) >= LEAST_LINKS:
                     yield staging, links
                     if all(link.cost < CELLS * TABLE for link in links) and most == 1:
                         return
         start = staging.last if attempt else None
 
 
-def _cut(forms: Forms, stages: Sequence[Stage], most: int) -> list[Link]:
+def _cut(staging: Staging, most: int) -> list[Link]:
     """Cuts wherever the state has at most so many numbers, and has changed since the last cut."""
-    links, moved = [Link(0, {})], True
-    for index, stage in enumerate(stages):
-        if moved and stage.state and len(stage.state) <= most:
-            links.append(Link(index, stage.state))
-            moved = False
+    links = [Link(0, {})]
+    for index, stage in enumerate(staging.stages):
+        if stage.state and len(stage.state) <= most:
+            ages = (staging.stage_of.get(node, 0) for row in stage.state.values() for node in row)
+            if max(ages) >= links[-1].first:
+                links.append(Link(index, stage.state))
         links[-1].stages.append(stage)
         links[-1].roots += stage.roots
-        moved |= stage.moving
     for link in links:
-        link.cost = _link_cost(forms, link)
+        link.cost = _link_cost(staging.forms, link)
     return links
 
 

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from hplp_solver.planning.planner import Planner
 
 MOST_NODES = 200_000
+LARGEST_KNOT = 6
 NODE_WORK = 40
 MANY_CHOICES = 24
 MANY_THRESHOLDS = 64
@@ -94,7 +95,9 @@ def diagram(case: Case) -> Steps[Plan | None]:
     groups = _independent_groups(case.forms, case.task.formula, case.modules)
     knots = [len(group) for group in groups if len(group) > 1 and not _is_simple(case.forms, group)]
     # Each way through a knot of atoms needs its own integral, so large ones are untied first.
-    if len(groups) < 2 or (case.sites and max(knots, default=0) > (2 if len(knots) == 1 else 6)):
+    if len(groups) < 2 or (
+        case.sites and max(knots, default=0) > (2 if len(knots) == 1 else LARGEST_KNOT)
+    ):
         return None
     return (yield from _compiled(case.planner, case.task.formula, groups))
 

@@ -19,11 +19,13 @@ from hplp_solver.normal_form.structure import (
     atoms_of,
     commonest,
     components,
+    conjuncts,
     switches_in,
     switching,
     union,
 )
 from hplp_solver.planning.case import Case
+from hplp_solver.planning.compiling import LARGEST_KNOT
 from hplp_solver.planning.merge import merged_case
 from hplp_solver.planning.merged import stands_for
 from hplp_solver.trampoline import Steps
@@ -64,7 +66,19 @@ def _boxes(case: Case) -> float:
         return 0.0
     if not variables & ~forms.dependent:  # Their parameters wait for a choice.
         return math.inf
-    return INTEGRAL + _evaluations(forms, case.sites, 0) * (ROUGH if _is_rough(case) else 1)
+    evaluations = _evaluations(forms, case.sites, 0) * CELLS ** _tangled_axes(case)
+    return INTEGRAL + evaluations * (ROUGH if _is_rough(case) else 1)
+
+
+def _tangled_axes(case: Case) -> int:
+    """Large groups of sites that only the logic ties together still end up in one integral."""
+    forms, formula = case.forms, case.task.formula
+    groups = components(case.sites, lambda site: site.mask)
+    if (large := sum(len(group) > LARGEST_KNOT for group in groups)) < 2:
+        return 0
+    sides = (conjuncts(forms, side)[0] for side in (formula, forms.graph.negate(formula)))
+    apart = any(len(components(parts, forms.free)) > 1 for parts in sides)
+    return 0 if apart else min(large, MOST_AXES) - 1
 
 
 def _is_rough(case: Case) -> bool:

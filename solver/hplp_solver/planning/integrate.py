@@ -92,7 +92,7 @@ def _integral(case: Case, arity: int, first: Choice) -> Steps[Plan]:
     laws: list[Law] = []
     choice: Choice | None = first
     while choice:
-        planner.budget.check()
+        planner.charge()
         laws.append((yield planner.law(choice.variable)))
         planner.names += (choice.variable,)
         rest = choice.rest

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
-from hplp_solver.integration import tables
+from hplp_solver.integration import boxes, tables
 from hplp_solver.integration.evaluator import Evaluator
 from hplp_solver.integration.placement import GRID_RATIO
 from hplp_solver.integration.plan import Integral, Plan
@@ -21,8 +21,10 @@ CELLS_PER_LINK = 4  # A chain of tables that is coarser than this says nothing.
 TAIL_SHARE = 3e-4  # Of the error allowed; each table multiplies what those under it left out.
 LEAST_TAIL = 1e-280
 FFT_NOISE = 1e-10
-MOST_GROWTH = 8.0  # Of the cost of the tables, in one round.
+MOST_GROWTH = {1: 16.0, 2: 3.0, 3: 2.0}  # Of the resolution in one round, by the power of its cost.
 MOST_GRID_RESOLUTION = 4000  # For tables of two real numbers: about 100 MB each.
+TABLE_ERROR = 1e3  # About what a table adds to an error, times the square of its cells.
+NEGLIGIBLE = 0.02  # With less of a gap than this in the tables, the boxes alone are refined.
 RARE = Decimal("1e-4")
 
 
@@ -51,9 +53,9 @@ def _growth(demand: Demand, power: int, table_error: float) -> float:
         return 1.0
     if not target.is_finite() or _lost_in_tails(demand):
         return 2.0
-    if axes >= 2 and table_error < 0.02 * float(UP.divide(mass.gap, mass.hi)):
+    if axes >= 2 and table_error < NEGLIGIBLE * float(UP.divide(mass.gap, mass.hi)):
         return 1.05
-    most = min(MOST_GROWTH ** (1 / power), 1.2 * 12 ** (1 / max(axes, 1)))
+    most = min(MOST_GROWTH[power], 1.2 * boxes.MOST_GROWTH ** (1 / max(axes, 1)))
     return min(max(1.1 * math.sqrt(float(UP.divide(mass.gap, target))), 1.2), most)
 
 
@@ -77,7 +79,7 @@ def rebuild_tables(evaluator: Evaluator, demands: Sequence[Demand]) -> Steps[Non
     under = tables.tables_under(plans)
     power = max(map(_power, under), default=2)
     dense = power > 1
-    error = 1e3 * len(under) * ((GRID_RATIO if dense else 1) / evaluator.resolution) ** 2
+    error = TABLE_ERROR * len(under) * ((GRID_RATIO if dense else 1) / evaluator.resolution) ** 2
     cells = evaluator.resolution * max(_growth(demand, power, error) for demand in demands)
     least = 0 if dense else CELLS_PER_LINK * tables.longest_chain(plans)
     most = min(MOST_CELLS, max(MOST_KEPT_CELLS // (tables.kept_count(plans) + 1), 1024))

@@ -28,7 +28,7 @@ from hplp_solver.sampling.world import Context
 if TYPE_CHECKING:
     from hplp_solver.sampling.finite.choice import Posterior
 
-PILOT = 4096
+PILOT, LONG_PILOT, LEAST_PILOT_ESS = 4096, 100_000, 20
 GOOD_EFFICIENCY = 0.1  # Of likelihood weighting, above which nothing else is tried,
 FAIR_EFFICIENCY = 0.01  # and above which it beats the other methods that run the model forwards.
 MANY_OBSERVATIONS = 32
@@ -210,4 +210,6 @@ class _Chooser:
             return self._forwards("smc")
         if usable:
             return usable.method(self.settings)
-        return self._forwards("mh" if efficiency else "lw")
+        # Chains that run the model again at each step cost thousands of particles a sample.
+        size = self._forwards("lw", LONG_PILOT).pilot(self.budget)
+        return self._forwards("mh" if 0 < size < LEAST_PILOT_ESS else "lw")

@@ -133,7 +133,7 @@ class OnPoints(Method):
         plan.prepare(world)
         self.backward.draw(world, points)
         everyone, target = world.memo.everyone, self.target
-        for var, row in zip(target.inputs, points, strict=False):
+        for var, row in zip(target.variables, points, strict=False):
             if var in world.users:
                 world.memo.add(var, everyone, _typed(var, row) if var in target.kept else row)
         values = [world.value(row.node, everyone) for row in self.problem.queries]

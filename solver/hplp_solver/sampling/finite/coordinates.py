@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -88,6 +88,7 @@ class Coordinates:
         self.looseness: dict[Var, tuple[Node, Node]] = {}  # With the log of the scale.
         self._moving, self._only_tiny = moving, only_tiny
         self._new: dict[Node, Node] = {}
+        self._detached: dict[Node, Node] = {}
         self._tiny: set[Node] = set()  # What is computed from a variable that may underflow.
         self._levels: dict[Node, int] = {}
 
@@ -211,6 +212,25 @@ class Coordinates:
         known = number_of(value)
         wanted = range(len(weights)) if known is None else [int(known)]
         return graph.select(value, {graph.const(i): ops.log(weights[i]).node for i in wanted})
+
+    def detach(self, coordinates: Iterable[Var]) -> None:
+        """Gives those whose existence hangs on a choice a stand-in that has no parameters.
+
+        Else asking whether one is defined would bring back a choice that has been summed out.
+        """
+        graph, signs = self.graph, self.signs
+        for z in coordinates:
+            if signs.mask(graph.defined(z)) & (signs.choices | signs.counts):
+                standard = graph.const(0), graph.const(1)
+                self._detached[z] = graph.variable(z.name, laws.NORMAL, standard, (z, "detached"))
+
+    def detached(self, root: Node) -> Node:
+        if not (new := self._detached):
+            return root
+        for node in postorder([root], lambda n: n not in new and type(n) is not Var):
+            if node not in new and type(node) is not Var:
+                new[node] = self.graph.rebuild(node, [new.get(arg, arg) for arg in node.args])
+        return new.get(root, root)
 
     def term(self, node: Node) -> Node:
         """A rewritten log weight in ordinary operators."""

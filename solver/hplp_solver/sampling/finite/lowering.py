@@ -57,7 +57,8 @@ class TapeForm:
         self.graph = graph = signs.graph
         self.signs, self._inputs, self._points = signs, inputs, points
         self.stiffness = graph.variable("", UNIFORM, [graph.const(0), graph.const(1)], TapeForm)
-        self.conditions: dict[Node, None] = {}  # On continuous values, that weights switch on.
+        # The conditions on continuous values that weights switch on, with the sides that have any.
+        self.conditions: dict[tuple[Node, bool], None] = {}
         self.constrained = False
         self._zero, self._null = graph.const(0), graph.apply(NOT_A_NUMBER, graph.const(0))
         self._new: dict[Node, Node] = {node: node for node in inputs}
@@ -84,7 +85,7 @@ class TapeForm:
             return self._constant(node)
         if self._is_gate(node):
             self.constrained = True
-            self._note([args[0]])
+            self._note([args[0]], (True,))
             return graph.scale(-1, graph.multiply(self.stiffness, self.violation(args[0])))
         if type(node) is Select:
             keys = [self._new.get(key) or self._constant(key) for key in node.keys]
@@ -100,7 +101,8 @@ class TapeForm:
             absent = graph.conjoin(graph.apply(IS_NULL, x) for x in args if x is not self._null)
             return absent if args[1] is self._null else graph.disjoin([graph.equal(*args), absent])
         if type(node) is Cases:
-            self._note(args[:-1:2])
+            one_sided = len(args) == 3 and args[-1] is self._null
+            self._note(args[:-1:2], (True,) if one_sided else (False, True))
         if type(node) is Apply and not node.operator.partials and self._moves(node):
             raise UnsupportedError(f"{node.operator.name} has no derivative")
         return graph.rebuild(node, args)
@@ -118,10 +120,14 @@ class TapeForm:
     def _moves(self, node: Node) -> bool:
         return not node.boolean and bool(self.signs.mask(node) & self.signs.continuous)
 
-    def _note(self, conditions: Collection[Node]) -> None:
-        for condition in conditions:
-            if self.signs.mask(condition) & self.signs.continuous:
-                self.conditions[condition] = None
+    def _note(self, conditions: Collection[Node], sides: Collection[bool]) -> None:
+        stack = [(condition, side) for condition in conditions for side in sides]
+        while stack:
+            node, side = pair = stack.pop()
+            if pair not in self.conditions and self.signs.mask(node) & self.signs.continuous:
+                self.conditions[pair] = None
+                if type(node) in (And, Or, Not):
+                    stack += [(arg, side != (type(node) is Not)) for arg in node.args]
 
     def _check_ties(self, test: Node) -> None:
         for side in test.args:

@@ -43,7 +43,7 @@ SWEEPS, LEAST_SWEEPS = 16, 4  # In one chunk.
 LEAST_JUMPS = 0.1  # Jumps that are accepted more seldom are tried less often.
 SELDOM = 4
 STUCK, PATIENCE = 1.5, 128  # Chains with this R-hat after so many sweeps keep to their modes.
-GOOD_JUMPS, FEW_LEAPS = 0.4, 4
+GOOD_JUMPS, FEW_LEAPS = 0.3, 4
 
 
 class Importance(OnPoints):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hplp_solver.ir import operators as op
-from hplp_solver.ir.nodes import And, Apply, Less, Node, Not, Or, postorder
+from hplp_solver.ir.nodes import And, Apply, Less, Node, Or, postorder
 from hplp_solver.ir.tape import Tape
 from hplp_solver.sampling.finite.logs import LOG_SUM
 from hplp_solver.sampling.finite.mixture import Component
@@ -59,20 +59,31 @@ class Search:
         violation = form.violation(condition, wanted, DEPTH)
         return graph.scale(-1, graph.multiply(form.stiffness, violation))
 
+    def _rare_conditions(self, most: int) -> list[Node]:
+        target = self.target
+        wanted = [
+            (node, side)
+            for node, side in target.form.conditions
+            if type(node) is Less or type(node) is (And if side else Or)
+        ]
+        if not (tests := [node for node, _ in wanted]):
+            return []
+        target.form.measure(tests)
+        shares = target.compile(tests)(target.survey).mean(axis=1)
+        rare = [
+            ((share > 0, type(node) is not Less), node, side)
+            for (node, side), true in zip(wanted, shares, strict=True)
+            if (share := true if side else 1 - true) < SELDOM
+        ]
+        rare.sort(key=lambda aim: aim[0])  # Comparisons that no draw has met come first.
+        if len(rare) > most and not any(rare[most][0]):
+            self.warnings.add(MISSED)
+        return [self._towards(node, side) for _, node, side in rare[:most]]
+
     def _rare_alternatives(self) -> list[Node]:
         target, graph = self.target, self.target.graph
-        logic = postorder(target.form.conditions, lambda n: type(n) in (And, Or, Not))
-        tests = [n for n in logic if type(n) in (Less, And) or n in target.form.conditions]
-        aims, values = [], target.tape.forward(target.survey)
-        if tests:
-            target.form.measure(tests)
-            for test, share in zip(
-                tests, target.compile(tests)(target.survey).mean(1), strict=True
-            ):
-                if min(share, 1 - share) < SELDOM:
-                    aims.append(self._towards(test, bool(share < SELDOM)))
         most = int(np.clip(AIM_WORK / self.size**3, 1, MOST_AIMS))
-        self.warnings |= {MISSED} if len(aims) > most else set()
+        aims, values = self._rare_conditions(most), target.tape.forward(target.survey)
         branches: list[tuple[float, Node]] = []
         inputs = set(target.inputs)
         for node in postorder(target.roots[1:], lambda n: n not in inputs):

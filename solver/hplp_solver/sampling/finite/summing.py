@@ -91,6 +91,7 @@ class Summer:
     ) -> Summed:
         """With `prior`, the variables of a group that is too large stay, and it weighs them."""
         found = Summed([], set(), [])
+        pieces = list(map(self.coordinates.detached, pieces))
         self._mark(pieces, summed)
         found.terms.extend(self._weight(piece) for piece in pieces if piece not in self._open)
         groups = components([p for p in pieces if p in self._open], self._open.__getitem__)
@@ -257,9 +258,9 @@ class Summer:
             found = value(node.args[1 + node.keys.index(key) if key in node.keys else -1], values)
         else:
             args = tuple([value(arg, values) for arg in node.args])
-            self._work += len(args) * (SUM_WORK if kind is Sum else 1) // 2
             if kind is Var:
-                raise _Undecided(node, args)
+                raise _Undecided(node, tuple(map(self.coordinates.detached, args)))
+            self._work += len(args) * (SUM_WORK if kind is Sum else 1) // 2
             found = graph.rebuild(node, args)
         values[node] = found
         return found

@@ -101,6 +101,7 @@ class Target:
         settings = {looseness for looseness, _ in loose.values()}
         variables = [var for var in variables if var not in settings]
         self.reals = [var for var in variables if var.family.kind == "continuous"]
+        coordinates.detach(self.reals)
         summed = {var: None for var in variables if domain(var)}
         kept = {var for var in variables if var.family.kind != "continuous" and var not in summed}
         priors = [*map(coordinates.log_prior, self.reals), *map(self._log_mass, _ordered(kept))]
@@ -112,9 +113,9 @@ class Target:
         asked = set(postorder(row.node for row in self.problem.queries))
         self.ends = [end for end, own in joint.ends if own & asked]
         self.loose = np.array([i for i, z in enumerate(self.reals) if z in loose], int)
-        self.log_scales = [loose[self.reals[i]][1] for i in self.loose]
-        self.inputs: list[Node] = [*self.reals, *self.kept]
-        self.inputs += [loose[self.reals[i]][0] for i in self.loose]
+        self.log_scales = [coordinates.detached(loose[self.reals[i]][1]) for i in self.loose]
+        self.variables = [*self.reals, *self.kept, *(loose[self.reals[i]][0] for i in self.loose)]
+        self.inputs = list(map(coordinates.detached, self.variables))  # As tapes know them.
         self.size = len(self.reals)
         self.looseness = slice(len(self.inputs) - len(self.loose), len(self.inputs))
 

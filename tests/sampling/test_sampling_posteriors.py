@@ -60,6 +60,13 @@ def test_a_filter_keeps_a_rare_failure_until_the_evidence_tells():
     assert abs(answer.estimate - odds / (1 + odds)) < 4 * answer.stderr < 0.05
 
 
+def test_gibbs_steps_keep_a_count_within_its_support():
+    model = hplp.parse("n ~ geometric(0.9). y ~ normal(n * 1.25, 1). evidence(y ~= 1.1).")
+    weights = np.exp(log_normal(1.1, 1.25 * np.arange(30), 1)) * 0.1 ** np.arange(30)
+    answer = model.sample("n > 0", method="hmc", ess=2000, seed=1)
+    assert abs(answer.estimate - (1 - weights[0] / weights.sum())) < 4 * answer.stderr < 0.04
+
+
 def test_vi_says_when_it_cannot_be_trusted():
     text, query, _ = schools(np.random.default_rng(1), groups=120)
     answer = hplp.parse(text).sample(query, method="vi", n=5000, seed=1)

@@ -31,7 +31,7 @@ LARGEST_CHUNK = 1 << 16
 CHUNK_BYTES = 96 << 20
 GROUPS = 64  # Dependent samples are tallied in up to this many independent groups.
 UNSETTLED = (
-    "The run ended before the chains had settled, so the estimate may be far off. Allow more time."
+    "The run ended before the sampler had settled, so the estimate may be far off. Allow more time."
 )
 
 

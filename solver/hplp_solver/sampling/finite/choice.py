@@ -18,10 +18,10 @@ from hplp_solver.ir.nodes import Apply, Loop, Node, Var, postorder
 from hplp_solver.ir.problem import Problem, Row
 from hplp_solver.sampling.finite.coordinates import conditions_of_validity
 from hplp_solver.sampling.finite.methods import Ensemble, Importance, Moving, Tempering
-from hplp_solver.sampling.finite.mixture import fitted, log_total, tail_index
+from hplp_solver.sampling.finite.mixture import Component, fitted, log_total, tail_index
 from hplp_solver.sampling.finite.modes import Search
 from hplp_solver.sampling.finite.target import Target
-from hplp_solver.sampling.method import TRIAL_SIZE, Method, Settings, generator
+from hplp_solver.sampling.method import TRIAL_SIZE, UNSETTLED, Method, Settings, generator
 from hplp_solver.sampling.weighting import Weighting
 
 CONDITIONING_WORK, WORK_PER_NODE = 1e6, 100
@@ -94,15 +94,25 @@ class Posterior:
         )
         _check_parameters(problem, model, settings, budget)
         self.target = target = Target(problem, model, rng, budget)
-        components, self.warnings = [], set()
-        if (
-            0 < target.size <= (MOST_NESTED_AXES if len(target.loose) else MOST_AXES)
-            and not target.kept
+        self.warnings: set[str] = set()
+        try:
+            self.mixture, self.pilot = fitted(target, self._modes(), rng)
+            if LEAST_TRUSTED < self.pilot.efficiency < GOOD_EFFICIENCY:  # Too few to judge by.
+                self.pilot = self.mixture.pilot(rng, LONG_PILOT)
+        except Stopped:  # One batch from the prior is still an answer, with its warnings.
+            target.budget = Budget()
+            self.mixture, self.pilot = fitted(target, [], rng)
+            self.warnings.add(UNSETTLED)
+
+    def _modes(self) -> list[Component]:
+        target = self.target
+        if target.kept or not 0 < target.size <= (
+            MOST_NESTED_AXES if len(target.loose) else MOST_AXES
         ):
-            components, self.warnings = (search := Search(target)).modes(), search.warnings
-        self.mixture, self.pilot = fitted(target, components, rng)
-        if LEAST_TRUSTED < self.pilot.efficiency < GOOD_EFFICIENCY:  # Too few to judge the tail by.
-            self.pilot = self.mixture.pilot(rng, LONG_PILOT)
+            return []
+        search = Search(target)
+        self.warnings |= search.warnings
+        return search.modes()
 
     @cached_property
     def feasible(self) -> bool:
@@ -138,7 +148,7 @@ class Posterior:
         return size >= LEAST_PILOT_ESS and self._tail < LIGHT_TAIL
 
     def method(self, settings: Settings) -> Method:
-        name = settings.method
+        name = "lw" if UNSETTLED in self.warnings else settings.method
         run: Importance | Moving
         if name == "auto" and self.fits_closely:
             name = "vi" if self.mixture.components else "lw"
@@ -151,7 +161,7 @@ class Posterior:
                 settings = settings._replace(n=settings.enough, ess=None)
             elif not trusted:
                 settings = settings._replace(enough=UNTRUSTED_SAMPLES)
-            run = Importance(self.mixture, self.pilot, settings, self.budget)
+            run = Importance(self.mixture, self.pilot, settings, self.target.budget)
             run.warnings |= {UNTRUSTED} if name == "vi" and not trusted else set()
         else:
             kind = Tempering if name == "smc" else Ensemble

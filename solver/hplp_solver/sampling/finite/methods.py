@@ -63,7 +63,8 @@ class Importance(OnPoints):
             particles = self.target.at(self._mixture.draw(rng, outcome.n))
             logs = self._mixture.log_weights(particles) + self.target.log_scale
             if len(alive := (logs > -np.inf).nonzero()[0]):
-                found, context = self.answers(particles.points[:, alive], 2 * index + 3, budget)
+                points = particles.points[:, alive]
+                found, context = self.answers(points, 2 * index + 3, self.target.budget)
                 values, logs = dict(enumerate(found.values)), logs[alive] + found.log_weights
                 self.record(context, values, len(alive), logs, np.zeros(1, int), 0, outcome)
         return outcome
@@ -74,7 +75,8 @@ class Moving(OnPoints):
 
     def __init__(self, mixture: Mixture, pilot: Pilot, settings: Settings, budget: Budget) -> None:
         super().__init__(mixture.target, settings, budget)
-        self._mixture, self._efficiency = mixture, pilot.efficiency
+        self._mixture, self._pilot, self._efficiency = mixture, pilot, pilot.efficiency
+        self._population: Population | None = None
         self._gibbs = Gibbs(self.target) if self.target.kept else None
         self._jumping, self._sweeps = 0.0, 0  # The share of jumps accepted.
         self._spare = np.empty((0, 0))
@@ -176,12 +178,27 @@ class Moving(OnPoints):
                 self._move(population)
                 yield population.particles.points
 
+    def _cut_short(self, most: int) -> Outcome:
+        """What there is when the run ends in warm-up: the particles, or else the pilot run."""
+        points, logs = self._pilot.particles.points, self._pilot.log_weights + self.target.log_scale
+        population = self._population
+        if population and population.heat == 1 and population.particles.possible.all():
+            points, logs = population.particles.points, np.zeros(len(population))
+            self.normalised = False
+        self.warnings.add(UNSETTLED)
+        groups = np.arange(len(logs)) * GROUPS // len(logs)
+        return self._record([points], logs, groups, most, 3)[0]
+
     def _record(
         self, states: list[np.ndarray], logs: np.ndarray, groups: np.ndarray, most: int, stream: int
     ) -> tuple[Outcome, list[np.ndarray]]:
         """`logs` and `groups` are by chain. Also gives each query's values."""
         outcome, chains = Outcome(), np.tile(np.arange(len(logs)), len(states))
-        found, context = self.answers(np.hstack(states), stream, Budget())
+        points = np.hstack(states)
+        if (dead := logs[chains] == -np.inf).all():
+            return Outcome(min(len(chains), most)), []
+        points[:, dead] = points[:, [dead.argmin()]]  # A query may have no value at such a point.
+        found, context = self.answers(points, stream, Budget())
         values = [spread(column, len(chains)) for column in found.values]
         weights = logs[chains] + found.log_weights
         places = (weights[:most] > -np.inf).nonzero()[0]
@@ -223,22 +240,15 @@ class Ensemble(Moving):
         most = min(self._length * self._count, self.settings.n - index * self._length * self._count)
         if not index:
             try:
-                if not self._start(generator(self.settings.seed, 2), 1, self._count):
+                if not (started := self._start(generator(self.settings.seed, 2), 1, self._count)):
                     self.chunks = 1
                     return Outcome(most)
-                self._warm_up(self._population)
+                self._warm_up(started[0])
             except Stopped:
-                if (
-                    not hasattr(self, "_population")
-                    or not self._population.particles.possible.all()
-                ):
-                    raise
-        population = self._population
-        if not (states := list(self._states(population, self._length))):
-            if index:
-                return Outcome()
-            states = [population.particles.points]
-            self.warnings.add(UNSETTLED)
+                return self._cut_short(most)
+        assert self._population
+        if not (states := list(self._states(self._population, self._length))):
+            return Outcome() if index else self._cut_short(most)
         groups = np.arange(self._count) * GROUPS // self._count  # Neighbours may be relatives.
         outcome, values = self._record(states, np.zeros(self._count), groups, most, index + 3)
         for half, column in zip(self._halves, values, strict=True):
@@ -265,13 +275,16 @@ class Tempering(Moving):
         most = min(whole, self.settings.n - index * whole)
         with np.errstate(all="ignore"):
             rng = generator(self.settings.seed, 2 * index + 2)
-            if not (started := self._start(rng, self._islands, self._size)):
-                self.chunks = self.chunks if index else 1
-                return Outcome(most)
-            population, evidence = started
-            self._window(population)
-            if not (states := list(self._states(population, self._length))):
-                return Outcome()
+            states = []
+            with suppress(Stopped):
+                if not (started := self._start(rng, self._islands, self._size)):
+                    self.chunks = self.chunks if index else 1
+                    return Outcome(most)
+                population, evidence = started
+                self._window(population)
+                states = list(self._states(population, self._length))
+            if not states:
+                return Outcome() if index else self._cut_short(most)
             logs = (evidence + self.target.log_scale).repeat(self._size)
             groups = ((np.arange(self._islands) + index * ISLANDS) % GROUPS).repeat(self._size)
             return self._record(states, logs, groups, most, 2 * index + 3)[0]

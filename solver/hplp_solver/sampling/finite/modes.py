@@ -87,7 +87,8 @@ class Search:
         branches: list[tuple[float, Node]] = []
         inputs = set(target.inputs)
         for node in postorder(target.roots[1:], lambda n: n not in inputs):
-            if type(node) is Apply and node.operator in (LOG_SUM, op.SOFTPLUS):
+            moves = type(node) is Apply and target.signs.mask(node) & target.signs.continuous
+            if moves and type(node) is Apply and node.operator in (LOG_SUM, op.SOFTPLUS):
                 zero = [graph.const(0)] * (node.operator is op.SOFTPLUS)
                 for arg in (*node.args, *zero):
                     own = 0 if arg in zero else values[target.tape.row(arg)]

@@ -28,6 +28,7 @@ MOST_STATES = 2000
 MOST_WORK = 600_000  # Nodes evaluated, in all,
 SUM_WORK = 4  # with the terms of a sum counted as several, for their exact arithmetic.
 MOST_OPTIONS = 20_000  # Each is a row of the tape.
+LEAST_GROWTH, MOST_GROWTH = 3000, 10  # New nodes, and as many more for each that a group has.
 MOST_HEIGHT = 16  # Of what one step evaluates. Taller parts are cut, so that paths can merge.
 
 Values = dict[Node, Node]
@@ -184,8 +185,11 @@ class Summer:
         """None if no path has any weight."""
         states = {(): Link(None, self._zero)}
         before: list[Node] = []
+        most_nodes = len(self.graph) + LEAST_GROWTH + MOST_GROWTH * len(self._cone(group))
         for piece, after in self._steps(group):
             self.budget.check(len(states))
+            if len(self.graph) > most_nodes:
+                raise _TooLarge
             reached: defaultdict[tuple[Node, ...], list[Link]] = defaultdict(list)
             for key, link in states.items():
                 paths: list[tuple[Link, Values]] = [(link, dict(zip(before, key, strict=True)))]

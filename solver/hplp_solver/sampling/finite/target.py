@@ -17,7 +17,7 @@ from hplp_solver.conditioning.weighted import WeightedModel
 from hplp_solver.distributions.scalar import Scalar
 from hplp_solver.errors import UnsupportedError
 from hplp_solver.ir.nodes import Apply, Cases, Node, Var, postorder
-from hplp_solver.ir.parts import conjuncts, flattened, options
+from hplp_solver.ir.parts import conjuncts, flattened, options, support_of
 from hplp_solver.ir.problem import Problem
 from hplp_solver.ir.tape import Tape
 from hplp_solver.sampling.columns import spread
@@ -124,7 +124,12 @@ class Target:
             self.signs.defined(arg) is not self.graph.true for arg in var.args
         ):
             raise UnsupportedError(f"{var.name} exists only in some worlds", var.span)
-        return self.coordinates.log_mass(var.family, var, var.args)
+        graph, mass = self.graph, self.coordinates.log_mass(var.family, var, var.args)
+        if var.family.kind != "count":
+            return mass
+        least, most = support_of(graph, var.family, var.args)  # A Gibbs step may overshoot these.
+        inside = [graph.less(a, b, False) for a, b in ((least, var), (var, most)) if a and b]
+        return graph.cases([(graph.conjoin(inside), mass)], graph.null)
 
     def _flat(self, terms: Sequence[Node]) -> Node:
         total = self.graph.add(*terms)

@@ -75,4 +75,4 @@ def _judged(row: Estimate, bounds: Bounds, mean: bool) -> Estimate:
         f"{interval_text(bounds.lower, bounds.upper, width if width < math.inf else gap)}. "
         f"Use `hplp {'expect' if mean else 'query'}`."
     )
-    return replace(row, stderr=float(gap), warnings=(warning, *row.warnings))
+    return replace(row, stderr=float(gap), warnings=(*row.warnings, warning))

@@ -40,7 +40,7 @@ def test_a_rare_point_mass_outweighs_the_density(method, given, goal, truth):
 
 def test_a_point_mass_out_of_reach_is_reported():
     model = hplp.parse("t ~ normal(0, 1). g ~ val(4) :- t > 6. g ~ normal(4, 1) :- t =< 6.")
-    [warning] = model.sample("t > 1", "g ~= 4", n=1000, seed=1).warnings
+    warning = model.sample("t > 1", "g ~= 4", n=1000, seed=1).warnings[0]
     assert "point mass" in warning
     assert not model.sample("t > 1", ["g ~= 4", "t < 2"], n=1000, seed=1).warnings
 

@@ -18,7 +18,13 @@ from hplp_solver.ir.nodes import Apply, Loop, Node, Var, postorder
 from hplp_solver.ir.problem import Problem, Row
 from hplp_solver.sampling.finite.coordinates import conditions_of_validity
 from hplp_solver.sampling.finite.methods import Ensemble, Importance, Moving, Tempering
-from hplp_solver.sampling.finite.mixture import Component, fitted, log_total, tail_index
+from hplp_solver.sampling.finite.mixture import (
+    LEAST_PILOT,
+    Component,
+    fitted,
+    log_total,
+    tail_index,
+)
 from hplp_solver.sampling.finite.modes import Search
 from hplp_solver.sampling.finite.target import Target
 from hplp_solver.sampling.method import TRIAL_SIZE, UNSETTLED, Method, Settings, generator
@@ -148,7 +154,9 @@ class Posterior:
         return size >= LEAST_PILOT_ESS and self._tail < LIGHT_TAIL
 
     def method(self, settings: Settings) -> Method:
-        name = "lw" if UNSETTLED in self.warnings else settings.method
+        if UNSETTLED in self.warnings:
+            settings = settings._replace(method="lw", most=LEAST_PILOT)
+        name = settings.method
         run: Importance | Moving
         if name == "auto" and self.fits_closely:
             name = "vi" if self.mixture.components else "lw"

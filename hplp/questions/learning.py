@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from hplp_solver.tasks.unknowns import Simplex
 
 TABLES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
-DIGITS = 10
+DIGITS = 8
 LOCAL = "this is a local maximum of the likelihood; other starting values may find a higher one"
 UNFINISHED = "the likelihood was still rising; it has no maximum if, say, a spread can shrink to 0"
 NO_ERROR = (
@@ -139,6 +139,7 @@ def _steps(source: Source, data: Any, given: tuple[str, ...], budget: Budget) ->
 def _examples(program: Program, problem: Problem, data: Any, budget: Budget) -> list[Example]:
     """Like ones are merged. The program's own evidence holds in each."""
     from hplp.languages.prolog.examples import ExampleReader
+    from hplp.languages.tables.files import read_table
     from hplp.languages.tables.frames import as_table
     from hplp_solver.tasks.examples import Example, Observation, unfolded
 
@@ -146,7 +147,9 @@ def _examples(program: Program, problem: Problem, data: Any, budget: Budget) -> 
         hint = "state what was seen as evidence"
         raise UnsupportedError("learn cannot weigh factors", problem.log_weights[0].span, hint)
     reader, found = ExampleReader(program.engine), [Example(())]
-    if isinstance(data, str | os.PathLike) and not os.fspath(data).lower().endswith(TABLES):
+    if isinstance(data, str | os.PathLike) and os.fspath(data).lower().endswith(TABLES):
+        found = reader.table(read_table(data, censored=True))
+    elif isinstance(data, str | os.PathLike):
         found = reader.evidence_file(read_text(data), os.fspath(data))
     elif isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):
         names = tuple(dict.fromkeys(name for row in data for name in row))

@@ -21,14 +21,14 @@ from hplp.languages.prolog.syntax.parser import parse_goal, parse_program
 from hplp.languages.prolog.syntax.source import Source, Statement
 from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import OPEN, Real, Term, make, signature
-from hplp.languages.tables import Blank, Table
+from hplp.languages.tables import Blank, Censored, Table
 from hplp_solver.errors import HplpError, ModelError, Span
 from hplp_solver.ir.nodes import Const, Node, is_number, postorder
 from hplp_solver.tasks.examples import Example, Observation
 
 SEPARATOR = re.compile(r"^[ \t]*---.*$", re.MULTILINE)
 RELATIONS = {"~=": "=", "=:=": "=", "<": "<", ">": ">", "=<": "=<", "<=": "=<", ">=": ">="}
-CENSORED = re.compile(r"\s*(>=|=<|<=|<|>)\s*([-+]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)\s*")
+CENSORED = re.compile(r"\s*(>=|=<|<=|<|>)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)\s*")
 MISSING = ("?", "na", "n/a", "nan")
 
 
@@ -141,8 +141,10 @@ class ExampleReader:
                 return Observation(node, "=", cell)
             if type(cell) is float and math.isfinite(cell):
                 return Observation(node, "=", Fraction(repr(cell)))
+            if isinstance(cell, Censored):
+                return Observation(node, RELATIONS[cell.relation], cell.limit)
             if isinstance(cell, str) and (match := CENSORED.fullmatch(cell)):
-                return Observation(node, RELATIONS[match[1]], Fraction(match[2].replace(",", ".")))
+                return Observation(node, RELATIONS[match[1]], Fraction(match[2]))
             value = self._constant(to_term(like(cell, {str})))
             if is_number(value) or self.engine.graph.const(value) in postorder([node]):
                 return Observation(node, "=", value)

@@ -6,7 +6,7 @@ from hplp.languages.prolog.engine.horizon import Attempt
 from hplp.languages.prolog.random.assembly import may_overlap
 from hplp.languages.prolog.rows import RESULT, Found, Question, free_variables
 from hplp.languages.prolog.syntax.writer import brief
-from hplp.languages.prolog.terms import NUMERIC, Symbolic, Term, Variable, make
+from hplp.languages.prolog.terms import NUMERIC, Term, Variable, is_symbolic, make, signature
 from hplp_solver.errors import ModelError
 from hplp_solver.ir.nodes import Node
 from hplp_solver.ir.problem import Row
@@ -21,11 +21,16 @@ def goal_values(question: Question, attempt: Attempt) -> list[Row] | None:
     if not rows:
         raise _mistake(question, f"{question.text} holds in no world, so it gives no value")
     is_random = question.engine.declared.is_random
+
+    def is_number(term: Term) -> bool:  # Or a formula, as PRISM's X = Y + Z leaves one.
+        is_formula = is_symbolic(term) and question.engine.arithmetic.function(signature(term))
+        return type(term) in NUMERIC or bool(is_formula)
+
     columns = dict(zip(free, zip(*(args for args, _ in rows), strict=True), strict=True))
-    numeric = [v for v in free if any(type(t) in NUMERIC for t in columns[v])]
+    numeric = [v for v in free if any(map(is_number, columns[v]))]
     numeric = numeric or [v for v in free if all(map(is_random, columns[v]))]
     if len(numeric) > 1:  # The others are then indexes, as in load(Day, Load).
-        numeric = [v for v in numeric if Symbolic in map(type, columns[v])] or numeric
+        numeric = [v for v in numeric if any(map(is_symbolic, columns[v]))] or numeric
     if len(numeric) > 1:
         names = " and ".join(map(brief, numeric))
         raise _mistake(question, f"{question.text} has several numeric variables: {names}")

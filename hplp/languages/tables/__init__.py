@@ -23,6 +23,14 @@ class Blank:
         return ModelError(problem, self.span, "fill the cell in, or remove the row")
 
 
+@dataclass(frozen=True)
+class Censored:
+    """A measurement that is only known to stand in this relation to a limit."""
+
+    relation: str
+    limit: Any
+
+
 @dataclass
 class Table:
     """A cell of a file is a bool, an int, a Fraction, a str or a Blank."""

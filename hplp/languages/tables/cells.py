@@ -10,8 +10,9 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
-from hplp.languages.tables import Blank
+from hplp.languages.tables import Blank, Censored
 from hplp_solver.errors import ParseError, Span
+from hplp_solver.ir.nodes import is_number
 
 WHOLE = re.compile(r"[+-]?[0-9]{1,1000}")
 PADDED = re.compile(r"0[0-9]+")  # An identifier, such as 007.
@@ -25,6 +26,7 @@ GROUPED = {
     mark: re.compile(rf"[+-]?[1-9][0-9]{{0,2}}([{others} '][0-9]{{3}})+(\{mark}[0-9]+)?")
     for mark, others in (".,", ",.")
 }
+COMPARISON = re.compile(r"^(>=|=<|<=|<|>) *(?=[-+.,]?[0-9])")
 TRUTHS = {"true": True, "false": False}
 LOCAL_TRUTHS = {"WAHR": True, "FALSCH": False, "VRAI": True, "FAUX": False}
 SPREADSHEET_ERROR = re.compile(r"#(N/A|DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!)")
@@ -54,10 +56,15 @@ class Column:
     cells: Sequence[str]
     spans: Sequence[Span]
     is_first: bool
+    censored: bool = False  # Whether a number may follow a comparison, as in >120.
+
+    @cached_property
+    def _plain_cells(self) -> Sequence[str]:
+        return [COMPARISON.sub("", text) for text in self.cells] if self.censored else self.cells
 
     @cached_property
     def _distinct(self) -> list[str]:
-        return list(dict.fromkeys(self.cells))
+        return list(dict.fromkeys(self._plain_cells))
 
     @cached_property
     def proved_marks(self) -> set[str]:
@@ -82,13 +89,17 @@ class Column:
             known |= LOCAL_TRUTHS
         self._check_numbers(known)
         self._check_identifiers(known)
-        return [
+        values = [
             Blank(self.name, i + 1, self.spans[i]) if (value := known[text]) is None else value
-            for i, text in enumerate(self.cells)
+            for i, text in enumerate(self._plain_cells)
         ]
+        for i, text in enumerate(self.cells if self.censored else ()):
+            if match := COMPARISON.match(text):
+                values[i] = Censored(match[1], values[i]) if is_number(values[i]) else text
+        return values
 
     def _mistake(self, text: str, problem: str, hint: str) -> ParseError:
-        return ParseError(problem, self.spans[self.cells.index(text)], hint)
+        return ParseError(problem, self.spans[self._plain_cells.index(text)], hint)
 
     def _decimal_mark(self, separator: str, proved: set[str]) -> str:
         if len(proved) == 1:
@@ -125,7 +136,7 @@ class Column:
 
     def _check_identifiers(self, known: dict[str, Any]) -> None:
         """Items 1.1 and 1.10 would become one."""
-        if not (self.is_first or KEY_NAME.fullmatch(self.name)):
+        if self.censored or not (self.is_first or KEY_NAME.fullmatch(self.name)):
             return
         spellings: dict[Any, str] = {}
         for text, value in known.items():

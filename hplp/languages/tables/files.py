@@ -40,8 +40,11 @@ class Record(NamedTuple):
         return {place for place, cell in enumerate(self.cells) if cell}
 
 
-def read_table(path: FilePath) -> Table:
-    """The rows under the header, with exact numbers. Titles and empty rows are skipped."""
+def read_table(path: FilePath, censored: bool = False) -> Table:
+    """The rows under the header, with exact numbers. Titles and empty rows are skipped.
+
+    With `censored` the cells are measurements, and one such as >120 is a limit on its value.
+    """
     file = os.fspath(path)
     text = _decoded(read_bytes(path), file)
     separator = _separator(text)
@@ -56,7 +59,7 @@ def read_table(path: FilePath) -> Table:
     _check_header(header, names, texts)
     _check_units(body, texts)
     columns = [
-        Column(name or str(place + 1), cells, spans, place == places[0])
+        Column(name or str(place + 1), cells, spans, place == places[0], censored)
         for name, cells, place in zip(names, texts, places, strict=True)
     ]
     marks = {mark for column in columns for mark in column.proved_marks}

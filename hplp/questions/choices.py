@@ -47,12 +47,16 @@ def choice_subjects(graph: Graph, variables: Sequence[Var], atoms: bool = False)
     heads = {v: [write(h) for h in operands(v.name, ";")] for v in variables}
     uses = Counter(name for names in heads.values() for name in names)
     defined = {} if atoms else {write(label): n for n, label in graph.labels.items() if n.boolean}
+    instances = Counter((choice_of(v), name) for v, names in heads.items() for name in names)
     seen = Counter[str]()
 
     def named(variable: Var, index: int, name: str) -> str:
         node = variable if variable.boolean else graph.equal(variable, graph.const(index))
         if uses[name] > 1 or defined.get(name, node) is not node:
-            name += f" (line {variable.span.line})" if variable.span else " (its choice)"
+            line = variable.span.line if variable.span else 0
+            key = variable.tag[1] if instances[choice_of(variable), name] > 1 else ()  # type: ignore[index]
+            values = ", ".join(write(term) for term in key if term is not None)
+            name += f" (line {line}{': ' * bool(values)}{values})"
         return _numbered(_compact(name), seen)
 
     def of(variable: Var) -> Subject:

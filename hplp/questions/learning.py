@@ -28,7 +28,11 @@ if TYPE_CHECKING:
     from hplp_solver.tasks.unknowns import Simplex
 
 TABLES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
-DIGITS = 8
+DIGITS, PLACES_SHOWN = 8, 5
+IGNORED = (
+    "warning: as in ProbLog, {} of {} examples are left out, since the program rules them out "
+    "(several learned heads sum to 1; add one for `none`): {}"
+)
 LOCAL = "this is a local maximum of the likelihood; other starting values may find a higher one"
 UNFINISHED = "the likelihood was still rising; it has no maximum if, say, a spread can shrink to 0"
 NO_ERROR = (
@@ -57,6 +61,7 @@ class Learned(Ranked[Any]):
     note: str = "the run ended while the examples were being read and compiled"
     log_likelihood: float | None = None
     examples: int = 0
+    ignored: int = 0  # The examples of an evidence file that the program rules out.
     remarks: tuple[str, ...] = ()
     writer: Callable[[], str] | None = field(default=None, compare=False)
 
@@ -82,12 +87,14 @@ class Learned(Ranked[Any]):
         if self.log_likelihood is None:
             return "no estimate yet"
         examples = f"{self.examples:,} example{'s' * (self.examples != 1)}"
-        return f"log likelihood {self.log_likelihood:.10g} on {examples}"
+        ignored = f", without {self.ignored:,} that cannot happen" * bool(self.ignored)
+        return f"log likelihood {self.log_likelihood:.10g} on {examples}{ignored}"
 
     def summary(self) -> dict[str, Any]:
         return {
             "log_likelihood": self.log_likelihood,
             "examples": self.examples,
+            "ignored": self.ignored,
         } | super().summary()
 
     def records(self) -> list[dict[str, Any]]:
@@ -114,6 +121,8 @@ def _steps(source: Source, data: Any, given: tuple[str, ...], budget: Budget) ->
     keys = [
         (t, i, instance) for t in found for instance in t.instances for i in range(len(t.sites))
     ]
+    if not keys:
+        raise ModelError("no example depends on a parameter", found[0].clause.statement.span())
     sites = [tuned.sites[i] for tuned, i, _ in keys]
     unknowns = [
         Unknown(graph.param(key), None if site.start is None else float(site.start), site.positive)
@@ -122,18 +131,25 @@ def _steps(source: Source, data: Any, given: tuple[str, ...], budget: Budget) ->
     labels = [tuned.label(tuned.sites[i], instance) for tuned, i, instance in keys]
     simplexes = [simplex for tuned in found for simplex in _simplexes(graph, tuned)]
     count = sum(example.times for example in examples)
-    for step in fit(graph, unknowns, simplexes, examples, budget):
+    for step in fit(graph, unknowns, simplexes, examples, _is_evidence_file(data), budget):
         status: Status = "converged" if step.converged else "running"
         estimates = step.estimates.tolist()
         errors = [None if math.isnan(error) else error for error in step.errors.tolist()]
         rows = [Parameter(*row, status) for row in zip(labels, estimates, errors, strict=True)]
         remarks = [LOCAL] + [NO_ERROR] * (None in errors) if step.converged else []
         remarks += [OPENED] * step.opened
+        if ignored := sum(example.times for example in step.ignored):
+            places = ", ".join(repr(example.span) for example in step.ignored[:PLACES_SHOWN])
+            remarks.append(IGNORED.format(ignored, count, places))
         writer = partial(_text, source, found, simplexes, dict(zip(keys, estimates, strict=True)))
         yield Learned(
-            "parameters", rows, "running", UNFINISHED, float(step.log_likelihood), count,
-            tuple(remarks), writer,
+            "parameters", rows, "running", UNFINISHED, float(step.log_likelihood),
+            count - ignored, ignored, tuple(remarks), writer,
         )  # fmt: skip
+
+
+def _is_evidence_file(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike) and not os.fspath(data).lower().endswith(TABLES)
 
 
 def _examples(program: Program, problem: Problem, data: Any, budget: Budget) -> list[Example]:
@@ -147,10 +163,10 @@ def _examples(program: Program, problem: Problem, data: Any, budget: Budget) -> 
         hint = "state what was seen as evidence"
         raise UnsupportedError("learn cannot weigh factors", problem.log_weights[0].span, hint)
     reader, found = ExampleReader(program.engine), [Example(())]
-    if isinstance(data, str | os.PathLike) and os.fspath(data).lower().endswith(TABLES):
-        found = reader.table(read_table(data, censored=True))
-    elif isinstance(data, str | os.PathLike):
+    if _is_evidence_file(data):
         found = reader.evidence_file(read_text(data), os.fspath(data))
+    elif isinstance(data, str | os.PathLike):
+        found = reader.table(read_table(data, censored=True))
     elif isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):
         names = tuple(dict.fromkeys(name for row in data for name in row))
         rows = as_table([[row.get(name) for name in names] for row in data])

@@ -54,6 +54,14 @@ def test_heads_leave_room_for_none_only_if_an_example_needs_it():
     assert learn("t(_)::a; t(_)::b.", seen)[1] == pytest.approx([0.25, 0.5])
 
 
+def test_an_evidence_file_may_hold_an_example_that_cannot_happen(tmp_path):
+    path = tmp_path / "seen.ev"
+    path.write_text("evidence(a).\n---\nevidence(a). evidence(b).\n---\nevidence(b).")
+    found, estimates = learn("t(_)::a; t(_)::b.", path)
+    assert estimates == pytest.approx([0.5, 0.5]) and (found.examples, found.ignored) == (2, 1)
+    assert "seen.ev:3:1" in found.remarks[-1]
+
+
 def test_a_parameter_is_shared_by_instances_unless_it_names_their_variable():
     seen = [{"p(1)": True, "p(2)": False}, {"p(1)": True, "p(2)": True}, {"p(1)": False}]
     assert learn("t(_)::p(X) :- between(1, 2, X).", seen)[1] == pytest.approx([0.6])

@@ -71,12 +71,15 @@ def test_a_rules_choice_is_not_passed_off_as_its_head():
 
 
 def test_networks_and_blog():
-    network = """variable A { type discrete [2] {yes, no}; } variable B { type discrete [2] {up, down}; }
-        probability (A) { table 0.3, 0.7; } probability (B | A) { (yes) 0.9, 0.1; (no) 0.2, 0.8; }"""
+    network = """variable A { type discrete [2] {yes, no};
+        } variable B { type discrete [2] {up, down}; }
+        probability (A) { table 0.3, 0.7; }
+        probability (B | A) { (yes) 0.9, 0.1; (no) 0.2, 0.8; }"""
     [row] = hplp.parse(network, "bif").mpe(given="B = up")
     assert row.assignment == {"A": "yes", "B": "up"}
     holds(row, 27 / 41)
-    blog = """type Sky; distinct Sky Clear, Grey; random Sky S ~ Categorical({Clear -> 0.7, Grey -> 0.3});
+    blog = """type Sky; distinct Sky Clear, Grey;
+        random Sky S ~ Categorical({Clear -> 0.7, Grey -> 0.3});
         random Boolean Wet ~ if S == Grey then BooleanDistrib(0.9) else BooleanDistrib(0.2);
         obs Wet = true;"""
     for found in hplp.parse(blog, "blog").mpe(), hplp.parse(blog, "blog").map("S"):
@@ -95,7 +98,8 @@ def test_random_utilities():
 
 
 def test_many_decisions_are_not_listed():
-    text = """?::fix(I) :- part(I). part(I) :- between(1, 60, I). P::fails(I) :- part(I), P is I / 100.
+    text = """?::fix(I) :- part(I). part(I) :- between(1, 60, I).
+        P::fails(I) :- part(I), P is I / 100.
         down(I) :- fails(I), \\+ fix(I). utility(down(I), -100) :- part(I).
         utility(fix(I), -30.5) :- part(I)."""
     [row] = hplp.parse(text).decide()
@@ -104,7 +108,8 @@ def test_many_decisions_are_not_listed():
 
 
 def test_a_decision_may_follow_what_is_seen():
-    text = """0.3::rain. 0.8::dark :- rain. 0.1::dark :- \\+ rain. sky(dark) :- dark. sky(fair) :- \\+ dark.
+    text = """0.3::rain. 0.8::dark :- rain. 0.1::dark :- \\+ rain. sky(dark) :- dark.
+        sky(fair) :- \\+ dark.
         ?::take(S) :- sky(S). covered :- take(_). wet :- rain, \\+ covered.
         utility(wet, -10). utility(covered, -2)."""
     [row] = hplp.parse(text).decide()
@@ -133,7 +138,8 @@ def probabilities(text, goal):
 
 def test_the_aggregate_library():
     text = """:- use_module(library(aggregate)). pay(a, x, 10). 0.5::pay(a, y, 10). pay(b, z, 7).
-        total(D, sum<S>) :- pay(D, _, S). most(max<S>) :- pay(_, _, S). mean(avg<S>) :- pay(a, _, S)."""
+        total(D, sum<S>) :- pay(D, _, S). most(max<S>) :- pay(_, _, S).
+        mean(avg<S>) :- pay(a, _, S)."""
     assert probabilities(text, "total(D, S)") == {
         "total(a, 20)": 0.5,
         "total(a, 10)": 0.5,

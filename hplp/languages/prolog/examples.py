@@ -62,18 +62,16 @@ class ExampleReader:
         source = Source(text, file)
         ends = [match.start() for match in SEPARATOR.finditer(source.text)]
         source.text = SEPARATOR.sub(lambda match: " " * len(match[0]), source.text)
-        groups: dict[int, list[Statement]] = {}
-        for statement in parse_program(source):
-            groups.setdefault(bisect(ends, statement.offset), []).append(statement)
-        known: dict[Term, list[Observation]] = {}
-        examples = []
-        for statements in groups.values():
-            self.engine.budget.check()
-            for own in statements:
-                known[own.term] = known.get(own.term) or list(self._stated(own))
-            observations = tuple(seen for own in statements for seen in known[own.term])
-            examples.append(Example(observations, 1, statements[0].span()))
-        return examples
+        statements = parse_program(source)
+        stops = [*(statement.offset for statement in statements[1:]), None]
+        known: dict[str, list[Observation]] = {}  # By text, which is quicker to compare than terms.
+        groups: dict[int, tuple[Statement, list[Observation]]] = {}
+        for own, stop in zip(statements, stops, strict=False):
+            if (written := source.text[own.offset : stop]) not in known:
+                self.engine.budget.check()
+                known[written] = list(self._stated(own))
+            groups.setdefault(bisect(ends, own.offset), (own, []))[1].extend(known[written])
+        return [Example(tuple(seen), 1, first.span()) for first, seen in groups.values()]
 
     def _stated(self, statement: Statement) -> Iterator[Observation]:
         if signature(statement.term) not in (("evidence", 1), ("evidence", 2), ("observe", 1)):

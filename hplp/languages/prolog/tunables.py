@@ -166,9 +166,10 @@ def filled_in(source: Source, found: list[Tuned], values: Values) -> str:
         statement, instances = tuned.clause.statement, list(tuned.instances)
         if instances != [make_list([])]:
             copies = []
-            for instance in instances:
+            for instance in instances or [make_list([])]:  # With none, it keeps its start.
                 new = {
-                    id(s.term): Real(values[tuned, i, instance]) for i, s in enumerate(tuned.sites)
+                    id(s.term): Real(values.get((tuned, i, instance), s.start or Fraction(0)))
+                    for i, s in enumerate(tuned.sites)
                 }
                 term = rewrite(statement.term, lambda part, new=new: new.get(id(part)))  # type: ignore[misc]
                 copies.append(write(tuned.bound(term, instance)) + ".")

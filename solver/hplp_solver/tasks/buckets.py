@@ -21,6 +21,8 @@ from hplp_solver.numerics.planes import rounding
 from hplp_solver.tasks.network import Factor
 
 Scope = Sequence[int]
+Terms = list[tuple[np.ndarray, np.ndarray]]  # Of each bucket's sum, and that sum.
+RESCALING, SMALLEST_SCALE = 7, 1e-100  # Every so many messages are brought back to about 1.
 ORDERS_TRIED = 6
 ENTRIES_PER_WORK = 100
 FEW_ENTRIES = 1000  # For each table. Below this, a better order would not repay the search.
@@ -109,14 +111,16 @@ class Buckets:
         return parts
 
     def _arranged(self, tables: Sequence[np.ndarray]) -> list[np.ndarray]:
-        return [table.transpose(axes) for table, axes in zip(tables, self._axes, strict=True)]
+        return list(map(np.transpose, tables, self._axes))
 
     @staticmethod
-    def _joint(bucket: Bucket, values: list[np.ndarray], budget: Budget) -> np.ndarray:
+    def _joint(
+        bucket: Bucket, values: list[np.ndarray], join: np.ufunc, budget: Budget
+    ) -> np.ndarray:
         pairs = zip(bucket.tables, bucket.shapes, strict=True)
         joint, *others = (values[table].reshape(*shape, -1) for table, shape in pairs)
         for other in others:
-            joint = joint + other
+            joint = join(joint, other)
         budget.check(15 + joint.size // ENTRIES_PER_WORK)
         return joint
 
@@ -126,7 +130,7 @@ class Buckets:
         values, shifts, error = self._arranged(tables), [], 0.0
         reach = list(map(_reach, values))
         for bucket in self.buckets:
-            joint = self._joint(bucket, values, budget)
+            joint = self._joint(bucket, values, np.add, budget)
             message = joint.max(axis=0) if bucket.variable in maximised else _summed(joint)[0]
             shifts.append(shift := _finite(message.max(axis=tuple(range(message.ndim - 1)))))
             values.append(message - shift)
@@ -135,24 +139,45 @@ class Buckets:
             error += rounding(terms) * (sum(reach[t] for t in bucket.tables) + len(joint))
         return Run(values, shifts, error, [values[t] for t in self.left if not self.scopes[t]])
 
-    @quiet
     def gradient(
         self, tables: Sequence[np.ndarray], counts: np.ndarray, budget: Budget
     ) -> tuple[np.ndarray, list[np.ndarray]]:
         """Each case's log mass, and the derivatives of their sum, weighted by `counts`."""
-        values, conditionals = self._arranged(tables), []
-        for bucket in self.buckets:
-            message, shares, total = _summed(self._joint(bucket, values, budget))
-            values.append(message)
-            conditionals.append((shares, np.maximum(total, 1)))
-        slopes = {table: _fitted(counts, values[table].shape) for table in self.left}
+        values = self._arranged(tables)
+        try:
+            logs, conditionals = self._products(values, budget)
+        except FloatingPointError:
+            logs, conditionals = self._logarithms(values, budget)
+        shapes = [table.shape for table in values] + [total.shape for _, total in conditionals]
+        slopes = {table: _fitted(counts, shapes[table]) for table in self.left}
         for bucket, (shares, total) in zip(self.buckets[::-1], conditionals[::-1], strict=True):
-            shares *= slopes.pop(bucket.message) / total
+            shares *= slopes.pop(bucket.message) / np.where(total > 0, total, 1.0)
             for table, shape in zip(bucket.tables, bucket.shapes, strict=True):
-                own = values[table].shape
+                own = shapes[table]
                 slopes[table] = _fitted(shares, (*shape, own[-1])).reshape(own)
-        logs = sum((values[table] for table in self.left), np.zeros(len(counts)))
         return logs, [slopes[t].transpose(np.argsort(axes)) for t, axes in enumerate(self._axes)]
+
+    @np.errstate(under="raise", over="raise", divide="ignore")
+    def _products(self, tables: list[np.ndarray], budget: Budget) -> tuple[np.ndarray, Terms]:
+        """Several times quicker than in logarithms, where nothing leaves the range of doubles."""
+        values, conditionals, logs = list(map(np.exp, tables)), [], np.zeros(1)
+        for i, bucket in enumerate(self.buckets):
+            joint = self._joint(bucket, values, np.multiply, budget)
+            conditionals.append((joint.copy() if len(bucket.tables) == 1 else joint, joint.sum(0)))
+            values.append(message := conditionals[-1][1])
+            if i % RESCALING == RESCALING - 1:
+                top = message.max(axis=tuple(range(message.ndim - 1)), initial=SMALLEST_SCALE)
+                values[-1], logs = message / top, logs + np.log(top)
+        return sum((np.log(values[table]) for table in self.left), logs), conditionals
+
+    @quiet
+    def _logarithms(self, tables: list[np.ndarray], budget: Budget) -> tuple[np.ndarray, Terms]:
+        values, conditionals = list(tables), []
+        for bucket in self.buckets:
+            message, shares, total = _summed(self._joint(bucket, values, np.add, budget))
+            values.append(message)
+            conditionals.append((shares, total))
+        return sum((values[table] for table in self.left), np.zeros(1)), conditionals
 
 
 class Run(NamedTuple):

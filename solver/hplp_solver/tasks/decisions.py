@@ -15,7 +15,6 @@ import numpy as np
 
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.errors import EvidenceError
-from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Var
 from hplp_solver.ir.problem import Bounds, Problem, Tolerance
 from hplp_solver.numerics.interval import Interval
@@ -54,7 +53,7 @@ def best_decisions(
     fixed = all(isinstance(part, Counted) for part in parts)
 
     def make() -> Objective:
-        return _Expected(problem.graph, decisions, parts, budget)
+        return _Expected(solvers, parts)
 
     def close(value: Value) -> bool:
         return value.upper <= value.lower or tolerance.met(Bounds(*value))
@@ -74,9 +73,8 @@ def best_decisions(
 
 
 class _Expected(Objective):
-    def __init__(
-        self, graph: Graph, decisions: Sequence[Var], parts: Sequence[Part], budget: Budget
-    ) -> None:
+    def __init__(self, solvers: Solvers, parts: Sequence[Part]) -> None:
+        graph, decisions, budget = solvers.graph, solvers.decisions, solvers.budget
         values = [list(map(graph.const, states_of(graph, d) or ())) for d in decisions]
         self.sizes = [*map(len, values), 1]  # The last makes a search of no decisions too.
         self.shown, self._parts = list(enumerate(values)), parts
@@ -93,7 +91,9 @@ class _Expected(Objective):
                 factors.append(Factor(tuple(part.scope), uppers.reshape(shape)))
             else:
                 self._wide.append(part)
-        self._tables = MaxSum(self.sizes, factors, self.shown, MOST_ENTRIES, budget)
+        self._tables = MaxSum(
+            self.sizes, factors, self.shown, MOST_ENTRIES, budget, solvers.downwards
+        )
         self.order = self._tables.order
         self.error = self._tables.error + sum(part.error for part in parts)
 

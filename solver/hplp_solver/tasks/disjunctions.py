@@ -6,7 +6,7 @@ In a Bayesian network written as rules, k atoms then have k + 1 joint states and
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 
 from hplp_solver.budget import Budget
 from hplp_solver.ir.graph import Graph
@@ -15,8 +15,8 @@ from hplp_solver.ir.nodes import And, Const, Equal, Node, Not, Or, Var, postorde
 MOST_ROWS = 1000
 
 
-def grouped(graph: Graph, roots: Sequence[Node], kept: Set[Node], budget: Budget) -> list[Node]:
-    """Equivalent nodes. The choices in `kept` are left as they are."""
+def grouped(graph: Graph, roots: Sequence[Node], budget: Budget) -> list[Node]:
+    """Equivalent nodes."""
     nodes = postorder(roots)
     rules: dict[Node, dict[Node, Const]] = {}  # For an atom, the head that it is of each choice.
     bodies: dict[Node, tuple[Node, ...]] = {}  # By choice.
@@ -37,7 +37,7 @@ def grouped(graph: Graph, roots: Sequence[Node], kept: Set[Node], budget: Budget
         if node in new:
             continue
         atoms = families[frozenset(rules[node])] if node in rules else []
-        if len(atoms) > 1 and node is atoms[0] and kept.isdisjoint(rules[node]):
+        if len(atoms) > 1 and node is atoms[0]:
             budget.check(len(rules[node]) ** 2)
             choices = sorted(rules[node], key=lambda choice: choice.id)
             rows = [[new[part] for part in bodies[choice]] for choice in choices]

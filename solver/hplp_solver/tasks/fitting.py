@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ STEP = 1e-5  # Of the differences for the Hessian.
 MOST_CENTRAL = 40  # Coordinates, for central differences.
 FLAT = 1e-6  # An eigenvalue of the Hessian, with its diagonal scaled to 1.
 NO_CURVATURE, ON_THE_EDGE = 1e-9, 1e-8
+OTHER_STARTS = "give starting values that suit the data, as in t(100)"
 
 
 class Fit(NamedTuple):
@@ -32,6 +34,7 @@ class Fit(NamedTuple):
     log_likelihood: float
     converged: bool = False
     opened: bool = False  # Whether some example needs a disjunction to choose none of its heads.
+    ignored: Sequence[Example] = ()
 
 
 def fit(
@@ -39,9 +42,13 @@ def fit(
     unknowns: Sequence[Unknown],
     simplexes: Sequence[Simplex],
     examples: Sequence[Example],
+    lenient: bool,
     budget: Budget,
 ) -> Iterator[Fit]:
-    """Ever likelier values. Ends at a local maximum, or raises `Stopped`."""
+    """Ever likelier values. Ends at a local maximum, or raises `Stopped`.
+
+    If `lenient`, examples that no probabilities could explain are left out, as ProbLog does.
+    """
     subjects = {seen.subject for example in examples for seen in example.observations}
     unknowns, simplexes = ranges(unknowns, simplexes, list(subjects))
     inputs, count = Space(unknowns, simplexes, ()).inputs, len(unknowns)
@@ -53,10 +60,16 @@ def fit(
         return climber
 
     open_: set[int] = set()
-    if (climber := started(open_)).loss == math.inf:
+    climber, ignored = started(open_), []
+    if climber.loss == math.inf and lenient and not climber.space.numbers:
+        wrong = _impossible(climber)
+        if not wrong.all():
+            likelihood.counts[wrong] = 0
+            climber, ignored = started(open_), list(compress(examples, wrong))
+    if climber.loss == math.inf:
         open_ = {i for i, own in enumerate(simplexes) if own.rest and len(own.members) > 1}
         if (climber := started(open_)).loss == math.inf:
-            raise _impossible(climber, examples)
+            raise _mistake(climber, examples)
         for i in sorted(open_):
             if (closer := started(open_ - {i})).loss < math.inf:
                 open_, climber = open_ - {i}, closer
@@ -67,7 +80,12 @@ def fit(
         edge = [i for i in chances if min(values[i], 1 - values[i]) < ON_THE_EDGE]
         values[edge], errors[edge] = values[edge].round(), np.nan
         return Fit(
-            values, errors, 0.0 - climber.loss * likelihood.counts.sum(), converged, bool(open_)
+            values,
+            errors,
+            0.0 - climber.loss * likelihood.counts.sum(),
+            converged,
+            bool(open_),
+            ignored,
         )
 
     yield report()
@@ -90,18 +108,21 @@ def fit(
     raise Stopped("precision")
 
 
-def _impossible(climber: _Climber, examples: Sequence[Example]) -> EvidenceError:
-    hint = "give starting values that suit the data, as in t(100)"
+def _impossible(climber: _Climber) -> np.ndarray:
     try:
-        logs = climber.likelihood(climber.space.values(climber.point)).logs
+        return ~np.isfinite(climber.likelihood(climber.space.values(climber.point)).logs)
     except FloatingPointError:
-        return EvidenceError("at the starting values, a probability is outside [0, 1]", hint=hint)
-    wrong = [own for own, log in zip(examples, logs, strict=True) if not np.isfinite(log)]
-    others = f", as have {len(wrong) - 1} others" * (len(wrong) > 1)
-    hint = f"correct it, or let the model allow it{f', or {hint}' * bool(climber.space.numbers)}"
-    return EvidenceError(
-        f"this example has probability 0{others}", wrong[0].span if wrong else None, hint
+        problem = "at the starting values, a probability is outside [0, 1]"
+        raise EvidenceError(problem, hint=OTHER_STARTS) from None
+
+
+def _mistake(climber: _Climber, examples: Sequence[Example]) -> EvidenceError:
+    first, *others = list(compress(examples, _impossible(climber))) or examples
+    problem = "this example has probability 0" + f", as have {len(others)} more" * bool(others)
+    hint = "correct it, or let the model allow it" + f", or {OTHER_STARTS}" * bool(
+        climber.space.numbers
     )
+    return EvidenceError(problem, first.span, hint)
 
 
 class _Climber:
@@ -119,7 +140,7 @@ class _Climber:
         except FloatingPointError:
             return math.inf, np.zeros(len(point))
         loss, slopes = (
-            -(logs @ counts) / counts.sum(),
+            -(np.where(counts > 0, logs, 0) @ counts) / counts.sum(),
             self.space.pull(point, -slopes / counts.sum()),
         )
         if not np.isfinite(loss + slopes.sum()):

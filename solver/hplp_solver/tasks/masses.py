@@ -122,23 +122,35 @@ class Layers:
             if (found := next(chain(race.small(), chain.from_iterable(rounds)), None)) is None:
                 raise TooWide
         order, table = [variables[v] for v in found[0]], found[1]
-        self.roots, self.size = table.roots, 2 * len(table.levels)
-        self.layers = [_layer(table, *pair) for pair in zip(order, _levels(order), strict=True)]
+        layers = [_layer(table, *pair) for pair in zip(order, _levels(order), strict=True)]
+        live = np.zeros(2 * len(table.levels), bool)  # Most nodes are needed in one polarity only.
+        live[[0, 1, *table.roots]] = True
+        for _, edges, children in layers:
+            live[children[:, live[edges]]] = True
+        before = np.concatenate([[0], live.cumsum()])
+        self.roots, self.size = before[table.roots].tolist(), int(before[-1])
+        self.layers = [
+            Layer(v, slice(before[edges.start], before[edges.stop]), before[below[:, live[edges]]])
+            for v, edges, below in layers
+        ]
 
     def sums(
         self, weights: Sequence[np.ndarray], maximised: Set[Node], budget: Budget
     ) -> np.ndarray:
         """By edge and case. Each layer's weights, by value and case, total or peak at 1."""
-        cases = max((own.shape[1] for own in weights), default=1)
         for kind in float, np.longdouble:
-            values = np.zeros((self.size, cases), kind)
+            values = np.zeros((self.size, 1), kind)
             values[1] = 1
             with suppress(FloatingPointError), np.errstate(under="raise"):
-                for (variable, edges, children), own in zip(self.layers[::-1], weights[::-1]):  # noqa: B905
-                    budget.check(10 + children.size * cases // ENTRIES_PER_WORK)
-                    join, out = np.maximum if variable in maximised else np.add, values[edges]
-                    for child, weight in zip(children, own, strict=True):
-                        join(out, values.take(child, axis=0) * weight, out=out)
+                for layer, own in zip(self.layers[::-1], weights[::-1], strict=True):
+                    if own.shape[1] > values.shape[1]:  # Below this layer the cases all agree.
+                        below, values = values, np.empty((self.size, own.shape[1]), kind)
+                        values[: layer.edges.start] = below[: layer.edges.start]
+                    budget.check(10 + layer.children.size * values.shape[1] // ENTRIES_PER_WORK)
+                    terms = values.take(layer.children, axis=0)
+                    terms *= own[:, None]
+                    join = np.maximum if layer.variable in maximised else np.add
+                    join.reduce(terms, axis=0, out=values[layer.edges])
                 return values
         raise LimitError("the probability of the evidence is too small to work with")
 
@@ -191,17 +203,19 @@ class Compiled:
             self.error += error + rounding(len(logs)) * (
                 1 - logs.min(where=logs > -np.inf, initial=0)
             )
+        self._weights = {v: _exp(logs[:, None]) for v, logs in self.logs.items()}
 
     def __call__(self, states: np.ndarray) -> tuple[np.ndarray, float]:
         diagram, found = self.diagram, np.empty((len(states), len(self.diagram.roots)))
         for part in chunks(len(states), diagram.size):
-            logs = {v: own[:, None].astype(np.longdouble) for v, own in self.logs.items()}
-            peaks = np.zeros(len(found[part]), np.longdouble)
+            own, peaks = dict(self._weights), np.zeros(len(found[part]), np.longdouble)
             for v, column in self._columns.items():
-                own = np.where(_allowed(states[part, column], len(logs[v])), logs[v], -np.inf)
-                peaks += (peak := own.max(axis=0))
-                logs[v] = own - np.where(peak > -np.inf, peak, 0)
-            weights = [_exp(logs[layer.variable]) for layer in diagram.layers]
+                fixed = states[part, column]
+                fixed = fixed[:1] if (fixed == fixed[0]).all() else fixed
+                logs = np.where(_allowed(fixed, len(self.logs[v])), self.logs[v][:, None], -np.inf)
+                peaks += (peak := logs.max(axis=0))
+                own[v] = _exp(logs - np.where(peak > -np.inf, peak, 0))
+            weights = [own[layer.variable] for layer in diagram.layers]
             sums = diagram.sums(weights, self._columns.keys(), self._budget)[diagram.roots]
             with np.errstate(divide="ignore"):
                 found[part] = (np.log(sums) + peaks).T
@@ -212,4 +226,4 @@ class Compiled:
 def _exp(logs: np.ndarray) -> np.ndarray:
     """In doubles, unless they would underflow."""
     small = logs.min(where=logs > -np.inf, initial=0) < np.log(np.finfo(float).tiny)
-    return np.exp(logs if small else logs.astype(float))
+    return np.exp(logs.astype(np.longdouble) if small else logs)

@@ -72,7 +72,7 @@ class Network:
         self._tables: dict[ConditionalTable, int] = {}
         self._views: dict[Node, View] = {}
         roots = [*subjects, *others]
-        renamed = dict(zip(roots, grouped(graph, roots, set(subjects), budget), strict=True))
+        renamed = dict(zip(roots, grouped(graph, roots, budget), strict=True))
         nodes = postorder(renamed.values(), lambda node: not table_of(node))
         uses = Counter(arg for node in nodes for arg in node.args) + Counter(renamed.values())
         own = {renamed[subject] for subject in subjects}

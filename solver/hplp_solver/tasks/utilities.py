@@ -66,6 +66,7 @@ class Solvers:
             return Oracle(own, tolerance, budget, workers)
 
         self.oracle = cache(oracle)
+        self.downwards: list[int] = []  # Fixed in this order, decisions leave most of a BDD alone.
 
     def scope(self, *roots: Node) -> list[int]:
         return [self.columns[node] for node in postorder(roots) if node in self.columns]
@@ -82,6 +83,8 @@ class Solvers:
     def compiled(self, roots: list[Node]) -> list[Masses]:
         diagram = Layers(roots, MOST_NODES, self.budget)
         masses = Compiled(self.graph, diagram, self.decisions, self.columns.keys(), self.budget)
+        tested = (layer.variable for layer in diagram.layers)
+        self.downwards = [self.columns[v] for v in tested if v in self.columns]
         latest: dict[bytes, tuple[np.ndarray, float]] = {}
 
         def of(root: int) -> Masses:
@@ -207,11 +210,8 @@ def parts_of(solvers: Solvers, utilities: Sequence[Utility]) -> list[Part]:
             and _is_plain(goal, given)
         ):
             goal, given = discretised(graph, [goal, given], budget)
-            roots[i] = [
-                graph.conjoin([given, goal]),
-                graph.conjoin([given, graph.negate(goal)]),
-                given,
-            ]
+            without = graph.negate(goal) if (number_of(amount) or 0) < 0 else goal  # Else unused.
+            roots[i] = [graph.conjoin([given, goal]), graph.conjoin([given, without]), given]
     masses: dict[Node, Masses] = {}
 
     def waiting() -> list[Node]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -37,6 +38,7 @@ ALIASES |= {"exit": "quit", "halt": "quit", "?": "help"}
 CALLS = ("query", "evidence", "observe", "assert", "assertz", "retract", "consult")  # As query(a).
 WORD = re.compile(r"(\w+|\?)(?:\s*\((.*)\)|\s+(?![-+*/<>=~,;]\s|[<>=~]|is\s)(.*))?", re.DOTALL)
 CLAUSE = re.compile(r":-|:=|::|~(?!=)|^(random|fixed|type|distinct|origin|#\w+)\s")
+HISTORY = "~/.hplp_history"
 CHECK_SECONDS = 2  # For finding that an observation is impossible.
 
 
@@ -77,6 +79,7 @@ class Shell:
     def _prompts(self) -> Iterator[str]:
         from prompt_toolkit import PromptSession
         from prompt_toolkit.completion import WordCompleter
+        from prompt_toolkit.history import FileHistory
 
         def words() -> list[str]:
             source = self._grounder.source
@@ -84,7 +87,12 @@ class Shell:
             return sorted({*COMMANDS, *re.findall(r"[^\W\d_]\w+", re.sub(r"(%|//).*", "", text))})
 
         completer = WordCompleter(words, pattern=re.compile(r"\w+"))
-        session = PromptSession[str]("?- ", completer=completer, complete_while_typing=False)
+        path = os.path.expanduser(HISTORY)
+        writable = os.access(path if os.path.exists(path) else os.path.dirname(path), os.W_OK)
+        history = FileHistory(path) if writable else None
+        session = PromptSession[str](
+            "?- ", history=history, completer=completer, complete_while_typing=False
+        )
         print("Type a goal, or `help`.")
         with suppress(EOFError):
             while True:

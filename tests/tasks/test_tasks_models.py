@@ -161,8 +161,8 @@ def test_the_cut_library():
 def test_prisms_switches():
     model = hplp.parse("""part(X) :- msw(line, L), msw(size(L), Z), msw(coat, Y), X = Y + Z.
         values(line, [a, b]). values(size(_), real). values(coat, real). values(die, [1, 2, 3]).
-        :- set_sw(line, [0.2, 0.8]), set_sw(size(a), norm(1.0, 2.0)), set_sw(size(b), norm(4.0, 2.0)),
-           set_sw(coat, norm(1.0, 0.25)).""")
+        :- set_sw(line, [0.2, 0.8]), set_sw(size(a), norm(1.0, 2.0)),
+           set_sw(size(b), norm(4.0, 2.0)), set_sw(coat, norm(1.0, 0.25)).""")
     holds(model.query("part(X), X < 3"), 0.2 * special.ndtr(1 / 1.5) + 0.8 * special.ndtr(-2 / 1.5))
     holds(model.expect("part(X)"), 4.4)
     holds(model.query("msw(die, 1), msw(die, 1)"), 1 / 9)

@@ -13,6 +13,7 @@ import numpy as np
 from hplp_solver import refinement
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.conditioning.weighted import weighted_model
+from hplp_solver.discrete.junction import megabytes_allowed
 from hplp_solver.discrete.recipes import TooWide
 from hplp_solver.distributions import CATEGORICAL
 from hplp_solver.distributions.terms import invalid
@@ -38,7 +39,9 @@ from hplp_solver.tasks.search import (
 from hplp_solver.tasks.thresholds import discretised, states_of
 from hplp_solver.workers import Workers
 
-QUICK_ENTRIES, MOST_ENTRIES = 2e6, 4e7
+QUICK_ENTRIES = 2e6
+QUICK_NODES = MOST_NODES // 4  # For a BDD, if mini-buckets are left to try.
+ENTRIES_PER_MEGABYTE = 1e5
 QUICK_WIDTH = 300
 
 
@@ -73,6 +76,10 @@ def likeliest(
         if converged:
             return
     raise Stopped("precision")
+
+
+def _most_entries(budget: Budget) -> float:
+    return megabytes_allowed(budget) * ENTRIES_PER_MEGABYTE
 
 
 def _interval(value: Value) -> Interval:
@@ -169,11 +176,11 @@ class _Finite:
         with suppress(TooWide):
             sizes, factors, shown, maximised = self._factors()
             with suppress(TooWide):
-                self._measure(Eliminated(sizes, factors, [], MOST_ENTRIES, budget))
+                self._measure(Eliminated(sizes, factors, [], _most_entries(budget), budget))
             thorough = partial(_eliminated, sizes, factors, shown, budget)
             factors = _summed_out(sizes, factors, maximised, budget)
             quick = MaxSum(sizes, factors, shown, QUICK_ENTRIES, budget)
-            thorough = partial(MaxSum, sizes, factors, shown, MOST_ENTRIES, budget)
+            thorough = partial(MaxSum, sizes, factors, shown, _most_entries(budget), budget)
         if quick:
             exact = quick.exact
             yield from ranking.improve(
@@ -184,7 +191,7 @@ class _Finite:
         try:
             if thorough and self._exact:
                 raise TooWide
-            objective = self._compiled()
+            objective = self._compiled(QUICK_NODES if quick else MOST_NODES)
         except TooWide:
             if thorough is None:
                 raise
@@ -207,7 +214,7 @@ class _Finite:
         factors = without_settled(network.numeric([*conditions, *terms]))
         return network.sizes, factors, shown, maximised
 
-    def _compiled(self) -> Objective:
+    def _compiled(self, most_nodes: int) -> Objective:
         """A query that is not a choice gets a variable of its own, which has to agree with it."""
         graph, (queries, conditions, terms, alarms) = self.graph, self.model
         if terms or alarms:
@@ -232,7 +239,7 @@ class _Finite:
             variables[variable] = list(values)
             shown.append(variable)
         given = graph.conjoin(conditions)
-        diagram = Layers([graph.conjoin([given, *ties]), given], MOST_NODES, self.budget)
+        diagram = Layers([graph.conjoin([given, *ties]), given], most_nodes, self.budget)
         masses = Compiled(graph, diagram, list(variables), free, self.budget)
         self._measure(Compiled(graph, diagram, [], set(), self.budget))
         columns = {variable: i for i, variable in enumerate(variables)}
@@ -246,7 +253,7 @@ def _eliminated(
     sizes: list[int], factors: list[Factor], shown: list[tuple[int, list[Node]]], budget: Budget
 ) -> Objective:
     columns = list(dict(shown))
-    masses = Eliminated(sizes, factors, columns, MOST_ENTRIES, budget)
+    masses = Eliminated(sizes, factors, columns, _most_entries(budget), budget)
     return Weighed(masses, [sizes[v] for v in columns], [(columns.index(v), x) for v, x in shown])
 
 
@@ -254,7 +261,7 @@ def _summed_out(
     sizes: list[int], factors: list[Factor], kept: set[int], budget: Budget
 ) -> list[Factor]:
     scopes = [factor.scope for factor in factors]
-    plan = Buckets(sizes, scopes, order_for(sizes, scopes, kept, MOST_ENTRIES, budget)[1])
+    plan = Buckets(sizes, scopes, order_for(sizes, scopes, kept, _most_entries(budget), budget)[1])
     run = plan.run([factor.table[..., None] for factor in factors], (), budget)
     total, error = run.total()
     left = [

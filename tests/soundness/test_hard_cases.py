@@ -70,6 +70,14 @@ def test_parameters_may_be_invalid_where_the_variable_has_no_value(law, method):
         assert answer.upper > 0.5  # It holds wherever x has no value.
 
 
+@pytest.mark.parametrize("law", ["geometric(s)", "negative_binomial(1, s)", "binomial(1, 1 - s)"])
+def test_a_relaxation_keeps_a_count_with_the_test_that_guards_it(law):
+    """In each, x is 0 with probability s, which the formula for its mass takes past 1."""
+    model = hplp.parse(f"s ~ uniform(-0.9, 1.6). e ~ uniform(1, 2). x ~ {law} :- s > 0, s < 1.")
+    steps = model.refine("s < 1", "\\+ x * e * e - x / 2 > 0", risk=0, timeout=None)
+    assert all(answer.lower <= 0.7 <= answer.upper for answer in islice(steps, 4))
+
+
 def test_a_likelihood_counts_at_unbounded_scales():
     """The posterior is inverse_gamma(8.6, 1.6)."""
     model = hplp.parse("t ~ inverse_gamma(7.6, 0.24). y ~ laplace(1.6, t).")

@@ -1,5 +1,6 @@
 """Runs random programs, and holds every step of every run to the true answer."""
 
+import functools
 import random
 from collections import Counter
 from collections.abc import Callable
@@ -18,6 +19,7 @@ import campaign_logic as logic
 import campaign_loops as loops
 import campaign_means as means
 import campaign_mixtures as mixtures
+import campaign_questions as questions
 import campaign_simulated as simulated
 import campaign_single as single
 import campaign_sums as sums
@@ -94,6 +96,28 @@ FAMILIES = {
         Family(simulated.distorted, 1, 0.6),
     ]
 }
+
+
+def _on_any_program(question, means=False):
+    @functools.wraps(question)
+    def check(rng):
+        while True:
+            case = rng.choice(list(FAMILIES.values())).generate(rng)
+            known = case.truth not in (None, UNKNOWN) and not isinstance(case.truth, tuple)
+            if known and (means or not case.mean):
+                break
+        try:
+            return question(case, rng)
+        except (UnsupportedError, LimitError) as error:
+            assert not error.problem.startswith(" "), f"a name is missing in: {error}\n{case}"
+            return ["refused"]
+        except BaseException as error:
+            error.add_note("" if isinstance(error, Unsound) else str(case))
+            raise
+
+    return check
+
+
 # These make a model and check a command on it, and return a word for each thing that came of it.
 CHECKS = {
     family.generate.__name__: family
@@ -105,6 +129,10 @@ CHECKS = {
         Family(commands.cuts, 1, 0.8),
         Family(commands.chances, 1, 0.3),
         Family(commands.settings, 1, 0.3),
+        Family(_on_any_program(questions.sampled, means=True), 3, 0.4),
+        Family(_on_any_program(questions.ranked), 1, 0.3),
+        Family(_on_any_program(questions.chosen), 1, 0.3),
+        Family(_on_any_program(questions.explained, means=True), 1, 0),
         *(Family(reader, 5, 0) for reader in fuzz.READERS),
     ]
 }

@@ -33,19 +33,19 @@ def allowing(work):
         yield budget
 
 
-def _require(bounds, truth, error, what, case):
+def require(bounds, truth, error, what, case):
     if not holds(bounds.lower, truth, bounds.upper, error):
         raise Unsound(f"{what} is {truth}, outside {bounds!r}, for\n{case}")
 
 
-def _tally(status):
+def tally(status):
     return ["answered", *["within 1e-3"] * (status == "converged")]
 
 
 def _query(case, work, **options):
     with allowing(work) as budget:
         answer = hplp.parse(case.text, case.language).query(case.goal, case.given, **options)
-    _require(answer, case.truth, case.error, "the probability", case)
+    require(answer, case.truth, case.error, "the probability", case)
     return answer, budget.work
 
 
@@ -66,7 +66,7 @@ def rewritten(rng):
     second, _ = _query(cases[1], LIKE_WORK * work + WORK, rel_eps=1e-3, risk=0)
     if second.upper < first.lower or first.upper < second.lower:
         raise Unsound(f"{first} for\n{cases[0]}\nbut {second} for\n{cases[1]}")
-    return [*_tally(second.status), "run twice"]
+    return [*tally(second.status), "run twice"]
 
 
 class Pickling(Executor):
@@ -88,7 +88,7 @@ def spread(rng):
     with mock.patch.object(workers, "PATIENCE_SECONDS", 0):
         answer, _ = _query(case, WORK, rel_eps=1e-7, executor=executor, jobs=2, **options)
     if answer.likely:
-        _require(hplp.Answer("", *answer.likely, ""), case.truth, case.error, "likely", case)
+        require(hplp.Answer("", *answer.likely, ""), case.truth, case.error, "likely", case)
     return ["answered", *["within 1e-3"] * (answer.upper - answer.lower < 1e-3)]
 
 
@@ -109,7 +109,7 @@ def quantiles(rng):
     share = real(level if sign > 0 else 1 - level)
     if not below(math.nextafter(left, -math.inf)) - 1e-25 <= share <= below(right) + 1e-25:
         raise Unsound(f"{row!r} for {text}")
-    return _tally(row.status)
+    return tally(row.status)
 
 
 def _model(rng, size, languages=("pl", "pl", "blog", "xml"), **options):
@@ -135,21 +135,21 @@ def importance(rng):
     for row in [row for row in rows if row.query in facts][:4]:
         event = facts[row.query]
         p, p_error = plant.probability(event)
-        _require(row.probability, p, p_error, f"P({row.query})", case)
+        require(row.probability, p, p_error, f"P({row.query})", case)
         if 1e-6 < p < 1 - 1e-6 and case.truth > 1e3 * case.error:
             (given, a), (without, b) = (
                 plant.probability(plant.goal, given=[x]) for x in (event, ("not", event))
             )
             slack = 2 * (a + b + p_error + case.error) / case.truth
-            _require(row.birnbaum, given - without, a + b, f"birnbaum of {row.query}", case)
+            require(row.birnbaum, given - without, a + b, f"birnbaum of {row.query}", case)
             for measure, truth in {
                 "raw": given / case.truth,
                 "diagnostic": given * p / case.truth,
                 "criticality": (given - without) * p / case.truth,
             }.items():
                 error = slack * (1 + abs(truth))
-                _require(getattr(row, measure), truth, error, f"{measure} of {row.query}", case)
-    return _tally(rows.status)
+                require(getattr(row, measure), truth, error, f"{measure} of {row.query}", case)
+    return tally(rows.status)
 
 
 def cuts(rng):
@@ -171,8 +171,8 @@ def cuts(rng):
     for row in found:
         if set(row.events) not in minimal:
             raise Unsound(f"{row.events} is none of the cut sets {minimal}, for\n{case}")
-        _require(row, *plant.probability(*map(facts.get, row.events)), row.query, case)
-    return _tally(found.status)
+        require(row, *plant.probability(*map(facts.get, row.events)), row.query, case)
+    return tally(found.status)
 
 
 def chances(rng):
@@ -191,7 +191,7 @@ def chances(rng):
     most, _ = plant.integral(values <= row.upper + slack, np.ones_like(values))
     if not less - 0.01 <= level <= most + 0.01:  # A jump costs a grid one cell's mass.
         raise Unsound(f"{row!r} has the levels {less} to {most}, for\n{case}")
-    return _tally(row.status)
+    return tally(row.status)
 
 
 def settings(rng):
@@ -212,4 +212,4 @@ def settings(rng):
     )
     if not left - case.error <= target <= right + case.error:
         raise Unsound(f"{row!r} spans {left} to {right}, not {show(target)}, for\n{case}")
-    return _tally(row.status)
+    return tally(row.status)

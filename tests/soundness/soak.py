@@ -58,7 +58,7 @@ def main():
     parser.add_argument("families", nargs="*", help=f"of {', '.join(FAMILIES)}; by default, all")
     parser.add_argument("--seed", type=int, default=0, help="each family's first seed")
     parser.add_argument("--jobs", type=int, default=1)
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
     if unknown := set(options.families) - FAMILIES.keys():
         parser.error(f"there is no family {min(unknown)}")
     resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))

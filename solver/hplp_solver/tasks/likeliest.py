@@ -227,7 +227,10 @@ class _Finite:
             if type(query) is Var and (states := states_of(graph, query)):
                 variable, values = query, list(map(graph.const, states))
             else:
-                values, complete = values_of(Problem(graph, ()), Row("", query), self.budget)
+                try:
+                    values, complete = values_of(Problem(graph, ()), Row("", query), self.budget)
+                except UnsupportedError:  # The general search refuses it by its name.
+                    raise TooWide from None
                 even = [graph.divide(graph.const(1), graph.const(len(values)))] * len(values)
                 free.add(variable := graph.variable("value", CATEGORICAL, even, (_Finite, query)))
                 picks = [graph.equal(variable, graph.const(i)) for i in range(len(values))]

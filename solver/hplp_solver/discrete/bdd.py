@@ -47,6 +47,7 @@ class Race:
             return Job(stages, definitions, cubes, list(roots), levels)
 
         self._job, self._orders, self._worker = job, orders, worker
+        self._gates = len(gates)
         self._progress: dict[str, float] = {}
         self._finished: set[Order] = set()
 
@@ -58,9 +59,15 @@ class Race:
     def small(self) -> Iterator[tuple[Order, Table]]:
         """Yields what comes without OxiDD. Until that has started, Python gets longer tries."""
         yield from self._in_python(self._orders.first, STEPS_TO_CALL)
-        if not self._worker.running and not self._finished:
+        if self._worker.running or self._finished:
+            return
+        found = list(self._in_python(self._orders.deep, STEPS_TO_START))
+        # Ranking orders costs more than it can save on a BDD no larger than its circuit.
+        if not any(len(table.levels) <= self._gates for _, table in found):
             likeliest = next(iter(self._orders.ranked(FIRST_CAPACITY).values()))
-            yield from self._in_python(likeliest, STEPS_TO_START)
+            if likeliest != self._orders.deep:
+                found += self._in_python(likeliest, STEPS_TO_START)
+        yield from sorted(found, key=lambda result: len(result[1].levels))
 
     def _in_python(self, order: Order, steps: int) -> Iterator[tuple[Order, Table]]:
         job = self._job(order)

@@ -44,13 +44,13 @@ class Orders:
         self._best: dict[str, tuple[float, Order]] = {}
 
     @cached_property
-    def _deep(self) -> Order:
+    def deep(self) -> Order:
         return _depth_first(self._circuit, self._roots, lambda a: -self._depth[a >> 1])
 
     @property
     def first(self) -> Order:
         """A quick choice. With its last links on top, a chain's BDD grows a link at a time."""
-        return self._deep[::-1] if max(self._depth.values(), default=0) > CHAIN else self._shallow
+        return self.deep[::-1] if max(self._depth.values(), default=0) > CHAIN else self._shallow
 
     def ranked(self, effort: int) -> dict[str, Order]:
         """Each heuristic's best order, cheapest first. `effort` counts the BDD nodes at stake."""
@@ -68,7 +68,7 @@ class Orders:
 
         circuit, gates, budget = self._circuit, self._gates, self._budget
         yield "shallow", self._shallow
-        start = list(self._deep)
+        start = list(self.deep)
         if len(start) < 2:
             return
         yield from both_ways("deep", start)

@@ -17,6 +17,7 @@ from hplp_solver.discrete.model import Weights, outcomes
 from hplp_solver.discrete.modules import Module, components, find_modules
 from hplp_solver.discrete.orders import Order
 from hplp_solver.discrete.recipes import TooWide
+from hplp_solver.discrete.shapes import tiny_count
 from hplp_solver.discrete.simplify import Question, simplify
 from hplp_solver.discrete.small import Table
 from hplp_solver.discrete.worker import Worker
@@ -147,6 +148,8 @@ class Plan:
             part = Part(Question(circuit, [literal], []), self.weights, means, variable)
             if read_once:
                 part.count = partial(_read_once, circuit, literal, self.weights, budget)
+            elif "bdd" in methods:
+                part.count = tiny_count(circuit, literal, self.weights)
             self.modules.append(part)
         self.tops = [self._top(component) for component in components(question, budget)]
         self._queries = question.queries

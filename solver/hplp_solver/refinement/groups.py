@@ -111,9 +111,11 @@ def _may_observe_a_density(atoms: Sequence[Node]) -> bool:
 def groups_of(problem: Problem, budget: Budget) -> list[Group] | None:
     """None unless there are many atoms, in several groups, each with a small table."""
     roots = [row.node for row in problem.queries + problem.evidence]
+    if problem.log_weights or discrete.is_propositional(roots):
+        return None
     nodes = postorder(roots, lambda node: type(node) in CONNECTIVES)
     atoms = [node for node in nodes if type(node) not in CONNECTIVES and type(node) is not Const]
-    if problem.log_weights or len(atoms) < LEAST_ATOMS or discrete.is_propositional(roots):
+    if len(atoms) < LEAST_ATOMS:
         return None
     members = defaultdict(list)
     for atom, leader in zip(atoms, linked(atoms), strict=True):

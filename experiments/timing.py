@@ -1,9 +1,12 @@
-"""Timed runs through the public library, and the machine that they ran on."""
+"""Timed runs of commands and of the library, and the Markdown tables that report them."""
 
+import math
 import os
 import platform
+import subprocess
+import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +17,72 @@ import hplp
 
 ROOT = Path(__file__).resolve().parent.parent
 RESULTS = ROOT / "experiments" / "results"
+HPLP = [sys.executable, "-m", "hplp"]
+WRONG = " **WRONG ANSWER**"
+
+
+class Row(NamedTuple):
+    task: str
+    ours: str = ""
+    beside: str = ""
+    ratio: str = ""
+    right: bool = True  # Whether the answer passed its check.
+
+
+class Run(NamedTuple):
+    seconds: float  # Of the processor, for the whole process and its children.
+    output: str | None  # None if it failed or was stopped.
+    stopped: bool = False
+
+    def __str__(self) -> str:
+        end = "stopped at " if self.stopped else "no answer in " if self.output is None else ""
+        return f"{end}{figure(self.seconds)} s"
+
+
+def figure(x: float) -> str:
+    """Two significant digits."""
+    if not 1e-3 <= x < 1e5:
+        return f"{x:.1e}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
+    rounded = float(f"{x:.1e}")
+    return f"{rounded:,.{max(1 - math.floor(math.log10(rounded)), 0)}f}"
+
+
+def run(command: Sequence[object], limit: float | None = None, typed: str = "") -> Run:
+    """Runs a command, with `typed` as its input, for at most `limit` seconds."""
+    start, output, stopped = sum(os.times()[2:4]), None, False
+    try:
+        words = list(map(str, command))
+        done = subprocess.run(words, input=typed, capture_output=True, text=True, timeout=limit)
+        output = None if done.returncode else done.stdout
+    except subprocess.TimeoutExpired:
+        stopped = True
+    return Run(max(sum(os.times()[2:4]) - start, 0.01), output, stopped)  # A tick is 0.01 s.
+
+
+def compared(task: str, ours: Run, theirs: Run, agree: Callable[[str, str], bool]) -> Row:
+    """The ratio is how many times faster hplp is. `agree` is given both outputs."""
+    ratio, right = "", True
+    if ours.output is not None and theirs.output is not None:
+        ratio, right = figure(theirs.seconds / ours.seconds), agree(ours.output, theirs.output)
+    elif ours.output is not None and theirs.stopped:
+        ratio = f"over {figure(theirs.seconds / ours.seconds)}"
+    return Row(task, str(ours), str(theirs), ratio, right)
+
+
+def table(heading: Sequence[str], rows: Iterable[Row]) -> Iterator[str]:
+    yield f"| {' | '.join(heading)} |"
+    yield "| --- | --- | --- | --: |"
+    for task, ours, beside, ratio, right in rows:
+        yield f"| {task} | {ours}{'' if right else WRONG} | {beside} | {ratio} |"
+
+
+def show(heading: Sequence[str], rows: Iterable[Row]) -> list[str]:
+    """Prints the table's lines as they are measured, and returns them."""
+    lines = []
+    for line in table(heading, rows):
+        print(line, flush=True)
+        lines.append(line)
+    return lines
 
 
 class Step(NamedTuple):

@@ -140,3 +140,13 @@ def test_a_run_of_zeros_does_not_ruin_the_bettors():
 
 def test_bounds_nearly_as_wide_as_can_be_give_no_estimate():
     assert hplp.Answer("q", 1e-30, 1, "timeout").as_dict()["estimate"] is None
+
+
+def test_a_union_is_bounded_below_by_its_parts_less_their_pairs():
+    def given(x):
+        return stats.norm.pdf(x) * -math.expm1(10 * stats.norm.logcdf(6 - x / 2))
+
+    truth = integrate.quad(given, -10, 12, epsabs=0)[0]
+    model = hplp.parse(f"{NORMALS} fails :- between(1, 10, I), x(0) / 2 + x(I) > 6.")
+    answer = model.query("fails", rel_eps=0.01, risk=0)
+    assert answer.status == "converged" and answer.lower <= truth <= answer.upper

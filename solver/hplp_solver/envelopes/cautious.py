@@ -33,7 +33,7 @@ class CautiousTape(Tape):
         super().__init__(roots, inputs)
         ends = np.array([(x.lo, x.hi) for x in map(enclose, inputs)]).reshape(-1, 2)
         self._supports = Interval(ends[:, :1], ends[:, 1:])
-        self._bounded = np.flatnonzero(np.isfinite(ends).any(axis=1))
+        self._bounded = np.isfinite(ends).any()
         self._vague = any(type(step) is Linear and _is_vague(step) for step in self.steps)
 
     @quiet
@@ -71,14 +71,25 @@ class CautiousTape(Tape):
 
     def _suspect(self, values: np.ndarray) -> np.ndarray:
         """The columns in which floats are not to be trusted."""
-        suspect = np.full(values.shape[1], self._vague)
-        if len(rows := self._bounded):
-            suspect |= _is_at_an_end(values[rows], self._supports[rows]).any(axis=0)
-        sizes = np.abs(values)
-        if np.fmax.reduce(sizes, axis=None, initial=0) > LARGE:
+        suspect, sizes = np.full(values.shape[1], self._vague), np.abs(values)
+        # Most rows are cleared by their extremes alone. NaN clears none.
+        least, most = sizes.min(axis=1, keepdims=True), sizes.max(axis=1, keepdims=True)
+        inputs = values[: len(self.inputs)]
+        for extreme in (np.min, np.max) if self._bounded else ():
+            rows = _is_at_an_end(extreme(inputs, axis=1, keepdims=True), self._supports)[:, 0]
+            if rows.any():
+                suspect |= _is_at_an_end(inputs[rows], self._supports[rows]).any(axis=0)
+        if not most.max(initial=0) <= LARGE:
             suspect |= (sizes > LARGE).any(axis=0)
         for step in self.steps:
-            if (lost := _lost(step, values, sizes)) is not None:
+            if type(step) is NodeStack and type(step.node) is Var:
+                if step.node.family.kind == "continuous":
+                    support = image_of(step, Interval.point(step.args.take(values)))
+                    suspect |= _is_at_an_end(values[step.out], support).any(axis=0)
+            elif _may_lose(step) and not (least[step.out] >= _least_sound(step, most)).all():
+                lost = sizes[step.out] < _least_sound(step, sizes)
+                if type(step) is NodeStack:
+                    lost &= (step.args.take(sizes) > 0).all(axis=0)
                 suspect |= lost.any(axis=0)
         return suspect
 
@@ -117,25 +128,22 @@ def _is_at_an_end(values: np.ndarray, support: Interval) -> np.ndarray:
     )
 
 
-def _lost(step: Linear | NodeStack, values: np.ndarray, sizes: np.ndarray) -> np.ndarray | None:
-    """Where a step's results may have few right digits, if they can."""
-    own = sizes[step.out]
+def _may_lose(step: Linear | NodeStack) -> bool:
+    """Whether its results can cancel or underflow."""
     if isinstance(step, Linear):
-        if step.weights.shape[1] < 2 and not (step.compares or step.offset.any()):
-            return None
-        terms = step.product(CANCELLED * np.abs(step.weights), step.args.take(sizes))
-        terms += CANCELLED * np.abs(step.offset) + SMALL * step.compares
-        return own < terms
+        return step.weights.shape[1] > 1 or step.compares or bool(step.offset.any())
     node = step.node
-    if type(node) is Var and node.family.kind == "continuous":
-        support = image_of(step, Interval.point(step.args.take(values)))
-        return _is_at_an_end(values[step.out], support)
-    if type(node) is not Apply or node.boolean or node.operator.extreme or node.operator.integer:
-        return None
-    least = CANCELLED if node.operator is op.LOG else SMALL  # A log near 0 has cancelled.
-    if np.fmin.reduce(own, axis=None) < least:
-        return (own < least) & (step.args.take(sizes) > 0).all(axis=0)
-    return None
+    return type(node) is Apply and not (
+        node.boolean or node.operator.extreme or node.operator.integer
+    )
+
+
+def _least_sound(step: Linear | NodeStack, sizes: np.ndarray) -> np.ndarray | float:
+    """The size below which a result may have few right digits, given those of all rows."""
+    if isinstance(step, Linear):
+        terms = step.product(np.abs(step.weights), step.args.take(sizes)) + np.abs(step.offset)
+        return CANCELLED * terms + SMALL * step.compares
+    return CANCELLED if step.operator is op.LOG else SMALL  # A log near 0 has cancelled.
 
 
 def _widened(values: np.ndarray) -> Interval:

@@ -17,7 +17,8 @@ from hplp_solver.envelopes.parts import MARGINS, WEIGHT, Part, alternatives, sol
 from hplp_solver.envelopes.polyhedra import Polyhedron
 from hplp_solver.envelopes.proposals import PointSource
 from hplp_solver.envelopes.relaxation import PlaneRelaxation
-from hplp_solver.ir.nodes import Node
+from hplp_solver.envelopes.unions import HalfSpace, log_union, overlaps
+from hplp_solver.ir.nodes import Node, postorder
 from hplp_solver.normal_form.forms import Forms
 from hplp_solver.numerics import special
 from hplp_solver.numerics.interval import INF, Interval, outward
@@ -29,6 +30,7 @@ OUTSIDE_SHARE = 1e-6  # Of the integral, what the first cube aims to leave outsi
 MOST_OUTSIDE_SHARE = 1e-4
 LEAST_REACH, MOST_REACH = 4.0, 1000.0
 LEAST_SPLITS, ROUND_WORK = 48, 40_000
+NODE_WORK = 30
 LEAST_GRID_AXES, GRID_WORK = 5, 100_000
 LOOSE = math.log(10)  # A grid is seldom nearer to the integral than this.
 GAIN = math.log(1.5)  # A grid that cannot shrink the envelope by this much is left as it is.
@@ -61,6 +63,7 @@ class Cover:
             self.boxes.faces
         )
         self._log_lower, self._log_whole = -INF, INF
+        self.half_space = HalfSpace({}, 1.0, 0.0)
         self._whole: PointSource | None = None  # The least envelope that is not made of boxes.
         if part.count and len(self.boxes.cells.cut):
             budget.check(self.boxes.cost(1 + part.count // 4) + 50 * part.count)
@@ -78,6 +81,10 @@ class Cover:
         if usable[:-1].any():
             polyhedron = Polyhedron(slopes[:-1][usable[:-1]], heights[:-1][usable[:-1]], reach)
             self._offer(polyhedron, float((polyhedron.log_mass + weight.hi).hi))
+            nearest = np.where(usable, heights / lengths, INF)[:-1].argmin()
+            own = dict(zip(part.axes.variables, slopes[nearest].tolist(), strict=True))
+            outside = float(outward.exp(self.log_outside).hi)
+            self.half_space = HalfSpace(own, float(heights[nearest]), outside)
         if part.count == 1 and part.plain and usable[-1]:  # A half-space lies within it, too.
             length = outward.sqrt(sum(map(outward.square, slopes[-1]), Interval.exact(0)))
             mass = special.normal(-heights[-1] / length) - outward.exp(self.log_outside)
@@ -89,7 +96,7 @@ class Cover:
 
     @cached_property
     def _grid(self) -> GridCover:
-        self.boxes.budget.check(500 + 20 * self.part.tape.size)
+        self.boxes.budget.check(self.part.tape.setup)
         return GridCover(self.part, self.mode, self.boxes.reach, self.boxes.budget)
 
     def try_grid(self, most_work: float) -> bool:
@@ -127,9 +134,8 @@ class Envelope:
         two_sided: bool,
         budget: Budget,
     ) -> None:
-        self.forms, self.weight, self.ceiling = forms, weight, ceiling
+        self.forms, self.formula, self.weight, self.ceiling = forms, formula, weight, ceiling
         self.two_sided, self.budget = two_sided, budget
-        self.formulas = alternatives(forms, solved(forms, formula), MOST_PARTS)
         self.parts: list[tuple[Part, Peak]] = []
         self.covers: list[Cover] = []
         self.ready = False  # Until then, only the ceiling is known.
@@ -140,6 +146,13 @@ class Envelope:
         self.work: int = 0
         self._steps = self._run()
 
+    @cached_property
+    def formulas(self) -> list[Node]:
+        """Of the parts."""
+        found = alternatives(self.forms, solved(self.forms, self.formula), MOST_PARTS)
+        self.budget.check(NODE_WORK * len(postorder(found)))
+        return found
+
     def refine(self) -> None:
         """One short round of work."""
         before = self.budget.work
@@ -149,7 +162,7 @@ class Envelope:
     def _run(self) -> Iterator[bool]:
         for formula in self.formulas:
             part = Part(self.forms, formula, self.weight, self.ceiling.greatest)
-            self.budget.check(500 + 10 * part.tape.size)
+            self.budget.check(part.tape.setup)
             size = len(part.axes)
             if (
                 not (size and part.enclosed)
@@ -177,11 +190,23 @@ class Envelope:
                 return
             aim = min(max(total, self.log_outside - 20), aim - 3)  # The guess was too high.
 
+    @cached_property
+    def _overlaps(self) -> tuple[np.ndarray, np.ndarray]:
+        """The parts, likeliest first, and the log of what each may share with earlier ones."""
+        order = np.argsort([-mode.log_mass for _, mode in self.parts], kind="stable")
+        self.budget.check(1000 + len(order) ** 2)
+        chances = overlaps([self.covers[index].half_space for index in order])
+        return order, (outward.log(Interval.point(chances)) + self.ceiling.greatest).hi
+
     def _total(self) -> float:
         """Updates the bounds, and returns about the log of the integral."""
         masses = [cover.log_mass for cover in self.covers]
         lower, upper = (np.array([getattr(m, end) for m in masses], float) for end in ("lo", "hi"))
-        self.log_inside = Interval(lower.max(initial=-INF), log_sum(Interval(upper, upper)).hi)
+        log_lower = lower.max(initial=-INF)
+        if self.two_sided and (lower > -INF).sum() > 1:
+            order, log_overlaps = self._overlaps
+            log_lower = log_union(lower[order], log_overlaps)
+        self.log_inside = Interval(log_lower, log_sum(Interval(upper, upper)).hi)
         both = np.array([self.log_inside.hi, self.log_outside])
         self.log_mass = self.log_mass.meet(
             Interval(self.log_inside.lo, log_sum(Interval(both, both)).hi)

@@ -87,10 +87,8 @@ class SampledIntegral:
         tools: Tools,
     ) -> None:
         self.envelope, self._tools, self._decided = envelope, tools, evidence.decided
-        formulas = envelope.formulas or [envelope.forms.graph.false]
-        sure = None if evidence.decided else evidence.sure
-        self._integrand = Integrand(envelope.forms, formulas, envelope.weight, sure, observed)
-        tools.budget.check(500 + 10 * self._integrand.tape.size)
+        self._sure, self._observed = None if evidence.decided else evidence.sure, observed
+        self._whole = self._parted = self._integrand([envelope.formula])
         self.log_unit = (
             envelope.ceiling.greatest if math.isfinite(envelope.ceiling.greatest) else 0.0
         )
@@ -103,6 +101,12 @@ class SampledIntegral:
         self._fitted: PartMixture[Proposal] | None = None
         self._fits = self._fit_work = self._work = 0
         self.exhausted = False
+
+    def _integrand(self, formulas: list[Node]) -> Integrand:
+        envelope = self.envelope
+        integrand = Integrand(envelope.forms, formulas, envelope.weight, self._sure, self._observed)
+        self._tools.budget.check(integrand.tape.setup)
+        return integrand
 
     def interval(self) -> Interval:
         """The likely one within the certain one."""
@@ -158,13 +162,13 @@ class SampledIntegral:
             return best.price > CHEAP
         # The commoner the event, the less there is to save.
         saving = best.price * max(1 - COMMON * self.seen.estimate / streams.bounds[PRIOR], 0.0)
-        return saving > CHEAP + PART_WORK * len(self.envelope.formulas)
+        return saving > CHEAP and saving > PART_WORK * len(self.envelope.formulas)
 
     def _streams(self, precision: float) -> Streams:
         envelope, seen = self.envelope, self.seen
         bounds = {PRIOR: self._scaled(envelope.ceiling.greatest)}
         if self._fitted is None:
-            return Streams(self._integrand, self.log_unit, bounds)
+            return Streams(self._whole, self._parted, self.log_unit, bounds)
         cover, log_inside = None, float(envelope.log_inside.hi)
         bounds[COVER] = bounds[EXCESS] = self._scaled(log_inside)
         if math.isfinite(log_inside):
@@ -174,7 +178,7 @@ class SampledIntegral:
             cover = PartMixture(sources, chances / chances.sum(), self._fitted.rows)
         clip = min(max(seen.spread(FITTED) / precision, LEAST_CLIP), MOST_CLIP)
         bounds[FITTED] = clip * (seen.estimate if seen.hits else 1.0)
-        return Streams(self._integrand, self.log_unit, bounds, cover, self._fitted)
+        return Streams(self._whole, self._parted, self.log_unit, bounds, cover, self._fitted)
 
     def _charge(self, work: float, parts: int) -> int:
         work = int(work) + 300 * parts + (50 * len(self.envelope.covers) if self._fitted else 0)
@@ -193,7 +197,9 @@ class SampledIntegral:
     def _fit(self, precision: float) -> None:
         envelope = self.envelope
         if self._fitted is None:
-            places = {node: i for i, node in enumerate(self._integrand.axes.variables)}
+            if envelope.formulas != [envelope.formula]:
+                self._parted = self._integrand(envelope.formulas)
+            places = {node: i for i, node in enumerate(self._parted.axes.variables)}
             parts, modes = zip(*envelope.parts, strict=True)
             rows = [np.array([places[node] for node in part.axes.variables]) for part in parts]
             chances = np.nan_to_num(np.exp([mode.log_mass - envelope.log_guess for mode in modes]))

@@ -147,15 +147,19 @@ class PartMixture(Generic[S]):
 class Streams:
     """Weights are in units of exp(log_unit). It can be sent to a worker."""
 
-    integrand: Integrand
+    whole: Integrand  # For the prior's samples, which need no parts.
+    parted: Integrand
     log_unit: float
     bounds: dict[str, float]
     cover: PartMixture[PointSource] | None = None
     fitted: PartMixture[Proposal] | None = None
 
+    def _integrand(self, name: str) -> Integrand:
+        return self.whole if name == PRIOR else self.parted
+
     def cost(self, name: str) -> float:
         """The work of one sample."""
-        axes, tape = self.integrand.axes, self.integrand.tape
+        axes, tape = self._integrand(name).axes, self._integrand(name).tape
         mixture = self.fitted if name == FITTED else self.cover
         if name == PRIOR or mixture is None:
             return 0.01 + tape.cost(tape.batch) / tape.batch + 0.008 * len(axes)
@@ -165,9 +169,8 @@ class Streams:
     def draw(self, name: str, count: int, rng: np.random.Generator, keep: bool = False) -> Hits:
         parts = len(self.cover.sources) if self.cover and name != PRIOR else 1
         floats = FLOATS_AT_ONCE * min(parts, 16)  # Each part costs a few calls a chunk.
-        step = max(
-            floats // (len(self.integrand.axes) + 8), min(LEAST_CHUNK, self.integrand.tape.batch)
-        )
+        integrand = self._integrand(name)
+        step = max(floats // (len(integrand.axes) + 8), min(LEAST_CHUNK, integrand.tape.batch))
         chunks = [self._chunk(name, min(step, count - i), rng, keep) for i in range(0, count, step)]
         weights = _joined([chunk.weights for chunk in chunks])
         return Hits(
@@ -180,16 +183,16 @@ class Streams:
         )
 
     def _chunk(self, name: str, count: int, rng: np.random.Generator, keep: bool) -> Hits:
-        axes, bound = self.integrand.axes, self.bounds[name] * ALLOWANCE
+        axes, bound = self._integrand(name).axes, self.bounds[name] * ALLOWANCE
         if name == PRIOR:
-            columns, logs, values = self.integrand.weigh(axes.draw(rng, count), None, rng)
+            columns, logs, values = self.whole.weigh(axes.draw(rng, count), None, rng)
             points, owners = np.empty((0, len(columns))), np.zeros(len(columns), int)
             log_ratio = np.zeros(1)
         else:
             mixture = self.fitted if name == FITTED else self.cover
             assert mixture
             points, ratios, owners = mixture.draw(rng, count, len(axes))
-            columns, logs, values = self.integrand.weigh(axes.values(points), owners, rng)
+            columns, logs, values = self.parted.weigh(axes.values(points), owners, rng)
             points = points[:, columns] if keep or name == EXCESS else points[:0, columns]
             owners, log_ratio = owners[columns], ratios[columns]
         weights = logs.map(lambda log: np.exp(log - log_ratio - self.log_unit))

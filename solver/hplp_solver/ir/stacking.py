@@ -167,6 +167,7 @@ class Stacked:
         self._rows: dict[Key, int] = {(node, False): i for i, node in enumerate(inputs)}
         self._given = given = set(inputs)
         nodes = postorder(roots, lambda n: n not in given)
+        self.nodes = len(nodes)
         self._uses = Counter(arg for node in nodes for arg in node.args) + Counter(roots)
         self._fixed: set[Node] = set()
         self._ranges: dict[Node, Interval] = {}

@@ -34,6 +34,7 @@ class Tape(Stacked):
             if type(s) is NodeStack and type(s.node) in (Apply, Var)
         )
         reads = sum(step.args.indices.size for step in self.steps)
+        self.setup = 500 + 8 * (self.size + self.nodes) + reads  # The work of making it.
         self._point_work = 0.001 * (self.size + reads) + 0.006 * functions
 
     def cost(self, points: int) -> int:

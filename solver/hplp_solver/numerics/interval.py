@@ -385,11 +385,14 @@ class Outward:
     def sigmoid(self, x: Any) -> Interval:
         return (1 / (1 + self.exp(-Interval.of(x)))).clip(0.0, 1.0)
 
+    @quiet
     def softplus(self, x: Any) -> Interval:
-        """log(1 + exp(x)), by two formulas: one overflows far above 0, the other cancels below."""
+        """log(1 + exp(x)), in a form whose three steps neither overflow nor amplify errors."""
         x = Interval.of(x)
-        size = self.maximum(x, 0) + self.log1p(self.exp(-self.abs(x)))
-        return self.log1p(self.exp(x)).meet(size)
+        y = _rising(
+            lambda t: np.maximum(t, 0) + np.log1p(np.exp(-np.abs(t))), x, 3 * ELEMENTARY_PAD
+        )
+        return Interval(np.maximum(y.lo - TINY, 0.0), y.hi + TINY * (x.hi > -INF))
 
     def cosh(self, x: Any) -> Interval:
         size = self.abs(x)

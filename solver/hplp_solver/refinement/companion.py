@@ -161,6 +161,10 @@ class Companion:
         planner, soon = self._planner, SOON[self.confidence.decides]
         if not self._ended and (planner.work < HEAD_START or planner.remaining() < soon):
             return {planner: FAIR}
+        # Chains, tables and series finish in a few long rounds, which show no progress before.
+        patient = planner.work < soon and not (self._ended or self.confidence.decides)
+        if patient and self.options.outlook.axes <= 1 and self.options.outlook.planned:
+            return {planner: FAIR}
         shares = {
             planner: 0.0 if self._ended else FAIR,
             self._tightener: self._tightening_share(),

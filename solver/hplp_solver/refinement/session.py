@@ -41,6 +41,7 @@ class Outlook:
     """What a run has learnt of its own prospects, for whoever shares the work with it."""
 
     axes: int = 0  # Of the integral that last held the largest share of a gap.
+    planned: bool = False
 
 
 @dataclass(frozen=True)
@@ -186,6 +187,7 @@ class Session:
         if not shares:
             return UNBOUNDED_PART if self.can_deepen else ""
         plan = max(shares, key=shares.__getitem__)
+        self.options.outlook.planned = True
         self.options.outlook.axes = len(self.planner.axes.get(plan, ()))
         if plan not in self._obstacles:
             self._obstacles[plan] = self._described(plan)

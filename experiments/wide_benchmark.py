@@ -70,7 +70,8 @@ def form_is(event, error: float, seconds: float) -> Estimate:
     algorithm.setBlockSize(BLOCK)
     algorithm.setMaximumOuterSampling(10**9)
     algorithm.setMaximumCoefficientOfVariation(error)
-    algorithm.setMaximumTimeDuration(seconds)
+    end = time.process_time() + seconds
+    algorithm.setStopCallback(lambda: time.process_time() > end)
     return _estimate(algorithm)
 
 

@@ -16,7 +16,7 @@ from hplp.questions.grounding import Grounder, Question
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.distributions.scalarise import scalarised
 from hplp_solver.distributions.terms import Terms
-from hplp_solver.envelopes import integrals
+from hplp_solver.envelopes import envelope, integrals
 from hplp_solver.envelopes.estimator import Estimator
 from hplp_solver.envelopes.pricing import Experience
 from hplp_solver.envelopes.streams import COVER, EXCESS, PRIOR
@@ -70,6 +70,8 @@ def run(name, seed):
         if names := rng.choice([None, {COVER}, {EXCESS}, {COVER, EXCESS, PRIOR}]):
             stack.enter_context(_only(names))
             stack.enter_context(mock.patch.object(integrals, "CHEAP", 0))
+        if rng.random() < 0.4:  # Grids, too, serve only wide models unless they are made to.
+            stack.enter_context(mock.patch.multiple(envelope, LEAST_GRID_AXES=1, LOOSE=1e-9))
         try:
             for certain, likely in _steps(case, seed, rng):
                 if not holds(certain.lo, case.truth, certain.hi, case.error):

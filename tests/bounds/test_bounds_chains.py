@@ -11,6 +11,7 @@ from scipy import integrate, special, stats
 
 from hplp.languages import prolog
 from hplp_solver.budget import Budget, Stopped
+from hplp_solver.integration.evaluator import Evaluator
 from hplp_solver.integration.grids import Axis, Grid
 from hplp_solver.ir.problem import Tolerance
 from hplp_solver.numerics import taylor
@@ -97,6 +98,19 @@ CHAINS = {
 @pytest.mark.parametrize(("text", "truth"), CHAINS.values(), ids=CHAINS)
 def test_chains_converge_on_the_known_answer(text, truth):
     assert_encloses(bounds(text, 2e-4), truth, 2e-4)
+
+
+@pytest.mark.parametrize(("text", "truth"), CHAINS.values(), ids=CHAINS)
+def test_chains_hold_on_coarse_lattices(text, truth, monkeypatch):
+    """Remainders and left-out tails are then most of the gap."""
+    start = Evaluator.__init__
+
+    def coarse(self, budget):
+        start(self, budget)
+        self.resolution, self.tail = 60, 0.03
+
+    monkeypatch.setattr(Evaluator, "__init__", coarse)
+    assert_encloses(bounds(text, 0.5), truth, 0.5)
 
 
 def test_like_links_are_planned_once(monkeypatch):

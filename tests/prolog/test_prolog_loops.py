@@ -133,6 +133,21 @@ def test_a_mean_is_bounded_only_where_its_tail_is_proved(step, given, truth):
     assert given or truth == math.inf or answer.status == "converged"
 
 
+@pytest.mark.parametrize(
+    "walk",
+    [
+        "w(0, 0). w(I, T) :- I > 0, J is I - 1, w(J, S), "
+        "(left(I) -> T is S - z(I) ; T is S + z(I)).",
+        """w(I, T) :- f(I, 0, T). f(0, X, X).
+        f(I, X, T) :- I > 0, J is I - 1, (left(I) -> Y is X - z(I) ; Y is X + z(I)), f(J, Y, T).""",
+    ],
+)
+def test_a_counted_walk_does_not_list_its_paths(walk):
+    model = hplp.parse(f"{STEPS}z(_) ~ normal(0, 1).\n{walk}")
+    answer = model.sample("w(36, T), T > 6", n=10_000, seed=1, timeout=None)
+    assert abs(answer.estimate - math.erfc(0.5**0.5) / 2) < 5 * answer.stderr
+
+
 def test_a_loop_with_several_answers_keeps_them_all():
     text = """0.5::goes(_). x(_) ~ uniform(0, 1).
     seen(I, X) :- X is x(I).

@@ -17,6 +17,7 @@ from hplp_solver.numerics.interval import Interval
 
 # Their first parameter is a location, and their density falls with the distance from it.
 PEAKED = frozenset({"normal", "gaussian", "laplace", "cauchy", "logistic"})
+RISING = (op.MIN, op.MAX, op.EXP, op.FLOOR, op.TRUNCATE)  # And defined everywhere.
 
 
 class Ends(NamedTuple):
@@ -69,7 +70,7 @@ class Limits:
         if type(node) is not Apply:
             return None
         operator, decided = node.operator, [a for a in node.args if a not in self._undecided]
-        if operator in (op.MIN, op.MAX, op.EXP) or (
+        if operator in RISING or (
             operator is op.MUL and decided and enclose(decided[0], self._ranges).lo >= 0
         ):
             return self._monotone(node, [True] * len(node.args))

@@ -8,10 +8,11 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from hplp_solver.conditioning.limits import Limits
-from hplp_solver.ir.graph import Graph
+from hplp_solver.ir.graph import Graph, number_of
 from hplp_solver.ir.nodes import (
     And,
     Cases,
+    Equal,
     Fixpoint,
     Less,
     Loop,
@@ -101,6 +102,10 @@ class Brackets:
     def _by_limits(self, node: Node) -> Bracket:
         """What the ranges of unexpanded calls say of a comparison."""
         graph = self.graph
+        if type(node) is Equal and number_of(value := node.args[1]) is not None:
+            low, high, _ = self.limits.of(node.args[0])
+            ends = ((a, b) for a, b in ((low, value), (value, high)) if a and b)
+            return Bracket(graph.false, graph.conjoin(graph.less(a, b, False) for a, b in ends))
         if type(node) is not Less:
             return Bracket(graph.false, graph.true)
         a, b = map(self.limits.of, node.args)

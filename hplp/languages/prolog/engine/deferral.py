@@ -28,13 +28,12 @@ from hplp.languages.prolog.engine.summaries import (
 from hplp.languages.prolog.engine.tables import PROOFS, Table
 from hplp.languages.prolog.random.definitions import new_path, path_of
 from hplp.languages.prolog.unification import Key
-from hplp_solver.budget import Stopped
 from hplp_solver.errors import HplpError, LimitError
 from hplp_solver.ir.nodes import And, Node, Or, Outline, Var, postorder
 from hplp_solver.ir.parts import conjuncts
 
 MOST_FAILURES = 8  # Calls of one predicate that have no summary, before it is given up.
-GENERIC_DEPTH, GENERIC_CALLS, GENERIC_WORK = 30, 300, 100_000  # For one run of the clauses.
+GENERIC_DEPTH, GENERIC_CALLS = 30, 300  # For one run of the clauses.
 
 Part = tuple[Shape, int | None]  # A result of an answer of this shape, or the answer's condition.
 Answers = list[tuple[Shape, dict[int, Node], Node]]  # Each with its results and its condition.
@@ -111,8 +110,7 @@ class Deferrals:
             known.append(
                 summary if useful and summary.progresses() and summary.is_functional() else None
             )
-        except (NoSummaryError, HplpError, Stopped):
-            self.engine.budget.check()
+        except (NoSummaryError, HplpError):
             known.append(None)
         return known[-1]
 
@@ -125,8 +123,7 @@ class Deferrals:
         def ground(attempt: Attempt) -> Table:
             inner._guesses.clear()
             attempt.generic = True
-            with engine.budget.allowing(GENERIC_WORK):
-                return engine.solve(summary.predicate, key, attempt, new_path(engine, summary))
+            return engine.solve(summary.predicate, key, attempt, new_path(engine, summary))
 
         if (table := horizon.probe(ground, inner, GENERIC_DEPTH, GENERIC_CALLS)) is None:
             raise NoSummaryError

@@ -13,7 +13,7 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
-from hplp_solver.errors import HplpError
+from hplp_solver.errors import LimitError, UnsupportedError
 
 if TYPE_CHECKING:
     from hplp.languages.prolog.database import Predicate
@@ -96,7 +96,7 @@ def first(ground: Callable[[Attempt], T], deferrals: Deferring | None = None) ->
         if found := probe(ground, deferrals, PROBE, PROBE_WORK):
             return found[0]
         return _deepest(ground, Attempt(0, SHALLOW // 2, 0, deferrals), SHALLOW)
-    except HplpError:
+    except (UnsupportedError, LimitError):
         if not (deferrals and deferrals.predicates):
             raise
     return first(ground)  # A goal may have needed a deferred result as a plain term.

@@ -32,7 +32,7 @@ class Prepared:
     most_excess: int = 0
     variables: list[Var] = field(default_factory=list)  # As the front end made them.
     # For a value, given an order: a bound on its norm under the prior, undecided parts included.
-    norms: list[Callable[[int], float]] = field(default_factory=list)
+    norms: Sequence[Callable[[int], float]] = ()
 
     def roots(self) -> list[Node]:
         return [

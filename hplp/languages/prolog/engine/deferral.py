@@ -13,9 +13,11 @@ from functools import cached_property, partial
 
 from hplp.languages.prolog.database import Predicate
 from hplp.languages.prolog.engine import horizon, stopping
-from hplp.languages.prolog.engine.exclusion import are_exclusive, chosen, common, excludes
-from hplp.languages.prolog.engine.horizon import Attempt
+from hplp.languages.prolog.engine.exclusion import chosen, excludes
+from hplp.languages.prolog.engine.horizon import Attempt, RestartError
+from hplp.languages.prolog.engine.joining import Answers, Part, joined, needs_of, replaced
 from hplp.languages.prolog.engine.machine import Engine
+from hplp.languages.prolog.engine.recursion import recursions
 from hplp.languages.prolog.engine.summaries import (
     Entry,
     NoSummaryError,
@@ -29,14 +31,10 @@ from hplp.languages.prolog.engine.tables import PROOFS, Table
 from hplp.languages.prolog.random.definitions import new_path, path_of
 from hplp.languages.prolog.unification import Key
 from hplp_solver.errors import HplpError, LimitError
-from hplp_solver.ir.nodes import And, Node, Or, Outline, Var, postorder
-from hplp_solver.ir.parts import conjuncts
+from hplp_solver.ir.nodes import Node, Outline
 
 MOST_FAILURES = 8  # Calls of one predicate that have no summary, before it is given up.
 GENERIC_DEPTH, GENERIC_CALLS = 30, 300  # For one run of the clauses.
-
-Part = tuple[Shape, int | None]  # A result of an answer of this shape, or the answer's condition.
-Answers = list[tuple[Shape, dict[int, Node], Node]]  # Each with its results and its condition.
 
 
 class Deferrals:
@@ -45,7 +43,7 @@ class Deferrals:
     def __init__(self, engine: Engine, means: bool, assumed: Sequence[Summary] = ()) -> None:
         self.engine, self.means = engine, means
         self.predicates: set[Predicate] = {summary.predicate for summary in assumed}
-        self.noticed: set[Predicate] = set()  # Those that have been considered for their size.
+        self._noticed: set[Predicate] = set()  # Those that have been considered for their size.
         self.attempt = Attempt(horizon.PROBE, horizon.SHALLOW, math.inf, deferrals=self)
         self.running: Call | None = None
         self.made: list[Call] = []  # By the call that is running.
@@ -54,16 +52,27 @@ class Deferrals:
         self._calls: dict[Hashable, Call] = {}
         self._guesses: dict[Hashable, Rows] = {}
 
-    def suits(self, call: Table, branching: bool) -> bool:
-        """Whether its calls, or else its answers, multiply with each level, and could be merged."""
-        if call.predicate in self.predicates or call.mode == PROOFS:
-            return False
+    def notice(self, call: Table, branching: bool) -> None:
+        """A call has many answers, or if `branching`, its predicate has had many calls.
+
+        The recursion may well be finite, but deferring it merges paths that would go on doubling.
+        """
+        if call.predicate not in self._noticed and call.mode != PROOFS:
+            self._noticed.add(call.predicate)
+            for outermost in (own for own in recursions(call) if own.predicate is call.predicate):
+                raise RestartError(partial(self._adopt_if_doubling, outermost, branching))
+
+    def _adopt_if_doubling(self, call: Table, branching: bool) -> bool:
         summary = self._summary(call.predicate, call.key)
         entries = summary.entries.values() if summary else ()
-        return any(len(entry.calls) > 1 if branching else len(entry.rows) > 2 for entry in entries)
+        doubles = any(len(e.calls) > 1 if branching else len(e.rows) > 2 for e in entries)
+        return doubles and self._adopt(call)
 
-    def adopt(self, call: Table) -> bool:
-        """Starts to defer a call's predicate, if that is new, possible and of use."""
+    def adopt_above(self, call: Table | None) -> bool:
+        """Starts to defer one of the recursions that led to a call, if it can."""
+        return any(map(self._adopt, recursions(call)))
+
+    def _adopt(self, call: Table) -> bool:
         if call.predicate in self.predicates or not self._summary(call.predicate, call.key):
             return False
         self.predicates.add(call.predicate)
@@ -177,34 +186,7 @@ class Call:
         calls = list(dict.fromkeys(owner.made))
         answers = _merged(owner, answers, calls)
         lazy = {node for call in owner.made for node in call.parts.values()}
-        return {part: _joined(engine, answers, part, lazy) for part in self.parts}
-
-
-def _joined(engine: Engine, answers: Answers, part: Part, lazy: set[Node]) -> Node:
-    """The condition or one result of the answers of a shape. Where none holds, any number does."""
-    graph, (shape, position) = engine.graph, part
-    groups: dict[frozenset[Node], list[tuple[list[Node], dict[int, Node]]]] = {}
-    for own, results, condition in answers:
-        for way in (condition.args if type(condition) is Or else [condition]) * (own == shape):
-            literals = conjuncts(graph, way)
-            groups.setdefault(frozenset(lazy).intersection(literals), []).append(
-                (literals, results)
-            )
-    ranked = [groups[calls] for calls in sorted(groups, key=len)]
-    shared = [common([literals for literals, _ in group]) for group in ranked]
-    conditions, waiting = [], _waiting(answers, lazy)
-    for group, known in zip(ranked, shared, strict=True):
-        rests = [graph.conjoin(x for x in literals if x not in known) for literals, _ in group]
-        before, after = ([x for x in known if (x in waiting) == late] for late in (False, True))
-        conditions.append([*before, graph.disjoin(rests), *after])  # Guards come before calls.
-    if position is None or not ranked:
-        return graph.disjoin(map(graph.conjoin, conditions)) if position is None else graph.const(0)
-    # A choice that does not wait for the calls to succeed is decided however deep they go.
-    bare = ([x for x in own if x not in lazy] for group in ranked for own, _ in group)
-    skipped = lazy if len(ranked) > 1 and are_exclusive(graph, bare) else ()
-    guards = [[x for x in literals if x not in skipped] for literals in conditions]
-    values = [chosen(graph, [(c, results[position]) for c, results in group]) for group in ranked]
-    return chosen(graph, list(zip(guards, values, strict=True)))
+        return {part: joined(engine.graph, answers, part, lazy) for part in self.parts}
 
 
 def _merged(owner: Deferrals, answers: Answers, calls: list[Call]) -> Answers:
@@ -212,7 +194,10 @@ def _merged(owner: Deferrals, answers: Answers, calls: list[Call]) -> Answers:
     graph, symbols = owner.engine.graph, owner.engine.symbols
     if len(calls := [call for call in calls if call.parts]) < 2:
         return answers
-    needs, groups = _needs(owner.engine, answers, calls), dict[Hashable, list[list[Call]]]()
+    needs, groups = (
+        needs_of(graph, answers, {call: call.parts.values() for call in calls}),
+        dict[Hashable, list[list[Call]]](),
+    )
     for call in needs:
         free = {i for i, own in call.entry.inputs.items() if not own.plain}
         fixed = (term for i, term in enumerate(call.key) if i not in free)
@@ -231,49 +216,4 @@ def _merged(owner: Deferrals, answers: Answers, calls: list[Call]) -> Answers:
             )
         owner.made.append(joint := owner.call(group[0].summary, tuple(key), group[0].path))
         new |= {node: joint.parts[part] for call in group for part, node in call.parts.items()}
-    for node in _waiting(answers, set(new)):
-        if node not in new:
-            new[node] = graph.rebuild(node, [new.get(arg, arg) for arg in node.args])
-    return [
-        (shape, {i: new.get(x, x) for i, x in results.items()}, new.get(condition, condition))
-        for shape, results, condition in answers
-    ]
-
-
-def _nodes(answers: Answers) -> list[Node]:
-    return [node for _, results, condition in answers for node in (condition, *results.values())]
-
-
-def _waiting(answers: Answers, lazy: set[Node]) -> dict[Node, None]:
-    """The nodes that depend on lazy ones, each after its arguments."""
-    oldest, found = min((node.id for node in lazy), default=math.inf), dict[Node, None]()
-    for node in postorder(_nodes(answers), lambda n: n.id > oldest):
-        if node in lazy or not found.keys().isdisjoint(node.args):
-            found[node] = None
-    return found
-
-
-def _needs(engine: Engine, answers: Answers, calls: list[Call]) -> dict[Call, list[Node]]:
-    """For each call, literals that hold wherever its answers matter. No variable depends on it."""
-    waiting = _waiting(answers, {node for call in calls for node in call.parts.values()})
-    if any(type(node) is Var for node in waiting):
-        return {}
-    needs: dict[Node, list[Node]] = {}
-
-    def settled(condition: Node) -> list[Node]:
-        return [x for x in conjuncts(engine.graph, condition) if x not in waiting]
-
-    def need(node: Node, literals: list[Node]) -> None:
-        if node in waiting:
-            needs[node] = common([needs[node], literals]) if node in needs else literals
-
-    for _, results, condition in answers:
-        need(condition, [])
-        for result in results.values():
-            need(result, settled(condition))
-    for node in filter(needs.__contains__, reversed(waiting)):
-        literals = [*needs[node], *(settled(node) if type(node) is And else ())]
-        for arg in node.args:
-            need(arg, list(dict.fromkeys(literals)))
-    used = {call: [needs[n] for n in call.parts.values() if n in needs] for call in calls}
-    return {call: common(found) for call, found in used.items() if found}
+    return replaced(graph, answers, new)

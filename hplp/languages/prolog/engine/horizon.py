@@ -11,13 +11,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from hplp_solver.errors import LimitError, UnsupportedError
-
-if TYPE_CHECKING:
-    from hplp.languages.prolog.database import Predicate
-    from hplp.languages.prolog.engine.tables import Table
 
 T = TypeVar("T")
 SHALLOW = 16  # Charged calls in a row, and values of an unbounded count, in a first grounding.
@@ -25,33 +21,33 @@ SHALLOW_WORK = 2_000  # Charged calls in all.
 PROBE = 100
 PROBE_WORK = 10_000
 LARGE = 2_000  # Answers, in a grounding that should grow gently.
-MANY = 1_024
 MAX_FORESIGHT = 200_000
 
 
 class _TooMuchError(Exception):
-    """An attempt did more work than it was allowed."""
+    """An attempt did more work than it was allowed, on reaching the table `call`."""
 
-    def __init__(self, call: Table | None) -> None:
+    def __init__(self, call: Any) -> None:
         self.call = call
 
 
-class _DoublingError(Exception):
-    """Ends an attempt, since a call cannot be summarised while it is being solved."""
+class RestartError(Exception):
+    """Ends a probe, since a call cannot be summarised while it is being solved."""
 
-    def __init__(self, call: Table, branching: bool) -> None:
-        self.call, self.branching = call, branching
+    def __init__(self, consider: Callable[[], object]) -> None:
+        self.consider = consider
 
 
 class Deferring(Protocol):
-    predicates: set[Predicate]
-    noticed: set[Predicate]
+    """See `deferral.Deferrals`. It takes tables."""
 
-    def suits(self, call: Table, branching: bool) -> bool: ...
+    predicates: set[Any]
 
-    def adopt(self, call: Table) -> bool: ...
+    def adopt_above(self, call: Any) -> bool: ...
 
-    def answer(self, table: Table) -> bool: ...
+    def notice(self, call: Any, branching: bool) -> None: ...
+
+    def answer(self, table: Any) -> bool: ...
 
 
 class Attempt:
@@ -67,22 +63,12 @@ class Attempt:
         self.answers = 0  # In the tables that it has cut off.
         self.next: Attempt | None = None
 
-    def admits(self, spent: int, call: Table | None = None) -> bool:
+    def admits(self, spent: int, call: Any = None) -> bool:
         """Whether to go on past `spent` charged calls in a row."""
         self.work += 1
         if self.work > self.cap or (self.probe and spent > self.depth):
             raise _TooMuchError(call)
         return spent <= self.depth
-
-    def notice(self, table: Table, branching: bool) -> None:
-        """A recursion has `MANY` answers to one call, or if it is `branching`, as many calls.
-
-        It may well be finite, but deferring it merges paths that would go on doubling.
-        """
-        if self.probe and self.deferrals and table.predicate not in self.deferrals.noticed:
-            self.deferrals.noticed.add(table.predicate)
-            for call in (call for call in _recursions(table) if call.predicate is table.predicate):
-                raise _DoublingError(call, branching)
 
     def foresee(self, rounds: int) -> None:
         """A counter is `rounds` short of the limit that it is compared with."""
@@ -111,24 +97,11 @@ def probe(
         attempt.probe = True
         try:
             return (_finish(ground, attempt),)
-        except _DoublingError as error:
-            if deferrals and deferrals.suits(error.call, error.branching):
-                deferrals.adopt(error.call)
-            continue
+        except RestartError as error:
+            error.consider()
         except _TooMuchError as error:
-            suspects = _recursions(error.call)
-        if not (deferrals and any(map(deferrals.adopt, suspects))):
-            return None
-
-
-def _recursions(call: Table | None) -> list[Table]:
-    """The outermost call of each predicate that recurs on the way to a call, commonest first."""
-    calls: dict[Predicate, list[Table]] = {}
-    while call:
-        if call.predicate.kind == "relation":
-            calls.setdefault(call.predicate, []).append(call)
-        call = call.parent
-    return [own[-1] for own in sorted(calls.values(), key=len, reverse=True) if len(own) > 1]
+            if not (deferrals and deferrals.adopt_above(error.call)):
+                return None
 
 
 def deeper(ground: Callable[[Attempt], T], before: Attempt) -> T:

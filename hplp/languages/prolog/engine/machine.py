@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol, cast
 from hplp.languages.prolog.database import Clause, Database, Predicate, Signature, all_plain
 from hplp.languages.prolog.engine import completion, recursion
 from hplp.languages.prolog.engine.facts import fact_table
-from hplp.languages.prolog.engine.horizon import MANY, Attempt
+from hplp.languages.prolog.engine.horizon import Attempt
 from hplp.languages.prolog.engine.step import BATCH, Step, in_batches
 from hplp.languages.prolog.engine.tables import (
     ANSWERS,
@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from hplp.languages.extensions import Extensions
 
 MAX_DEPTH = 320_000
+MANY = 1_024  # Calls or answers with random numbers, at which a recursion may be doubling.
 MAX_ANSWERS = 2_000_000
 _SMALL = frozenset({str, Compound, type(None)})
 RUNAWAY = "check that the recursion reaches its base case"
@@ -182,11 +183,15 @@ class Engine:
         if new.spent > caller.spent and not self.attempt.admits(new.spent, new):
             return self._unknown, False
         if len(tables) == MANY and new.doubt and Symbolic in map(type, key):
-            self.attempt.notice(new, branching=True)
+            self._notice(new, branching=True)
         new.index = new.low = len(self._unfinished)
         self._unfinished.append(new)
         tables[key] = new
         return new, True
+
+    def _notice(self, table: Table, branching: bool) -> None:
+        if self.attempt.probe and self.attempt.deferrals:
+            self.attempt.deferrals.notice(table, branching)
 
     def _by_value(self, predicate: Predicate, key: Key) -> tuple[int, ...]:
         return self.declared.by_value(predicate, key) if self.database.variables else ()
@@ -239,7 +244,7 @@ class Engine:
         if len(table.answers) > MAX_ANSWERS:
             raise _runaway(table, f"one call has more than {MAX_ANSWERS:,} answers")
         if len(table.answers) >= MANY and Symbolic in map(type, table.answers[-1].args or ()):
-            self.attempt.notice(table, branching=False)
+            self._notice(table, branching=False)
         for consumer in table.consumers or ():
             self._schedule(consumer)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from hplp.languages.prolog.database import Database
+from hplp.languages.prolog.database import Database, Predicate
 from hplp.languages.prolog.engine.tables import Table
 from hplp.languages.prolog.terms import Structure, Term
 
@@ -29,6 +29,16 @@ def is_charged(table: Table, database: Database) -> bool:
         return False
     pairs = zip(table.key, previous.key, strict=True)
     return previous.fresh or any(new != old and is_novel(new, database) for new, old in pairs)
+
+
+def recursions(call: Table | None) -> list[Table]:
+    """The outermost call of each predicate that recurs on the way to a call, commonest first."""
+    calls: dict[Predicate, list[Table]] = {}
+    while call:
+        if call.predicate.kind == "relation":
+            calls.setdefault(call.predicate, []).append(call)
+        call = call.parent
+    return [own[-1] for own in sorted(calls.values(), key=len, reverse=True) if len(own) > 1]
 
 
 def _size(term: Term) -> float:

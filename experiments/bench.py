@@ -1,74 +1,66 @@
-"""Measures the table of current figures and writes it into docs/performance.md."""
+"""Times hplp beside its peers, and prints Markdown tables.
+
+With no arguments it takes under five minutes, and writes the tables into docs/performance.md.
+"""
 
 import argparse
 import re
 import sys
 import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
-from bench_sections import SECTIONS, Row, Section, has_problog
-from timing import ROOT, machine, warm_up
+from bench_sections import SECTIONS
+from timing import ROOT, WRONG, Row, Settings, machine, show, warm_up
 
 PAGE = ROOT / "docs" / "performance.md"
 BETWEEN_MARKERS = re.compile(r"(?<=<!-- bench:start -->\n).*(?=<!-- bench:end -->)", re.DOTALL)
-LAST_START = 250  # Seconds. The slowest row then still ends within five minutes.
+LAST_START = 280  # Seconds. The slowest row then still ends within five minutes.
+PEERS = ("ProbLog", "PySDD", "pyAgrum", "OpenTURNS", "NumPyro")
+USUAL = [name for name in SECTIONS if name != "commands"]  # That one takes minutes by itself.
 
 
-def line(*cells: str) -> str:
-    text = f"| {' | '.join(cells)} |"
-    print(text, flush=True)
-    return text
+def in_time(rows: Iterable[Row], deadline: float) -> Iterator[Row]:
+    rows = iter(rows)
+    while time.perf_counter() < deadline:
+        if (row := next(rows, None)) is None:
+            return
+        yield row
+    yield Row("out of time: any other rows are left out")
 
 
-def measured(section: Section, quick: bool, deadline: float) -> tuple[list[str], bool]:
-    """The section's lines, and whether all its answers passed their checks."""
-    lines = [line(*(f"**{cell}**" if cell else "" for cell in section.heading))]
-    right = True
-    for row in section.rows(quick):
-        right &= row.right
-        lines.append(line(*cells(row)))
-        if time.perf_counter() > deadline:
-            lines.append(
-                line(
-                    "out of time: any other rows are left out",
-                    "",
-                    "",
-                    "",
-                )
-            )
-            break
-    return lines, right
-
-
-def cells(row: Row) -> tuple[str, ...]:
-    return row.task, row.ours + ("" if row.right else " **WRONG ANSWER**"), row.beside, row.ratio
-
-
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="a rough run that leaves docs/ alone")
-    parser.add_argument("--only", choices=SECTIONS, help="one section; leaves docs/ alone")
-    options = parser.parse_args()
+    add = parser.add_argument
+    add("--only", nargs="+", choices=SECTIONS, metavar="PART", help=", ".join(SECTIONS))
+    add("--full", action="store_true", help="more sizes, and a minute for each run of a peer")
+    add("--seed", type=int, default=1, help="picks other generated models")
+    text = "models to time instead: .pl in problog, .xml in scram and cuts, .bif in pyagrum"
+    add("--files", nargs="+", type=Path, default=[], metavar="FILE", help=text)
+    options, writes = parser.parse_args(), not sys.argv[1:]
     if not BETWEEN_MARKERS.search(PAGE.read_text(encoding="utf-8")):
         parser.error(f"{PAGE} needs the lines <!-- bench:start --> and <!-- bench:end -->")
-    deadline = time.perf_counter() + LAST_START
+    deadline = time.perf_counter() + (LAST_START if writes else float("inf"))
+    settings = Settings(options.full, options.seed, options.files)
     warm_up()
-    packages = ("ProbLog", "PySDD") if has_problog() else ()
-    lines = [f"Measured by `make bench` on {machine(*packages)}.", ""]
-    print(*lines, sep="\n")
-    lines += [line("task", "hplp", "beside", "ratio"), line("---", "---", "---", "--:")]
-    right = True
-    for name in [options.only] if options.only else SECTIONS:
-        found, passed = measured(SECTIONS[name], options.quick, deadline)
-        lines += found
-        right &= passed
-    if not right:
+    lines = [f"Measured by `make bench` on {machine(*PEERS)}."]
+    print(*lines)
+    for name in options.only or USUAL:
+        section = SECTIONS[name]
+        lines.append("")
+        print()
+        if missing := section.missing():
+            lines.append(f"{section.heading[0]}: skipped, for lack of {' and '.join(missing)}.")
+            print(lines[-1])
+        else:
+            lines += show(section.heading, in_time(section.rows(settings), deadline))
+    if any(WRONG in line for line in lines):
         sys.exit("An answer failed its check, so the page is left as it was.")
-    if not (options.quick or options.only):
-        table = "\n".join(["", *lines, "", ""])
-        page = BETWEEN_MARKERS.sub(lambda _: table, PAGE.read_text(encoding="utf-8"))
+    if writes:
+        tables = "\n".join(["", *lines, "", ""])
+        page = BETWEEN_MARKERS.sub(lambda _: tables, PAGE.read_text(encoding="utf-8"))
         PAGE.write_text(page, encoding="utf-8")
-    return 0
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

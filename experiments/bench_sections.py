@@ -1,18 +1,23 @@
 """The parts of the benchmark table. Each yields rows as it measures them."""
 
-import importlib.util
 import math
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+import command_benchmark
+import filter_benchmark
+import network_benchmark
+import numpyro_benchmark
 import problog_benchmark
+import risk_benchmark
 import sampler_benchmark
 import structure_benchmark
+import tasks_benchmark
 from diagnosis_cases import REFERENCE_ERROR, Case
 from structure_models import MODELS
-from timing import trace
+from timing import Row, Section, Settings, figure, trace
 
 import hplp
 
@@ -23,19 +28,6 @@ TANGLE = """
     q :- sin(x(1) * x(2)) + cos(x(2) * x(3)) + sin(x(3) * x(1)) > 1.
 """
 JOB_SECONDS = 10
-
-
-class Row(NamedTuple):
-    task: str
-    ours: str = ""
-    beside: str = ""
-    ratio: str = ""
-    right: bool = True
-
-
-class Section(NamedTuple):
-    heading: tuple[str, str, str, str]
-    rows: Callable[[bool], Iterator[Row]]
 
 
 class Recorded(NamedTuple):
@@ -50,18 +42,6 @@ class Recorded(NamedTuple):
     wording: str
 
 
-def figure(x: float) -> str:
-    """Two significant digits."""
-    if not 1e-3 <= x < 1e5:
-        return f"{x:.1e}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
-    rounded = float(f"{x:.1e}")
-    return f"{rounded:,.{max(1 - math.floor(math.log10(rounded)), 0)}f}"
-
-
-def has_problog() -> bool:
-    return all(map(importlib.util.find_spec, ("problog", "pysdd")))
-
-
 def _diagnosis(task: str, case: Case, halfwidth: float, wording: str) -> Recorded:
     return Recorded(task, case.load, case.goal, case.given, case.reference(), halfwidth, wording)
 
@@ -73,7 +53,7 @@ def _normals(count: int, halfwidth: float, wording: str) -> Recorded:
     return Recorded(f"sum of {count} normals", load, goal, [], truth, halfwidth, wording)
 
 
-def hybrid(quick: bool) -> Iterator[Row]:
+def hybrid(_: Settings) -> Iterator[Row]:
     for problem in (
         _diagnosis("diagnosis, low limits", Case(10, 0.01, 30), 8e-3, "±8e-3 after 10 s"),
         _diagnosis("diagnosis, 100 parts", Case(100, 0.01, 60), 1.5e-6, "stalls at ±1.5e-6"),
@@ -81,7 +61,7 @@ def hybrid(quick: bool) -> Iterator[Row]:
         _normals(2, 8e-6, "±8e-6 after 10 s"),
         _normals(3, 0.075, "stalls at ±0.075"),
     ):
-        steps = trace(problem.load, problem.goal, problem.given, 0.3 if quick else 1)
+        steps = trace(problem.load, problem.goal, problem.given, 1)
         level = next((step for step in steps if step.halfwidth <= problem.halfwidth), None)
         reached = steps[-1].halfwidth
         yield Row(
@@ -93,12 +73,12 @@ def hybrid(quick: bool) -> Iterator[Row]:
         )
 
 
-def scaling(quick: bool) -> Iterator[Row]:
+def scaling(_: Settings) -> Iterator[Row]:
     def cell(row: structure_benchmark.Row) -> str:
         short = "" if row.status == "converged" else f", {row.status} at ±{figure(row.halfwidth)}"
         return f"{figure(row.seconds)} s{short}"
 
-    for model in MODELS[:2] if quick else MODELS:
+    for model in MODELS:
         small, large = structure_benchmark.rows([model.__name__])
         finished = small.status == large.status == "converged"
         yield Row(
@@ -110,25 +90,23 @@ def scaling(quick: bool) -> Iterator[Row]:
         )
 
 
-def discrete(quick: bool) -> Iterator[Row]:
-    if not has_problog():
-        yield Row("skipped: ProbLog and PySDD are not installed")
-        return
-    for name, ours, theirs, agree in problog_benchmark.rows(quick=True):
-        stopped = agree is None
-        yield Row(
-            name.replace("_", " "),
-            f"{figure(ours)} s",
-            f"{'stopped at ' * stopped}{figure(theirs)} s",
-            f"{'over ' * stopped}{figure(theirs / ours)}",
-            agree is not False,
-        )
-        if quick:
-            return
+def wide(settings: Settings) -> Iterator[Row]:
+    import wide_benchmark  # It imports OpenTURNS.
+
+    return wide_benchmark.rows(settings)
 
 
-def sampling(quick: bool) -> Iterator[Row]:
-    for name, n, ours, theirs in sampler_benchmark.rows(200_000 if quick else 4_000_000):
+def filtering(_: Settings) -> Iterator[Row]:
+    readings = filter_benchmark.stream(100)
+    for n in 1000, 100_000:
+        steps = filter_benchmark.by_hplp("DC", n), filter_benchmark.ByHand(n).step
+        ours, theirs = (filter_benchmark.milliseconds(step, readings) for step in steps)
+        cells = f"{figure(ours)} ms", f"{figure(theirs)} ms", figure(theirs / ours)
+        yield Row(f"{n:,} particles", *cells)
+
+
+def sampling(_: Settings) -> Iterator[Row]:
+    for name, n, ours, theirs in sampler_benchmark.rows():
         rate = f"{figure(n / ours / 1e6)} million"
         yield Row(name, rate, f"NumPy: {figure(n / theirs / 1e6)} million", figure(theirs / ours))
         if name == "diagnosis":
@@ -169,9 +147,9 @@ def _samples_on_two_cores(seconds: float) -> Row:
     return _speed_up(f"diagnosis, {figure(n / 1e6)} million samples", *times, len(estimates) == 1)
 
 
-def cores(quick: bool) -> Iterator[Row]:
+def cores(_: Settings) -> Iterator[Row]:
     for measure in (_bounds_on_two_cores, _samples_on_two_cores):
-        yield measure(1.5 if quick else JOB_SECONDS)
+        yield measure(JOB_SECONDS)
 
 
 SMALL, LARGE = (f"size {size}" for size in structure_benchmark.SIZES)
@@ -181,11 +159,18 @@ SECTIONS = {
         ("Hybrid bounds", "half-width in 1 s", "original IHPMC, as recorded", "times tighter"),
         hybrid,
     ),
-    "discrete": Section(
-        ("Discrete programs", "whole command", "ProbLog with SDDs", "times faster"), discrete
+    "problog": problog_benchmark.SECTION,
+    "tasks": tasks_benchmark.SECTION,
+    "scram": network_benchmark.FAULT_TREES,
+    "cuts": risk_benchmark.SECTION,
+    "pyagrum": network_benchmark.BAYESIAN_NETWORKS,
+    "openturns": Section(
+        ("Wide models, to ±5%", "hplp", "OpenTURNS", "times faster"), wide, ("openturns",)
     ),
+    "numpyro": numpyro_benchmark.SECTION,
     "sampling": Section(("Sampling", "samples a second", "peer", "times faster"), sampling),
+    "filter": Section(("Filtering", "a step", "NumPy by hand", "times faster"), filtering),
     "cores": Section(("Two cores", "`--jobs 2`", "one core", "times faster"), cores),
-    # Last, because its time is the least predictable.
     "scaling": Section((f"Scaling, to {GOAL}", SMALL, f"hplp at {LARGE}", "times longer"), scaling),
+    "commands": command_benchmark.SECTION,
 }

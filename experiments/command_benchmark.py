@@ -1,12 +1,9 @@
 """Times every command and its library method on a small and a large generated model.
 
-    python experiments/command_benchmark.py [NAME ...]
-
 Times are processor seconds. A command's include its start-up; a method's include reading the model,
 but not the imports. The large model is ten times the small one, so a ratio near 10 is linear.
 """
 
-import argparse
 import contextlib
 import io
 import tempfile
@@ -19,7 +16,7 @@ from typing import NamedTuple
 
 from network_instances import fault_tree, network
 from problog_instances import chance, hmm
-from timing import HPLP, Row, figure, run, show, warm_up
+from timing import HPLP, Row, Section, Settings, figure, run
 
 import hplp
 
@@ -180,15 +177,12 @@ def tasks(folder: Path) -> dict[str, Task]:
     }
 
 
-def rows(names: list[str], seed: int = 1) -> Iterator[Row]:
-    warm_up()
+def rows(settings: Settings) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         for name, task in tasks(Path(folder)).items():
-            if names and name not in names:
-                continue
             cells, seconds, path = [], [], Path(folder, f"model.{task.suffix}")
             for size in task.size, 10 * task.size:
-                path.write_text(task.model(Random(seed), size), encoding="utf-8")
+                path.write_text(task.model(Random(settings.seed), size), encoding="utf-8")
                 command, *rest = task.arguments
                 whole = run([*HPLP, command, path, *rest, "--timeout", LIMIT], typed=task.typed)
                 start = time.process_time()
@@ -201,9 +195,4 @@ def rows(names: list[str], seed: int = 1) -> Iterator[Row]:
             yield Row(f"{name}, size {task.size}", *cells, growth)
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("names", nargs="*", help="the rows to time (default: all)")
-    parser.add_argument("--seed", type=int, default=1, help="picks other models")
-    options = parser.parse_args()
-    show(HEADING, rows(options.names, options.seed))
+SECTION = Section(HEADING, rows)

@@ -1,20 +1,24 @@
 """Effective samples a second from a cold start: `hplp sample` beside NumPyro's NUTS.
 
-Run it as `python experiments/numpyro_benchmark.py [PYTHON]`, where PYTHON has NumPyro; without it,
-only hplp is timed. Each run is a new process, timed in CPU seconds with its imports, grounding and
+Each run is a new process, timed in CPU seconds with its imports, grounding and
 compilation. The ESS is the least over the quantities asked about. NUTS runs one chain, which
 compiles once, with 1,000 steps of warm-up and 10,000 draws, and its models are written as an expert
 would: non-centred, and with discrete variables summed out.
 """
 
 import json
-import resource
-import subprocess
 import sys
-import tempfile
-from pathlib import Path
+from collections.abc import Iterator
 
 import numpy as np
+from timing import HPLP, Row, Run, Section, Settings, figure, run
+
+SHORT_FORM = (
+    "logistic, 400 x 30",
+    "eight schools",
+    "hierarchical, 20 groups",
+    "mixture, 80 points",
+)
 
 
 def data() -> dict[str, np.ndarray]:
@@ -138,32 +142,28 @@ def nuts(name: str) -> None:
     print(json.dumps({"results": rows}))
 
 
-def timed(command: list[str]) -> tuple[float, float, dict]:
-    """CPU seconds, the least ESS, and the first row."""
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    rows = json.loads(output)["results"]
-    return sum(after[:2]) - sum(before[:2]), min(row["ess"] for row in rows), rows[0]
+def _rate(done: Run) -> tuple[float, str]:
+    """The least ESS a second, and a cell that also gives the first mean."""
+    if done.output is None:
+        return 0.0, str(done)
+    found = json.loads(done.output)["results"]
+    rate = min(row["ess"] for row in found) / done.seconds
+    return rate, f"{figure(rate)} in {done}, mean {found[0]['mean']:.2f}"
 
 
-def main(peer: str | None = None) -> None:
-    print("| model | method | hplp s | ESS/s | NumPyro s | ESS/s | ratio | first means |")
-    print("|---|---|---|---|---|---|---|---|")
+def rows(settings: Settings) -> Iterator[Row]:
     for name, (text, queries) in programs().items():
-        with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder) / "model.pl").write_text(text)
-            ours = [sys.executable, "-m", "hplp", "sample", str(path), *queries]
-            seconds, ess, row = timed([*ours, "--seed", "1", "--timeout", "inf", "--json"])
-        cells = [name, row["method"], f"{seconds:.2f}", f"{ess / seconds:,.0f}", "", "", ""]
-        means = f"{row['mean']:.3f}"
-        if peer:
-            theirs, their_ess, row = timed([peer, __file__, "--nuts", name])
-            ratio = (ess / seconds) / (their_ess / theirs)
-            cells[4:] = f"{theirs:.2f}", f"{their_ess / theirs:,.0f}", f"{ratio:.1f}"
-            means += f", {row['mean']:.3f}"
-        print(f"| {' | '.join([*cells, means])} |", flush=True)
+        for path in Settings().models(".pl", {"model": text}):
+            if settings.full or name in SHORT_FORM:
+                command = [*HPLP, "sample", path, *queries, "--seed", settings.seed, "--json"]
+                command += "--timeout", "inf"
+                ours, own = _rate(run(command))
+                theirs, peer = _rate(run([sys.executable, __file__, name], 4 * settings.limit))
+                yield Row(name, own, peer, figure(ours / theirs) if ours and theirs else "")
 
+
+HEADING = ("Posteriors", "hplp: ESS a second", "NumPyro's NUTS", "times faster")
+SECTION = Section(HEADING, rows, ("numpyro",))
 
 if __name__ == "__main__":
-    nuts(sys.argv[2]) if sys.argv[1:2] == ["--nuts"] else main(*sys.argv[1:])
+    nuts(sys.argv[1])

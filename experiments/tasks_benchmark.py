@@ -1,21 +1,14 @@
-"""Times mpe, decide and learn beside ProbLog's, on fresh programs, and compares the answers.
+"""`hplp mpe`, `decide` and `learn` beside ProbLog's `mpe`, `dt` and `lfi`, on fresh programs."""
 
-Both run as whole processes, and the times are processor seconds with start-up included. ProbLog
-comes with `pip install hplp[peers]`; its mpe needs its bundled MaxSAT solver.
-"""
-
-import argparse
 import json
 import math
 import re
-import resource
-import subprocess
 import sys
-import tempfile
-from collections.abc import Callable
+from collections.abc import Iterator
 from itertools import combinations
-from pathlib import Path
 from random import Random
+
+from timing import HPLP, Row, Section, Settings, compared, run
 
 NUMBER = r"-?\d[\d.e+-]*"
 
@@ -55,52 +48,39 @@ def network(rng: Random, size: int, count: int = 8) -> list[str]:
     return ["\n".join(clauses), "---\n".join(examples)]
 
 
-# Our command: ProbLog's, the programs, their sizes, and where ProbLog prints the figure compared.
-TASKS: dict[str, tuple[str, Callable[[Random, int], list[str]], tuple[int, ...], str]] = {
-    "mpe": ("mpe", diagnosis, (40, 400), ""),
-    "decide": ("dt", leaflets, (8, 11), rf"SCORE: ({NUMBER})"),
-    "learn": ("lfi", network, (100, 1000), rf"^({NUMBER}) \["),
+def same_utility(ours: str, theirs: str) -> bool:
+    score = re.search(rf"SCORE: ({NUMBER})", theirs)
+    best = json.loads(ours)["results"][0]["estimate"]
+    return score is not None and math.isclose(best, float(score[1]), rel_tol=1e-3)
+
+
+def as_likely(ours: str, theirs: str) -> bool:
+    """ProbLog stops when its steps are small, which may be short of the optimum."""
+    found = re.search(rf"^({NUMBER}) \[", theirs, re.MULTILINE)
+    return found is not None and json.loads(ours)["log_likelihood"] >= float(found[1]) - 0.01
+
+
+# Our command: ProbLog's, the programs, their sizes, and the check. ProbLog's mpe explains other
+# atoms than ours, so their probabilities cannot be compared.
+TASKS = {
+    "mpe": ("mpe", diagnosis, (40, 400), lambda ours, theirs: True),
+    "decide": ("dt", leaflets, (11, 8), same_utility),
+    "learn": ("lfi", network, (1000, 100), as_likely),
 }
 
 
-def timed(command: list[str], limit: int) -> tuple[float, str | None]:
-    def spent() -> float:
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-    def cap() -> None:
-        resource.setrlimit(resource.RLIMIT_CPU, (limit, limit))
-
-    before = spent()
-    done = subprocess.run(command, capture_output=True, text=True, preexec_fn=cap, check=False)
-    return spent() - before, None if done.returncode else done.stdout
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--limit", type=int, default=60, help="processor seconds for each run")
-    parser.add_argument("--peer", default=sys.executable, help="a Python that has ProbLog")
-    parser.add_argument("--seed", type=int, default=1)
-    arguments = parser.parse_args()
-    print(f"{'task':14}{'hplp':>7}{'ProbLog':>10}  expected utility or log likelihood")
-    for name, (theirs, make, sizes, pattern) in TASKS.items():
-        for size in sizes:
-            with tempfile.TemporaryDirectory() as folder:
-                files = []
-                for i, text in enumerate(make(Random(arguments.seed), size)):
-                    files.append(str(Path(folder, f"{i}.pl")))
-                    Path(files[-1]).write_text(text + "\n", encoding="utf-8")
-                command = [sys.executable, "-m", "hplp", name, *files, "--json", "--timeout", "inf"]
-                ours, output = timed(command, arguments.limit)
-                peer, printed = timed(
-                    [arguments.peer, "-m", "problog", theirs, *files], arguments.limit
-                )
-            document = json.loads(output) if output else {"results": [{"estimate": math.nan}]}
-            value = document.get("log_likelihood", document["results"][0]["estimate"])
-            found = re.search(pattern, printed or "", re.MULTILINE) if pattern else None
-            figures = f"{value:.8g}, {float(found[1]):.8g}" if found else ""
-            seconds = f"{peer:.2f}" if printed else f">{peer:.0f}"
-            print(f"{f'{name} {size}':14}{ours:7.2f}{seconds:>10}  {figures}", flush=True)
+def rows(settings: Settings) -> Iterator[Row]:
+    for name, (peer, make, sizes, agree) in TASKS.items():
+        for size in sorted(settings.chosen(*sizes)):
+            program, *examples = make(Random(settings.seed), size)
+            for path in Settings().models(".pl", {name: program + "\n"}):
+                files = [path, *(path.with_suffix(".ev") for _ in examples)]
+                for file, text in zip(files[1:], examples, strict=True):
+                    file.write_text(text, encoding="utf-8")
+                ours = run([*HPLP, name, *files, "--json"])
+                theirs = run([sys.executable, "-m", "problog", peer, *files], settings.limit)
+                yield compared(f"{name}, size {size}", ours, theirs, agree)
 
 
-if __name__ == "__main__":
-    main()
+HEADING = ("Explaining, deciding and learning", "hplp", "ProbLog", "times faster")
+SECTION = Section(HEADING, rows, ("problog", "pysdd"))

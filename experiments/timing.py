@@ -1,12 +1,17 @@
 """Timed runs of commands and of the library, and the Markdown tables that report them."""
 
+from __future__ import annotations
+
+import importlib.util
 import math
 import os
 import platform
+import shutil
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +24,34 @@ ROOT = Path(__file__).resolve().parent.parent
 RESULTS = ROOT / "experiments" / "results"
 HPLP = [sys.executable, "-m", "hplp"]
 WRONG = " **WRONG ANSWER**"
+
+
+class Settings(NamedTuple):
+    full: bool = False  # More sizes, and more patience with the peers.
+    seed: int = 1
+    files: Sequence[Path] = ()  # The user's models, in place of generated ones.
+
+    @property
+    def limit(self) -> float:
+        """Seconds after which a process is stopped."""
+        return 60 if self.full else 8
+
+    def chosen(self, *sizes: Any) -> Sequence[Any]:
+        """The short form takes the second size alone."""
+        return sizes if self.full else sizes[1:2]
+
+    def models(self, suffix: str, texts: Mapping[str, str]) -> Iterator[Path]:
+        """The user's files of this kind, unzipped for the peers, or else `texts` as files."""
+        contents = {f"{name}{suffix}": text.encode() for name, text in texts.items()}
+        if self.files:
+            from hplp.languages.source import read_bytes
+
+            names = {file.name.removesuffix(".gz"): file for file in self.files}
+            contents = {n: read_bytes(file) for n, file in names.items() if n.endswith(suffix)}
+        with tempfile.TemporaryDirectory() as folder:
+            for name, content in contents.items():
+                Path(folder, name).write_bytes(content)
+                yield Path(folder, name)
 
 
 class Row(NamedTuple):
@@ -69,19 +102,22 @@ def compared(task: str, ours: Run, theirs: Run, agree: Callable[[str, str], bool
     return Row(task, str(ours), str(theirs), ratio, right)
 
 
-def table(heading: Sequence[str], rows: Iterable[Row]) -> Iterator[str]:
-    yield f"| {' | '.join(heading)} |"
-    yield "| --- | --- | --- | --: |"
-    for task, ours, beside, ratio, right in rows:
-        yield f"| {task} | {ours}{'' if right else WRONG} | {beside} | {ratio} |"
+class Section(NamedTuple):
+    heading: tuple[str, str, str, str]
+    rows: Callable[[Settings], Iterable[Row]]
+    needs: tuple[str, ...] = ()  # Python packages, or programs on the PATH.
+
+    def missing(self) -> list[str]:
+        return [n for n in self.needs if not (importlib.util.find_spec(n) or shutil.which(n))]
 
 
 def show(heading: Sequence[str], rows: Iterable[Row]) -> list[str]:
-    """Prints the table's lines as they are measured, and returns them."""
-    lines = []
-    for line in table(heading, rows):
-        print(line, flush=True)
-        lines.append(line)
+    """Prints a Markdown table as its rows are measured, and returns its lines."""
+    lines = [f"| {' | '.join(heading)} |", "| --- | --- | --- | --: |"]
+    print(*lines, sep="\n", flush=True)
+    for task, ours, beside, ratio, right in rows:
+        lines.append(f"| {task} | {ours}{'' if right else WRONG} | {beside} | {ratio} |")
+        print(lines[-1], flush=True)
     return lines
 
 
@@ -126,7 +162,8 @@ def machine(*packages: str) -> str:
     names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
     processor = next(names, platform.processor() or platform.machine())
     gigabytes = psutil.virtual_memory().total / 2**30
-    versions = ", ".join(f"{name} {version(name)}" for name in ("NumPy", "SciPy", *packages))
+    installed = (name for name in packages if importlib.util.find_spec(name.lower()))
+    versions = ", ".join(f"{name} {version(name)}" for name in ("NumPy", "SciPy", *installed))
     return (
         f"{processor}, {os.cpu_count()} cores, {gigabytes:.0f} GB, {platform.system()}; "
         f"Python {platform.python_version()}, {versions}"

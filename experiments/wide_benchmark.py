@@ -1,29 +1,30 @@
 """Times ten wide reliability models beside OpenTURNS, at equal accuracy.
 
-    python experiments/wide_benchmark.py [--rel-eps 0.05] [--seconds 10] [MODEL...]
-
-hplp runs until its likely interval, at a risk of 1e-9, has that relative half-width. An OpenTURNS
+hplp runs until its likely interval, at a risk of 1e-9, has a half-width of 5%. An OpenTURNS
 method runs until its own standard error gives the same half-width at that risk, by the normal
 approximation. Nothing is tuned to a model. Times are processor seconds, without imports.
 
 A peer's answer is marked `off` where it lies outside hplp's interval by more than its own
-half-width, and `short` where its time ran out before its accuracy was reached.
+half-width, and `short` where its time ran out before its accuracy was reached. The ratio is to the
+fastest method with neither mark.
 """
 
-import argparse
 import math
 import time
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
 import openturns as ot
 from scipy.stats import norm
+from timing import Row, Settings, figure
 from wide_models import MODELS, Wide
 
 import hplp
 
-RISK = 1e-9
+RISK, WIDTH = 1e-9, 0.05
 ERRORS = float(norm.isf(RISK / 2))  # Standard errors in a half-width.
+SHORT_SECONDS = 2.5  # For each method on each model, in the short form.
 BLOCK, FIRST_SIZE = 1000, 10_000
 LAWS = {
     "normal": ot.Normal,
@@ -97,48 +98,49 @@ PEERS = {
 }
 
 
-def peer_cell(
-    method, model: Wide, likely: tuple[float, float], width: float, seconds: float
-) -> str:
+class Attempt(NamedTuple):
+    seconds: float
+    text: str
+    right: bool = False
+    finished: bool = False
+
+
+def attempt(name: str, model: Wide, likely: tuple[float, float], seconds: float) -> Attempt:
     ot.RandomGenerator.SetSeed(1)
     start = time.process_time()
     try:
-        value, error = method(failure(model), width / ERRORS, seconds)
+        value, error = PEERS[name](failure(model), WIDTH / ERRORS, seconds)
     except (RuntimeError, TypeError, ValueError):  # What OpenTURNS turns its exceptions into.
-        return "failed"
+        return Attempt(math.inf, f"{name} failed")
     spent, reached = time.process_time() - start, ERRORS * error
     off = not value * (1 - reached) <= likely[1] or not value * (1 + reached) >= likely[0]
-    marks = " off" * off + f" short ±{reached:.0%}" * (reached > 1.1 * width)
-    return f"{value:.3g} in {spent:.2f} s{marks}"
+    short = reached > 1.1 * WIDTH
+    marks = " off" * off + f" short ±{reached:.0%}" * short
+    return Attempt(spent, f"{name} {figure(spent)} s{marks}", not off, not short)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("models", nargs="*")
-    parser.add_argument("--rel-eps", type=float, default=0.05)
-    parser.add_argument("--seconds", type=float, default=10, help="for each peer on each model")
-    options = parser.parse_args()
+def rows(settings: Settings) -> Iterator[Row]:
     ot.Log.Show(ot.Log.NONE)
     ot.TBB.Disable()
     hplp.parse(MODELS[0]().program()).query("fails", rel_eps=0.5, risk=RISK)  # Late imports.
-    print(
-        "| model | variables | hplp |", " | ".join(PEERS), "|\n" + "|---" * (3 + len(PEERS)) + "|"
-    )
     for make in MODELS:
-        if options.models and make.__name__ not in options.models:
-            continue
         model, start = make(), time.process_time()
         answer = hplp.parse(model.program()).query(
-            "fails", rel_eps=options.rel_eps, risk=RISK, seed=1
+            "fails", rel_eps=WIDTH, risk=RISK, seed=settings.seed
         )
-        own = f"{answer.estimate:.3g} in {time.process_time() - start:.2f} s"
-        own += " short" * (answer.status != "converged")
-        task = model, answer.narrowest, options.rel_eps, options.seconds
-        cells = [peer_cell(method, *task) for method in PEERS.values()]
-        print(
-            f"| {make.__name__} | {len(model.laws)} | {own} |", " | ".join(cells), "|", flush=True
+        ours, converged = time.process_time() - start, answer.status == "converged"
+        attempts, best = [], math.inf
+        for name in PEERS:
+            patience = 10 if settings.full else min(SHORT_SECONDS, best)
+            attempts.append(found := attempt(name, model, answer.narrowest, patience))
+            best = min(best, found.seconds) if found.right and found.finished else best
+        least = min([best, *(found.seconds for found in attempts if found.right)])
+        ratio = ""
+        if converged and least < math.inf:
+            ratio = figure(best / ours) if best < math.inf else f"over {figure(least / ours)}"
+        yield Row(
+            f"{make.__name__.replace('_', ' ')}, {len(model.laws)} variables",
+            f"{figure(answer.estimate)} in {figure(ours)} s{'' if converged else ' short'}",
+            "; ".join(found.text for found in attempts),
+            ratio,
         )
-
-
-if __name__ == "__main__":
-    main()

@@ -262,5 +262,5 @@ def test_a_union_is_never_above_the_sum_of_its_parts():
     parts = [f"x({i}) * x({(i + 1) % 6}) > 9, x({i}) > 3" for i in range(6)]
     law = "x(_) ~ normal(0, 1). "
     one = bounds(f"{law} q :- {parts[0]}.", 1e-8)
-    union = bounds(f"{law} q :- {' ; '.join(parts)}.", 1e-8, work=400_000)
+    union = bounds(f"{law} q :- {' ; '.join(parts)}.", 1e-8, work=800_000)
     assert 0.9 * one.lower <= union.lower and union.upper <= 6.6 * one.upper

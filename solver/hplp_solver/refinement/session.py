@@ -156,6 +156,9 @@ class Session:
             self.planner, [*roots, *self._witnesses], self.options.budget, self.options.workers
         )
         self.planned = True
+        self.options.outlook.planned |= all(
+            a.integrator.axes <= 1 for a in self.scheduler.accounts.values()
+        )
         yield from self._paced(self.scheduler.start())
 
     def refine(self, requests: Iterable[Amounts]) -> Pausing[None]:

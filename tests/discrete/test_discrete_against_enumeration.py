@@ -99,11 +99,11 @@ def test_elimination_in_slices(arithmetic, monkeypatch):
 
 
 def test_relaxations_close_in_on_the_truth(monkeypatch):
-    class Unsolvable(plan.Plan):
+    class Unsolvable(plan.Decomposition):
         def compile(self, capacity):
             return iter(())
 
-    monkeypatch.setattr(inference, "Plan", Unsolvable)
+    monkeypatch.setattr(inference, "Decomposition", Unsolvable)
     monkeypatch.setattr(relaxation, "FIRST_KEPT", 1)
     monkeypatch.setattr(relaxation, "FIRST_WIDTH", 1)
     for seed in SEEDS:

@@ -14,7 +14,7 @@ from hplp_solver.discrete.circuit import TRUE
 from hplp_solver.discrete.junction import DEFAULT_MEGABYTES
 from hplp_solver.discrete.kept import KeptPlans
 from hplp_solver.discrete.model import weighted_circuit
-from hplp_solver.discrete.plan import Means, Part, Plan
+from hplp_solver.discrete.plan import Means, Part, Decomposition
 from hplp_solver.discrete.relaxation import Relaxation
 from hplp_solver.discrete.simplify import Question
 from hplp_solver.discrete.worker import BYTES_PER_NODE, Worker
@@ -50,11 +50,11 @@ def refine(
     with closing(Worker(budget)) as worker:
         task = question, weights, Means(budget, methods, worker)
         kept = graph.memo.get(KeptPlans)
-        with kept.plan(*task) if kept else nullcontext(Plan(*task)) as plan:
+        with kept.plan(*task) if kept else nullcontext(Decomposition(*task)) as plan:
             yield from _report(plan, tolerance)
 
 
-def _report(plan: Plan, tolerance: Tolerance) -> Iterator[list[Bounds]]:
+def _report(plan: Decomposition, tolerance: Tolerance) -> Iterator[list[Bounds]]:
     for _ in _improve(plan, tolerance):
         if any(not mass.hi for mass in _evidence_masses(plan)):
             raise EvidenceError(
@@ -75,14 +75,14 @@ def _bounds(true: Mass, false: Mass) -> Bounds:
     return Bounds(*true.share(false).probability())
 
 
-def _evidence_masses(plan: Plan) -> Iterator[Mass]:
+def _evidence_masses(plan: Decomposition) -> Iterator[Mass]:
     for top in plan.tops:
         if top.question.evidence:
             masses = [total(odds) for odds in top.odds]
             yield Mass(max(mass.lo for mass in masses), min(mass.hi for mass in masses))
 
 
-def _improve(plan: Plan, tolerance: Tolerance) -> Iterator[None]:
+def _improve(plan: Decomposition, tolerance: Tolerance) -> Iterator[None]:
     """Yields whenever the plan's odds may have tightened."""
     budget = plan.means.budget
     most = DEFAULT_MEGABYTES * 2**20 / BYTES_PER_NODE if budget.megabytes is None else math.inf

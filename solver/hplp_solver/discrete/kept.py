@@ -9,7 +9,7 @@ from typing import Any, cast
 
 from hplp_solver.budget import Budget
 from hplp_solver.discrete.model import Weights
-from hplp_solver.discrete.plan import Means, Odds, Plan
+from hplp_solver.discrete.plan import Means, Odds, Decomposition
 from hplp_solver.discrete.simplify import Question
 from hplp_solver.numerics.mass import ANY
 
@@ -33,11 +33,11 @@ class KeptPlans:
     """Graphs share one by having it in their memos, under this class."""
 
     def __init__(self) -> None:
-        self._plans: dict[Hashable, Plan] = {}
+        self._plans: dict[Hashable, Decomposition] = {}
         self._lock = threading.Lock()
 
     @contextmanager
-    def plan(self, question: Question, weights: Weights, means: Means) -> Iterator[Plan]:
+    def plan(self, question: Question, weights: Weights, means: Means) -> Iterator[Decomposition]:
         """A plan is taken out while it runs, so that no two threads have it."""
         circuit = question.circuit
         lists: list[list[Any]] = [circuit.kinds, circuit.args, question.queries, question.evidence]
@@ -56,7 +56,7 @@ class KeptPlans:
                 part.odds, part.final = [Odds(ANY, ANY)] * len(part.odds), False
         else:
             budget = cast("Budget", _CurrentBudget(means.budget))
-            plan = Plan(question, weights, means._replace(budget=budget))
+            plan = Decomposition(question, weights, means._replace(budget=budget))
         try:
             yield plan
         finally:

@@ -132,7 +132,7 @@ class Part:
             self.weights[self.variable] = self.odds[0]
 
 
-class Plan:
+class Decomposition:
     def __init__(self, question: Question, weights: Weights, means: Means) -> None:
         self.weights, self.means = list(weights), means
         budget, methods, _ = means

@@ -21,7 +21,7 @@ from hplp_solver.discrete.bdd import capacities
 from hplp_solver.discrete.beam import Beam
 from hplp_solver.discrete.circuit import AND, FALSE, INPUT, TRUE, Circuit
 from hplp_solver.discrete.orders import Orders
-from hplp_solver.discrete.plan import Odds, Part, Plan
+from hplp_solver.discrete.plan import Odds, Part, Decomposition
 from hplp_solver.discrete.rankings import Proofs
 from hplp_solver.discrete.simplify import Question
 from hplp_solver.numerics.mass import ANY, NIL, UNIT, Mass
@@ -65,7 +65,7 @@ class Ladder:
             return None
         count = max(FIRST_KEPT, math.ceil(self._kept * self._growth))
         sure = surely(part.question.circuit, self.literal, set(self._ranking[:count]), budget)
-        plan = Plan(sure, part.weights, part.means)
+        plan = Decomposition(sure, part.weights, part.means)
         for cap in capacities(capacity, budget):
             deque(plan.compile(cap), maxlen=0)
         if plan.open_parts():

@@ -24,7 +24,7 @@ from hplp_solver.sampling.method import (
     room,
     share,
 )
-from hplp_solver.sampling.plan import Plan
+from hplp_solver.sampling.plan import SamplingPlan
 from hplp_solver.sampling.proposals import Proposals
 from hplp_solver.sampling.rhat import Halves
 from hplp_solver.sampling.traces import Move, Rerun, Trace
@@ -45,7 +45,7 @@ class Chains(Method):
     def __init__(self, problem: Problem, settings: Settings, budget: Budget) -> None:
         super().__init__(problem, settings, budget)
 
-        def try_out(plan: Plan, context: Context) -> None:
+        def try_out(plan: SamplingPlan, context: Context) -> None:
             Batch(self, plan, context, TRIAL_SIZE).step(Move(), answering=True)
 
         _, self.plan, trial = self.attempt(0, budget, try_out)
@@ -56,7 +56,7 @@ class Chains(Method):
         n = share(self.settings.n, self.chunks, index)
         return self.attempt(index + 1, budget, partial(self._run, n))[0]
 
-    def _run(self, n: int, plan: Plan, context: Context) -> Outcome:
+    def _run(self, n: int, plan: SamplingPlan, context: Context) -> Outcome:
         size = min(max(n // USUAL_LENGTH, LEAST_CHAINS), self._most, n)
         batch, outcome = Batch(self, plan, context, size), Outcome()
         if not batch.start(max(n, SEARCH_DRAWS)):
@@ -98,7 +98,7 @@ class Chains(Method):
 class Batch:
     """All chains make the same kind of move at once, each with random numbers of its own."""
 
-    def __init__(self, method: Method, plan: Plan, context: Context, size: int) -> None:
+    def __init__(self, method: Method, plan: SamplingPlan, context: Context, size: int) -> None:
         self.plan, self.context, self.size = plan, context, size
         self.queries = [row.node for row in method.problem.queries]
         self.trace = Trace.empty(size)

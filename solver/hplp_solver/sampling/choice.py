@@ -20,7 +20,7 @@ from hplp_solver.ir.problem import Problem
 from hplp_solver.sampling.chains import Chains
 from hplp_solver.sampling.filters import LONG_LIFE, Filters, asks_of_the_end, static_parameters
 from hplp_solver.sampling.method import Method, Settings
-from hplp_solver.sampling.plan import Plan, first_plan
+from hplp_solver.sampling.plan import SamplingPlan, first_plan
 from hplp_solver.sampling.traits import Traits, has_density, may_underflow
 from hplp_solver.sampling.weighting import Weighting
 from hplp_solver.sampling.world import Context
@@ -133,7 +133,7 @@ class _Chooser:
             return None
 
     @cached_property
-    def _plan(self) -> Plan:
+    def _plan(self) -> SamplingPlan:
         return first_plan(self.problem, pushing=True)
 
     def _is_series(self) -> bool:

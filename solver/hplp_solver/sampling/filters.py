@@ -14,7 +14,7 @@ from hplp_solver.sampling.columns import Column, Rows, spread, take
 from hplp_solver.sampling.laws import Law
 from hplp_solver.sampling.memo import Memo
 from hplp_solver.sampling.method import GROUPS, TRIAL_SIZE, Method, Outcome, Settings, room, share
-from hplp_solver.sampling.plan import Plan
+from hplp_solver.sampling.plan import SamplingPlan
 from hplp_solver.sampling.tally import systematic
 from hplp_solver.sampling.traces import Move, Rerun, Trace, can_shift
 from hplp_solver.sampling.world import Context, World
@@ -67,7 +67,7 @@ class Filters(Method):
         size = share(self.settings.n, self.chunks, index)
         return self.attempt(index + 1, budget, partial(self._filter, size, index % GROUPS))[0]
 
-    def _filter(self, size: int, group: int, plan: Plan, context: Context) -> Outcome:
+    def _filter(self, size: int, group: int, plan: SamplingPlan, context: Context) -> Outcome:
         outcome, waiting = Outcome(size), dict.fromkeys(range(len(self.problem.queries)))
         due = self._due
         if due and plan.steps is not self.plan.steps:
@@ -145,7 +145,7 @@ def _children(logs: Column, densities: Column, size: int) -> Column:
 class Remembering(Rerun):
     """A filter that keeps its past, so that moves can spread the static parameters out again."""
 
-    def __init__(self, context: Context, plan: Plan, trace: Trace, steps: int) -> None:
+    def __init__(self, context: Context, plan: SamplingPlan, trace: Trace, steps: int) -> None:
         super().__init__(context, plan, trace, Move())
         self._past: list[tuple[Memo, np.ndarray]] | None = []  # Draws, and who descends from them.
         self._drawn = Memo(self.size)
@@ -200,7 +200,7 @@ class Remembering(Rerun):
         return fresh
 
 
-def static_parameters(plan: Plan, born: dict[Node, int]) -> list[Var]:
+def static_parameters(plan: SamplingPlan, born: dict[Node, int]) -> list[Var]:
     lasting = [
         used for node in born for used in plan.uses(node) if born[node] - born[used] >= LONG_LIFE
     ]
@@ -209,7 +209,7 @@ def static_parameters(plan: Plan, born: dict[Node, int]) -> list[Var]:
     return [node for node in born if type(node) is Var and node in under]
 
 
-def asks_of_the_end(plan: Plan) -> bool:
+def asks_of_the_end(plan: SamplingPlan) -> bool:
     """Whether the queries read only the last states, of which a filter still has many."""
     born, queries = plan.births, [row.node for row in plan.problem.queries]
     read = postorder(queries, lambda node: node not in born)
@@ -217,7 +217,7 @@ def asks_of_the_end(plan: Plan) -> bool:
     return min(steps, default=0) >= len(plan.steps) - MEMORY
 
 
-def _due_steps(plan: Plan, born: dict[Node, int]) -> dict[int, list[int]]:
+def _due_steps(plan: SamplingPlan, born: dict[Node, int]) -> dict[int, list[int]]:
     """For filtering, the queries to answer after each step.
 
     A query waits for the evidence that needs its variables, and then for as long as no further
@@ -237,7 +237,7 @@ def _due_steps(plan: Plan, born: dict[Node, int]) -> dict[int, list[int]]:
     return due
 
 
-def _nearest(plan: Plan, query: Node, born: dict[Node, int]) -> list[Var]:
+def _nearest(plan: SamplingPlan, query: Node, born: dict[Node, int]) -> list[Var]:
     """The first variables under a query that the evidence needs too."""
     nearest, seen, stack = [], {query}, [query]
     while stack:

@@ -16,7 +16,7 @@ from hplp_solver.sampling import columns
 from hplp_solver.sampling.columns import Column, Rows, take
 from hplp_solver.sampling.draws import Draws, plain_array
 from hplp_solver.sampling.estimates import Estimate, summarise
-from hplp_solver.sampling.plan import Plan, first_plan
+from hplp_solver.sampling.plan import SamplingPlan, first_plan
 from hplp_solver.sampling.point_masses import narrowed
 from hplp_solver.sampling.rare import Rarity
 from hplp_solver.sampling.tally import Sketch, Tally, Weights
@@ -61,7 +61,7 @@ class Outcome:
     fatal_step: int = 0  # Where the last particle died, if all did,
     fatal_row: Row | None = None  # and the evidence there.
 
-    def died(self, plan: Plan, step: int) -> Outcome:
+    def died(self, plan: SamplingPlan, step: int) -> Outcome:
         self.fatal_step, self.fatal_row = step, plan.steps[step][-1].row
         return self
 
@@ -110,8 +110,8 @@ class Method:
         return min(sizes, default=math.inf)
 
     def attempt(
-        self, stream: int, budget: Budget, work: Callable[[Plan, Context], T]
-    ) -> tuple[T, Plan, Context]:
+        self, stream: int, budget: Budget, work: Callable[[SamplingPlan, Context], T]
+    ) -> tuple[T, SamplingPlan, Context]:
         """Does `work` with a stream of random numbers, planning again until nothing conflicts.
 
         Stream 0 is the trial. It is done again if it finds rare values, which may lead to others.

@@ -34,7 +34,7 @@ Step = tuple[Part, ...]  # Its parts fix their variables before any of them is w
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class SamplingPlan:
     problem: Problem
     steps: tuple[Step, ...]
     pushing: bool  # Whether evidence fixes variables, or only rejects.
@@ -163,7 +163,7 @@ class Plan:
             world.memo.drop(world.scratch.pop())
         return rows if world.deaths == deaths else world.living(rows)
 
-    def after(self, conflict: Conflict) -> Plan:
+    def after(self, conflict: Conflict) -> SamplingPlan:
         """A plan that avoids the conflict."""
         if conflict.kind == "hidden":
             return replace(self, wary=True)
@@ -185,7 +185,7 @@ class Plan:
             "observe a variable that has this quantity as its mean, or observe a small range",
         )
 
-    def reordered(self, expansions: Mapping[Node, Iterable[Node]]) -> Plan:
+    def reordered(self, expansions: Mapping[Node, Iterable[Node]]) -> SamplingPlan:
         """Sorts again, now that the depth of the parts that are ground on demand is known."""
         plan = replace(self, expansions=expansions, freeing=not self.strict)
         heights: dict[Node, int] = {}
@@ -196,11 +196,11 @@ class Plan:
         return replace(plan, steps=_sorted(self.problem, heights))
 
 
-def first_plan(problem: Problem, pushing: bool) -> Plan:
+def first_plan(problem: Problem, pushing: bool) -> SamplingPlan:
     traits = Traits.of(problem.graph)
     rows = (*problem.queries, *problem.evidence, *problem.log_weights)
     lazy = any([traits[row.node].lazy for row in rows])  # noqa: C419 - refuses every credal row
-    return Plan(problem, _sorted(problem, {}), pushing, freeing=not lazy)
+    return SamplingPlan(problem, _sorted(problem, {}), pushing, freeing=not lazy)
 
 
 def _sorted(problem: Problem, heights: Mapping[Node, int]) -> tuple[Step, ...]:

@@ -16,7 +16,7 @@ from hplp_solver.sampling.method import (
     room,
     share,
 )
-from hplp_solver.sampling.plan import Plan
+from hplp_solver.sampling.plan import SamplingPlan
 from hplp_solver.sampling.world import Context, World
 
 CROWDED = 0.8  # The dead are cleared away once no more than this share of particles is alive.
@@ -49,7 +49,7 @@ class Weighting(Method):
         size = share(self._rest, self.chunks - 1, index - 1)
         return self.attempt(index, budget, partial(self._weigh, size))[0]
 
-    def _weigh(self, size: int, plan: Plan, context: Context) -> Outcome:
+    def _weigh(self, size: int, plan: SamplingPlan, context: Context) -> Outcome:
         world = World(context, size, plan.eagerness("adaptive"))
         plan.prepare(world)
         rows = world.memo.everyone

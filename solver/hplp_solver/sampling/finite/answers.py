@@ -16,7 +16,7 @@ from hplp_solver.sampling.finite.mixture import normalised
 from hplp_solver.sampling.finite.summing import Link
 from hplp_solver.sampling.finite.target import MOST_FLOATS, Target
 from hplp_solver.sampling.method import Method, Settings
-from hplp_solver.sampling.plan import Plan
+from hplp_solver.sampling.plan import SamplingPlan
 from hplp_solver.sampling.world import Context, World
 
 RARE = 1e-3
@@ -128,7 +128,7 @@ class OnPoints(Method):
         context.warnings |= self.warnings
         return found, context
 
-    def _answer(self, points: np.ndarray, plan: Plan, context: Context) -> Answered:
+    def _answer(self, points: np.ndarray, plan: SamplingPlan, context: Context) -> Answered:
         world = World(context, points.shape[1], plan.eagerness("adaptive"))
         plan.prepare(world)
         self.backward.draw(world, points)

@@ -21,7 +21,7 @@ from hplp_solver.ir.problem import Problem
 from hplp_solver.sampling.columns import Column, Oversized, Rows, spread, take
 from hplp_solver.sampling.estimates import LEAST_ESS, Estimate, summarise
 from hplp_solver.sampling.method import generator
-from hplp_solver.sampling.plan import Plan, first_plan
+from hplp_solver.sampling.plan import SamplingPlan, first_plan
 from hplp_solver.sampling.rare import Rarity
 from hplp_solver.sampling.tally import Sketch, Tally, Weights, systematic
 from hplp_solver.sampling.tracking import liu_west
@@ -55,12 +55,12 @@ class _StepWorld(World):
 
 
 @dataclass(frozen=True, eq=False)
-class _StepPlan(Plan):
+class _StepPlan(SamplingPlan):
     known: frozenset[Var] = frozenset()  # Evidence can only test these, which have their values.
 
     @cached_property
     def clamps(self) -> dict[Node, tuple[Var, Node]]:
-        every = Plan(self.problem, self.steps, self.pushing, self.freeing).clamps
+        every = SamplingPlan(self.problem, self.steps, self.pushing, self.freeing).clamps
         return {node: pair for node, pair in every.items() if pair[0] not in self.known}
 
 
@@ -180,7 +180,7 @@ class Step:
             if new := liu_west.moved(held, before.islands, before.confined, rng):
                 held, moved = held | new, frozenset(str(var.name) for var in new)
         steps = first_plan(problem, pushing=True).steps
-        plan: Plan = _StepPlan(problem, steps, True, False, known=frozenset(held))
+        plan: SamplingPlan = _StepPlan(problem, steps, True, False, known=frozenset(held))
         while True:
             try:
                 world = self._weighed(plan, held, budget)
@@ -205,7 +205,7 @@ class Step:
             warnings=before.warnings | world.context.warnings,
         )
 
-    def _weighed(self, plan: Plan, held: dict[Var, Held], budget: Budget) -> World:
+    def _weighed(self, plan: SamplingPlan, held: dict[Var, Held], budget: Budget) -> World:
         size, problem = len(self.log_weights), plan.problem
         context = self.before.context(problem.graph, EVIDENCE, budget, _rarity(plan, held, size))
         world = _StepWorld(context, size, plan.eagerness("adaptive"))
@@ -224,7 +224,7 @@ class Step:
         return world
 
 
-def _rarity(plan: Plan, held: dict[Var, Held], size: int) -> Rarity:
+def _rarity(plan: SamplingPlan, held: dict[Var, Held], size: int) -> Rarity:
     """Proposes rare values of the variables under the evidence, as it may be their doing."""
     nodes = postorder(part.node for step in plan.steps for part in step)
     discrete = {

@@ -11,7 +11,7 @@ from hplp_solver.budget import Budget
 from hplp_solver.ir.nodes import Node, Var, postorder
 from hplp_solver.ir.problem import Problem
 from hplp_solver.sampling.columns import Column, Rows, spread, take
-from hplp_solver.sampling.laws import Law
+from hplp_solver.sampling.laws import ParticleLaw
 from hplp_solver.sampling.memo import Memo
 from hplp_solver.sampling.method import GROUPS, TRIAL_SIZE, Method, Outcome, Settings, room, share
 from hplp_solver.sampling.plan import SamplingPlan
@@ -154,7 +154,7 @@ class Remembering(Rerun):
         self._drawn = self.take_in(steps).values
         self.old = Trace.empty(0)
 
-    def draw(self, var: Var, law: Law, rows: Rows) -> Column:
+    def draw(self, var: Var, law: ParticleLaw, rows: Rows) -> Column:
         values = super().draw(var, law, rows)
         if not self.tracing and self._past is not None:
             self._drawn.add(var, rows, values)

@@ -16,7 +16,7 @@ from hplp_solver.sampling import columns, whole
 from hplp_solver.sampling.columns import Column, Rows, Symbols, spread, take
 
 
-class Law:
+class ParticleLaw:
     """A variable's distribution in `size` particles. `parts` covers those where it is defined."""
 
     def __init__(self, var: Var, parameters: Sequence[Column], size: int, symbols: Symbols) -> None:
@@ -46,9 +46,9 @@ class Law:
         """Whether every particle has valid parameters."""
         return bool(self.parts) and self.parts[0][0] is None
 
-    def resized(self, var: Var, size: int) -> Law:
+    def resized(self, var: Var, size: int) -> ParticleLaw:
         """The same regular law, whose parameters are constant, for another variable and batch."""
-        law = object.__new__(Law)
+        law = object.__new__(ParticleLaw)
         vars(law).update(vars(self), var=var, size=size)
         return law
 

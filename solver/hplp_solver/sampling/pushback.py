@@ -19,7 +19,7 @@ from hplp_solver.ir.nodes import And, Const, Equal, Lookup, Loop, Node, Not, Or,
 from hplp_solver.sampling import equations, rules
 from hplp_solver.sampling.causes import COMMON, SHARED, Causes, Steering
 from hplp_solver.sampling.columns import Column, Rows, equal, spread, take, truth
-from hplp_solver.sampling.laws import Law
+from hplp_solver.sampling.laws import ParticleLaw
 from hplp_solver.sampling.memo import Memo, first, narrow, where
 from hplp_solver.sampling.scheduler import check_progress
 from hplp_solver.sampling.traits import CHOICES, has_density, is_continuous
@@ -325,8 +325,8 @@ class Observer:
         if len(fixed) == world.size and var in world.users:
             world.retire(var)
 
-    def _law(self, var: Var, rows: Rows) -> Law:
-        law: Law = self.world.run(lambda: rules.law_of(self.world, var, rows))
+    def _law(self, var: Var, rows: Rows) -> ParticleLaw:
+        law: ParticleLaw = self.world.run(lambda: rules.law_of(self.world, var, rows))
         return law
 
 

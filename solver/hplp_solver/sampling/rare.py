@@ -13,7 +13,7 @@ import numpy as np
 
 from hplp_solver.ir.nodes import Var
 from hplp_solver.sampling.columns import Column, spread, take
-from hplp_solver.sampling.laws import Law
+from hplp_solver.sampling.laws import ParticleLaw
 
 RAREST_PLAIN = 0.01  # A likelier value is never rare,
 LEAST_HITS = 1000  # and neither is one that the run will draw this often.
@@ -46,7 +46,7 @@ class Alternative(NamedTuple):
     probability: Column  # and how likely it is there.
 
 
-def rare_values(law: Law, limit: float) -> list[Alternative]:
+def rare_values(law: ParticleLaw, limit: float) -> list[Alternative]:
     found = []
     for value, wanted in _candidates(law):
         p = np.exp(law.log_density(value))
@@ -55,7 +55,7 @@ def rare_values(law: Law, limit: float) -> list[Alternative]:
     return found
 
 
-def _candidates(law: Law) -> Iterator[tuple[Column, Column]]:
+def _candidates(law: ParticleLaw) -> Iterator[tuple[Column, Column]]:
     kind, everywhere = law.family.kind, np.ones(1, bool)
     if kind == "boolean":
         yield from ((np.array([value]), everywhere) for value in (True, False))
@@ -69,10 +69,10 @@ def _candidates(law: Law) -> Iterator[tuple[Column, Column]]:
                     yield from ((end + inward * steps, usual) for steps in (1, 2))
 
 
-class Boosted(Law):
+class Boosted(ParticleLaw):
     """A mixture of a law and a point mass of `share` at each of its rare values."""
 
-    def __init__(self, law: Law, alternatives: list[Alternative], share: float) -> None:
+    def __init__(self, law: ParticleLaw, alternatives: list[Alternative], share: float) -> None:
         vars(self).update(vars(law))
         self._alternatives, self._share = alternatives, share
         self._spent = sum((share * one.rare for one in alternatives), np.zeros(1))

@@ -36,7 +36,7 @@ from hplp_solver.ir.operators import DIV, EXP, LOG, POW
 from hplp_solver.sampling import arithmetic, columns, whole
 from hplp_solver.sampling.columns import Column, Groups, Rows, spread, truth
 from hplp_solver.sampling.fixpoints import Equations
-from hplp_solver.sampling.laws import Law
+from hplp_solver.sampling.laws import ParticleLaw
 from hplp_solver.sampling.memo import first, narrow, where
 from hplp_solver.sampling.scheduler import Steps
 from hplp_solver.sampling.traits import CHOICES, is_continuous
@@ -63,10 +63,10 @@ def _arguments(nodes: Any, rows: Rows) -> Steps:
 
 
 def law_of(world: World, var: Var, rows: Rows) -> Steps:
-    checked: dict[Any, Law] = world.graph.memo.setdefault(Law, {})
+    checked: dict[Any, ParticleLaw] = world.graph.memo.setdefault(ParticleLaw, {})
     if known := checked.get((var.family, var.args)):
         return known.resized(var, len(rows))
-    law = Law(var, (yield from _arguments(var.args, rows)), len(rows), world.symbols)
+    law = ParticleLaw(var, (yield from _arguments(var.args, rows)), len(rows), world.symbols)
     if law.regular and all(type(arg) is Const for arg in var.args):
         checked[var.family, var.args] = law
     for places, error in law.faults:

@@ -15,7 +15,7 @@ import numpy as np
 from hplp_solver.ir.nodes import Var
 from hplp_solver.sampling import columns
 from hplp_solver.sampling.columns import Column, Rows, spread, take, unify
-from hplp_solver.sampling.laws import Law
+from hplp_solver.sampling.laws import ParticleLaw
 from hplp_solver.sampling.memo import Memo, first, narrow, where
 from hplp_solver.sampling.plan import SamplingPlan
 from hplp_solver.sampling.traits import has_density
@@ -110,7 +110,7 @@ class Rerun(World):
             self.log_ratios[rows] = -np.inf
         return shifted
 
-    def draw(self, var: Var, law: Law, rows: Rows) -> Column:
+    def draw(self, var: Var, law: ParticleLaw, rows: Rows) -> Column:
         if not self.tracing:
             return super().draw(var, law, rows)
         moved = var in self.move.variables

@@ -15,7 +15,7 @@ from hplp_solver.ir.nodes import Const, Node, Var
 from hplp_solver.sampling import rules
 from hplp_solver.sampling.arithmetic import is_clipped
 from hplp_solver.sampling.columns import SMALL_BATCH, Column, Oversized, Rows, Symbols, spread, take
-from hplp_solver.sampling.laws import Law
+from hplp_solver.sampling.laws import ParticleLaw
 from hplp_solver.sampling.memo import Memo, where
 from hplp_solver.sampling.rare import Boosted, Rarity, rare_values
 from hplp_solver.sampling.scheduler import Evaluator, Steps
@@ -152,7 +152,7 @@ class World:
     def compute(self, node: Node, rows: Rows) -> Steps:
         return rules.RULES[type(node)](self, node, rows)
 
-    def sample(self, var: Var, law: Law, rows: Rows) -> Column:
+    def sample(self, var: Var, law: ParticleLaw, rows: Rows) -> Column:
         """Draws from the law, or from a proposal that favours its rare values."""
         context, rarity = self.context, self.context.rarity
         boosting = var in rarity.variables
@@ -173,7 +173,7 @@ class World:
         """Whether invalid parameters in these rows only end a proposal, and are no mistake."""
         return False
 
-    def draw(self, var: Var, law: Law, rows: Rows) -> Column:
+    def draw(self, var: Var, law: ParticleLaw, rows: Rows) -> Column:
         self.drawn_at.setdefault(var, self.step)
         values = law.draw(self.context.rng)
         if var.family in TINY_SHAPES and not self.context.underflowed:

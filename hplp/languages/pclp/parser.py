@@ -22,7 +22,7 @@ from hplp.languages.pclp.syntax import (
     Expression,
     Function,
     Goal,
-    Law,
+    LawSyntax,
     Rule,
     Statement,
     Variable,
@@ -73,9 +73,9 @@ def _check_head(head: Call | Function) -> None:
             raise ParseError(f"a head takes constants and variables, not {arg}", head.span, hint)
 
 
-def _faulty(problem: str, span: Span, hint: str = "") -> Law:
+def _faulty(problem: str, span: Span, hint: str = "") -> LawSyntax:
     """As in the original, a definition's mistake counts only once grounding reaches it."""
-    return Law("faulty", (problem, span, hint))
+    return LawSyntax("faulty", (problem, span, hint))
 
 
 class _Builder(Transformer):
@@ -138,17 +138,17 @@ class _Builder(Transformer):
                     law = _faulty(f"{variable} does not occur in {head}", parent.span)
         return Definition(head, law)
 
-    def named_law(self, items: list[Any]) -> Law:
+    def named_law(self, items: list[Any]) -> LawSyntax:
         name, args, span = items[0].value, _bare(items[1:]), self.span(items[0])
         match name, [_number(arg) for arg in args]:
             case "flip", [Fraction() as chance] if 0 <= chance <= 1:
-                return Law(name, (chance,))
+                return LawSyntax(name, (chance,))
             case "norm", [Fraction() as mean, Fraction() as spread] if spread > 0:
-                return Law(name, (mean, spread))
+                return LawSyntax(name, (mean, spread))
             case "uniformObjects", [Fraction() as size] if size > 0 and size.denominator == 1:
-                return Law(name, (int(size),))
+                return LawSyntax(name, (int(size),))
             case "uniformOtherObject", [None] if type(args[0]) is Function:
-                return Law(name, args)
+                return LawSyntax(name, args)
         if name in USAGE:
             return _faulty(f"the parameters of {name} are not valid", span, f"write {USAGE[name]}")
         nearest = " or ".join(get_close_matches(name, USAGE, 1) or USAGE)
@@ -157,7 +157,7 @@ class _Builder(Transformer):
     def entry(self, items: list[Placed]) -> list[Placed]:
         return items
 
-    def table(self, items: list[Any]) -> Law:
+    def table(self, items: list[Any]) -> LawSyntax:
         weights: dict[Constant, Fraction] = {}
         for number, name in items[1:]:
             weight, label = _number(number.expression), name.expression
@@ -168,7 +168,7 @@ class _Builder(Transformer):
             weights[label] = weights.get(label, 0) + weight
         if not (total := sum(weights.values())):
             return _faulty("all the weights are 0", self.span(items[0]))
-        return Law("table", tuple((label, w / total) for label, w in weights.items() if w))
+        return LawSyntax("table", tuple((label, w / total) for label, w in weights.items() if w))
 
 
 class Parser:

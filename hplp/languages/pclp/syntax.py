@@ -99,7 +99,7 @@ class Rule(NamedTuple):
     body: tuple[Goal, ...]
 
 
-class Law(NamedTuple):
+class LawSyntax(NamedTuple):
     """`flip`, `norm`, `uniformObjects`, `uniformOtherObject`, or `table` with (label, weight)s."""
 
     name: str
@@ -108,7 +108,7 @@ class Law(NamedTuple):
 
 class Definition(NamedTuple):
     head: Function
-    law: Law
+    law: LawSyntax
 
 
 class Directive(NamedTuple):

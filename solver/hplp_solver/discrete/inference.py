@@ -14,7 +14,7 @@ from hplp_solver.discrete.circuit import TRUE
 from hplp_solver.discrete.junction import DEFAULT_MEGABYTES
 from hplp_solver.discrete.kept import KeptPlans
 from hplp_solver.discrete.model import weighted_circuit
-from hplp_solver.discrete.plan import Means, Part, Decomposition
+from hplp_solver.discrete.plan import Decomposition, Means, Part
 from hplp_solver.discrete.relaxation import Relaxation
 from hplp_solver.discrete.simplify import Question
 from hplp_solver.discrete.worker import BYTES_PER_NODE, Worker

@@ -9,7 +9,7 @@ from typing import Any, cast
 
 from hplp_solver.budget import Budget
 from hplp_solver.discrete.model import Weights
-from hplp_solver.discrete.plan import Means, Odds, Decomposition
+from hplp_solver.discrete.plan import Decomposition, Means, Odds
 from hplp_solver.discrete.simplify import Question
 from hplp_solver.numerics.mass import ANY
 

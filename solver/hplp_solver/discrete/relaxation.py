@@ -21,7 +21,7 @@ from hplp_solver.discrete.bdd import capacities
 from hplp_solver.discrete.beam import Beam
 from hplp_solver.discrete.circuit import AND, FALSE, INPUT, TRUE, Circuit
 from hplp_solver.discrete.orders import Orders
-from hplp_solver.discrete.plan import Odds, Part, Decomposition
+from hplp_solver.discrete.plan import Decomposition, Odds, Part
 from hplp_solver.discrete.rankings import Proofs
 from hplp_solver.discrete.simplify import Question
 from hplp_solver.numerics.mass import ANY, NIL, UNIT, Mass

@@ -51,6 +51,15 @@ def test_aggregates(goal, truth):
     assert answer.estimate == pytest.approx(truth, rel=1e-5, abs=1e-30)
 
 
+def test_an_observed_count_is_sampled_and_bounded():
+    model = hplp.parse("p ~ uniform(0, 1). u(_) ~ uniform(0, 1).")
+    seen = "aggregate_all(count, (between(1, 30, I), u(I) < p), 30)"
+    answer = model.query("p < 0.95", seen, eps=1e-3, timeout=None)
+    assert answer.lower <= 0.95**31 <= answer.upper
+    sampled = model.sample("p < 0.95", seen, n=20_000, seed=1, timeout=None)
+    assert abs(sampled.estimate - 0.95**31) < 5 * sampled.stderr < 0.15
+
+
 def test_a_vote_may_depend_on_itself(answers):
     text = """0.5::hit(_). next(a, b, c). next(b, c, a). next(c, a, b).
     down(X) :- next(X, _, _), hit(X).

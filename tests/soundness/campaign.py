@@ -81,7 +81,7 @@ FAMILIES = {
         Family(unbounded.recursion, 2, 0.4),
         Family(unbounded.counts, 2, 0.8),
         Family(loops.loops, 2, 0),
-        Family(loops.paths, 1, 0.2),
+        Family(loops.paths, 1, 0.05),
         Family(loops.votes, 3, 0.7),
         Family(means.moments, 4, 0.7),
         Family(wide.mechanisms, 1, 0),

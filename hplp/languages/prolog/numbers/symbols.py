@@ -159,6 +159,9 @@ class Symbols:
     def test(self, node: Node, value: Node) -> Node:
         """The condition that `node` equals `value`; for a finite distribution, on its index."""
         graph = self.graph
+        if len(node.args) > FEW_EVENTS and number_of(value) is not None and Tally.of(graph, node):
+            # Evidence on an equality would be solved case by case, and a count has too many.
+            return graph.conjoin([self.less(value, node, False), self.less(node, value, False)])
         if type(node) is not Select or type(value) is not Const:
             return graph.equal(node, value)
         if node not in self._tests:

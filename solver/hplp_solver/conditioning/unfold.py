@@ -34,6 +34,7 @@ from hplp_solver.ir.ranges import enclose
 from hplp_solver.trampoline import Steps, run
 
 MOST_VALUES = 100_000
+NODE_WORK = 8
 FIRST_DEPTH, GROWTH = 12, 1.6  # Of what is ground on demand, at level 0 and with each level.
 FIRST_CALLS = 3  # The same for deferred calls, whose ranges say much of what lies deeper.
 CALLS_PER_DEPTH = 30  # A recursion that branches goes less deep, so that it grows as fast.
@@ -195,7 +196,7 @@ class Unfolding:
         if node in self._open:
             self._circular = True
             return self._earlier.get(node) or self._undecided(node)
-        self.budget.check()
+        self.budget.check(NODE_WORK + len(node.args))
         self._open.add(node)
         lazy = type(node) is Lookup or (type(node) is Pending and node.args[0] is self.graph.true)
         if type(node) is Pending and node.outline:

@@ -1,5 +1,6 @@
 """Each program in programs/ against a value that is computed here by other means."""
 
+import json
 import math
 import re
 from fractions import Fraction
@@ -243,6 +244,28 @@ def test_wide_programs(root):
     assert lower < welds((folder / "welds.pl").read_text()) < upper
 
 
+def growth(text):
+    """The mean rate. Given the three scales, on a grid, the readings are jointly normal."""
+    girders = [json.loads(row) for row in re.findall(r"inspected\(\w, (\[.*?\])", text)]
+    girder, year, length = np.array(
+        [(g, y, x) for g, row in enumerate(girders) for y, x in enumerate(row, 1)]
+    ).T
+    z = np.array(list(product(np.linspace(-4, 3, 22), repeat=3)))
+    rate, start, noise = np.exp(2 * (z + np.array([-1.5, -1, -1.5]))).T[..., None, None]
+    years, same = np.outer(year, year), np.equal.outer(girder, girder)
+    spread = 4 + 4 * years + same * (start + rate * years) + noise * np.eye(len(year))
+    solved = np.linalg.solve(spread, length - 2)
+    logs = -(solved @ (length - 2) + np.linalg.slogdet(spread)[1] + (z * z).sum(axis=1)) / 2
+    return np.average(4 * solved @ year, weights=np.exp(logs - logs.max()))
+
+
+def test_the_hierarchical_regression(root):
+    path = root / "programs" / "growth.pl"
+    rate = hplp.load(path).sample("rate", ess=1000, seed=1)
+    assert rate.mean == pytest.approx(growth(path.read_text()), abs=5 * rate.stderr)
+    assert rate.stderr < 0.01
+
+
 def test_credal_ends(root):
     regions = list(enumerate((0.7, 0.2, 0.1)))
     pairs = [(a + b / 4, p * q) for (a, p), (b, q) in product(regions, regions)]
@@ -260,4 +283,4 @@ def test_the_chain_reversed_entails_its_last_part(root):
 
 def test_every_program_is_checked(root):
     names = {path.stem for path in (root / "programs").glob("*.pl")}
-    assert names == {case[0] for case in CASES} | {"shaft", "welds", "credal"}
+    assert names == {case[0] for case in CASES} | {"shaft", "welds", "growth", "credal"}

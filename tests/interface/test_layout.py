@@ -3,6 +3,9 @@ import re
 import subprocess
 import sys
 
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
 # A module or package may import from no layer after its own.
 LAYERS = {
     "hplp_solver": [
@@ -60,6 +63,29 @@ def test_imports_run_one_way(root):
                 if f"{name}.".startswith(BANNED) or (ours and RANKS[other] > RANKS[own]):
                     wrong.append((path, name))
     assert not wrong
+
+
+def module_name(path):
+    return ".".join(path.with_suffix("").parts).removesuffix(".__init__")
+
+
+def test_no_import_circle_has_more_than_two_files(root):
+    """Imports for annotations count here, since a reader has to follow those too."""
+    paths = {
+        module_name(path.relative_to(folder.parent)): path
+        for folder in (root / "hplp", root / "solver" / "hplp_solver")
+        for path in folder.rglob("*.py")
+    }
+    places = {name: index for index, name in enumerate(paths)}
+    uses = np.zeros((len(paths), len(paths)))
+    for name, path in paths.items():
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            for alias in node.names if isinstance(node, ast.ImportFrom) else ():
+                used = places.get(f"{node.module}.{alias.name}", places.get(node.module))
+                if used is not None and alias.name != "__version__":
+                    uses[places[name], used] = 1
+    _, circles = connected_components(uses, connection="strong")
+    assert not [name for name in paths if np.sum(circles == circles[places[name]]) > 2]
 
 
 def test_only_numerics_counts_roundings(root):

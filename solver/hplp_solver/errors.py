@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-LONG_WORD = re.compile(r"(?<!\S)(\S{300})\S{100,}(\S{20})")  # As a damaged file can hold.
+LONG_LINE = re.compile(r"^(.{400}).{200,}(.{200})$", re.MULTILINE)  # It may quote a damaged file.
 
 
 class Span(NamedTuple):
@@ -34,7 +34,7 @@ class HplpError(Exception):
             lines += [f"    {quoted}", " " * (3 + at.column - start) + "^"]
         if self.hint:
             lines.append(f"  hint: {self.hint}")
-        return LONG_WORD.sub(r"\1...\2", "\n".join(lines))
+        return LONG_LINE.sub(r"\1...\2", "\n".join(lines))
 
 
 class ParseError(HplpError):

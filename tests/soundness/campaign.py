@@ -130,6 +130,7 @@ CHECKS = {
         Family(commands.chances, 1, 0.3),
         Family(commands.settings, 1, 0.3),
         Family(_on_any_program(questions.sampled, means=True), 3, 0.4),
+        Family(_on_any_program(questions.split), 3, 0.3),
         Family(_on_any_program(questions.ranked), 1, 0.3),
         Family(_on_any_program(questions.chosen), 1, 0.3),
         Family(_on_any_program(questions.explained, means=True), 1, 0),

@@ -84,6 +84,8 @@ def crowds(rng):
         for _ in range(4):
             simulation.variable()
         atoms.append(simulation.formula([simulation.comparison(), *simulation.facts[:1]], 1))
+    if any(np.isnan(x.draws).all() for x in simulation.numbers):  # That would be a mistake.
+        return crowds(rng)
     votes = sum(atom.draws.astype(int) for atom in atoms)
     k = max(int(np.quantile(votes, rng.choice([0.1, 0.5, 0.95]))), 1)
     goal = Twin(f"atleast({k}, [{', '.join(atom.text for atom in atoms)}])", votes >= k)

@@ -1,13 +1,18 @@
 """Other ways to ask for a program's known answer. Each takes a case of any family."""
 
 import math
+import re
+from dataclasses import replace
+from fractions import Fraction
 
 from campaign_cases import Unsound, between, real, show
 from campaign_commands import WORK, allowing, require, tally
 
 import hplp
+from hplp.questions.rankings import Range
 
 METHODS = ["auto"] * 5 + ["lw", "rejection", "mh", "smc", "hmc", "vi"]
+NUMERIC = re.compile(r"^([a-z]\w*(?:\(\d+\))?) ~ (?!\{|uniform\(\[|multi|diri|fli|fin|val)", re.M)
 DRAWS, STANDARD_ERRORS = 2000, 7
 
 
@@ -28,6 +33,29 @@ def sampled(case, rng):
     if not abs(value - truth) <= allowed:
         raise Unsound(f"{method} gives {row} for\n{case}")
     return ["answered", "within 1e-3"]
+
+
+def split(case, rng):
+    """A test on its variables divides the answer in two, and gives the planner new work."""
+    names = NUMERIC.findall(case.text) if case.language == "pl" else []
+    if not names or case.truth < 1e-6 + case.error:
+        return ["programs"]
+    x, y = rng.choices(names, k=2)
+    number = rng.choice([x, x, x, f"{x} + {y}", f"{x} * {y}", f"max({x}, {y})", f"abs({x})"])
+    text = f"{case.text}\nwon :- {case.goal}.\nhalf :- {number} < {show(between(rng, -0.5, 2))}."
+    case = replace(case, text=text)
+    with allowing(WORK / 2):
+        halves = ["half, won", "\\+ half, won"]
+        rows = hplp.parse(text).query_all(halves, case.given, rel_eps=1e-4, risk=0)
+    with allowing(WORK / 2):
+        share = hplp.parse(text).query("half", (*case.given, "won"), rel_eps=1e-4, risk=0)
+    if len(rows) == 2:
+        ends = (sum(Fraction(getattr(row, end)) for row in rows) for end in ("lower", "upper"))
+        require(Range(*map(real, ends)), real(case.truth), case.error, "the sum of halves", case)
+        least, most = (real(case.truth) * (1 + k * 1e-12) + k * case.error for k in (-1, 1))
+        if share.lower * least > rows[0].upper or share.upper * most < rows[0].lower:
+            raise Unsound(f"{share} given won is against {rows[0]}, for\n{case}")
+    return tally(share.status)
 
 
 def ranked(case, rng):

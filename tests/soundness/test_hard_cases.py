@@ -110,7 +110,24 @@ def test_refusal(text, given, words):
         hplp.parse(text).query("f", given, timeout=None)
 
 
-def test_a_very_long_word_is_shortened_in_a_message():
-    with pytest.raises(hplp.HplpError, match=r"there is no variable v+\.\.\.v+") as caught:
-        hplp.parse(f"probability ( {'v' * 100_000} ) {{ table 1; }}", "bif").query_all()
-    assert len(str(caught.value).split("\n")[0]) < 400
+BIF = "variable v { type discrete [ 1 ] { a }; } probability ( v ) { table %s; }"
+EVENT = """<opsa-mef><define-gate name="g"><event name="e"/></define-gate>
+<define-basic-event name="e">%s</define-basic-event></opsa-mef>"""
+TESTED = "".join(f'<float value="{x}"/>' for x in (0.1, 0.2, 1e-299, 1, 5))
+DAMAGED = {
+    "long name": ("bif", f"probability ( {'v' * 10**5} ) {{ }}", r"no variable v+\.\.\.v+\n"),
+    "open comments": ("bif", "/* " * 10**5, r"1:1: expected network.* found '/\*'"),
+    "open properties": ("bif", "property x " * 10**5, "1:1: expected network"),
+    "digits in a row": ("bif", BIF % ("1" * 10**5 + "x"), "is not a probability"),
+    "digits in a value": ("xml", f'<float value="{"1" * 10**5}x"/>', "is not a number"),
+    "endless tests": ("xml", f"<periodic-test>{TESTED}</periodic-test>", "more than 1,000,000,000"),
+}
+
+
+@pytest.mark.parametrize("name", DAMAGED)
+def test_a_damaged_file_gets_a_short_message(name):
+    language, text, words = DAMAGED[name]
+    text = EVENT % text if language == "xml" else text
+    with pytest.raises(hplp.HplpError, match=words) as caught:
+        hplp.parse(text, language).query_all()
+    assert caught.value.span and len(str(caught.value)) < 1000

@@ -8,8 +8,11 @@ from typing import NamedTuple
 
 from hplp_solver.errors import ModelError, ParseError, Span, UnsupportedError
 
-IGNORED = re.compile(r'//[^\n]*|/\*.*?\*/|(?<![^\s;{])property\s(?:"[^"]*"|[^;"{}])*;', re.DOTALL)
-QUOTED_OR_IGNORED = re.compile(rf'("[^"\n]*")|{IGNORED.pattern}', re.DOTALL)
+# A comment or property that never ends is matched too, so that its text is searched only once.
+ASIDE = re.compile(
+    r'"[^"\n]*"|(//[^\n]*|/\*.*?\*/)|/\*.*|(?<![^\s;{])property\s(?:"[^"]*"|[^;"{}])*(;)?',
+    re.DOTALL,
+)
 HEAD = re.compile(r"\s*(network|variable|probability)\b([^{};]*)\{", re.IGNORECASE)
 TYPE = re.compile(
     r"\s*type\s+(\w+)\s*(?:\[\s*(\d+)\s*\]\s*\{([^{}]*)\})?\s*;?\s*(\})?", re.IGNORECASE
@@ -22,7 +25,7 @@ class File:
         self.name, self.text = name, text.removeprefix("\ufeff")
         self.code = self.text  # With blanks for comments and properties.
         if any(mark in text for mark in ("//", "/*", "property")):
-            self.code = QUOTED_OR_IGNORED.sub(lambda m: m[1] or " " * len(m[0]), self.text)
+            self.code = ASIDE.sub(lambda m: " " * len(m[0]) if m[1] or m[2] else m[0], self.text)
         self._counted = 0, 1  # An offset and its line, since places are asked for in order.
 
     def place(self, offset: int) -> tuple[str, int, int, str]:

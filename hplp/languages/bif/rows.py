@@ -19,7 +19,7 @@ from hplp_solver.errors import LimitError, Span
 SLACK = 1e-6 * (1 + 1e-9)  # A row whose total is this near to 1 is scaled to it.
 SMALLEST = 1e-300
 MOST_ROWS = 1 << 26
-NUMBER = re.compile(r"\+?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,9})?|-0\.?0*")
+NUMBER = re.compile(r"\+?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d{1,9})?|-0\.?0*")
 TINY = re.compile(r"-0*[1-9]\d\d")  # An exponent that might leave the range of floats.
 
 States = tuple[str, ...]

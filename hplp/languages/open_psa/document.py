@@ -10,7 +10,7 @@ from xml.parsers import expat
 from hplp_solver.errors import ModelError, ParseError, Span, UnsupportedError
 
 NOTES = frozenset({"label", "attributes"})  # They describe, and change no probability.
-NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?0*\d{1,3})?")
+NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?0*\d{1,3})?")
 TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 USE_INCLUDE = "name each further file with --include"
 

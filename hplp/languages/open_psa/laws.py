@@ -8,9 +8,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from hplp_solver.distributions.terms import Term
-from hplp_solver.errors import ModelError, UnsupportedError
+from hplp_solver.errors import LimitError, ModelError, UnsupportedError
 from hplp_solver.ir import operators
 from hplp_solver.ir.graph import number_of
+
+MOST_TESTS = 10**9
 
 Matrix = Sequence[Sequence[Term | int]]  # Row i: where state i leads. Working, failed, in repair.
 
@@ -96,6 +98,9 @@ def periodic_test(
         return [[ops.exp(-rate * span), exponential(rate, span), 0], [0, 1, 0], repairs(span)]
 
     cycles, rest = divmod(elapsed, period)
+    if cycles > MOST_TESTS:
+        problem = f"this <periodic-test> has more than {MOST_TESTS:,} tests"
+        raise LimitError(problem, hint="check the time between tests, which is in hours")
     state = _times(wait(first)[:1], _times(test(duration), wait(interval - duration)), cycles)
     if rest > length:
         [[_, failed, in_repair]] = _times(_times(state, test(duration)), wait(rest - duration))

@@ -17,7 +17,7 @@ from hplp_solver.conditioning.unfold import Unfolding
 from hplp_solver.errors import UnsupportedError
 from hplp_solver.ir.conditional_tables import ancestry, table_of
 from hplp_solver.ir.graph import Graph
-from hplp_solver.ir.nodes import NULL, Const, Lookup, Node, Pending, Var, postorder
+from hplp_solver.ir.nodes import NULL, Const, Lookup, Node, Pending, Var, by_id, postorder
 from hplp_solver.ir.parts import branches_of
 from hplp_solver.ir.problem import Problem, Row
 
@@ -83,16 +83,13 @@ def all_choices(
     """Those that the evidence and the queries depend on. Continuous variables are left out."""
     problem = grounder.ground(question, budget, tables=True)
     graph, rows = problem.graph, problem.evidence + problem.log_weights + problem.queries
-    nodes = postorder(row.node for row in rows)
+    nodes = postorder(roots := [row.node for row in rows])
+    tables = ancestry(list(filter(None, map(table_of, nodes))))
     if any(type(node) in (Pending, Lookup) and not table_of(node) for node in nodes):
-        nodes = postorder(Unfolding(graph, 1, budget)([row.node for row in rows]))
-        if any(type(node) is Pending for node in nodes):
-            hint = "name the variables that matter, with `hplp map`"
-            raise UnsupportedError("there is no end to the choices that this depends on", hint=hint)
+        nodes = _unfolded(graph, roots, budget)
     variables = [
         n for n in nodes if type(n) is Var and n.family.kind not in ("continuous", "vector")
     ]
-    tables = ancestry(list(filter(None, map(table_of, nodes))))
     asked = [table.name for table in tables]
     if grounder.source.language in ("blog", "dblog"):  # Only its queries show objects by name.
         known = set(graph.labels.values())
@@ -110,15 +107,41 @@ def all_choices(
     return problem, found + _declared(graph, rest)
 
 
+def _unfolded(graph: Graph, roots: list[Node], budget: Budget) -> list[Node]:
+    """The variables, as the front end made them, of a model that is ground on demand."""
+    found = []
+    for level in 0, 1:
+        unfolding = Unfolding(graph, level, budget)
+        nodes = set(postorder(unfolding(roots)))
+        found.append([old for old, new in unfolding.variables.items() if new in nodes])
+        if not any(type(node) is Pending for node in nodes):
+            break
+    else:
+        # A circle that no world follows stays pending, but holds no further variable.
+        if set(found[0]) != set(found[1]):
+            hint = "name the variables that matter, with `hplp map`"
+            raise UnsupportedError("there is no end to the choices that this depends on", hint=hint)
+    return sorted(found[-1], key=by_id)
+
+
 def _declared(graph: Graph, variables: Sequence[Var]) -> list[Subject]:
     """The draws that several declarations make for one name are summed into that name's value."""
     values = {id(label): node for node, label in reversed(graph.labels.items())}
     found: dict[Node, Var] = {}
     for variable in variables:
-        node = values.get(id(variable.name), variable)
+        node = values.get(id(variable.name)) or _with_labels(graph, variable)
         found.setdefault(node if _is_discrete(node) else variable, variable)
     seen = Counter[str]()
     return [subject(Row(_numbered(str(v.name), seen), node, v.span)) for node, v in found.items()]
+
+
+def _with_labels(graph: Graph, variable: Var) -> Node:
+    """PCLP labels the test for each value, as `name = value`, and not the value itself."""
+    indices = map(graph.const, range(len(variable.args) * (variable.family.kind == "index")))
+    labels = [graph.labels.get(graph.equal(variable, index)) for index in indices]
+    if not labels or not all(str(label).startswith(f"{variable.name} = ") for label in labels):
+        return variable
+    return graph.pick(variable, [graph.const(str(x).rpartition(" = ")[2]) for x in labels])
 
 
 def _is_discrete(root: Node) -> bool:

@@ -76,6 +76,12 @@ def test_the_best_decisions(method):
         check(found, lambda a, w=worth: w[frozenset(filter(a.get, a))], worth.values(), top)
 
 
+def test_each_piece_of_evidence_bars_its_strategies(method):
+    model = hplp.parse("?::a. ?::b. utility(a, 1). utility(b, 2).")
+    [row] = model.decide(["\\+ a", "\\+ b"], top=4)
+    assert row.assignment == {"a": False, "b": False}
+
+
 def test_a_chain_of_variables_with_many_values():
     text = """
         s(0) ~ {0.5: 0, 0.3: 1, 0.2: 2}.

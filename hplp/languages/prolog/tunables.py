@@ -110,8 +110,15 @@ def _sites(origin: Choice | Declaration) -> tuple[list[Site], list[Term]]:
         pairs = [item.args for item in items if has_functor(item, ":", 2)]
         sites = [site for p, value in pairs for site in _within(p, make("~=", name, value), "")]
         return sites, [p for p, _ in pairs]
+    return _parameters(law, name), []
+
+
+def _parameters(law: Term, name: Term) -> list[Site]:
     if not isinstance(law, Structure) or has_functor(law, "uniform", 1):
-        return [], []
+        return []
+    if has_functor(law, "truncated", 3):
+        ends = (site for end in law.args[1:] for site in _within(end, name, "limit"))
+        return [*_parameters(law.args[0], name), *ends]
     roles = FAMILIES[law.name].parameters if law.name in FAMILIES else ()
     sites = []
     for i, arg in enumerate(law.args):
@@ -119,7 +126,7 @@ def _sites(origin: Choice | Declaration) -> tuple[list[Site], list[Term]]:
         role, value = arg.args if has_functor(arg, "=", 2) else (role, arg)
         positive = role in POSITIVE_NAMES and _is_site(value)
         sites += (site._replace(positive=positive) for site in _within(value, name, str(role)))
-    return sites, []
+    return sites
 
 
 def _within(term: Term, head: Term, role: str) -> Iterator[Site]:

@@ -19,6 +19,7 @@ from hplp_solver.tasks.likelihood import Likelihood
 from hplp_solver.tasks.unknowns import Simplex, Space, Unknown, ranges
 
 STARTS, STARTS_WORK = 6, 150_000  # Further starts are tried until this much work is done.
+SAME, ENOUGH_REPEATS = 1e-4, 3  # Or until so many reach a log likelihood this near the best.
 ITERATIONS, ROUNDS, HALVINGS = 400, 12, 20
 GAIN = 1e-7  # In log likelihood. An estimate is then within 0.0005 standard errors of the top.
 STEP = 1e-5  # Of the differences for the Hessian.
@@ -90,14 +91,16 @@ def fit(
 
     yield report()
     end = budget.work + STARTS_WORK
+    repeats = 0  # Of the best maximum so far.
     for attempt in range(STARTS if any(own.start is None for own in unknowns) else 1):
         rival = started(open_) if attempt else climber
         try:
             rival.climb()
         finally:
-            climber = rival if rival.loss < climber.loss - GAIN / len(examples) else climber
+            gain = (climber.loss - rival.loss) * likelihood.counts.sum()
+            climber, repeats = (rival, 1) if gain > SAME else (climber, repeats + (gain > -SAME))
             yield report()
-        if budget.work > end:
+        if budget.work > end or repeats == ENOUGH_REPEATS:
             break
     for _ in range(ROUNDS):
         errors, done = climber.finish(count)

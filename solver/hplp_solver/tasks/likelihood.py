@@ -21,6 +21,7 @@ from hplp_solver.tasks.masses import MOST_NODES, Layers, chunks
 from hplp_solver.tasks.network import Factor, Network
 from hplp_solver.tasks.weights import MOST_EXCESS, Weight, weights_of
 
+WORK_PER_CALL = 400  # For the tapes, beside a unit for each observed number.
 NARROW, WIDE = 1e7, 3e9  # Entries, over all examples, of an elimination before and after a BDD.
 
 
@@ -36,6 +37,7 @@ class Likelihood:
         self, graph: Graph, examples: Sequence[Example], inputs: Sequence[Node], budget: Budget
     ) -> None:
         self.counts = np.array([example.times for example in examples], float)
+        self._budget = budget
         subjects, found = patterns(graph, examples, budget)
         self.data = [row for pattern in found for row in pattern.values]
         own = graph, examples, inputs, budget
@@ -55,6 +57,7 @@ class Likelihood:
 
     @quiet
     def __call__(self, values: np.ndarray) -> Evaluation:
+        self._budget.check(WORK_PER_CALL + sum(map(len, self.data)))
         return self._method(values, self.counts)
 
 

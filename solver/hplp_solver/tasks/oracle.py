@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from hplp_solver import refinement
 from hplp_solver.budget import Budget, Stopped
+from hplp_solver.errors import EvidenceError
 from hplp_solver.ir.nodes import Node
 from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance
 from hplp_solver.workers import Workers
@@ -27,11 +28,14 @@ class Oracle:
     ) -> None:
         self._problem, self._tolerance = problem, tolerance
         self._budget, self._workers = budget, workers
+        self._impossible: EvidenceError | None = None
         self._known: dict[Node, Bounds] = {}
         self._levels: dict[Node, tuple[int, int]] = {}  # Of the tolerance and the work to try next.
 
     def __call__(self, nodes: Iterable[Node], finer: bool = False) -> list[Bounds]:
         """With `finer`, it goes on until some bounds have tightened or none can."""
+        if self._impossible:
+            raise self._impossible
         nodes = list(nodes)
         self._refine([node for node in nodes if node not in self._known])
         before = [self._known[node][:2] for node in nodes]
@@ -60,6 +64,9 @@ class Oracle:
                 with self._budget.allowing(FIRST_WORK * WORK_GROWTH**effort):
                     for rows in solve(problem, tolerance, self._budget, workers=self._workers):
                         self._known |= map(self._tighter, group, rows)
+            except EvidenceError as error:
+                self._impossible = error
+                raise
             except Stopped as stop:
                 self._budget.check()
                 spent = stop.reason in ("precision", "memory")

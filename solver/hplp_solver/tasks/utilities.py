@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hplp_solver.budget import Budget
+from hplp_solver.discrete.model import is_propositional
 from hplp_solver.discrete.recipes import TooWide
 from hplp_solver.errors import EvidenceError
 from hplp_solver.ir.graph import number_of
@@ -221,7 +222,7 @@ def parts_of(solvers: Solvers, utilities: Sequence[Utility]) -> list[Part]:
         for root in waiting():
             with suppress(TooWide):
                 masses[root] = solvers.eliminated(root, most)
-        if most == NARROW and (rest := waiting()):
+        if most == NARROW and (rest := [root for root in waiting() if is_propositional([root])]):
             with suppress(TooWide):
                 masses |= zip(rest, solvers.compiled(rest), strict=True)
     for i, own in roots.items():

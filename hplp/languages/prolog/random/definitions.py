@@ -93,6 +93,8 @@ class Draw(Step):
             name = make("sample", resolve(self.distribution, state[0]))
             guard = graph.conjoin(part for part in state[1] if isinstance(part, Node))
             node = law.variable(engine, name, self.span(), guard)
+            if law.family and law.values and node.args:
+                graph.labels.setdefault(node, name)
             value = Value(node, graph.defined(node), law.floats)
             target = resolve(self.target, state[0])
             out += yield from Matcher(engine, table).deliver(state, value, target, symbolic=False)

@@ -50,14 +50,16 @@ def is_propositional(roots: Iterable[Node]) -> bool:
 
 def _is_valid(law: tuple[bool, tuple[Node, ...]]) -> bool:
     boolean, parameters = law
-    ranges = [ends for ends in map(_range, parameters) if ends and ends[0] <= 1 and ends[1] >= 0]
+    ranges = [
+        ends for ends in map(constant_range, parameters) if ends and ends[0] <= 1 and ends[1] >= 0
+    ]
     if len(ranges) < len(parameters):
         return False
     least, most = map(sum, zip(*ranges, strict=True))
     return boolean or (least <= 1 + SLACK and most >= 1 - SLACK)
 
 
-def _range(node: Node) -> tuple[Number, Number] | None:
+def constant_range(node: Node) -> tuple[Number, Number] | None:
     """Bounds on a constant expression."""
     if type(node) is Const:
         return (node.value, node.value) if is_number(node.value) else None
@@ -73,7 +75,7 @@ def _range(node: Node) -> tuple[Number, Number] | None:
 
 
 def masses_of(variable: Node) -> list[Mass]:
-    ranges = [_range(parameter) or (0, 1) for parameter in variable.args]
+    ranges = [constant_range(parameter) or (0, 1) for parameter in variable.args]
     if variable.boolean:
         ranges.insert(0, (1 - ranges[0][1], 1 - ranges[0][0]))
     else:

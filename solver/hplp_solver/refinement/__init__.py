@@ -19,6 +19,7 @@ from hplp_solver.refinement.companion import Companion
 from hplp_solver.refinement.expectation import DEFAULT_RELATIVE
 from hplp_solver.refinement.explanation import Step
 from hplp_solver.refinement.session import Options
+from hplp_solver.refinement.thresholds import as_flips
 
 if TYPE_CHECKING:
     from hplp_solver.budget import Budget
@@ -78,9 +79,11 @@ def _refine(
 ) -> Iterator[list[Bounds]]:
     def ordinary(part: Problem, close: Tolerance, own: Confidence) -> Iterator[list[Bounds]]:
         if options.method == "tree":
-            return solve.probabilities(part, close, options)
-        planned = rivals.probabilities(part, close, replace(options, pausing=True))
-        return Companion(part, close, options, own, means=False).run(planned)
+            yield from solve.probabilities(part, close, options)
+            return
+        plain = as_flips(part, options.budget)
+        planned = rivals.probabilities(plain, close, replace(options, pausing=True))
+        yield from Companion(part, close, options, own, means=False).run(planned)
 
     rows = problem.queries + problem.evidence + problem.log_weights
     if credal.has_credal(row.node for row in rows):

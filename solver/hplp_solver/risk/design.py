@@ -23,6 +23,7 @@ from hplp_solver.ir.problem import Problem
 from hplp_solver.ir.tape import Tape
 
 MOST_WORK = 2_000_000
+WORK_PER_VARIABLE = 1000  # Of tabulating its quantiles.
 MOST_ALTERNATIVES = 64  # Ways for the goal to hold, each of which gets a search.
 OUTSIDE = 1e-2  # A search that ends this many standard deviations outside the goal has failed.
 AT_THE_ORIGIN = 0.05  # Standard deviations. Nearer than this, directions mean nothing.
@@ -48,6 +49,7 @@ def design_point(problem: Problem, variables: list[Var], budget: Budget) -> Desi
 
 
 def _search(problem: Problem, variables: list[Var], budget: Budget) -> DesignPoint | None:
+    budget.check(WORK_PER_VARIABLE * len(variables))
     [goal] = problem.queries
     rows = goal, *(goal._replace(node=variable) for variable in variables)
     model = standard_model(replace(problem, queries=rows), 0, budget, means=False)

@@ -1,0 +1,85 @@
+"""Turns a formula over many independent thresholds, such as `life(P) < 8760`, into one over flips.
+
+The planner would find each tail by itself. Here a family's tails are one array operation, and the
+discrete engine does the rest.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+
+from hplp_solver.budget import Budget
+from hplp_solver.discrete.model import CONNECTIVES, constant_range, is_propositional
+from hplp_solver.distributions import FAMILIES, FLIP
+from hplp_solver.distributions.family import Family
+from hplp_solver.ir.nodes import Less, Node, Var, postorder
+from hplp_solver.ir.problem import Problem, Row
+from hplp_solver.numerics.interval import Interval, outward, quiet
+
+LEAST_THRESHOLDS = 12
+LEAST_TAIL = 1e-100  # The planner follows smaller ones, and their products, in logarithms.
+THRESHOLD_WORK = 30
+
+
+def as_flips(problem: Problem, budget: Budget) -> Problem:
+    """The problem itself, unless that leaves it propositional."""
+    graph, rows = problem.graph, problem.queries + problem.evidence
+    if problem.log_weights or (families := _by_family(rows)) is None:
+        return problem
+    flips: dict[Node, Node] = {}
+    for family, members in families.items():
+        budget.check(THRESHOLD_WORK * len(members))
+        if (tails := _smaller_tails(family, list(members.values()))) is None:
+            return problem
+        for atom, (under, lower, upper) in zip(members, tails, strict=True):
+            chance = graph.enclosed((atom, under), Fraction(lower), Fraction(upper))
+            flip = graph.variable("a threshold", FLIP, [chance], atom)
+            flips[atom] = flip if under == (type(atom.args[0]) is Var) else graph.negate(flip)
+    roots = graph.substitute([row.node for row in rows], flips)
+    if not is_propositional(roots):
+        return problem
+    rows = tuple(row._replace(node=root) for row, root in zip(rows, roots, strict=True))
+    count = len(problem.queries)
+    return replace(problem, queries=rows[:count], evidence=rows[count:])
+
+
+def _by_family(rows: tuple[Row, ...]) -> dict[Family, dict[Node, list[tuple[float, float]]]] | None:
+    """For each comparison, bounds on its limit and parameters. Each must have its own variable."""
+    nodes = postorder((row.node for row in rows), lambda node: type(node) in CONNECTIVES)
+    atoms = [node for node in nodes if type(node) is Less]
+    if len(atoms) < LEAST_THRESHOLDS:
+        return None
+    families: dict[Family, dict[Node, list[tuple[float, float]]]] = defaultdict(dict)
+    seen: set[Node] = set()
+    for atom in atoms:
+        variable, limit = atom.args if type(atom.args[0]) is Var else atom.args[::-1]
+        if type(variable) is not Var or variable in seen:
+            return None
+        family, ranges = variable.family, map(constant_range, (limit, *variable.args))
+        ends = [(Interval.of(r[0]).lo, Interval.of(r[1]).hi) for r in ranges if r]
+        built_in = family.kind == "continuous" and FAMILIES.get(family.name) is family
+        if not built_in or len(ends) <= len(variable.args):
+            return None
+        seen.add(variable)
+        families[family][atom] = ends
+    return families
+
+
+@quiet
+def _smaller_tails(
+    family: Family, rows: list[list[tuple[float, float]]]
+) -> list[tuple[bool, float, float]] | None:
+    """Whether it is the lower tail, and its bounds. Its complement then loses no digits."""
+    limit, *parameters = (Interval(*ends) for ends in np.array(rows).transpose(1, 2, 0))
+    for value, strict, _ in family.requirements(outward, *parameters):
+        if not np.all(value.lo > 0 if strict else value.lo >= 0):
+            return None
+    below, above = family.cdf(limit, *parameters), family.sf(limit, *parameters)
+    tails = Interval.where(under := below.hi <= above.hi, below, above)
+    if not np.all((tails.lo > LEAST_TAIL) | (tails.hi == 0)):
+        return None
+    return list(zip(under.tolist(), tails.lo.tolist(), tails.hi.tolist(), strict=True))

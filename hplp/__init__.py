@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from hplp.languages.doubts import ModelWarning
 from hplp_solver.errors import (
     EvidenceError,
     HplpError,
@@ -32,6 +33,7 @@ __all__ = [
     "LimitError",
     "Model",
     "ModelError",
+    "ModelWarning",
     "ParseError",
     "Tracker",
     "UnsupportedError",

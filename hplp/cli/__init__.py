@@ -17,11 +17,13 @@ def run(argv: Sequence[str]) -> int:
     from hplp.cli.commands import find
     from hplp.cli.session import Session
     from hplp.cli.supervisor import supervise
+    from hplp.cli.terminal import showing_warnings
 
     arguments = parse_arguments(argv)
-    if find(arguments.command).interactive:
-        arguments.run(Session(arguments))
-    return supervise(arguments)
+    with showing_warnings():
+        if find(arguments.command).interactive:
+            arguments.run(Session(arguments))
+        return supervise(arguments)
 
 
 def main() -> NoReturn:

@@ -4,8 +4,12 @@ import codecs
 import errno
 import os
 import sys
-from collections.abc import Sequence
-from typing import Self, TextIO
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Self, TextIO
+
+from hplp.languages.doubts import ModelWarning
 
 QUIET_SECONDS = 0.5  # Short runs show nothing.
 FRAME_SECONDS = 0.1
@@ -30,6 +34,24 @@ def _in_ascii(error: UnicodeError) -> tuple[str, int]:
     assert isinstance(error, UnicodeEncodeError)
     text = error.object[error.start : error.end].translate(ASCII_TREE)
     return text.encode("ascii", "backslashreplace").decode(), error.end
+
+
+@contextmanager
+def showing_warnings() -> Iterator[None]:
+    """Each doubt about the model is shown once, however often a sweep reads the model."""
+    shown: set[str] = set()
+    usual = warnings.showwarning
+
+    def show(message: Warning | str, *where: Any, **how: Any) -> None:
+        if not isinstance(message, ModelWarning):
+            usual(message, *where, **how)
+        elif (text := str(message)) not in shown:
+            shown.add(text)
+            print(f"hplp: warning: {text}", file=sys.stderr, flush=True)
+
+    with warnings.catch_warnings(action="always", category=ModelWarning):
+        warnings.showwarning = show
+        yield
 
 
 class LiveLines:

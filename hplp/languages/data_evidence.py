@@ -44,6 +44,7 @@ def data_evidence(values: Any) -> tuple[DataEvidence, ...]:
         if not isinstance(name, str):
             raise TypeError(f"the keys of evidence are names, as in {{'rain': True}}, not {name!r}")
         value = plain_value(value)
-        if not (value is None or is_missing(value) or isinstance(value, Blank)):
+        is_blank = isinstance(value, Blank) or (isinstance(value, str) and not value.strip())
+        if not (value is None or is_missing(value) or is_blank):
             found.append(DataEvidence(plain_value(name), value))
     return tuple(found)

@@ -6,11 +6,13 @@ import os
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
+from hplp.languages.doubts import ModelWarning
 from hplp_solver.budget import Budget
 from hplp_solver.errors import HplpError
 from hplp_solver.workers import Workers
@@ -66,6 +68,7 @@ def _serve_while(lifeline: Connection) -> None:
         os._exit(0)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to act on.
+    warnings.simplefilter("ignore", ModelWarning)  # The parent has read the same model.
     threading.Thread(target=watch, daemon=True).start()
 
 

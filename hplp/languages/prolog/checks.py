@@ -6,8 +6,10 @@ from difflib import get_close_matches
 
 from hplp.languages.prolog.database import ASKING, Clause, Database, Predicate, all_plain
 from hplp.languages.prolog.syntax.operators import COMPARISONS
+from hplp.languages.prolog.syntax.source import Statement
+from hplp.languages.prolog.syntax.tokens import TOKEN
 from hplp.languages.prolog.syntax.writer import brief
-from hplp.languages.prolog.terms import CONS, Term, Variable, operands, signature
+from hplp.languages.prolog.terms import CONS, Term, Variable, has_functor, operands, signature
 from hplp.languages.prolog.unification import subsumes
 from hplp_solver.errors import ModelError
 
@@ -25,6 +27,21 @@ def check(database: Database) -> None:
     _check_misspelt(database)
     for predicate in database.variables.values():
         _check_hidden(predicate)
+
+
+def check_bar(goal: Term, statement: Statement) -> None:
+    """To Prolog, `a | b` means "a or b". In a question it was surely meant as "a given b"."""
+    if not (has_functor(goal, ";", 2) and statement.source and goal.at >= statement.offset):
+        return
+    depth = 0
+    for token in TOKEN.finditer(statement.source.text, goal.at):
+        depth += {"OPEN": 1, "CLOSE": -1}.get(kind := token.lastgroup or "", 0)
+        if depth < 0 or kind == "END":
+            return
+        if not depth and token[kind] == "|":
+            hint = "give the condition with --given (given=) or evidence(...), or write `;` for or"
+            span = statement.source.span(token.start(kind))
+            raise ModelError("`|` could mean `given` or `or`", span, hint)
 
 
 def _check_misspelt(database: Database) -> None:

@@ -7,14 +7,24 @@ import numbers
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
 from hplp.languages.prolog.database import Clause, Database, Predicate, nearest
 from hplp.languages.prolog.syntax.source import Source, Statement
-from hplp.languages.prolog.terms import Compound, Real, Term, compound, make, make_list, subterms
+from hplp.languages.prolog.syntax.writer import brief
+from hplp.languages.prolog.terms import (
+    Compound,
+    Real,
+    Term,
+    compound,
+    make,
+    make_list,
+    subterms,
+)
 from hplp.languages.tables import Blank, Table
 from hplp.languages.tables.frames import as_table
-from hplp_solver.errors import ModelError, Span
+from hplp_solver.errors import ModelError, ParseError, Span
 
 EMPTY_TABLE = "$empty_table"
 BLANK = "$blank"  # $blank(Table, Column, Row) stands for an empty cell.
@@ -53,6 +63,19 @@ class TableRows(Source):
         self.name, self.given = name, given  # Given from outside, or loaded by the program.
         self.blanks: dict[Term, Blank] = {}
         self.columns, self._spans = table.columns, table.spans
+
+    @cached_property
+    def header(self) -> Span | None:
+        """For a file, the last line above its rows that holds something."""
+        if (first := self._spans[0]) is None:
+            return None
+        above = first.source.split("\n", first.line)[: first.line - 1]
+        lines = (i for i, text in enumerate(above, 1) if any(map(str.isalnum, text)))
+        return first._replace(line=max(lines, default=1))
+
+    def lost_row(self, name: str) -> ParseError:
+        problem = f"the first line must name the columns, but {name!r} is used as a value"
+        return ParseError(problem, self.header, "start with a header line, or rename the column")
 
     def span(self, offset: int) -> Span:
         return self._spans[offset] or Span(f"<facts {self.name}>", offset + 1, 1)
@@ -110,7 +133,8 @@ def apply_settings(database: Database, settings: Mapping[str, Any]) -> None:
     }
     for name, value in settings.items():
         if (name, 1) not in settable:
-            hint = nearest(name, 1, settable) or f"state a default in the program: {name}(Value)."
+            hint = nearest(name, 1, settable) or nearest(name.lower(), 1, settable)
+            hint = hint or f"state a default in the program: {brief(name)}(Value)."
             raise ModelError(f"cannot set {name}: there is no fact {name}(Value)", hint=hint)
         defaults = subterms([clause.head[0] for clause in settable[name, 1].clauses], bool)
         value = like(value, {type(term) for term in defaults if term != "[]"})

@@ -156,6 +156,7 @@ class Database:
         self.variables: dict[Signature, Predicate] = {}
         self.unknown_fails = False
         self.sliced: frozenset[str] = frozenset()  # The functors that take a time slice.
+        self.tables: set[Signature] = set()  # The predicates that have rows of a table.
         self.empty_tables: set[str] = set()  # Names whose goals fail, with any number of arguments.
         self.directives: list[Statement] = []  # Goals that run only for the errors they raise.
 

@@ -37,6 +37,7 @@ RESERVED = frozenset(
     + [("call", arity) for arity in range(1, 10)]
 )
 _OPERATIONS = frozenset((name, 2) for name in "+-*/")
+_DERIVED = "name a number or a formula with `~`, as in hours ~ val(8760) or y ~ val(x + 1)"
 _SPECIAL = RESERVED | {(":", 2), ("-->", 2), (":-", 1), ("?-", 1)}
 
 
@@ -206,7 +207,8 @@ def _check_head(head: Term, role: str) -> None:
     hints = {
         ",": "end each fact with a full stop, join exclusive heads by `;`, and write 0.3, not 0,3",
         "~=": "declare a variable with `~`; observe it with evidence(x ~= value)",
-        "=": "declare a variable with `~`, as in x ~ val(3)",
+        "=": _DERIVED,
+        "is": _DERIVED,
         "~": "put the probability in the body or the distribution",
     }
     assert found is not None

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from hplp.languages.data_evidence import DataEvidence
 from hplp.languages.program import Reading
 from hplp.languages.prolog import slices
+from hplp.languages.prolog.checks import check_bar
 from hplp.languages.prolog.data_evidence import observed_goal
 from hplp.languages.prolog.database import Database
 from hplp.languages.prolog.engine import horizon
@@ -20,7 +21,6 @@ from hplp.languages.prolog.rows import Question
 from hplp.languages.prolog.syntax.parser import parse_goal
 from hplp.languages.prolog.syntax.source import Source, Statement
 from hplp.languages.prolog.syntax.writer import brief
-from hplp.languages.prolog.tabular import guarded_goal
 from hplp.languages.prolog.terms import (
     CONS,
     NIL,
@@ -41,6 +41,7 @@ from hplp_solver.ir.problem import Problem, Row
 
 if TYPE_CHECKING:
     from hplp.languages.extensions import Extensions
+    from hplp.languages.prolog.lint import Linter
 
 _NEGATIONS = {("\\+", 1), ("not", 1)}
 
@@ -49,6 +50,7 @@ class Program:
     def __init__(self, database: Database, extensions: Extensions | None = None) -> None:
         self.engine, self.extensions = new_engine(database, extensions), extensions
         self._questions: dict[Term, Question] = {}
+        self.linter: Linter | None = None  # Only where no other file or step adds clauses.
 
     def ground(
         self, queries: Sequence[str] | None, given: Sequence[str], reading: Reading, budget: Budget
@@ -92,14 +94,17 @@ class Program:
     def _typed(self, text: str, file: str) -> Question:
         if isinstance(text, DataEvidence):
             statement = observed_goal(text, self.engine.database)
+            if self.linter:
+                self.linter.check_observed(statement)
             return self._question(statement.term, statement)
         if (text, file) not in self._questions:
             statement = parse_goal(Source(text, file), sliced := self.engine.database.sliced)
             statement = slices.typed(statement, sliced) if sliced else statement
             label = " ".join(text.strip().removesuffix(".").splitlines())
-            question = Question(self.engine, statement.term, statement, label)
-            question.goal = guarded_goal(self.engine.database, question.term, question.term)
-            self._questions[text, file] = question
+            check_bar(statement.term, statement)
+            if self.linter:
+                self.linter.check_goal(statement)
+            self._questions[text, file] = Question(self.engine, statement.term, statement, label)
         return self._questions[text, file]
 
     def _rows(self, question: Question, reading: Reading, attempt: Attempt) -> list[Row]:
@@ -128,9 +133,11 @@ class Program:
             if table.gap is not None:
                 problem = f"this clause states no end of {name} goals"
                 raise UnsupportedError(problem, clause.statement.span(), "bound its body")
-            for args, _ in table.rows or ():
+            for args, node in table.rows or ():
                 values = {v: v if a is None else a for v, a in zip(free, args, strict=True)}
                 head = tuple(rename(term, values.__getitem__) for term in clause.head)
+                if name == "evidence" and node is not None and node is not engine.graph.true:
+                    raise _uncertain_evidence(head[0], clause.statement)
                 found.append((head, clause.statement))
         if arity > 1:
             return found
@@ -146,6 +153,7 @@ class Program:
     def _own_queries(self, attempt: Attempt) -> list[Question]:
         questions = []
         for (goal,), statement in self._stated("query", 1, attempt):
+            check_bar(goal, statement)
             negated = signature(goal) in _NEGATIONS
             question = self._question(make("\\+", *goal.args) if negated else goal, statement)
             if negated and type(goal) is Pattern and self._is_atom(goal.args[0]):
@@ -193,6 +201,15 @@ class Program:
         if any(self.engine.procedures.is_goal(clause.head[0]) for clause in clauses):
             return False
         return self.engine.database.mentions(("factor", 2))
+
+
+def _uncertain_evidence(goal: Term, statement: Statement) -> ModelError:
+    problem = f"the evidence {brief(goal)} is stated only where this clause's uncertain body holds"
+    hint = (
+        "to observe both, write evidence((Body, Goal)); for 'if', evidence((\\+ Body ; Goal)); "
+        "to observe the goal wherever the body can hold, make the body possible(Body)"
+    )
+    return ModelError(problem, statement.span(), hint)
 
 
 def _goals(term: Term) -> list[Term]:

@@ -11,6 +11,7 @@ from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.random.vectors import observable, packed
 from hplp.languages.prolog.syntax.source import Statement
 from hplp.languages.prolog.syntax.writer import brief, write
+from hplp.languages.prolog.tabular import guarded_goal
 from hplp.languages.prolog.terms import (
     OPEN,
     Pattern,
@@ -65,7 +66,7 @@ class Question:
     def __init__(self, engine: Engine, term: Term, statement: Statement, text: str = "") -> None:
         self.engine, self.graph, self.term, self.statement = engine, engine.graph, term, statement
         self.text = text or write(term)
-        self.goal = term  # What finds the instances of `term`.
+        self.goal = guarded_goal(engine.database, term, term)  # It finds the instances of `term`.
         self._deepened: dict[tuple[Finder, Attempt], Found] = {}
 
     def row(self, instance: Term, node: Node) -> Row:
@@ -86,7 +87,7 @@ class Question:
 
     def some(self, attempt: Attempt) -> Found:
         """Free variables mean "some"."""
-        rows, gap = self.solve(self.term, [], attempt)
+        rows, gap = self.solve(self.goal, [], attempt)
         return Found({self.term: rows[0][1] if rows else self.graph.false}, gap, attempt)
 
     def each(self, attempt: Attempt) -> Found:

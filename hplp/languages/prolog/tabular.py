@@ -18,6 +18,7 @@ from hplp.languages.prolog.database import (
     is_plain,
     nearest,
 )
+from hplp.languages.prolog.headers import check_header, word
 from hplp.languages.prolog.syntax.source import Statement
 from hplp.languages.prolog.terms import (
     Real,
@@ -42,7 +43,7 @@ _CALLING = frozenset(
     {"call", "apply", "maplist", "foldl", "include", "exclude", "partition", "=.."}
 )
 # The places of the arguments that are goals.
-_CONTROL: dict[Signature | None, tuple[int, ...]] = {
+CONTROL: dict[Signature | None, tuple[int, ...]] = {
     **{(name, 2): (0, 1) for name in (",", ";", "->", "*->", "forall")},
     **{(name, 1): (0,) for name in ("\\+", "not", "call", "once")},
     **{(name, 3): (1,) for name in ("findall", "all", "all_or_none", "aggregate_all")},
@@ -60,8 +61,12 @@ def fit_tables(database: Database) -> dict[str, ModelError]:
         return {}
     program = _Program(database)
     for found, predicate in tables.items():
+        if found in ASKING:
+            _check_filled(predicate)
         _check_order(predicate, program)
+        _check_headers(predicate, program)
         database.relations[found] = _fitted(predicate, program)
+    database.tables = set(tables)
     _guard_blanks(database, program)
     return _unread(database, tables, program)
 
@@ -83,13 +88,24 @@ class _Program:
 
     def constants_beside(self, place: tuple[str, int, int]) -> set[Term]:
         """The constants that shared variables can bring to an argument of a predicate."""
-        links, constants = self._flows
+        return {constant for node in self._linked(place) for constant in self._flows[1][node]}
+
+    def cells_beside(self, place: tuple[str, int, int]) -> set[Term]:
+        """Likewise, the cells of other tables."""
+        others = (n for n in self._linked(place) if type(n) is tuple and len(n) == 3 and n != place)
+        rows = ((c, i) for name, arity, i in others for c in self._relations[name, arity].clauses)
+        return {row.head[i] for row, i in rows if _is_row(row)}
+
+    def variables_at(self, place: tuple[str, int, int]) -> set[str]:
+        return {node[1].name for node in self._flows[0][place] if type(node) is tuple}
+
+    def _linked(self, place: tuple[str, int, int]) -> list[Hashable]:
         reached: list[Hashable] = [place]
         seen = set(reached)
         for node in reached:
-            reached += (new := links[node] - seen)
+            reached += (new := self._flows[0][node] - seen)
             seen |= new
-        return {constant for node in reached for constant in constants[node]}
+        return reached
 
     @cached_property
     def _flows(self) -> tuple[dict[Hashable, set[Hashable]], dict[Hashable, set[Term]]]:
@@ -114,12 +130,26 @@ class _Program:
                 yield from ((id(goal), term) for term in subterms(goal.args, bool))
 
 
+def _check_filled(predicate: Predicate) -> None:
+    """Every cell of a row of evidence is used."""
+    for row in predicate.clauses:
+        if isinstance(source := row.statement.source, TableRows):
+            for blank in filter(is_blank, subterms(row.head, bool)):
+                raise source.blanks[blank].error(source.name)
+
+
+def _check_headers(predicate: Predicate, program: _Program) -> None:
+    rows = list(filter(_is_row, predicate.clauses))
+    source = rows[0].statement.source
+    assert isinstance(source, TableRows)
+    if source.header and all(type(cell) is str or is_blank(cell) for cell in rows[0].head):
+        places = [(predicate.name, predicate.arity, i) for i in range(predicate.arity)]
+        used = [program.constants_beside(place) | program.cells_beside(place) for place in places]
+        check_header(source, rows, used, list(map(program.variables_at, places)))
+
+
 def _check_order(predicate: Predicate, program: _Program) -> None:
     """Columns count by position, but variables named after them can show that they were moved."""
-
-    def word(name: str) -> str:
-        return name.lower().replace("_", "").replace(" ", "")
-
     source = next(filter(_is_row, predicate.clauses)).statement.source
     assert isinstance(source, TableRows)
     columns = source.columns[-predicate.arity :]
@@ -266,7 +296,7 @@ def _guarded(goal: Term, risky: set[Variable]) -> Term:
     if signature(goal) == (",", 2):
         parts = operands(goal, ",")
         return joined([step for part in parts for step in operands(_guarded(part, risky), ",")])
-    if (inner := _CONTROL.get(signature(goal))) is None:
+    if (inner := CONTROL.get(signature(goal))) is None:
         return joined([*_checks(variables(goal), risky), goal])
     collected = _checks(variables(goal.args[0]), risky) if len(goal.args) == 3 else []
     args = (

@@ -41,6 +41,16 @@ if TYPE_CHECKING:
 _DC_NAMES = {"contUniform": "uniform", "bool": "flip", "invgamma": "inverse_gamma"}
 _OTHER_NAMES = {"bernoulli": "flip", "categorical": "finite", "discrete": "finite"}  # For hints.
 _OTHER_NAMES |= {"exp": "exponential", "t": "student_t", "constant": "val", "delta": "val"}
+_SPECIAL_CASES = {
+    "halfnormal": "truncated(normal(0, Sd), 0, inf)",
+    "cauchy": "student_t(1, Loc, Scale)",
+    "halfcauchy": "truncated(student_t(1, 0, Scale), 0, inf)",
+    "chisquared": "gamma(Df / 2, 2)",
+    "chisquare": "gamma(Df / 2, 2)",
+    "erlang": "gamma(Stages, 1 / Rate)",
+    "rayleigh": "weibull(2, sqrt(2) * Sigma)",
+    "truncatednormal": "truncated(normal(Mean, Sd), Lo, Hi)",
+}
 _LISTED = ("finite", "propfinite", "logfinite")
 
 
@@ -109,6 +119,9 @@ class Reader:
                 return (yield from self._truncated(args))
             if vectors.is_vector(name, args):
                 return (yield from vectors.law(self, name, args))
+            if name not in FAMILIES and engine.declared.is_random(term):
+                hint = f"write val({brief(term)}) for a variable that equals it"
+                raise ModelError(f"{brief(term)} is a value, not a distribution", hint=hint)
             family = self._family(name, len(args))
         if any(has_functor(arg, "=", 2) for arg in args):
             return self.made(family, (yield from self._named(family, args)))
@@ -161,6 +174,8 @@ class Reader:
             known = [(n, len(f.parameters)) for n, f in families.items() if f is not CATEGORICAL]
             meant = _OTHER_NAMES.get(name, name)
             hint = nearest(meant, arity, [*known, ("finite", 1), ("val", 1), ("truncated", 3)])
+            if spelt := _SPECIAL_CASES.get(name.replace("_", "").lower()):
+                hint = f"write {spelt}"
             hint = hint or f"the distributions are {', '.join(sorted(dict(known)))}, finite and val"
             raise ModelError(f"there is no distribution called {name}", hint=hint)
         return family

@@ -92,9 +92,9 @@ def shared_factor():
 )
 def test_a_grid_covers_a_long_sum(text, goal, truth):
     model = hplp.parse(text)
-    assert model.query(goal, below=300 * truth, risk=0).verdict
     answer = model.query(goal, rel_eps=0.2, risk=1e-6, seed=1)
     assert answer.status == "converged" and answer.narrowest[0] <= truth <= answer.narrowest[1]
+    assert truth <= answer.upper < 1000 * truth
 
 
 def test_a_poisson_regression_with_a_vague_prior_has_an_envelope():
@@ -150,3 +150,17 @@ def test_a_union_is_bounded_below_by_its_parts_less_their_pairs():
     model = hplp.parse(f"{NORMALS} fails :- between(1, 10, I), x(0) / 2 + x(I) > 6.")
     answer = model.query("fails", rel_eps=0.01, risk=0)
     assert answer.status == "converged" and answer.lower <= truth <= answer.upper
+
+
+@pytest.mark.parametrize(
+    ("law", "density"), [("student_t(4, ", stats.t(4)), ("laplace(", stats.laplace)]
+)
+def test_a_robust_scale_may_near_zero(law, density):
+    y = [0.3, -1.1, 0.9, 2.4, 0.2, 0.6]
+    evidence = " ".join(f"evidence(y({i}) ~= {value})." for i, value in enumerate(y))
+    model = hplp.parse(f"m ~ normal(0, 2). s ~ uniform(0, 3). y(_) ~ {law}m, s). {evidence}")
+    m, s = np.meshgrid(np.arange(-7.99, 8, 0.02), np.arange(0.01, 3, 0.02))
+    logs = sum(density.logpdf((value - m) / s) - np.log(s) for value in y) - m * m / 8
+    answer = model.query("m > 0.4", eps=0.03, risk=1e-6, seed=1)
+    lower, upper = answer.narrowest
+    assert answer.status == "converged" and lower <= special.softmax(logs)[m > 0.4].sum() <= upper

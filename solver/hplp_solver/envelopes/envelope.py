@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from hplp_solver.budget import Budget
 from hplp_solver.envelopes.boxes import BoxCover
+from hplp_solver.envelopes.ceilings import MOST_REACH, Ceiling
 from hplp_solver.envelopes.grids import GridCover
 from hplp_solver.envelopes.modes import Peak, find_mode
 from hplp_solver.envelopes.parts import MARGINS, WEIGHT, Part, alternatives, solved
@@ -28,29 +28,12 @@ MOST_PARTS = 400
 MOST_RELAXED_FLOATS = 1 << 22  # Rows times axes. A larger part gets no envelope.
 OUTSIDE_SHARE = 1e-6  # Of the integral, what the first cube aims to leave outside.
 MOST_OUTSIDE_SHARE = 1e-4
-LEAST_REACH, MOST_REACH = 4.0, 1000.0
 LEAST_SPLITS, ROUND_WORK = 48, 40_000
 NODE_WORK = 30
 LEAST_GRID_AXES, GRID_WORK = 5, 100_000
 LOOSE = math.log(10)  # A grid is seldom nearer to the integral than this.
 GAIN = math.log(1.5)  # A grid that cannot shrink the envelope by this much is left as it is.
 NEGLIGIBLE_GAP = math.log(1e-2)  # Relative to the largest. A gap above the integral never is.
-
-
-class Ceiling(NamedTuple):
-    """Logs of the weight's greatest value and of its root mean square; either may be infinite."""
-
-    greatest: float
-    typical: float
-
-    def within(self, log_chance: Interval) -> float:
-        """Bounds the log of the weight's integral over an event, also by Cauchy and Schwarz."""
-        return float(min((log_chance + self.greatest).hi, (log_chance * 0.5 + self.typical).hi))
-
-    def reach(self, size: int, log_mass: float) -> float:
-        """Of a cube outside which the integral is about at most this."""
-        depth = min(self.greatest - log_mass, 2 * (self.typical - log_mass)) + math.log(size + 1)
-        return min(max(math.sqrt(2 * max(depth, 0.0)), LEAST_REACH), MOST_REACH)
 
 
 class Cover:

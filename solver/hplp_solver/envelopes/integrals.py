@@ -156,8 +156,12 @@ class SampledIntegral:
 
     def _would_pay(self, best: StreamOffer, streams: Streams, most: float) -> bool:
         """Whether to go on building the first envelope, rather than sample from the prior."""
-        if not best.shares or self.envelope.work > most:
-            return not best.shares
+        # Samples fix the unit, and a likelihood that they have not met may underflow in it.
+        unmet = self.seen.hits < FEW_HITS and self.envelope.forms.mask(self.envelope.weight)
+        if unmet or not best.shares:
+            return True
+        if self.envelope.work > most:
+            return False
         if self.seen.hits < FEW_HITS:
             return best.price > CHEAP
         # The commoner the event, the less there is to save.

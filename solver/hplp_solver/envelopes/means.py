@@ -12,8 +12,8 @@ from fractions import Fraction
 
 import numpy as np
 
+from hplp_solver.envelopes.ceilings import Ceiling
 from hplp_solver.envelopes.confidence import BatchTally, ConfidenceSequence
-from hplp_solver.envelopes.envelope import Ceiling
 from hplp_solver.envelopes.integrals import SampledIntegral, Tools
 from hplp_solver.envelopes.model import Standard, WeightedEvent
 from hplp_solver.envelopes.modes import find_mode

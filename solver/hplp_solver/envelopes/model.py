@@ -5,23 +5,22 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from hplp_solver.budget import Budget
-from hplp_solver.conditioning.density import Observed, greatest
+from hplp_solver.conditioning.density import Observed
 from hplp_solver.conditioning.signs import Signs
 from hplp_solver.conditioning.spelling import Speller
-from hplp_solver.conditioning.stacks import stacked
 from hplp_solver.conditioning.stages import lowered, unrolled
 from hplp_solver.conditioning.tails import LogMass
 from hplp_solver.conditioning.undecided import Bracket
 from hplp_solver.conditioning.weighted import WeightedModel, weighted_model
+from hplp_solver.envelopes.ceilings import Ceiling, ceiling_of
 from hplp_solver.envelopes.coordinates import standardised
-from hplp_solver.envelopes.envelope import Ceiling
 from hplp_solver.errors import UnsupportedError
 from hplp_solver.ir.nodes import Apply, Fixpoint, Node, postorder
 from hplp_solver.ir.problem import Problem
 from hplp_solver.normal_form.forms import Forms, Task
 from hplp_solver.normal_form.structure import free_in, independent_tasks, union
 from hplp_solver.numerics.interval import INF
-from hplp_solver.planning.moments import log_root_mean_square, norm
+from hplp_solver.planning.moments import norm
 
 MOST_UNROLLED = 20_000  # Nodes.
 
@@ -51,13 +50,6 @@ class Standard:
     apart: WeightedEvent | None  # The rest, which cancels once it is shown to be possible.
     queries: list[Bracket]
     values: list[Node]
-
-
-def _ceiling(forms: Forms, weight: Node) -> Ceiling:
-    """From the families' own bounds on their densities, which formulas would lose."""
-    own = stacked(forms, weight)
-    most = greatest(own)
-    return Ceiling(most, log_root_mean_square(forms, own) if most == INF else INF)
 
 
 def _spelled(forms: Forms, weight: Node) -> Node:
@@ -111,7 +103,7 @@ def _standard(model: WeightedModel, budget: Budget) -> Standard:
             for node in (formula, _spelled(forms, weight))
         ]
         nodes = standardised(forms, nodes)
-        return WeightedEvent(Task(*nodes[:2]), Task(*nodes[2:]), _ceiling(forms, possible.weight))
+        return WeightedEvent(Task(*nodes[:2]), Task(*nodes[2:]), ceiling_of(forms, possible.weight))
 
     asked = prepared.rewritten([forms.zero] * 4 + standardised(forms, prepared.roots()[4:]))
     apart = evidence(far, far) if far and far != (forms.graph.true, forms.zero) else None

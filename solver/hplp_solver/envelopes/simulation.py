@@ -64,7 +64,7 @@ class Simulation:
         self._drawn, self._kept = self._drawn + size, self._kept + len(rows)
         for i, aim in enumerate(aims):
             if len(rows) and aim < np.inf:
-                hits = np.count_nonzero(spread(world.value(self._queries[i], rows), len(rows)))
+                hits = int(spread(world.value(self._queries[i], rows), len(rows)).sum())
                 self._sequences[i].add({"kept": BatchTally.of_hits(hits, len(rows))}, aim)
                 self._hits[i] += hits
         chance, aim = self.guess(index), aims[index]

@@ -7,13 +7,14 @@ or Python code is run forwards, particle by particle.
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hplp_solver.budget import Budget
+from hplp_solver.budget import Budget, Stopped
 from hplp_solver.errors import EvidenceError, HplpError, ModelError, UnsupportedError
 from hplp_solver.ir.nodes import Cases, Node, Select, Var, postorder
 from hplp_solver.ir.problem import Problem
@@ -30,7 +31,10 @@ if TYPE_CHECKING:
 
 PILOT, LONG_PILOT, LEAST_PILOT_ESS = 4096, 100_000, 20
 GOOD_EFFICIENCY = 0.1  # Of likelihood weighting, above which nothing else is tried,
-FAIR_EFFICIENCY = 0.01  # and above which it beats the other methods that run the model forwards.
+FAIR_EFFICIENCY = 0.005  # and above which it beats the methods that have no gradients to use.
+PILOT_WORK = 300_000
+VERY_RARE = 1e-3
+MOST_GIBBS = 32  # Variables, in a model that has only discrete ones.
 MANY_OBSERVATIONS = 32
 LONG_SERIES = 400  # In steps. Beyond this, a filter answers for its end.
 
@@ -65,7 +69,8 @@ class _Chooser:
             run = self._forwards(name)
             if not (self._has_rare_threshold(run.survey) and self.posterior):
                 return run
-        if self.posterior and (self.posterior.feasible or name in ("hmc", "vi")):
+        wanted = name in ("hmc", "vi")
+        if self.posterior and (wanted or (self.posterior.feasible and self._suits_gibbs)):
             return self.posterior.method(settings)
         if name in ("hmc", "vi"):
             assert self._refusal
@@ -158,7 +163,7 @@ class _Chooser:
         if self._underflows and self._without_underflow is self.problem:
             return True
         traits, under = survey.traits, self._under(self.evidence, survey)
-        if sum(var in survey.rare for var in under) > 1:
+        if sum(survey.rare[var].least < VERY_RARE for var in survey.rare.keys() & under) > 1:
             return True  # Several may be needed at once.
         # A choice between densities, one of which may be narrow in a continuous variable.
         chooses = any(type(n) in (Cases, Select) and traits[n].continuous for n in under)
@@ -173,6 +178,8 @@ class _Chooser:
         run = self._forwards("lw")
         posterior = self._may_hide_weight(run.survey) and self.posterior
         if not (posterior and posterior.feasible):
+            return run
+        if not posterior.has_gradients_or_is_exact:
             return run
         hidden = self._underflows or posterior.is_hidden_from(run.settings.n)
         return posterior.method(self.settings) if hidden else run
@@ -192,24 +199,38 @@ class _Chooser:
     def _automatic(self) -> Method:
         if len(self.evidence) > LONG_SERIES and (filters := self._filters()):
             return filters
-        efficiency = math.nan
+        efficiency = None
         if len(self.evidence) < MANY_OBSERVATIONS:
-            efficiency, run = self._efficiency("lw")
-            if efficiency >= GOOD_EFFICIENCY and not self._may_hide_weight(run.survey):
+            # Pushing evidence back through a network of rules can take far longer than summing.
+            with suppress(Stopped), self.budget.allowing(PILOT_WORK if self.evidence else math.inf):
+                efficiency, run = self._efficiency("lw")
+            self.budget.check()
+            discrete = not any(map(has_density, postorder(self.evidence)))
+            good = FAIR_EFFICIENCY if discrete else GOOD_EFFICIENCY
+            if efficiency and efficiency >= good and not self._may_hide_weight(run.survey):
                 return self._forwards("lw")
-        posterior = self.posterior
-        if posterior and posterior.feasible and posterior.has_gradients_or_is_exact:
+        posterior = self.posterior if self.posterior and self.posterior.feasible else None
+        if posterior and posterior.has_gradients_or_is_exact:
             long = len(self.evidence) > MANY_OBSERVATIONS and not posterior.fits_closely
             return (long and self._filters()) or posterior.method(self.settings)
-        efficiency = self._efficiency("lw")[0] if math.isnan(efficiency) else efficiency
-        if efficiency >= FAIR_EFFICIENCY:
+        return self._without_gradients(efficiency, posterior)
+
+    def _without_gradients(self, efficiency: float | None, posterior: Posterior | None) -> Method:
+        if (self._efficiency("lw")[0] if efficiency is None else efficiency) >= FAIR_EFFICIENCY:
             return self._forwards("lw")
-        usable = posterior if posterior and posterior.feasible else None
-        filtering = len(self.evidence) > 1 and (not usable or self._is_series())
+        filtering = len(self.evidence) > 1 and (not posterior or self._is_series())
         if filtering and self._efficiency("smc")[0] >= FAIR_EFFICIENCY:
             return self._forwards("smc")
-        if usable:
-            return usable.method(self.settings)
+        if posterior and self._suits_gibbs:
+            return posterior.method(self.settings)
         # Chains that run the model again at each step cost thousands of particles a sample.
         size = self._forwards("lw", LONG_PILOT).pilot(self.budget)
+        if posterior and size < LEAST_PILOT_ESS:
+            return posterior.method(self.settings)
         return self._forwards("mh" if 0 < size < LEAST_PILOT_ESS else "lw")
+
+    @property
+    def _suits_gibbs(self) -> bool:
+        """Not for a large discrete model, most of whose variables one world never reads."""
+        target = self.posterior.target if self.posterior else None
+        return bool(target and (target.size or len(target.kept) <= MOST_GIBBS))

@@ -28,6 +28,7 @@ Eagerness = Literal["adaptive", "steady", "strict"]
 
 CALL_COST = 1500  # Evaluating a node at all costs as much as doing so for this many more particles.
 TALL = 16
+NODE_WORK = 50  # What evaluating a node for a small batch is charged.
 SPARE_BYTES = 2000  # The most that a particle spends on lasting values that it has not asked for.
 
 
@@ -128,7 +129,7 @@ class World:
 
     def wanted(self, node: Node, rows: Rows) -> Rows:
         """The rows to evaluate: those missing, or all once piecemeal work has cost as much."""
-        self.context.budget.check()
+        self.context.budget.check(NODE_WORK)
         if node in self.freed:
             raise Conflict("freed", node)
         missing = self.memo.missing(node, rows)

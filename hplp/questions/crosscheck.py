@@ -64,7 +64,7 @@ def _bounds(problem: Problem, close: Tolerance, mean: bool, budget: Budget) -> l
 
 
 def _judged(row: Estimate, bounds: Bounds, mean: bool) -> Estimate:
-    figure = row.mean if mean else row.estimate
+    figure: float = row.mean if mean else row.estimate or 0.0
     gap = max(bounds.lower - figure, figure - bounds.upper)
     if not gap > MOST_ERRORS * (row.stderr or 0.0) + ROUNDING * abs(figure):
         return row

@@ -213,6 +213,9 @@ class _Chooser:
         if posterior and posterior.has_gradients_or_is_exact:
             long = len(self.evidence) > MANY_OBSERVATIONS and not posterior.fits_closely
             return (long and self._filters()) or posterior.method(self.settings)
+        overran = efficiency is None and len(self.evidence) < MANY_OBSERVATIONS
+        if posterior and overran:
+            return posterior.method(self.settings)
         return self._without_gradients(efficiency, posterior)
 
     def _without_gradients(self, efficiency: float | None, posterior: Posterior | None) -> Method:

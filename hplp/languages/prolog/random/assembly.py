@@ -32,7 +32,7 @@ class Value(NamedTuple):
         return Real(Fraction(term)) if type(term) is int and term in self.floats else term
 
 
-class Law(NamedTuple):
+class GroundLaw(NamedTuple):
     """A distribution with its parameters. Without a family, its one value is certain."""
 
     tag: Hashable  # The clause, or the call that draws from it.
@@ -48,7 +48,7 @@ class Law(NamedTuple):
         if self.family is None:
             assert values is not None
             return values[0]
-        if (self.family, weights) not in (checked := engine.memo.setdefault(Law, set())):
+        if (self.family, weights) not in (checked := engine.memo.setdefault(GroundLaw, set())):
             check_parameters(graph, self.family, weights, span)
             checked.add((self.family, weights))
         if values is not None:

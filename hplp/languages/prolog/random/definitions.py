@@ -10,7 +10,7 @@ from hplp.languages.prolog.engine.step import Step
 from hplp.languages.prolog.engine.tables import State, Table, Task
 from hplp.languages.prolog.numbers.splitting import split
 from hplp.languages.prolog.random import credal
-from hplp.languages.prolog.random.assembly import Law, Value
+from hplp.languages.prolog.random.assembly import GroundLaw, Value
 from hplp.languages.prolog.random.laws import Reader, weighted_items
 from hplp.languages.prolog.random.matching import Matcher
 from hplp.languages.prolog.syntax.writer import brief
@@ -36,7 +36,7 @@ class Define(Step):
 
     def __init__(self, declaration: Declaration, terms: list[Term], head: Arguments) -> None:
         self.head, self.names, self.distribution = head, terms[:-1], terms[-1]
-        self._shared: Law | None = None  # A law that is the same for every instance.
+        self._shared: GroundLaw | None = None  # A law that is the same for every instance.
 
     def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
         if not table.ground:
@@ -61,7 +61,7 @@ class Define(Step):
         for name, state in split(engine, table, args, whole):
             table.add(name, state[1])
 
-    def _law(self, engine: Engine, table: Table, state: State) -> Task[Law]:
+    def _law(self, engine: Engine, table: Table, state: State) -> Task[GroundLaw]:
         reader = Reader(engine, table, state, self.clause)
         distribution = resolve(self.distribution, state[0])
         items = weighted_items(distribution)

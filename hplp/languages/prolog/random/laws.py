@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from hplp.languages.prolog.database import nearest
 from hplp.languages.prolog.engine.tables import State, Table, Task
 from hplp.languages.prolog.random import vectors
-from hplp.languages.prolog.random.assembly import Law
+from hplp.languages.prolog.random.assembly import GroundLaw
 from hplp.languages.prolog.random.values import evaluate, read
 from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import (
@@ -93,7 +93,7 @@ class Reader:
         self.needs: list[Node] = []
         self.floats: set[int] = set()
 
-    def law(self, term: Term) -> Task[Law]:
+    def law(self, term: Term) -> Task[GroundLaw]:
         engine, term = self.engine, resolve(term, self.state[0])
         if not is_callable(term):
             hint = "write val(Value) for a fixed value"
@@ -138,7 +138,7 @@ class Reader:
         nodes = yield from self.numbers(terms)
         return positional(self.engine.graph, family, list(zip(names, nodes, strict=True)))
 
-    def _truncated(self, args: tuple[Term, ...]) -> Task[Law]:
+    def _truncated(self, args: tuple[Term, ...]) -> Task[GroundLaw]:
         from hplp_solver.distributions.truncated import truncate, truncated_weights
 
         engine, hint = self.engine, "write truncated(normal(0, 1), 0, inf)"
@@ -162,10 +162,12 @@ class Reader:
 
     def made(
         self, family: Family | None, parameters: list[Node], values: list[Node] | None = None
-    ) -> Law:
+    ) -> GroundLaw:
         exists = self.engine.graph.conjoin(self.needs)
         listed = None if values is None else tuple(values)
-        return Law(self.tag, family, tuple(parameters), listed, exists, frozenset(self.floats))
+        return GroundLaw(
+            self.tag, family, tuple(parameters), listed, exists, frozenset(self.floats)
+        )
 
     def _family(self, name: str, arity: int) -> Family:
         family = FAMILIES.get(_DC_NAMES.get(name, name))
@@ -213,7 +215,7 @@ class Reader:
             type(arg) in (int, Real, str) and signature(arg) not in declared for arg in term.args
         )
 
-    def _finite(self, name: str, items: list[tuple[Term, Term]]) -> Task[Law]:
+    def _finite(self, name: str, items: list[tuple[Term, Term]]) -> Task[GroundLaw]:
         graph, apply = self.engine.graph, self.engine.arithmetic.apply
         for weight, value in items:
             known = signature(weight) in self.engine.database.variables
@@ -230,7 +232,7 @@ class Reader:
             weights = [apply(operators.DIV, weight, total) for weight in weights]
         return (yield from self._choice(normalised(graph, weights), [value for _, value in items]))
 
-    def _uniform(self, term: Term) -> Task[Law]:
+    def _uniform(self, term: Term) -> Task[GroundLaw]:
         [options] = term.args
         if has_functor(options, ":", 2):
             return self.made(UNIFORM_INT, (yield from self.numbers(options.args)))
@@ -243,7 +245,7 @@ class Reader:
         weight = self.engine.graph.const(Fraction(1, len(items) or 1))
         return (yield from self._choice([weight] * len(items), items))
 
-    def _choice(self, weights: list[Node], items: list[Term]) -> Task[Law]:
+    def _choice(self, weights: list[Node], items: list[Term]) -> Task[GroundLaw]:
         """With nothing to choose from, the variable has no value."""
         values, labels = [], self.engine.labels.among(self.table.predicate, items)
         for item in items:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from hplp.languages.prolog.engine.tables import Task
-from hplp.languages.prolog.random.assembly import Law
+from hplp.languages.prolog.random.assembly import GroundLaw
 from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import (
     CONS,
@@ -52,7 +52,7 @@ def is_vector(name: str, args: tuple[Term, ...]) -> bool:
     return dc or (name, len(args)) in _NAMES
 
 
-def law(reader: Reader, name: str, args: tuple[Term, ...]) -> Task[Law]:
+def law(reader: Reader, name: str, args: tuple[Term, ...]) -> Task[GroundLaw]:
     from hplp_solver.distributions import vector  # Few programs need it.
 
     graph = reader.engine.graph

@@ -47,7 +47,7 @@ class Race:
             return Job(stages, definitions, cubes, list(roots), levels)
 
         self._job, self._orders, self._worker = job, orders, worker
-        self._gates = len(gates)
+        self._gates, self._tried_quick = len(gates), False
         self._progress: dict[str, float] = {}
         self._finished: set[Order] = set()
 
@@ -56,9 +56,15 @@ class Race:
         """The largest share of the work that an attempt has completed."""
         return max(self._progress.values(), default=0.0)
 
+    def quick(self) -> Iterator[tuple[Order, Table]]:
+        """Yields what one short try in Python gives, the first time that it is asked."""
+        if not self._tried_quick:
+            self._tried_quick = True
+            yield from self._in_python(self._orders.first, STEPS_TO_CALL)
+
     def small(self) -> Iterator[tuple[Order, Table]]:
         """Yields what comes without OxiDD. Until that has started, Python gets longer tries."""
-        yield from self._in_python(self._orders.first, STEPS_TO_CALL)
+        yield from self.quick()
         if self._worker.running or self._finished:
             return
         found = list(self._in_python(self._orders.deep, STEPS_TO_START))

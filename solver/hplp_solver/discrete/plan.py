@@ -78,7 +78,9 @@ class Part:
         methods = self.means.methods
         small = self._small_bdd()
         gates = len(self.question.circuit.cone(self.question.roots))
-        if not TINY_QUESTION < gates < HUGE_QUESTION and self._take_bdd(small):
+        if gates <= TINY_QUESTION and self._take_bdd(small):
+            return
+        if gates >= HUGE_QUESTION and "bdd" in methods and self._take_bdd(self._race.quick()):
             return
         if "elimination" in methods and (elimination := self._elimination):
             if elimination.search.entries > QUICK_ENTRIES and self._take_bdd(small):

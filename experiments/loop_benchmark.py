@@ -86,8 +86,13 @@ def pedestrian(rng, n):
 
 
 def timed(function, *args, **options):
-    start = time.process_time()
-    return function(*args, **options), time.process_time() - start
+    """The result, and the least CPU time of three runs."""
+    times = []
+    for _ in range(3):
+        start = time.process_time()
+        result = function(*args, **options)
+        times.append(time.process_time() - start)
+    return result, min(times)
 
 
 def main(n):

@@ -21,6 +21,7 @@ from hplp_solver.sampling.world import Context, World
 
 CROWDED = 0.8  # The dead are cleared away once no more than this share of particles is alive.
 LIGHT_BYTES, LIGHT_CHUNK = 16, 1 << 18
+LOOP_BYTES = 192  # A loop's deep levels have few particles, and so are mostly calls.
 STEP = 1 << 15  # The largest chunk of a run that stops at an effective sample size.
 
 
@@ -39,7 +40,8 @@ class Weighting(Method):
         self.survey = trial
         self._rest = settings.n - first
         # Where a particle is little work, a longer chunk spreads the cost of the calls.
-        size = LIGHT_CHUNK if trial.peak <= LIGHT_BYTES else room(trial)
+        light = LOOP_BYTES if problem.graph.has_deferred else LIGHT_BYTES
+        size = LIGHT_CHUNK if trial.peak <= light else room(trial)
         size = min(size, STEP) if settings.ess else size
         self.chunks = 1 - (-self._rest // min(size, settings.most))
 

@@ -214,10 +214,13 @@ class Collapse:
         inputs = [*statistics, *z.args]
         variables = list(dict.fromkeys([*switches(statistics), *few_choices(signs, inputs)]))
         log, posterior = self._tabulated(z, inputs, variables, MOST_REGIONS)
-        if not self.bounded or not (random or varying):
+        # A count with no greatest value can hide the weight's bound, as a continuous variable can.
+        plain = graph.linear([(1, log), *((count, term) for term, count in rest)])
+        if not self.bounded or not (random or varying or greatest(plain) == math.inf):
             return [*rest, (log, 1)], posterior
         if not math.isfinite(most := sum(count * greatest(term) for term, count in own.items())):
             raise _NoClosedFormError
+        varying = varying if random or varying else rest
         whole = graph.linear([(1, log), *((count, term) for term, count in varying)])
         others = [term for term in rest if term not in varying]
         spare = sum(count * signs.range(term)[0] for term, count in others)

@@ -156,6 +156,11 @@ class _Chooser:
     def _under(roots: list[Node], survey: Context) -> list[Node]:
         return postorder([*roots, *(x for found in survey.expansions.values() for x in found)])
 
+    @cached_property
+    def _observes_densities(self) -> bool:
+        traits = Traits.of(self.problem.graph)
+        return bool(self.problem.log_weights) or any(traits[x].dense[True] for x in self.evidence)
+
     def _may_hide_weight(self, survey: Context) -> bool:
         """Whether draws from the prior could miss much of the answer, and yet look fine."""
         if self._has_rare_threshold(survey):
@@ -167,10 +172,7 @@ class _Chooser:
             return True  # Several may be needed at once.
         # A choice between densities, one of which may be narrow in a continuous variable.
         chooses = any(type(n) in (Cases, Select) and traits[n].continuous for n in under)
-        observed = (
-            any(traits[node].dense[True] for node in self.evidence) or self.problem.log_weights
-        )
-        return bool(chooses and observed) and any(
+        return (chooses and self._observes_densities) and any(
             has_density(n) and any(traits[arg].continuous for arg in n.args) for n in under
         )
 
@@ -205,8 +207,7 @@ class _Chooser:
             with suppress(Stopped), self.budget.allowing(PILOT_WORK if self.evidence else math.inf):
                 efficiency, run = self._efficiency("lw")
             self.budget.check()
-            discrete = not any(map(has_density, postorder(self.evidence)))
-            good = FAIR_EFFICIENCY if discrete else GOOD_EFFICIENCY
+            good = GOOD_EFFICIENCY if self._observes_densities else FAIR_EFFICIENCY
             if efficiency and efficiency >= good and not self._may_hide_weight(run.survey):
                 return self._forwards("lw")
         posterior = self.posterior if self.posterior and self.posterior.feasible else None

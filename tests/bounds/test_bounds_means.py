@@ -47,3 +47,13 @@ def test_a_count_in_the_variance_leaves_the_weight_bounded():
     truth = sum(h * weight for h, weight in weights.items()) / sum(weights.values())
     answer = model.expect("h", risk=0)
     assert answer.status == "converged" and answer.lower <= truth <= answer.upper
+
+
+def test_a_count_in_a_rate_leaves_the_weight_bounded():
+    model = hplp.parse(
+        "h ~ poisson(0.7). r ~ gamma(2, 1). y ~ poisson(r * (h + 1)). evidence(y ~= 2)."
+    )
+    weights = {h: 0.7**h / math.factorial(h) * (h + 1) ** 2 / (h + 2) ** 4 for h in range(30)}
+    truth = sum(h * weight for h, weight in weights.items()) / sum(weights.values())
+    answer = model.expect("h", risk=0)
+    assert answer.status == "converged" and answer.lower <= truth <= answer.upper

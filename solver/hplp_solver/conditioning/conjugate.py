@@ -215,8 +215,8 @@ class Collapse:
         variables = list(dict.fromkeys([*switches(statistics), *few_choices(signs, inputs)]))
         log, posterior = self._tabulated(z, inputs, variables, MOST_REGIONS)
         # A count with no greatest value can hide the weight's bound, as a continuous variable can.
-        plain = graph.linear([(1, log), *((count, term) for term, count in rest)])
-        if not self.bounded or not (random or varying or greatest(plain) == math.inf):
+        endless = not all(math.isfinite(end) for x in inputs for end in signs.range(x))
+        if not self.bounded or not (random or varying or endless):
             return [*rest, (log, 1)], posterior
         if not math.isfinite(most := sum(count * greatest(term) for term, count in own.items())):
             raise _NoClosedFormError

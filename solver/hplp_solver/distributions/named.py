@@ -11,8 +11,9 @@ from hplp_solver.distributions.terms import Term, Terms
 from hplp_solver.errors import ModelError
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import Graph
-from hplp_solver.ir.nodes import Node
+from hplp_solver.ir.nodes import Apply, Node, postorder
 from hplp_solver.ir.ranges import enclose
+from hplp_solver.numerics.interval import Interval
 
 Conversion = Callable[..., tuple[Any, ...]]  # Takes a `Terms`, then the values in the names' order.
 
@@ -109,7 +110,19 @@ def positional(graph: Graph, family: Family, named: list[tuple[str, Node]]) -> l
     wrong = _out_of_range(graph, family, given)
     found = forms[names](ops, *(ops.wrap(given[name]) for name in names.split()))
     # A conversion may hide a wrong sign, so there the parameters are made invalid outright.
-    return [graph.cases([(wrong, graph.const(-1))], ops.node(value)) for value in found]
+    nodes = list(map(ops.node, found))
+    _mark_total(graph, nodes, set(given.values()))
+    return [graph.cases([(wrong, graph.const(-1))], node) for node in nodes]
+
+
+def _mark_total(graph: Graph, roots: list[Node], given: set[Node]) -> None:
+    """Else a variable with the parameter log(3) would seem not to exist in some worlds."""
+    ranges: dict[Node, Interval] = {}
+    for node in postorder(roots, lambda n: n not in given):
+        if type(node) is Apply and node not in given and (domain := node.operator.domain):
+            extents = [enclose(arg, ranges) for arg in node.args]
+            if domain.decide([(float(x.lo), float(x.hi)) for x in extents]):
+                graph.mark_total(node)
 
 
 def _out_of_range(graph: Graph, family: Family, given: Mapping[str, Node]) -> Node:

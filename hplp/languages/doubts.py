@@ -10,4 +10,7 @@ class ModelWarning(HplpError, UserWarning):  # noqa: N818
 
 
 def doubt(problem: str, span: Span | None, hint: str) -> None:
-    warnings.warn(ModelWarning(problem, span, hint), stacklevel=2)
+    """The message has the place in the model, and a line of Python would only distract."""
+    shown = globals().setdefault("__warningregistry__", {})  # As `warnings.warn` keeps it.
+    warning = ModelWarning(problem, span, hint)
+    warnings.warn_explicit(warning, ModelWarning, "hplp", 0, module="hplp", registry=shown)

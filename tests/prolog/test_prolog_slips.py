@@ -92,6 +92,20 @@ def test_what_only_looks_like_a_slip_is_answered(program, goal, truth):
     assert hplp.parse(program).query(goal).estimate == pytest.approx(truth)
 
 
+def test_rules_over_a_network_are_checked(tmp_path):
+    text = "network n {} variable Sky { type discrete [2] { rain, sun }; }"
+    path = table(tmp_path, text + " probability (Sky) { table 0.3, 0.7; }", "sky.bif")
+    assert hplp.parse("q :- 'Sky' ~= rain.", include=path).query("q").estimate == pytest.approx(0.3)
+    with pytest.raises(hplp.ModelError, match="did you mean rain"):
+        hplp.parse("q :- 'Sky' ~= rian.", include=path)
+
+
+def test_a_generated_program_gets_only_a_few_warnings():
+    with pytest.warns(hplp.ModelWarning) as caught:
+        hplp.parse("".join(f"0.5::f(p{i}). g :- f(q{i}).\n" for i in range(100)))
+    assert len(caught) == 10
+
+
 def test_values_given_as_data_are_checked_and_blank_ones_were_not_observed():
     model = hplp.parse(SKY)
     assert model.query("sky ~= rain", given={"sky": " ", "x": ""}).estimate == pytest.approx(0.3)

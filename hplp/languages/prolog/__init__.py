@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from hplp.languages.program import ReadsTables
 from hplp.languages.prolog.data import apply_settings, python_facts
 from hplp.languages.prolog.database import Database
-from hplp.languages.prolog.lint import Linter
 from hplp.languages.prolog.loader import load
 from hplp.languages.prolog.program import Program
 from hplp.languages.prolog.syntax.parser import parse_program
@@ -35,8 +34,7 @@ def read(
     apply_settings(database, settings or {})
     unread = fit_tables(database)
     program = Program(database, extensions)
-    program.linter = Linter(program.engine.declared)
-    program.linter.check_program()
+    program.lint(program.engine.declared)
     return ReadsTables(program, unread) if unread else program
 
 

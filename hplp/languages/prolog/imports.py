@@ -47,6 +47,8 @@ class Imports(Outside):
         self.program = Program(database, extensions)
         self.engine = self.program.engine
         self.engine.memo[Imports] = self
+        known = {name: n.states for model in models for name, n in model.names.items() if n.states}
+        self.program.lint(self.engine.declared.knowing(known))
 
     def _check(self, name: str, is_event: bool, has_states: bool) -> None:
         clash = (self._values if is_event or has_states else {}).get(name)

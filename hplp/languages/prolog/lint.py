@@ -6,10 +6,11 @@ What can only be a slip is an error. What a closed world may well mean is a warn
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from functools import cached_property
-from itertools import combinations, islice
+from itertools import combinations, islice, takewhile
 
 from hplp.languages.doubts import doubt
 from hplp.languages.prolog.database import ASKING, Clause, Declaration
@@ -33,10 +34,12 @@ from hplp.languages.prolog.terms import (
     signature,
     subterms,
 )
-from hplp_solver.errors import EvidenceError, ModelError
+from hplp_solver.errors import EvidenceError, ModelError, Span
 
 MOST_RULES = 2000  # Longer programs are generated, and have no typing slips.
 MOST_COMPARED = 2000  # Candidates for a "did you mean".
+MOST_DOUBTS = 10  # More would not be read.
+MOST_SINGLETONS = 30
 MOST_SHOWN = 8
 ALIKE = 0.75  # difflib's ratio for one wrong letter in four.
 LARGEST_LOG = 50  # No one means a median of e ** 50.
@@ -51,15 +54,19 @@ class Linter:
         self.declared, self.database = declared, declared.database
         self.domains = Domains(declared)
         self._joined: set[tuple[Place, Place]] = set()
+        self._doubts = 0
 
     def check_program(self) -> None:
         for clause, goals in islice(self._rules(), MOST_RULES):
             self._check(goals, clause.statement)
             if clause.body != "true":
                 self._check_singletons(goals, clause.statement)
-                self._check_joins(clause)
+                if self.database.tables:
+                    self._check_joins(clause)
             if isinstance(clause.origin, Declaration):
                 _check_law(clause.origin.distribution, clause.statement)
+            if self._doubts >= MOST_DOUBTS:
+                break
 
     def check_goal(self, statement: Statement) -> None:
         self._check([*_goals([statement.term])], statement)
@@ -70,15 +77,20 @@ class Linter:
         if has_functor(goal, "~=", 2) and (error := self._impossible(statement, *goal.args)):
             raise EvidenceError(error.problem, hint=error.hint)
 
+    def _doubt(self, problem: str, span: Span | None, hint: str) -> None:
+        self._doubts += 1
+        doubt(problem, span, hint)
+
     def _rules(self) -> Iterator[tuple[Clause, list[Term]]]:
         for predicate in (*self.database.relations.values(), *self.database.variables.values()):
             asks = (predicate.name, predicate.arity) in ASKING
             for clause in predicate.clauses if asks or not predicate.extensional else ():
-                if not (clause.library or clause.position):
+                if clause.statement.source and not (clause.library or clause.position):
                     yield clause, [*_goals([*clause.head[:asks], clause.body])]
 
     def _check(self, goals: list[Term], statement: Statement) -> None:
-        for goal in goals:
+        enough = self._doubts + MOST_DOUBTS
+        for goal in takewhile(lambda _: self._doubts < enough, goals):
             if signature(goal) in _TESTS:
                 self._check_test(statement, *goal.args)
                 self._check_test(statement, *reversed(goal.args))
@@ -93,7 +105,7 @@ class Linter:
             if error := self._impossible(statement, name, value):
                 if self._is_slip(name, value):
                     raise error
-                doubt(error.problem, error.span, error.hint)
+                self._doubt(error.problem, error.span, error.hint)
         elif signature(name) in self.database.relations and value in _TRUTHS:
             if not self.declared.is_listed(name):
                 problem = f"{brief(name)} is a goal, not a random variable with the value {value}"
@@ -156,7 +168,7 @@ class Linter:
         if not is_setting and arg not in self.domains.stated:
             meant = _closest(arg, (term for term in domain if type(term) is str))
             hint = f"did you mean {brief(meant)}?" if meant else "no fact or head has that name"
-            doubt(problem, span, hint)
+            self._doubt(problem, span, hint)
 
     def _check_column(self, place: Place, name: str) -> None:
         """The rows that say Failed would drop out of a goal that asks for failed."""
@@ -173,13 +185,13 @@ class Linter:
 
     def _check_joins(self, clause: Clause) -> None:
         """A row that names a part in another spelling than the facts that it is joined with."""
-        uses: dict[Term, list[Place]] = {}
+        uses: dict[Term, set[Place]] = {}
         for goal in operands(clause.body, ","):
             for place, arg in self.domains.places(goal):
                 if type(arg) is Variable:
-                    uses.setdefault(arg, []).append(place)
-        for pair in (pair for places in uses.values() for pair in combinations(places, 2)):
-            if self.database.tables and pair not in self._joined:
+                    uses.setdefault(arg, set()).add(place)
+        for pair in (pair for places in uses.values() for pair in combinations(sorted(places), 2)):
+            if pair not in self._joined:
                 self._joined.add(pair)
                 self._check_join(*pair)
                 self._check_join(*reversed(pair))
@@ -200,8 +212,8 @@ class Linter:
     def _check_singletons(self, goals: list[Term], statement: Statement) -> None:
         """A variable that occurs once is common. It is suspect if it looks like another name."""
         names = [v.name for v in occurrences(statement.term) if v.name[:1] != "_"]
-        lone = [name for name in names if names.count(name) == 1]
-        if not lone:
+        lone = [name for name, count in Counter(names).items() if count == 1]
+        if not 0 < len(lone) <= MOST_SINGLETONS:
             return
         for goal in goals:
             for place, arg in self.domains.places(goal):
@@ -211,7 +223,7 @@ class Linter:
                     if len(text) >= SHORTEST_WORD and (others := self._spelt(place, text)):
                         problem = f"{inside[0].name} starts with a capital, so it matches anything"
                         hint = f"write {brief(others[0])}, or _ if that is meant"
-                        return doubt(problem, statement.span(goal), hint)
+                        return self._doubt(problem, statement.span(goal), hint)
         for name in lone:
             stem = name.rstrip("0123456789")
             others = [n for n in lone if n.rstrip("0123456789") != stem]
@@ -220,7 +232,7 @@ class Linter:
             if others:
                 problem = f"the variable {name} occurs only once, so it matches anything"
                 hint = f"did you mean {others[0]}? If not, write _{name}"
-                return doubt(problem, statement.span(name), hint)
+                return self._doubt(problem, statement.span(name), hint)
 
     def _spelt(self, place: Place, text: str) -> list[str]:
         return [text] * (text in (self.domains.at(place) or ())) or self.domains.spellings(

@@ -17,6 +17,7 @@ from hplp.languages.prolog.engine.horizon import Attempt
 from hplp.languages.prolog.engine.procedures import new_engine
 from hplp.languages.prolog.factors import factor_rows
 from hplp.languages.prolog.goal_values import goal_values
+from hplp.languages.prolog.lint import Linter
 from hplp.languages.prolog.rows import Question
 from hplp.languages.prolog.syntax.parser import parse_goal
 from hplp.languages.prolog.syntax.source import Source, Statement
@@ -41,7 +42,7 @@ from hplp_solver.ir.problem import Problem, Row
 
 if TYPE_CHECKING:
     from hplp.languages.extensions import Extensions
-    from hplp.languages.prolog.lint import Linter
+    from hplp.languages.prolog.random.declared import Declared
 
 _NEGATIONS = {("\\+", 1), ("not", 1)}
 
@@ -50,7 +51,12 @@ class Program:
     def __init__(self, database: Database, extensions: Extensions | None = None) -> None:
         self.engine, self.extensions = new_engine(database, extensions), extensions
         self._questions: dict[Term, Question] = {}
-        self.linter: Linter | None = None  # Only where no other file or step adds clauses.
+        self.linter: Linter | None = None
+
+    def lint(self, declared: Declared) -> None:
+        """Looks for slips in the clauses, and from now on in each goal."""
+        self.linter = Linter(declared)
+        self.linter.check_program()
 
     def ground(
         self, queries: Sequence[str] | None, given: Sequence[str], reading: Reading, budget: Budget

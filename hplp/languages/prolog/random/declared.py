@@ -5,7 +5,7 @@ Unification asks this first, so that a name is evaluated only where its value co
 
 from __future__ import annotations
 
-from collections.abc import Container, Hashable, Iterator
+from collections.abc import Container, Hashable, Iterable, Iterator, Mapping
 from copy import copy
 from functools import cached_property
 from typing import NamedTuple
@@ -53,6 +53,12 @@ class Declared:
         """For another engine on the same program, without what was learned about single terms."""
         new = copy(self)
         new._within = {}
+        return new
+
+    def knowing(self, values: Mapping[str, Iterable[Term]]) -> Declared:
+        """With the values of variables whose declarations do not spell them out."""
+        new = copy(self)
+        new._shapes = {(name, 0): frozenset(map(_shape, own)) for name, own in values.items()}
         return new
 
     def is_name(self, term: Term) -> bool:

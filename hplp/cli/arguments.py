@@ -13,7 +13,7 @@ from hplp.cli.values import MOST_POINTS
 
 EPILOG = """\
 example:
-  hplp query programs/diagnosis.pl "fails(9)" --given "fails(0)" --eps 1e-6
+  hplp {} {}
 
 exit status:
   0 done; 1 a mistake in the program or evidence; 2 usage; 3 stopped early, with valid
@@ -27,7 +27,7 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
         _overview(argv)
     name = argv[0]
     command = find(name)
-    parser = _parser(f"hplp {name}", COMMANDS[name].summary.capitalize() + ".")
+    parser = _parser(f"hplp {name}", COMMANDS[name].summary.capitalize() + ".", name)
     options.model(parser, optional=command.interactive)
     command.declare(parser)
     options.limits(parser)
@@ -44,11 +44,11 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     return arguments
 
 
-def _parser(name: str, description: str) -> argparse.ArgumentParser:
+def _parser(name: str, description: str, shown: str = "query") -> argparse.ArgumentParser:
     return argparse.ArgumentParser(
         name,
         description=description,
-        epilog=EPILOG,
+        epilog=EPILOG.format(shown, COMMANDS[shown].example),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
 

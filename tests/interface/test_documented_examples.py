@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import hplp
+from hplp.cli.commands import COMMANDS
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -63,6 +64,19 @@ def test_commands_run_and_agree_with_the_bounds_shown(kind, text, cli, scratch):
             assert float(low) <= float(printed[place][1]) and float(printed[place][0]) <= float(
                 high
             )
+
+
+def test_the_tutorial_shows_its_program_and_leads_to_every_command():
+    text = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
+    assert (ROOT / "programs/pumps.pl").read_text(encoding="utf-8").partition("\n\n")[2] in text
+    assert set(re.findall(r"\| \[`hplp (\w+)`\]", text)) == COMMANDS.keys()
+
+
+@pytest.mark.parametrize(
+    "name", ["expect", "cuts", "importance", "quantile", "solve", "mpe", "map", "plot"]
+)
+def test_the_examples_in_the_help_run(name, cli, scratch):
+    assert cli(name, *shlex.split(COMMANDS[name].example)).status == 0
 
 
 def commented_commands():

@@ -143,6 +143,11 @@ def plant():
     return 1 - (1 - over_normal(pumps_fail)) * valves_work * (1 - 0.02 * 0.03)
 
 
+def pumps():
+    sigma = math.log(3) / special.ndtri(0.95)
+    return 0.001 + 0.999 * over_normal(lambda z: math.expm1(-0.01 * math.exp(sigma * z)) ** 2)
+
+
 def urn():
     wood, metal = 0.3 / 2, 0.7 / 3
     large = wood * special.betaincc(4, 2, 0.4) + metal * special.betaincc(2, 3, 0.4)
@@ -192,6 +197,7 @@ CASES = [
     ("indian_gpa", "american", ["gpa ~= 3"], lambda: Fraction(5, 7)),
     ("urn", "drew_large", [], urn),
     ("plant", "no_cooling", [], plant),
+    ("pumps", "no_flow", [], pumps),
 ]
 QUADRATURE_ERROR = 1e-9
 

@@ -13,23 +13,66 @@ from hplp.cli.session import Session
 class Entry(NamedTuple):
     module: str  # It holds the `Command`, under the command's name in capitals.
     summary: str
+    example: str  # Its arguments.
 
 
 COMMANDS = {
-    "query": Entry("bounds", "bound the probability of goals"),
-    "expect": Entry("bounds", "bound the mean of expressions"),
-    "sample": Entry("sample", "estimate probabilities, distributions and means by sampling"),
-    "explain": Entry("bounds", "show how a query is solved, and where its remaining gap sits"),
-    "plot": Entry("bounds", "draw a guaranteed band around the distribution of an expression"),
-    "cuts": Entry("risk", "count a goal's minimal cut sets, and list the likeliest"),
-    "importance": Entry("risk", "rank the events by their importance to a goal"),
-    "quantile": Entry("risk", "bound the quantiles of an expression"),
-    "solve": Entry("risk", "find the setting at which a goal has a given probability"),
-    "mpe": Entry("tasks", "find the most probable explanation of the evidence"),
-    "map": Entry("tasks", "find the likeliest joint values of some goals or variables"),
-    "decide": Entry("tasks", "find the decisions with the highest expected utility"),
-    "learn": Entry("tasks", "fit probabilities and distributions' parameters to examples"),
-    "shell": Entry("shell", "ask questions, observe and add clauses at a prompt"),
+    "query": Entry(
+        "bounds", "bound the probability of goals", "programs/pumps.pl valve_stuck --given no_flow"
+    ),
+    "expect": Entry("bounds", "bound the mean of expressions", 'programs/pumps.pl "life(a)"'),
+    "sample": Entry(
+        "sample",
+        "estimate probabilities, distributions and means by sampling",
+        "programs/growth.pl rate --seed 1",
+    ),
+    "explain": Entry(
+        "bounds",
+        "show how a query is solved, and where its remaining gap sits",
+        "programs/pumps.pl",
+    ),
+    "plot": Entry(
+        "bounds",
+        "draw a guaranteed band around the distribution of an expression",
+        "programs/pumps.pl rate -o rate.png",
+    ),
+    "cuts": Entry(
+        "risk",
+        "count a goal's minimal cut sets, and list the likeliest",
+        "programs/pumps.pl no_flow",
+    ),
+    "importance": Entry(
+        "risk",
+        "rank the events by their importance to a goal",
+        "programs/pumps.pl no_flow --by raw",
+    ),
+    "quantile": Entry(
+        "risk", "bound the quantiles of an expression", "programs/pumps.pl no_flow 0.05 0.95"
+    ),
+    "solve": Entry(
+        "risk",
+        "find the setting at which a goal has a given probability",
+        "programs/pumps.pl --for hours=100:20000 --target 0.01",
+    ),
+    "mpe": Entry(
+        "tasks", "find the most probable explanation of the evidence", "programs/burglar_alarm.pl"
+    ),
+    "map": Entry(
+        "tasks",
+        "find the likeliest joint values of some goals or variables",
+        'programs/pumps.pl valve_stuck "down(a)" --given no_flow',
+    ),
+    "decide": Entry(
+        "tasks", "find the decisions with the highest expected utility", "choices.pl --top 3"
+    ),
+    "learn": Entry(
+        "tasks",
+        "fit probabilities and distributions' parameters to examples",
+        "model.pl examples.csv -o fitted.pl",
+    ),
+    "shell": Entry(
+        "shell", "ask questions, observe and add clauses at a prompt", "programs/pumps.pl"
+    ),
 }
 
 

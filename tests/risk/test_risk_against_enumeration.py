@@ -144,3 +144,18 @@ def test_a_chance_is_the_probability_given_the_listed_values(seed):
     truth = plant.chance(lambda w: known(w) and plant.holds("g8", w)) / plant.chance(known)
     found = hplp.parse(plant.text).expect("chance(g8, [x, e0])", ["x ~= 3", "e0"])
     assert inside(truth, found.lower, found.upper)
+
+
+@pytest.mark.parametrize(
+    ("goal", "expected"),
+    [
+        ("a != b", ["a", "b"]),
+        ("c & (a == b)", ["c"]),
+        ("(a | c) != (a | b)", ["b", "c"]),
+        ("a != (if c then b else false)", ["a", "bc"]),
+    ],
+)
+def test_an_equality_of_conditions_is_a_gate_and_no_event(goal, expected):
+    text = "".join(f"random Boolean {name} ~ BooleanDistrib(0.1);" for name in "abc")
+    found = hplp.parse(text, "blog").cuts(goal)
+    assert sorted("".join(sorted(cut.events)) for cut in found) == expected

@@ -50,7 +50,12 @@ def opened(graph: Graph, atom: Node, budget: Budget) -> Node:
         return by_cases(graph, atom, lambda value: value)
     if type(atom) is Equal:
         left, right = atom.args
-        if type(left) in (Cases, Select) and type(right) is Const:
+        if left.boolean and right.boolean:
+            neither = graph.conjoin([graph.negate(left), graph.negate(right)])
+            return graph.disjoin([graph.conjoin([left, right]), neither])
+        if type(right) in (Cases, Select) and left.boolean:
+            left, right = right, left
+        if type(left) in (Cases, Select) and (type(right) is Const or right.boolean):
             return by_cases(graph, left, lambda value: graph.equal(value, right))
     if type(atom) is not Less and type(atom) is not Equal:
         return atom

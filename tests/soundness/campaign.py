@@ -134,6 +134,7 @@ CHECKS = {
         Family(_on_any_program(questions.ranked), 1, 0.3),
         Family(_on_any_program(questions.chosen), 1, 0.3),
         Family(_on_any_program(questions.explained, means=True), 1, 0),
+        Family(_on_any_program(fuzz.mutated, means=True), 3, 0),
         *(Family(reader, 5, 0) for reader in fuzz.READERS),
     ]
 }

@@ -158,6 +158,8 @@ def cuts(rng):
     plant = Plant(rng, rng.randint(4, 9), [language], facts=1)
     plant.given, writer = None, WRITERS[language](plant, rng)
     case, facts = writer.case(), _facts(plant, writer)
+    if any(np.min(plant.chances[fact]) > 0.5 for fact in facts.values()):
+        return cuts(rng)  # Its negation might count as the failure.
     minimal = []
     for size in range(len(facts) + 1):
         for names in map(set, itertools.combinations(facts, size)):

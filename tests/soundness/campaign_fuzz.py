@@ -13,6 +13,7 @@ from campaign_writers import WRITERS
 import hplp
 
 WORK = 30_000
+COMMANDS = ["query"] * 3 + ["sample"] * 3 + ["cuts", "importance", "mpe", "map", "explain"]
 TOKEN = re.compile(r'<[^<>"]*/>|\d+\.?\d*(?:e-?\d+)?|\w+|\s+|.', re.DOTALL)
 NUMBERS = [
     "0", "1", "2", "-1", "0.0", "-0.0", "0.5", "1e30", "1e-30", "1e308", "1e-320", "1e999",
@@ -93,11 +94,12 @@ TABLES = [
 TABLE_USER = ":- csv_load('parts.csv', part).\nP::down :- part(_, _, P).\nquery(down)."
 
 
-def damaged(rng, text):
+def damaged(rng, text, kinds=9):
+    """The first 6 kinds of damage change only numbers and words."""
     tokens = TOKEN.findall(text)
     for _ in range(rng.choice([1, 1, 1, 2, 4])):
         i, j = (rng.randrange(len(tokens)) for _ in range(2))
-        kind, numbers = rng.randrange(9), [k for k, x in enumerate(tokens) if x[:1].isdigit()]
+        kind, numbers = rng.randrange(kinds), [k for k, x in enumerate(tokens) if x[:1].isdigit()]
         if kind < 3 and numbers:
             tokens[rng.choice(numbers)] = rng.choice(NUMBERS)
         elif kind < 6:  # With a token of its own kind, so that the file still parses.
@@ -174,6 +176,24 @@ def fuzz_tables(rng):
     encoding = rng.choice(["utf-8", "utf-8", "utf-8-sig", "utf-16", "cp1252"])
     content = damaged(rng, rng.choice(TABLES)).encode(encoding, "replace")
     return _read({"model.pl": TABLE_USER, "parts.csv": content[: rng.choice([None] * 9 + [-1])]})
+
+
+def mutated(case, rng):
+    """A program of any family, with numbers or names changed, is put to some command."""
+    text, command = damaged(rng, case.text, 6), rng.choice(COMMANDS)
+    if case.mean:
+        command = rng.choice(["expect", "sample", "cdf"])
+    options = {"n": 200, "seed": 1} if command == "sample" else {"eps": 0.1}
+    try:
+        with allowing(WORK):
+            ask = getattr(hplp.parse(text, case.language), command)
+            assert repr(ask(case.goal, case.given, **options))
+    except hplp.HplpError:
+        return ["refused"]
+    except BaseException as error:
+        error.add_note(f"{command} of\n{text:.6000}\nwhich was")
+        raise
+    return ["answered"]
 
 
 READERS = fuzz_xml, fuzz_bif, fuzz_prolog, fuzz_tables

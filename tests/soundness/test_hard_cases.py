@@ -78,6 +78,15 @@ def test_a_relaxation_keeps_a_count_with_the_test_that_guards_it(law):
     assert all(answer.lower <= 0.7 <= answer.upper for answer in islice(steps, 4))
 
 
+@pytest.mark.parametrize(
+    ("law", "truth"), [("gamma(1e-320, 1)", 1), ("gamma(1e-400, 1)", 1), ("exponential(1e-999)", 0)]
+)
+def test_no_box_is_lost_where_a_law_has_no_quantiles_in_floats(law, truth):
+    model = hplp.parse(f"x ~ {law}. y(_) ~ gamma(2, 1).")
+    for answer in islice(model.refine("x < y(1) + x * y(2) / (1 + x)", risk=0, timeout=None), 4):
+        assert answer.lower - 1e-300 <= truth <= answer.upper
+
+
 def test_a_likelihood_counts_at_unbounded_scales():
     """The posterior is inverse_gamma(8.6, 1.6)."""
     model = hplp.parse("t ~ inverse_gamma(7.6, 0.24). y ~ laplace(1.6, t).")

@@ -76,7 +76,7 @@ def _values(graph: Graph, node: Node, parts: list[Values], level: int) -> Values
         return Values(frozenset().union(*(part.listed for part in parts)), complete)
     if type(node) is Var and node.family.kind in ("index", "count"):
         whole, finite = _whole_values(node, parts, level)
-        _check_count(len(whole))
+        _check_count(whole.stop - whole.start)
         undefined = [] if graph.defined(node) is graph.true else [graph.null]
         return Values(frozenset([*map(graph.const, whole), *undefined]), complete and finite)
     listed: set[Node] = set()

@@ -86,7 +86,8 @@ class Scalar(Family):
 
     @quiet
     def quantile(self, tail: np.ndarray, upper: bool, *parameters: float) -> np.ndarray:
-        return self._quantile(np.asarray(tail, float), upper, *parameters)
+        # A positive parameter can round to 0, by which Python's own floats refuse to divide.
+        return self._quantile(np.asarray(tail, float), upper, *map(np.float64, parameters))
 
     def _tail(self, x: Interval, upper: bool, *parameters: Interval) -> Interval:
         raise NotImplementedError

@@ -136,6 +136,8 @@ def split(
             start = np.where(np.isinf(a), b - stride * (2.0 ** (parts - index) - 1), start)
         start = np.where(np.isnan(pivot), start, pivot)
         start = np.floor(start) + 0.5 if law.discrete else start
+        if (lost := np.isnan(start) & (index > 0)).any():  # The parts must cover their box.
+            start = np.where(np.isin(parent, parent[lost]), b, start)
         start = np.where(index == 0, a, np.clip(np.clip(start, -1e300, 1e300), a, b))
         end = np.where(index == parts - 1, b, np.roll(start, -1))
         kept = start < end

@@ -129,6 +129,7 @@ class Spreads:
                 points = self.quantiles(law, (np.arange(POINTS) + 0.5) / POINTS, False)
             else:
                 points = np.sort(self.of_law(law, 1e-6).points)
+            points = np.nan_to_num(points, posinf=LARGEST, neginf=-LARGEST)
             low, median, high = points[[POINTS // 6, POINTS // 2, -POINTS // 6]]
             scale = max((high - low) / 2, abs(median) * 1e-12) or 1.0
             self._shapes[law] = Shape(float(median), float(scale), points)

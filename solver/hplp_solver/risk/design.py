@@ -21,6 +21,7 @@ from hplp_solver.errors import LimitError, UnsupportedError
 from hplp_solver.ir.nodes import Var
 from hplp_solver.ir.problem import Problem
 from hplp_solver.ir.tape import Tape
+from hplp_solver.numerics.interval import quiet
 
 MOST_WORK = 2_000_000
 WORK_PER_VARIABLE = 1000  # Of tabulating its quantiles.
@@ -40,6 +41,7 @@ class DesignPoint(NamedTuple):
     coordinates: list[Coordinate]  # The largest share first.
 
 
+@quiet
 def design_point(problem: Problem, variables: list[Var], budget: Budget) -> DesignPoint | None:
     """Of the problem's one query. None if no search reaches it within a fixed amount of work."""
     with suppress(Stopped, UnsupportedError, LimitError), budget.allowing(MOST_WORK):

@@ -6,7 +6,7 @@ from task_oracle import Program, literal
 
 import hplp
 from hplp_solver.discrete.recipes import TooWide
-from hplp_solver.tasks import decisions, likeliest, utilities
+from hplp_solver.tasks import decisions, likeliest, search, utilities
 
 SEEDS = 12
 
@@ -21,6 +21,9 @@ def method(request, monkeypatch):
     if request.param == "mini-buckets":
         for module, name in (likeliest, "QUICK_ENTRIES"), (decisions, "MOST_ENTRIES"):
             monkeypatch.setattr(module, name, 1)
+    if request.param in ("mini-buckets", "diagram"):
+        monkeypatch.setattr(search, "WIDEST_BEAM", 1)
+        monkeypatch.setattr(search, "BATCH_ENTRIES", 20)
     if request.param == "open sums":
         monkeypatch.setattr(likeliest, "_summed_out", refuse)
     if request.param in ("open sums", "diagram", "solver"):

@@ -120,7 +120,7 @@ def _parameters(law: Term, name: Term) -> list[Site]:
         ends = (site for end in law.args[1:] for site in _within(end, name, "limit"))
         return [*_parameters(law.args[0], name), *ends]
     roles = FAMILIES[law.name].parameters if law.name in FAMILIES else ()
-    sites = []
+    sites: list[Site] = []
     for i, arg in enumerate(law.args):
         role = roles[i] if i < len(roles) else "value" if law.name == "val" else "parameter"
         role, value = arg.args if has_functor(arg, "=", 2) else (role, arg)

@@ -10,14 +10,16 @@ import math
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import product
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.errors import EvidenceError
+from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Var
 from hplp_solver.ir.problem import Bounds, Problem, Tolerance
-from hplp_solver.numerics.interval import Interval
+from hplp_solver.numerics.interval import Interval, up
 from hplp_solver.tasks.masses import OPEN
 from hplp_solver.tasks.network import Factor
 from hplp_solver.tasks.search import (
@@ -32,6 +34,9 @@ from hplp_solver.tasks.search import (
 from hplp_solver.tasks.thresholds import states_of
 from hplp_solver.tasks.utilities import Counted, Part, Solvers, Utility, parts_of
 from hplp_solver.workers import Workers
+
+if TYPE_CHECKING:
+    from hplp_solver.tasks.flows import Flow
 
 MOST_TABULATED, MOST_SOLVED = 1024, 16  # Entries, where each is a count or a call of the solver.
 MOST_ENTRIES = 2e6
@@ -96,14 +101,38 @@ class _Expected(Objective):
         )
         self.order = self._tables.order
         self.error = self._tables.error + sum(part.error for part in parts)
+        self._flow: Flow | None = None
+        self._offset, self.start = Interval.exact(0), [0.0]
+        if [v for v in self.order if v in solvers.downwards] == solvers.downwards:
+            self._merge(solvers)
+
+    def _merge(self, solvers: Solvers) -> None:
+        """The wide utilities that are roots of the BDD are bounded together."""
+        weights: dict[int, float] = {}
+        for part in list(self._wide):
+            if isinstance(part, Counted) and (found := part.as_root()):
+                self._wide.remove(part)
+                weights[found[0]] = float(up(weights.get(found[0], 0.0) + found[1]))
+                self._offset += found[2]
+        if weights and solvers.shared:
+            from hplp_solver.tasks.flows import Flow  # SciPy's sparse arrays are slow to import.
+
+            self._flow = Flow(solvers.shared, weights, self.order, solvers.budget)
+            self.start = np.append(0.0, self._flow.start)
+            size = sum(abs(number_of(part.utility.amount) or 0) for part in self._parts)
+            self.error += self._flow.slack * size
 
     def extend(self, column: int, states: np.ndarray, carried: np.ndarray) -> Sequence[np.ndarray]:
-        scores, carried = self._tables.extend(column, states, carried)
+        scores, losses = self._tables.extend(column, states, carried[:, 0])
+        total, after = Interval.point(scores.ravel()), losses[..., None]
+        if self._flow:
+            bounds, flows = self._flow.extend(column, self.sizes[column], carried[:, 1:])
+            total += Interval.point(bounds.ravel()) + self._offset
+            after = np.concatenate([after, flows], axis=-1)
         if self._wide:
             cases = children(column, self.sizes[column], states)
-            total = sum((part.bounds(cases) for part in self._wide), Interval.point(scores.ravel()))
-            scores = np.where(scores > -np.inf, total.hi.reshape(scores.shape), -np.inf)
-        return scores, carried
+            total = sum((part.bounds(cases) for part in self._wide), total)
+        return np.where(scores > -np.inf, total.hi.reshape(scores.shape), -np.inf), after
 
     def enclose(self, answers: Sequence[Assignment], scores: Sequence[float]) -> list[Value]:
         return self._values(answers, finer=False)

@@ -195,7 +195,7 @@ class Compiled:
         budget: Budget,
     ) -> None:
         self.diagram, self._budget = diagram, budget
-        self._columns = {v: i for i, v in enumerate(variables)}
+        self.columns = {v: i for i, v in enumerate(variables)}
         logarithms, self.logs, self.error = Logarithms(graph), {}, 0.0
         for v in dict.fromkeys([*variables, *diagram.variables]):
             logs, error = logarithms(weights_of(graph, v, v.args))
@@ -203,24 +203,24 @@ class Compiled:
             self.error += error + rounding(len(logs)) * (
                 1 - logs.min(where=logs > -np.inf, initial=0)
             )
-        self._weights = {v: _exp(logs[:, None]) for v, logs in self.logs.items()}
+        self.weights = {v: _exp(logs[:, None]) for v, logs in self.logs.items()}
 
     def __call__(self, states: np.ndarray) -> tuple[np.ndarray, float]:
         diagram, found = self.diagram, np.empty((len(states), len(self.diagram.roots)))
         for part in chunks(len(states), diagram.size):
-            own, peaks = dict(self._weights), np.zeros(len(found[part]), np.longdouble)
-            for v, column in self._columns.items():
+            own, peaks = dict(self.weights), np.zeros(len(found[part]), np.longdouble)
+            for v, column in self.columns.items():
                 fixed = states[part, column]
                 fixed = fixed[:1] if (fixed == fixed[0]).all() else fixed
                 logs = np.where(_allowed(fixed, len(self.logs[v])), self.logs[v][:, None], -np.inf)
                 peaks += (peak := logs.max(axis=0))
                 own[v] = _exp(logs - np.where(peak > -np.inf, peak, 0))
             weights = [own[layer.variable] for layer in diagram.layers]
-            sums = diagram.sums(weights, self._columns.keys(), self._budget)[diagram.roots]
+            sums = diagram.sums(weights, self.columns.keys(), self._budget)[diagram.roots]
             with np.errstate(divide="ignore"):
                 found[part] = (np.log(sums) + peaks).T
         reach = np.abs(found).max(where=found > -np.inf, initial=0.0)
-        return found, self.error + rounding(len(self._columns)) * reach
+        return found, self.error + rounding(len(self.columns)) * reach
 
 
 def _exp(logs: np.ndarray) -> np.ndarray:

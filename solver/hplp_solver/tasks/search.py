@@ -1,4 +1,4 @@
-"""Branch and bound for the best few assignments, by a beam that widens until it drops no rival."""
+"""Branch and bound for the best few assignments, by a widening beam and at last depth first."""
 
 from __future__ import annotations
 
@@ -17,7 +17,8 @@ from hplp_solver.tasks.masses import OPEN
 from hplp_solver.tasks.network import Factor
 
 Assignment = tuple[Hashable, ...]
-GROWTH = 6
+GROWTH, WIDEST_BEAM = 6, 2000
+BATCH_ENTRIES = 1 << 19
 MOST_BEAM_ENTRIES = 1 << 26
 MOST_ENTRIES = 1e12  # In an order that is only a guide for mini-buckets.
 
@@ -144,9 +145,9 @@ class Ranking:
             objective = make()
             width = max(width, objective.least_width)
             floor = self.floor() + 4 * objective.error  # A tie is no rival.
-            states, scores, dropped = _beam(objective, width, floor, self.budget)
-            kept = self.top + len(self.known) + 1
-            states, scores = states[:kept], scores[:kept]
+            wanted = self.top + len(self.known) + 1
+            own = width if width <= WIDEST_BEAM * self.top else math.inf
+            states, scores, dropped = _beam(objective, own, wanted, floor, self.budget)
             answers = [tuple(own[row[v]] for v, own in objective.shown) for row in states.tolist()]
             fresh = [
                 p for p in zip(answers, scores.tolist(), strict=True) if p[0] not in self.known
@@ -175,24 +176,44 @@ class Ranking:
 
 
 def _beam(
-    objective: Objective, width: int, floor: float, budget: Budget
+    objective: Objective, width: float, wanted: int, floor: float, budget: Budget
 ) -> tuple[np.ndarray, np.ndarray, float]:
-    """Complete assignments with their scores, best first, and the best score that was dropped."""
+    """The best `wanted` complete assignments with their scores, and the best score dropped.
+
+    An infinite width makes it depth first, a batch at a time.
+    """
     kind = np.min_scalar_type(-max(objective.sizes, default=1) - 1)
-    states = np.full((1, len(objective.sizes)), OPEN, kind)
-    scores, carried, dropped = np.array([math.inf]), np.array([objective.start]), -math.inf
-    for column in objective.order:
+    empty = np.full((1, len(objective.sizes)), OPEN, kind)
+    stack = [(0, empty, np.array([objective.start]))]
+    best, best_scores, dropped = empty[:0], np.zeros(0), -math.inf
+    while stack:
+        depth, states, carried = stack.pop()
         if states.size > MOST_BEAM_ENTRIES:
             raise Stopped("memory")
         budget.check(30 + states.size // 1000)
+        column, last = objective.order[depth], depth + 1 == len(objective.order)
         own, carried = objective.extend(column, states, carried)
         scores = np.where(np.isnan(own), -np.inf, own).ravel()
         ranked = np.argsort(-scores, kind="stable")
-        count = min(width, int((scores > floor).sum()))
+        count = int(min(width, wanted if last else math.inf, (scores > floor).sum()))
         dropped = max([dropped, *scores[ranked[count : count + 1]].tolist()])
         rows, values = np.divmod(ranked[:count], own.shape[1])
         states = states if len(states) == count == 1 else states[rows]
-        states[:, column], scores, carried = values, scores[ranked[:count]], carried[rows, values]
-        if not count:
-            break
-    return states, scores, dropped
+        states[:, column], carried = values, carried[rows, values]
+        if last:
+            best, best_scores = (
+                np.vstack([best, states]),
+                np.append(best_scores, scores[ranked[:count]]),
+            )
+            ranked = np.argsort(-best_scores, kind="stable")
+            dropped = max([dropped, *best_scores[ranked[wanted:]].tolist()])
+            best, best_scores = best[ranked[:wanted]], best_scores[ranked[:wanted]]
+        elif count:
+            step = (
+                count
+                if width < math.inf
+                else 1 + BATCH_ENTRIES // (carried[0].size + states.shape[1])
+            )
+            starts = reversed(range(0, count, step))
+            stack += ((depth + 1, states[i : i + step], carried[i : i + step]) for i in starts)
+    return best, best_scores, dropped

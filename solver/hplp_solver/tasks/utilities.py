@@ -30,6 +30,7 @@ from hplp_solver.tasks.thresholds import discretised
 from hplp_solver.workers import Workers
 
 NARROW, WIDE = 2e4, 4e6  # Entries of an elimination that is tried before a BDD, and after it.
+LEAST_LOG_MASS = -400  # Of evidence that doubles can be divided by.
 TYPICAL_ROUNDINGS = 1000  # Strategies that differ by less count as tied.
 
 
@@ -67,6 +68,8 @@ class Solvers:
             return Oracle(own, tolerance, budget, workers)
 
         self.oracle = cache(oracle)
+        self.shared: Compiled | None = None  # The one BDD, with the place of each of its roots.
+        self.roots: dict[Masses, int] = {}
         self.downwards: list[int] = []  # Fixed in this order, decisions leave most of a BDD alone.
 
     def scope(self, *roots: Node) -> list[int]:
@@ -97,7 +100,9 @@ class Solvers:
 
             return own
 
-        return list(map(of, range(len(roots))))
+        found = list(map(of, range(len(roots))))
+        self.shared, self.roots = masses, {own: root for root, own in enumerate(found)}
+        return found
 
 
 class Part:
@@ -169,6 +174,18 @@ class Counted(Part):
     """From the masses of the evidence: with the goal, without it, and in all."""
 
     masses: Sequence[Masses]
+
+    def as_root(self) -> tuple[int, float, Interval] | None:
+        """A root, a factor for its mass and a constant, that together bound the expectation."""
+        amount = enclose(self.utility.amount)
+        root = self.solvers.roots.get(self.masses[int(amount.hi < 0)])
+        if root is None or self._needed:
+            return None
+        [[log]], error = self.masses[2](np.full((1, len(self.solvers.decisions)), OPEN))
+        if log < LEAST_LOG_MASS:
+            return None
+        weight = outward.abs(amount) * outward.exp(Interval(-error, error) - Interval.point(log))
+        return root, float(weight.hi), amount if amount.hi < 0 else Interval.exact(0)
 
     @quiet
     def bounds(self, states: np.ndarray, finer: bool = False) -> Interval:

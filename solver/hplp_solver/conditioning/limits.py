@@ -16,7 +16,7 @@ from hplp_solver.ir.ranges import enclose
 from hplp_solver.numerics.interval import Interval
 
 # Their first parameter is a location, and their density falls with the distance from it.
-PEAKED = frozenset({"normal", "gaussian", "laplace", "cauchy", "logistic"})
+PEAKED = frozenset({"normal", "gaussian", "laplace", "logistic"})
 RISING = (op.MIN, op.MAX, op.EXP, op.FLOOR, op.TRUNCATE)  # And defined everywhere.
 
 

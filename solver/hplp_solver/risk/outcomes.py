@@ -19,6 +19,7 @@ from hplp_solver.ir.nodes import Const, CredalVar, Less, Node, Var, postorder
 from hplp_solver.ir.parts import flattened
 from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance
 from hplp_solver.ir.ranges import enclose
+from hplp_solver.refinement.solve import tightest
 from hplp_solver.risk.names import event_names
 
 MOST_EVENTS = 8  # In a group whose every combination needs a probability of its own.
@@ -128,7 +129,7 @@ class Outcomes:
             if not all(map(tolerance.met, best)):
                 with suppress(Stopped), budget.allowing(work):
                     for latest in refinement.refine(problem, tolerance, budget):
-                        best = list(map(_tighter, best, latest))
+                        best = tightest(best, latest)
                 budget.check()
         return [
             Outcome(graph.enclosed(condition, Fraction(b.lower), Fraction(b.upper)), truths)
@@ -202,7 +203,3 @@ class Outcomes:
         absent = self._where(graph.negate(defined), self._one)
         kept = [Outcome(self._where(defined, p), truths) for p, truths in outcomes]
         return [*kept, Outcome(absent, [False] * len(outcomes[0].truths))]
-
-
-def _tighter(a: Bounds, b: Bounds) -> Bounds:
-    return Bounds(max(a.lower, b.lower), min(a.upper, b.upper))

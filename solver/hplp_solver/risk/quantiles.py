@@ -26,7 +26,7 @@ from hplp_solver.risk.crossing import Crossing
 if TYPE_CHECKING:
     from hplp_solver.workers import Workers
 
-PILOT_SAMPLES, PILOT_SECONDS = 4000, 2.0
+PILOT_SAMPLES, PILOT_WORK = 4000, 500_000
 PILOT_MARGINS = (0.9, 0.5, 0.1)  # The first points lie this far off a level, as shares of its tail.
 DEFAULT_RELATIVE, DEFAULT_OF_SPREAD = 1e-3, 1e-4
 FLAT = "the distribution function cannot be told from this level anywhere between the bounds"
@@ -195,9 +195,8 @@ def _pilot(problem: Problem, budget: Budget) -> tuple[np.ndarray, np.ndarray] | 
     from hplp_solver.sampling import Draws, sample
 
     chunks: list[Draws] = []
-    pilot = Budget(min(PILOT_SECONDS, budget.seconds_left() / 8), budget.megabytes)
-    with suppress(HplpError, Stopped):
-        sample(problem, method="lw", n=PILOT_SAMPLES, seed=0, budget=pilot, keep=chunks.append)
+    with suppress(HplpError, Stopped), budget.allowing(PILOT_WORK):
+        sample(problem, method="lw", n=PILOT_SAMPLES, seed=0, budget=budget, keep=chunks.append)
     if not chunks:
         return None
     draws, [row] = Draws.join(chunks), problem.queries

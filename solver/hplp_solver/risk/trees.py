@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hplp_solver.budget import Budget, Stopped
-from hplp_solver.discrete.bdd import Cubes, Race, capacities
+from hplp_solver.discrete.bdd import FIRST_CAPACITY, HOPELESS, Cubes, Race, capacities
 from hplp_solver.discrete.circuit import Circuit, lower
 from hplp_solver.discrete.modules import find_modules
 from hplp_solver.discrete.orders import Order, Orders
@@ -21,7 +21,6 @@ from hplp_solver.ir.nodes import Node, Not
 
 DEFAULT_MEGABYTES = 1000
 LARGE_ATTEMPT = 1 << 22  # Nodes.
-LAST_SHARE = 0.85  # An attempt that leaves less of the time is likely the last to end within it.
 
 
 class ModuleDiagram(NamedTuple):
@@ -81,10 +80,10 @@ def module_diagrams(tree: Question, events: int, budget: Budget) -> Iterator[lis
             race = _race(circuit, literal, negated, worker)
             found = next(race.small(), None)
             for capacity in () if found else capacities(most_nodes(budget), budget):
-                before = budget.seconds_left()
                 if found := next(race.round(capacity), None):
                     break
-                if capacity >= LARGE_ATTEMPT or budget.seconds_left() < LAST_SHARE * before:
+                stalled = capacity > FIRST_CAPACITY and race.progress < HOPELESS
+                if stalled or capacity >= LARGE_ATTEMPT:
                     yield []
             if not found:
                 yield []

@@ -17,7 +17,7 @@ from hplp_solver.budget import Budget
 from hplp_solver.discrete.recipes import TooWide
 from hplp_solver.discrete.triangulation import orderings
 from hplp_solver.numerics.interval import quiet
-from hplp_solver.numerics.planes import rounding
+from hplp_solver.numerics.rounding import rounding
 from hplp_solver.tasks.network import Factor
 
 Scope = Sequence[int]

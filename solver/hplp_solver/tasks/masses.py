@@ -25,7 +25,7 @@ from hplp_solver.discrete.worker import Worker
 from hplp_solver.errors import LimitError
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Const, Equal, Node, Var, postorder
-from hplp_solver.numerics.planes import rounding
+from hplp_solver.numerics.rounding import rounding
 from hplp_solver.tasks.buckets import ENTRIES_PER_WORK, Buckets, order_for
 from hplp_solver.tasks.network import Factor
 from hplp_solver.tasks.weights import Logarithms, weights_of

@@ -23,7 +23,7 @@ from hplp_solver.ir import nodes as ir
 from hplp_solver.ir.conditional_tables import ConditionalTable, ancestry, table_of
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Node, Var, postorder
-from hplp_solver.numerics.planes import rounding
+from hplp_solver.numerics.rounding import rounding
 from hplp_solver.tasks.disjunctions import grouped
 from hplp_solver.tasks.thresholds import states_of
 from hplp_solver.tasks.weights import Logarithms, Weight, weights_of

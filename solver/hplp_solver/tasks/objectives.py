@@ -13,7 +13,7 @@ from hplp_solver.errors import UnsupportedError
 from hplp_solver.ir.nodes import Const, Node, Var
 from hplp_solver.ir.problem import Bounds, Problem, Row
 from hplp_solver.numerics.interval import Interval, outward, quiet
-from hplp_solver.numerics.planes import rounding
+from hplp_solver.numerics.rounding import rounding
 from hplp_solver.tasks.masses import OPEN, Compiled, Masses
 from hplp_solver.tasks.oracle import Oracle
 from hplp_solver.tasks.search import Assignment, Objective, Value, children

@@ -11,7 +11,7 @@ import numpy as np
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.discrete.recipes import TooWide
 from hplp_solver.numerics.interval import quiet
-from hplp_solver.numerics.planes import rounding
+from hplp_solver.numerics.rounding import rounding
 from hplp_solver.tasks.buckets import Buckets, order_for
 from hplp_solver.tasks.masses import OPEN
 from hplp_solver.tasks.network import Factor

@@ -21,7 +21,7 @@ from hplp_solver.ir.parts import conjuncts
 from hplp_solver.ir.problem import Problem, Row, Tolerance
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.numerics.interval import Interval, outward, quiet
-from hplp_solver.numerics.planes import rounding
+from hplp_solver.numerics.rounding import rounding
 from hplp_solver.tasks.buckets import without_settled
 from hplp_solver.tasks.masses import MOST_NODES, OPEN, Compiled, Eliminated, Layers, Masses
 from hplp_solver.tasks.network import Network

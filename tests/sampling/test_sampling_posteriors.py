@@ -67,6 +67,20 @@ def test_gibbs_steps_keep_a_count_within_its_support():
     assert abs(answer.estimate - (1 - weights[0] / weights.sum())) < 4 * answer.stderr < 0.04
 
 
+@pytest.mark.parametrize("method", ["auto", "lw"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "s ~ {0.5: 0.0001, 0.5: 1000}. y ~ normal(x, s). linked :- s < 1. evidence(y ~= 3).",
+        "k ~ binomial(1, 0.5). y ~ normal(x, 1e-4 + 1000 * k). linked :- k < 1. evidence(y ~= 3).",
+    ],
+)
+def test_a_narrow_branch_is_found_however_it_is_spelled(method, text, monkeypatch):
+    monkeypatch.setattr("hplp.questions.crosscheck.MOST_NODES", 0)
+    answer = hplp.parse(f"x ~ normal(0, 1000). {text}").sample("linked", method=method, seed=1)
+    assert abs(answer.estimate - 1 / (1 + 0.5**0.5)) < 4 * answer.stderr < 0.03
+
+
 def test_vi_says_when_it_cannot_be_trusted():
     text, query, _ = schools(np.random.default_rng(1), groups=120)
     answer = hplp.parse(text).sample(query, method="vi", n=5000, seed=1)

@@ -15,8 +15,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hplp_solver.budget import Budget, Stopped
+from hplp_solver.distributions.scalar import Scalar
 from hplp_solver.errors import EvidenceError, HplpError, ModelError, UnsupportedError
-from hplp_solver.ir.nodes import Cases, Node, Select, Var, postorder
+from hplp_solver.ir.nodes import Apply, Cases, Lookup, Node, Or, Select, Sum, Var, postorder
 from hplp_solver.ir.problem import Problem
 from hplp_solver.sampling.chains import Chains
 from hplp_solver.sampling.filters import LONG_LIFE, Filters, asks_of_the_end, static_parameters
@@ -42,6 +43,11 @@ LONG_SERIES = 400  # In steps. Beyond this, a filter answers for its end.
 def start(problem: Problem, settings: Settings, budget: Budget) -> Method:
     with np.errstate(all="ignore"):
         return _Chooser(problem, settings, budget).method()
+
+
+def _is_unbounded(node: Node) -> bool:
+    count = type(node) is Var and node.family.kind == "count" and isinstance(node.family, Scalar)
+    return count and node.family.support(*node.args)[1] is None  # type: ignore[attr-defined]
 
 
 class _Chooser:
@@ -162,7 +168,9 @@ class _Chooser:
         return bool(self.problem.log_weights) or any(traits[x].dense[True] for x in self.evidence)
 
     def _may_hide_weight(self, survey: Context) -> bool:
-        """Whether draws from the prior could miss much of the answer, and yet look fine."""
+        """Whether draws from the prior could miss much of the answer, where a density would not."""
+        if any(type(node) is Lookup and _is_unbounded(node.args[0]) for node in self._nodes):
+            return False
         if self._has_rare_threshold(survey):
             return True
         if self._underflows and self._without_underflow is self.problem:
@@ -171,10 +179,14 @@ class _Chooser:
         if sum(survey.rare[var].least < VERY_RARE for var in survey.rare.keys() & under) > 1:
             return True  # Several may be needed at once.
         # A choice between densities, one of which may be narrow in a continuous variable.
-        chooses = any(type(n) in (Cases, Select) and traits[n].continuous for n in under)
-        return (chooses and self._observes_densities) and any(
-            has_density(n) and any(traits[arg].continuous for arg in n.args) for n in under
+        observed = dict(self._plan.clamps.values())
+        free = [node for node in under if type(node) is Var and node not in observed]
+        chooses = any(type(n) in (Cases, Select, Or) for n in under) or not all(
+            map(has_density, free)
         )
+        readers = (n for n in under if type(n) in (Var, Sum, Apply))
+        hidden = any(traits[arg].continuous for n in readers for arg in n.args)
+        return chooses and hidden and self._observes_densities
 
     def _weighting(self) -> Method:
         run = self._forwards("lw")

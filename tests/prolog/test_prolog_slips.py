@@ -106,6 +106,11 @@ def test_a_generated_program_gets_only_a_few_warnings():
     assert len(caught) == 10
 
 
+def test_the_search_for_slips_does_not_follow_a_long_chain_of_rules():
+    rules = "".join(f"p{i + 1}(X) :- p{i}(X), p{i}(a).\n" for i in range(2000))
+    assert hplp.parse("0.5::p0(a).\n" + rules).query("p3(a)").estimate == pytest.approx(0.5)
+
+
 def test_values_given_as_data_are_checked_and_blank_ones_were_not_observed():
     model = hplp.parse(SKY)
     assert model.query("sky ~= rain", given={"sky": " ", "x": ""}).estimate == pytest.approx(0.3)

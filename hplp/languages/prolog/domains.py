@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 
 from hplp.languages.prolog.data import TableRows
 from hplp.languages.prolog.database import ASKING, Clause, Declaration, Signature
@@ -15,6 +16,8 @@ Place = tuple[Signature, int]  # An argument of a predicate.
 Domain = dict[Term, Clause]  # Each constant, with a clause whose head has it.
 
 SHORTEST_WORD = 3  # In shorter names the case often counts, as in the genotypes Aa and AA.
+# These keep the search a small part of loading. Past them, a place may match anything.
+MOST_SOURCES, MOST_READS, MOST_SPELLINGS = 20, 1_000_000, 20_000
 _SEPARATOR = re.compile(r"(?<=[^\W\d_])[ _-]+(?=\w)|(?<=\w)[ _-]+(?=[^\W\d_])")
 
 
@@ -33,6 +36,7 @@ class Domains:
         self.declared, self.database = declared, declared.database
         self._domains: dict[Place, Domain | None] = {}
         self._spellings: dict[Place, dict[str, list[str]]] = {}
+        self._reads_left = MOST_READS
 
     def places(self, goal: Term) -> Iterator[tuple[Place, Term]]:
         """The arguments of a call to one of the program's predicates."""
@@ -51,13 +55,17 @@ class Domains:
         domain: Domain = {}
         reached = [start]
         for found, i in reached:
-            for clause in self.database.relations[found].clauses:
+            clauses = self.database.relations[found].clauses
+            if len(clauses) > self._reads_left:
+                return None
+            self._reads_left -= len(clauses)
+            for clause in clauses:
                 if type(arg := clause.head[i]) is not Variable:
                     domain.setdefault(arg, clause)
                     continue
                 goals = operands(clause.body, ",")
                 sources = (place for g in goals for place, a in self.places(g) if a == arg)
-                if (source := next(sources, None)) is None:
+                if (source := next(sources, None)) is None or len(reached) > MOST_SOURCES:
                     return None
                 if source not in reached:
                     reached.append(source)
@@ -71,7 +79,7 @@ class Domains:
         """The atoms at a place that differ from `name` in case or separators alone."""
         if place not in self._spellings:
             groups = self._spellings[place] = {}
-            for term in self.at(place) or ():
+            for term in islice(self.at(place) or (), MOST_SPELLINGS):
                 if type(term) is str:
                     groups.setdefault(folded(term), []).append(term)
         return [other for other in self._spellings[place].get(folded(name), ()) if other != name]

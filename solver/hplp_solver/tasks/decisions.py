@@ -119,7 +119,7 @@ class _Expected(Objective):
 
             self._flow = Flow(solvers.shared, weights, self.order, solvers.budget)
             self.start = np.append(0.0, self._flow.start)
-            size = sum(abs(number_of(part.utility.amount) or 0) for part in self._parts)
+            size = sum(abs(float(number_of(part.utility.amount) or 0)) for part in self._parts)
             self.error += self._flow.slack * size
 
     def extend(self, column: int, states: np.ndarray, carried: np.ndarray) -> Sequence[np.ndarray]:

@@ -7,7 +7,6 @@ edge can still give, so a step costs only the layers down to the next decision.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -59,8 +58,9 @@ class Flow:
                 else:
                     self._steps[column][1].append(move)
             cut, self._best[column] = below, best[below]
-        latest = accumulate([-1, *order], lambda last, v: v if v in self._steps else last)
-        self._above = dict(zip(order, latest, strict=False))
+        self._above, column = {}, -1  # The last decision of the BDD before each other one.
+        for v in order:
+            self._above[v], column = column, v if v in self._steps else column
 
     def extend(self, column: int, size: int, flows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The bounds by case and value, and the flows that go with them."""

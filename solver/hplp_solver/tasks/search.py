@@ -76,15 +76,16 @@ class MaxSum(Objective):
         budget: Budget,
         first: Sequence[int] = (),
     ) -> None:
-        """The variables in `first` are fixed first, if that costs no more."""
+        """The variables in `first` are fixed first, if the tables then fit."""
         factors = [*factors, *(Factor((v,), np.zeros(sizes[v])) for v in dict(shown))]
         scopes = [factor.scope for factor in factors]
         try:
             entries, order = order_for(sizes, scopes, set(), MOST_ENTRIES, budget)
         except TooWide:
             entries, order = math.inf, sorted({v for scope in scopes for v in scope}, reverse=True)
-        if first and all(len(scope) < 2 for scope in scopes):
-            order = list(dict.fromkeys([*first, *order]))[::-1]
+        wished = list(dict.fromkeys([*first, *order[::-1]]))[::-1]
+        if first and (own := Buckets(sizes, scopes, wished).entries) <= most:
+            entries, order = own, wished
         plan = Buckets(sizes, scopes, order, math.inf if entries <= most else most / len(order))
         self._run = plan.run([f.table[..., None] for f in factors], range(len(sizes)), budget)
         self.sizes, self.order, self.shown, self.exact = sizes, order[::-1], shown, plan.exact

@@ -25,7 +25,7 @@ import hplp
 RISK, WIDTH = 1e-9, 0.05
 ERRORS = float(norm.isf(RISK / 2))  # Standard errors in a half-width.
 SHORT_SECONDS = 2.5  # For each method on each model, in the short form.
-BLOCK, FIRST_SIZE = 1000, 10_000
+BLOCK, STAGE_SIZE = 1000, 10_000
 LAWS = {
     "normal": ot.Normal,
     "lognormal": ot.LogNormal,
@@ -77,18 +77,18 @@ def form_is(event, error: float, seconds: float) -> Estimate:
 
 
 def staged(method, event, error: float, seconds: float) -> Estimate:
-    """These take a size and no accuracy, so a first run shows the size that is needed."""
-
-    def run(size: float) -> Estimate:
+    """These take a size and no accuracy, so independent runs are averaged."""
+    runs, end = [], time.process_time() + seconds
+    while True:
         algorithm = method(event)
         algorithm.setBlockSize(BLOCK)
-        algorithm.setMaximumOuterSampling(math.ceil(size / BLOCK))
-        return _estimate(algorithm)
-
-    start = time.process_time()
-    first = run(FIRST_SIZE)
-    growth = min(1.1 * (first.error / error) ** 2, seconds / (time.process_time() - start) - 1)
-    return run(FIRST_SIZE * growth) if growth > 1 else first
+        algorithm.setMaximumOuterSampling(STAGE_SIZE // BLOCK)
+        runs.append(_estimate(algorithm))
+        total = sum(run.value for run in runs)
+        spread = math.hypot(*(run.value * run.error for run in runs if run.value))
+        found = Estimate(total / len(runs), spread / total if total else math.inf)
+        if found.error <= error or time.process_time() > end:
+            return found
 
 
 PEERS = {

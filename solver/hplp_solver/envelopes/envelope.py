@@ -28,6 +28,8 @@ MOST_PARTS = 400
 MOST_RELAXED_FLOATS = 1 << 22  # Rows times axes. A larger part gets no envelope.
 OUTSIDE_SHARE = 1e-6  # Of the integral, what the first cube aims to leave outside.
 MOST_OUTSIDE_SHARE = 1e-4
+LEAST_STRIDE, LONGEST_STRIDE = 3, 20  # In logs: how far the aim falls when a cube is too small.
+FARTHEST = 1e3  # Standard deviations. A plane beyond this is of no use.
 LEAST_SPLITS, ROUND_WORK = 48, 40_000
 NODE_WORK = 30
 LEAST_GRID_AXES, GRID_WORK = 5, 100_000
@@ -59,7 +61,7 @@ class Cover:
         seeds = np.eye(part.count + 2)[:, MARGINS]
         slopes, heights, _ = (x[..., 0] for x in relaxed.planes(np.hstack([seeds, -seeds[:, :1]])))
         lengths = np.linalg.norm(slopes, axis=1)
-        usable = (np.abs(heights) < 1e3 * lengths) & (lengths > 1e-100) & (lengths < 1e100)
+        usable = (np.abs(heights) < FARTHEST * lengths) & (lengths > 1e-100) & (lengths < 1e100)
         weight = relaxed.ranges[WEIGHT, 0]
         if usable[:-1].any():
             polyhedron = Polyhedron(slopes[:-1][usable[:-1]], heights[:-1][usable[:-1]], reach)
@@ -171,7 +173,9 @@ class Envelope:
                     return
             if all(cover.boxes.reach == MOST_REACH for cover in covers):
                 return
-            aim = min(max(total, self.log_outside - 20), aim - 3)  # The guess was too high.
+            aim = min(
+                max(total, self.log_outside - LONGEST_STRIDE), aim - LEAST_STRIDE
+            )  # The guess was too high.
 
     @cached_property
     def _overlaps(self) -> tuple[np.ndarray, np.ndarray]:

@@ -30,13 +30,18 @@ from hplp_solver.normal_form.forms import Forms
 from hplp_solver.numerics.interval import INF, Interval, outward
 from hplp_solver.workers import Workers, packed
 
-COARSEST = 0.1  # The precision that the first rounds aim at.
+FINEST, COARSEST = 1e-9, 0.1  # Of the precision that a round aims at.
+FEWEST = 16  # Samples of a stream in a batch.
+LOOKS = 16  # Batches on the way to the precision, so that it is not far overshot.
+EVEN_SHARE = 0.01  # Of the fitted samples, what the parts share alike, whatever their guesses.
+LOOSE = 10  # An envelope is loose if its excess takes this many times the fitted samples.
 PILOT, PILOT_GROWTH, LEAST_FITS = 2000, 1.5, 3
 LEAST_CLIP, MOST_CLIP = 20.0, 1e4  # Times the integral.
 COMMON = 5  # An envelope is seldom within this factor of the integral.
 FLOATING_POINT = 1e-7  # How far, relative to a weight, its evaluation in floats is taken to be off.
 # In units of work:
 CHEAP = 150_000  # With less than this to do, an envelope would not pay.
+TALLY_WORK, SOURCE_WORK = 300, 50  # For each batch.
 PART_WORK = 10_000  # About what each part's first envelope takes.
 LEAST_BATCH, MOST_BATCH, WORKER_BATCH = 4_000, 50_000, 200_000
 WORKERS_AFTER = 400_000
@@ -125,7 +130,7 @@ class SampledIntegral:
 
     def advance(self, precision: float, statistics: Sequence[Statistic] = ()) -> list[Batch]:
         """One round towards a half-width of `precision` times the integral."""
-        envelope, seen, precision = self.envelope, self.seen, min(max(precision, 1e-9), COARSEST)
+        envelope, seen, precision = self.envelope, self.seen, min(max(precision, FINEST), COARSEST)
         streams = self._streams(precision)
         best, ideal = seen.offers(streams, precision, self._sequence.threshold, bool(statistics))
         most = MOST_PREPARATION * self._work + CHEAP
@@ -185,13 +190,17 @@ class SampledIntegral:
         return Streams(self._whole, self._parted, self.log_unit, bounds, cover, self._fitted)
 
     def _charge(self, work: float, parts: int) -> int:
-        work = int(work) + 300 * parts + (50 * len(self.envelope.covers) if self._fitted else 0)
+        work = (
+            int(work)
+            + TALLY_WORK * parts
+            + (SOURCE_WORK * len(self.envelope.covers) if self._fitted else 0)
+        )
         self._tools.budget.check(work)
         return work
 
     def _pilot(self, streams: Streams, name: str, count: float) -> int:
         """Samples only to learn. Returns the work."""
-        count = max(int(min(count, MOST_BATCH / streams.cost(name))), 16)
+        count = max(int(min(count, MOST_BATCH / streams.cost(name))), FEWEST)
         hits = streams.draw(name, count, self._tools.rng, keep=name != PRIOR)
         self.seen.learn({name: _total(hits)}, afresh=True)
         if self._fitted and name != PRIOR:
@@ -207,7 +216,7 @@ class SampledIntegral:
             parts, modes = zip(*envelope.parts, strict=True)
             rows = [np.array([places[node] for node in part.axes.variables]) for part in parts]
             chances = np.nan_to_num(np.exp([mode.log_mass - envelope.log_guess for mode in modes]))
-            chances += 0.01 / len(chances)
+            chances += EVEN_SHARE / len(chances)
             self._fitted = PartMixture(list(map(Proposal.at, modes)), chances / chances.sum(), rows)
             log_unit = min(envelope.log_guess, float(envelope.log_mass.hi))
             if not self._betting and math.isfinite(log_unit):
@@ -224,17 +233,17 @@ class SampledIntegral:
         precision: float,
         statistics: Sequence[Statistic],
     ) -> list[Batch]:
-        work = min(max(min(offer.price / 16, self._work / 2), LEAST_BATCH), MOST_BATCH)
+        work = min(max(min(offer.price / LOOKS, self._work / 2), LEAST_BATCH), MOST_BATCH)
         long = self._work > WORKERS_AFTER and offer.price > 4 * WORKERS_AFTER
         workers = self._tools.workers if long else None
         work, count = (WORKER_BATCH, 2 * workers.count) if workers else (work, 1)
-        counts = {name: max(int(work * share), 16) for name, share in offer.shares.items()}
+        counts = {name: max(int(work * share), FEWEST) for name, share in offer.shares.items()}
         job, rngs = partial(_batch, streams, statistics, counts), self._tools.rng.spawn(count)
         batches = workers.map(packed(job), rngs) if workers else list(map(job, rngs))
         self._work += self._charge(2 * work if workers else work, 1 + len(statistics))
         self._betting, aim = True, precision * self.seen.estimate
         # Under a very loose envelope, the excess would only hold the lower end back.
-        loose = EXCESS in counts and counts[FITTED] * 10 < counts[EXCESS]
+        loose = EXCESS in counts and counts[FITTED] * LOOSE < counts[EXCESS]
         for batch in batches:
             totals = {name: tallies[TOTAL] for name, tallies in batch.items()}
             missed = 0.0, self.missed(batch)

@@ -11,7 +11,9 @@ from hplp_solver.envelopes.modes import Peak
 
 LEAST_VARIANCE = 0.3  # Relative to the first guess. Narrower tails would give wild weights.
 WIDENING = 1.15
-LEAST_HITS = 20
+LEAST_HITS, HITS_PER_AXIS = 20, 4  # To fit a mean, and a covariance.
+BETTER = 1.3  # A fit is replaced only from this many times its hits.
+NOISE = 1.2  # Times the edge of Marchenko and Pastur's law.
 MOST_FITTED_AXES = 200  # Beyond this only the mean moves.
 
 
@@ -60,17 +62,17 @@ class Proposal:
         """To a better sample than before, keeping only what stands out from that sample's noise."""
         first, size = self._first, len(self.mean)
         weights = weights / weights.sum()
-        if not (hits := 1 / (weights @ weights)) > max(1.3 * self.hits, LEAST_HITS):
+        if not (hits := 1 / (weights @ weights)) > max(BETTER * self.hits, LEAST_HITS):
             return self
         standard = first._standard(points)
         mean = standard @ weights
         mean *= max(1 - size / hits / (mean @ mean + 1e-300), 0.0)  # As James and Stein shrink.
         root = first.root
-        if size <= MOST_FITTED_AXES and hits > 4 * size:
+        if size <= MOST_FITTED_AXES and hits > HITS_PER_AXIS * size:
             offsets = standard - mean[:, None]
             sizes, directions = np.linalg.eigh((offsets * weights) @ offsets.T)
             # Marchenko and Pastur: noise alone moves the roots of the eigenvalues by this much.
-            plain = np.abs(np.sqrt(np.maximum(sizes, 0.0)) - 1) < 1.2 * math.sqrt(size / hits)
+            plain = np.abs(np.sqrt(np.maximum(sizes, 0.0)) - 1) < NOISE * math.sqrt(size / hits)
             own = directions * np.sqrt(
                 np.where(plain, 1, np.maximum(sizes * WIDENING, LEAST_VARIANCE))
             )

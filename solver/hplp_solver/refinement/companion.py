@@ -30,7 +30,7 @@ SETTLING = 1_500_000  # The work that the envelopes get before they are judged b
 PATIENCE = 8_000_000
 BEHIND, FAIR, AHEAD, DECIDING = 0.08, 1.0, 4.0, 8.0  # Shares of the work.
 AFTERWARDS = 2_000_000  # For an interval that cannot end the run, once nothing else can go on.
-HOPELESS = 30  # Times the work of the samples so far.
+HOPELESS = 30  # A planner that needs this many times a rival's work so far gives way.
 FINEST = 1e-5  # Bounds narrower than this, relative to their size, are beyond any envelope.
 
 
@@ -198,7 +198,8 @@ class Companion:
             return BEHIND
         urgent = self._trial_share == FAIR or self.tolerance == Tolerance()
         if urgent and self._tightener.gap < self._planner.gap:
-            return AHEAD
+            hopeless = self._planner.remaining() > HOPELESS * self._tightener.work
+            return DECIDING if hopeless and self._is_stuck else AHEAD
         return self._trial_share if self._tightener.work < SETTLING else BEHIND
 
     def _sampling_share(self) -> float:

@@ -41,7 +41,7 @@ def workers_for(
             yield Workers(dask.executor, jobs or CLUSTER_JOBS, budget, alive=dask.alive)
         elif jobs is not None and jobs > 1:
             jobs = min(jobs, MOST_WINDOWS_JOBS) if sys.platform == "win32" else jobs
-            yield Workers(partial(_processes, jobs, cleanup), jobs, budget)
+            yield Workers(partial(_processes, jobs, cleanup), jobs, budget, cold=True)
         else:
             yield None
 

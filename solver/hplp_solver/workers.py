@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from hplp_solver.budget import Budget, Stopped
@@ -18,6 +19,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 PATIENCE_SECONDS = 0.5  # A little more than starting a process costs: shorter jobs cannot gain.
+WARMING = 0.6  # Local processes start up during this last share of that time.
 POLL_SECONDS = 0.05
 MOST_STARTS = 3
 
@@ -35,12 +37,18 @@ def _call_packed(data: bytes, item: Any) -> Any:
     return pickle.loads(data)(item)
 
 
+def _import(modules: tuple[str, ...]) -> None:
+    for module in modules:
+        import_module(module)
+
+
 class Workers:
     """Work is done in the calling thread until the job has lasted long enough to gain.
 
     `start` gives the executor, and is called again if that one breaks; whoever supplies it shuts
     it down. `count` is about how many pieces can run at once. `alive` says whether anyone is
-    left to do them, for executors that would wait for ever.
+    left to do them, for executors that would wait for ever. A `cold` executor has yet to start its
+    processes.
     """
 
     def __init__(
@@ -49,16 +57,26 @@ class Workers:
         count: int,
         budget: Budget,
         alive: Callable[[], bool] = lambda: True,
+        cold: bool = False,
     ) -> None:
         self.count = count
         self._start, self._budget, self._alive = start, budget, alive
         self._worthwhile_at = time.monotonic() + PATIENCE_SECONDS
-        self._starts = 0
+        self._starts, self._cold = 0, cold
         self._executor: Executor | None = None
 
     def patience_left(self) -> float:
         """Seconds until work is handed over. While it is positive, nothing is pickled."""
         return self._worthwhile_at - time.monotonic()
+
+    def ready(self, *modules: str) -> bool:
+        """Whether work is handed over by now. Just before, cold workers import these modules."""
+        left = self.patience_left()
+        if self._cold and 0 < left < WARMING * PATIENCE_SECONDS:
+            self._cold = False
+            for _ in range(self.count):
+                self._submit(_import, modules)
+        return left <= 0
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """Results in the order of `items`. The function, items and results should pickle."""
@@ -69,7 +87,7 @@ class Workers:
         flying: deque[tuple[Item, Future[Result] | None]] = deque()
         try:
             for item in items:
-                flying.append((item, self._submit(function, item)))
+                flying.append((item, self._submit(function, item) if self.ready() else None))
                 while flying and (flying[0][1] is None or len(flying) > 4 * self.count):
                     yield self._collect(function, *flying.popleft())
             while flying:
@@ -81,7 +99,7 @@ class Workers:
 
     def _submit(self, function: Callable[[Item], Result], item: Item) -> Future[Result] | None:
         if self._executor is None:
-            if self._starts == MOST_STARTS or self.patience_left() > 0:
+            if self._starts == MOST_STARTS:
                 return None
             self._starts += 1
             self._executor = self._start()

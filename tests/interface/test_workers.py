@@ -3,6 +3,8 @@
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle
+from unittest import mock
 
 import psutil
 import pytest
@@ -81,3 +83,25 @@ def test_a_dask_cluster_gives_the_same_answers_and_may_vanish(impatient, root):
         cluster.sync(cluster.workers[0].close)
         with workers_for(Budget(60), None, cluster=address) as workers:
             assert workers.map(abs, [-1, -2]) == [1, 2]
+
+
+def test_cold_workers_start_before_they_get_work(monkeypatch):
+    monkeypatch.setattr(workers_module, "PATIENCE_SECONDS", 3600.0)
+    pool = mock.Mock()
+    workers = Workers(lambda: pool, 2, Budget(), cold=True)
+    assert not workers.ready("json") and not pool.submit.called
+    monkeypatch.setattr(workers, "patience_left", lambda: 1.0)
+    assert not workers.ready("json") and workers.map(abs, [-1]) == [1]
+    assert [call.args[1] for call in pool.submit.call_args_list] == [("json",)] * 2
+
+
+def test_a_round_of_boxes_is_handed_over_midway(monkeypatch):
+    monkeypatch.setattr("hplp_solver.integration.parallel.CHUNK", 500)
+    monkeypatch.setattr("hplp_solver.integration.boxes.LEAST_SHARED_STEPS", 1000)
+    turns = cycle([False, False] + [True] * 6)
+    monkeypatch.setattr(Workers, "ready", lambda *_: next(turns))
+    text = "x(_) ~ normal(0, 1). q :- sin(x(1) * x(2)) + cos(x(1) + x(2)) > 1."
+    with ThreadPoolExecutor(2) as pool, mock.patch.object(pool, "submit", wraps=pool.submit) as spy:
+        shared = hplp.parse(text).query("q", eps=1e-3, executor=pool, jobs=2)
+    alone = hplp.parse(text).query("q", eps=1e-3)
+    assert spy.called and (shared.lower, shared.upper) == pytest.approx((alone.lower, alone.upper))

@@ -22,7 +22,7 @@ from hplp_solver.workers import Workers
 
 FIRST_BOXES = (1, 48, 400, 1000)  # By dimension, below MANY_AXES.
 STORED_ENDS = 1 << 20  # Beyond this, boxes are split depth first and only their totals are kept.
-LEAST_SHARED_BOXES = 1 << 15  # Fewer are measured sooner than they are sent to workers.
+LEAST_SHARED_STEPS = 1 << 17  # Boxes times steps. Fewer are done sooner than sent to workers.
 MOST_GROWTH, ROUND_BOXES = 12, 1500  # A round multiplies the boxes by this, or makes this many.
 MOST_PARTS = 64  # Of one box in one round, along one axis.
 DIVE_BOXES = 1 << 15  # Made at once in a dive.
@@ -180,8 +180,14 @@ def _divided(
     if outwards:
         counts[np.isinf(cells.hi - cells.lo) & (counts > 1)] = MOST_STRIDES
     lo, hi, owner = split(evaluator, plan, cells.lo, cells.hi, counts)
-    workers = workers if len(owner) >= LEAST_SHARED_BOXES else None
-    return _joined(*(yield shared_out(workers, measure, evaluator, plan, lo, hi))), owner
+    return (yield _measured(workers, evaluator, plan, lo, hi)), owner
+
+
+def _measured(
+    workers: Workers | None, evaluator: Evaluator, plan: Integral, lo: Array, hi: Array
+) -> Steps[Cells]:
+    least = LEAST_SHARED_STEPS // (len(evaluator.schedule(plan.body).steps) + len(lo))
+    return _joined(*(yield shared_out(workers, measure, evaluator, plan, lo, hi, least)))
 
 
 def dive(
@@ -301,7 +307,8 @@ class Boxes:
         )
         self.exhausted = len(children.low) == chosen.sum()
         kept = cells.take(~chosen)
-        kept = (yield measure(evaluator, self.plan, kept.lo, kept.hi)) if stale else kept
+        if stale:
+            kept = yield _measured(self._workers, evaluator, self.plan, kept.lo, kept.hi)
         self._store(_joined(kept, children))
 
     def _dive(self, evaluator: Evaluator, gaps: Array, goal: float) -> Steps[None]:

@@ -14,7 +14,7 @@ import numpy as np
 
 from hplp_solver.budget import Budget
 from hplp_solver.distributions import FAMILIES
-from hplp_solver.integration.evaluator import Evaluator
+from hplp_solver.integration.evaluator import CHUNK, Evaluator
 from hplp_solver.integration.plan import Integral, below, inner_plans
 from hplp_solver.ir import operators
 from hplp_solver.ir.nodes import Var, postorder
@@ -23,6 +23,7 @@ from hplp_solver.trampoline import Steps, run
 from hplp_solver.workers import Workers
 
 SHARES_PER_WORKER = 2
+MODULES = ("hplp_solver.integration.boxes", "scipy.special")  # What a worker will need.
 
 Job = Callable[[Evaluator, Integral, Array, Array], Steps[Any]]  # On boxes, by their corners.
 
@@ -70,18 +71,29 @@ def _in_worker(
 
 
 def shared_out(
-    workers: Workers | None, job: Job, evaluator: Evaluator, plan: Integral, lo: Array, hi: Array
+    workers: Workers | None,
+    job: Job,
+    evaluator: Evaluator,
+    plan: Integral,
+    lo: Array,
+    hi: Array,
+    least: int = 0,
 ) -> Steps[list[Any]]:
-    """The job's results on consecutive shares of the boxes."""
+    """The job's results on consecutive shares of the boxes. Fewer than `least` stay here."""
+    found: list[Any] = []
+    # A long round must not keep the workers waiting, so it goes in slices until they are ready.
+    while workers and not workers.ready(*MODULES) and least and lo.shape[1] > 2 * CHUNK:
+        found.append((yield job(evaluator, plan, lo[:, :CHUNK], hi[:, :CHUNK])))
+        lo, hi = lo[:, CHUNK:], hi[:, CHUNK:]
     count = SHARES_PER_WORKER * workers.count if workers else 0
     packed = None
-    if workers and workers.patience_left() <= 0 and lo.shape[1] >= 2 * count:
+    if workers and workers.ready(*MODULES) and lo.shape[1] >= max(2 * count, least):
         with contextlib.suppress(pickle.PicklingError, AttributeError, RecursionError):
             packed = _packed(evaluator, plan)  # What cannot travel is done here.
     if not workers or not packed:
-        return [(yield job(evaluator, plan, lo, hi))]
+        return [*found, (yield job(evaluator, plan, lo, hi))]
     shares = zip(*(np.array_split(corner, count, axis=1) for corner in (lo, hi)), strict=True)
     remote = partial(_in_worker, packed, evaluator.budget.seconds_left(), job)
     results, works = zip(*workers.map(remote, shares), strict=True)
     evaluator.budget.check(sum(works) // workers.count)
-    return list(results)
+    return [*found, *results]

@@ -256,7 +256,7 @@ def _chunks(
     run: Method, budget: Budget, workers: Workers | None, recipe: Callable[[], Problem] | None
 ) -> Generator[Outcome, None, None]:
     done, workers = 0, workers if run.chunks_per_task else None
-    while done < run.chunks and (not (workers and recipe) or workers.patience_left() > 0):
+    while done < run.chunks and not (workers and recipe and workers.ready(__name__)):
         yield run.chunk(done, budget)
         done += 1
     if workers and recipe:

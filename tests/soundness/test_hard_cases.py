@@ -4,6 +4,7 @@ from fractions import Fraction
 from itertools import islice
 
 import pytest
+from campaign_commands import allowing
 
 import hplp
 
@@ -74,8 +75,9 @@ def test_parameters_may_be_invalid_where_the_variable_has_no_value(law, method):
 def test_a_relaxation_keeps_a_count_with_the_test_that_guards_it(law):
     """In each, x is 0 with probability s, which the formula for its mass takes past 1."""
     model = hplp.parse(f"s ~ uniform(-0.9, 1.6). e ~ uniform(1, 2). x ~ {law} :- s > 0, s < 1.")
-    steps = model.refine("s < 1", "\\+ x * e * e - x / 2 > 0", risk=0, timeout=None)
-    assert all(answer.lower <= 0.7 <= answer.upper for answer in islice(steps, 4))
+    with allowing(200_000):
+        answer = model.query("s < 1", "\\+ x * e * e - x / 2 > 0", risk=0)
+    assert 0.5 < answer.lower <= 0.7 <= answer.upper
 
 
 @pytest.mark.parametrize(
@@ -83,8 +85,9 @@ def test_a_relaxation_keeps_a_count_with_the_test_that_guards_it(law):
 )
 def test_no_box_is_lost_where_a_law_has_no_quantiles_in_floats(law, truth):
     model = hplp.parse(f"x ~ {law}. y(_) ~ gamma(2, 1).")
-    for answer in islice(model.refine("x < y(1) + x * y(2) / (1 + x)", risk=0, timeout=None), 4):
-        assert answer.lower - 1e-300 <= truth <= answer.upper
+    with allowing(50_000):
+        answer = model.query("x < y(1) + x * y(2) / (1 + x)", risk=0)
+    assert answer.lower - 1e-300 <= truth <= answer.upper
 
 
 def test_a_likelihood_counts_at_unbounded_scales():

@@ -5,7 +5,7 @@ from html import escape
 from textwrap import wrap
 from unicodedata import east_asian_width
 
-from hplp.output.outlines import Line
+from hplp.output.outlines import OutlineEntry
 
 FONT_SIZE, LETTER_WIDTH = 13, 7.9  # Of a monospaced font.
 ROW, BOX, INDENT, MARGIN, PADDING, GAP_BAR = 28, 22, 26, 14, 7, 80
@@ -14,7 +14,7 @@ INK, FAINT, GAP_COLOUR = "#1c2733", "#7b8794", "#d1541c"
 FILLS = ("#dbe9f6", "#dff0d8", "#fdeccb", "#ebe0f4", "#d5f0ee", "#f9dfe4", "#ececd2")
 
 
-def _labels(lines: Sequence[Line]) -> list[str]:
+def _labels(lines: Sequence[OutlineEntry]) -> list[str]:
     """Steps that several others share get a number, by which the later ones refer to them."""
     shared = sorted({line.same_as for line in lines if line.same_as is not None})
     numbers = {place: number for number, place in enumerate(shared, 1)}
@@ -27,12 +27,12 @@ def _labels(lines: Sequence[Line]) -> list[str]:
     return labels
 
 
-def _fills(lines: Sequence[Line]) -> dict[str, str]:
+def _fills(lines: Sequence[OutlineEntry]) -> dict[str, str]:
     kinds = dict.fromkeys(line.kind for line in lines if line.kind != "...")
     return {"...": "#ffffff"} | {kind: FILLS[i % len(FILLS)] for i, kind in enumerate(kinds)}
 
 
-def as_text(lines: Sequence[Line]) -> str:
+def as_text(lines: Sequence[OutlineEntry]) -> str:
     last_child = {line.parent: place for place, line in enumerate(lines)}
     stems: list[str] = []  # What each line passes on to the lines under it.
     rows = []
@@ -62,7 +62,7 @@ def _box(x: float, y: float, width: float, height: float, style: str) -> str:
     return f'<rect x="{x:.0f}" y="{y - height / 2:.0f}" {size} rx="3" {style}/>'
 
 
-def as_svg(lines: Sequence[Line]) -> str:
+def as_svg(lines: Sequence[OutlineEntry]) -> str:
     """An indented tree, which unlike a layered one has room for long names."""
     labels, fills = _labels(lines), _fills(lines)
     shapes: list[str] = []
@@ -107,7 +107,7 @@ def _quoted(text: str) -> str:
     return text.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
 
 
-def as_dot(lines: Sequence[Line]) -> str:
+def as_dot(lines: Sequence[OutlineEntry]) -> str:
     fills = _fills(lines)
     rows = [
         "digraph plan {",

@@ -20,7 +20,7 @@ SMALLEST_SHARE = 0.005
 STEP_PRECISION = 1e-5  # Only the answer needs all its digits.
 
 
-class Line(NamedTuple):
+class OutlineEntry(NamedTuple):
     """A step of the outline, or a stand-in for steps that are left out or shown elsewhere."""
 
     depth: int
@@ -70,29 +70,31 @@ def _expanded(roots: Sequence[Step]) -> dict[int, list[Step]]:
     return shown
 
 
-def outline(roots: Sequence[Step]) -> list[Line]:
+def outline(roots: Sequence[Step]) -> list[OutlineEntry]:
     shown = _expanded(roots)
-    lines: list[Line] = []
+    lines: list[OutlineEntry] = []
     places: dict[int, int] = {}
 
     def add(step: Step, depth: int, parent: int | None) -> None:
         text = shortened(step.text, LONGEST_TEXT)
         if id(step) in places:
-            lines.append(Line(depth, parent, step.kind, text, same_as=places[id(step)]))
+            lines.append(OutlineEntry(depth, parent, step.kind, text, same_as=places[id(step)]))
             return
         place = places[id(step)] = len(lines)
         bounds = ""
         if step.lower is not None and step.upper is not None:
             width = max(step.upper - step.lower, STEP_PRECISION * step.upper * bool(depth))
             bounds = interval_text(step.lower, step.upper, width)
-        lines.append(Line(depth, parent, step.kind, text, bounds, _share(step) if depth else 0.0))
+        lines.append(
+            OutlineEntry(depth, parent, step.kind, text, bounds, _share(step) if depth else 0.0)
+        )
         children = shown.get(id(step), []) if depth < MOST_DEPTH else []
         for child in children:
             add(child, depth + 1, place)
         if hidden := len(step.children) - len(children):
             share = sum(map(_share, step.children)) - sum(map(_share, children))
             text = f"{hidden:,} more step{'s' * (hidden > 1)}"
-            lines.append(Line(depth + 1, place, "...", text, share=share))
+            lines.append(OutlineEntry(depth + 1, place, "...", text, share=share))
 
     for root in roots:
         add(root, 0, None)

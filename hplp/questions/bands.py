@@ -14,7 +14,7 @@ import numpy as np
 
 from hplp.languages.source import FilePath
 from hplp.questions.answers import Answer, Answers, Status
-from hplp.questions.bounding import Target, last, outcomes, solve
+from hplp.questions.bounding import OutputRow, last, outcomes, solve
 from hplp.questions.grounding import Grounder, Question, only
 from hplp.questions.jobs import Job
 from hplp_solver.budget import Budget, Stopped
@@ -105,7 +105,7 @@ def posteriors(
             yield Posterior(row.label, question.given, answers)
 
 
-def _bars(problem: Problem, row: Row, budget: Budget) -> list[Target] | None:
+def _bars(problem: Problem, row: Row, budget: Budget) -> list[OutputRow] | None:
     try:
         targets = outcomes(problem, row, budget)
     except (UnsupportedError, LimitError):
@@ -118,9 +118,9 @@ def _cdf(problem: Problem, row: Row, job: Job) -> Iterator[Answers]:
     """Adds points, round by round, where the CDF is steep and where its tails are not reached."""
     graph = problem.graph
 
-    def at_most(x: float) -> Target:
+    def at_most(x: float) -> OutputRow:
         limit = graph.const(Fraction(repr(x)))  # The decimal that the label shows.
-        return Target(Row(f"{row.label} =< {x!r}", graph.less(row.node, limit, False)), value=x)
+        return OutputRow(Row(f"{row.label} =< {x!r}", graph.less(row.node, limit, False)), value=x)
 
     def share(index: int) -> Job:
         return replace(job, confidence=job.confidence.part(index, MOST_ROUNDS + 1))
@@ -129,7 +129,7 @@ def _cdf(problem: Problem, row: Row, job: Job) -> Iterator[Answers]:
     def total() -> float:
         """The CDF stays short of 1 where the value may not exist."""
         sides = graph.less(row.node, graph.const(0), False), graph.less(graph.const(0), row.node)
-        exists = Target(Row(row.label, graph.disjoin(sides)))
+        exists = OutputRow(Row(row.label, graph.disjoin(sides)))
         return last(solve(problem, [exists], share(MOST_ROUNDS)))[0].narrowest[0]
 
     known: dict[float, Answer] = {}

@@ -27,7 +27,7 @@ ANY_PROBABILITY = Bounds(0.0, 1.0)
 ANY_NUMBER = Bounds(-math.inf, math.inf)
 
 
-class Target(NamedTuple):
+class OutputRow(NamedTuple):
     """One row of the output: a condition's probability, or else a value's mean."""
 
     row: Row
@@ -50,7 +50,7 @@ def narrow(
     try:
         problem = grounder.ground(question, job.budget, tables=True)
         if means:
-            targets = [Target(row, mean=True) for row in problem.queries]
+            targets = [OutputRow(row, mean=True) for row in problem.queries]
         else:
             targets = [t for row in problem.queries for t in spread(problem, row, job.budget)]
     except Stopped as stop:
@@ -59,17 +59,17 @@ def narrow(
         yield from solve(problem, targets, job)
 
 
-def spread(problem: Problem, row: Row, budget: Budget) -> list[Target]:
+def spread(problem: Problem, row: Row, budget: Budget) -> list[OutputRow]:
     """A condition is one target, a discrete value one a value, and a continuous one its mean."""
     if row.node.boolean:
-        return [Target(row)]
+        return [OutputRow(row)]
     try:
         return outcomes(problem, row, budget)
     except UnsupportedError:
-        return [Target(row._replace(label=f"mean of {row.label}"), mean=True)]
+        return [OutputRow(row._replace(label=f"mean of {row.label}"), mean=True)]
 
 
-def outcomes(problem: Problem, row: Row, budget: Budget) -> list[Target]:
+def outcomes(problem: Problem, row: Row, budget: Budget) -> list[OutputRow]:
     """A target for each value of a discrete row, and one for all that are left unlisted."""
     graph = problem.graph
     if row.node.boolean:
@@ -77,7 +77,7 @@ def outcomes(problem: Problem, row: Row, budget: Budget) -> list[Target]:
     else:
         values, complete = solver.values(problem, row, budget)
     targets = [
-        Target(
+        OutputRow(
             Row(f"{row.label} = {value_text(c.value)}", graph.equal(row.node, c), row.span),
             value=python_value(c.value),
         )
@@ -85,7 +85,7 @@ def outcomes(problem: Problem, row: Row, budget: Budget) -> list[Target]:
     ]
     if not complete:
         rest = graph.negate(graph.disjoin(target.row.node for target in targets))
-        targets.append(Target(Row(f"{row.label} = any other value", rest, row.span)))
+        targets.append(OutputRow(Row(f"{row.label} = any other value", rest, row.span)))
     return targets
 
 
@@ -95,7 +95,7 @@ def _listing_order(constant: Const) -> tuple[int, Number]:
     return (0, value) if is_number(value) else (1 + (value is NULL), 0)
 
 
-def solve(problem: Problem, targets: Sequence[Target], job: Job) -> Iterator[Answers]:
+def solve(problem: Problem, targets: Sequence[OutputRow], job: Job) -> Iterator[Answers]:
     if job.claim and not targets:  # A safety check must not pass by checking nothing.
         raise ModelError("there is no answer to test the claim on", hint="give a ground goal")
     widest = [_range_of(target.row) if target.mean else ANY_PROBABILITY for target in targets]
@@ -145,7 +145,7 @@ def _within(widest: Bounds, bounds: Bounds) -> Bounds:
     return bounds._replace(lower=lower, upper=upper, likely=likely)
 
 
-def _answer(job: Job, target: Target, bounds: Bounds, status: Status) -> Answer:
+def _answer(job: Job, target: OutputRow, bounds: Bounds, status: Status) -> Answer:
     confidence, likely = job.confidence, bounds.likely
     verdict = job.claim.verdict(confidence.judged(bounds)) if job.claim else None
     ends = float(bounds.lower), float(bounds.upper)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from hplp_solver.ir.graph import Graph
     from hplp_solver.ir.problem import Problem
     from hplp_solver.tasks.examples import Example
-    from hplp_solver.tasks.unknowns import Simplex
+    from hplp_solver.tasks.unknowns import SharedTotal
 
 TABLES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 DIGITS, PLACES_SHOWN = 8, 5
@@ -109,7 +109,7 @@ def _steps(source: Source, data: Any, given: tuple[str, ...], budget: Budget) ->
     from hplp.languages.prolog.tunables import open_tunables
     from hplp.questions.rules import rules_of
     from hplp_solver.tasks.fitting import fit
-    from hplp_solver.tasks.unknowns import Unknown
+    from hplp_solver.tasks.unknowns import Tunable
 
     whole = source.read()
     program = rules_of(whole, "parameters to learn")
@@ -125,7 +125,7 @@ def _steps(source: Source, data: Any, given: tuple[str, ...], budget: Budget) ->
         raise ModelError("no example depends on a parameter", found[0].clause.statement.span())
     sites = [tuned.sites[i] for tuned, i, _ in keys]
     unknowns = [
-        Unknown(graph.param(key), None if site.start is None else float(site.start), site.positive)
+        Tunable(graph.param(key), None if site.start is None else float(site.start), site.positive)
         for key, site in zip(keys, sites, strict=True)
     ]
     labels = [tuned.label(tuned.sites[i], instance) for tuned, i, instance in keys]
@@ -157,7 +157,7 @@ def _examples(program: Program, problem: Problem, data: Any, budget: Budget) -> 
     from hplp.languages.prolog.examples import ExampleReader
     from hplp.languages.tables.files import read_table
     from hplp.languages.tables.frames import as_table
-    from hplp_solver.tasks.examples import Example, Observation, unfolded
+    from hplp_solver.tasks.examples import Example, Measurement, unfolded
 
     if problem.log_weights:
         hint = "state what was seen as evidence"
@@ -173,8 +173,8 @@ def _examples(program: Program, problem: Problem, data: Any, budget: Budget) -> 
         found = reader.table(replace(rows, columns=names))
     elif data is not None:
         found = reader.table(as_table(data))
-    common = tuple(Observation(row.node, "=", True) for row in problem.evidence)
-    merged: dict[tuple[Observation, ...], Example] = {}
+    common = tuple(Measurement(row.node, "=", True) for row in problem.evidence)
+    merged: dict[tuple[Measurement, ...], Example] = {}
     for observations, _, span in found:
         own = merged.get(observations) or Example(observations + common, 0, span)
         merged[observations] = Example(own.observations, own.times + 1, own.span)
@@ -185,10 +185,10 @@ def _examples(program: Program, problem: Problem, data: Any, budget: Budget) -> 
     return unfolded(problem.graph, list(merged.values()), budget)
 
 
-def _simplexes(graph: Graph, tuned: Tuned) -> Iterator[Simplex]:
+def _simplexes(graph: Graph, tuned: Tuned) -> Iterator[SharedTotal]:
     from hplp.languages.prolog.database import Choice
     from hplp.languages.prolog.tunables import number_in
-    from hplp_solver.tasks.unknowns import Simplex
+    from hplp_solver.tasks.unknowns import SharedTotal
 
     places = {id(site.term): i for i, site in enumerate(tuned.sites)}
     own = [places[id(weight)] for weight in tuned.weights if id(weight) in places]
@@ -204,13 +204,15 @@ def _simplexes(graph: Graph, tuned: Tuned) -> Iterator[Simplex]:
     for instance in tuned.instances if own else ():
         members: list[Any] = [graph.param((tuned, i, instance)) for i in own]
         if None in fixed:
-            yield from (Simplex([member], Fraction(1), None) for member in members)
+            yield from (SharedTotal([member], Fraction(1), None) for member in members)
         else:
             rest = graph.linear(((-1, member) for member in members), total)
-            yield Simplex(members, total, rest if is_choice else None)
+            yield SharedTotal(members, total, rest if is_choice else None)
 
 
-def _text(source: Source, found: list[Tuned], simplexes: Sequence[Simplex], estimates: dict) -> str:
+def _text(
+    source: Source, found: list[Tuned], simplexes: Sequence[SharedTotal], estimates: dict
+) -> str:
     from hplp.languages.prolog.tunables import filled_in
 
     values = {key: Fraction(f"{value:.{DIGITS}g}") for key, value in estimates.items()}

@@ -10,67 +10,67 @@ from typing import NamedTuple
 from hplp.cli.session import Session
 
 
-class Entry(NamedTuple):
+class Listing(NamedTuple):
     module: str  # It holds the `Command`, under the command's name in capitals.
     summary: str
     example: str  # Its arguments.
 
 
 COMMANDS = {
-    "query": Entry(
+    "query": Listing(
         "bounds", "bound the probability of goals", "programs/pumps.pl valve_stuck --given no_flow"
     ),
-    "expect": Entry("bounds", "bound the mean of expressions", 'programs/pumps.pl "life(a)"'),
-    "sample": Entry(
+    "expect": Listing("bounds", "bound the mean of expressions", 'programs/pumps.pl "life(a)"'),
+    "sample": Listing(
         "sample",
         "estimate probabilities, distributions and means by sampling",
         "programs/growth.pl rate --seed 1",
     ),
-    "explain": Entry(
+    "explain": Listing(
         "bounds",
         "show how a query is solved, and where its remaining gap sits",
         "programs/pumps.pl",
     ),
-    "plot": Entry(
+    "plot": Listing(
         "bounds",
         "draw a guaranteed band around the distribution of an expression",
         "programs/pumps.pl rate -o rate.png",
     ),
-    "cuts": Entry(
+    "cuts": Listing(
         "risk",
         "count a goal's minimal cut sets, and list the likeliest",
         "programs/pumps.pl no_flow",
     ),
-    "importance": Entry(
+    "importance": Listing(
         "risk",
         "rank the events by their importance to a goal",
         "programs/pumps.pl no_flow --by raw",
     ),
-    "quantile": Entry(
+    "quantile": Listing(
         "risk", "bound the quantiles of an expression", "programs/pumps.pl no_flow 0.05 0.95"
     ),
-    "solve": Entry(
+    "solve": Listing(
         "risk",
         "find the setting at which a goal has a given probability",
         "programs/pumps.pl --for hours=100:20000 --target 0.01",
     ),
-    "mpe": Entry(
+    "mpe": Listing(
         "tasks", "find the most probable explanation of the evidence", "programs/burglar_alarm.pl"
     ),
-    "map": Entry(
+    "map": Listing(
         "tasks",
         "find the likeliest joint values of some goals or variables",
         'programs/pumps.pl valve_stuck "down(a)" --given no_flow',
     ),
-    "decide": Entry(
+    "decide": Listing(
         "tasks", "find the decisions with the highest expected utility", "choices.pl --top 3"
     ),
-    "learn": Entry(
+    "learn": Listing(
         "tasks",
         "fit probabilities and distributions' parameters to examples",
         "model.pl examples.csv -o fitted.pl",
     ),
-    "shell": Entry(
+    "shell": Listing(
         "shell", "ask questions, observe and add clauses at a prompt", "programs/pumps.pl"
     ),
 }

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from hplp.languages.bif.blocks import Block, File, blocks
-from hplp.languages.bif.rows import Rows, read_rows
+from hplp.languages.bif.rows import DistinctRows, read_rows
 from hplp.languages.named import Name, Outside, suggestion
 from hplp_solver.budget import Budget
 from hplp_solver.distributions import CATEGORICAL
@@ -35,7 +35,9 @@ class BayesianNetwork:
             if known.setdefault(name, block) is not block:
                 raise block.wrong(f"the {kind} {name} is defined twice")
         self.tables: dict[str, ConditionalTable] = {}
-        alike: dict[object, Rows] = {}  # The slices of a dynamic network repeat their tables.
+        alike: dict[
+            object, DistinctRows
+        ] = {}  # The slices of a dynamic network repeat their tables.
         for name in _parents_first(variables, laws):
             law, span = laws[name], Span(*self.names[name].place)
             own, *above = (tuple(variables[other].states or ()) for other in law.names)

@@ -25,7 +25,7 @@ TINY = re.compile(r"-0*[1-9]\d\d")  # An exponent that might leave the range of 
 States = tuple[str, ...]
 
 
-class Rows(NamedTuple):
+class DistinctRows(NamedTuple):
     texts: list[str]  # Of the distinct rows.
     values: np.ndarray
     which: np.ndarray
@@ -45,7 +45,7 @@ def _usual_labels(parents: tuple[States, ...]) -> dict[str, int]:
     return {f"({', '.join(states)}": i for i, states in enumerate(product(*parents))}
 
 
-def read_rows(block: Block, size: int, parents: tuple[States, ...]) -> Rows:
+def read_rows(block: Block, size: int, parents: tuple[States, ...]) -> DistinctRows:
     shape = tuple(map(len, parents))
     if (count := math.prod(shape)) > MOST_ROWS:
         span = Span(*block.file.place(block.offset))
@@ -87,7 +87,7 @@ def read_rows(block: Block, size: int, parents: tuple[States, ...]) -> Rows:
             label = ", ".join(states[i] for states, i in missing)
             raise block.wrong(f"{block.names[0]} has no row for ({label})", "add it, or a default")
         numbered[numbered < 0] = default
-    return Rows(list(distinct), _values(block, list(distinct), size), numbered)
+    return DistinctRows(list(distinct), _values(block, list(distinct), size), numbered)
 
 
 def _row_of(

@@ -58,7 +58,7 @@ class Bound(NamedTuple):
     operator: str  # The variable stands on its left.
 
 
-class Range(NamedTuple):
+class VariableRange(NamedTuple):
     variable: str
     type: Type
     bounds: tuple[Bound, ...]  # One for each of the `each` expression's later args.

@@ -17,7 +17,7 @@ from hplp_solver.errors import LimitError, ModelError
 MAX_PARAMETERS = 30
 
 
-class Objects(NamedTuple):
+class DistinctObjects(NamedTuple):
     """One distinct object, or an array of them."""
 
     name: str
@@ -39,11 +39,11 @@ class Declarations:
     def __init__(self, statements: Sequence[syntax.Statement]) -> None:
         self.types = dict(types.BUILT_IN)
         self.sizes: defaultdict[Type, int] = defaultdict(int)  # How many distinct objects.
-        self.objects: dict[str, Objects] = {}
+        self.objects: dict[str, DistinctObjects] = {}
         self.functions: defaultdict[str, list[Function]] = defaultdict(list)
         self.numbers: defaultdict[Type, list[Function]] = defaultdict(list)
         self.bodies: dict[Function, Syntax | None] = {}
-        self._in_order: defaultdict[Type, list[Objects]] = defaultdict(list)
+        self._in_order: defaultdict[Type, list[DistinctObjects]] = defaultdict(list)
         steps = {
             syntax.TypeDeclaration: self._add_types,
             syntax.Distinct: self._add_objects,
@@ -109,7 +109,9 @@ class Declarations:
         for name, length in statement.objects:
             if name.text in self.objects:
                 raise _twice(name)
-            group = self.objects[name.text] = Objects(name.text, kind, self.sizes[kind], length)
+            group = self.objects[name.text] = DistinctObjects(
+                name.text, kind, self.sizes[kind], length
+            )
             self._in_order[kind].append(group)
             self.sizes[kind] += 1 if length is None else length
 

@@ -35,7 +35,7 @@ class Scope(NamedTuple):
         return self._replace(variables={**self.variables, name: value})
 
 
-class Lowering:
+class BlogLowering:
     def __init__(self, declared: Declarations) -> None:
         self.graph = Graph()
         self.instances = Instances(self._compute, self._spell)

@@ -13,7 +13,7 @@ from hplp.languages.blog.declarations import Declarations
 from hplp.languages.blog.definitions import Evidence
 from hplp.languages.blog.display import spelled
 from hplp.languages.blog.instances import Instance
-from hplp.languages.blog.lowering import Lowering
+from hplp.languages.blog.lowering import BlogLowering
 from hplp.languages.blog.overloads import a, is_numbered, library
 from hplp.languages.blog.parser import parse_goal, parse_program
 from hplp.languages.blog.syntax import Observation, Query, Syntax
@@ -68,11 +68,11 @@ class BlogProgram:
         checker: Checker,
         evidence: Sequence[Evidence],
         queries: Sequence[tuple[str, Expr]],
-        lowering: Lowering | None = None,
+        lowering: BlogLowering | None = None,
     ) -> None:
         self._checker, self._evidence, self._queries = checker, evidence, queries
         self.declared = checker.declared
-        self._lowering = lowering or Lowering(checker.declared)
+        self._lowering = lowering or BlogLowering(checker.declared)
         self._rows: tuple[Row, ...] | None = None
 
     def ground(

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hplp.languages.blog import functions
-from hplp.languages.blog.core import Bound, Expr, Range
+from hplp.languages.blog.core import Bound, Expr, VariableRange
 from hplp.languages.blog.syntax import Name
 from hplp.languages.blog.types import BOOLEAN, INTEGER, TIMESTEP, Type, set_of
 
@@ -46,7 +46,7 @@ def comprehension(variables: Sequence[Variable], conditions: Sequence[Expr], mem
     body = Expr("keep", kind, span, (condition, member))
     for (name, domain, source), used, limits in reversed(loops):
         form, args = ("over", [source]) if source else ("each", limits)
-        body = Expr(form, kind, name.span, (body, *args), Range(name.text, domain, used))
+        body = Expr(form, kind, name.span, (body, *args), VariableRange(name.text, domain, used))
     return body
 
 

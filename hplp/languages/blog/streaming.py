@@ -16,7 +16,7 @@ from hplp.languages.blog.core import Expr, Function
 from hplp.languages.blog.declarations import Declarations
 from hplp.languages.blog.definitions import Evidence
 from hplp.languages.blog.instances import Instance
-from hplp.languages.blog.lowering import Lowering
+from hplp.languages.blog.lowering import BlogLowering
 from hplp.languages.blog.overloads import convert
 from hplp.languages.blog.parser import parse_goal
 from hplp.languages.blog.program import BlogProgram
@@ -77,7 +77,7 @@ def origin(program: BlogProgram) -> BlogSlice:
     return first
 
 
-class _StepLowering(Lowering):
+class _StepLowering(BlogLowering):
     """Stops at the timesteps before its own, and answers from what was carried over."""
 
     def __init__(self, declared: Declarations) -> None:

@@ -9,7 +9,7 @@ from hplp.languages.pclp.encoding import constant_term, data_constant
 from hplp.languages.pclp.functions import nearest
 from hplp.languages.pclp.ordering import signature
 from hplp.languages.pclp.parser import Parser
-from hplp.languages.pclp.program import Program
+from hplp.languages.pclp.program import PclpProgram
 from hplp.languages.pclp.syntax import Call, Constant, Directive, Rule, Statement, Variable
 from hplp.languages.program import ReadsTables
 from hplp.languages.prolog.data import like
@@ -20,7 +20,7 @@ from hplp_solver.errors import ModelError, Span, UnsupportedError
 if TYPE_CHECKING:
     from hplp.languages.extensions import Extensions
 
-__all__ = ["Program", "read"]
+__all__ = ["PclpProgram", "read"]
 
 
 def read(
@@ -31,7 +31,7 @@ def read(
     facts: Mapping[str, Iterable[Iterable[Any]]] | None = None,
     settings: Mapping[str, Any] | None = None,
     extensions: Extensions | None = None,
-) -> Program | ReadsTables:
+) -> PclpProgram | ReadsTables:
     """`facts` gives rows of values by predicate; a setting replaces the facts `name(Value)`."""
     if extensions:
         problem = "a .pclp program cannot call Python distributions or functions"
@@ -62,7 +62,7 @@ def read(
             s for s in statements if type(s) is not Rule or signature(s.head) != (name, 1)
         ]
         statements.append(_fact(name, [value]))
-    program = Program(statements, parser)
+    program = PclpProgram(statements, parser)
     return ReadsTables(program, unread) if unread else program
 
 

@@ -40,7 +40,7 @@ RELATIONS = {
 Outcome = Constant | RandomObject | Node  # A Node is a random Real.
 
 
-class Value(NamedTuple):
+class Alternatives(NamedTuple):
     """The outcomes of an expression, each with its condition. Exactly one condition holds."""
 
     type: Type
@@ -94,8 +94,10 @@ class Functions:
                 self._exact[name, args] = position, definition
         # By function and arguments: the value, and the one that it has unless an earlier
         # instance has equal arguments.
-        self._values: dict[tuple[str, tuple[Outcome, ...]], Value] = {}
-        self._own: dict[tuple[str, int], dict[tuple[Outcome, ...], Value]] = defaultdict(dict)
+        self._values: dict[tuple[str, tuple[Outcome, ...]], Alternatives] = {}
+        self._own: dict[tuple[str, int], dict[tuple[Outcome, ...], Alternatives]] = defaultdict(
+            dict
+        )
         self._at_random: dict[tuple[str, int], list[tuple[Outcome, ...]]] = defaultdict(list)
         self._unfinished: set[tuple[str, tuple[Outcome, ...]]] = set()
 
@@ -146,11 +148,11 @@ class Functions:
                 raise UnsupportedError(f"{expression} has too many values to list", span)
         return list(self._collect(options).items())
 
-    def _value(self, expression: Expression) -> Value:
+    def _value(self, expression: Expression) -> Alternatives:
         self._unfinished.clear()
         return run(self._evaluate(expression, {}))
 
-    def _number(self, value: Value) -> Node:
+    def _number(self, value: Alternatives) -> Node:
         *branches, (_, last) = [
             (when, self.graph.const(x.value) if isinstance(x, Constant) else x)
             for x, when in value.outcomes.items()
@@ -173,7 +175,7 @@ class Functions:
                 conditions[outcome].append(when)
         return {outcome: self.graph.disjoin(whens) for outcome, whens in conditions.items()}
 
-    def _mix(self, choices: Sequence[tuple[Node, Value]], use: Function) -> Value:
+    def _mix(self, choices: Sequence[tuple[Node, Alternatives]], use: Function) -> Alternatives:
         types = sorted({value.type for _, value in choices})
         if len(types) > 1:
             raise ModelError(f"type error: {use} may be {' or '.join(types)}", use.span)
@@ -184,14 +186,16 @@ class Functions:
             for chosen, value in choices
             for outcome, when in value.outcomes.items()
         )
-        return Value(types[0], self._collect(options))
+        return Alternatives(types[0], self._collect(options))
 
-    def _evaluate(self, expression: Expression, bound: Mapping[Variable, Any]) -> Steps[Value]:
+    def _evaluate(
+        self, expression: Expression, bound: Mapping[Variable, Any]
+    ) -> Steps[Alternatives]:
         graph = self.graph
         if isinstance(expression, Constant | Variable):
             outcome = bound[expression] if isinstance(expression, Variable) else expression
-            return Value(getattr(outcome, "type", "Object"), {outcome: graph.true})
-        args: list[Value] = []
+            return Alternatives(getattr(outcome, "type", "Object"), {outcome: graph.true})
+        args: list[Alternatives] = []
         for part in expression.args:
             args.append((yield self._evaluate(part, bound)))
         if isinstance(expression, Addition):
@@ -199,7 +203,7 @@ class Functions:
             total: Any = graph.add(*map(self._number, args))
             if hasattr(total, "value"):
                 total = Constant(args[0].type, total.value)
-            return Value(args[0].type, {total: graph.true})
+            return Alternatives(args[0].type, {total: graph.true})
         combinations: list[tuple[Node, tuple[Outcome, ...]]] = [(graph.true, ())]
         for arg in args:
             if any(isinstance(outcome, Node) for outcome in arg.outcomes):
@@ -217,7 +221,7 @@ class Functions:
             choices.append((when, (yield self._instance(expression, outcomes))))
         return self._mix(choices, expression)
 
-    def _instance(self, use: Function, args: tuple[Outcome, ...]) -> Steps[Value]:
+    def _instance(self, use: Function, args: tuple[Outcome, ...]) -> Steps[Alternatives]:
         """In each world, the value of the first instance made that has equal arguments."""
         graph, key, function = self.graph, (use.name, args), (use.name, len(args))
         if key in self._values:
@@ -256,7 +260,7 @@ class Functions:
         exact = [self._exact[use.name, args]] if (use.name, args) in self._exact else []
         return [found for _, found in sorted([*self._general[function], *exact], reverse=True)]
 
-    def _define(self, use: Function, args: tuple[Outcome, ...]) -> Steps[Value]:
+    def _define(self, use: Function, args: tuple[Outcome, ...]) -> Steps[Alternatives]:
         graph, name = self.graph, "~" + spell(use.name, args)
         choices = []
         unmatched: Node = graph.true
@@ -279,7 +283,9 @@ class Functions:
             raise ModelError(f"no definition of {name} for these arguments", use.span, hint)
         return self._mix(choices, use)
 
-    def _draw(self, name: str, definition: Definition, bound: dict[Any, Outcome]) -> Steps[Value]:
+    def _draw(
+        self, name: str, definition: Definition, bound: dict[Any, Outcome]
+    ) -> Steps[Alternatives]:
         graph, (law, parameters), span = self.graph, definition.law, definition.head.span
 
         def variable(family: str, numbers: Iterable[Any]) -> Node:
@@ -290,24 +296,28 @@ class Functions:
             raise ModelError(*parameters)
         if law == "flip":
             heads = variable("flip", parameters)
-            return Value("Bool", self._collect([(heads, TRUE), (graph.negate(heads), FALSE)]))
+            return Alternatives(
+                "Bool", self._collect([(heads, TRUE), (graph.negate(heads), FALSE)])
+            )
         if law == "norm":
-            return Value("Real", {variable("normal", parameters): graph.true})
+            return Alternatives("Real", {variable("normal", parameters): graph.true})
         if law == "table":
             index = variable("categorical", [weight for _, weight in parameters])
             labels = enumerate(label for label, _ in parameters)
             outcomes = {label: graph.equal(index, graph.const(i)) for i, label in labels}
             graph.labels.update((when, f"{name} = {label}") for label, when in outcomes.items())
-            return Value("String", outcomes)
+            return Alternatives("String", outcomes)
         if law == "uniformObjects":
-            return Value("Object", {RandomObject(name, parameters[0], None, span): graph.true})
-        parent: Value = yield self._evaluate(parameters[0], bound)
+            return Alternatives(
+                "Object", {RandomObject(name, parameters[0], None, span): graph.true}
+            )
+        parent: Alternatives = yield self._evaluate(parameters[0], bound)
         if parent.type != "Object":
             problem = f"type error: uniformOtherObject needs an Object, not a {parent.type}"
             raise ModelError(problem, parameters[0].span)
         if any(x.size < 2 for x in parent.outcomes):
             raise ModelError(f"{parameters[0]} has only one object, so there is no other", span)
-        return Value(
+        return Alternatives(
             "Object",
             {RandomObject(name, x.size, x, span): when for x, when in parent.outcomes.items()},
         )

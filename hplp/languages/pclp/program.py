@@ -28,7 +28,7 @@ from hplp.languages.pclp.syntax import (
 from hplp.languages.pclp.translation import MIDWAY, REFUSE, SETTLE, SHOW, Translator
 from hplp.languages.program import Reading
 from hplp.languages.prolog import load
-from hplp.languages.prolog.builtins.registry import Builtin, Context, Solutions
+from hplp.languages.prolog.builtins.registry import BuiltinPredicate, Context, Solutions
 from hplp.languages.prolog.engine import horizon
 from hplp.languages.prolog.engine.horizon import Attempt
 from hplp.languages.prolog.engine.procedures import new_engine
@@ -40,15 +40,15 @@ from hplp_solver.errors import ModelError, ParseError, Span, UnsupportedError
 from hplp_solver.ir.problem import Problem, Row
 
 
-class Program:
+class PclpProgram:
     def __init__(self, statements: Sequence[Statement], parser: Parser) -> None:
         rules = [statement for statement in statements if type(statement) is Rule]
         self._parser, self._translator = parser, Translator(rules)
         self._directives = [statement for statement in statements if type(statement) is Directive]
         builtins = {
-            (SETTLE, 3): Builtin(self._settle),
-            (REFUSE, 1): Builtin(self._refuse),
-            (SHOW, 1): Builtin(lambda context, args: True),
+            (SETTLE, 3): BuiltinPredicate(self._settle),
+            (REFUSE, 1): BuiltinPredicate(self._refuse),
+            (SHOW, 1): BuiltinPredicate(lambda context, args: True),
         }
         clauses = (source.Statement(self._translator.clause(rule)) for rule in rules)
         database = load(clauses)

@@ -24,7 +24,7 @@ from hplp.languages.prolog.terms import OPEN, Real, Term, make, signature
 from hplp.languages.tables import Blank, Censored, Table
 from hplp_solver.errors import HplpError, ModelError, Span
 from hplp_solver.ir.nodes import Const, Node, is_number, postorder
-from hplp_solver.tasks.examples import Example, Observation
+from hplp_solver.tasks.examples import Example, Measurement
 
 SEPARATOR = re.compile(r"^[ \t]*---.*$", re.MULTILINE)
 RELATIONS = {"~=": "=", "=:=": "=", "<": "<", ">": ">", "=<": "=<", "<=": "=<", ">=": ">="}
@@ -64,8 +64,8 @@ class ExampleReader:
         source.text = SEPARATOR.sub(lambda match: " " * len(match[0]), source.text)
         statements = parse_program(source)
         stops = [*(statement.offset for statement in statements[1:]), None]
-        known: dict[str, list[Observation]] = {}  # By text, which is quicker to compare than terms.
-        groups: dict[int, tuple[Statement, list[Observation]]] = {}
+        known: dict[str, list[Measurement]] = {}  # By text, which is quicker to compare than terms.
+        groups: dict[int, tuple[Statement, list[Measurement]]] = {}
         for own, stop in zip(statements, stops, strict=False):
             if (written := source.text[own.offset : stop]) not in known:
                 self.engine.budget.check()
@@ -73,7 +73,7 @@ class ExampleReader:
             groups.setdefault(bisect(ends, own.offset), (own, []))[1].extend(known[written])
         return [Example(tuple(seen), 1, first.span()) for first, seen in groups.values()]
 
-    def _stated(self, statement: Statement) -> Iterator[Observation]:
+    def _stated(self, statement: Statement) -> Iterator[Measurement]:
         if signature(statement.term) not in (("evidence", 1), ("evidence", 2), ("observe", 1)):
             hint = "write evidence(a, true). or evidence(x ~= 3.2). A table's name ends in .csv"
             raise ModelError("an example holds only evidence", statement.span(), hint)
@@ -94,9 +94,9 @@ class ExampleReader:
             is_name = name == "~=" and type(right) is str and not self._is_variable(right)
             if is_name or type(right) in (int, Real):
                 [node] = self._nodes(goal.args[0], statement)
-                yield Observation(node, RELATIONS[name], self._constant(right))
+                yield Measurement(node, RELATIONS[name], self._constant(right))
                 return
-        yield from (Observation(node, "=", truth) for node in self._nodes(goal, statement))
+        yield from (Measurement(node, "=", truth) for node in self._nodes(goal, statement))
 
     def table(self, table: Table) -> list[Example]:
         if table.rows and not table.columns:
@@ -127,25 +127,25 @@ class ExampleReader:
             raise ModelError(f"the column {name}{file} names no one atom or variable", hint=hint)
         [node] = self._nodes(term, Statement(term))
 
-        def read(cell: Any) -> Observation | None:
+        def read(cell: Any) -> Measurement | None:
             if node.boolean:
                 if (truth := DataEvidence(name, cell).truth()) is not None:
-                    return Observation(node, "=", truth)
+                    return Measurement(node, "=", truth)
                 if str(cell).lower() not in MISSING:
                     hint = "write true or false, or leave it blank if it was not seen"
                     raise ModelError(f"{name} is true or false, not {cell}", hint=hint)
                 return None
             if is_number(cell):
-                return Observation(node, "=", cell)
+                return Measurement(node, "=", cell)
             if type(cell) is float and math.isfinite(cell):
-                return Observation(node, "=", Fraction(repr(cell)))
+                return Measurement(node, "=", Fraction(repr(cell)))
             if isinstance(cell, Censored):
-                return Observation(node, RELATIONS[cell.relation], cell.limit)
+                return Measurement(node, RELATIONS[cell.relation], cell.limit)
             if isinstance(cell, str) and (match := CENSORED.fullmatch(cell)):
-                return Observation(node, RELATIONS[match[1]], Fraction(match[2]))
+                return Measurement(node, RELATIONS[match[1]], Fraction(match[2]))
             value = self._constant(to_term(like(cell, {str})))
             if is_number(value) or self.engine.graph.const(value) in postorder([node]):
-                return Observation(node, "=", value)
+                return Measurement(node, "=", value)
             if str(cell).lower() not in MISSING:
                 hint = "leave it blank if it was not seen, and write a censored number as >120"
                 raise ModelError(f"{name} never has the value {cell}", hint=hint)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from hplp.languages.prolog.database import Choice, Clause, Declaration
 from hplp.languages.prolog.engine.machine import Engine
-from hplp.languages.prolog.numbers.functions import FUNCTIONS, Function
+from hplp.languages.prolog.numbers.functions import FUNCTIONS, Evaluable
 from hplp.languages.prolog.syntax.source import Source
 from hplp.languages.prolog.syntax.tokens import TOKEN
 from hplp.languages.prolog.syntax.writer import brief, write
@@ -41,7 +41,7 @@ from hplp_solver.ir.nodes import Node
 POSITIVE_NAMES = ("sd", "cov", "median")
 
 
-class Site(NamedTuple):
+class TunableSite(NamedTuple):
     term: Structure
     start: Fraction | None
     head: Term  # Whose probability or parameter it is.
@@ -54,7 +54,7 @@ class Tuned:
     """A clause with numbers to learn. `instances` are the values of `free` that were ground."""
 
     clause: Clause
-    sites: list[Site]
+    sites: list[TunableSite]
     free: list[Variable]
     weights: list[Term]  # Exclusive probabilities, some of which may be sites.
     instances: dict[Term, None] = field(default_factory=dict)
@@ -63,7 +63,7 @@ class Tuned:
         values = dict(zip(self.free, split_list(instance)[0], strict=False))
         return rename(term, lambda variable: values.get(variable, variable))
 
-    def label(self, site: Site, instance: Term) -> str:
+    def label(self, site: TunableSite, instance: Term) -> str:
         head, body = self.bound(site.head, instance), self.bound(self.clause.body, instance)
         text = write(head) if body == "true" else f"{write(head)} :- {brief(body)}"
         return f"{site.role} of {text}" if site.role else text
@@ -100,7 +100,7 @@ def open_tunables(engine: Engine) -> list[Tuned]:
     return found
 
 
-def _sites(origin: Choice | Declaration) -> tuple[list[Site], list[Term]]:
+def _sites(origin: Choice | Declaration) -> tuple[list[TunableSite], list[Term]]:
     if isinstance(origin, Choice):
         pairs = list(zip(origin.probabilities, origin.heads, strict=True))
         return [site for p, head in pairs for site in _within(p, head, "")], [p for p, _ in pairs]
@@ -113,14 +113,14 @@ def _sites(origin: Choice | Declaration) -> tuple[list[Site], list[Term]]:
     return _parameters(law, name), []
 
 
-def _parameters(law: Term, name: Term) -> list[Site]:
+def _parameters(law: Term, name: Term) -> list[TunableSite]:
     if not isinstance(law, Structure) or has_functor(law, "uniform", 1):
         return []
     if has_functor(law, "truncated", 3):
         ends = (site for end in law.args[1:] for site in _within(end, name, "limit"))
         return [*_parameters(law.args[0], name), *ends]
     roles = FAMILIES[law.name].parameters if law.name in FAMILIES else ()
-    sites: list[Site] = []
+    sites: list[TunableSite] = []
     for i, arg in enumerate(law.args):
         role = roles[i] if i < len(roles) else "value" if law.name == "val" else "parameter"
         role, value = arg.args if has_functor(arg, "=", 2) else (role, arg)
@@ -129,11 +129,11 @@ def _parameters(law: Term, name: Term) -> list[Site]:
     return sites
 
 
-def _within(term: Term, head: Term, role: str) -> Iterator[Site]:
+def _within(term: Term, head: Term, role: str) -> Iterator[TunableSite]:
     parts = filter(_is_site, subterms([term], lambda part: not _is_site(part)))
     for i, part in enumerate(parts, 1):
         own = role if part is term else f"coefficient {i} in the {role or 'probability'}"
-        yield Site(part, number_in(part.args[0]), head, own)
+        yield TunableSite(part, number_in(part.args[0]), head, own)
 
 
 def _replace(engine: Engine, number: int, tuned: Tuned) -> None:
@@ -161,7 +161,7 @@ def _tunable(engine: Engine, _step: object, number: int, place: int, instance: T
     return engine.graph.param((tuned, place, instance))
 
 
-FUNCTIONS["$tunable", 3] = Function(None, None, _tunable)
+FUNCTIONS["$tunable", 3] = Evaluable(None, None, _tunable)
 
 Values = Mapping[tuple[Tuned, int, Term], Fraction]  # By clause, site and instance.
 

@@ -28,7 +28,7 @@ class Ends(NamedTuple):
     exact: bool  # Whether they are numbers only where the node is.
 
 
-class Limits:
+class Enclosures:
     def __init__(self, graph: Graph, undecided: Container[Node]) -> None:
         self.graph, self._undecided = graph, undecided
         self._ends: dict[Node, Ends] = {}

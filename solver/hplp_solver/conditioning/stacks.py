@@ -19,7 +19,7 @@ from hplp_solver.conditioning.signs import Signs
 from hplp_solver.conditioning.spelling import Speller
 from hplp_solver.conditioning.sums import LogSumExp, Rows, RowSum, Shared, Stack
 from hplp_solver.conditioning.tails import LogMass
-from hplp_solver.conditioning.templates import MOST_DEPTH, Row, Shapes, Template, column
+from hplp_solver.conditioning.templates import MOST_DEPTH, Shapes, Template, TemplateRow, column
 from hplp_solver.distributions import GAUSSIAN, NORMAL
 from hplp_solver.distributions.terms import Terms as Arithmetic
 from hplp_solver.ir import operators as op
@@ -82,7 +82,7 @@ class _Stacker:
 def _stacked_terms(forms: Forms, weight: Node, final: bool) -> Node:
     terms, offset = flattened(weight)
     shapes, kept = Shapes(forms), []
-    groups: dict[Hashable, list[tuple[Number, Node, Row]]] = defaultdict(list)
+    groups: dict[Hashable, list[tuple[Number, Node, TemplateRow]]] = defaultdict(list)
     for count, term in terms:
         if type(term) is not Apply or isinstance(term.operator, Stack) or not forms.mask(term):
             kept.append((count, _formula(forms.graph, term) if final else term))
@@ -107,7 +107,9 @@ def _is_at_an_end(term: Apply) -> bool:
     return number_of(term.args[0]) == 0 and operator.family.support(*term.args[1:])[0] == 0
 
 
-def _by_law(group: list[tuple[Number, Node, Row]]) -> list[list[tuple[Number, Node, Row]]]:
+def _by_law(
+    group: list[tuple[Number, Node, TemplateRow]],
+) -> list[list[tuple[Number, Node, TemplateRow]]]:
     laws = defaultdict(list)
     for row in group:
         term = row[1]
@@ -131,7 +133,7 @@ def _formula(graph: Graph, term: Node) -> Node:
     return ops.node(term.operator.family.log_density(ops, *map(ops.wrap, term.args)))
 
 
-def _stack(shapes: Shapes, rows: list[tuple[Number, Node, Row]], final: bool) -> Terms:
+def _stack(shapes: Shapes, rows: list[tuple[Number, Node, TemplateRow]], final: bool) -> Terms:
     forms, (count, first, _) = shapes.forms, rows[0]
     assert type(first) is Apply
     operator = first.operator

@@ -46,7 +46,7 @@ REPEATED = 4  # With fewer tails on a parameter, the planner's closed forms are 
 REPEATED_SUMS = 12  # Likewise for mixtures.
 
 
-class Factor(NamedTuple):
+class GuardedLog(NamedTuple):
     """exp(log) where `condition` holds, and 0 elsewhere."""
 
     condition: Node
@@ -126,16 +126,16 @@ class Summation:
         log = graph.add(*(piece for piece in pieces if not piece.boolean))
         self._cases, self._repeated = 0, not shared & ~self._common
         try:
-            factor = self._summed(Factor(condition, log), private)
+            factor = self._summed(GuardedLog(condition, log), private)
         except _GiveUp:
             return pieces
         useful = signs.mask(factor.log) & signs.continuous or factor.log is self.zero
         return [node for node in factor if node is not self.zero] if useful else pieces
 
-    def _summed(self, factor: Factor, private: int) -> Factor:
+    def _summed(self, factor: GuardedLog, private: int) -> GuardedLog:
         graph, signs = self.graph, self.signs
         if factor.condition is graph.false or factor.log is graph.null:
-            return Factor(graph.false, self.zero)
+            return GuardedLog(graph.false, self.zero)
         if not (private := private & union(map(signs.mask, factor))):
             return factor
         self._cases += 1
@@ -159,7 +159,7 @@ class Summation:
         otherwise = self._given(factor, absent, private)
         return self._either([(defined, total), (graph.negate(defined), otherwise)])
 
-    def _changed(self, factor: Factor, change: Mapping[Node, Node], private: int) -> Factor:
+    def _changed(self, factor: GuardedLog, change: Mapping[Node, Node], private: int) -> GuardedLog:
         graph, mask, new = self.graph, self.signs.mask, dict(change)
 
         def opened(node: Node) -> bool:
@@ -168,9 +168,9 @@ class Summation:
         for node in postorder(factor, opened):
             if opened(node):
                 new[node] = graph.rebuild(node, [new.get(arg, arg) for arg in node.args])
-        return Factor(*(new.get(node, node) for node in factor))
+        return GuardedLog(*(new.get(node, node) for node in factor))
 
-    def _given(self, factor: Factor, change: Mapping[Node, Node], private: int) -> Factor:
+    def _given(self, factor: GuardedLog, change: Mapping[Node, Node], private: int) -> GuardedLog:
         return self._summed(self._changed(factor, change, private), private)
 
     def _shared_cases(self, condition: Node, private: int) -> list[tuple[Node, dict[Node, Node]]]:
@@ -189,38 +189,38 @@ class Summation:
                     return [(a, {a: graph.true, b: graph.false}) for a, b in ((yes, no), (no, yes))]
         return []
 
-    def _either(self, parts: list[tuple[Node, Factor]]) -> Factor:
+    def _either(self, parts: list[tuple[Node, GuardedLog]]) -> GuardedLog:
         """For conditions that exclude each other."""
         graph = self.graph
         logs = [(when, part.log) for when, part in parts if part.condition is not graph.false]
         holds = [graph.conjoin([when, part.condition]) for when, part in parts]
         if len({part.condition for _, part in parts}) == 1:
             holds = [parts[0][1].condition]
-        return Factor(
+        return GuardedLog(
             graph.disjoin(holds), graph.cases(logs[:-1], logs[-1][1] if logs else self.zero)
         )
 
-    def _total(self, parts: list[tuple[Factor, Factor]]) -> Factor:
+    def _total(self, parts: list[tuple[GuardedLog, GuardedLog]]) -> GuardedLog:
         """The sum of the products of each pair."""
         graph = self.graph
         products = [
-            Factor(graph.conjoin([a.condition, b.condition]), graph.add(a.log, b.log))
+            GuardedLog(graph.conjoin([a.condition, b.condition]), graph.add(a.log, b.log))
             for a, b in parts
         ]
         products = [
             p for p in products if p.condition is not graph.false and p.log is not graph.null
         ]
         if len(products) <= 1:
-            return products[0] if products else Factor(graph.false, self.zero)
+            return products[0] if products else GuardedLog(graph.false, self.zero)
         if not (self.thorough or self._repeated):
             raise _GiveUp
-        total = Factor(graph.false, self.zero)
+        total = GuardedLog(graph.false, self.zero)
         for condition, log in products:
             log = self.speller(log)
             holds = graph.conjoin([condition, self.signs.defined(log)])
             both = self._log_sum(total.log, log)
             log = graph.cases([(total.condition, graph.cases([(holds, both)], total.log))], log)
-            total = Factor(graph.disjoin([total.condition, holds]), log)
+            total = GuardedLog(graph.disjoin([total.condition, holds]), log)
         return total
 
     def _log_sum(self, a: Node, b: Node) -> Node:
@@ -230,8 +230,8 @@ class Summation:
         return graph.apply(LOG_SUM, a, b)
 
     def _over_values(
-        self, factor: Factor, choice: Var, private: int
-    ) -> list[tuple[Factor, Factor]]:
+        self, factor: GuardedLog, choice: Var, private: int
+    ) -> list[tuple[GuardedLog, GuardedLog]]:
         graph, ops = self.graph, self.speller.ops
         weights: dict[Node, Node] = {graph.const(i): arg for i, arg in enumerate(choice.args)}
         if choice.boolean:
@@ -242,14 +242,14 @@ class Summation:
         known = [test.args[1] for test in seen if test.args[1] in weights]
         if not known and len(weights) > MOST_CASES:
             raise _GiveUp
-        chances: dict[Factor, list[Node]] = defaultdict(list)
+        chances: dict[GuardedLog, list[Node]] = defaultdict(list)
         for value in known[:1] or weights:
             chances[self._changed(factor, {choice: value}, private)].append(weights[value])
         parts = []
         for rest, own in chances.items():
             if (part := self._summed(rest, private)).condition is not graph.false:
                 log = self.zero if len(own) == len(weights) else self._log_chance(graph.add(*own))
-                parts.append((Factor(graph.true, log), part))
+                parts.append((GuardedLog(graph.true, log), part))
         return parts
 
     def _log_chance(self, chance: Node) -> Node:
@@ -259,8 +259,8 @@ class Summation:
         return log if evident else self.graph.apply(op.MIN, log, self.zero)
 
     def _over_intervals(
-        self, factor: Factor, variable: Var, private: int
-    ) -> list[tuple[Factor, Factor]] | None:
+        self, factor: GuardedLog, variable: Var, private: int
+    ) -> list[tuple[GuardedLog, GuardedLog]] | None:
         """None unless the variable is only compared with limits that lie in a fixed order."""
         graph, signs = self.graph, self.signs
         if not self._is_regular(variable) or not (found := self._limits(factor, variable)):
@@ -291,7 +291,7 @@ class Summation:
         return valid and whole and type(family).cdf is not Family.cdf
 
     def _limits(
-        self, factor: Factor, variable: Var
+        self, factor: GuardedLog, variable: Var
     ) -> tuple[Node, dict[Node, tuple[Number | float, Number | float]]] | None:
         """An origin, and for each test the interval (a, b] of variable - origin where it holds."""
         graph, signs = self.graph, self.signs
@@ -321,7 +321,9 @@ class Summation:
             None if origins or shifted or known is not signs.defined(variable) else (origin, tests)
         )
 
-    def _mass(self, variable: Var, origin: Node, a: Number | float, b: Number | float) -> Factor:
+    def _mass(
+        self, variable: Var, origin: Node, a: Number | float, b: Number | float
+    ) -> GuardedLog:
         """That variable - origin lies in (a, b]."""
         graph, family, count = self.graph, variable.family, variable.family.kind == "count"
         least, most = support_of(graph, family, variable.args)
@@ -331,15 +333,17 @@ class Summation:
         )
         overlaps = [graph.less(x, y) for x, y in ((low, most), (least, high)) if x and y]
         if (possible := graph.conjoin(overlaps)) is graph.false:
-            return Factor(possible, self.zero)
+            return GuardedLog(possible, self.zero)
         if low and least and graph.less(low, least, strict=False) is graph.true:
             low = None
         if count and high and high is graph.linear([(1, low or least or graph.null)], 1):
-            return Factor(possible, graph.apply(observation(graph, family), high, *variable.args))
+            return GuardedLog(
+                possible, graph.apply(observation(graph, family), high, *variable.args)
+            )
         if high and most and graph.less(most, high, strict=False) is graph.true:
             high = None
         whole = low is None and high is None
-        return Factor(
+        return GuardedLog(
             possible, self.zero if whole else log_mass(graph, family, low, high, variable.args)
         )
 

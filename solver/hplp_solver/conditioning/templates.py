@@ -31,12 +31,12 @@ class Form(NamedTuple):
     terms: tuple[int, ...]
 
 
-class Call(NamedTuple):
+class Application(NamedTuple):
     operator: Operator
     operands: tuple[int, ...]
 
 
-class Row(NamedTuple):
+class TemplateRow(NamedTuple):
     shape: int
     constants: tuple[Constant, ...]
 
@@ -46,34 +46,34 @@ class Shapes:
 
     def __init__(self, forms: Forms) -> None:
         self.forms = forms
-        self.shapes: list[Form | Call | Node] = []
+        self.shapes: list[Form | Application | Node] = []
         self._numbers: dict[Hashable, int] = {}
-        self._operands: dict[tuple[Node, int], Row] = {}
+        self._operands: dict[tuple[Node, int], TemplateRow] = {}
 
-    def _number(self, shape: Form | Call | Node) -> int:
+    def _number(self, shape: Form | Application | Node) -> int:
         if shape not in self._numbers:
             self._numbers[shape] = len(self.shapes)
             self.shapes.append(shape)
         return self._numbers[shape]
 
-    def of(self, term: Apply, depth: int) -> Row:
+    def of(self, term: Apply, depth: int) -> TemplateRow:
         """It is opened from this depth down to the greatest."""
         operands = [self._operand(arg, depth + 1) for arg in term.args]
         if term.operator is MUL:
             operands.sort(key=lambda row: row.shape)
-        shape = self._number(Call(term.operator, tuple(row.shape for row in operands)))
-        return Row(shape, tuple(c for row in operands for c in row.constants))
+        shape = self._number(Application(term.operator, tuple(row.shape for row in operands)))
+        return TemplateRow(shape, tuple(c for row in operands for c in row.constants))
 
-    def _term(self, term: Node, depth: int) -> Row:
+    def _term(self, term: Node, depth: int) -> TemplateRow:
         if type(term) is Apply and term.operator.partials and depth < MOST_DEPTH:
             row = self.of(term, depth)
             if len(row.constants) <= MOST_CONSTANTS:
                 return row
-        return Row(self._number(term), ())
+        return TemplateRow(self._number(term), ())
 
-    def _operand(self, node: Node, depth: int) -> Row:
+    def _operand(self, node: Node, depth: int) -> TemplateRow:
         if (value := number_of(node)) is not None:
-            return Row(self._number(Form(())), (value,))
+            return TemplateRow(self._number(Form(())), (value,))
         if (node, depth) not in self._operands:
             terms, offset = flattened(node)
             fixed = [term for term in terms if not self.forms.mask(term[1])]
@@ -82,7 +82,7 @@ class Shapes:
             constants = [self.forms.graph.linear(fixed, offset) if fixed else offset]
             constants += [c for row, weight in parts for c in (weight, *row.constants)]
             shape = self._number(Form(tuple(row.shape for row, _ in parts)))
-            self._operands[node, depth] = Row(shape, tuple(constants))
+            self._operands[node, depth] = TemplateRow(shape, tuple(constants))
         return self._operands[node, depth]
 
 
@@ -97,7 +97,7 @@ def column(graph: Graph, values: Interval, known: dict[Node, Interval]) -> Node:
 class Template:
     """Row i is `node`, with features[j] in slot j and the i-th value of each column."""
 
-    def __init__(self, shapes: Shapes, rows: Sequence[Row]) -> None:
+    def __init__(self, shapes: Shapes, rows: Sequence[TemplateRow]) -> None:
         self.forms, self.graph, self._shapes = shapes.forms, shapes.forms.graph, shapes.shapes
         self.features: list[Node] = []
         self.columns: dict[Node, Interval] = {}
@@ -106,7 +106,7 @@ class Template:
         constants = zip(*(row.constants for row in rows), strict=True)
         holes = iter([self._constant(values) for values in constants])
         call = self._shapes[rows[0].shape]
-        assert type(call) is Call
+        assert type(call) is Application
         self.operator = call.operator
         self.operands = [self._built(shape, holes) for shape in call.operands]
 
@@ -134,7 +134,7 @@ class Template:
         graph, shape = self.graph, self._shapes[number]
         if isinstance(shape, Node):
             return self._slot(shape)
-        if type(shape) is Call:
+        if type(shape) is Application:
             return graph.apply(shape.operator, *(self._built(own, holes) for own in shape.operands))
         assert type(shape) is Form
         parts, shared = [next(holes)], []

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from hplp_solver.conditioning.limits import Limits
+from hplp_solver.conditioning.limits import Enclosures
 from hplp_solver.ir.graph import Graph, number_of
 from hplp_solver.ir.nodes import (
     And,
@@ -38,7 +38,7 @@ class Brackets:
     def __init__(self, graph: Graph, roots: Sequence[Node]) -> None:
         self.graph = graph
         self._open: dict[Node, Bracket] = {}
-        self.limits = Limits(graph, self._open)
+        self.limits = Enclosures(graph, self._open)
         for node in postorder(roots):
             if type(node) is Pending or not self._open.keys().isdisjoint(node.args):
                 self._open[node] = self._bracket(node)

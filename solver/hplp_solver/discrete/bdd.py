@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from hplp_solver.budget import Budget
 from hplp_solver.discrete.circuit import AND, Circuit
-from hplp_solver.discrete.compiler import Compiler, Job
+from hplp_solver.discrete.compiler import BddCompiler, Job
 from hplp_solver.discrete.orders import Order, Orders
 from hplp_solver.discrete.small import Full, SmallManager, Table
 from hplp_solver.discrete.worker import BYTES_PER_NODE, IDLE_MEGABYTES, Worker
@@ -79,7 +79,7 @@ class Race:
         job = self._job(order)
         manager = SmallManager(job.levels, steps + 4 * len(job.gates), self._worker.budget)
         with suppress(Full):
-            table = manager.export(Compiler(job, manager).run())
+            table = manager.export(BddCompiler(job, manager).run())
             self._finished.add(order)
             yield order, table
 

@@ -46,7 +46,7 @@ class Manager(Protocol):
         """The level of the first variable; constants are below every variable."""
 
 
-class Compiler:
+class BddCompiler:
     def __init__(self, job: Job, manager: Manager) -> None:
         self._job, self._manager = job, manager
         self._values: dict[int, Any] = {}
@@ -165,7 +165,7 @@ def _attempt(job: Job, capacity: int, seconds: float, path: str) -> tuple[str, f
     stack_bytes = (8 + (job.levels * STACK_BYTES_PER_LEVEL >> 20)) << 20
     os.environ["OXIDD_STACK_SIZE"] = str(stack_bytes)
     manager = NativeManager(job.levels, capacity)
-    compiler = Compiler(job, manager)
+    compiler = BddCompiler(job, manager)
     outcome = "failed"
     deadline = time.process_time() + seconds
 

@@ -20,7 +20,7 @@ from hplp_solver.numerics.products import ROUNDOFF, SMALLEST_FLOAT_WEIGHT, Scale
 MOST_WEIGHT_ROUNDINGS = 1 << 12
 
 
-class Test(NamedTuple):
+class StateTest(NamedTuple):
     """A variable is in one of some states."""
 
     variable: int
@@ -37,7 +37,7 @@ class Factors:
         self._numbers: dict[object, int] = {}
         self._budget = budget
         self._certain = self._add([], np.ones(1), 0)
-        tests: dict[Node, Test] = {}
+        tests: dict[Node, StateTest] = {}
         nodes = postorder(roots, lambda node: type(node) in (And, Or, Not))
         subjects = (table_of(node.args[0]) for node in nodes if type(node) in (Equal, Select))
         for table in ancestry([table for table in dict.fromkeys(subjects) if table]):
@@ -45,7 +45,7 @@ class Factors:
         for node in nodes:
             if type(node) is Not:
                 variable, states = tests[node.args[0]]
-                tests[node] = Test(variable, ~states)
+                tests[node] = StateTest(variable, ~states)
             elif type(node) in (And, Or):
                 tests[node] = self._gate(type(node) is Or, [tests[arg] for arg in node.args])
             else:
@@ -63,26 +63,26 @@ class Factors:
         parents = [self._numbers[parent] for parent in table.parents]
         self._numbers[table] = self._add(parents, table.rows[table.which], table.roundings)
 
-    def _atom(self, node: Node) -> Test:
+    def _atom(self, node: Node) -> StateTest:
         if type(node) is Const:
-            return Test(self._certain, int(node.value is True))
+            return StateTest(self._certain, int(node.value is True))
         if type(node) in (Equal, Select) and (table := table_of(node.args[0])):
             results = [arg.value for arg in node.args[1:] if type(arg) is Const]
             if len(results) < len(node.args) - 1:
                 raise TooWide
             if type(node) is Equal:
-                return Test(self._numbers[table], _bit(results[0], table.size))
+                return StateTest(self._numbers[table], _bit(results[0], table.size))
             assert type(node) is Select
             default, pairs = results[-1], zip(node.keys, results, strict=False)
             others = sum(_bit(key.value, table.size) for key, result in pairs if result != default)
-            return Test(self._numbers[table], ~others if default else others)
+            return StateTest(self._numbers[table], ~others if default else others)
         if type(node) not in (Var, Equal) or not is_propositional([node]):
             raise TooWide
         variable = node if type(node) is Var else node.args[0]
         if variable not in self._numbers:
             self._numbers[variable] = self._choice(variable)
         value = 1 if type(node) is Var else node.args[1].value  # type: ignore[attr-defined]
-        return Test(self._numbers[variable], _bit(value, self.sizes[self._numbers[variable]]))
+        return StateTest(self._numbers[variable], _bit(value, self.sizes[self._numbers[variable]]))
 
     def _choice(self, variable: Node) -> int:
         """The width of an enclosed weight counts as so many more roundings."""
@@ -95,25 +95,25 @@ class Factors:
             raise TooWide
         return self._add([], np.array([float(mass.lo) for mass in masses]), roundings)
 
-    def _gate(self, either: bool, tests: list[Test]) -> Test:
+    def _gate(self, either: bool, tests: list[StateTest]) -> StateTest:
         """A conjunction is a chain of tables with two parents; a disjunction is its dual."""
         flip = -either
         allowed: dict[int, int] = defaultdict(lambda: -1)
         for variable, states in tests:
             allowed[variable] &= states ^ flip
-        result, *others = (Test(*pair) for pair in sorted(allowed.items()))
+        result, *others = (StateTest(*pair) for pair in sorted(allowed.items()))
         for test in others:
             if (key := (result, test)) not in self._numbers:
                 holds = np.outer(self.mask(result), self.mask(test))
                 values = np.stack([~holds, holds], axis=-1).astype(float)
                 self._numbers[key] = self._add([result.variable, test.variable], values, 0)
-            result = Test(self._numbers[key], 0b10)
-        return Test(result.variable, result.states ^ flip)
+            result = StateTest(self._numbers[key], 0b10)
+        return StateTest(result.variable, result.states ^ flip)
 
-    def mask(self, test: Test) -> np.ndarray:
+    def mask(self, test: StateTest) -> np.ndarray:
         return np.array([test.states >> i & 1 for i in range(self.sizes[test.variable])], bool)
 
-    def observe(self, evidence: Sequence[Test]) -> dict[int, np.ndarray] | None:
+    def observe(self, evidence: Sequence[StateTest]) -> dict[int, np.ndarray] | None:
         """Cuts out the states that the evidence and the tables' zeros rule out (arc consistency).
 
         Returns the states that are left of each variable that lost some; None if one lost all.

@@ -14,7 +14,7 @@ from hplp_solver.discrete.circuit import TRUE
 from hplp_solver.discrete.junction import DEFAULT_MEGABYTES
 from hplp_solver.discrete.kept import KeptPlans
 from hplp_solver.discrete.model import weighted_circuit
-from hplp_solver.discrete.plan import Decomposition, Means, Part
+from hplp_solver.discrete.plan import Decomposition, Means, Subquestion
 from hplp_solver.discrete.relaxation import Relaxation
 from hplp_solver.discrete.simplify import Question
 from hplp_solver.discrete.worker import BYTES_PER_NODE, Worker
@@ -88,7 +88,7 @@ def _improve(plan: Decomposition, tolerance: Tolerance) -> Iterator[None]:
     most = DEFAULT_MEGABYTES * 2**20 / BYTES_PER_NODE if budget.megabytes is None else math.inf
     relaxation = cache(Relaxation)
 
-    def wanted(part: Part, index: int) -> bool:
+    def wanted(part: Subquestion, index: int) -> bool:
         false, true = part.odds[index]
         settled = (true.lo or false.lo) and tolerance.met(_bounds(true, false))
         return part.variable is not None or not settled
@@ -115,7 +115,7 @@ def _improve(plan: Decomposition, tolerance: Tolerance) -> Iterator[None]:
             plan.evaluate(lambda part: part.work <= MOST_PRECISE_WORK)
             yield
             return
-        hopeful = all(map(Part.nearly_fits, plan.open_parts()))
+        hopeful = all(map(Subquestion.nearly_fits, plan.open_parts()))
         if not hopeful or capacity > FIRST_CAPACITY:
             share = HOPEFUL_SHARE if hopeful else HOPELESS_SHARE
             yield from relax(capacity // RELAXED_SHARE, share * (budget.work - start))

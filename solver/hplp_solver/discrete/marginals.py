@@ -14,7 +14,7 @@ from operator import or_
 import numpy as np
 
 from hplp_solver.budget import Budget
-from hplp_solver.discrete.factors import Factors, Test
+from hplp_solver.discrete.factors import Factors, StateTest
 from hplp_solver.discrete.junction import Search
 from hplp_solver.discrete.recipes import TooWide
 from hplp_solver.errors import EvidenceError
@@ -41,7 +41,7 @@ def marginals(queries: Sequence[Node], evidence: Node, budget: Budget) -> Iterat
     tests, observed = factors.tests[: len(queries)], factors.tests[len(queries) :]
     if (left := factors.observe(observed)) is None:
         raise EvidenceError(*IMPOSSIBLE)
-    groups = Groups(factors, observed, budget)
+    groups = Grouping(factors, observed, budget)
     rows, reported = [Bounds(0.0, 1.0)] * len(queries), budget.work
     found: dict[int, Scaled] = {
         v: Scaled(np.ones(1)) for v, n in enumerate(factors.sizes) if n == 1
@@ -70,7 +70,7 @@ def marginals(queries: Sequence[Node], evidence: Node, budget: Budget) -> Iterat
 
 
 def _answers(
-    tests: list[Test], found: dict[int, Scaled], left: dict[int, np.ndarray]
+    tests: list[StateTest], found: dict[int, Scaled], left: dict[int, np.ndarray]
 ) -> list[Bounds]:
     masses: dict[int, list[tuple[int, float]]] = {}
     true, false, roundings = [], [], []
@@ -90,8 +90,8 @@ def _answers(
     return list(map(Bounds, ends.lo.tolist(), ends.hi.tolist()))
 
 
-class Groups:
-    def __init__(self, factors: Factors, observed: Sequence[Test], budget: Budget) -> None:
+class Grouping:
+    def __init__(self, factors: Factors, observed: Sequence[StateTest], budget: Budget) -> None:
         self.factors, self.budget = factors, budget
         self.scopes = [[v for v in scope if factors.sizes[v] > 1] for scope in factors.scopes]
         self.ancestors: list[int] = []  # As bits, each variable among its own.
@@ -100,31 +100,33 @@ class Groups:
         self.core = reduce(or_, (self.ancestors[test.variable] for test in observed), 0)
         self.evidence_is_possible = False
 
-    def plan(self, asked: set[int]) -> list[Group]:
+    def plan(self, asked: set[int]) -> list[QueryGroup]:
         """Cheapest first. Each variable is asked of the first group that has it."""
         leaves, covered = [], self.core
         for v in sorted(asked, reverse=True):
             if not covered >> v & 1:
                 leaves.append(self.ancestors[v] & ~self.core)
                 covered |= leaves[-1]
-        groups = sorted(self._split(Group(self, leaves)), key=lambda group: group.search.work)
+        groups = sorted(self._split(QueryGroup(self, leaves)), key=lambda group: group.search.work)
         for group in groups:
             group.asked = asked.intersection(group.members)
             asked = asked - group.asked
         return [group for group in groups if group.asked or group is groups[0]]
 
-    def _split(self, whole: Group) -> list[Group]:
+    def _split(self, whole: QueryGroup) -> list[QueryGroup]:
         search = whole.search
         if len(whole.leaves) < 2 or search.work < WORTH_SPLITTING * search.spent:
             return [whole]
         if self._least_work == math.inf or search.work < LEAST_GAIN * self._least_work:
             return [whole]
-        parts = [part for half in _halves(whole.leaves) for part in self._split(Group(self, half))]
+        parts = [
+            part for half in _halves(whole.leaves) for part in self._split(QueryGroup(self, half))
+        ]
         return parts if sum(part.search.work for part in parts) <= search.work else [whole]
 
     @cached_property
     def _least_work(self) -> float:
-        return Group(self, []).search.work
+        return QueryGroup(self, []).search.work
 
 
 def _halves(sets: list[int]) -> tuple[list[int], list[int]]:
@@ -135,8 +137,8 @@ def _halves(sets: list[int]) -> tuple[list[int], list[int]]:
     return ranked[: len(sets) // 2], ranked[len(sets) // 2 :]
 
 
-class Group:
-    def __init__(self, groups: Groups, leaves: list[int]) -> None:
+class QueryGroup:
+    def __init__(self, groups: Grouping, leaves: list[int]) -> None:
         self.groups, self.leaves = groups, leaves
         bits = f"{reduce(or_, leaves, groups.core):b}"[::-1]
         self.members = [v for v, bit in enumerate(bits) if bit == "1"]

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from hplp_solver.budget import Budget
 from hplp_solver.discrete.circuit import INPUT
 from hplp_solver.discrete.definitions import define
-from hplp_solver.discrete.recipes import Recipe, Shape, TooWide, recipe
+from hplp_solver.discrete.recipes import RuleShape, TableRecipe, TooWide, recipe
 from hplp_solver.discrete.simplify import Question
 
 RETRIES = 4
@@ -25,12 +25,12 @@ SIBLINGS = 4  # The latest variables with the same parents that a head may join.
 PARENTS_IN_A_LINK = 2  # A gate with more becomes a chain, as a noisy-or should.
 
 
-class Term(NamedTuple):
+class NoisyBody(NamedTuple):
     body: list[int]
     noise: int | None
 
 
-Rules = dict[int, list[Term]]  # By the literal that they imply.
+Rules = dict[int, list[NoisyBody]]  # By the literal that they imply.
 
 
 class Tangled(Exception):  # noqa: N818 - a signal to treat their noises as parents
@@ -41,13 +41,13 @@ class Tangled(Exception):  # noqa: N818 - a signal to treat their noises as pare
 
 
 @dataclass(slots=True)
-class Variable:
+class NetworkVariable:
     parents: list[int]
     rules: Rules = field(default_factory=dict)
     rows: set[frozenset[int]] = field(default_factory=set)  # The bodies of its terms.
     noisy: bool = False
     noises: list[tuple[int, list[int]]] = field(default_factory=list)  # A variable, some values.
-    recipe: Recipe = field(init=False)
+    recipe: TableRecipe = field(init=False)
 
 
 class Network:
@@ -57,7 +57,7 @@ class Network:
         gates = self.circuit.cone(question.roots)
         if any(gate in self.circuit.cycle for gate in gates):
             raise TooWide
-        self.variables: list[Variable] = []  # Parents first.
+        self.variables: list[NetworkVariable] = []  # Parents first.
         self.heads: dict[int, tuple[int, int, int]] = {}  # A gate's variable, bit and sign.
         families = self._acyclic_families(gates, question.roots)
         siblings: dict[frozenset[int], list[int]] = defaultdict(list)
@@ -66,7 +66,7 @@ class Network:
             for link in self._links(family) if len(family) == 1 else [family]:
                 self._add(link, siblings)
         evidence = set(question.evidence)
-        recipes: dict[Shape, Recipe] = {}  # The steps of a chain are mostly alike.
+        recipes: dict[RuleShape, TableRecipe] = {}  # The steps of a chain are mostly alike.
         for variable in self.variables:
             budget.check()
             key = self._describe(variable, evidence, size)
@@ -114,13 +114,17 @@ class Network:
     ) -> Rules:
         """The inputs of the `shared` variables become heads, and the others noise."""
         inputs = self.circuit.inputs
-        rules = {2 * g: [Term([], 2 * g)] for g in gates if g in inputs and inputs[g][0] in shared}
+        rules = {
+            2 * g: [NoisyBody([], 2 * g)] for g in gates if g in inputs and inputs[g][0] in shared
+        }
         for head, terms in reversed(definitions.items()):
             self._budget.check()
             rules[head] = []
             for term in terms:
                 noise = [a for a in term if a >> 1 in inputs and inputs[a >> 1][0] not in shared]
-                rules[head].append(Term([a for a in term if a not in noise], (*noise, None)[0]))
+                rules[head].append(
+                    NoisyBody([a for a in term if a not in noise], (*noise, None)[0])
+                )
         return rules
 
     def _families(self, rules: Rules) -> list[Rules]:
@@ -167,7 +171,7 @@ class Network:
         if len(set(noises)) < len(noises):
             return [family]  # Links must not share a noise.
         links = []
-        link: list[Term] = []
+        link: list[NoisyBody] = []
         parents: set[int] = set()
         reads = [{self.heads[a >> 1][0] for a in term.body} for term in terms]
         # Chains over the same parents stay narrow if they all take them in one order.
@@ -175,7 +179,7 @@ class Network:
             if parents and not own <= parents and len(own | parents) > PARENTS_IN_A_LINK:
                 partial = self.circuit.append(INPUT)  # Only its number is used.
                 links.append({partial: link})
-                link, parents = [Term([partial], None)], {-1}
+                link, parents = [NoisyBody([partial], None)], {-1}
             link.append(term)
             parents |= own
         return [*links, {head: link}]
@@ -193,7 +197,7 @@ class Network:
                 break
         else:
             known.append(index := len(self.variables))
-            self.variables.append(variable := Variable(parents))
+            self.variables.append(variable := NetworkVariable(parents))
         variable.rows |= rows
         variable.noisy |= noisy
         rules = variable.rules
@@ -202,8 +206,8 @@ class Network:
             rules[head] = family[head]
 
     def _describe(
-        self, variable: Variable, evidence: set[int], size: Callable[[int], int]
-    ) -> Shape:
+        self, variable: NetworkVariable, evidence: set[int], size: Callable[[int], int]
+    ) -> RuleShape:
         """All that the variable's recipe depends on. This also lists its noises."""
         position = {parent: i for i, parent in enumerate(variable.parents)}
         noises: dict[int, tuple[int, dict[int, int]]] = {}
@@ -225,7 +229,7 @@ class Network:
                 rules.append((bit, tuple(tests), chance))
         variable.noises = [(source, list(values)) for source, (_, values) in noises.items()]
         parents = [self.variables[parent] for parent in variable.parents]
-        return Shape(
+        return RuleShape(
             tuple(parent.recipe.patterns for parent in parents),
             tuple((len(values), len(values) < size(source)) for source, values in variable.noises),
             tuple(rules),

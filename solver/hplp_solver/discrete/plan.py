@@ -45,7 +45,7 @@ class Means(NamedTuple):
     worker: Worker
 
 
-class Part:
+class Subquestion:
     """A question that shares no variable with others, though it may use a module's."""
 
     def __init__(
@@ -106,7 +106,7 @@ class Part:
             return True
         return False
 
-    def halves(self) -> list[Part]:
+    def halves(self) -> list[Subquestion]:
         """Parts with half of the queries each, if that makes one of them much smaller."""
         circuit, queries, evidence = self.question
         if len(queries) < 2 or self._is_narrow():
@@ -119,7 +119,7 @@ class Part:
         smallest = min(len(circuit.cone(half.roots)) for half in halves)
         if smallest > WORTH_HALVING * len(circuit.cone(self.question.roots)):
             return []
-        return [Part(half, self.weights, self.means) for half in halves]
+        return [Subquestion(half, self.weights, self.means) for half in halves]
 
     def nearly_fits(self) -> bool:
         return self._race.progress > NEARLY or self._is_narrow()
@@ -144,10 +144,10 @@ class Decomposition:
             question, modules = find_modules(simplify(question, budget), len(weights), budget)
         self.weights += [(ANY, ANY)] * len(modules)
         circuit = question.circuit
-        self.modules: list[Part] = []  # Each after those that it uses.
+        self.modules: list[Subquestion] = []  # Each after those that it uses.
         for variable, literal, read_once in modules:
             budget.check()
-            part = Part(Question(circuit, [literal], []), self.weights, means, variable)
+            part = Subquestion(Question(circuit, [literal], []), self.weights, means, variable)
             if read_once:
                 part.count = partial(_read_once, circuit, literal, self.weights, budget)
             elif "bdd" in methods:
@@ -156,22 +156,22 @@ class Decomposition:
         self.tops = [self._top(component) for component in components(question, budget)]
         self._queries = question.queries
 
-    def _top(self, question: Question) -> Part:
+    def _top(self, question: Question) -> Subquestion:
         circuit, queries, evidence = question
         self.means.budget.check()
         if not queries:  # It only remains to show that this evidence is possible.
             question = Question(circuit, queries := evidence[:1], evidence)
-        part = Part(question, self.weights, self.means)
+        part = Subquestion(question, self.weights, self.means)
         gate = queries[0] >> 1
         if {*queries, *evidence} == {queries[0]} and (not gate or circuit.kinds[gate] == INPUT):
             part.count = partial(_lone_literal, question, self.weights)
         return part
 
     @property
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[Subquestion]:
         return self.modules + self.tops
 
-    def open_parts(self) -> list[Part]:
+    def open_parts(self) -> list[Subquestion]:
         return [part for part in self.parts if part.count is None]
 
     def compile(self, capacity: int) -> Iterator[None]:
@@ -187,7 +187,7 @@ class Decomposition:
                 pending += reversed(halves)
             yield
 
-    def evaluate(self, precise: Callable[[Part], bool] | None = None) -> None:
+    def evaluate(self, precise: Callable[[Subquestion], bool] | None = None) -> None:
         """Updates the odds; with `precise`, counts again in decimals the parts that it picks."""
         exact = True
         for part in self.parts:

@@ -26,7 +26,7 @@ class TooWide(Exception):  # noqa: N818 - a signal to use another method
     """Elimination would need tables that are too large."""
 
 
-class Shape(NamedTuple):
+class RuleShape(NamedTuple):
     """A variable's rules, free of names and weights. A pattern has a bit for each true head."""
 
     parents: tuple[tuple[int, ...], ...]  # The pattern of each state.
@@ -38,7 +38,7 @@ class Shape(NamedTuple):
     ties: tuple[tuple[int, int, frozenset[tuple[int, int]]], ...]
 
 
-class Recipe(NamedTuple):
+class TableRecipe(NamedTuple):
     """Each step draws one more noise, in every configuration of the parents at once."""
 
     patterns: tuple[int, ...]
@@ -59,7 +59,7 @@ class Recipe(NamedTuple):
         return Scaled(values.reshape(self.shape), 0, self.roundings)
 
 
-def recipe(shape: Shape, budget: Budget) -> Recipe:
+def recipe(shape: RuleShape, budget: Budget) -> TableRecipe:
     sizes = tuple(map(len, shape.parents))
     allowed = MOST_TRANSITIONS - math.prod(sizes)
     if allowed < 0:
@@ -99,10 +99,10 @@ def recipe(shape: Shape, budget: Budget) -> Recipe:
     dimensions = (*sizes, len(patterns))
     *above, own = (axis.tolist() for axis in np.unravel_index(steps[-1][2], dimensions))
     pairs = [frozenset(zip(axis, own, strict=True)) for axis in above]
-    return Recipe(tuple(patterns), dimensions, steps, roundings, pairs)
+    return TableRecipe(tuple(patterns), dimensions, steps, roundings, pairs)
 
 
-def _draws(shape: Shape, budget: Budget) -> list[list[list[Move]]]:
+def _draws(shape: RuleShape, budget: Budget) -> list[list[list[Move]]]:
     """For each configuration of the parents, the moves of each noise that matters in it."""
     everything = (1 << len(shape.rules)) - 1
     passes = [[everything] * len(patterns) for patterns in shape.parents]  # Rules, as bits.

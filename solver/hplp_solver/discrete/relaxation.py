@@ -21,7 +21,7 @@ from hplp_solver.discrete.bdd import capacities
 from hplp_solver.discrete.beam import Beam
 from hplp_solver.discrete.circuit import AND, FALSE, INPUT, TRUE, Circuit
 from hplp_solver.discrete.orders import Orders
-from hplp_solver.discrete.plan import Decomposition, Odds, Part
+from hplp_solver.discrete.plan import Decomposition, Odds, Subquestion
 from hplp_solver.discrete.rankings import Proofs
 from hplp_solver.discrete.simplify import Question
 from hplp_solver.numerics.mass import ANY, NIL, UNIT, Mass
@@ -50,7 +50,7 @@ class Series(Protocol):
 class Ladder:
     """Relaxations that keep ever more of the variables, in one order."""
 
-    def __init__(self, part: Part, literal: int, rank: Callable[[int], list[int]]) -> None:
+    def __init__(self, part: Subquestion, literal: int, rank: Callable[[int], list[int]]) -> None:
         self.part, self.literal, self._rank = part, literal, rank
         self._kept = 0  # The most that fitted.
         self._growth, self._failed_at = GROWTHS[0], 0
@@ -80,7 +80,7 @@ class Ladder:
 class Beams:
     """A narrow search in each of a few orders, and then ever wider ones in the best."""
 
-    def __init__(self, part: Part, literal: int) -> None:
+    def __init__(self, part: Subquestion, literal: int) -> None:
         self.part, self.literal = part, literal
 
     @cached_property
@@ -108,7 +108,7 @@ class Beams:
 
 
 class Relaxation:
-    def __init__(self, part: Part) -> None:
+    def __init__(self, part: Subquestion) -> None:
         self.part = part
         (circuit, queries, evidence), (budget, methods, _) = part.question, part.means
         given = circuit.gate(AND, evidence)

@@ -29,7 +29,7 @@ class Place(NamedTuple):
     kind: int  # Its class within the group.
 
 
-class Draw(NamedTuple):
+class Turn(NamedTuple):
     """One atom's turn. A group's state is the flat index of its counts in its table."""
 
     group: int
@@ -55,7 +55,7 @@ def _without_one(table: Interval, kind: int) -> tuple[Interval, Interval]:
 @quiet
 def _draws(
     atoms: Sequence[Node], places: Mapping[Node, Place], tables: Sequence[Interval]
-) -> dict[Node, Draw]:
+) -> dict[Node, Turn]:
     """Each table, less the atoms that the BDD ignores, is summed back to its first atom."""
     left, used = list(tables), set(atoms)
     for atom, (group, kind) in places.items():
@@ -75,7 +75,7 @@ def _draws(
             [[x.lo / before.lo, x.hi / before.hi] for x in (false, true)], posinf=0.0
         )
         chance = (true / before)[before.hi > 0].clip(0.0, 1.0)
-        draws[atom] = Draw(
+        draws[atom] = Turn(
             group,
             math.prod(shape[kind + 1 :]),
             factors.reshape(2, 2, -1),
@@ -95,7 +95,7 @@ class Pass:
         for atom, nodes in groupby(diagram.nodes, key=lambda node: node[0]):
             self.levels[atom] = slice(start, start := start + len(list(nodes)))
 
-    def _prospects(self, draws: Mapping[Node, Draw]) -> np.ndarray:
+    def _prospects(self, draws: Mapping[Node, Turn]) -> np.ndarray:
         """By end and by node: bounds on the chance of going on to true."""
         ends = np.zeros((2, len(self.children)))
         ends[:, 1] = 1

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from hplp_solver.distributions.counts import Count, invert
+from hplp_solver.distributions.counts import CountFamily, invert
 from hplp_solver.distributions.family import Arithmetic, Kind, Requirement
 from hplp_solver.distributions.scalar import PROBABILITY, Scalar
 from hplp_solver.numerics.interval import INF, Interval, outward
@@ -18,7 +18,7 @@ from hplp_solver.numerics.interval import INF, Interval, outward
 SLACK = 10**9  # Computed weights may miss a total of 1 by one part in this many.
 
 
-class Categorical(Count):
+class Categorical(CountFamily):
     """Takes any number of parameters: the weights of 0, 1, 2, ..."""
 
     name = "categorical"

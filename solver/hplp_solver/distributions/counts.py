@@ -66,7 +66,7 @@ def invert(cumulative: Any, rng: np.random.Generator, size: int) -> np.ndarray:
     return draws
 
 
-class Count(Scalar):
+class CountFamily(Scalar):
     """`_whole_tail` sees only whole numbers k, and its value counts only within the support."""
 
     kind: Kind = "count"
@@ -155,7 +155,7 @@ class Count(Scalar):
         return np.minimum(above, greatest)
 
 
-class Poisson(Count):
+class Poisson(CountFamily):
     name = "poisson"
     parameters = ("mean",)
     domains = (NON_NEGATIVE,)
@@ -183,7 +183,7 @@ class Poisson(Count):
         return rising_mean(mean.hi, order)  # Its moments are below those of gamma(mean, 1).
 
 
-class Binomial(Count):
+class Binomial(CountFamily):
     name = "binomial"
     parameters = ("number of trials", "probability")
     domains = (NON_NEGATIVE, PROBABILITY)
@@ -215,7 +215,7 @@ class Binomial(Count):
         return outward.minimum(n, rising_mean((n * p).hi, order))
 
 
-class NegativeBinomial(Count):
+class NegativeBinomial(CountFamily):
     """The number of failures before the r-th success."""
 
     name = "negative_binomial"
@@ -249,7 +249,7 @@ class NegativeBinomial(Count):
 NEGATIVE_BINOMIAL = NegativeBinomial()
 
 
-class Geometric(Count):
+class Geometric(CountFamily):
     """The number of failures before the first success."""
 
     name = "geometric"
@@ -281,7 +281,7 @@ class Geometric(Count):
         return NEGATIVE_BINOMIAL._norm(order, Interval.exact(1), p)
 
 
-class UniformInt(Count):
+class UniformInt(CountFamily):
     """Both ends are included."""
 
     name = "uniform_int"

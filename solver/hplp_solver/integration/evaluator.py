@@ -10,7 +10,7 @@ import numpy as np
 
 from hplp_solver.budget import Budget
 from hplp_solver.integration import batches, expressions, laws, placement, stacks, tallies
-from hplp_solver.integration.lookup import Lookup
+from hplp_solver.integration.lookup import Tabulated
 from hplp_solver.integration.plan import (
     Batch,
     Call,
@@ -107,7 +107,7 @@ class Evaluator:
         self.resolution = 384  # Cells in a lattice.
         self.tail = 1e-6  # The mass that a lattice may leave out.
         self.masses: dict[Plan, Mass] = {}  # Of closed plans.
-        self.tables: dict[Plan, Lookup] = {}
+        self.tables: dict[Plan, Tabulated] = {}
         self.measures: dict[Hashable, Any] = {}  # The latest that a convolution could share.
         self.blame: dict[int, Array] | None = None  # If asked for: how much each axis unsettles.
         self.spreads = placement.Spreads()

@@ -14,7 +14,7 @@ from hplp_solver.numerics.taylor import GROW, ROUNDING, Array, Taylor
 PROBES = 4  # A range of cells is covered by this many blocks of one level of the pyramid.
 
 
-class Lookup(Protocol):
+class Tabulated(Protocol):
     """What a tabulator gives."""
 
     def at(self, *args: Taylor) -> Taylor:

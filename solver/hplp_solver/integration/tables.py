@@ -10,7 +10,7 @@ import numpy as np
 from hplp_solver.integration import convolution, counts, placement
 from hplp_solver.integration.evaluator import Evaluator
 from hplp_solver.integration.grids import Axis, Grid
-from hplp_solver.integration.lookup import Lookup, Table
+from hplp_solver.integration.lookup import Table, Tabulated
 from hplp_solver.integration.placement import Spread
 from hplp_solver.integration.plan import (
     Call,
@@ -149,7 +149,7 @@ def _on_axes(
     return semiring.rescaled(y, exponent), exponent
 
 
-def _tabulate(evaluator: Evaluator, plan: Integral, domain: Sequence[Spread]) -> Steps[Lookup]:
+def _tabulate(evaluator: Evaluator, plan: Integral, domain: Sequence[Spread]) -> Steps[Tabulated]:
     """Integrates over a grid for every cell of the table."""
     whole = plan.whole or (False,)
     cells = 2 * evaluator.resolution // placement.GRID_RATIO
@@ -171,7 +171,7 @@ def _tabulate(evaluator: Evaluator, plan: Integral, domain: Sequence[Spread]) ->
     return Table(axes[0].first, axes[0].step, values, radius, y.lo, y.hi, exponent)
 
 
-def _table(evaluator: Evaluator, plan: Plan, domain: Sequence[Spread]) -> Steps[Lookup]:
+def _table(evaluator: Evaluator, plan: Plan, domain: Sequence[Spread]) -> Steps[Tabulated]:
     if type(plan) is Integral:
         return _tabulate(evaluator, plan, domain)
     assert type(plan) is Convolution

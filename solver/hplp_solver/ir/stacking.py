@@ -159,7 +159,7 @@ Key = tuple[Node, bool]  # A node's own value, or the margin of a comparison.
 ZERO, ONE = Interval.exact(0), Interval.exact(1)
 
 
-class Stacked:
+class StackedSteps:
     """The first rows hold the inputs, in order, and each step fills the next few."""
 
     def __init__(self, roots: Sequence[Node], inputs: Sequence[Node]) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from hplp_solver.ir.nodes import And, Apply, Equal, Less, Node, Not, Or, Select, Var
-from hplp_solver.ir.stacking import Linear, NodeStack, Stacked
+from hplp_solver.ir.stacking import Linear, NodeStack, StackedSteps
 from hplp_solver.numerics.interval import quiet
 from hplp_solver.numerics.planes import scaled
 
@@ -16,7 +16,7 @@ LEAST_BATCH, MOST_BATCH, MOST_FLOATS = 1024, 8192, 1 << 22
 STEP_FLOATS = 1 << 14  # A step on fewer, as in a deep and thin tape, is mostly NumPy's overhead.
 
 
-class Tape(Stacked):
+class Tape(StackedSteps):
     """Arrays have a row for each input or root, and a column for each point.
 
     Conditions are 0 or 1, and a value outside a function's domain is NaN. Where a comparison has

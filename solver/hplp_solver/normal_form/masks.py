@@ -20,7 +20,7 @@ Packed = int | tuple[int, ...]  # A mask, or where its runs end and start, from 
 def pack(mask: int) -> Packed:
     if mask < SHORT:
         return mask
-    edges, places = mask ^ (mask << 1), []
+    edges, places = mask ^ (mask << 1), list[int]()
     while edges and len(places) < 2 * MOST_RUNS:
         places.append(edges.bit_length() - 1)
         edges ^= 1 << places[-1]

@@ -36,7 +36,7 @@ LOPSIDED = 1.5  # What a split multiplies the work by if only one of its parts i
 Values = list[tuple[Node, Mass]]
 
 
-class Split(NamedTuple):
+class CaseSplit(NamedTuple):
     """A task as the sum of mass * part over `parts`, plus something within `rest`."""
 
     parts: Iterable[tuple[Mass, Task]]  # Lazy, since most splits are only looked at.
@@ -63,7 +63,7 @@ def offer(case: Case, ceiling: float) -> Offer | None:
     return None
 
 
-def _probe(case: Case, split: Split | None, allowed: int, ceiling: float) -> float:
+def _probe(case: Case, split: CaseSplit | None, allowed: int, ceiling: float) -> float:
     """Knuth's estimate of a search tree from one path, which ends once it is cheap enough.
 
     A part that needs no further split is a leaf, so a loop's paths add up and do not multiply.
@@ -88,7 +88,7 @@ def _probe(case: Case, split: Split | None, allowed: int, ceiling: float) -> flo
     return math.inf
 
 
-def _next_split(case: Case, choices: int) -> Split | None:
+def _next_split(case: Case, choices: int) -> CaseSplit | None:
     """First what decides which terms and parameters there are, last what is only a term."""
     forms, free = case.forms, case.free
     parameters = union(
@@ -105,7 +105,7 @@ def _next_split(case: Case, choices: int) -> Split | None:
     return (_on_threshold(case) or _on_count(case, free)) if case.sites else None
 
 
-def _on_count(case: Case, allowed: int) -> Split | None:
+def _on_count(case: Case, allowed: int) -> CaseSplit | None:
     """On a count with fixed parameters and few likely values, if there is one."""
     forms = case.forms
     for count in forms.variables_in(allowed & forms.counts & ~forms.dependent):
@@ -119,7 +119,7 @@ def _on_count(case: Case, allowed: int) -> Split | None:
     return None
 
 
-def _on_threshold(case: Case) -> Split | None:
+def _on_threshold(case: Case) -> CaseSplit | None:
     """On the first constraint that switches terms.
 
     A uniform variable keeps just its side of a limit, and that range may settle other constraints.
@@ -140,19 +140,19 @@ def _on_threshold(case: Case) -> Split | None:
     for literal, value in (atom, graph.true), (graph.negate(atom), graph.false):
         formula, weight = forms.substitute(case.task, {atom: value})
         parts.append(Task(forms.conjoin([literal, formula]), weight))
-    return Split([(ALL, part) for part in parts], len(parts), parts)
+    return CaseSplit([(ALL, part) for part in parts], len(parts), parts)
 
 
-def _on_values(case: Case, variable: Var, values: Values, rest: Mass) -> Split:
+def _on_values(case: Case, variable: Var, values: Values, rest: Mass) -> CaseSplit:
     def given(value: Node) -> Task:
         return case.forms.substitute(case.task, {variable: value})
 
     values = [(value, mass) for value, mass in values if mass.hi]
     samples = (given(value) for value, _ in values[:2] + values[2:][-2:])
-    return Split(((mass, given(value)) for value, mass in values), len(values), samples, rest)
+    return CaseSplit(((mass, given(value)) for value, mass in values), len(values), samples, rest)
 
 
-def _on_weight(case: Case) -> Split:
+def _on_weight(case: Case) -> CaseSplit:
     forms, (scale, switch) = case.forms, case.weight_cases[0]
     assert type(switch) is Cases
     weights, offset = flattened(case.task.weight)
@@ -161,10 +161,10 @@ def _on_weight(case: Case) -> Split:
         Task(forms.conjoin([case.task.formula, when]), forms.sum([(1, rest), (scale, value)]))
         for when, value in forms.options(switch)
     ]
-    return Split([(ALL, part) for part in parts], len(parts), parts)
+    return CaseSplit([(ALL, part) for part in parts], len(parts), parts)
 
 
-def _planned(case: Case, split: Split) -> Steps[Plan]:
+def _planned(case: Case, split: CaseSplit) -> Steps[Plan]:
     planner, plans = case.planner, case.planner.plans
     planner.truncated |= split.rest != NONE
     masses: dict[Task, Mass] = defaultdict(lambda: NONE)

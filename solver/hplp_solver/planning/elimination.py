@@ -25,7 +25,7 @@ from hplp_solver.planning.merged import MERGED
 CANDIDATES = 3
 
 
-class Choice(NamedTuple):
+class Candidate(NamedTuple):
     variable: Var
     rest: Task  # With a slot in the variable's place.
     slots: dict[Node, Node]  # The variables that this integral has given slots to so far.
@@ -84,9 +84,9 @@ def choose(
     task: Task,
     sites: list[Site],
     slot: int,
-    after: Choice | None = None,
+    after: Candidate | None = None,
     hurry: bool = False,
-) -> Choice | None:
+) -> Candidate | None:
     """The variable that leaves the narrowest rest; in a `hurry`, the first candidate."""
     best = None
     for variable in _candidates(forms, sites):
@@ -96,7 +96,7 @@ def choose(
         groups = [] if hurry else dependent_groups(forms, rest)
         rank = max((_rank(forms, group) for group in groups), default=0)
         if best is None or rank < best.rank:
-            best = Choice(variable, rest, slots, rank)
+            best = Candidate(variable, rest, slots, rank)
         if rank <= 1:
             break
     return best

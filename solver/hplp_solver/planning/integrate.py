@@ -20,7 +20,7 @@ from hplp_solver.normal_form.structure import (
 )
 from hplp_solver.planning.case import Case
 from hplp_solver.planning.context import abstract
-from hplp_solver.planning.elimination import Choice, choose, dependent_groups
+from hplp_solver.planning.elimination import Candidate, choose, dependent_groups
 from hplp_solver.planning.moments import log_root_mean_square
 from hplp_solver.planning.relax import with_relaxation
 from hplp_solver.planning.separate import separate
@@ -69,7 +69,7 @@ def _dense(body: Plan) -> list[Integral]:
     return [plan for plan in below([body], inner) if type(plan) is Integral and plan.arity]
 
 
-def _joined(planner: Planner, choice: Choice, slot: int, hurry: bool) -> Steps[Choice | None]:
+def _joined(planner: Planner, choice: Candidate, slot: int, hurry: bool) -> Steps[Candidate | None]:
     """The next variable of the same integral, if there is to be one.
 
     A single inner integral joins the outer one, so that boxes adapt to both, unless it is a
@@ -87,10 +87,10 @@ def _joined(planner: Planner, choice: Choice, slot: int, hurry: bool) -> Steps[C
     return choose(forms, choice.rest, sites, slot, choice, hurry)
 
 
-def _integral(case: Case, arity: int, first: Choice) -> Steps[Plan]:
+def _integral(case: Case, arity: int, first: Candidate) -> Steps[Plan]:
     planner, forms, plans = case.planner, case.forms, case.planner.plans
     laws: list[Law] = []
-    choice: Choice | None = first
+    choice: Candidate | None = first
     while choice:
         planner.charge()
         laws.append((yield planner.law(choice.variable)))

@@ -36,12 +36,12 @@ Pair = tuple[Plan, Plan]  # Where something holds, and where it fails.
 
 
 @dataclass
-class Part:
+class EvidenceTree:
     """A conjunction of independent children, or a leaf. If `negated`, the task is its opposite."""
 
     task: Task
     negated: bool = False
-    children: list[Part] = field(default_factory=list)
+    children: list[EvidenceTree] = field(default_factory=list)
     queries: Queries = field(default_factory=dict)  # Those that no single child can answer.
     value: Pair = field(init=False)
 
@@ -86,10 +86,12 @@ def _busiest(forms: Forms, task: Task, queries: Sequence[Node]) -> Var | None:
     return next(forms.variables_in(commonest(map(forms.mask, uses), allowed)), None)
 
 
-def _tree(planner: Planner, task: Task, queries: Queries, small: int) -> Steps[tuple[Part, int]]:
+def _tree(
+    planner: Planner, task: Task, queries: Queries, small: int
+) -> Steps[tuple[EvidenceTree, int]]:
     """Also gives how many queries it keeps: those that a part with few variables can answer."""
     forms, graph = planner.forms, planner.forms.graph
-    root, kept = Part(task, queries=queries), 0
+    root, kept = EvidenceTree(task, queries=queries), 0
     todo = [root]
     while todo:
         planner.charge()
@@ -108,7 +110,7 @@ def _tree(planner: Planner, task: Task, queries: Queries, small: int) -> Steps[t
             tasks = [Task(forms.conjoin(own), weight) for own in components(args, forms.free)]
         itself = (formula, graph.negate(formula))
         if len(tasks) > 1 and part.queries:
-            part.children = [Part(own) for own in tasks]
+            part.children = [EvidenceTree(own) for own in tasks]
             _hand_down(forms, part, itself)
             todo += part.children
         if (mask := free_in(forms, part.task)).bit_count() > small:
@@ -119,7 +121,7 @@ def _tree(planner: Planner, task: Task, queries: Queries, small: int) -> Steps[t
     return root, kept
 
 
-def _hand_down(forms: Forms, part: Part, itself: Sequence[Node]) -> None:
+def _hand_down(forms: Forms, part: EvidenceTree, itself: Sequence[Node]) -> None:
     """Gives each query to the one child that it shares variables with, if there is one."""
     largest = max(part.children, key=lambda child: free_in(forms, child.task).bit_count())
     others = (child for child in part.children if child is not largest)
@@ -147,7 +149,7 @@ class _Passes:
         plans = self.planner.plans
         return plans.total(map(plans.product, zip(value, outside, strict=True)), self.weighted)
 
-    def _given(self, part: Part, condition: Node) -> Steps[Pair]:
+    def _given(self, part: EvidenceTree, condition: Node) -> Steps[Pair]:
         """Where a part has a weight it is asserted, so its failing counts for nothing."""
         planner, forms, (formula, weight) = self.planner, self.planner.forms, part.task
         holds = yield planner.plan(Task(forms.conjoin([formula, condition]), weight))
@@ -155,7 +157,7 @@ class _Passes:
             return holds, planner.plans.zero
         return holds, (yield planner.event(forms.conjoin([forms.graph.negate(formula), condition])))
 
-    def up(self, part: Part) -> Steps[None]:
+    def up(self, part: EvidenceTree) -> Steps[None]:
         if not part.children:
             part.value = yield self._given(part, self.planner.forms.graph.true)
             return
@@ -163,7 +165,7 @@ class _Passes:
         *_, value = accumulate((child.value for child in part.children), self._both)
         part.value = (value[1], value[0]) if part.negated else value
 
-    def down(self, part: Part, outside: Pair) -> Steps[None]:
+    def down(self, part: EvidenceTree, outside: Pair) -> Steps[None]:
         planner, forms, plans = self.planner, self.planner.forms, self.planner.plans
         planner.charge()
         for index, query in part.queries.items():

@@ -17,7 +17,7 @@ MOST_TERMS = 24
 Reads = Literal["nothing", "t", "x", "both"] | Fraction
 
 
-class Term(NamedTuple):
+class SeparableTerm(NamedTuple):
     outer: Plan  # Of t.
     weight: Plan  # Of x.
     kernel: Plan  # Of t + slope * x.
@@ -51,27 +51,31 @@ def _reads(forms: Forms, plans: list[Plan]) -> dict[Plan | Node, Reads]:
 def separate(forms: Forms, plans: Plans, law: Law, body: Plan) -> Plan | None:
     order = below([body], lambda plan: () if plan.closed else plan.parts())
     reads, one = _reads(forms, order), plans.one
-    expanded: dict[Plan, list[Term]] = {}
+    expanded: dict[Plan, list[SeparableTerm]] = {}
 
-    def terms(plan: Plan) -> list[Term]:
+    def terms(plan: Plan) -> list[SeparableTerm]:
         kind = reads.get(plan)
         if kind == "both":
             return expanded[plan]
         return [] if plan is plans.zero else [single(plan, kind or "nothing")]
 
-    def single(plan: Plan, kind: Reads) -> Term:
+    def single(plan: Plan, kind: Reads) -> SeparableTerm:
         if isinstance(kind, Fraction):
-            return Term(one, one, plan, kind)
-        return Term(one, plan, one, None) if kind == "x" else Term(plan, one, one, None)
+            return SeparableTerm(one, one, plan, kind)
+        return (
+            SeparableTerm(one, plan, one, None)
+            if kind == "x"
+            else SeparableTerm(plan, one, one, None)
+        )
 
-    def times(left: list[Term], right: list[Term]) -> list[Term] | None:
+    def times(left: list[SeparableTerm], right: list[SeparableTerm]) -> list[SeparableTerm] | None:
         pairs = [(a, b) for a in left for b in right]
         if len(pairs) > MOST_TERMS or any(
             a.slope and b.slope and a.slope != b.slope for a, b in pairs
         ):
             return None
         return [
-            Term(
+            SeparableTerm(
                 plans.product([a.outer, b.outer]),
                 plans.product([a.weight, b.weight]),
                 plans.product([a.kernel, b.kernel]),
@@ -81,7 +85,7 @@ def separate(forms: Forms, plans: Plans, law: Law, body: Plan) -> Plan | None:
         ]
 
     for plan in (plan for plan in order if reads[plan] == "both"):
-        result: list[Term] | None = None
+        result: list[SeparableTerm] | None = None
         if type(plan) is Total:
             result = [term for part in plan.terms for term in terms(part)]
         elif type(plan) is Product:

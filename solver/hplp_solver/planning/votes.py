@@ -23,7 +23,7 @@ SHARED_BY = 4  # A variable is shared if more than one in this many events depen
 MOST_AXES, MOST_CHOICES = 4, 8  # Of shared variables.
 
 
-class Group(NamedTuple):
+class VoteGroup(NamedTuple):
     """Events that share variables, with the parts of the task that depend on those."""
 
     votes: Votes
@@ -89,7 +89,7 @@ def _integrated(case: Case, shared: Sequence[Var]) -> Steps[Plan]:
     return planner.plans.call(integral, slots[:arity])
 
 
-def _groups(case: Case, node: Node, tally: Tally) -> tuple[Group, list[Group]]:
+def _groups(case: Case, node: Node, tally: Tally) -> tuple[VoteGroup, list[VoteGroup]]:
     """What stays with the uses of the count, and the groups that are independent of all else."""
     forms, task = case.forms, case.task
     parts = [*((1, c) for c in conjuncts(forms, task.formula)[0]), *flattened(task.weight)[0]]
@@ -111,7 +111,7 @@ def _groups(case: Case, node: Node, tally: Tally) -> tuple[Group, list[Group]]:
             forms.conjoin(part for _, part in terms if part.boolean),
             forms.sum((term for term in terms if not term[1].boolean), offset),
         )
-        groups.append(Group([tally.votes[i - 1] for i in linked if 0 < i < first_side], side))
+        groups.append(VoteGroup([tally.votes[i - 1] for i in linked if 0 < i < first_side], side))
     return groups[0], groups[1:]
 
 
@@ -121,7 +121,7 @@ def _total(case: Case, votes: Votes) -> Node:
 
 
 def _counted(
-    case: Case, node: Node, tally: Tally, rest: Group, groups: Sequence[Group]
+    case: Case, node: Node, tally: Tally, rest: VoteGroup, groups: Sequence[VoteGroup]
 ) -> Steps[Plan]:
     planner, forms, plans = case.planner, case.forms, case.planner.plans
     remaining = _total(case, rest.votes)
@@ -144,7 +144,7 @@ def _counted(
     return plans.make(Integral, 0, (), plan) if all(part.closed for part in parts) else plan
 
 
-def _step(case: Case, group: Group, enough: int) -> Steps[tuple[tuple[int, Plan], ...]]:
+def _step(case: Case, group: VoteGroup, enough: int) -> Steps[tuple[tuple[int, Plan], ...]]:
     """The mass of each number of votes that a group can give, up to `enough`."""
     planner, forms, graph = case.planner, case.forms, case.forms.graph
     if len(group.votes) == 1 and group.side == (graph.true, forms.zero):

@@ -86,7 +86,7 @@ class Side(NamedTuple):
 
 
 @dataclass
-class Term:
+class MeanTerm:
     """weight * node, given the evidence that bears on it."""
 
     weight: Fraction
@@ -232,7 +232,7 @@ class Mean:
             groups += [own] if 0 < len(own) < len(linked) else [[part] for part in own]
         return groups
 
-    def _term(self, group: Terms) -> Term:
+    def _term(self, group: Terms) -> MeanTerm:
         forms, weight = self.session.forms, Fraction(group[0][0] if group else 1)
         node = forms.graph.scale(1 / weight, forms.sum(group))
         mask = forms.free(node) | forms.free(self.sure) | forms.free(self.possible)
@@ -249,7 +249,7 @@ class Mean:
             raise LimitError("this value lies beyond 1e290", hint="change the units")
         centre = Fraction(min(max(0.0, lo), hi))
         partial = self.sure is not forms.graph.true
-        return Term(weight, node, (least, most), partial, (lo, hi), centre)
+        return MeanTerm(weight, node, (least, most), partial, (lo, hi), centre)
 
     def plan(self) -> Pausing[list[Plan]]:
         plans = yield from self.remainder.plan()

@@ -43,7 +43,7 @@ def _part(a: Decimal, b: Decimal, upper: bool) -> float:
     return min(float_up(value), 1.0) if upper else float_down(value)
 
 
-class Odds(NamedTuple):
+class OddsPlans(NamedTuple):
     """Plans for a and b, each where it is sure and where it is possible. No b without evidence."""
 
     a: tuple[Plan, Plan]
@@ -94,12 +94,12 @@ class Odds(NamedTuple):
         return weights
 
 
-def plan_odds(session: Session) -> Pausing[list[Odds]]:
+def plan_odds(session: Session) -> Pausing[list[OddsPlans]]:
     forms, negate, odds = session.forms, session.forms.graph.negate, []
     together = yield from session.posteriors()
     for index, (sure, possible) in enumerate(session.queries):
         if index in together:
-            odds.append(Odds((together[index][0],) * 2, (together[index][1],) * 2))
+            odds.append(OddsPlans((together[index][0],) * 2, (together[index][1],) * 2))
             continue
         least, most = session.evidence_for(forms.free(sure) | forms.free(possible))
         a = (yield from session.plan(least, sure)), (yield from session.plan(most, possible))
@@ -107,7 +107,7 @@ def plan_odds(session: Session) -> Pausing[list[Odds]]:
         if least != Task(forms.graph.true, forms.zero) or least != most:
             surely_not = yield from session.plan(least, negate(possible))
             b = surely_not, (yield from session.plan(most, negate(sure)))
-        odds.append(Odds(a, b))
+        odds.append(OddsPlans(a, b))
     if not odds:
         session.evidence_for(0)
     yield from session.open(plan for own in odds for plan in own.plans())
@@ -122,7 +122,7 @@ def aim(tolerance: Tolerance, bounds: Bounds) -> float:
     return 1.8 * tolerance.allowed(size) or (bounds.upper - bounds.lower) / 30
 
 
-def hybrid(session: Session, odds: list[Odds], tolerance: Tolerance, cautious: bool) -> Rounds:
+def hybrid(session: Session, odds: list[OddsPlans], tolerance: Tolerance, cautious: bool) -> Rounds:
     """If `cautious`, nothing is claimed until the evidence is known to be possible."""
     scheduler = session.scheduler
     while True:

@@ -43,7 +43,7 @@ MAX_BITS = 10_000  # Python refuses to print much longer integers.
 NUMBER = "0.0"  # The tag of every number. Any other value is tagged by the id of its Const.
 
 
-class Value(NamedTuple):
+class TaggedValue(NamedTuple):
     tag: str
     number: str = "0.0"  # Matters only where the tag is NUMBER.
 
@@ -91,12 +91,12 @@ def _domain(domain: Domain) -> str:
     return _call("and", clauses) if clauses else "true"
 
 
-def _numeric(values: Iterable[Value]) -> str:
+def _numeric(values: Iterable[TaggedValue]) -> str:
     tests = [f"(= {value.tag} {NUMBER})" for value in values if value.tag != NUMBER]
     return _call("and", tests) if tests else "true"
 
 
-def _same(a: Value, b: Value) -> str:
+def _same(a: TaggedValue, b: TaggedValue) -> str:
     return f"(and (= {a.tag} {b.tag}) (=> {_numeric([a])} (= {a.number} {b.number})))"
 
 
@@ -108,7 +108,7 @@ class Script:
         self.lines: list[str] = []
         self.exact = True
         self.truths: dict[Node, str] = {}
-        self._values: dict[Node, Value] = {}
+        self._values: dict[Node, TaggedValue] = {}
         self._open: set[Node] = set()  # Mention a Hole, so mean something only in their Fixpoint.
         self._solutions: dict[Node, list[str]] = {}
 
@@ -131,19 +131,25 @@ class Script:
             text = f"(/ {text} {number.denominator}.0)"
         return f"(- {text})" if number < 0 else text
 
-    def _value(self, node: Node) -> Value:
+    def _value(self, node: Node) -> TaggedValue:
         if type(node) is Const:
             number = number_of(node)
-            return Value(f"{node.id}.0") if number is None else Value(NUMBER, self._literal(number))
+            return (
+                TaggedValue(f"{node.id}.0")
+                if number is None
+                else TaggedValue(NUMBER, self._literal(number))
+            )
         if node.boolean:
             true, false = self.graph.true.id, self.graph.false.id
-            return Value(f"(ite {self.truths[node]} {true}.0 {false}.0)")
+            return TaggedValue(f"(ite {self.truths[node]} {true}.0 {false}.0)")
         return self._values[node]
 
-    def _where(self, defined: str, number: str) -> Value:
+    def _where(self, defined: str, number: str) -> TaggedValue:
         if defined == "true":
-            return Value(NUMBER, number)
-        return Value(self._name("Real", f"(ite {defined} {NUMBER} {self.graph.null.id}.0)"), number)
+            return TaggedValue(NUMBER, number)
+        return TaggedValue(
+            self._name("Real", f"(ite {defined} {NUMBER} {self.graph.null.id}.0)"), number
+        )
 
     def add(self, node: Node) -> None:
         """Translates a node whose arguments have been added."""
@@ -179,7 +185,7 @@ class Script:
                 return heads
         return f"(= {self._term(node).tag} {self.graph.true.id}.0)"
 
-    def _term(self, node: Node) -> Value:
+    def _term(self, node: Node) -> TaggedValue:
         args = [self._value(arg) for arg in node.args]
         match node:
             case Sum():
@@ -197,22 +203,24 @@ class Script:
                 conditions = [_same(args[0], self._value(key)) for key in node.keys]
                 return self._first(conditions, args[1:-1], args[-1])
             case CredalVar():
-                return Value(NUMBER, self._name("Real"))
+                return TaggedValue(NUMBER, self._name("Real"))
         self.exact = False
         number = self._name("Real")
         if type(node) is Enclosed:
             self.require(f"(<= {self._literal(node.lower)} {number} {self._literal(node.upper)})")
         if type(node) in (Enclosed, Slot):
-            return Value(NUMBER, number)
-        anything = Value(self._name("Real"), number)
+            return TaggedValue(NUMBER, number)
+        anything = TaggedValue(self._name("Real"), number)
         if type(node) is Pending:
             return self._first([self.truths[node.args[0]]], [anything], args[1])
         return anything
 
-    def _first(self, conditions: Sequence[str], values: Sequence[Value], result: Value) -> Value:
+    def _first(
+        self, conditions: Sequence[str], values: Sequence[TaggedValue], result: TaggedValue
+    ) -> TaggedValue:
         for condition, value in zip(reversed(conditions), reversed(values), strict=True):
             fields = zip(value, result, strict=True)
-            result = Value(
+            result = TaggedValue(
                 *(
                     a if a == b else self._name("Real", f"(ite {condition} {a} {b})")
                     for a, b in fields
@@ -220,7 +228,7 @@ class Script:
             )
         return result
 
-    def _variable(self, node: Var, args: list[Value]) -> Value:
+    def _variable(self, node: Var, args: list[TaggedValue]) -> TaggedValue:
         kind = node.family.kind
         x = f"(to_real {self._name('Int')})" if kind == "count" else self._name("Real")
         # Parameters need be valid only where the clause applies; elsewhere any value will do.
@@ -240,7 +248,7 @@ class Script:
         self.require(f"(=> {_call('and', valid)} {within})")
         return self._where(valid[0], x)
 
-    def _apply(self, node: Apply, args: list[Value]) -> Value | None:
+    def _apply(self, node: Apply, args: list[TaggedValue]) -> TaggedValue | None:
         operator, numbers = node.operator, [arg.number for arg in args]
         exponent = number_of(node.args[1]) if operator is operators.POW else None
         domain = _domain(operator.domain) if operator.domain and operator.numeric else None

@@ -31,7 +31,7 @@ from hplp_solver.ir.problem import Problem, Row
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.numerics.interval import Interval
 from hplp_solver.risk.events import is_connective, rewritten, unfolded
-from hplp_solver.risk.outcomes import Outcome, Outcomes
+from hplp_solver.risk.outcomes import JointOutcome, Outcomes
 from hplp_solver.risk.selections import as_vote, by_cases
 from hplp_solver.trampoline import Steps, run
 
@@ -136,7 +136,7 @@ def _lifted(outcomes: Outcomes, atom: Node) -> Node:
 def _combined(graph: Graph, found: Diagram, blocks: list[list[Node]], outcomes: Outcomes) -> Node:
     """Each node at which the BDD enters a group is the mean of those at which it leaves."""
     places = {atom: (b, i) for b, block in enumerate(blocks) for i, atom in enumerate(block)}
-    cells: dict[int, list[Outcome]] = {}
+    cells: dict[int, list[JointOutcome]] = {}
 
     def exits(index: int) -> dict[int, list[Node]]:
         block, _ = places[found.nodes[index - 2][0]]

@@ -20,7 +20,7 @@ from hplp_solver.ir.nodes import Const, Equal, Less, Node, Not, Number
 from hplp_solver.ir.problem import Bounds, Tolerance
 from hplp_solver.numerics.interval import Interval
 from hplp_solver.risk.events import Events
-from hplp_solver.risk.families import CutSetFamily, Family
+from hplp_solver.risk.families import CutSetFamily, SetFamily
 from hplp_solver.risk.trees import fault_tree, module_diagrams
 
 TYPICAL_ORDER = 8  # A product of this many factors is as many times less precise than each.
@@ -29,14 +29,14 @@ LARGEST_BATCH = 512
 MOST_WITHOUT_DIAGRAM = 50  # Sets. After these, the diagram gets the rest of the time.
 
 
-class CutSet(NamedTuple):
+class RankedSet(NamedTuple):
     events: tuple[int, ...]
     bounds: Bounds
 
 
-class Ranking(NamedTuple):
+class SetRanking(NamedTuple):
     total: int | None  # The number of minimal cut sets, once it is known.
-    likeliest: list[CutSet]
+    likeliest: list[RankedSet]
     proved: bool  # Whether no other set is likelier, by more than the tolerance.
 
 
@@ -85,28 +85,28 @@ def _relations(events: Events) -> tuple[list[Node], set[tuple[int, int]]]:
     return [graph.negate(graph.conjoin(pair)) for pair in apart], implied
 
 
-def cut_sets(events: Events, top: int, tolerance: Tolerance) -> Iterator[Ranking]:
+def cut_sets(events: Events, top: int, tolerance: Tolerance) -> Iterator[SetRanking]:
     """Ever better rankings. It ends once one is proved and meets the tolerance, or is stopped."""
     constraints, implied = _relations(events)
     formula = events.graph.conjoin([events.formula, *constraints])
     budget = events.budget
     tree = fault_tree(formula, events.nodes, budget)
-    early, tried = Ranking(None, [], False), False
+    early, tried = SetRanking(None, [], False), False
     for diagrams in module_diagrams(tree, len(events.nodes), budget):
         if not (diagrams or tried):
             tried = True
             for likeliest, proved in _without_diagram(events, tree, top, tolerance):
-                yield (early := Ranking(None, _shortened(likeliest, implied), proved))
+                yield (early := SetRanking(None, _shortened(likeliest, implied), proved))
     whole = CutSetFamily(diagrams, len(events.nodes), budget)
     total = whole.count()
     yield early._replace(total=total)
     for likeliest, proved in _rankings(events, whole, top, tolerance):
-        yield Ranking(total, _shortened(likeliest, implied), proved)
+        yield SetRanking(total, _shortened(likeliest, implied), proved)
 
 
 def _without_diagram(
     events: Events, tree: Question, top: int, tolerance: Tolerance
-) -> Iterator[tuple[list[CutSet], bool]]:
+) -> Iterator[tuple[list[RankedSet], bool]]:
     """Ever longer lists, since each set may take seconds."""
     from hplp_solver.risk.maxsat import MaxSatFamily
 
@@ -119,8 +119,8 @@ def _without_diagram(
 
 
 def _rankings(
-    events: Events, family: Family, top: int, tolerance: Tolerance
-) -> Iterator[tuple[list[CutSet], bool]]:
+    events: Events, family: SetFamily, top: int, tolerance: Tolerance
+) -> Iterator[tuple[list[RankedSet], bool]]:
     """The likeliest sets, and whether they are proved to be."""
     share = TYPICAL_ORDER
     while True:
@@ -139,16 +139,16 @@ def _rankings(
         share *= TYPICAL_ORDER
 
 
-def _settled(likeliest: list[CutSet], proved: bool, tolerance: Tolerance) -> bool:
+def _settled(likeliest: list[RankedSet], proved: bool, tolerance: Tolerance) -> bool:
     return proved and all(tolerance.met(cut.bounds) for cut in likeliest)
 
 
-def _shortened(cuts: list[CutSet], implied: set[tuple[int, int]]) -> list[CutSet]:
+def _shortened(cuts: list[RankedSet], implied: set[tuple[int, int]]) -> list[RankedSet]:
     """Leaves out the events that others of the same set imply."""
     if not implied:
         return cuts
     return [
-        CutSet(tuple(j for j in members if not any((i, j) in implied for i in members)), bounds)
+        RankedSet(tuple(j for j in members if not any((i, j) in implied for i in members)), bounds)
         for members, bounds in cuts
     ]
 
@@ -163,7 +163,7 @@ class _Ranker:
     def __init__(
         self,
         events: Events,
-        family: Family,
+        family: SetFamily,
         marginals: Interval,
         close: Tolerance,
     ) -> None:
@@ -172,7 +172,7 @@ class _Ranker:
 
     def rankings(
         self, top: int, tolerance: Tolerance, solving: bool = True
-    ) -> Iterator[tuple[list[CutSet], bool]]:
+    ) -> Iterator[tuple[list[RankedSet], bool]]:
         events = self._events
         orders = {
             group: max(self._family.heaviest([own is group for own in events.groups]), 1)
@@ -182,7 +182,7 @@ class _Ranker:
         uppers = zip(self._marginals.hi.tolist(), events.groups, strict=True)
         candidates = self._family.likeliest([p ** (1 / orders.get(g, 1)) for p, g in uppers])
         drawn = deque(islice(candidates, top + 1))
-        best: list[CutSet] = []
+        best: list[RankedSet] = []
         size, rival = top, 0.0  # The most that a set that was passed over can have.
         while True:
             batch = [drawn.popleft()[1] for _ in range(min(size, len(drawn)))]
@@ -214,7 +214,7 @@ class _Ranker:
             self._joint.update(zip(fresh, rows, strict=True))
             yield
 
-    def _weighed(self, members: Sequence[int]) -> CutSet:
+    def _weighed(self, members: Sequence[int]) -> RankedSet:
         self._events.budget.check()
         product = Interval.exact(1)
         for part in self._parts(members):
@@ -223,10 +223,10 @@ class _Ranker:
             else:
                 joint = self._joint.get(part, Bounds(0.0, 1.0))
                 product *= Interval(joint.lower, min(joint.upper, *self._marginals.hi[list(part)]))
-        return CutSet(tuple(members), Bounds(float(product.lo), float(product.hi)))
+        return RankedSet(tuple(members), Bounds(float(product.lo), float(product.hi)))
 
 
-def _rank(cut: CutSet) -> tuple[float, int, tuple[int, ...]]:
+def _rank(cut: RankedSet) -> tuple[float, int, tuple[int, ...]]:
     """Sets that differ only by rounding go by their order."""
     middle = (cut.bounds.lower + cut.bounds.upper) / 2
     return -round(math.log(middle), 10) if middle else math.inf, len(cut.events), cut.events

@@ -23,7 +23,7 @@ def costs_of(chances: Sequence[float]) -> list[float]:
     return [-math.log(chance) if chance else IMPOSSIBLE_COST for chance in chances]
 
 
-class Family(Protocol):
+class SetFamily(Protocol):
     def heaviest(self, weights: Sequence[float]) -> float: ...
     def likeliest(self, chances: Sequence[float]) -> Iterator[tuple[float, list[int]]]: ...
 

@@ -27,7 +27,7 @@ SOLVER_TOLERANCES = (1e-4, 1e-7, 1e-10)  # For a group that no listed variable b
 SOLVER_WORK = (5_000_000, 500_000, 100_000)  # and the work that each may take.
 
 
-class Outcome(NamedTuple):
+class JointOutcome(NamedTuple):
     probability: Node
     truths: Sequence[bool]  # Of each event.
 
@@ -52,7 +52,7 @@ class Outcomes:
             raise UnsupportedError("chance cannot sum out a credal variable", self.goal.span)
         return [node for node in nodes if type(node) is Var]
 
-    def of(self, events: Sequence[Node]) -> list[Outcome]:
+    def of(self, events: Sequence[Node]) -> list[JointOutcome]:
         unknowns = self.unknowns(events)
         found = None
         if not unknowns:
@@ -73,7 +73,7 @@ class Outcomes:
                 unknowns[0].span if unknowns else self.goal.span,
                 "list the variables that others depend on, and all but one of those in each test",
             )
-        return [Outcome(self._folded(probability), truths) for probability, truths in found]
+        return [JointOutcome(self._folded(probability), truths) for probability, truths in found]
 
     def _folded(self, probability: Node) -> Node:
         if not probability.args or not self.is_fixed([probability]):
@@ -98,16 +98,18 @@ class Outcomes:
             for ts in product(*options)
         ]
 
-    def _by_values(self, cases: list[tuple[Node, Sequence[Node]]]) -> list[Outcome] | None:
+    def _by_values(self, cases: list[tuple[Node, Sequence[Node]]]) -> list[JointOutcome] | None:
         """Each case has a probability, and the events as they are in that case."""
         found = []
         for probability, events in cases:
             if (combinations := self._combinations(events)) is None:
                 return None
-            found += [Outcome(self._where(c, probability), truths) for c, truths in combinations]
+            found += [
+                JointOutcome(self._where(c, probability), truths) for c, truths in combinations
+            ]
         return found
 
-    def _of_choice(self, variable: Var, events: Sequence[Node]) -> list[Outcome] | None:
+    def _of_choice(self, variable: Var, events: Sequence[Node]) -> list[JointOutcome] | None:
         graph, weights = self.graph, list(variable.args)
         values: list[Node] = list(map(graph.const, range(len(weights))))
         if variable.boolean:
@@ -118,7 +120,7 @@ class Outcomes:
         cases = (graph.substitute(events, kept | {variable: value}) for value in values)
         return self._by_values(list(zip(weights, cases, strict=True)))
 
-    def _by_solver(self, events: Sequence[Node]) -> list[Outcome] | None:
+    def _by_solver(self, events: Sequence[Node]) -> list[JointOutcome] | None:
         graph, budget = self.graph, self.budget
         if (combinations := self._combinations(events)) is None:
             return None
@@ -132,7 +134,7 @@ class Outcomes:
                         best = tightest(best, latest)
                 budget.check()
         return [
-            Outcome(graph.enclosed(condition, Fraction(b.lower), Fraction(b.upper)), truths)
+            JointOutcome(graph.enclosed(condition, Fraction(b.lower), Fraction(b.upper)), truths)
             for (condition, truths), b in zip(combinations, best, strict=True)
         ]
 
@@ -147,7 +149,7 @@ class Outcomes:
             return None
         return [Fraction(weights[v]) for v in unknowns], self.graph.linear(rest, -offset)
 
-    def _of_thresholds(self, variable: Var, events: Sequence[Node]) -> list[Outcome] | None:
+    def _of_thresholds(self, variable: Var, events: Sequence[Node]) -> list[JointOutcome] | None:
         """The limits cut the variable's range into stretches, on each of which all is decided."""
         graph = self.graph
         tests = []
@@ -172,13 +174,13 @@ class Outcomes:
             [(place <= limits.index(limit)) == is_below for limit, is_below in tests]
             for place in range(len(stretches))
         ]
-        return self._if_defined([variable, *limits], list(map(Outcome, stretches, truths)))
+        return self._if_defined([variable, *limits], list(map(JointOutcome, stretches, truths)))
 
     def _before(self, limit: Node) -> Node:
         graph = self.graph
         return graph.linear([(-1, graph.apply(op.FLOOR, graph.scale(-1, limit)))], -1)
 
-    def _of_normals(self, unknowns: Sequence[Var], event: Node) -> list[Outcome] | None:
+    def _of_normals(self, unknowns: Sequence[Var], event: Node) -> list[JointOutcome] | None:
         graph = self.graph
         plain = all(v.family in (NORMAL, GAUSSIAN) and not self.unknowns(v.args) for v in unknowns)
         if not plain or (split := self._split(event, unknowns)) is None:
@@ -194,12 +196,16 @@ class Outcomes:
         )
         z = graph.divide(margin, graph.apply(op.SQRT, variance))
         sides = [graph.apply(op.NORMAL_CDF, graph.scale(sign, z)) for sign in (1, -1)]
-        return self._if_defined([*unknowns, split[1]], list(map(Outcome, sides, [[True], [False]])))
+        return self._if_defined(
+            [*unknowns, split[1]], list(map(JointOutcome, sides, [[True], [False]]))
+        )
 
-    def _if_defined(self, operands: Sequence[Node], outcomes: list[Outcome]) -> list[Outcome]:
+    def _if_defined(
+        self, operands: Sequence[Node], outcomes: list[JointOutcome]
+    ) -> list[JointOutcome]:
         """A test on a number that does not exist is false."""
         graph = self.graph
         defined = graph.conjoin(map(graph.defined, operands))
         absent = self._where(graph.negate(defined), self._one)
-        kept = [Outcome(self._where(defined, p), truths) for p, truths in outcomes]
-        return [*kept, Outcome(absent, [False] * len(outcomes[0].truths))]
+        kept = [JointOutcome(self._where(defined, p), truths) for p, truths in outcomes]
+        return [*kept, JointOutcome(absent, [False] * len(outcomes[0].truths))]

@@ -28,7 +28,7 @@ from hplp_solver.sampling.weighting import Weighting
 from hplp_solver.sampling.world import Context
 
 if TYPE_CHECKING:
-    from hplp_solver.sampling.finite.choice import Posterior
+    from hplp_solver.sampling.finite.choice import FinitePosterior
 
 PILOT, LONG_PILOT, LEAST_PILOT_ESS = 4096, 100_000, 20
 GOOD_EFFICIENCY = 0.1  # Of likelihood weighting, above which nothing else is tried,
@@ -132,11 +132,11 @@ class _Chooser:
         return replace(problem, **parts)  # type: ignore[arg-type]
 
     @cached_property
-    def posterior(self) -> Posterior | None:
-        from hplp_solver.sampling.finite.choice import Posterior
+    def posterior(self) -> FinitePosterior | None:
+        from hplp_solver.sampling.finite.choice import FinitePosterior
 
         try:
-            return Posterior(self.problem, self.settings, self.budget)
+            return FinitePosterior(self.problem, self.settings, self.budget)
         except EvidenceError:
             raise
         except HplpError as error:  # Even a mistake may lie in a case that no world reaches.
@@ -231,7 +231,9 @@ class _Chooser:
             return posterior.method(self.settings)
         return self._without_gradients(efficiency, posterior)
 
-    def _without_gradients(self, efficiency: float | None, posterior: Posterior | None) -> Method:
+    def _without_gradients(
+        self, efficiency: float | None, posterior: FinitePosterior | None
+    ) -> Method:
         if (self._efficiency("lw")[0] if efficiency is None else efficiency) >= FAIR_EFFICIENCY:
             return self._forwards("lw")
         filtering = len(self.evidence) > 1 and (not posterior or self._is_series())

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 Terms = dict[Node, Number]
 
 
-class Equation(NamedTuple):
+class LinearEquation(NamedTuple):
     """The sum of weight * term equals `target`. The equality observed was `origin`."""
 
     origin: Node
@@ -51,11 +51,11 @@ def observe(observer: Observer, node: Node, rows: Rows) -> None:
     elif type(right) is Const:
         observer.then(partial(_remember, world, left, right), rows)
         observer.then(
-            partial(_solve, observer, Equation(node, {left: 1}, right, graph.const(1))), rows
+            partial(_solve, observer, LinearEquation(node, {left: 1}, right, graph.const(1))), rows
         )
     else:
         observer.then(partial(_remember, world, node, graph.true), rows)
-        equation = Equation(node, {left: 1, right: -1}, graph.const(0), graph.const(1))
+        equation = LinearEquation(node, {left: 1, right: -1}, graph.const(0), graph.const(1))
         observer.then(partial(_solve, observer, equation), rows)
 
 
@@ -87,7 +87,7 @@ def extreme_cases(graph: Graph, left: Node, right: Node) -> Node | None:
     )
 
 
-def _solve(observer: Observer, equation: Equation, rows: Rows) -> None:
+def _solve(observer: Observer, equation: LinearEquation, rows: Rows) -> None:
     world, traits = observer.world, observer.world.traits
     terms = dict(equation.terms)
     while True:
@@ -141,7 +141,7 @@ def _pinned(world: World, node: Node, rows: Rows) -> np.ndarray:
     return pinned
 
 
-def _stands_alone(world: World, node: Node, equation: Equation, *others: Node) -> bool:
+def _stands_alone(world: World, node: Node, equation: LinearEquation, *others: Node) -> bool:
     """Whether the rest of the equation can be evaluated without `node`."""
     rest = [*(term for term in equation.terms if term is not node), equation.target, *others]
     traits, height = world.traits, world.traits[node].height
@@ -161,7 +161,9 @@ def _merged(
     return {node: weight for node, weight in merged.items() if weight}
 
 
-def _without(graph: Graph, equation: Equation, term: Node, value: Number = 0) -> Equation:
+def _without(
+    graph: Graph, equation: LinearEquation, term: Node, value: Number = 0
+) -> LinearEquation:
     """The equation in which a term has this value."""
     terms = dict(equation.terms)
     shift = terms.pop(term) * value
@@ -169,14 +171,14 @@ def _without(graph: Graph, equation: Equation, term: Node, value: Number = 0) ->
     return equation._replace(terms=terms, target=target)
 
 
-def _substitute(observer: Observer, equation: Equation, term: Node, branch: Node) -> Action:
+def _substitute(observer: Observer, equation: LinearEquation, term: Node, branch: Node) -> Action:
     terms = _merged(
         _without(observer.graph, equation, term).terms, equation.terms[term], (1,), (branch,)
     )
     return partial(_solve, observer, equation._replace(terms=terms))
 
 
-def _isolated(graph: Graph, equation: Equation, term: Node) -> tuple[Node, Node]:
+def _isolated(graph: Graph, equation: LinearEquation, term: Node) -> tuple[Node, Node]:
     """The value that a term must have, and the slope with respect to it."""
     weight = equation.terms[term]
     rest = [(-Fraction(w) / weight, t) for t, w in equation.terms.items() if t is not term]
@@ -186,7 +188,7 @@ def _isolated(graph: Graph, equation: Equation, term: Node) -> tuple[Node, Node]
     return rest[0][1] if plain else graph.linear(rest), graph.scale(weight, equation.slope)
 
 
-def _pivot(observer: Observer, equation: Equation, var: Var, rows: Rows) -> None:
+def _pivot(observer: Observer, equation: LinearEquation, var: Var, rows: Rows) -> None:
     world = observer.world
     observer.then(partial(_solve, observer, equation), where(rows, world.memo.has(var, rows)))
     rows = world.memo.missing(var, rows)
@@ -201,7 +203,7 @@ def _pivot(observer: Observer, equation: Equation, var: Var, rows: Rows) -> None
         observer.fix(var, take(value, places), narrow(rows, places), take(slopes, places))
 
 
-def _invert(observer: Observer, equation: Equation, term: Apply, rows: Rows) -> bool:
+def _invert(observer: Observer, equation: LinearEquation, term: Apply, rows: Rows) -> bool:
     """Goes on inside a term that is monotone in one of its arguments."""
     world, graph = observer.world, observer.graph
     if not (term.operator.inverse or term.operator in (ops.MUL, ops.DIV)):
@@ -209,7 +211,7 @@ def _invert(observer: Observer, equation: Equation, term: Apply, rows: Rows) -> 
     target, slope = _isolated(graph, equation, term)
     for inner in world.traits.in_order(term.args[:1] if term.operator is ops.DIV else term.args):
         other = term.args[term.args[0] is inner] if len(term.args) == 2 else graph.const(1)
-        alone = Equation(equation.origin, {inner: 1}, target, slope)
+        alone = LinearEquation(equation.origin, {inner: 1}, target, slope)
         real = world.traits[inner].continuous or world.traits[inner].lazy
         if real and _has_room(world, inner, rows) and _stands_alone(world, inner, alone, other):
             value, factor = _inverse(graph, term.operator, target, other)
@@ -233,7 +235,7 @@ def _inverse(graph: Graph, operator: ops.Operator, y: Node, other: Node) -> tupl
     return graph.cases([(inside, x)], graph.null), slope
 
 
-def _compare(observer: Observer, equation: Equation, rows: Rows) -> None:
+def _compare(observer: Observer, equation: LinearEquation, rows: Rows) -> None:
     """Nothing is left to fix. That is only right if no drawn real number made the test fail."""
     world = observer.world
     failed = where(rows, ~truth(world.value(equation.origin, rows)))

@@ -22,7 +22,7 @@ from hplp_solver.sampling.traits import Traits, is_quantity
 from hplp_solver.sampling.world import Conflict, Eagerness, World
 
 
-class Part(NamedTuple):
+class EvidencePart(NamedTuple):
     """One conjunct of the evidence, or one log weight."""
 
     node: Node
@@ -30,7 +30,7 @@ class Part(NamedTuple):
     factor: bool = False
 
 
-Step = tuple[Part, ...]  # Its parts fix their variables before any of them is weighed.
+Step = tuple[EvidencePart, ...]  # Its parts fix their variables before any of them is weighed.
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,7 +206,7 @@ def first_plan(problem: Problem, pushing: bool) -> SamplingPlan:
 def _sorted(problem: Problem, heights: Mapping[Node, int]) -> tuple[Step, ...]:
     """Evidence about causes goes before evidence about their effects."""
     graph, traits = problem.graph, Traits.of(problem.graph)
-    keys: dict[Node, tuple[int, bool, Part]] = {}
+    keys: dict[Node, tuple[int, bool, EvidencePart]] = {}
     for row in problem.evidence:
         highest = 0
         for node in joined(graph, [n for n in conjuncts(graph, row.node) if n is not graph.true]):
@@ -214,9 +214,13 @@ def _sorted(problem: Problem, heights: Mapping[Node, int]) -> tuple[Step, ...]:
             highest = max(highest, height := heights.get(node, trait.height))
             # What is ground on demand need be well founded only where the earlier parts hold.
             key = (highest, True) if trait.lazy else (height, not trait.dense[True])
-            keys.setdefault(node, (*key, Part(node, row)))
+            keys.setdefault(node, (*key, EvidencePart(node, row)))
     factors = [
-        (heights.get(row.node, traits[row.node].height), True, Part(row.node, row, factor=True))
+        (
+            heights.get(row.node, traits[row.node].height),
+            True,
+            EvidencePart(row.node, row, factor=True),
+        )
         for row in problem.log_weights
     ]
     return tuple((key[2],) for key in sorted([*keys.values(), *factors], key=lambda key: key[:2]))

@@ -20,7 +20,7 @@ SPACE_FILLING = (MultivariateNormal, IsotropicNormal, UniformVector)
 REFIT_STEPS, SNAPSHOTS = 10, 8
 
 
-class Fit:
+class NormalFit:
     """A normal distribution fitted to the real variables that all chains have."""
 
     def __init__(self, variables: list[Var], snapshots: list[Memo]) -> None:
@@ -62,7 +62,7 @@ class Proposals:
         self._pools: tuple[list[Var], list[Var]] = [], []  # To redraw, and to shift.
         self._population: Memo | None = None
         self._snapshots: deque[Memo] = deque(maxlen=SNAPSHOTS)
-        self._fit: Fit | None = None
+        self._fit: NormalFit | None = None
         self._tries, self._gains = np.ones((3, LEVELS)), np.ones((3, LEVELS))
         self._last, self._distance, self._steps = (0, 0), 0.0, 0
 
@@ -90,7 +90,7 @@ class Proposals:
         ]
         size = sum(snapshots[-1].known(var)[1][0].size for var in reals)
         try:
-            self._fit = Fit(reals, snapshots) if 0 < size <= MOST_DIMENSIONS else None
+            self._fit = NormalFit(reals, snapshots) if 0 < size <= MOST_DIMENSIONS else None
         except np.linalg.LinAlgError:  # Mostly, the chains have yet to part.
             self._fit = None
 

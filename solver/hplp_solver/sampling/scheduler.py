@@ -27,7 +27,7 @@ Steps = Generator[Any, Any, Any]
 MAX_DEPTH = 120_000
 
 
-class Particles(Protocol):
+class SchedulableWorld(Protocol):
     """What the scheduler needs of a `World`."""
 
     size: int
@@ -45,12 +45,12 @@ class Particles(Protocol):
     def store(self, node: Node, rows: Rows, values: Column) -> None: ...
 
 
-class Evaluation:
+class NodeRun:
     __slots__ = ("answers", "depth", "node", "outstanding", "rows", "single", "steps", "waiters")
 
     def __init__(self, node: Node | None, depth: int) -> None:
         self.node, self.depth = node, depth  # Depth counts the parts ground on demand above it.
-        self.waiters: list[tuple[Evaluation, int, Rows]] = []
+        self.waiters: list[tuple[NodeRun, int, Rows]] = []
         self.steps: Steps | None = None
         self.answers: list[Any] = [None]
         self.single = True
@@ -58,17 +58,17 @@ class Evaluation:
         self.rows: Rows
 
 
-class Evaluator:
-    def __init__(self, world: Particles) -> None:
+class NodeScheduler:
+    def __init__(self, world: SchedulableWorld) -> None:
         self._world = world
-        self._ready: list[Evaluation] = []
-        self._queue: list[tuple[int, int, int, Evaluation]] = []
-        self._queued: dict[Node, Evaluation] = {}
+        self._ready: list[NodeRun] = []
+        self._queue: list[tuple[int, int, int, NodeRun]] = []
+        self._queued: dict[Node, NodeRun] = {}
         self._running: defaultdict[Node, list[Rows]] = defaultdict(list)
         self._arrivals = count()
 
     def run(self, steps: Steps) -> Any:
-        root = Evaluation(None, 0)
+        root = NodeRun(None, 0)
         root.steps = steps
         ready = self._ready = [root]
         while True:
@@ -93,7 +93,7 @@ class Evaluator:
                     self._world.store(task.node, task.rows, end.value)
                 self._answer(task, end.value if direct else None)
 
-    def _start(self, task: Evaluation) -> bool:
+    def _start(self, task: NodeRun) -> bool:
         """False if nothing is left to compute."""
         world, node = self._world, task.node
         assert node is not None
@@ -111,7 +111,7 @@ class Evaluator:
         task.steps = world.compute(node, task.rows)
         return True
 
-    def _advance(self, task: Evaluation) -> None:
+    def _advance(self, task: NodeRun) -> None:
         """Runs a task until it has to wait."""
         world, steps = self._world, task.steps
         assert steps is not None
@@ -125,18 +125,18 @@ class Evaluator:
                     task.outstanding += 1
                     self._task_for(node, rows, task.depth).waiters.append((task, slot, rows))
 
-    def _task_for(self, node: Node, rows: Rows, depth: int) -> Evaluation:
+    def _task_for(self, node: Node, rows: Rows, depth: int) -> NodeRun:
         world = self._world
         if len(rows) == world.size or world.may_widen(node):
-            self._ready.append(task := Evaluation(node, depth))
+            self._ready.append(task := NodeRun(node, depth))
             return task
         if node not in self._queued:
-            task = self._queued[node] = Evaluation(node, depth)
+            task = self._queued[node] = NodeRun(node, depth)
             turn = (depth, -world.traits[node].height, next(self._arrivals), task)
             heapq.heappush(self._queue, turn)
         return self._queued[node]
 
-    def _answer(self, task: Evaluation, values: Column | None = None) -> None:
+    def _answer(self, task: NodeRun, values: Column | None = None) -> None:
         assert task.node is not None
         self._world.busy[task.node] -= 1
         for waiter, slot, rows in task.waiters:
@@ -149,7 +149,7 @@ class Evaluator:
 
 
 def check_progress(
-    node: Node, rows: Rows, running: list[Rows], depth: int, world: Particles
+    node: Node, rows: Rows, running: list[Rows], depth: int, world: SchedulableWorld
 ) -> None:
     """Refuses to enter `node` with a particle that is inside it already, or endlessly deep."""
     circular = any(np.isin(rows, earlier, assume_unique=True).any() for earlier in running)

@@ -18,7 +18,7 @@ from hplp_solver.sampling.columns import SMALL_BATCH, Column, Oversized, Rows, S
 from hplp_solver.sampling.laws import ParticleLaw
 from hplp_solver.sampling.memo import Memo, where
 from hplp_solver.sampling.rare import Boosted, Rarity, rare_values
-from hplp_solver.sampling.scheduler import Evaluator, Steps
+from hplp_solver.sampling.scheduler import NodeScheduler, Steps
 from hplp_solver.sampling.traits import TINY_SHAPES, Traits
 
 # How far evaluation may go beyond what each particle needs, where nothing is ground on demand.
@@ -104,7 +104,7 @@ class World:
 
     def run(self, steps: Callable[[], Steps]) -> Any:
         try:
-            return Evaluator(self).run(steps())
+            return NodeScheduler(self).run(steps())
         except ModelError:
             if self.eagerness == "strict":
                 raise
@@ -112,7 +112,7 @@ class World:
                 raise Conflict("eager") from None
         # The fault may lie where no particle needs to go. Keeping the draws avoids a bias.
         self.eagerness = "strict"
-        return Evaluator(self).run(steps())
+        return NodeScheduler(self).run(steps())
 
     def recall(self, node: Node, rows: Rows) -> Column | None:
         if (full := self.memo.full.get(node)) is not None:

@@ -125,7 +125,9 @@ class Buckets:
         return joint
 
     @quiet
-    def run(self, tables: Sequence[np.ndarray], maximised: Container[int], budget: Budget) -> Run:
+    def run(
+        self, tables: Sequence[np.ndarray], maximised: Container[int], budget: Budget
+    ) -> BucketRun:
         """Each message is shifted to have a maximum of 0, which keeps the rounding small."""
         values, shifts, error = self._arranged(tables), [], 0.0
         reach = list(map(_reach, values))
@@ -137,7 +139,9 @@ class Buckets:
             reach.append(_reach(values[-1]))
             terms = 2 * len(bucket.tables) + len(joint)
             error += rounding(terms) * (sum(reach[t] for t in bucket.tables) + len(joint))
-        return Run(values, shifts, error, [values[t] for t in self.left if not self.scopes[t]])
+        return BucketRun(
+            values, shifts, error, [values[t] for t in self.left if not self.scopes[t]]
+        )
 
     def gradient(
         self, tables: Sequence[np.ndarray], counts: np.ndarray, budget: Budget
@@ -180,7 +184,7 @@ class Buckets:
         return sum((values[table] for table in self.left), np.zeros(1)), conditionals
 
 
-class Run(NamedTuple):
+class BucketRun(NamedTuple):
     values: list[np.ndarray]  # The tables, and then the messages.
     shifts: list[np.ndarray]  # One for each bucket.
     error: float  # Of any sum of the tables that are left, and the shifts.

@@ -32,7 +32,7 @@ from hplp_solver.tasks.search import (
     children,
 )
 from hplp_solver.tasks.thresholds import states_of
-from hplp_solver.tasks.utilities import Counted, Part, Solvers, Utility, parts_of
+from hplp_solver.tasks.utilities import Counted, Solvers, Utility, UtilityTerm, parts_of
 from hplp_solver.workers import Workers
 
 if TYPE_CHECKING:
@@ -78,12 +78,12 @@ def best_decisions(
 
 
 class _Expected(Objective):
-    def __init__(self, solvers: Solvers, parts: Sequence[Part]) -> None:
+    def __init__(self, solvers: Solvers, parts: Sequence[UtilityTerm]) -> None:
         graph, decisions, budget = solvers.graph, solvers.decisions, solvers.budget
         values = [list(map(graph.const, states_of(graph, d) or ())) for d in decisions]
         self.sizes = [*map(len, values), 1]  # The last makes a search of no decisions too.
         self.shown, self._parts = list(enumerate(values)), parts
-        self._wide: list[Part] = []
+        self._wide: list[UtilityTerm] = []
         factors = [Factor((len(decisions),), np.zeros(1))]
         for part in parts:
             shape = [self.sizes[v] for v in part.scope]

@@ -27,19 +27,19 @@ from hplp_solver.tasks.thresholds import discretised, unlisted
 DATUM = object()  # In a pattern, any number.
 
 
-class Observation(NamedTuple):
+class Measurement(NamedTuple):
     subject: Node
     relation: str  # One of =, <, >, =< and >=.
     value: Hashable
 
 
 class Example(NamedTuple):
-    observations: tuple[Observation, ...]
+    observations: tuple[Measurement, ...]
     times: int = 1
     span: Span | None = None
 
 
-class Pattern(NamedTuple):
+class ObservedPattern(NamedTuple):
     """What the examples at `places` observe of some continuous variables."""
 
     roots: list[Node]  # Conditions and log weights.
@@ -89,13 +89,13 @@ def _measured(graph: Graph, subject: Node, value: Node) -> Node:
 
 def patterns(
     graph: Graph, examples: Sequence[Example], budget: Budget
-) -> tuple[list[Node], list[Pattern]]:
+) -> tuple[list[Node], list[ObservedPattern]]:
     """The subjects that depend on finite choices alone, and the patterns of all the others."""
     subjects = dict.fromkeys(seen.subject for e in examples for seen in e.observations)
     variables = {subject: set(unlisted(graph, [subject])) for subject in subjects}
     constants = {s: set(map(number_of, _leaves(s))) - {None} for s in subjects if variables[s]}
     splits: dict[tuple[Node, ...], list[list[int]]] = {}
-    found: dict[tuple[Observation, ...], dict[int, list[float]]] = defaultdict(dict)
+    found: dict[tuple[Measurement, ...], dict[int, list[float]]] = defaultdict(dict)
     for place, example in enumerate(examples if constants else ()):
         budget.check(5)
         seen = [own for own in example.observations if own.subject in constants]
@@ -107,10 +107,10 @@ def patterns(
                 if is_number(value) and not (constants[subject] and value in constants[subject]):
                     numbers.append(float(value))
                     value = DATUM
-                shape.append(Observation(subject, relation, value))
+                shape.append(Measurement(subject, relation, value))
             found[tuple(shape)][place] = numbers
     return [subject for subject in subjects if subject not in constants], [
-        Pattern(
+        ObservedPattern(
             *_conditioned(graph, shape, examples[min(rows)].span, budget),
             np.array(list(rows.values())).T,
             list(rows),
@@ -130,7 +130,7 @@ def _connected(sets: Sequence[set]) -> list[list[int]]:
 
 
 def _conditioned(
-    graph: Graph, shape: tuple[Observation, ...], span: Span | None, budget: Budget
+    graph: Graph, shape: tuple[Measurement, ...], span: Span | None, budget: Budget
 ) -> tuple[list[Node], list[Node]]:
     values: list[Node] = [
         graph.param((shape, i)) if seen.value is DATUM else graph.const(seen.value)

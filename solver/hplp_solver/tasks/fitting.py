@@ -16,7 +16,7 @@ from hplp_solver.ir.graph import Graph
 from hplp_solver.numerics.interval import quiet
 from hplp_solver.tasks.examples import Example
 from hplp_solver.tasks.likelihood import Likelihood
-from hplp_solver.tasks.unknowns import Simplex, Space, Unknown, ranges
+from hplp_solver.tasks.unknowns import SharedTotal, Space, Tunable, ranges
 
 STARTS, STARTS_WORK = 6, 150_000  # Further starts are tried until this much work is done.
 SAME, ENOUGH_REPEATS = 1e-4, 3  # Or until so many reach a log likelihood this near the best.
@@ -40,8 +40,8 @@ class Fit(NamedTuple):
 
 def fit(
     graph: Graph,
-    unknowns: Sequence[Unknown],
-    simplexes: Sequence[Simplex],
+    unknowns: Sequence[Tunable],
+    simplexes: Sequence[SharedTotal],
     examples: Sequence[Example],
     lenient: bool,
     budget: Budget,

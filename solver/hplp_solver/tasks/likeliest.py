@@ -26,7 +26,7 @@ from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance
 from hplp_solver.numerics.interval import Interval, outward
 from hplp_solver.tasks.buckets import Buckets, order_for, without_settled
 from hplp_solver.tasks.masses import MOST_NODES, Compiled, Eliminated, Layers, Masses
-from hplp_solver.tasks.network import Factor, Network
+from hplp_solver.tasks.network import Factor, FactorGraph
 from hplp_solver.tasks.objectives import Paths, Solved, Weighed, logarithm, values_of
 from hplp_solver.tasks.oracle import Oracle
 from hplp_solver.tasks.search import (
@@ -200,7 +200,7 @@ class _Finite:
 
     def _factors(self) -> tuple[list[int], list[Factor], list[tuple[int, list[Node]]], set[int]]:
         queries, conditions, terms, alarms = self.model
-        network = Network(self.graph, queries, [*conditions, *terms, *alarms], self.budget)
+        network = FactorGraph(self.graph, queries, [*conditions, *terms, *alarms], self.budget)
         views = network.views
         shown = [(views[query].scope[0], views[query].values) for query in queries]
         if any(type(value) is not Const for _, values in shown for value in values) or any(

@@ -16,16 +16,16 @@ from hplp_solver.ir.nodes import Const, Node, is_number, postorder
 from hplp_solver.ir.tape import Tape
 from hplp_solver.numerics.interval import quiet
 from hplp_solver.tasks.buckets import Buckets, order_for
-from hplp_solver.tasks.examples import Example, Pattern, holds, patterns
+from hplp_solver.tasks.examples import Example, ObservedPattern, holds, patterns
 from hplp_solver.tasks.masses import MOST_NODES, Layers, chunks
-from hplp_solver.tasks.network import Factor, Network
-from hplp_solver.tasks.weights import MOST_EXCESS, Weight, weights_of
+from hplp_solver.tasks.network import Factor, FactorGraph
+from hplp_solver.tasks.weights import MOST_EXCESS, ValueWeight, weights_of
 
 WORK_PER_CALL = 400  # For the tapes, beside a unit for each observed number.
 NARROW, WIDE = 1e7, 3e9  # Entries, over all examples, of an elimination before and after a BDD.
 
 
-class Evaluation(NamedTuple):
+class LogLikelihoods(NamedTuple):
     logs: np.ndarray  # By example.
     slopes: np.ndarray  # Of their sum, weighted by the counts, in each input.
 
@@ -56,7 +56,7 @@ class Likelihood:
         )
 
     @quiet
-    def __call__(self, values: np.ndarray) -> Evaluation:
+    def __call__(self, values: np.ndarray) -> LogLikelihoods:
         self._budget.check(WORK_PER_CALL + sum(map(len, self.data)))
         return self._method(values, self.counts)
 
@@ -67,9 +67,9 @@ class _Weights:
     def __init__(
         self,
         graph: Graph,
-        weights: Sequence[Weight],
+        weights: Sequence[ValueWeight],
         inputs: Sequence[Node],
-        pattern: Pattern | None,
+        pattern: ObservedPattern | None,
     ) -> None:
         nodes, self._data = [*inputs, graph.null], np.full((1, 1), np.nan)
         if pattern and pattern.data:
@@ -108,10 +108,10 @@ class _Eliminated:
         inputs: Sequence[Node],
         budget: Budget,
         subjects: list[Node],
-        found: list[Pattern],
+        found: list[ObservedPattern],
         most: float,
     ) -> None:
-        network = Network(graph, subjects, [r for own in found for r in own.roots], budget)
+        network = FactorGraph(graph, subjects, [r for own in found for r in own.roots], budget)
         owners = {datum: i for i, pattern in enumerate(found) for datum in pattern.data}
 
         def owner(factor: Factor) -> int | None:
@@ -147,7 +147,7 @@ class _Eliminated:
         self._plan, self._budget = Buckets(network.sizes, scopes, order), budget
         self._parts = list(chunks(len(examples), max(entries / len(examples) / 4, 1)))
 
-    def __call__(self, values: np.ndarray, counts: np.ndarray) -> Evaluation:
+    def __call__(self, values: np.ndarray, counts: np.ndarray) -> LogLikelihoods:
         tables, shapes = list(self._tables), []
         for weights, codes, places in self._sources:
             shapes.append((logs := weights.forward(values)).shape)
@@ -175,10 +175,12 @@ class _Eliminated:
                 for row, amounts in zip(own.flat, flow, strict=True):
                     total[row] += amounts
             slopes += weights.backward(total, len(values))
-        return Evaluation(found, slopes)
+        return LogLikelihoods(found, slopes)
 
 
-def _masks(network: Network, subjects: list[Node], examples: Sequence[Example]) -> list[np.ndarray]:
+def _masks(
+    network: FactorGraph, subjects: list[Node], examples: Sequence[Example]
+) -> list[np.ndarray]:
     """For each subject, by state and example: 0 where the example allows the state."""
     graph, places = network.graph, dict[tuple, list[int]]()
     masks = {s: np.zeros((len(network.views[s].values), len(examples))) for s in subjects}
@@ -211,10 +213,10 @@ class _Compiled:
             weights_of(graph, layer.variable, layer.variable.args) for layer in self._diagram.layers
         ]
         self._ends = np.cumsum([len(weights) for weights in own])[:-1]
-        listed = [weight for weights in own for weight in weights] or [Weight(graph.const(1))]
+        listed = [weight for weights in own for weight in weights] or [ValueWeight(graph.const(1))]
         self._weights = _Weights(graph, listed, inputs, None)
 
-    def __call__(self, values: np.ndarray, counts: np.ndarray) -> Evaluation:
+    def __call__(self, values: np.ndarray, counts: np.ndarray) -> LogLikelihoods:
         diagram, weights = self._diagram, np.exp(self._weights.forward(values))
         flows = np.zeros(weights.shape)
         own, shares = (np.split(x, self._ends)[: len(diagram.layers)] for x in (weights, flows))
@@ -225,4 +227,6 @@ class _Compiled:
             passed = reach[edges] * weight
             share[:, 0] = (passed * sums[children]).sum(axis=1)
             np.add.at(reach, children.ravel(), passed.ravel())
-        return Evaluation(np.log(masses).astype(float), self._weights.backward(flows, len(values)))
+        return LogLikelihoods(
+            np.log(masses).astype(float), self._weights.backward(flows, len(values))
+        )

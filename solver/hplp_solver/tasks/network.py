@@ -26,7 +26,7 @@ from hplp_solver.ir.nodes import Node, Var, postorder
 from hplp_solver.numerics.rounding import rounding
 from hplp_solver.tasks.disjunctions import grouped
 from hplp_solver.tasks.thresholds import states_of
-from hplp_solver.tasks.weights import Logarithms, Weight, weights_of
+from hplp_solver.tasks.weights import Logarithms, ValueWeight, weights_of
 
 MOST_INLINED = 64  # Entries in the table of a node that is not yet a variable.
 MOST_ENTRIES, MOST_COMBINATIONS = 1 << 22, 1 << 15
@@ -46,11 +46,11 @@ class Factor(NamedTuple):
 
     scope: tuple[int, ...]
     table: np.ndarray
-    weights: Sequence[Weight] = ()
+    weights: Sequence[ValueWeight] = ()
     error: float = 0.0
 
 
-class Network:
+class FactorGraph:
     """Making one raises `TooWide` if the model is not finite, or has cycles.
 
     Each of `subjects` gets a variable, with a state for each of its values. `free` variables get
@@ -88,7 +88,7 @@ class Network:
         graph, (scope, codes, values) = self.graph, self.views[root]
         if root.boolean:
             values = [graph.cases([(v, graph.const(1))], graph.const(0)) for v in values]
-        return Factor(scope, codes, [Weight(value, not root.boolean) for value in values])
+        return Factor(scope, codes, [ValueWeight(value, not root.boolean) for value in values])
 
     def numeric(self, roots: Sequence[Node]) -> list[Factor]:
         """All the factors and those of `roots`, as logarithms."""
@@ -207,13 +207,13 @@ class Network:
         if not variable.boolean and any(graph.null in law for law in laws):
             values.append(graph.null)
         absent = graph.false if variable.boolean else graph.null
-        weights: list[Weight] = []
+        weights: list[ValueWeight] = []
         for law in laws:
             if graph.null in law:
-                weights += (Weight(graph.const(int(value is absent))) for value in values)
+                weights += (ValueWeight(graph.const(int(value is absent))) for value in values)
             else:
                 weights += weights_of(graph, variable, law)
-                weights += [Weight(graph.null)] * (len(values) - len(states))
+                weights += [ValueWeight(graph.null)] * (len(values) - len(states))
         new = self._new(values)
         table = codes[..., None] * len(values) + new.codes
         self.factors.append(Factor(scope + new.scope, table, weights))

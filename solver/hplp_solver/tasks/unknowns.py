@@ -14,13 +14,13 @@ from hplp_solver.ir.nodes import Node, Var, postorder
 NUDGE = 1e-4  # A probability that started at 0 or 1 would have no gradient.
 
 
-class Unknown(NamedTuple):
+class Tunable(NamedTuple):
     node: Node
     start: float | None
     positive: bool = False
 
 
-class Simplex(NamedTuple):
+class SharedTotal(NamedTuple):
     """Probabilities that share `total` with `rest`, if there is one."""
 
     members: list[Node]
@@ -29,8 +29,8 @@ class Simplex(NamedTuple):
 
 
 def ranges(
-    unknowns: Sequence[Unknown], simplexes: Sequence[Simplex], roots: Sequence[Node]
-) -> tuple[list[Unknown], list[Simplex]]:
+    unknowns: Sequence[Tunable], simplexes: Sequence[SharedTotal], roots: Sequence[Node]
+) -> tuple[list[Tunable], list[SharedTotal]]:
     """Adds what follows from standing as a distribution's parameter."""
     loose = {own.node for own in unknowns} - {m for simplex in simplexes for m in simplex.members}
     domains = {
@@ -40,7 +40,9 @@ def ranges(
         for arg, domain in zip(node.args, getattr(node.family, "domains", ()), strict=False)
         if arg in loose and domain.lo == 0
     }
-    chances = [Simplex([n], Fraction(1), None) for n, domain in domains.items() if domain.hi == 1]
+    chances = [
+        SharedTotal([n], Fraction(1), None) for n, domain in domains.items() if domain.hi == 1
+    ]
     marked = [own._replace(positive=own.positive or own.node in domains) for own in unknowns]
     return marked, [*simplexes, *chances]
 
@@ -53,7 +55,7 @@ class Space:
     """
 
     def __init__(
-        self, unknowns: Sequence[Unknown], simplexes: Sequence[Simplex], open_: Collection[int]
+        self, unknowns: Sequence[Tunable], simplexes: Sequence[SharedTotal], open_: Collection[int]
     ) -> None:
         self.inputs = [own.node for own in unknowns] + [s.rest for s in simplexes if s.rest]
         places = {node: i for i, node in enumerate(self.inputs)}

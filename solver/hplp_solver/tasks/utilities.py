@@ -24,7 +24,7 @@ from hplp_solver.numerics.interval import Interval, outward, quiet
 from hplp_solver.numerics.rounding import rounding
 from hplp_solver.tasks.buckets import without_settled
 from hplp_solver.tasks.masses import MOST_NODES, OPEN, Compiled, Eliminated, Layers, Masses
-from hplp_solver.tasks.network import Network
+from hplp_solver.tasks.network import FactorGraph
 from hplp_solver.tasks.oracle import Oracle
 from hplp_solver.tasks.thresholds import discretised
 from hplp_solver.workers import Workers
@@ -78,7 +78,7 @@ class Solvers:
     def eliminated(self, root: Node, most: float) -> Masses:
         scope = self.scope(root)
         own, conditions = [self.decisions[v] for v in scope], conjuncts(self.graph, root)
-        network = Network(self.graph, own, conditions, self.budget, set(own))
+        network = FactorGraph(self.graph, own, conditions, self.budget, set(own))
         variables = [network.views[decision].scope[0] for decision in own]
         factors = without_settled(network.numeric(conditions))
         masses = Eliminated(network.sizes, factors, variables, most, self.budget)
@@ -105,7 +105,7 @@ class Solvers:
         return found
 
 
-class Part:
+class UtilityTerm:
     """The expectation of a utility given some evidence, or minus infinity if that is impossible."""
 
     error = 0.0
@@ -170,7 +170,7 @@ class Part:
         return ends.get(goal, (goal, goal))
 
 
-class Counted(Part):
+class Counted(UtilityTerm):
     """From the masses of the evidence: with the goal, without it, and in all."""
 
     masses: Sequence[Masses]
@@ -210,7 +210,7 @@ class Counted(Part):
         return Interval(*(np.where(impossible, -np.inf, end) for end in (ends.lo, ends.hi)))
 
 
-def parts_of(solvers: Solvers, utilities: Sequence[Utility]) -> list[Part]:
+def parts_of(solvers: Solvers, utilities: Sequence[Utility]) -> list[UtilityTerm]:
     """Each is counted exactly if it is finite and not too large, and else left to the solver."""
     graph, budget = solvers.graph, solvers.budget
     groups = _independent(solvers)
@@ -219,7 +219,7 @@ def parts_of(solvers: Solvers, utilities: Sequence[Utility]) -> list[Part]:
         chances = _chances(solvers, *utility) if groups else set()
         related = (given for given, own in groups if own is None or not own.isdisjoint(chances))
         terms.append((utility, graph.conjoin(related)))
-    parts = [Part(solvers, *term) for term in terms]
+    parts = [UtilityTerm(solvers, *term) for term in terms]
     roots: dict[int, list[Node]] = {}
     for i, ((goal, amount), given) in enumerate(terms):
         if (

@@ -24,19 +24,19 @@ from hplp_solver.tasks.thresholds import states_of
 MOST_EXCESS = 1e-9  # Weights may miss a total of 1 by this much, as they may elsewhere.
 
 
-class Weight(NamedTuple):
+class ValueWeight(NamedTuple):
     """A node with no random variable under it. NULL is a weight of 0."""
 
     node: Node
     is_log: bool = False
 
 
-def weights_of(graph: Graph, variable: Var, parameters: Sequence[Node]) -> list[Weight]:
+def weights_of(graph: Graph, variable: Var, parameters: Sequence[Node]) -> list[ValueWeight]:
     """For each of `states_of` the variable."""
     if variable.family.kind == "count":
         mass, spell = observation(graph, variable.family), Speller(Signs(graph))
         values = map(graph.const, states_of(graph, variable) or ())
-        return [Weight(spell(graph.apply(mass, value, *parameters)), True) for value in values]
+        return [ValueWeight(spell(graph.apply(mass, value, *parameters)), True) for value in values]
     nodes = list(parameters)
     numbers = [number for number in map(number_of, nodes) if number is not None]
     if variable.boolean:
@@ -46,7 +46,9 @@ def weights_of(graph: Graph, variable: Var, parameters: Sequence[Node]) -> list[
             raise TooWide
         nodes = [graph.scale(1 / Fraction(total), node) for node in nodes]
     return [
-        Weight(n.args[0], True) if type(n) is Apply and n.operator is op.EXP else Weight(n)
+        ValueWeight(n.args[0], True)
+        if type(n) is Apply and n.operator is op.EXP
+        else ValueWeight(n)
         for n in nodes
     ]
 
@@ -55,10 +57,12 @@ class Logarithms:
     """Raises `TooWide` for a weight that is invalid or may be 0, which is left to the solver."""
 
     def __init__(self, graph: Graph) -> None:
-        self._known = {Weight(graph.null, is_log): (-math.inf, 0.0) for is_log in (False, True)}
+        self._known = {
+            ValueWeight(graph.null, is_log): (-math.inf, 0.0) for is_log in (False, True)
+        }
         self._ranges: dict[Node, Interval] = {}
 
-    def __call__(self, weights: Sequence[Weight]) -> tuple[np.ndarray, float]:
+    def __call__(self, weights: Sequence[ValueWeight]) -> tuple[np.ndarray, float]:
         """The logarithms, and a bound on the error of each."""
         for weight in weights:
             if weight not in self._known:

@@ -6,7 +6,7 @@ from hplp.languages.prolog.builtins.registry import Context, Solutions, builtin
 from hplp.languages.prolog.engine.choices import choose
 from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.step import Step
-from hplp.languages.prolog.numbers.functions import FUNCTIONS, Function
+from hplp.languages.prolog.numbers.functions import FUNCTIONS, Evaluable
 from hplp.languages.prolog.subquery import answers
 from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import NIL, NUMERIC, OPEN, Term, Variable, is_callable, signature
@@ -64,7 +64,7 @@ def _chance(engine: Engine, step: Step, goal: Term, names: Term) -> Node:
     return chance_of(engine, step.clause.statement, goal, names)
 
 
-FUNCTIONS["chance", 2] = Function(None, None, quoting=_chance)
+FUNCTIONS["chance", 2] = Evaluable(None, None, quoting=_chance)
 
 
 @builtin(2, "$wrong_switch")

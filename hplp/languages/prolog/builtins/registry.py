@@ -38,7 +38,7 @@ Splits = Literal["none", "arguments", "discrete", "all"]
 Passed = Literal["value", "name", "error"]
 
 
-class Builtin(NamedTuple):
+class BuiltinPredicate(NamedTuple):
     """`solve` takes a Context and the arguments, with their bound variables replaced."""
 
     solve: Callable[..., Solutions]
@@ -87,7 +87,7 @@ class Context:
         return count
 
 
-BUILTINS: dict[Signature, Builtin] = {}
+BUILTINS: dict[Signature, BuiltinPredicate] = {}
 
 
 def builtin(
@@ -99,7 +99,7 @@ def builtin(
     generic: bool = False,
 ) -> Callable[[Any], Any]:
     def register(solve: Callable[..., Solutions]) -> Callable[..., Solutions]:
-        made = Builtin(solve, splits, tuple(reads), passed, generic)
+        made = BuiltinPredicate(solve, splits, tuple(reads), passed, generic)
         BUILTINS.update({(name, arity): made for name in names})
         return solve
 
@@ -107,7 +107,7 @@ def builtin(
 
 
 class Invoke(Step):
-    def __init__(self, builtin: Builtin, terms: Sequence[Term]) -> None:
+    def __init__(self, builtin: BuiltinPredicate, terms: Sequence[Term]) -> None:
         self.builtin, self.terms = builtin, terms
 
     def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:

@@ -7,7 +7,7 @@ from fractions import Fraction
 
 from hplp.languages.prolog.database import Predicate
 from hplp.languages.prolog.engine.arguments import Arguments
-from hplp.languages.prolog.engine.calls import Apply, given
+from hplp.languages.prolog.engine.calls import MetaCall, given
 from hplp.languages.prolog.engine.control import Subgoal
 from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.step import Step
@@ -129,7 +129,7 @@ class AtLeast(Step):
         for state in states:
             events = yield from self._events(engine, table, state)
             if events is None:  # The goals depend on the vote, so it is solved with their cycle.
-                step = Apply(make("$atleast", self.count, self.goals))
+                step = MetaCall(make("$atleast", self.count, self.goals))
                 step.clause, step.goal, step.next = self.clause, self.goal, self.next
                 out += yield from step.run(engine, table, [state])
                 continue

@@ -27,7 +27,7 @@ from hplp.languages.prolog.unification import (
 from hplp_solver.errors import ModelError
 
 
-class Call(Step):
+class PredicateCall(Step):
     def __init__(self, predicate: Predicate, arguments: Arguments) -> None:
         self.predicate, self.arguments = predicate, arguments
 
@@ -66,7 +66,7 @@ class Call(Step):
         yield out
 
 
-class Apply(Step):
+class MetaCall(Step):
     """call/N, and a variable as a goal."""
 
     def __init__(self, closure: Term, *extra: Term) -> None:

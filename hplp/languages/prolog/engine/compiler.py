@@ -18,7 +18,7 @@ from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.step import Step
 from hplp.languages.prolog.engine.tables import State, Table, Task
 from hplp.languages.prolog.engine.usage import identifying
-from hplp.languages.prolog.random.definitions import Define, Offer
+from hplp.languages.prolog.random.definitions import DeclarationStart, Define
 from hplp.languages.prolog.random.matching import Matcher
 from hplp.languages.prolog.syntax.source import Statement
 from hplp.languages.prolog.terms import (
@@ -158,7 +158,11 @@ class Compiler:
         if isinstance(origin, Choice):
             steps.append(Choose(origin, self.extra, identifying(self.extra, self.goals)))
         if isinstance(origin, Declaration):
-            steps = [Offer(), *steps, Define(origin, self.extra, self.arguments(self.head))]
+            steps = [
+                DeclarationStart(),
+                *steps,
+                Define(origin, self.extra, self.arguments(self.head)),
+            ]
         else:
             steps.append(Conclude(self.arguments(self.head)))
         for step, following in zip(steps, [*steps[1:], steps[-1]], strict=True):

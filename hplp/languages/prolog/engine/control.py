@@ -59,7 +59,7 @@ class Negation(Subgoal):
         return out
 
 
-class Test(Subgoal):
+class FirstSolution(Subgoal):
     """Takes each world's first solution. With a `flag`, it binds that to `then` or to `else`."""
 
     def __init__(self, predicate: Predicate, arguments: Arguments, flag: Variable | None) -> None:

@@ -45,11 +45,11 @@ class Deferrals:
         self.predicates: set[Predicate] = {summary.predicate for summary in assumed}
         self._noticed: set[Predicate] = set()  # Those that have been considered for their size.
         self.attempt = Attempt(horizon.PROBE, horizon.SHALLOW, math.inf, deferrals=self)
-        self.running: Call | None = None
-        self.made: list[Call] = []  # By the call that is running.
+        self.running: DeferredCall | None = None
+        self.made: list[DeferredCall] = []  # By the call that is running.
         self._assumed = {summary.predicate: summary for summary in assumed}  # Still being proved.
         self._summaries: dict[Predicate, list[Summary | None]] = {}
-        self._calls: dict[Hashable, Call] = {}
+        self._calls: dict[Hashable, DeferredCall] = {}
         self._guesses: dict[Hashable, Rows] = {}
 
     def notice(self, call: Table, branching: bool) -> None:
@@ -98,9 +98,9 @@ class Deferrals:
         table.deferred = table.rows is not None
         return table.deferred
 
-    def call(self, summary: Summary, key: Key, path: int | None) -> Call:
+    def call(self, summary: Summary, key: Key, path: int | None) -> DeferredCall:
         if (name := (summary.predicate, key, path)) not in self._calls:
-            self._calls[name] = Call(self, summary, key, path)
+            self._calls[name] = DeferredCall(self, summary, key, path)
         return self._calls[name]
 
     def _summary(self, predicate: Predicate, key: Key) -> Summary | None:
@@ -140,7 +140,7 @@ class Deferrals:
 
 
 @dataclass(eq=False)
-class Call:
+class DeferredCall:
     owner: Deferrals
     summary: Summary
     key: Key
@@ -189,14 +189,14 @@ class Call:
         return {part: joined(engine.graph, answers, part, lazy) for part in self.parts}
 
 
-def _merged(owner: Deferrals, answers: Answers, calls: list[Call]) -> Answers:
+def _merged(owner: Deferrals, answers: Answers, calls: list[DeferredCall]) -> Answers:
     """Calls that matter only in different worlds, and differ only in random numbers, become one."""
     graph, symbols = owner.engine.graph, owner.engine.symbols
     if len(calls := [call for call in calls if call.parts]) < 2:
         return answers
     needs, groups = (
         needs_of(graph, answers, {call: call.parts.values() for call in calls}),
-        dict[Hashable, list[list[Call]]](),
+        dict[Hashable, list[list[DeferredCall]]](),
     )
     for call in needs:
         free = {i for i, own in call.entry.inputs.items() if not own.plain}

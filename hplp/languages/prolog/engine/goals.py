@@ -8,10 +8,10 @@ from functools import partial
 from hplp.languages.prolog.database import Choice, Signature
 from hplp.languages.prolog.engine import equalities
 from hplp.languages.prolog.engine.aggregates import Aggregate, AtLeast
-from hplp.languages.prolog.engine.calls import Apply, Call
+from hplp.languages.prolog.engine.calls import MetaCall, PredicateCall
 from hplp.languages.prolog.engine.collect import Collect
 from hplp.languages.prolog.engine.compiler import Compiler
-from hplp.languages.prolog.engine.control import Negation, Possible, Test, Try
+from hplp.languages.prolog.engine.control import FirstSolution, Negation, Possible, Try
 from hplp.languages.prolog.engine.step import Step
 from hplp.languages.prolog.engine.usage import only_use
 from hplp.languages.prolog.numbers.steps import Between, Compare
@@ -70,18 +70,18 @@ def _disjunction(compiler: Compiler, left: Term, right: Term) -> list[Step]:
         whole = make(";", *ways)
         kept = variables(flag, *set(variables(whole)).intersection([*kept, *variables(condition)]))
         kept.sort(key=lambda variable: variable.index)
-    return [*before, Call(*compiler.apart(whole, kept))]
+    return [*before, PredicateCall(*compiler.apart(whole, kept))]
 
 
 def _test(compiler: Compiler, goal: Term, flag: Variable | None) -> Step:
     predicate, arguments = compiler.apart(goal, compiler.shared(goal))
     predicate.first_only = True
-    return Test(predicate, arguments, flag)
+    return FirstSolution(predicate, arguments, flag)
 
 
 @_goal(2, "->")
 def _if_then(compiler: Compiler, condition: Term, then: Term) -> list[Step]:
-    return [_test(compiler, condition, None), Call(*compiler.apart(then, variables(then)))]
+    return [_test(compiler, condition, None), PredicateCall(*compiler.apart(then, variables(then)))]
 
 
 GOALS["*->", 2] = _conjunction
@@ -116,7 +116,7 @@ def _possible(compiler: Compiler, goal: Term) -> list[Step]:
 
 @_goal(2, "^")
 def _exists(compiler: Compiler, _variable: Term, goal: Term) -> list[Step]:
-    return [Call(*compiler.apart(goal, variables(goal)))]
+    return [PredicateCall(*compiler.apart(goal, variables(goal)))]
 
 
 def _try(compiler: Compiler, *args: Term) -> list[Step]:
@@ -124,7 +124,7 @@ def _try(compiler: Compiler, *args: Term) -> list[Step]:
 
 
 for _arity in range(1, 10):
-    GOALS["call", _arity] = GOALS["call_nc", _arity] = lambda _, *args: [Apply(*args)]
+    GOALS["call", _arity] = GOALS["call_nc", _arity] = lambda _, *args: [MetaCall(*args)]
     GOALS["try_call", _arity] = _try
 
 
@@ -146,7 +146,7 @@ def _collect(mode: str, compiler: Compiler, template: Term, goal: Term, result: 
 @_goal(3, "aggregate_all")
 def _aggregate(compiler: Compiler, spec: Term, goal: Term, result: Term) -> list[Step]:
     if type(spec) is Variable or type(goal) is Variable:  # Compiled once they are known.
-        return [Apply(make("$aggregate", spec, goal), result)]
+        return [MetaCall(make("$aggregate", spec, goal), result)]
     return _aggregate_known(compiler, spec, goal, result)
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from hplp.languages.prolog import scope
 from hplp.languages.prolog.builtins import BUILTINS, library
-from hplp.languages.prolog.builtins.registry import Builtin, Invoke
+from hplp.languages.prolog.builtins.registry import BuiltinPredicate, Invoke
 from hplp.languages.prolog.database import (
     Clause,
     Database,
@@ -15,7 +15,7 @@ from hplp.languages.prolog.database import (
     Signature,
     nearest,
 )
-from hplp.languages.prolog.engine.calls import Apply, Call
+from hplp.languages.prolog.engine.calls import MetaCall, PredicateCall
 from hplp.languages.prolog.engine.equalities import fetch_ordered
 from hplp.languages.prolog.engine.goals import GOALS
 from hplp.languages.prolog.engine.machine import Engine
@@ -46,7 +46,7 @@ from hplp.languages.prolog.engine.compiler import Code, Compiler, enclose
 def new_engine(
     database: Database,
     extensions: Extensions | None = None,
-    builtins: Mapping[Signature, Builtin] | None = None,
+    builtins: Mapping[Signature, BuiltinPredicate] | None = None,
 ) -> Engine:
     return Engine(database, extensions, lambda engine: Procedures(engine, builtins or {}))
 
@@ -54,7 +54,7 @@ def new_engine(
 class Procedures:
     """Finds what a goal refers to: the program's predicate, else a built-in or the library's."""
 
-    def __init__(self, engine: Engine, builtins: Mapping[Signature, Builtin]) -> None:
+    def __init__(self, engine: Engine, builtins: Mapping[Signature, BuiltinPredicate]) -> None:
         self.engine, self.database = engine, engine.database
         self.builtins = {**BUILTINS, **builtins}
         self._library: dict[Signature, Predicate] | None = None
@@ -65,11 +65,11 @@ class Procedures:
 
     def steps(self, compiler: Compiler, goal: Term) -> list[Step]:
         if not is_callable(goal):
-            return [Apply(goal)]
+            return [MetaCall(goal)]
         name, args = parts(goal)
         found = name, len(args)
         if predicate := compiler.called(goal):
-            return [Call(predicate, compiler.arguments(args))]
+            return [PredicateCall(predicate, compiler.arguments(args))]
         if found in self.builtins:
             fetches, args = fetch_ordered(compiler, name, args)
             return [*fetches, Invoke(self.builtins[found], args)]

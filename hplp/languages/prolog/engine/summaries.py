@@ -42,14 +42,14 @@ def shape_of(key: Key) -> Shape:
     return tuple(NUMBER if type(term) in NUMERIC else term for term in key)
 
 
-class Input(NamedTuple):
+class ArgumentRange(NamedTuple):
     """A numeric argument that varies along the recursion."""
 
     outline: Outline
     plain: bool  # It is never random, so it may be part of a name.
 
 
-class Output(NamedTuple):
+class ResultRange(NamedTuple):
     """A result is the argument at `base`, as for an accumulator, plus a number in a range."""
 
     base: int | None
@@ -61,8 +61,10 @@ class Entry:
     """For the calls of one shape."""
 
     key: Key  # What the arguments are where they do not vary.
-    inputs: dict[int, Input] = field(default_factory=dict)
-    outputs: dict[Shape, dict[int, Output]] = field(default_factory=dict)  # By the answer's shape.
+    inputs: dict[int, ArgumentRange] = field(default_factory=dict)
+    outputs: dict[Shape, dict[int, ResultRange]] = field(
+        default_factory=dict
+    )  # By the answer's shape.
     # Of the latest run of the clauses:
     generic: Key = ()
     rows: Rows = field(default_factory=list)
@@ -169,16 +171,18 @@ class Summary:
         calls.append((key, rows))
         return exclusive(self.engine.graph, rows)
 
-    def _input(self, term: Term) -> Input:
+    def _input(self, term: Term) -> ArgumentRange:
         node = self.engine.symbols.node(term)
-        return Input(outline_of(self.engine, node), self.engine.symbols.is_constant(node))
+        return ArgumentRange(outline_of(self.engine, node), self.engine.symbols.is_constant(node))
 
     def _add_input(self, entry: Entry, position: int, term: Term) -> None:
         if position not in entry.inputs:
             entry.inputs[position], self._changed = self._input(entry.key[position]), True
             entry.outputs = {}
         old, new = entry.inputs[position], self._input(term)
-        entry.inputs[position] = Input(_widened(old.outline, new.outline), old.plain and new.plain)
+        entry.inputs[position] = ArgumentRange(
+            _widened(old.outline, new.outline), old.plain and new.plain
+        )
         self._changed |= entry.inputs[position] != old
 
     def _add_answer(self, entry: Entry, args: Key) -> None:
@@ -194,7 +198,7 @@ class Summary:
                 old = outputs.get(position)
                 base = old.base if old else self._base(entry, term)
                 new = outline_of(self.engine, self.increase(entry.generic, base, term))
-                outputs[position] = Output(base, _widened(old.outline, new) if old else new)
+                outputs[position] = ResultRange(base, _widened(old.outline, new) if old else new)
                 self._changed |= outputs[position] != old
 
     @staticmethod

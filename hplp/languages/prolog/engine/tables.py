@@ -26,7 +26,7 @@ Rows = Sequence[tuple[Key, Any]]  # Answers, each with its condition or None.
 Task = Generator["Table", None, T]  # It yields each table that it needs evaluated first.
 
 
-class Site(Protocol):
+class CallSite(Protocol):
     """The place in a clause's body from which a call is made."""
 
     clause: Clause
@@ -46,7 +46,7 @@ class Answer:
 
 class Denial(NamedTuple):
     answer: Answer
-    step: Site
+    step: CallSite
 
 
 @dataclass(eq=False, slots=True)
@@ -54,7 +54,7 @@ class Consumer:
     """A call that waits for the answers of a table in its own cycle."""
 
     table: Table
-    step: Site
+    step: CallSite
     state: State
     # Takes new answers to states. None if it needs only to know where the table was cut off.
     bind: Callable[[State, Table, Rows, list[State]], None] | None
@@ -104,7 +104,7 @@ class Table:
         self.found: dict[Key | None, Answer] | None = None
         self.answers: list[Answer] = []
         self.consumers: list[Consumer] | None = None
-        self.step: Site | None = None  # The step that is running.
+        self.step: CallSite | None = None  # The step that is running.
         self.index = self.low = 0  # Its place among unfinished tables; the earliest that it needs.
         self.done = False  # Further proofs would change nothing.
         self.uncertain = False
@@ -113,7 +113,7 @@ class Table:
 
         # How it was reached.
         self.parent: Table | None = None
-        self.site: Site | None = None
+        self.site: CallSite | None = None
         self.frame: Frame | None = None
         self.depth = 0  # In calls. One that holds on to a large new term counts as several.
         self.doubt = 0  # How many calls on the way here were made under an uncertain condition.

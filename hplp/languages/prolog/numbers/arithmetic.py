@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 from hplp.languages.prolog.database import Database
-from hplp.languages.prolog.numbers.functions import FUNCTIONS, Function
+from hplp.languages.prolog.numbers.functions import FUNCTIONS, Evaluable
 from hplp.languages.prolog.numbers.symbols import Symbols
 from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import (
@@ -44,11 +44,11 @@ class Arithmetic:
         self.symbols, self.graph, self.database = symbols, symbols.graph, database
         self.extensions = extensions.functions if extensions else {}
 
-    def function(self, found: tuple[str, int] | None) -> Function | None:
+    def function(self, found: tuple[str, int] | None) -> Evaluable | None:
         if found is None or found in self.database.variables:
             return None
         if operator := self.extensions.get(found[0]):
-            return Function(None, lambda ops, *args: ops.apply(operator, *args))
+            return Evaluable(None, lambda ops, *args: ops.apply(operator, *args))
         return FUNCTIONS.get(found)
 
     def node(self, value: Value) -> Node:
@@ -72,7 +72,7 @@ class Arithmetic:
     def call(self, name: str, *args: Value) -> Value:
         return self.compute(name, FUNCTIONS[name, len(args)], args)
 
-    def compute(self, name: str, function: Function, args: tuple[Value, ...]) -> Value:
+    def compute(self, name: str, function: Evaluable, args: tuple[Value, ...]) -> Value:
         plain = not any(isinstance(arg, Node) for arg in args)
         if plain and function.exact:
             try:
@@ -99,7 +99,7 @@ class Arithmetic:
             return node
         return number if not plain and type(number) is int else Fraction(number)
 
-    def _tabulate(self, name: str, function: Function, args: tuple[Value, ...]) -> Node:
+    def _tabulate(self, name: str, function: Evaluable, args: tuple[Value, ...]) -> Node:
         """Applies a function that has no operator to each value of a random argument."""
         position, node = next((i, arg) for i, arg in enumerate(args) if isinstance(arg, Node))
         values = self.symbols.values(node)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 HALF = Fraction(1, 2)
 
 
-class Function(NamedTuple):
+class Evaluable(NamedTuple):
     exact: Callable[..., Any] | None  # Returns None where the result may be irrational.
     symbolic: Callable[..., Node] | None  # Takes an Arithmetic, then nodes.
     quoting: Callable[..., Node] | None = None  # Takes the engine, the step and unevaluated terms.
@@ -131,47 +131,47 @@ def _log_gamma(ops: Arithmetic, x: Node) -> Node:
     return _reflected(ops, x, ops.apply(op.LGAMMA, x), below)
 
 
-FUNCTIONS: dict[tuple[str, int], Function] = {
-    ("+", 2): Function(operator.add, lambda ops, a, b: ops.graph.add(a, b)),
-    ("-", 2): Function(operator.sub, lambda ops, a, b: ops.graph.subtract(a, b)),
-    ("-", 1): Function(operator.neg, lambda ops, a: ops.graph.scale(-1, a)),
-    ("+", 1): Function(operator.pos, lambda ops, a: a),
-    ("*", 2): Function(_multiply, _applying(op.MUL)),
-    ("/", 2): Function(_divide, _applying(op.DIV)),
-    ("**", 2): Function(_power, _applying(op.POW)),
-    ("//", 2): Function(_quotient, _truncated),
-    ("mod", 2): Function(operator.mod, _applying(op.MOD)),
-    ("div", 2): Function(
+FUNCTIONS: dict[tuple[str, int], Evaluable] = {
+    ("+", 2): Evaluable(operator.add, lambda ops, a, b: ops.graph.add(a, b)),
+    ("-", 2): Evaluable(operator.sub, lambda ops, a, b: ops.graph.subtract(a, b)),
+    ("-", 1): Evaluable(operator.neg, lambda ops, a: ops.graph.scale(-1, a)),
+    ("+", 1): Evaluable(operator.pos, lambda ops, a: a),
+    ("*", 2): Evaluable(_multiply, _applying(op.MUL)),
+    ("/", 2): Evaluable(_divide, _applying(op.DIV)),
+    ("**", 2): Evaluable(_power, _applying(op.POW)),
+    ("//", 2): Evaluable(_quotient, _truncated),
+    ("mod", 2): Evaluable(operator.mod, _applying(op.MOD)),
+    ("div", 2): Evaluable(
         operator.floordiv, lambda ops, a, b: ops.apply(op.FLOOR, ops.apply(op.DIV, a, b))
     ),
-    ("rem", 2): Function(
+    ("rem", 2): Evaluable(
         lambda a, b: a - b * _quotient(a, b),
         lambda ops, a, b: ops.graph.subtract(a, ops.apply(op.MUL, b, _truncated(ops, a, b))),
     ),
-    ("min", 2): Function(min, _applying(op.MIN)),
-    ("max", 2): Function(max, _applying(op.MAX)),
-    ("abs", 1): Function(abs, _applying(op.ABS)),
-    ("sign", 1): Function(lambda x: type(x)((x > 0) - (x < 0)), _applying(op.SIGN)),
-    ("floor", 1): Function(math.floor, _applying(op.FLOOR)),
-    ("ceiling", 1): Function(math.ceil, _ceiling),
-    ("truncate", 1): Function(math.trunc, _applying(op.TRUNCATE)),
-    ("round", 1): Function(_round, _rounded),
-    ("float", 1): Function(Fraction, lambda ops, x: x),
-    ("atan2", 2): Function(None, _atan2),
-    ("pi", 0): Function(None, _applying(op.PI)),
-    ("inf", 0): Function(lambda: math.inf, None),
-    ("epsilon", 0): Function(lambda: Fraction(1, 2**52), None),
-    ("/\\", 2): Function(operator.and_, None),
-    ("\\/", 2): Function(operator.or_, None),
-    ("xor", 2): Function(operator.xor, None),
-    ("\\", 1): Function(operator.invert, None),
-    ("<<", 2): Function(lambda a, b: _shift(operator.index(a), operator.index(b)), None),
-    (">>", 2): Function(lambda a, b: _shift(operator.index(a), -operator.index(b)), None),
-    ("gcd", 2): Function(math.gcd, None),
-    ("factorial", 1): Function(lambda n: _factorial(operator.index(n)), None),
+    ("min", 2): Evaluable(min, _applying(op.MIN)),
+    ("max", 2): Evaluable(max, _applying(op.MAX)),
+    ("abs", 1): Evaluable(abs, _applying(op.ABS)),
+    ("sign", 1): Evaluable(lambda x: type(x)((x > 0) - (x < 0)), _applying(op.SIGN)),
+    ("floor", 1): Evaluable(math.floor, _applying(op.FLOOR)),
+    ("ceiling", 1): Evaluable(math.ceil, _ceiling),
+    ("truncate", 1): Evaluable(math.trunc, _applying(op.TRUNCATE)),
+    ("round", 1): Evaluable(_round, _rounded),
+    ("float", 1): Evaluable(Fraction, lambda ops, x: x),
+    ("atan2", 2): Evaluable(None, _atan2),
+    ("pi", 0): Evaluable(None, _applying(op.PI)),
+    ("inf", 0): Evaluable(lambda: math.inf, None),
+    ("epsilon", 0): Evaluable(lambda: Fraction(1, 2**52), None),
+    ("/\\", 2): Evaluable(operator.and_, None),
+    ("\\/", 2): Evaluable(operator.or_, None),
+    ("xor", 2): Evaluable(operator.xor, None),
+    ("\\", 1): Evaluable(operator.invert, None),
+    ("<<", 2): Evaluable(lambda a, b: _shift(operator.index(a), operator.index(b)), None),
+    (">>", 2): Evaluable(lambda a, b: _shift(operator.index(a), -operator.index(b)), None),
+    ("gcd", 2): Evaluable(math.gcd, None),
+    ("factorial", 1): Evaluable(lambda n: _factorial(operator.index(n)), None),
 }
 for _name, _operator in op.SPELLINGS.items():
-    FUNCTIONS[_name, 1] = Function(None, _applying(_operator))
+    FUNCTIONS[_name, 1] = Evaluable(None, _applying(_operator))
 for _alias, _name, _arity in [
     ("^", "**", 2), ("pow", "**", 2), ("rdiv", "/", 2), ("atan", "atan2", 2),
     ("#", "xor", 2), ("><", "xor", 2), ("integer", "truncate", 1), ("ceil", "ceiling", 1),
@@ -182,15 +182,15 @@ for _alias, _name, _arity in [
 
 def _derived(name: str, arity: int, formula: Callable[..., Any]) -> None:
     """`formula` takes a function that applies any other function by name, then the arguments."""
-    FUNCTIONS[name, arity] = Function(None, lambda ops, *args: ops.node(formula(ops.call, *args)))
+    FUNCTIONS[name, arity] = Evaluable(None, lambda ops, *args: ops.node(formula(ops.call, *args)))
 
 
-FUNCTIONS["exp", 2] = Function(None, _applying(op.POW))
-FUNCTIONS["gamma", 1] = Function(
+FUNCTIONS["exp", 2] = Evaluable(None, _applying(op.POW))
+FUNCTIONS["gamma", 1] = Evaluable(
     lambda x: Fraction(_factorial(int(x) - 1)) if x > 0 and x == int(x) else None,
     _gamma,
 )
-FUNCTIONS["lgamma", 1] = Function(None, _log_gamma)
+FUNCTIONS["lgamma", 1] = Evaluable(None, _log_gamma)
 _derived("e", 0, lambda f: f("exp", 1))
 _derived("log", 2, lambda f, base, x: f("/", f("log", x), f("log", base)))
 _derived("log2", 1, lambda f, x: _logarithm(f, 2, x))

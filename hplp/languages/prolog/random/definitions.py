@@ -20,7 +20,7 @@ from hplp_solver.errors import ModelError
 from hplp_solver.ir.nodes import Node
 
 
-class Offer(Step):
+class DeclarationStart(Step):
     """Starts a declaration's body, unless an earlier declaration is certain to apply.
 
     A clause for this name alone still runs, so that it can be reported if it is hidden.

@@ -155,7 +155,7 @@ def needed_value(engine: Engine, table: Table, name: Term, state: State) -> Task
 
 class _Application(NamedTuple):
     name: str
-    function: arithmetic.Function
+    function: arithmetic.Evaluable
     arity: int
 
 

@@ -37,7 +37,7 @@ _LISTED = Declaration((), make("val", 0))  # Only the names of its clauses are e
 
 
 @dataclass
-class Record:
+class PastPredicate:
     """A predicate in one past slice."""
 
     clauses: list[Clause] = field(default_factory=list)
@@ -51,7 +51,7 @@ class Window:
 
     first: int | None = None
     last: int | None = None
-    records: dict[tuple[Predicate, int], Record] = field(default_factory=dict)
+    records: dict[tuple[Predicate, int], PastPredicate] = field(default_factory=dict)
     facts: dict[tuple[Predicate, int], list[Clause]] = field(default_factory=dict)
 
 
@@ -96,18 +96,18 @@ class Carrier:
         self._heirs: dict[Predicate, Timed] = {}
         self.values: list[tuple[Predicate, Key, Value]] = []
 
-    def record(self, predicate: Predicate, heir: Timed, time: int) -> Record:
+    def record(self, predicate: Predicate, heir: Timed, time: int) -> PastPredicate:
         """`heir` stands for the predicate in the next step."""
         self._heirs[predicate] = heir
         every = heir.at((None,) * predicate.arity, time)
         try:
-            return Record(self._clauses(predicate, every))
+            return PastPredicate(self._clauses(predicate, every))
         except LimitError:
             raise
         except HplpError as error:
             if predicate.arity == 1 and not isinstance(error, UnsupportedError):
                 raise
-            record = Record(unlisted=error.problem)
+            record = PastPredicate(unlisted=error.problem)
         # Then it is the instances that have been asked for, in this slice or in the one before.
         asked = [k for k in predicate.tables if None not in k and all_plain(k)]
         for key in dict.fromkeys(heir.at(k, time) for k in asked) if predicate.arity > 1 else ():

@@ -16,7 +16,7 @@ from hplp.languages.prolog.engine import horizon
 from hplp.languages.prolog.program import Program
 from hplp.languages.prolog.rows import Question
 from hplp.languages.prolog.streaming import inputs
-from hplp.languages.prolog.streaming.past import Carrier, Record, Timed, Window, respelled
+from hplp.languages.prolog.streaming.past import Carrier, PastPredicate, Timed, Window, respelled
 from hplp.languages.prolog.streaming.timing import Positions, timing_of
 from hplp.languages.prolog.syntax.source import Statement
 from hplp.languages.prolog.syntax.writer import write
@@ -233,7 +233,11 @@ class PrologSlice(Program):
                 if type(timed) is Timed and found in source:
                     for time in range(self.time + 1 - lag, self.time + 1):
                         exists = time >= min(layout.timing.start, 0)
-                        record = carrier.record(source[found], timed, time) if exists else Record()
+                        record = (
+                            carrier.record(source[found], timed, time)
+                            if exists
+                            else PastPredicate()
+                        )
                         window.records[timed.inner, time] = record
         handover.keep(carrier.static_roots(layout.static_choices))
         new._activate(budget)

@@ -27,7 +27,7 @@ from hplp.languages.prolog.terms import (
 Positions = dict[Signature, int]
 
 
-class Rule(NamedTuple):
+class OwnedClause(NamedTuple):
     owner: Signature
     clause: Clause
     calls: list[Term]  # The program's own goals and names that the clause mentions.
@@ -84,7 +84,7 @@ def timing_of(database: Database, fed: Container[Signature], seeds: Positions | 
     return Timing(positions, lags, 0 if database.sliced else min(starts, default=0))
 
 
-def _rules(database: Database, is_own: Callable[[object], bool]) -> Iterator[Rule]:
+def _rules(database: Database, is_own: Callable[[object], bool]) -> Iterator[OwnedClause]:
     for table in database.relations, database.variables:
         for owner, predicate in table.items():
             for clause in predicate.clauses if owner not in ASKING else ():
@@ -98,7 +98,9 @@ def _rules(database: Database, is_own: Callable[[object], bool]) -> Iterator[Rul
                 inner = [part for part in subterms(terms, bool) if type(part) is not Variable]
                 calls = [part for part in inner if is_own(signature(part))]
                 shifts = [shift for part in inner if (shift := _shift(part))]
-                yield Rule(owner, clause, [c for c in calls if isinstance(c, Structure)], shifts)
+                yield OwnedClause(
+                    owner, clause, [c for c in calls if isinstance(c, Structure)], shifts
+                )
 
 
 def _shift(goal: Term) -> tuple[Variable, Variable, int] | None:
@@ -114,7 +116,7 @@ def _shift(goal: Term) -> tuple[Variable, Variable, int] | None:
     return None
 
 
-def _recursions(rules: list[Rule]) -> Iterator[tuple[Signature, int]]:
+def _recursions(rules: list[OwnedClause]) -> Iterator[tuple[Signature, int]]:
     """The arguments that count down in a recursion through something random."""
     callees: defaultdict[Signature, set[Signature]] = defaultdict(set)
     for rule in rules:
@@ -138,7 +140,7 @@ def _reached(callees: Mapping[Signature, set[Signature]], start: Signature) -> s
     return found
 
 
-def _spread(rules: list[Rule], positions: Positions) -> Positions:
+def _spread(rules: list[OwnedClause], positions: Positions) -> Positions:
     """Whatever shares a clause's time variable with a timed predicate is timed too."""
     before = -1
     while len(positions) > before:

@@ -13,7 +13,7 @@ from hplp_solver.budget import Budget
 from hplp_solver.ir.nodes import NULL, Node, Var, postorder
 from hplp_solver.sampling.columns import Column
 from hplp_solver.sampling.finite.mixture import normalised
-from hplp_solver.sampling.finite.summing import Link
+from hplp_solver.sampling.finite.summing import PathLink
 from hplp_solver.sampling.finite.target import MOST_FLOATS, Target
 from hplp_solver.sampling.method import Method, Settings
 from hplp_solver.sampling.plan import SamplingPlan
@@ -33,8 +33,8 @@ class Backward:
     """Follows the paths of the dynamic program from their ends, each point its own way."""
 
     def __init__(self, target: Target, favouring: bool) -> None:
-        self._ends = list(filter(None, map(Link.last_decision, target.ends)))
-        self._rows: dict[Link, slice] = {}
+        self._ends = list(filter(None, map(PathLink.last_decision, target.ends)))
+        self._rows: dict[PathLink, slice] = {}
         logs: list[Node] = []
         stack, seen = list(self._ends), set(self._ends)
         while stack:
@@ -95,7 +95,7 @@ class Backward:
         return picks
 
 
-def _earlier(link: Link) -> list[Link | None]:
+def _earlier(link: PathLink) -> list[PathLink | None]:
     return [path.last_decision() for path, _ in link.options] or [link.back]
 
 

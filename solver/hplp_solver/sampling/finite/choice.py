@@ -17,7 +17,7 @@ from hplp_solver.errors import LimitError, UnsupportedError
 from hplp_solver.ir.nodes import Apply, Loop, Node, Var, postorder
 from hplp_solver.ir.problem import Problem, Row
 from hplp_solver.sampling.finite.coordinates import conditions_of_validity
-from hplp_solver.sampling.finite.methods import Ensemble, Importance, Moving, Tempering
+from hplp_solver.sampling.finite.methods import Ensemble, ImportanceSampler, Moving, Tempering
 from hplp_solver.sampling.finite.mixture import (
     LEAST_PILOT,
     Component,
@@ -89,7 +89,7 @@ def _check_parameters(
             Weighting(Problem(problem.graph, rows), settings, budget)
 
 
-class Posterior:
+class FinitePosterior:
     """Raises UnsupportedError if the problem has no such density."""
 
     def __init__(self, problem: Problem, settings: Settings, budget: Budget) -> None:
@@ -157,7 +157,7 @@ class Posterior:
         if UNSETTLED in self.warnings:
             settings = settings._replace(method="lw", most=LEAST_PILOT)
         name = settings.method
-        run: Importance | Moving
+        run: ImportanceSampler | Moving
         if name == "auto" and self.fits_closely:
             name = "vi" if self.mixture.components else "lw"
         elif name == "auto":
@@ -169,7 +169,7 @@ class Posterior:
                 settings = settings._replace(n=settings.enough, ess=None)
             elif not trusted:
                 settings = settings._replace(enough=UNTRUSTED_SAMPLES)
-            run = Importance(self.mixture, self.pilot, settings, self.target.budget)
+            run = ImportanceSampler(self.mixture, self.pilot, settings, self.target.budget)
             run.warnings |= {UNTRUSTED} if name == "vi" and not trusted else set()
         else:
             kind = Tempering if name == "smc" else Ensemble

@@ -46,7 +46,7 @@ STUCK, PATIENCE = 1.5, 128  # Chains with this R-hat after so many sweeps keep t
 GOOD_JUMPS, FEW_LEAPS = 0.3, 4
 
 
-class Importance(OnPoints):
+class ImportanceSampler(OnPoints):
     independent = True
 
     def __init__(self, mixture: Mixture, pilot: Pilot, settings: Settings, budget: Budget) -> None:

@@ -35,27 +35,27 @@ Values = dict[Node, Node]
 _numbers = count()  # Orders each link after all that lead to it.
 
 
-class Link:
+class PathLink:
     """One more log weight on a path, from a choice of `value`, a merge of `options`, or a piece."""
 
     __slots__ = ("back", "depth", "log", "number", "options", "parent", "value", "variable")
 
-    def __init__(self, parent: Link | None, log: Node) -> None:
+    def __init__(self, parent: PathLink | None, log: Node) -> None:
         self.parent, self.log, self.number = parent, log, next(_numbers)
         self.depth: int = parent.depth + 1 if parent else 0
-        self.back: Link | None = parent and parent.last_decision()
+        self.back: PathLink | None = parent and parent.last_decision()
         self.variable: Var | None = None
         self.value: Node = log
-        self.options: list[tuple[Link, Node]] = []  # Each path, with its weight since `parent`.
+        self.options: list[tuple[PathLink, Node]] = []  # Each path, with its weight since `parent`.
 
-    def last_decision(self) -> Link | None:
+    def last_decision(self) -> PathLink | None:
         return self if self.variable or self.options else self.back
 
 
 class Summed(NamedTuple):
     terms: list[Node]  # Log weights in which only the `kept` discrete variables occur.
     kept: set[Var]
-    ends: list[tuple[Link, set[Node]]]  # The last link of each independent group of variables.
+    ends: list[tuple[PathLink, set[Node]]]  # The last link of each independent group of variables.
 
 
 class _TooLarge(Exception):  # noqa: N818 - a signal to keep the variables, not a mistake
@@ -181,18 +181,18 @@ class Summer:
             uses[piece] -= 1
             yield piece, state()
 
-    def _group(self, group: list[Node]) -> Link | None:
+    def _group(self, group: list[Node]) -> PathLink | None:
         """None if no path has any weight."""
-        states = {(): Link(None, self._zero)}
+        states = {(): PathLink(None, self._zero)}
         before: list[Node] = []
         most_nodes = len(self.graph) + LEAST_GROWTH + MOST_GROWTH * len(self._cone(group))
         for piece, after in self._steps(group):
             self.budget.check(len(states))
             if len(self.graph) > most_nodes:
                 raise _TooLarge
-            reached: defaultdict[tuple[Node, ...], list[Link]] = defaultdict(list)
+            reached: defaultdict[tuple[Node, ...], list[PathLink]] = defaultdict(list)
             for key, link in states.items():
-                paths: list[tuple[Link, Values]] = [(link, dict(zip(before, key, strict=True)))]
+                paths: list[tuple[PathLink, Values]] = [(link, dict(zip(before, key, strict=True)))]
                 while paths:
                     self._extend(paths, piece, after, reached)
                     if len(reached) > MOST_STATES or self._work > MOST_WORK:
@@ -202,10 +202,10 @@ class Summer:
 
     def _extend(
         self,
-        paths: list[tuple[Link, Values]],
+        paths: list[tuple[PathLink, Values]],
         piece: Node | None,
         after: list[Node],
-        reached: dict[tuple[Node, ...], list[Link]],
+        reached: dict[tuple[Node, ...], list[PathLink]],
     ) -> None:
         """Takes one path to the end of the step, or to its next choice."""
         link, values = paths.pop()
@@ -214,11 +214,11 @@ class Summer:
             log = self._weight(self._value(piece, values)) if piece else self._zero
             if log is not self.graph.null:
                 key = tuple([self._value(node, values) for node in after])
-                reached[key].append(link if log is self._zero else Link(link, log))
+                reached[key].append(link if log is self._zero else PathLink(link, log))
         except _Undecided as choice:
             var, parameters = choice.args
             for value, log in self._alternatives(var, parameters):
-                child = Link(link, log)
+                child = PathLink(link, log)
                 child.variable, child.value = var, value
                 paths.append((child, {**values, var: value}))
 
@@ -269,7 +269,7 @@ class Summer:
         values[node] = found
         return found
 
-    def _merged(self, links: list[Link]) -> Link:
+    def _merged(self, links: list[PathLink]) -> PathLink:
         if len(links) == 1:
             return links[0]
         self._options += len(links)
@@ -282,7 +282,7 @@ class Summer:
                     link, common = common, link
                 link = link.parent  # type: ignore[assignment]
         logs = [self._since(link, common) for link in links]
-        merge = Link(common, self._folded(self.graph.apply(LOG_SUM, *logs)))
+        merge = PathLink(common, self._folded(self.graph.apply(LOG_SUM, *logs)))
         merge.options = list(zip(links, logs, strict=True))
         return merge
 
@@ -292,7 +292,7 @@ class Summer:
             return total
         return self.graph.const(Fraction(LOG_SUM.array(*map(float, numbers))))  # type: ignore[arg-type]
 
-    def _since(self, link: Link | None, start: Link | None) -> Node:
+    def _since(self, link: PathLink | None, start: PathLink | None) -> Node:
         """The log weight of a path after `start`, with its constants added up in floats."""
         counts: Counter[Node] = Counter()
         while link and link is not start:

@@ -107,7 +107,7 @@ class Particles:
 
     # Steps
 
-    def step(self, budget: Budget) -> Step:
+    def step(self, budget: Budget) -> FilterStep:
         size, logs = self.world.size, spread(self.world.log_weights, self.world.size)
         logs = logs.reshape(self.islands, -1)
         tops = logs.max(axis=1, keepdims=True)
@@ -120,12 +120,14 @@ class Particles:
         wasted = np.einsum("ij,ij", weights, weights) * logs.shape[1] > 2 * self.islands
         if not (wasted or self.world.deaths):
             world = self._copy(None, HANDOVER, budget)
-            return Step(self, Handover(world, self.held), (logs + (faded - totals)).ravel(), False)
+            return FilterStep(
+                self, Handover(world, self.held), (logs + (faded - totals)).ravel(), False
+            )
         offset = self.rng(RESAMPLING).random()
         parents = systematic(weights.ravel(), size, offset)
         world = self._copy(parents, HANDOVER, budget)
         logs = faded.ravel().take(parents // logs.shape[1])
-        return Step(self, Handover(world, self.held), logs, True)
+        return FilterStep(self, Handover(world, self.held), logs, True)
 
     # Answers
 
@@ -164,7 +166,7 @@ class Particles:
 
 
 @dataclass
-class Step:
+class FilterStep:
     """A step under way: the front end fills `handover`, and then the evidence is weighed."""
 
     before: Particles

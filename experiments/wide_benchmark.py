@@ -83,7 +83,10 @@ def staged(method, event, error: float, seconds: float) -> Estimate:
         algorithm = method(event)
         algorithm.setBlockSize(BLOCK)
         algorithm.setMaximumOuterSampling(STAGE_SIZE // BLOCK)
+        algorithm.setStopCallback(lambda: time.process_time() > end + seconds)
         runs.append(_estimate(algorithm))
+        if time.process_time() > end + seconds:
+            raise RuntimeError("a run does not end")
         total = sum(run.value for run in runs)
         spread = math.hypot(*(run.value * run.error for run in runs if run.value))
         found = Estimate(total / len(runs), spread / total if total else math.inf)

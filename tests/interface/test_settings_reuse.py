@@ -5,7 +5,7 @@ import pytest
 
 import hplp
 from hplp.languages.source import Source
-from hplp_solver.discrete.plan import Plan
+from hplp_solver.discrete.plan import Decomposition
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.tape import Tape
 
@@ -76,8 +76,8 @@ def test_a_sweep_compiles_a_circuit_once_for_each_pattern_of_certain_events(monk
         r(1). r(B) :- r(A), e(A, B). evidence(r(2))."""
     values = [0.1, 0.2, 1, 0.3, 1e-200, 0.4]
     fresh = [hplp.parse(text, settings={"p": p}).query("r(4)") for p in values]
-    made, make = [], Plan.__init__
-    monkeypatch.setattr(Plan, "__init__", lambda *args: made.append(1) or make(*args))
+    made, make = [], Decomposition.__init__
+    monkeypatch.setattr(Decomposition, "__init__", lambda *args: made.append(1) or make(*args))
     assert [answer for _, [answer] in hplp.parse(text).sweep("r(4)", {"p": values})] == fresh
     assert len(made) == 2
 

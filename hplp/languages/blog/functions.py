@@ -100,7 +100,7 @@ def _round(call: Call, x: Node) -> Node:
 
 
 def _ceiling(call: Call, x: Node) -> Node:
-    return call.graph.scale(-1, call.graph.apply(op.FLOOR, call.graph.scale(-1, x)))
+    return call.graph.ceiling(x)
 
 
 def _atan2(call: Call, y: Node, x: Node) -> Node:

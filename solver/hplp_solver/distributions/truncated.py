@@ -35,8 +35,8 @@ def truncate(
         raise ModelError(f"truncated cannot take {family.name}", hint=hint)
     check_parameters(graph, family, parameters)
     if family.kind == "count":
-        lo = lo and (lo if is_whole(lo) else _floor(graph, lo, -1))
-        hi = hi and (hi if is_whole(hi) else _floor(graph, hi, 1))
+        lo = lo and (lo if is_whole(lo) else graph.ceiling(lo))
+        hi = hi and (hi if is_whole(hi) else graph.floor(hi))
     own = support_of(graph, family, parameters)
     lo, hi = _inner(graph, op.MAX, lo, own[0]), _inner(graph, op.MIN, hi, own[1])
     if family in (UNIFORM, UNIFORM_INT):
@@ -67,10 +67,6 @@ def truncated_weights(
         raise ModelError(f"in a truncated choice, {EMPTY}", hint="widen it")
     empty = graph.less(total, zero, strict=False)  # There the weights fail to sum to 1.
     return [graph.cases([(empty, zero)], graph.divide(weight, total)) for weight in kept]
-
-
-def _floor(graph: Graph, x: Node, sign: int) -> Node:
-    return graph.scale(sign, graph.apply(op.FLOOR, graph.scale(sign, x)))
 
 
 def _inner(graph: Graph, extreme: op.Operator, cut: Node | None, own: Node | None) -> Node | None:

@@ -178,6 +178,15 @@ class Graph:
     def divide(self, left: Node, right: Node) -> Node:
         return self.apply(operators.DIV, left, right)
 
+    def floor(self, node: Node) -> Node:
+        return self.apply(operators.FLOOR, node)
+
+    def ceiling(self, node: Node) -> Node:
+        return self.scale(-1, self.floor(self.scale(-1, node)))
+
+    def last_whole_below(self, limit: Node, strict: bool) -> Node:
+        return self.linear([(1, self.ceiling(limit))], -1) if strict else self.floor(limit)
+
     def apply(self, operator: Operator, *args: Node) -> Node:
         """Folds constants where the result is rational; sqrt(2) stays a node."""
         if self.null in args:

@@ -159,9 +159,8 @@ class Outcomes:
             [weight], limit = split
             assert type(event) is Less
             limit = graph.scale(1 / weight, limit)
-            if variable.family.kind == "count":  # The last whole number on the low side.
-                inclusive = event.strict != (weight > 0)
-                limit = graph.apply(op.FLOOR, limit) if inclusive else self._before(limit)
+            if variable.family.kind == "count":
+                limit = graph.last_whole_below(limit, event.strict == (weight > 0))
             tests.append((limit, weight > 0))
         limits = list(dict.fromkeys(limit for limit, _ in tests))
         if len(limits) > 1 and None in map(number_of, limits):
@@ -175,10 +174,6 @@ class Outcomes:
             for place in range(len(stretches))
         ]
         return self._if_defined([variable, *limits], list(map(JointOutcome, stretches, truths)))
-
-    def _before(self, limit: Node) -> Node:
-        graph = self.graph
-        return graph.linear([(-1, graph.apply(op.FLOOR, graph.scale(-1, limit)))], -1)
 
     def _of_normals(self, unknowns: Sequence[Var], event: Node) -> list[JointOutcome] | None:
         graph = self.graph

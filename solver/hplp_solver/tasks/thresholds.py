@@ -102,11 +102,9 @@ class _Tests:
             return test
         if type(test) is not Less:
             self.found[equal := graph.equal(subject, limit)] = subject
-            return graph.conjoin([graph.equal(graph.apply(op.FLOOR, limit), limit), equal])
-        if whole and test.strict == (weight > 0):  # The last whole number on the low side.
-            limit = graph.linear([(-1, graph.apply(op.FLOOR, graph.scale(-1, limit)))], -1)
-        elif whole:
-            limit = graph.apply(op.FLOOR, limit)
+            return graph.conjoin([graph.equal(graph.floor(limit), limit), equal])
+        if whole:
+            limit = graph.last_whole_below(limit, test.strict == (weight > 0))
         self.found[below := graph.less(subject, limit, strict=False)] = subject
         return below if weight > 0 else graph.conjoin([graph.defined(subject), graph.negate(below)])
 

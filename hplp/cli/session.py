@@ -40,9 +40,11 @@ class Session:
     def work(self) -> None:
         try:
             from hplp.languages.input_files import OUTPUTS
+            from hplp.questions.jobs import within_floats
 
             OUTPUTS.set([v for v in vars(self.arguments).values() if isinstance(v, OutputPath)])
-            self.arguments.run(self)
+            with within_floats():
+                self.arguments.run(self)
         except BaseException as error:
             self.error = error
         self.done.set()

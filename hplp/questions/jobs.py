@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
 from hplp.questions.pools import workers_for
 from hplp_solver.budget import Budget
+from hplp_solver.errors import LimitError
 from hplp_solver.ir.problem import CERTAIN, Bounds, Confidence, Tolerance
 from hplp_solver.workers import Workers
 
@@ -95,8 +96,17 @@ def job_for(options: Options, budget: Budget | None = None) -> Iterator[Job]:
         ),
     )
     where = options.get("jobs"), options.get("executor"), options.get("cluster")
-    with workers_for(job.budget, *where) as workers:
+    with workers_for(job.budget, *where) as workers, within_floats():
         yield replace(job, workers=workers)
+
+
+@contextmanager
+def within_floats() -> Iterator[None]:
+    """A program's numbers are exact, so some are too large for the methods that use floats."""
+    try:
+        yield
+    except OverflowError as error:
+        raise LimitError("a number is beyond 1e308", hint="rescale it") from error
 
 
 def _check(options: Options) -> None:

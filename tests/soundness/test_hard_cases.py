@@ -143,3 +143,8 @@ def test_a_damaged_file_gets_a_short_message(name):
     with pytest.raises(hplp.HplpError, match=words) as caught:
         hplp.parse(text, language).query_all()
     assert caught.value.span and len(str(caught.value)) < 1000
+
+
+def test_a_coefficient_that_no_float_holds_is_refused():
+    with pytest.raises(hplp.LimitError, match="beyond 1e308"):
+        hplp.parse("x ~ normal(0, 1).").sample("1e999 * x", n=10, method="lw")

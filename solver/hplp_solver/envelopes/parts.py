@@ -21,6 +21,7 @@ from hplp_solver.planning.invert import invert, paths
 from hplp_solver.trampoline import Steps, run
 
 MOST_PATHS = 300
+MOST_PRODUCTS = 50_000  # In all. A large vote has thousands of gates, each with many alternatives.
 LONG = 8  # Variables in a sum.
 WEIGHT, REST, MARGINS = 0, 1, slice(2, None)  # The roots of a part's tape.
 
@@ -36,11 +37,13 @@ def solved(forms: Forms, formula: Node) -> Node:
 def alternatives(forms: Forms, formula: Node, most: int) -> list[Node]:
     """At most this many formulas whose union it is. What would give more stays as it is."""
     negate, known = forms.graph.negate, dict[Node, list[Node]]()
+    made = 0
 
     def expand(node: Node) -> Steps[list[Node]]:
+        nonlocal made
         negated = type(node) is Not
         core = node.args[0] if negated else node
-        if type(core) not in (And, Or):
+        if type(core) not in (And, Or) or made > MOST_PRODUCTS:
             return [node]
         if node not in known:
             parts = []
@@ -57,6 +60,7 @@ def alternatives(forms: Forms, formula: Node, most: int) -> list[Node]:
                 else map(forms.conjoin, product(*parts))
             )
             found = [own for own in dict.fromkeys(found) if own is not forms.graph.false]
+            made += 0 if union else len(found)
             known[node] = found if len(found) <= most else [node]
         return known[node]
 

@@ -300,7 +300,7 @@ class Mean:
         goal -= min(2 * self.reach, goal / 2)
         unbounded = any(side.dropped == INFINITY for term in self.terms for side in term.sides)
         moved = False
-        for term in self.terms if may_move and goal and not unbounded else ():
+        for term in self.terms if may_move and goal > 0 and not unbounded else ():
             moved |= term.move(goal / len(self.terms) / term.size)
         weights: dict[Plan, Decimal] = defaultdict(Decimal)
         for term in self.terms:

@@ -44,7 +44,8 @@ class DesignPoint(NamedTuple):
 @quiet
 def design_point(problem: Problem, variables: list[Var], budget: Budget) -> DesignPoint | None:
     """Of the problem's one query. None if no search reaches it within a fixed amount of work."""
-    with suppress(Stopped, UnsupportedError, LimitError), budget.allowing(MOST_WORK):
+    # NumPy raises a ValueError for a parameter that is invalid at the point, or rounds to 0.
+    with suppress(Stopped, UnsupportedError, LimitError, ValueError), budget.allowing(MOST_WORK):
         return _search(problem, variables, budget)
     budget.check()
     return None

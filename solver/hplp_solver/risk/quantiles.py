@@ -73,7 +73,8 @@ class Quantiles:
         self._values = self._listed()
         self._whole = is_whole(row.node)
         self._draws = _pilot(problem, budget)
-        spread = 0.0 if self._draws is None else float(np.ptp(self._guesses([0.16, 0.84]))) / 2
+        guesses = [0.0] if self._draws is None else list(map(float, self._guesses([0.16, 0.84])))
+        spread = max(guesses) / 2 - min(guesses) / 2
         self.tolerance = tolerance or Tolerance(DEFAULT_OF_SPREAD * spread, DEFAULT_RELATIVE)
         self._spread_only_near_zero = tolerance is None
         support = enclose(row.node)

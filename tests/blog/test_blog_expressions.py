@@ -74,6 +74,7 @@ def value(expression, text=PRELUDE, **options):
         ("if likes(Pet, Tom) then 1 else 2", NULL),
         ("case [Rex, 2] in {[Rex, 1] -> 10, [Rex, 2] -> 20}", 20),
         ("case 3 in {1 -> 10}", NULL),
+        ("case true in {3 > 2 -> 10, 3 > 1 -> 20}", 10),
         ("sum({1, 1, 2})", 3),
         ("size({1 for Pet p})", 6),
         ("#Pet + #{p for Pet p : likes(p, Tom)}", 7),

@@ -27,6 +27,8 @@ REUSED = [
     X + "y ~ poisson(S) :- s(S). q :- y > 1.",
     X + "P::e(A, B) :- s(P), member(A-B, [1-2, 2-1, 2-3]). r(1). r(B) :- r(A), e(A, B). q :- r(3).",
     "fixed Real s = 1; random Real x ~ Gaussian(s, 2); fixed Real t = 2 * s; query x > t;",
+    "fixed Real s = 1; random Real x ~ UniformChoice({0.5, 2.0});"
+    " random Real y ~ case x in {s -> 1.0, 2.0 -> 2.0}; query y == 2.0;",
     "fixed Real s = 1; random Boolean a ~ if s > 0.2"
     " then BooleanDistrib(s / 4) else false; query a;",
 ]

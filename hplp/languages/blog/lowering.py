@@ -269,10 +269,11 @@ class BlogLowering:
         graph, build, args = self.graph, self.build, expression.args
         subject = self.value(args[0], scope)
         keys = [self.value(key, scope) for key in args[1:-1:2]]
-        ends = dict(zip(keys, args[2::2], strict=True))
         possible = build.supports.of(subject) if isinstance(subject, Node) else None
         branches = {}
-        for key, end in ends.items():
+        for key, end in zip(keys, args[2::2], strict=True):
+            if key in branches:  # The first of equal keys counts, be they constants or not.
+                continue
             if possible is None or type(key) is not Const or key.value in possible:
                 hit = self.sets.equal(subject, key)
                 if hit is not graph.false:

@@ -53,11 +53,18 @@ class Tally(NamedTuple):
 
     @staticmethod
     def of(graph: Graph, node: Node) -> Tally | None:
-        """If the node is a sum whose every term is one of two numbers."""
+        """If the node is a sum whose every term is one of two numbers, with few votes in all."""
         if type(node) is not Sum:
             return None
-        steps, offset = list[tuple[Number, Node]](), node.offset
-        for weight, term in zip(node.weights, node.args, strict=True):
+        tally = Tally.of_terms(graph, zip(node.weights, node.args, strict=True), node.offset)
+        return tally if tally and tally.total <= max(MOST_VOTES, len(node.args)) else None
+
+    @staticmethod
+    def of_terms(
+        graph: Graph, terms: Iterable[tuple[Number, Node]], offset: Number
+    ) -> Tally | None:
+        steps: list[tuple[Number, Node]] = []
+        for weight, term in terms:
             if type(term) is not Cases or len(term.args) != 3:
                 return None
             event, yes, no = term.args[0], number_of(term.args[1]), number_of(term.args[2])
@@ -67,9 +74,8 @@ class Tally(NamedTuple):
             steps.append((max(step, -step), event if step > 0 else graph.negate(event)))
             offset += min(weight * yes, weight * no)
         bottom = math.lcm(*(step.denominator for step, _ in steps))
-        unit = Fraction(math.gcd(*(int(step * bottom) for step, _ in steps)), bottom)
-        tally = Tally([(int(step / unit), event) for step, event in steps], unit, offset)
-        return tally if tally.total <= max(MOST_VOTES, len(steps)) else None
+        unit = Fraction(math.gcd(*(int(step * bottom) for step, _ in steps)) or 1, bottom)
+        return Tally([(int(step / unit), event) for step, event in steps], unit, offset)
 
     @property
     def total(self) -> int:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Generator, Sequence
-from itertools import accumulate
+from collections.abc import Callable, Container, Sequence
 
 from hplp_solver.budget import Budget
 from hplp_solver.ir.graph import Graph, number_of
@@ -14,7 +13,6 @@ from hplp_solver.ir.nodes import (
     Less,
     Node,
     Not,
-    Number,
     Or,
     Select,
     Sum,
@@ -22,11 +20,9 @@ from hplp_solver.ir.nodes import (
     postorder,
 )
 from hplp_solver.ir.parts import flattened
-from hplp_solver.trampoline import memoised
+from hplp_solver.ir.tallies import Tally, at_least
 
 MOST_SELECTIONS = 3  # In one test. Each multiplies the number of tests that it becomes.
-
-Votes = list[tuple[Number, Node]]  # Each condition with its positive weight.
 
 
 def by_cases(graph: Graph, selection: Node, then: Callable[[Node], Node]) -> Node:
@@ -77,36 +73,15 @@ def as_vote(graph: Graph, atom: Node, budget: Budget, fixed: Container[Node] = (
         return None
     if any(node in fixed for node in postorder(atom.args, lambda n: type(n) is Sum)):
         return None
-    terms, offset = flattened(graph.subtract(atom.args[1], atom.args[0]))
-    votes: Votes = []
-    for weight, term in terms:
-        ends = list(map(number_of, term.args[1:])) if type(term) is Cases else []
-        if len(ends) != 2 or ends[0] is None or ends[1] is None:
-            return None
-        gain, condition = weight * (ends[0] - ends[1]), term.args[0]
-        offset += weight * ends[1] + min(gain, 0)
-        votes.append((max(gain, -gain), condition if gain > 0 else graph.negate(condition)))
+    if not (tally := Tally.of_terms(graph, *flattened(graph.subtract(*atom.args[::-1])))):
+        return None
+
+    def above_zero(strict: bool) -> Node:
+        return at_least(graph, tally.needed(0, strict), tally.votes, budget)
+
     if type(atom) is Less:
-        return _passes(graph, votes, -offset, atom.strict, budget)
-    reaches, exceeds = (_passes(graph, votes, -offset, strict, budget) for strict in (False, True))
-    return graph.conjoin([reaches, graph.negate(exceeds)])
-
-
-def _passes(graph: Graph, votes: Votes, quota: Number, strict: bool, budget: Budget) -> Node:
-    """That the weights of the true conditions reach the quota or, if `strict`, exceed it."""
-    totals = [0, *accumulate(weight for weight, _ in votes)]
-
-    def among(state: tuple[int, Number]) -> Generator[tuple[int, Number], Node, Node]:
-        count, needed = state
-        if needed < 0 or (needed == 0 and not strict):
-            return graph.true
-        if needed > totals[count] or (needed == totals[count] and strict):
-            return graph.false
-        weight, condition = votes[count - 1]
-        with_it = graph.conjoin([condition, (yield count - 1, needed - weight)])
-        return graph.disjoin([with_it, (yield count - 1, needed)])
-
-    return memoised(among, (len(votes), quota), {}, budget)
+        return above_zero(atom.strict)
+    return graph.conjoin([above_zero(False), graph.negate(above_zero(True))])
 
 
 def _outcome(node: Node) -> Node | None:

@@ -1,4 +1,4 @@
-"""The library's front door: load a model, then ask it questions."""
+"""The library's entry point: load a model, then ask it questions."""
 
 from __future__ import annotations
 

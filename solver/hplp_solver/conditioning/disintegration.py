@@ -163,7 +163,8 @@ class Disintegrator:
         for when, value in options(graph, switch):
             case = self._with_option(node, switch, value)
             inner = (yield self._of(case, holds)) if value is not switch else plain
-            plainly = type(switch) is Pending  # Its doubt repeats the equalities, but needs none.
+            # Whether a lazy node is decided is a plain condition, which observes no density.
+            plainly = type(switch) is Pending
             parts.append(
                 self._all(
                     [

@@ -80,14 +80,14 @@ class Brackets:
         if type(node) in (And, Or, Fixpoint, Loop):
             return Bracket(graph.rebuild(node, sure), graph.rebuild(node, possible))
         if type(node) is Pending and node.outline and not node.boolean:
-            # With an end of its range in its place, a value often is its own limit.
+            # Any placeholder will do. With an end of its range, a sum and its bound are one node.
             ends = (end for end in (node.outline.lo, node.outline.hi, 0) if math.isfinite(end))
             return Bracket(graph.const(Fraction(next(ends))), graph.true)
         value = sure[1] if type(node) is Pending else graph.rebuild(node, sure)
         doubt = self._doubt_in(node)
         if not node.boolean:
             return Bracket(value, doubt)
-        # A doubt often says "and not proved already", which each end can take as settled.
+        # Where it is undecided often depends on `value`, which each bound can take as known.
         [if_true], [if_false] = (
             graph.substitute([doubt], {value: x})
             if value.args and type(node) is Pending

@@ -47,7 +47,7 @@ class CaseSplit(NamedTuple):
 
 def offer(case: Case, ceiling: float) -> Offer | None:
     """The one branching rule: splits if the parts cost less than `ceiling` in all."""
-    if case.sites and 0 < len(case.decided) <= FEW_DECIDED:  # The context has paid for these.
+    if case.sites and 0 < len(case.decided) <= FEW_DECIDED:  # The outer integral settles them.
         return Offer(0, on_decided(case))
     choices = case.free & case.forms.choices
     for allowed in dict.fromkeys([case.site_choices or choices, choices]):

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from hplp_solver.planning.planner import Planner
 
 MOST_NODES = 200_000
-LARGEST_KNOT = 6
+LARGEST_GROUP = 6
 NODE_WORK = 40
 MANY_CHOICES = 24
 MANY_THRESHOLDS = 64
@@ -93,10 +93,10 @@ def diagram(case: Case) -> Steps[Plan | None]:
     if not case.plain:
         return None
     groups = _independent_groups(case.forms, case.task.formula, case.modules)
-    knots = [len(group) for group in groups if len(group) > 1 and not _is_simple(case.forms, group)]
-    # Each way through a knot of atoms needs its own integral, so large ones are untied first.
+    sizes = [len(group) for group in groups if len(group) > 1 and not _is_simple(case.forms, group)]
+    # Each path through a dependent group needs its own integral, so other rules get large ones.
     if len(groups) < 2 or (
-        case.sites and max(knots, default=0) > (2 if len(knots) == 1 else LARGEST_KNOT)
+        case.sites and max(sizes, default=0) > (2 if len(sizes) == 1 else LARGEST_GROUP)
     ):
         return None
     return (yield from _compiled(case.planner, case.task.formula, groups))
@@ -142,7 +142,7 @@ def _with_exclusions(forms: Forms, formula: Node, groups: list[list[Node]]) -> N
 
 
 def _compiled(planner: Planner, formula: Node, groups: list[list[Node]]) -> Steps[Plan | None]:
-    """Compiles to a decision diagram; the way through each group is then a smaller task."""
+    """Compiles to a decision diagram; the path through each group is then a smaller task."""
     forms, plans = planner.forms, planner.plans
     diagram = discrete.diagram(
         _with_exclusions(forms, formula, groups), groups, planner.budget, MOST_NODES
@@ -177,11 +177,11 @@ def passages(
     exits: dict[int, dict[int, Node]] = {}
     for index, (atom, yes, no) in enumerate(diagram.nodes, 2):
         planner.budget.check(NODE_WORK)
-        ways: dict[int, list[Node]] = defaultdict(list)
+        paths: dict[int, list[Node]] = defaultdict(list)
         for literal, child in ((atom, yes), (graph.negate(atom), no)):
             onward = exits[child] if owners[child] == owners[index] else {child: graph.true}
             for target, condition in onward.items():
-                ways[target].append(forms.conjoin([literal, condition]))
-        exits[index] = {target: forms.disjoin(conditions) for target, conditions in ways.items()}
+                paths[target].append(forms.conjoin([literal, condition]))
+        exits[index] = {target: forms.disjoin(conditions) for target, conditions in paths.items()}
         if index in entries:
             yield index, owners[index], exits[index]

@@ -25,7 +25,7 @@ from hplp_solver.normal_form.structure import (
     union,
 )
 from hplp_solver.planning.case import Case
-from hplp_solver.planning.compiling import LARGEST_KNOT
+from hplp_solver.planning.compiling import LARGEST_GROUP
 from hplp_solver.planning.merge import merged_case
 from hplp_solver.planning.merged import stands_for
 from hplp_solver.trampoline import Steps
@@ -74,7 +74,7 @@ def _tangled_axes(case: Case) -> int:
     """Large groups of sites that only the logic ties together still end up in one integral."""
     forms, formula = case.forms, case.task.formula
     groups = components(case.sites, lambda site: site.mask)
-    if (large := sum(len(group) > LARGEST_KNOT for group in groups)) < 2:
+    if (large := sum(len(group) > LARGEST_GROUP for group in groups)) < 2:
         return 0
     sides = (conjuncts(forms, side)[0] for side in (formula, forms.graph.negate(formula)))
     apart = any(len(components(parts, forms.free)) > 1 for parts in sides)
@@ -98,9 +98,9 @@ def _evaluations(forms: Forms, sites: Sequence[Site], axes: int) -> float:
     for group in components(sites, lambda site: site.mask):
         hard = [site for site in group if site.mask.bit_count() > (not site.weight)]
         if not hard:
-            total += sum(_ways(forms, [site]) for site in group)
+            total += sum(_switching_cost(forms, [site]) for site in group)
         elif axes == MOST_AXES:
-            total += len(group) * _ways(forms, group)
+            total += len(group) * _switching_cost(forms, group)
         else:
             busiest = commonest((site.mask for site in hard), union(site.mask for site in hard))
             others = union(site.mask for site in group) ^ (busiest & -busiest)
@@ -120,11 +120,13 @@ def switching_thresholds(forms: Forms, sites: Sequence[Site]) -> list[Node]:
     ]
 
 
-def _ways(forms: Forms, sites: Sequence[Site]) -> float:
+def _switching_cost(forms: Forms, sites: Sequence[Site]) -> float:
     """A switch within a constraint or weight costs a little more than branching on it would."""
     if not any(site.weight or forms.switches(site.node.args[0]) for site in sites):
         return 1.0
     choices = list(forms.variables_in(switching(forms, sites) & forms.choices))[:MOST_SWITCHES]
-    ways = math.prod(float(max(len(choice.args), 2) + 1) for choice in choices)
-    ways *= 3.0 ** min(len(switching_thresholds(forms, sites)), MOST_SWITCHES)
-    return min(ways, 3.0**MOST_SWITCHES) * (3 if any(type(s.node) is Cases for s in sites) else 1)
+    branches = math.prod(float(max(len(choice.args), 2) + 1) for choice in choices)
+    branches *= 3.0 ** min(len(switching_thresholds(forms, sites)), MOST_SWITCHES)
+    return min(branches, 3.0**MOST_SWITCHES) * (
+        3 if any(type(s.node) is Cases for s in sites) else 1
+    )

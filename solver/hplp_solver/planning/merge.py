@@ -166,7 +166,7 @@ def _merged(case: Case, group: Terms, parents: Parents) -> Node | None:
     terms = added_up(forms, terms)
     literal = formula.args[0] if type(formula) is Not else formula
     if tabulate and mask == case.free and case.plain and type(literal) is Less:
-        terms = _halves(forms, terms)  # This task is the very CDF that one variable would need.
+        terms = _halves(forms, terms)  # The merged variable's CDF would be this same task again.
     elif tabulate and forms.smooth(whole := forms.sum(terms)):
         terms = [(1, variable_for(forms, whole))]
     merged = forms.sum(terms, offset)

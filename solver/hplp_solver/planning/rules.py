@@ -30,7 +30,7 @@ from hplp_solver.planning.cost import Offer, direct_cost
 from hplp_solver.planning.planner import Planner, Rule
 from hplp_solver.trampoline import Steps
 
-Strategy = Callable[[Case, float], Offer | None]  # Only an offer that costs less than the float.
+Strategy = Callable[[Case, float], Offer | None]  # It offers only below the cost given.
 
 
 def _rewriting(rewrite: Callable[[Case], Task]) -> Rule:

@@ -46,6 +46,6 @@ def influences(plan: Plan, mass: Mass, parts: list[Mass]) -> list[Decimal]:
             chance.complement().hi,
             *(lead if by_rest else NIL for _ in rest),
         ]
-    if type(plan) is Meet:  # A part that does not bound the result may yet come to.
+    if type(plan) is Meet:  # The first part is always refined, the second while it gives an end.
         return [UNIT, UNIT if parts[1].lo == mass.lo or parts[1].hi == mass.hi else NIL]
     return [UNIT] * len(parts)

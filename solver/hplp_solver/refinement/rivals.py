@@ -27,7 +27,7 @@ def _by_groups(problem: Problem, tolerance: Tolerance, options: Options) -> Roun
             end = options.budget.work + TRIAL
             rounds = exchangeable.refine(problem, found, tolerance, options)
             yield from dropwhile(lambda rows: not rows and options.budget.work < end, rounds)
-    except (Stopped, HplpError):  # What is wrong with the problem is the planner's to say.
+    except (Stopped, HplpError):  # The planner reports any mistake in the problem.
         options.budget.check()
 
 
@@ -66,7 +66,7 @@ def probabilities(
         works[own] += (budget.work - before) * (TRAILING_COST if trailing else 1)
         if _width(latest[rival]) < _width(latest[planned]):
             options.outlook.axes = 0  # The planner's wide integral is no longer what matters.
-        # A pause lets the envelopes in, and the trial is the better bet.
+        # Yielding gives the envelopes a turn, so it is skipped just before the rival's first try.
         if best != known or own is rival or works[planned] < works.get(rival, math.inf):
             yield best
         if own is rival and rows is not None and all(map(tolerance.met, best)):

@@ -1,6 +1,7 @@
 """Runs random programs, and holds every step of every run to the true answer."""
 
 import functools
+import math
 import random
 from collections import Counter
 from collections.abc import Callable
@@ -46,6 +47,11 @@ class Family(NamedTuple):
     generate: Callable
     percent: int  # Of all programs.
     converging: float  # The least share of its answers that must be within 1e-3.
+
+    def converges(self, tally):
+        """Answering [0, 1] is sound, but must not pass. Small samples get three deviations."""
+        due = tally["answered"] * self.converging
+        return tally["within 1e-3"] >= due - 3 * math.sqrt(due * (1 - self.converging))
 
 
 FAMILIES = {
@@ -128,6 +134,7 @@ CHECKS = {
         Family(commands.importance, 1, 0.3),
         Family(commands.cuts, 1, 0.8),
         Family(commands.chances, 1, 0.3),
+        Family(commands.learned, 1, 0.8),
         Family(commands.settings, 1, 0.3),
         Family(_on_any_program(questions.sampled, means=True), 3, 0.4),
         Family(_on_any_program(questions.split), 3, 0.3),

@@ -12,7 +12,7 @@ import numpy as np
 from campaign_cases import Unsound, between, holds, mp, real, rounded, show
 from campaign_large import Network, plant_size
 from campaign_laws import INF, continuous, count
-from campaign_plants import Plant
+from campaign_plants import Plant, scipy
 from campaign_vectors import truncation
 from campaign_writers import WRITERS, Prolog
 
@@ -215,3 +215,33 @@ def settings(rng):
     if not left - case.error <= target <= right + case.error:
         raise Unsound(f"{row!r} spans {left} to {right}, not {show(target)}, for\n{case}")
     return tally(row.status)
+
+
+def learned(rng):
+    """A mixture whose choice is only sometimes seen. The fit must be a peak of its likelihood."""
+    names = rng.choices(["normal", "gamma", "lognormal", "weibull", "gumbel", "logistic"], k=2)
+    start = [0.5, *(float(between(rng, 1, 3)) for _ in range(4))]
+    examples = []
+    for _ in range(rng.choice([40, 200])):
+        k = int(rng.random() < 0.6)
+        x = scipy("ppf", (names[k], *start[1 + 2 * k : 3 + 2 * k]), rng.random())
+        examples.append({"x": float(rounded(x, 4))} | ({"f": not k} if rng.random() < 0.6 else {}))
+    x, seen = (np.array([row.get(key, np.nan) for row in examples], float) for key in "xf")
+
+    def log_likelihood(p, *values):
+        first, second = (scipy("pdf", (names[k], *values[2 * k : 2 * k + 2]), x) for k in (0, 1))
+        return np.log(p * first * (seen != 0) + (1 - p) * second * (seen != 1)).sum()
+
+    text = "t({2})::f. x ~ {0}(t({3}), t({4})) :- f. x ~ {1}(t({5}), t({6})) :- \\+ f."
+    with allowing(30 * WORK):
+        fit = hplp.parse(text := text.format(*names, *start)).learn(examples)
+    if fit.status == "converged":
+        found = np.array([row.estimate for row in fit])
+        steps = np.concatenate([np.diag(found), -np.diag(found)]) / 100
+        best = max(log_likelihood(*found + step) for step in steps)
+        if (
+            abs(log_likelihood(*found) - fit.log_likelihood) > 1e-5
+            or best > fit.log_likelihood + 1e-3
+        ):
+            raise Unsound(f"{fit} is no peak of the likelihood of {text} on {examples}")
+    return tally(fit.status)

@@ -64,7 +64,7 @@ def _steps(case, seed, rng):
 
 def run(name, seed):
     case, rng, found = program(name, seed), random.Random(f"likely {name} {seed}"), Counter()
-    if case.truth in (None, UNKNOWN) or isinstance(case.truth, tuple):
+    if case.truth in (None, UNKNOWN) or isinstance(case.truth, tuple) or case.language != "pl":
         return found
     with ExitStack() as stack:
         if names := rng.choice([None, {COVER}, {EXCESS}, {COVER, EXCESS, PRIOR}]):

@@ -37,7 +37,7 @@ POSITIVE = {"uniform", "gamma", "lognormal", "weibull", "truncated"}
 
 
 def scipy(function, law, x):
-    """`function` is cdf or ppf, or isf for a law that is not truncated."""
+    """`function` is cdf, ppf or isf, or pdf for a law that is not truncated."""
     if law[0] != "truncated":
         family, *arguments = SCIPY[law[0]](*map(float, law[1:]))
         return getattr(family, function)(x, *arguments)

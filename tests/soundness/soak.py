@@ -78,7 +78,9 @@ def main():
         print(f"{'family':<12}" + "".join(f"{column:>12}" for column in COLUMNS))
         for name, tally in [*sorted(tallies.items()), ("all", total)]:
             print(f"{name:<12}" + "".join(f"{tally[column]:>12.0f}" for column in COLUMNS))
-    return 1 if total["failed"] else 0
+    if wide := [name for name, tally in tallies.items() if not FAMILIES[name].converges(tally)]:
+        print(f"too few converged in {', '.join(wide)}")
+    return 1 if total["failed"] or wide else 0
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
-"""Random programs against independent oracles. HPLP_SOAK sets how many, HPLP_SEED which."""
+"""Random programs against independent oracles. `soak.py` runs many more."""
 
 import math
-import os
 from collections import Counter
 
 import campaign
@@ -11,27 +10,17 @@ import hplp
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")  # The library prints nothing.
 
-PROGRAMS = max(int(os.environ.get("HPLP_SOAK", "0")), 200)
-FIRST = int(os.environ.get("HPLP_SEED", "0"))
+PROGRAMS = 200
 FAMILIES = campaign.FAMILIES | campaign.CHECKS
 CONVERGING = ["tails", "extremes", "arrivals", "parts", "gaussian", "conjugate", "shared"]
 
 
 @pytest.mark.parametrize("name", FAMILIES)
-def test_every_step_contains_the_truth_and_only_tightens(name, tallies):
-    family, failures = FAMILIES[name], []
-    tally = tallies[name] = Counter()
-    for seed in range(FIRST, FIRST + math.ceil(PROGRAMS * family.percent / 100)):
-        try:
-            tally += campaign.run(name, seed)
-        except Exception as error:  # A soak goes on, to show every fault at once.
-            tally.update(["programs", "failed"])
-            failures.append(error)
-    if failures:
-        raise ExceptionGroup(f"{len(failures)} programs failed", failures)
-    # Answering [0, 1] is sound, but must not pass. Small samples get three deviations of leeway.
-    due = tally["answered"] * family.converging
-    assert tally["within 1e-3"] >= due - 3 * math.sqrt(due * (1 - family.converging)), tally
+def test_every_step_contains_the_truth_and_only_tightens(name):
+    costly = name in campaign.CHECKS or FAMILIES[name].generate.__module__ == "campaign_large"
+    seeds = range(math.ceil(PROGRAMS * FAMILIES[name].percent / (300 if costly else 100)))
+    tally = sum((campaign.run(name, seed) for seed in seeds), Counter())
+    assert FAMILIES[name].converges(tally), tally
 
 
 @pytest.mark.parametrize("name", CONVERGING)
@@ -44,10 +33,10 @@ def test_query_and_expect_reach_their_default_tolerance(name):
     assert campaign.holds(answer.lower, case.truth, answer.upper, case.error), case
 
 
-def test_problog_agrees_on_discrete_programs(tallies):
+def test_problog_agrees_on_discrete_programs():
     problog = pytest.importorskip("problog")
-    tally = tallies["problog"] = Counter()
-    for seed in range(FIRST, FIRST + max(PROGRAMS // 40, 15)):
+    compared = 0
+    for seed in range(15):
         case = campaign.program("discrete", seed)
         if case.truth is None or "0.00" in case.text or "0.99" in case.text:
             continue  # ProbLog rounds very small weights to 0.
@@ -59,5 +48,5 @@ def test_problog_agrees_on_discrete_programs(tallies):
             continue
         [ours] = hplp.parse(text).query_all(rel_eps=1e-12, timeout=None)
         assert ours.lower - 1e-9 <= theirs <= ours.upper + 1e-9, text
-        tally.update(["programs", "answered"])
-    assert tally["programs"] >= 3
+        compared += 1
+    assert compared >= 3

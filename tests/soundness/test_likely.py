@@ -24,9 +24,8 @@ def tally(families, count):
     return sum(runs, Counter())
 
 
-def test_likely_intervals_miss_no_more_often_than_their_risk(tallies):
+def test_likely_intervals_miss_no_more_often_than_their_risk():
     found = tally(campaign.FAMILIES, math.ceil(PROGRAMS / len(campaign.FAMILIES)))
-    tallies["likely"] = Counter(programs=found["programs"], failed=found["missed"])
     assert found["missed"] <= likely.RISK * found["programs"], found
     assert found["narrow"] >= 0.5 * found["programs"], found
 

@@ -27,6 +27,7 @@ TANGLE = """
     x(_) ~ normal(0, 1).
     q :- sin(x(1) * x(2)) + cos(x(2) * x(3)) + sin(x(3) * x(1)) > 1.
 """
+TANGLE_EPS = 0.0041  # One core takes about as long as the job of sampling.
 JOB_SECONDS = 10
 
 
@@ -118,14 +119,12 @@ def _speed_up(task: str, one: float, two: float, right: bool) -> Row:
     return Row(task, f"{figure(two)} s", f"{figure(one)} s", figure(one / two), right)
 
 
-def _bounds_on_two_cores(seconds: float) -> Row:
-    """The job is the half-width that one core reaches in about `seconds`."""
-    load = partial(hplp.parse, TANGLE)
-    eps = trace(load, "q", [], seconds)[-1].halfwidth
+def _bounds_on_two_cores() -> Row:
+    load, eps = partial(hplp.parse, TANGLE), TANGLE_EPS
     times, answers = [], []
     for jobs in (1, 2):
         start = time.perf_counter()
-        answers.append(load().query("q", eps=eps, timeout=2 * seconds, jobs=jobs))
+        answers.append(load().query("q", eps=eps, timeout=3 * JOB_SECONDS, jobs=jobs))
         times.append(time.perf_counter() - start)
     task = f"bounds on three tangled normals, to ±{figure(eps)}"
     overlap = max(answer.lower for answer in answers) <= min(answer.upper for answer in answers)
@@ -134,10 +133,10 @@ def _bounds_on_two_cores(seconds: float) -> Row:
     return _speed_up(task, *times, overlap)
 
 
-def _samples_on_two_cores(seconds: float) -> Row:
-    """The job is the number of samples that one core draws in about `seconds`."""
+def _samples_on_two_cores() -> Row:
+    """The job is the number of samples that one core draws in about `JOB_SECONDS`."""
     case = Case(10, 0.01, 30)
-    pilot = case.load().sample(case.goal, n=10**10, seed=1, timeout=seconds / 10)
+    pilot = case.load().sample(case.goal, n=10**10, seed=1, timeout=JOB_SECONDS / 10)
     n = max(int(float(f"{10 * pilot.n:.1e}")), 100_000)
     times, estimates = [], set()
     for jobs in (1, 2):
@@ -149,7 +148,7 @@ def _samples_on_two_cores(seconds: float) -> Row:
 
 def cores(_: Settings) -> Iterator[Row]:
     for measure in (_bounds_on_two_cores, _samples_on_two_cores):
-        yield measure(JOB_SECONDS)
+        yield measure()
 
 
 SMALL, LARGE = (f"size {size}" for size in structure_benchmark.SIZES)

@@ -21,7 +21,7 @@ from timing import HPLP, Row, Section, Settings, figure, run
 import hplp
 
 HEADING = ("Commands", "small: command, method", "large: command, method", "method's growth")
-LIMIT = 30  # Seconds.
+LIMIT = 15  # Seconds.
 
 
 def plant(rng: Random, lines: int) -> str:

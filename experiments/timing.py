@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,6 +24,7 @@ import hplp
 ROOT = Path(__file__).resolve().parent.parent
 RESULTS = ROOT / "experiments" / "results"
 HPLP = [sys.executable, "-m", "hplp"]
+POLL_SECONDS, TICK = 0.25, 0.01
 WRONG = " **WRONG ANSWER**"
 
 
@@ -33,8 +35,8 @@ class Settings(NamedTuple):
 
     @property
     def limit(self) -> float:
-        """Seconds after which a process is stopped."""
-        return 60 if self.full else 8
+        """Processor seconds after which a process is stopped."""
+        return 60 if self.full else 6
 
     def chosen(self, *sizes: Any) -> Sequence[Any]:
         """The short form takes the second size alone."""
@@ -80,16 +82,26 @@ def figure(x: float) -> str:
     return f"{rounded:,.{max(1 - math.floor(math.log10(rounded)), 0)}f}"
 
 
-def run(command: Sequence[object], limit: float | None = None, typed: str = "") -> Run:
-    """Runs a command, with `typed` as its input, for at most `limit` seconds."""
-    start, output, stopped = sum(os.times()[2:4]), None, False
-    try:
-        words = list(map(str, command))
-        done = subprocess.run(words, input=typed, capture_output=True, text=True, timeout=limit)
-        output = None if done.returncode else done.stdout
-    except subprocess.TimeoutExpired:
-        stopped = True
-    return Run(max(sum(os.times()[2:4]) - start, 0.01), output, stopped)  # A tick is 0.01 s.
+def run(command: Sequence[object], limit: float = math.inf, typed: str = "") -> Run:
+    """Runs a command, with `typed` as its input, for about `limit` processor seconds at most."""
+    start, pipe = sum(os.times()[2:4]), subprocess.PIPE
+    text: str | None = typed
+    words = list(map(str, command))
+    with subprocess.Popen(words, stdin=pipe, stdout=pipe, stderr=pipe, text=True) as process:
+        while True:
+            with suppress(subprocess.TimeoutExpired):
+                output, _ = process.communicate(text, POLL_SECONDS)
+                seconds = max(sum(os.times()[2:4]) - start, TICK)
+                return Run(seconds, None if process.returncode else output)
+            text = None
+            with suppress(psutil.NoSuchProcess):
+                # ProbLog's MaxSAT solver is a child, which would outlive it and slow later runs.
+                parent = psutil.Process(process.pid)
+                family = [parent, *parent.children(recursive=True)]
+                if (seconds := sum(sum(member.cpu_times()[:4]) for member in family)) > limit:
+                    for member in family:
+                        member.kill()
+                    return Run(seconds, None, stopped=True)
 
 
 def compared(task: str, ours: Run, theirs: Run, agree: Callable[[str, str], bool]) -> Row:

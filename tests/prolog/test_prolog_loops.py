@@ -18,6 +18,7 @@ down(T) :- part(T), valve(T).
 size(T) ~ uniform(0, T). die(_) ~ uniform(1:6).
 """
 DOWN = 1 - 0.9 * 0.8
+SOME = 1 - (1 - DOWN) ** 3
 TWO = 3 * DOWN**2 * (1 - DOWN) + DOWN**3
 
 
@@ -31,12 +32,20 @@ TWO = 3 * DOWN**2 * (1 - DOWN) + DOWN**3
         ("atleast(die(0), [part(1), part(2), \\+ down(1)])", (3 - DOWN) / 6),
         ("aggregate_all(count, down(_), N), N >= 2", TWO),
         ("G = down(_), aggregate_all(count, G, 0)", (1 - DOWN) ** 3),
-        ("aggregate_all(count, T^(part(T), down(T)), 1)", 1 - (1 - DOWN) ** 3),
+        ("aggregate_all(count, T^(part(T), down(T)), 1)", SOME),
         ("aggregate_all(count, (member(X, [1, 2]), X > 5), 0)", 1),
         ("aggregate_all(count, (V is die(1) ; V is die(2)), 1)", 1 / 6),
+        ("all(V, (V is die(1) + 1 ; V is die(2) + 1), [_])", 1 / 6),
+        ("aggregate_all(bag(V), (V is max(size(2), 1) ; V is max(size(3), 1)), [_])", 1 / 6),
+        ("aggregate_all(count, T^down(T), A), aggregate_all(count, T^part(T), A)", SOME),
+        ("aggregate_all(sum(2), T^down(T), 2), T = 1", SOME),
+        ("T = 1, aggregate_all(count, T^down(T), 1)", DOWN),
+        ("G = T^down(T), aggregate_all(count, G, 1)", SOME),
+        ("aggregate_all(bag(a), T^down(T), [a])", SOME),
+        ("G = T^(part(U), down(T)), aggregate_all(bag(U), G, [1, 2, 3])", SOME),
         ("aggregate_all(sum(2 * T), down(T), 6)", DOWN * (1 - DOWN) ** 2 + DOWN**2 * (1 - DOWN)),
         ("aggregate_all(max(T), down(T), 2)", DOWN * (1 - DOWN)),
-        ("aggregate_all(min(T), down(T), _)", 1 - (1 - DOWN) ** 3),
+        ("aggregate_all(min(T), down(T), _)", SOME),
         ("aggregate_all(max(size(T)), down(T), M), M > 2", DOWN / 3),
         ("aggregate_all(min(size(T)), down(T), M), M > 2", DOWN / 3 * (1 - DOWN) ** 2),
         ("aggregate_all(max(size(T)), part(T), M), M < 1", 1 / 6),

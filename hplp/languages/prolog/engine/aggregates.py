@@ -68,9 +68,11 @@ def _number(term: Term) -> Value:
 class Aggregate(Subgoal):
     """Its predicate's arguments are the goal's variables, and then the number to aggregate."""
 
-    def __init__(self, predicate: Predicate, arguments: Arguments, kind: str, result: Term) -> None:
+    def __init__(
+        self, predicate: Predicate, arguments: Arguments, hidden: int, kind: str, result: Term
+    ) -> None:
         super().__init__(predicate, arguments)
-        self.kind, self.result = kind, result
+        self.hidden, self.kind, self.result = hidden, kind, result
 
     def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
         out: list[State] = []
@@ -78,7 +80,7 @@ class Aggregate(Subgoal):
         for state in states:
             callee = yield from self.complete(engine, table, state, ANSWERS)
             if callee.value is None:
-                rows = _distinct(engine, [(k, node or graph.true) for k, node in callee.rows or ()])
+                rows = instances(engine, callee, self.hidden)
                 solutions = [(args[-1] if args else NIL, node) for args, node in rows]
                 callee.value = [aggregate(engine, self.kind, solutions)]
             for number, exists in filter(None, callee.value):
@@ -87,9 +89,15 @@ class Aggregate(Subgoal):
         return out
 
 
-def _distinct(engine: Engine, rows: list[tuple[Key, Node]]) -> list[tuple[Key, Node]]:
-    """Two answers with symbolic numbers are one instance in the worlds where those are equal."""
-    graph = engine.graph
+def instances(engine: Engine, table: Table, hidden: int) -> list[tuple[Key, Node]]:
+    """The answers, told apart by all but their first `hidden` arguments.
+
+    Two with symbolic numbers are one instance in the worlds where those are equal.
+    """
+    graph, alike = engine.graph, dict[Key, list[Node]]()
+    for args, node in table.rows or ():
+        alike.setdefault((None,) * hidden + args[hidden:], []).append(node or graph.true)
+    rows = [(args, graph.disjoin(nodes)) for args, nodes in alike.items()]
     varying = {i for args, _ in rows for i, arg in enumerate(args) if is_symbolic(arg)}
     if not varying:
         return rows

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from hplp.languages.prolog.database import Predicate
-from hplp.languages.prolog.engine.aggregates import aggregate
+from hplp.languages.prolog.engine.aggregates import aggregate, instances
 from hplp.languages.prolog.engine.arguments import Arguments
 from hplp.languages.prolog.engine.calls import given
 from hplp.languages.prolog.engine.control import Subgoal
@@ -40,6 +40,7 @@ class Collect(Subgoal):
         self,
         predicate: Predicate,
         arguments: Arguments,
+        hidden: int,
         template: Term,
         result: Term,
         mode: str,
@@ -47,7 +48,7 @@ class Collect(Subgoal):
     ) -> None:
         super().__init__(predicate, arguments)
         self.template, self.result, self.mode = template, result, mode
-        self.reduction = reduction
+        self.hidden, self.reduction = hidden, reduction
 
     def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
         out: list[State] = []
@@ -82,7 +83,8 @@ class Collect(Subgoal):
         """Copies of the template, whose own variables get new slots in `frame`."""
         graph = engine.graph
         found: list[State] = []
-        self.arguments.bind((state[0], ()), callee, callee.rows or (), found)
+        rows = callee.rows if self.mode == "findall" else instances(engine, callee, self.hidden)
+        self.arguments.bind((state[0], ()), callee, rows or (), found)
         keyed = [
             (make_key([self.template], f), nodes[0] if nodes else graph.true) for f, nodes in found
         ]

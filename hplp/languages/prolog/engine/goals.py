@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from hplp.languages.prolog.database import Choice, Signature
+from hplp.languages.prolog.database import Choice, Predicate, Signature
 from hplp.languages.prolog.engine import equalities
 from hplp.languages.prolog.engine.aggregates import Aggregate, AtLeast
+from hplp.languages.prolog.engine.arguments import Arguments
 from hplp.languages.prolog.engine.calls import MetaCall, PredicateCall
 from hplp.languages.prolog.engine.collect import Collect
 from hplp.languages.prolog.engine.compiler import Compiler
@@ -133,14 +134,35 @@ _REDUCTIONS = {
 }  # fmt: skip
 
 
+def _instances(
+    compiler: Compiler, template: Term, goal: Term, number: Variable | None = None
+) -> tuple[Predicate, Arguments, int]:
+    """A predicate for the goal, and how many of its first arguments tell no instances apart.
+
+    Those are marked by `X^`, but may be bound elsewhere. `number` gets the template's value.
+    """
+    marked: list[Variable] = []
+    outside = compiler.shared(goal)
+    while has_functor(goal, "^", 2):
+        marked, goal = [*marked, *variables(goal.args[0])], goal.args[1]
+    shown = variables(template, *(v for v in variables(goal) if v not in marked))
+    hidden = [v for v in outside if v not in shown]
+    if number is not None:
+        goal, shown = make(",", goal, make("is", number, template)), [*shown, number]
+    return *compiler.apart(goal, [*hidden, *shown]), len(hidden)
+
+
 def _collect(mode: str, compiler: Compiler, template: Term, goal: Term, result: Term) -> list[Step]:
-    head = variables(template, *(compiler.shared(goal) if mode == "findall" else [goal]))
+    if mode == "findall":
+        subgoal = *compiler.apart(goal, variables(template, *compiler.shared(goal))), 0
+    else:
+        subgoal = _instances(compiler, template, goal)
     user, reduction = only_use(result, compiler.extra + compiler.head, compiler.goals), None
     if user is not None and signature(user) not in compiler.engine.database.relations:
         reduction = _REDUCTIONS.get(user.name)
     if reduction == "count":
         template = NIL  # Lists of the same length merge, so n + 1 cases stand for 2 ** n.
-    return [Collect(*compiler.apart(goal, head), template, result, mode, reduction)]
+    return [Collect(*subgoal, template, result, mode, reduction)]
 
 
 @_goal(3, "aggregate_all")
@@ -157,20 +179,14 @@ def _aggregate_known(compiler: Compiler, spec: Term, goal: Term, result: Term) -
         bag = compiler.temporary()
         finish = make("sort" if spec.name == "set" else "=", bag, result)
         return _sequence(compiler, make(",", make("all_or_none", *spec.args, goal, bag), finish))
-    hidden: list[Variable] = []
-    outside = compiler.shared(goal)
-    while has_functor(goal, "^", 2):
-        hidden, goal = [*hidden, *variables(goal.args[0])], goal.args[1]
-    head = [v for v in variables(goal) if v not in hidden or v in outside]
     if spec == "count":
-        return [Aggregate(*compiler.apart(goal, head), "count", result)]
+        return [Aggregate(*_instances(compiler, NIL, goal), "count", result)]
     if kind not in (("sum", 1), ("max", 1), ("min", 1)):
         problem = f"aggregate_all/3 has no aggregate {brief(spec)}"
         hint = "use count, sum(X), max(X), min(X), bag(X) or set(X)"
         raise ModelError(problem, compiler.clause.statement.span(spec), hint)
-    number = compiler.temporary()
-    valued = make(",", goal, make("is", number, *spec.args))
-    return [Aggregate(*compiler.apart(valued, variables(*head, spec, number)), spec.name, result)]
+    subgoal = _instances(compiler, spec.args[0], goal, compiler.temporary())
+    return [Aggregate(*subgoal, spec.name, result)]
 
 
 GOALS["atleast", 2] = lambda _, count, goals: [AtLeast(count, goals)]

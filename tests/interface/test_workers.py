@@ -3,6 +3,7 @@
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from itertools import cycle
 from unittest import mock
 
@@ -13,6 +14,8 @@ import hplp
 from hplp.questions.pools import workers_for
 from hplp_solver import workers as workers_module
 from hplp_solver.budget import Budget, Stopped
+from hplp_solver.envelopes.boxes import BoxCover
+from hplp_solver.ir import operators
 from hplp_solver.workers import Workers
 
 
@@ -105,3 +108,34 @@ def test_a_round_of_boxes_is_handed_over_midway(monkeypatch):
         shared = hplp.parse(text).query("q", eps=1e-3, executor=pool, jobs=2)
     alone = hplp.parse(text).query("q", eps=1e-3)
     assert spy.called and (shared.lower, shared.upper) == pytest.approx((alone.lower, alone.upper))
+
+
+def test_an_operator_keeps_its_identity_in_a_worker():
+    assert workers_module.packed(lambda _, log=operators.LOG: log)(None) is operators.LOG
+
+
+@pytest.mark.parametrize(
+    "margin", ["a * b + c * d * e - b * c", "max(a * b, log(c + d)) + e ^ 2 / d - sin(c * a)"]
+)
+def test_workers_measure_an_envelopes_boxes_as_the_parent_does(impatient, monkeypatch, margin):
+    monkeypatch.setattr("hplp_solver.envelopes.boxes.LEAST_SHARED_WORK", 0)
+    split, rounds = BoxCover.split, []
+
+    def both(cover, chosen, workers):
+        alone = copy(cover)
+        split(alone, chosen)
+        split(cover, chosen, workers)
+        for own, shared in zip(alone.cells, cover.cells, strict=True):
+            assert shared == pytest.approx(own, rel=1e-6, abs=1e-9, nan_ok=True)
+        rounds.append(workers)
+        if len(rounds) == 4:
+            raise Stopped("interrupted")
+
+    monkeypatch.setattr(BoxCover, "split", both)
+    model = hplp.parse(
+        "a ~ normal(1, 0.3). b ~ gamma(3, 1). c ~ uniform(0, 2). d ~ lognormal(0, 0.4). "
+        f"e ~ normal(2, 0.5). q :- {margin} > d * a + e * b."
+    )
+    with ThreadPoolExecutor(2) as pool:
+        model.query("q", eps=1e-4, risk=0, executor=pool, jobs=2)
+    assert len(rounds) == 4 and all(rounds)

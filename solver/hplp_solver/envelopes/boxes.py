@@ -7,6 +7,7 @@ raises it (Chernoff's bound). Under the normal density the result factorises ove
 from __future__ import annotations
 
 import math
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from hplp_solver.numerics.interval import INF, Interval
 from hplp_solver.numerics.planes import Plane, around, rotation_slack
 from hplp_solver.numerics.rounding import SAFETY, rounding
 from hplp_solver.numerics.tilted import Tilted, log_sum
+from hplp_solver.workers import Workers, packed
 
 MOST_PLANES = 8  # Further constraints only rule boxes out.
 MOST_ROTATED_AXES = 64
@@ -29,6 +31,7 @@ MOST_MULTIPLIER = 1e9
 LEAST_SLOPE = 1e-150  # Its square must not underflow.
 FLOATS_AT_ONCE = 1 << 20
 MOST_STORED_FLOATS = 1 << 24
+LEAST_SHARED_WORK = 20_000  # Less is done sooner than it is sent to workers.
 
 
 class Tiling(NamedTuple):
@@ -163,18 +166,37 @@ class BoxCover:
         each = tape.size * (0.06 + 0.012 * size + 0.015 * outputs) + size * (1 + 0.1 * outputs)
         return int(count * each + (-(-count // self._chunk)) * (1000 + 150 * len(tape.steps)))
 
-    def split(self, chosen: np.ndarray) -> None:
+    def split(self, chosen: np.ndarray, workers: Workers | None = None) -> None:
         """Halves the boxes where `chosen` is true."""
         parents = self.cells.take(np.tile(np.flatnonzero(chosen), 2))
         count, found = len(parents.cut), [self.cells.take(~chosen)]
         left, right = np.split(np.arange(count), 2)
         parents.hi[parents.axis[left], left] = parents.cut[left]
         parents.lo[parents.axis[right], right] = parents.cut[right]
-        for start in range(0, count, self._chunk):
-            own = parents.take(np.arange(start, min(start + self._chunk, count)))
-            box = Interval(own.lo, own.hi)
-            found.append(self._measure(box, self._shape.anchor(box, own.slopes), own.multipliers))
+        if workers and workers.ready(__name__) and (work := self.cost(count)) > LEAST_SHARED_WORK:
+            shares = np.array_split(np.arange(count), min(workers.count, count))
+            found += workers.map(packed(self._portable()._remeasure), map(parents.take, shares))
+            self.budget.check(work // len(shares))
+        elif count:
+            found.append(self._remeasure(parents))
         self._keep(_joined(found))
+
+    def _portable(self) -> BoxCover:
+        """Without the stored boxes and the graph, which a worker does not need."""
+        cover, part = copy(self), copy(self.part)
+        del cover.cells, cover._source, part.weight, part.margins
+        cover.part, cover.budget = part, Budget()
+        return cover
+
+    def _remeasure(self, cells: Tiling) -> Tiling:
+        count, found = len(cells.cut), []
+        for start in range(0, count, self._chunk):
+            own = cells.take(np.arange(start, min(start + self._chunk, count)))
+            box = Interval(own.lo, own.hi)
+            with np.errstate(all="ignore"):
+                anchor = self._shape.anchor(box, own.slopes)
+                found.append(self._measure(box, anchor, own.multipliers))
+        return _joined(found)
 
     def _measure(self, box: Interval, anchor: np.ndarray, multipliers: np.ndarray) -> Tiling:
         self.budget.check(self.cost(box.lo.shape[1]))

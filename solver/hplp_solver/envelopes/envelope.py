@@ -23,6 +23,7 @@ from hplp_solver.normal_form.forms import Forms
 from hplp_solver.numerics import special
 from hplp_solver.numerics.interval import INF, Interval, outward
 from hplp_solver.numerics.tilted import log_sum
+from hplp_solver.workers import Workers
 
 MOST_PARTS = 400
 MOST_RELAXED_FLOATS = 1 << 22  # Rows times axes. A larger part gets no envelope.
@@ -118,9 +119,10 @@ class Envelope:
         ceiling: Ceiling,
         two_sided: bool,
         budget: Budget,
+        workers: Workers | None = None,
     ) -> None:
         self.forms, self.formula, self.weight, self.ceiling = forms, formula, weight, ceiling
-        self.two_sided, self.budget = two_sided, budget
+        self.two_sided, self.budget, self._workers = two_sided, budget, workers
         self.parts: list[tuple[Part, Peak]] = []
         self.covers: list[Cover] = []
         self.ready = False  # Until then, only the ceiling is known.
@@ -227,5 +229,5 @@ class Envelope:
         )
         for cover, own in zip(live, gaps, strict=True):
             if (chosen := own >= least).any():
-                cover.boxes.split(chosen & (np.cumsum(chosen) <= count))
+                cover.boxes.split(chosen & (np.cumsum(chosen) <= count), self._workers)
         return True

@@ -77,7 +77,9 @@ class Tools:
     workers: Workers | None
 
     def envelope(self, forms: Forms, evidence: WeightedEvent, two_sided: bool) -> Envelope:
-        return Envelope(forms, *evidence.possible, evidence.ceiling, two_sided, self.budget)
+        return Envelope(
+            forms, *evidence.possible, evidence.ceiling, two_sided, self.budget, self.workers
+        )
 
 
 class SampledIntegral:

@@ -16,7 +16,6 @@ from hplp_solver.budget import Budget
 from hplp_solver.distributions import FAMILIES
 from hplp_solver.integration.evaluator import CHUNK, Evaluator
 from hplp_solver.integration.plan import Integral, below, inner_plans
-from hplp_solver.ir import operators
 from hplp_solver.ir.nodes import Var, postorder
 from hplp_solver.numerics.taylor import Array
 from hplp_solver.trampoline import Steps, run
@@ -27,13 +26,7 @@ MODULES = ("hplp_solver.integration.boxes", "scipy.special")  # What a worker wi
 
 Job = Callable[[Evaluator, Integral, Array, Array], Steps[Any]]  # On boxes, by their corners.
 
-# These are compared by identity, so they travel by name.
-SHARED: dict[str, Any] = {**vars(operators), **FAMILIES}
-NAMES = {
-    id(value): name
-    for name, value in SHARED.items()
-    if name in FAMILIES or type(value) is operators.Operator
-}
+NAMES = {id(family): name for name, family in FAMILIES.items()}  # They are compared by identity.
 
 
 class _Packer(pickle.Pickler):
@@ -44,7 +37,7 @@ class _Packer(pickle.Pickler):
 
 class _Unpacker(pickle.Unpickler):
     def persistent_load(self, name: str) -> Any:
-        return SHARED.get(name)
+        return FAMILIES.get(name)
 
 
 def _packed(evaluator: Evaluator, plan: Integral) -> bytes:

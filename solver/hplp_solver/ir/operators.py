@@ -5,6 +5,7 @@ A new record with `spellings` is at once a function of every language, for bound
 
 from __future__ import annotations
 
+import copyreg
 import math
 from collections.abc import Callable, Hashable
 from fractions import Fraction
@@ -330,3 +331,16 @@ WEIBULL_POWER = _analytic(  # From log(1 + cov ** 2) to 1 / shape.
 
 OPERATORS = tuple(value for value in tuple(globals().values()) if isinstance(value, Operator))
 SPELLINGS = {name: operator for operator in OPERATORS for name in operator.spellings}
+
+
+def _pickled(operator: Operator) -> Any:
+    """Operators are compared by identity, in workers too, so the built-in ones travel by name."""
+    name = next((name for name, value in globals().items() if value is operator), None)
+    return (_named, (name,)) if name else operator.__reduce_ex__(2)
+
+
+def _named(name: str) -> Operator:
+    return globals()[name]
+
+
+copyreg.pickle(Operator, _pickled)

@@ -173,3 +173,19 @@ def test_a_loop_with_several_answers_keeps_them_all():
     goal :- seen(0, X), X > 0.5."""
     answer = hplp.parse(text).query("goal", eps=1e-6, timeout=None)
     assert answer.lower <= 2 / 3 <= answer.upper < answer.lower + 2e-6
+
+
+@pytest.mark.parametrize("test", ["possible(good(X))", "try_call(checked(X))"])
+def test_a_goal_that_looks_at_all_worlds_sees_each_value_apart(test):
+    text = f"""0.5::stops(_). x(_) ~ exponential(1). die ~ uniform_int(19, 21).
+    0.5::good(X) :- X < 20.
+    checked(X) :- (X < 20 -> true ; atom_length(_, _)).
+    early(X) :- {test}.
+    rolled :- X is die + 0, early(X).
+    walk(I, 0) :- stops(I).
+    walk(I, T) :- \\+ stops(I), J is I + 1, walk(J, U), (early(I) -> T is U + x(I) ; T = -1e9).
+    late :- walk(0, T), T < 0."""
+    model = hplp.parse(text)
+    for goal, truth in ("rolled", 1 / 3), ("late", 0.5**21):
+        answer = model.query(goal, eps=1e-4, risk=0, timeout=None)
+        assert answer.lower <= truth <= answer.upper

@@ -10,10 +10,11 @@ from hplp.languages.prolog.engine.calls import given, match
 from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.step import Step
 from hplp.languages.prolog.engine.tables import ANSWERS, ORDER, Consumer, Denial, State, Table, Task
+from hplp.languages.prolog.numbers.splitting import split
 from hplp.languages.prolog.random.matching import Matcher
-from hplp.languages.prolog.terms import Term, Variable
+from hplp.languages.prolog.terms import Term, Variable, is_symbolic
 from hplp.languages.prolog.unification import Ties, freeze, is_ground, resolve, unify
-from hplp_solver.errors import ModelError
+from hplp_solver.errors import ModelError, UnsupportedError
 from hplp_solver.ir.nodes import Node
 
 
@@ -32,6 +33,16 @@ class Subgoal(Step):
                 hint="recursion cannot pass through findall, once or a condition that binds",
             )
         return callee
+
+    def by_values(self, engine: Engine, table: Table, states: list[State]) -> list[State]:
+        """Splits on discrete inputs, for a step that looks at a goal in all worlds at once."""
+        cases = []
+        for state in states:
+            inputs = self.arguments.key(state[0])
+            if engine.attempt.generic and any(map(is_symbolic, inputs)):
+                raise UnsupportedError("this goal could tell an unknown number from its values")
+            cases += [case for _, case in split(engine, table, inputs, state, partial=True)]
+        return cases
 
     def failure(self, engine: Engine, table: Table, state: State, callee: Table) -> State | None:
         """The state in the worlds where the call surely has no solution."""
@@ -106,7 +117,7 @@ class Possible(Subgoal):
 
     def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
         out: list[State] = []
-        for state in states:
+        for state in self.by_values(engine, table, states):
             callee = yield from self.complete(engine, table, state, mode=ANSWERS)
             if callee.gap is not None:
                 raise ModelError("possible/1 needs a goal whose grounding is finite")
@@ -120,7 +131,7 @@ class Try(Subgoal):
 
     def run(self, engine: Engine, table: Table, states: list[State]) -> list[State]:
         out: list[State] = []
-        for state in states:
+        for state in self.by_values(engine, table, states):
             try:
                 callee = engine.solve(self.predicate, self.arguments.key(state[0]), engine.attempt)
             except ModelError:

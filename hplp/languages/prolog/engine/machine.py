@@ -7,7 +7,7 @@ from types import GeneratorType
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from hplp.languages.prolog.database import Clause, Database, Predicate, Signature, all_plain
-from hplp.languages.prolog.engine import completion, recursion
+from hplp.languages.prolog.engine import completion, feedback, recursion
 from hplp.languages.prolog.engine.facts import fact_table
 from hplp.languages.prolog.engine.horizon import Attempt
 from hplp.languages.prolog.engine.step import BATCH, Step, in_batches
@@ -270,6 +270,9 @@ class Engine:
             yield from self._iterate(table, mark)
         table.fresh &= predicate.kind == "variable" or not predicate.draws_once
         if table.low == table.index:
+            alone = self._unfinished[-1] is table and not table.consumers
+            if alone and not (table.ground or self.attempt.generic) and predicate.kind == "relation":
+                feedback.join_answers(self.symbols, table)
             completion.complete(
                 self.graph, self.budget, self.attempt, self._unfinished[table.index :]
             )

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from hplp.languages.prolog.checks import hidden
 from hplp.languages.prolog.database import Clause, all_plain
+from hplp.languages.prolog.engine.exclusion import common
 from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.tables import Table
 from hplp.languages.prolog.random.names import undeclared
@@ -18,8 +19,8 @@ from hplp.languages.prolog.unification import import_key, subsumes, unify
 from hplp_solver.distributions import Family
 from hplp_solver.distributions.terms import check_parameters
 from hplp_solver.errors import ModelError, Span
-from hplp_solver.ir.graph import number_of
-from hplp_solver.ir.nodes import And, Const, Equal, Node, Not
+from hplp_solver.ir.graph import Graph, number_of
+from hplp_solver.ir.nodes import And, Const, Equal, Less, Node, Not
 
 
 class Value(NamedTuple):
@@ -92,11 +93,27 @@ def assemble(engine: Engine, table: Table) -> Value:
             else:
                 branches.append((condition, node))
         earlier.append((clause, holds))
-    node = graph.cases(branches, graph.null)
+    node = _first_of(graph, branches)
     if type(node) is not Const:
         graph.labels.setdefault(node, name)
     exists = graph.conjoin([graph.defined(node), graph.negate(table.gap or graph.false)])
     return Value(node, exists, frozenset().union(*(law.floats for law, _ in laws)))
+
+
+def _first_of(graph: Graph, branches: list[tuple[Node, Node]]) -> Node:
+    """Where thresholds choose the branch, what they all need besides stays outside the choice.
+
+    In a chain that is the existence of the last state, which would bring in its whole history.
+    """
+    needs = [when.args if type(when) is And else (when,) for when, _ in branches]
+    if len(branches) < 2 or not (shared := common(needs)):
+        return graph.cases(branches, graph.null)
+    tests = [[x for x in own if x not in shared] for own in needs]
+    if any(type(x.args[0] if type(x) is Not else x) is not Less for own in tests for x in own):
+        return graph.cases(branches, graph.null)
+    guards, values = list(map(graph.conjoin, tests)), [value for _, value in branches]
+    choice = graph.cases(zip(guards[:-1], values[:-1], strict=True), values[-1])
+    return graph.cases([(graph.conjoin([*shared, graph.disjoin(guards)]), choice)], graph.null)
 
 
 def _matches_a_head(table: Table) -> bool:

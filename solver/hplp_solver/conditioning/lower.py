@@ -68,6 +68,7 @@ class Lowering:
         self._tables: dict[Node, dict[Node, Node]] = {}
         self._signs = Signs(forms.graph)
         self._noises: set[Node] = set()
+        self._latest: dict[Node, int] = {}  # The id of the newest choice among numbers under it.
 
     def condition(self, node: Node) -> Node:
         self._lower(node)
@@ -117,6 +118,25 @@ class Lowering:
                         options[node] = found
                 else:
                     conditions[node] = self._condition(node)
+                if self._latest or type(node) is Cases:
+                    self._note_choice(node)
+
+    def _note_choice(self, node: Node) -> None:
+        """A choice that tests and carries on the last one is the state of a chain.
+
+        It stays one number, since its options' conditions would each hold the whole history.
+        """
+        latest = [self._latest.get(arg, 0) for arg in node.args]
+        options = self._options.get(node, []) if type(node) is Cases else []
+        if len(options) > 1 and not self._is_fixed(options):
+            values = [value for _, value in options if value is not self.graph.null]
+            if len(values) > 1 and not any(map(_is_symbol, values)):
+                if max(latest[:-1:2]) == max(*latest[1::2], latest[-1]) > 0:
+                    defined, number = self.number(node)
+                    self._options[node] = self._guarded(defined, self._plain(number))
+                latest = [node.id]
+        if any(latest):
+            self._latest[node] = max(latest)
 
     def _merged(self, options: Iterable[tuple[Node, Node]]) -> Options:
         conditions: dict[Node, list[Node]] = defaultdict(list)

@@ -179,7 +179,11 @@ def line_of(evaluator: Evaluator, law: Law, edges: Array) -> Line:
 
 
 def masses_of(evaluator: Evaluator, law: Law, weight: Pieces) -> Masses:
-    increments, strays, at_edges, outside = line_of(evaluator, law, weight.edges)
+    edges, line = evaluator.measures.get(law, (None, None))  # Like links of a chain share it.
+    if line is None or not np.array_equal(edges, weight.edges):
+        line = line_of(evaluator, law, weight.edges)
+        evaluator.measures[law] = weight.edges, line
+    increments, strays, at_edges, outside = line
     most = np.abs(increments) + 2 * strays
     pieces = weight.centre * increments
     even = weight.per_cell(pieces)

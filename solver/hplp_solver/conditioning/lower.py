@@ -15,6 +15,7 @@ from hplp_solver.budget import Budget
 from hplp_solver.conditioning.density import Observed, observed
 from hplp_solver.conditioning.gaussian import fixed_variance
 from hplp_solver.conditioning.signs import Signs
+from hplp_solver.conditioning.states import States
 from hplp_solver.distributions import GAUSSIAN, NORMAL, UNIFORM
 from hplp_solver.distributions.family import Family
 from hplp_solver.distributions.terms import Terms, invalid
@@ -68,7 +69,7 @@ class Lowering:
         self._tables: dict[Node, dict[Node, Node]] = {}
         self._signs = Signs(forms.graph)
         self._noises: set[Node] = set()
-        self._latest: dict[Node, int] = {}  # The id of the newest choice among numbers under it.
+        self._states = States(forms.graph)
 
     def condition(self, node: Node) -> Node:
         self._lower(node)
@@ -103,7 +104,9 @@ class Lowering:
         conditions, options = self._conditions, self._options
         if root in conditions or root in options:
             return
-        for node in postorder([root], lambda n: n not in conditions and n not in options):
+        nodes = postorder([root], lambda n: n not in conditions and n not in options)
+        self._states.search(nodes)
+        for node in nodes:
             if node not in conditions and node not in options:
                 self.budget.check()
                 if type(node) in (Var, Cases, Select, Sum, Apply) or (
@@ -118,25 +121,17 @@ class Lowering:
                         options[node] = found
                 else:
                     conditions[node] = self._condition(node)
-                if self._latest or type(node) is Cases:
-                    self._note_choice(node)
+                if node in self._states.found:
+                    self._keep_whole(node)
 
-    def _note_choice(self, node: Node) -> None:
-        """A choice that tests and carries on the last one is the state of a chain.
-
-        It stays one number, since its options' conditions would each hold the whole history.
-        """
-        latest = [self._latest.get(arg, 0) for arg in node.args]
-        options = self._options.get(node, []) if type(node) is Cases else []
-        if len(options) > 1 and not self._is_fixed(options):
-            values = [value for _, value in options if value is not self.graph.null]
-            if len(values) > 1 and not any(map(_is_symbol, values)):
-                if max(latest[:-1:2]) == max(*latest[1::2], latest[-1]) > 0:
-                    defined, number = self.number(node)
-                    self._options[node] = self._guarded(defined, self._plain(number))
-                latest = [node.id]
-        if any(latest):
-            self._latest[node] = max(latest)
+    def _keep_whole(self, state: Node) -> None:
+        """As options, a chain's state would have conditions that each hold its whole history."""
+        options = self._options[state]
+        values = [value for _, value in options if value is not self.graph.null]
+        if not self._is_fixed(options) and not any(map(_is_symbol, values)):
+            defined, number = self.number(state)
+            self._options[state] = self._guarded(defined, self._plain(number))
+            self.forms.states.add(number)
 
     def _merged(self, options: Iterable[tuple[Node, Node]]) -> Options:
         conditions: dict[Node, list[Node]] = defaultdict(list)

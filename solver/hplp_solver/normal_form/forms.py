@@ -96,6 +96,7 @@ class Forms(Facts):
         self.centres: dict[Node, Node] = {}  # The mean that was taken out of a normal variable.
         self.noises: set[object] = set()  # Tags of variables that are only a named one's noise.
         self.irreducible: dict[object, set[Node]] = defaultdict(set)  # Atoms, by rewriting rule.
+        self.states: set[Node] = set()  # Choices that a chain passes on, and so stay numbers.
         self.has_tallies = False  # Whether a count of many events has been left as a sum.
         self._atoms: dict[tuple[Node, Number, bool], Node] = {}
 
@@ -223,6 +224,7 @@ class Forms(Facts):
             [(weight, switch), *others] = [term for term in terms if term[1] in self._switching]
             # One choice among values becomes logic, as does a comparison of two discrete values.
             few = not others or (len(terms) == 2 and not self.mask(primitive) & ~self.choices)
+            few = few and switch not in self.states
             if few and type(switch) is Cases and self._switching.isdisjoint(switch.args):
                 rest = self.sum([term for term in terms if term[1] is not switch], -limit)
                 return self.disjoin(

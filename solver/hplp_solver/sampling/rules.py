@@ -293,11 +293,23 @@ def split(world: World, node: Node, rows: Rows) -> Steps:
     return _by_branch(groups, branches, first(len(rows)))
 
 
+def _is_light(world: World, node: Node) -> bool:
+    """A linear function of one plain draw, which costs less than singling particles out does."""
+    term = node.args[0] if type(node) is Sum and len(node.args) == 1 else node
+    drawn = type(term) is Var and term.family.kind == "continuous"
+    return drawn and world.may_widen(node) and all(type(arg) is Const for arg in term.args)
+
+
 def _choice(world: World, node: Node, rows: Rows) -> Steps:
     groups, branches = yield from _outcomes(world, node, rows)
     values = [branch.value for branch in branches if type(branch) is Const]
     if len(values) == len(branches) > 1:
         return groups.look_up(world.symbols.table(values))
+    if len(branches) == 2 and all(_is_light(world, branch) for branch in branches):
+        second = groups.codes == groups.slots[1]
+        if len(rows) < FEW * np.count_nonzero(second) < (FEW - 1) * len(rows):
+            no, yes = columns.unify((yield from _arguments(branches, rows)))
+            return np.where(second, yes, no)
     taken = _by_branch(groups, branches, rows)
     if len(taken) == 1:
         return (yield taken[0][0], rows)

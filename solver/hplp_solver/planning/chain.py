@@ -29,6 +29,7 @@ MOST_STATE = 2
 MOST_NODES = 50_000  # Of the decision diagram.
 LIKE_LINKS = 0.8  # A link costs less than a merged variable does, since like ones are planned once.
 ROUGH_TERM = 3  # But a sum is better halved than cut at each of its terms.
+COUNT_CELLS = 30  # What one more count multiplies the first link by.
 PAIR_OF_COUNTS, PAIR_OF_REALS = 10, CELLS**2 / 30  # Tables of two numbers, beside those of one.
 
 
@@ -99,13 +100,15 @@ def _cut(staging: Staging, most: int) -> list[Link]:
 
 def _link_cost(forms: Forms, link: Link) -> float:
     """A table for each variable, and an axis for each step that no cut could set apart."""
-    variables = sum(node in forms.bits for stage in link.stages for node in stage.nodes)
+    variables = [node for stage in link.stages for node in stage.nodes if node in forms.bits]
+    counts = not any(forms.bits[variable] & forms.continuous for variable in variables)
+    cells = COUNT_CELLS if counts and not link.state else CELLS
     rough = sum(stage.rough and not stage.nonlinear for stage in link.stages)
     steps = sum(stage.moving and stage.nonlinear for stage in link.stages)
     cost = float(
         TABLE
-        * (LIKE_LINKS * variables + ROUGH_TERM * rough)
-        * CELLS ** min(max(steps - 1, 0), MOST_AXES)
+        * (LIKE_LINKS * len(variables) + ROUGH_TERM * rough)
+        * cells ** min(max(steps - 1, 0), MOST_AXES)
     )
     if len(link.state) > 1:
         whole = all(forms.grain(node) for row in link.state.values() for node in row)

@@ -21,7 +21,7 @@ from hplp_solver.sampling.world import Context, World
 
 CROWDED = 0.8  # The dead are cleared away once no more than this share of particles is alive.
 LIGHT_BYTES, LIGHT_CHUNK = 16, 1 << 18
-LOOP_BYTES = 192  # A loop's deep levels have few particles, and so are mostly calls.
+LOOP_BYTES = 48 << 20  # Of a chunk. A loop's deep levels have few particles, so are mostly calls.
 STEP = 1 << 15  # The largest chunk of a run that stops at an effective sample size.
 
 
@@ -40,8 +40,9 @@ class Weighting(Method):
         self.survey = trial
         self._rest = settings.n - first
         # Where a particle is little work, a longer chunk spreads the cost of the calls.
-        light = LOOP_BYTES if problem.graph.has_deferred else LIGHT_BYTES
-        size = LIGHT_CHUNK if trial.peak <= light else room(trial)
+        size = LIGHT_CHUNK if trial.peak <= LIGHT_BYTES else room(trial)
+        if problem.graph.has_deferred:
+            size = max(size, int(LOOP_BYTES / max(trial.peak, LOOP_BYTES / LIGHT_CHUNK)))
         size = min(size, STEP) if settings.ess else size
         self.chunks = 1 - (-self._rest // min(size, settings.most))
 
@@ -60,7 +61,8 @@ class Weighting(Method):
             if not len(rows):
                 world.measure()
                 return Outcome(size).died(plan, step)
-            if len(rows) <= CROWDED * world.size:
+            # A loop leaves many scattered values, which cost more to move than they save.
+            if len(rows) <= CROWDED * world.size and not world.graph.has_deferred:
                 world.select(rows)
                 rows = world.memo.everyone
         outcome = Outcome(size)

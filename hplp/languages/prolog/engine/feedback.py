@@ -59,7 +59,9 @@ def _joined(
     if (
         not _reads(guards, earlier)
         or any(type(t) not in NUMERIC or symbols.non_numbers(symbols.node(t)) for t in terms)
-        or not are_exclusive(graph, ([*own, *conjuncts(graph, graph.conjoin(own))] for own in tests))
+        or not are_exclusive(
+            graph, ([*own, *conjuncts(graph, graph.conjoin(own))] for own in tests)
+        )
     ):
         return None
     joint = list(ways[0][1])

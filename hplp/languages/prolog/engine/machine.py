@@ -271,7 +271,11 @@ class Engine:
         table.fresh &= predicate.kind == "variable" or not predicate.draws_once
         if table.low == table.index:
             alone = self._unfinished[-1] is table and not table.consumers
-            if alone and not (table.ground or self.attempt.generic) and predicate.kind == "relation":
+            if (
+                alone
+                and not (table.ground or self.attempt.generic)
+                and predicate.kind == "relation"
+            ):
                 feedback.join_answers(self.symbols, table)
             completion.complete(
                 self.graph, self.budget, self.attempt, self._unfinished[table.index :]

@@ -129,6 +129,8 @@ def _facts(plant, writer):
 
 def importance(rng):
     plant, writer, case, model = _model(rng, rng.choice([4, 8, 16]), facts=0.5)
+    if case.truth < 1e-12:  # Nothing is important to an impossible goal.
+        return importance(rng)
     with allowing(WORK):
         rows = model.importance(case.goal, case.given, top=50, rel_eps=0.01)
     facts = _facts(plant, writer)

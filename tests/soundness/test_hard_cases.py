@@ -17,6 +17,10 @@ wins(I) :- \\+ stop(I), J is I + 1, wins(J).
 """
 SHIFTED = "0.5::f. s ~ val(1) :- f. s ~ exponential(1) :- \\+ f. y ~ normal(s, 1)."
 POLE = "0.5::f. x ~ gamma(0.5, 1) :- f. x ~ {} :- \\+ f."
+ROUNDED = """
+0.05::f(_). n ~ binomial(2, 0.05). v(_) ~ {0.25: 0, 0.75: 1}. a ~ {0.7: -1, 0.3: -1.5}.
+goal :- \\+ (floor(a * n) mod 2 + abs(a) < v(1) + n -> n ~= K, f(K) ; n ~= K, v(0) ~= K).
+"""
 
 
 @pytest.mark.parametrize(
@@ -40,6 +44,8 @@ POLE = "0.5::f. x ~ gamma(0.5, 1) :- f. x ~ {} :- \\+ f."
         # The logarithm of a weight of 0 rules a world out.
         ("p ~ uniform([0, 0.5]). factor(true, log(p)).", "p > 0", [], "1"),
         ("p ~ uniform([0, 1]). k ~ uniform([0, 2]). factor(true, k * log(p)).", "p > 0", [], "2/3"),
+        # Only exact arithmetic can round a count that lands on a step.
+        (ROUNDED, "goal", [], "229751/320000"),
         # A term that cancels still needs a value.
         (NORMALS, "0 * sqrt(x) + 0 * log(y) >= 0", [], "1/4"),
         (NORMALS, "sqrt(x) - sqrt(x) >= 0", [], "1/2"),

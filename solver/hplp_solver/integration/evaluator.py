@@ -39,6 +39,7 @@ from hplp_solver.trampoline import Steps, run
 CHUNK = 8192  # Cells at once: enough to hide NumPy's overhead, few enough to stay in cache.
 STEP_WORK, CELLS_PER_WORK = 40, 20  # What one step costs: a fixed part, and a part for its cells.
 LIVE_FLOATS = 1 << 23
+MOST_NESTED_GRIDS = 28  # NumPy broadcasts at most 32 axes, and no run would finish so many.
 LOG_SPACE_POWER = 8  # From here on, p ** a * (1 - p) ** b is tighter as a sum of logarithms.
 
 Item = Plan | Node
@@ -275,6 +276,8 @@ class Evaluator:
         """An inner integral, summed over one grid along a new first array axis."""
         args = args[: plan.arity]
         shape = np.broadcast_shapes(*(np.shape(arg.lo) for arg in args))
+        if len(shape) >= MOST_NESTED_GRIDS:
+            return Taylor.flat(np.zeros(shape), np.full(shape, 1.0 if plan.bounded else np.inf))
         lo, hi = self.spreads.grid(plan, self.resolution // placement.GRID_RATIO, self.tail)
         step = max(2 * CHUNK // int(np.prod(shape)), 1)
         total, blame, self.blame = semiring.ZERO, self.blame, None

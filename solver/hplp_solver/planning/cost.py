@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from hplp_solver.integration.plan import Plan
 from hplp_solver.ir.nodes import Apply, Cases, Less, Node, postorder
+from hplp_solver.ir.operators import MOD
 from hplp_solver.normal_form.facts import CONTEXT
 from hplp_solver.normal_form.forms import Forms, Task
 from hplp_solver.normal_form.masks import pack
@@ -67,7 +68,21 @@ def _boxes(case: Case) -> float:
     if not variables & ~forms.dependent:  # Their parameters wait for a choice.
         return math.inf
     evaluations = _evaluations(forms, case.sites, 0) * CELLS ** _tangled_axes(case)
-    return INTEGRAL + evaluations * (ROUGH if _is_rough(case) else 1)
+    if not _is_rough(case):
+        return INTEGRAL + evaluations
+    return INTEGRAL * (CELLS if _lands_on_steps(case) else 1) + evaluations * ROUGH
+
+
+def _lands_on_steps(case: Case) -> bool:
+    """Whether counts alone are rounded. Boxes never settle floor(1.5 * n) where it is whole."""
+    forms = case.forms
+    return any(
+        type(node) is Apply
+        and (node.operator.integer or node.operator is MOD)
+        and forms.mask(node) & forms.counts
+        and not forms.mask(node) & forms.continuous
+        for node in postorder([case.task.formula])
+    )
 
 
 def _tangled_axes(case: Case) -> int:

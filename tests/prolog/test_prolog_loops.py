@@ -189,3 +189,12 @@ def test_a_goal_that_looks_at_all_worlds_sees_each_value_apart(test):
     for goal, truth in ("rolled", 1 / 3), ("late", 0.5**21):
         answer = model.query(goal, eps=1e-4, risk=0, timeout=None)
         assert answer.lower <= truth <= answer.upper
+
+
+def test_a_variable_named_by_a_counter_may_be_the_same_as_another():
+    step = "U + x(I) + 1e9 * (N - 2)"
+    twice = "aggregate_all(count, (V is x(I) ; V is x(20)), N), J is"
+    text = GEOMETRIC.replace("STEP", step).replace("J is", twice)
+    model = hplp.parse(text + "low :- sum(0, T), T < 0.")
+    answer = model.query("low", eps=1e-4, risk=0, timeout=None)
+    assert answer.lower <= 0.5**21 <= answer.upper

@@ -73,6 +73,7 @@ def _solve(
 
 def _bounds(engine: Engine, problem: Problem) -> list[Bounds]:
     from hplp_solver.refinement import refine
+    from hplp_solver.refinement.solve import tightest
 
     best, budget, most = [Bounds(0.0, 1.0)] * len(problem.queries), engine.budget, MOST_WORK
     for relative in TOLERANCES:
@@ -84,8 +85,7 @@ def _bounds(engine: Engine, problem: Problem) -> list[Bounds]:
                 for latest in refine(problem, tolerance, budget):
                     if any(bounds.inner for bounds in latest):
                         raise UnsupportedError("a subquery cannot depend on a credal variable")
-                    pairs = zip(best, latest, strict=True)
-                    best = [Bounds(max(a.lower, b.lower), min(a.upper, b.upper)) for a, b in pairs]
+                    best = tightest(best, latest)
         except Stopped:
             budget.check()
             break

@@ -119,7 +119,7 @@ def _same(engine: Engine, left: Key, right: Key) -> Node:
         ground = a is not None and b is not None and OPEN.isdisjoint(map(type, (a, b)))
         if a != b and not (ground and unify(a, b, [], ties)):
             return graph.false
-    for a, b in ties:
+    for a, b in () if engine.attempt.generic else ties:  # There x(I) may be any other x.
         terms = [term for _, term in flattened(graph.subtract(symbols.node(a), symbols.node(b)))[0]]
         kinds = [term.family.kind if type(term) is Var else None for term in terms]
         if "continuous" in kinds and None not in kinds:  # Equal with probability 0.

@@ -17,7 +17,7 @@ from hplp.questions.jobs import DEFAULT_TIMEOUT
 from hplp.questions.sampling import Estimate, Estimates, for_python
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.errors import LimitError, UnsupportedError
-from hplp_solver.sampling.tracking.particles import Particles, evaluating
+from hplp_solver.sampling.tracking.particles import ParticleSet, evaluating
 
 
 class Tracker:
@@ -34,9 +34,9 @@ class Tracker:
         self._timeout: float | None = timeout
         self._lock: threading.RLock = threading.RLock()
         self._slice: Slice = _origin(source, texts_of(timed))
-        self._particles: Particles = Particles.blank(int(n), self.seed)
+        self._particles: ParticleSet = ParticleSet.blank(int(n), self.seed)
         # The first step starts from no particles again, since the origin hands nothing over.
-        self._blank: Particles | None = self._particles
+        self._blank: ParticleSet | None = self._particles
         with self._working() as budget:
             step = self._particles.step(budget)
             self._particles = step.observe(self._slice.evidence(budget), budget)

@@ -61,7 +61,9 @@ def mass(network, holds):
 @pytest.mark.parametrize("way", ["whole", "in groups", "in slices", "expanded"])
 def test_marginals_and_formulas_against_enumeration(way, monkeypatch):
     if way == "in groups":
-        monkeypatch.setattr(junction.Search, "work", property(lambda s: 99.0 ** len(s._scopes)))
+        monkeypatch.setattr(
+            junction.OrderSearch, "work", property(lambda s: 99.0 ** len(s._scopes))
+        )
         monkeypatch.setattr(tensors, "LONGEST_SUM", 2)
     if way == "in slices":
         monkeypatch.setattr(junction, "DEFAULT_MEGABYTES", 5e-4)

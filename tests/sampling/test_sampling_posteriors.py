@@ -114,7 +114,7 @@ def test_time_that_ends_in_warm_up_still_gives_an_answer(endless, monkeypatch):
         budget.check()
 
     budget = Budget()
-    monkeypatch.setattr(chains.Batch, "burn_in", stop)
+    monkeypatch.setattr(chains.ChainBatch, "burn_in", stop)
     monkeypatch.setattr(kernels.Population, "walk", stop)
     monkeypatch.setattr("hplp.questions.jobs.budget_for", lambda _: budget)
     model = hplp.parse(f"{COINS} k ~ poisson(1). z(_) ~ flip(0.5).")

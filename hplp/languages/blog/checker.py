@@ -219,13 +219,13 @@ class Checker:
         variables, inner = self._binders(syntax, scope)
         return ranges.forall(variables, self.condition(syntax.args[0], inner))
 
-    def _binders(self, syntax: Syntax, scope: Scope) -> tuple[list[ranges.Variable], Scope]:
+    def _binders(self, syntax: Syntax, scope: Scope) -> tuple[list[ranges.BoundVariable], Scope]:
         variables, inner = [], dict(scope)
         for binder in syntax.detail:
             kind, source = self.declared.type(binder.type), None
             if binder.source:
                 source = convert(self.check(binder.source, inner), types.set_of(kind), "the range")
-            variables.append(ranges.Variable(binder.name, kind, source))
+            variables.append(ranges.BoundVariable(binder.name, kind, source))
             inner[binder.name.text] = kind
         return variables, inner
 

@@ -48,7 +48,7 @@ class Declarations:
             syntax.TypeDeclaration: self._add_types,
             syntax.Distinct: self._add_objects,
             syntax.Origin: self._add_origin,
-            syntax.Definition: self._add_definition,
+            syntax.FunctionDefinition: self._add_definition,
             syntax.NumberStatement: self._add_number,
         }
         for form, add in steps.items():
@@ -121,7 +121,7 @@ class Declarations:
             raise ModelError(f"an origin cannot be a {result}", statement.name.span)
         self.add(Function(*statement.name, (kind,), result, origin=True))
 
-    def _add_definition(self, statement: syntax.Definition) -> None:
+    def _add_definition(self, statement: syntax.FunctionDefinition) -> None:
         parameters = tuple(self.type(binder.type) for binder in statement.parameters)
         variables = _variables([binder.name for binder in statement.parameters])
         result = self.type(statement.result)

@@ -120,11 +120,11 @@ class _Builder(Transformer_NonRecursive):
     def distinct(self, kind: TypeName, *objects: tuple[Name, int | None]) -> syntax.Distinct:
         return syntax.Distinct(kind, objects)
 
-    def fixed(self, *parts: Any) -> syntax.Definition:
-        return syntax.Definition(False, *parts)
+    def fixed(self, *parts: Any) -> syntax.FunctionDefinition:
+        return syntax.FunctionDefinition(False, *parts)
 
-    def random(self, *parts: Any) -> syntax.Definition:
-        return syntax.Definition(True, *parts)
+    def random(self, *parts: Any) -> syntax.FunctionDefinition:
+        return syntax.FunctionDefinition(True, *parts)
 
     def origin(self, result: TypeName, name: Name, kind: TypeName, *_: Token) -> syntax.Origin:
         return syntax.Origin(result, name, kind)

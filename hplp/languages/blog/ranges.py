@@ -17,13 +17,15 @@ _MIRRORED = {"==": "==", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _COUNTABLE = (INTEGER, TIMESTEP)
 
 
-class Variable(NamedTuple):
+class BoundVariable(NamedTuple):
     name: Name
     type: Type
     source: Expr | None
 
 
-def comprehension(variables: Sequence[Variable], conditions: Sequence[Expr], member: Expr) -> Expr:
+def comprehension(
+    variables: Sequence[BoundVariable], conditions: Sequence[Expr], member: Expr
+) -> Expr:
     tests = [test for condition in conditions for test in _conjuncts(condition)]
     loops = []
     for i, variable in enumerate(variables):
@@ -50,13 +52,13 @@ def comprehension(variables: Sequence[Variable], conditions: Sequence[Expr], mem
     return body
 
 
-def exists(variables: Sequence[Variable], conditions: Sequence[Expr]) -> Expr:
+def exists(variables: Sequence[BoundVariable], conditions: Sequence[Expr]) -> Expr:
     span = conditions[0].span
     witnesses = comprehension(variables, conditions, Expr("constant", BOOLEAN, span, (), True))
     return Expr("builtin", BOOLEAN, span, (witnesses,), functions.NONEMPTY)
 
 
-def forall(variables: Sequence[Variable], claim: Expr) -> Expr:
+def forall(variables: Sequence[BoundVariable], claim: Expr) -> Expr:
     if claim.form == "logic" and claim.detail == ["=>"]:
         return _negated(exists(variables, [claim.args[0], _negated(claim.args[1])]))
     return _negated(exists(variables, [_negated(claim)]))
@@ -72,7 +74,7 @@ def _conjuncts(condition: Expr) -> list[Expr]:
     return [] if condition.form == "constant" and condition.detail is True else [condition]
 
 
-def _bound(test: Expr, variable: Variable, unbound: set[str]) -> tuple[Bound, Expr] | None:
+def _bound(test: Expr, variable: BoundVariable, unbound: set[str]) -> tuple[Bound, Expr] | None:
     if test.form != "compare" or test.detail not in _MIRRORED:
         return None
     left, right = test.args

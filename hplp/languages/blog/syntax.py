@@ -77,7 +77,7 @@ class Distinct(NamedTuple):
     objects: tuple[tuple[Name, int | None], ...]  # Each with its array's length, if it has one.
 
 
-class Definition(NamedTuple):
+class FunctionDefinition(NamedTuple):
     random: bool
     result: TypeName
     name: Name
@@ -108,4 +108,6 @@ class Query(NamedTuple):
     expression: Syntax
 
 
-Statement = TypeDeclaration | Distinct | Definition | Origin | NumberStatement | Observation | Query
+Statement = (
+    TypeDeclaration | Distinct | FunctionDefinition | Origin | NumberStatement | Observation | Query
+)

@@ -29,7 +29,7 @@ class Solution(NamedTuple):
     identities: list[Node]  # Where the equation holds whatever the variable is, as 0 * x = 0 does.
 
 
-class Line(NamedTuple):
+class AffinePart(NamedTuple):
     """slope * inner + intercept, where only `inner` depends on the unknown."""
 
     inner: Node
@@ -61,7 +61,7 @@ class Equation:
         self.signs, self.graph, self.unknown = signs, signs.graph, unknown
         self.ops = Terms(signs.graph)
         self._identities: list[Node] = []
-        self._lines: dict[Node, Line] = {}
+        self._lines: dict[Node, AffinePart] = {}
 
     def solve(self, difference: Node) -> Solution | None:
         """Of difference = 0, which has no choice between values left in it."""
@@ -111,13 +111,13 @@ class Equation:
             raise _UnsolvableError
         return [(first, inverted(self.graph, node.operator, root.value))]
 
-    def _line(self, root: Node) -> Line:
+    def _line(self, root: Node) -> AffinePart:
         lines, ops = self._lines, self.ops
         if root not in lines:
             for node in postorder([root], lambda n: n not in lines and self._is_linear(n)):
                 if node not in lines and self._moves(node):
                     found = self._line_given_arguments(node) if self._is_linear(node) else None
-                    lines[node] = found or Line(node, ops.constant(1), ops.constant(0))
+                    lines[node] = found or AffinePart(node, ops.constant(1), ops.constant(0))
         return lines[root]
 
     def _monomial(self, node: Node) -> Steps[tuple[Node, Term, int]]:
@@ -144,7 +144,7 @@ class Equation:
             return left != right and (left or node.operator is op.MUL)
         return type(node) is Sum and self._moves(node)
 
-    def _line_given_arguments(self, node: Node) -> Line | None:
+    def _line_given_arguments(self, node: Node) -> AffinePart | None:
         graph, wrap = self.graph, self.ops.wrap
         lines = {arg: self._lines[arg] for arg in node.args if self._moves(arg)}
         inner, *others = {line.inner for line in lines.values()}
@@ -157,7 +157,7 @@ class Equation:
             slope = graph.linear(zip(node.weights, slopes, strict=True))
         else:
             slope = graph.rebuild(node, slopes)
-        return Line(inner, wrap(slope), wrap(graph.rebuild(node, intercepts)))
+        return AffinePart(inner, wrap(slope), wrap(graph.rebuild(node, intercepts)))
 
     def _less(self, a: Term | int, b: Term | int) -> Node:
         low, high = self.ops.node(a), self.ops.node(b)

@@ -7,9 +7,9 @@ from contextlib import suppress
 
 from hplp_solver.budget import Budget
 from hplp_solver.discrete.circuit import AND, Circuit
-from hplp_solver.discrete.compiler import BddCompiler, Job
+from hplp_solver.discrete.compiler import BddCompiler, BddJob
 from hplp_solver.discrete.orders import Order, Orders
-from hplp_solver.discrete.small import Full, SmallManager, Table
+from hplp_solver.discrete.small import BddTable, Full, SmallManager
 from hplp_solver.discrete.worker import BYTES_PER_NODE, IDLE_MEGABYTES, Worker
 
 Cubes = dict[int, list[tuple[int, bool]]]  # An input gate as a conjunction of levels with signs.
@@ -42,9 +42,9 @@ class Race:
         definitions = {gate: (circuit.kinds[gate] == AND, circuit.args[gate]) for gate in gates}
         stages = circuit.stages(gates)
 
-        def job(order: Order) -> Job:
+        def job(order: Order) -> BddJob:
             cubes, levels = encode(order)
-            return Job(stages, definitions, cubes, list(roots), levels)
+            return BddJob(stages, definitions, cubes, list(roots), levels)
 
         self._job, self._orders, self._worker = job, orders, worker
         self._gates, self._tried_quick = len(gates), False
@@ -56,13 +56,13 @@ class Race:
         """The largest share of the work that an attempt has completed."""
         return max(self._progress.values(), default=0.0)
 
-    def quick(self) -> Iterator[tuple[Order, Table]]:
+    def quick(self) -> Iterator[tuple[Order, BddTable]]:
         """Yields what one short try in Python gives, the first time that it is asked."""
         if not self._tried_quick:
             self._tried_quick = True
             yield from self._in_python(self._orders.first, STEPS_TO_CALL)
 
-    def small(self) -> Iterator[tuple[Order, Table]]:
+    def small(self) -> Iterator[tuple[Order, BddTable]]:
         """Yields what comes without OxiDD. Until that has started, Python gets longer tries."""
         yield from self.quick()
         if self._worker.running or self._finished:
@@ -75,7 +75,7 @@ class Race:
                 found += self._in_python(likeliest, STEPS_TO_START)
         yield from sorted(found, key=lambda result: len(result[1].levels))
 
-    def _in_python(self, order: Order, steps: int) -> Iterator[tuple[Order, Table]]:
+    def _in_python(self, order: Order, steps: int) -> Iterator[tuple[Order, BddTable]]:
         job = self._job(order)
         manager = SmallManager(job.levels, steps + 4 * len(job.gates), self._worker.budget)
         with suppress(Full):
@@ -83,7 +83,7 @@ class Race:
             self._finished.add(order)
             yield order, table
 
-    def round(self, capacity: int) -> Iterator[tuple[Order, Table]]:
+    def round(self, capacity: int) -> Iterator[tuple[Order, BddTable]]:
         """Yields the result of each attempt that needs at most `capacity` nodes at a time."""
         ranked = self._orders.ranked(capacity)
         names = [name for name, order in ranked.items() if order not in self._finished]
@@ -97,7 +97,7 @@ class Race:
             order = ranked[name]
             job = self._job(order)
             outcome = self._worker.compile(job, capacity + 8 * job.levels)
-            if isinstance(outcome, Table):
+            if isinstance(outcome, BddTable):
                 self._finished.add(order)
                 yield order, outcome
             else:

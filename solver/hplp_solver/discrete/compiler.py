@@ -24,7 +24,7 @@ STEP = 1e-9  # The progress of one operation within a gate.
 FULLEST = 0.6  # With more of its room still in use, going on would mostly collect garbage.
 
 
-class Job(NamedTuple):
+class BddJob(NamedTuple):
     """Gates are numbered and negated as in a `Circuit`."""
 
     stages: list[int | list[int]]  # A gate, or the gates of a cycle.
@@ -47,7 +47,7 @@ class Manager(Protocol):
 
 
 class BddCompiler:
-    def __init__(self, job: Job, manager: Manager) -> None:
+    def __init__(self, job: BddJob, manager: Manager) -> None:
         self._job, self._manager = job, manager
         self._values: dict[int, Any] = {}
         self.progress = 0.0  # The share of the gates that are done, and a little for each step.
@@ -159,7 +159,7 @@ class NativeManager:
             return operation(*operands)
 
 
-def _attempt(job: Job, capacity: int, seconds: float, path: str) -> tuple[str, float]:
+def _attempt(job: BddJob, capacity: int, seconds: float, path: str) -> tuple[str, float]:
     """How it ended ("done", "full", "slow" or "failed"), and its progress."""
     # Operations recurse once for each level. OxiDD's own thread would reserve a gigabyte.
     stack_bytes = (8 + (job.levels * STACK_BYTES_PER_LEVEL >> 20)) << 20
@@ -205,7 +205,7 @@ def _serve() -> None:
     threading.Thread(target=listen, daemon=True).start()
     while True:
         job, *limits = requests.get()
-        print(*_attempt(Job(*job), *limits), flush=True)
+        print(*_attempt(BddJob(*job), *limits), flush=True)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from hplp_solver.discrete.circuit import AND
 from hplp_solver.discrete.model import Weights, outcomes
 from hplp_solver.discrete.orders import Order, Orders
 from hplp_solver.discrete.simplify import Question
-from hplp_solver.discrete.small import Table
+from hplp_solver.discrete.small import BddTable
 from hplp_solver.discrete.worker import Worker
 from hplp_solver.numerics.mass import Mass, total
 from hplp_solver.numerics.products import Scaled, evaluate
@@ -65,7 +65,7 @@ class Counter:
     def _outcome_count(self, variable: int) -> int:
         return min(len(self.atoms[variable]) + 1, len(self.weights[variable]))
 
-    def count(self, order: Order, table: Table, budget: Budget, precise: bool) -> list[Mass]:
+    def count(self, order: Order, table: BddTable, budget: Budget, precise: bool) -> list[Mass]:
         """For each query, the mass of the evidence without it and with it."""
         inputs = self.question.circuit.inputs
         bits: list[Sequence[Mass]] = []
@@ -108,7 +108,7 @@ def _splits(count: int) -> Iterator[tuple[int, int, int]]:
             stack += (middle, end), (start, middle)
 
 
-def _sums(table: Table, weights: np.ndarray, budget: Budget) -> Scaled:
+def _sums(table: BddTable, weights: np.ndarray, budget: Budget) -> Scaled:
     """Sums for each node and for its complement, so that nothing is ever subtracted."""
     rows = len(table.levels)
     sums = np.zeros((rows, 2), weights.dtype)
@@ -126,7 +126,7 @@ def _sums(table: Table, weights: np.ndarray, budget: Budget) -> Scaled:
 
 
 def _sweep(
-    table: Table, weights: np.ndarray, sums: Scaled, asked: list[int], budget: Budget
+    table: BddTable, weights: np.ndarray, sums: Scaled, asked: list[int], budget: Budget
 ) -> Scaled:
     """The mass of the last root where the bit at each level asked is false, and where true."""
     depth = len(weights) // 2

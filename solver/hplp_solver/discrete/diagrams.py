@@ -11,7 +11,7 @@ from hplp_solver.budget import Budget
 from hplp_solver.discrete.bdd import Cubes, Race, capacities
 from hplp_solver.discrete.circuit import Circuit, lower
 from hplp_solver.discrete.orders import Order, Orders
-from hplp_solver.discrete.small import Table
+from hplp_solver.discrete.small import BddTable
 from hplp_solver.discrete.worker import Worker
 from hplp_solver.ir.nodes import Node
 
@@ -58,7 +58,7 @@ def diagram(
     return None
 
 
-def _without_complements(table: Table, atoms: list[Node]) -> Diagram:
+def _without_complements(table: BddTable, atoms: list[Node]) -> Diagram:
     levels, high, low = table.levels.tolist(), table.high.tolist(), table.low.tolist()
     edges = range(2, 2 * len(levels))
     live = set(table.roots)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from hplp_solver.budget import Budget
-from hplp_solver.discrete.junction import Search, Slices
+from hplp_solver.discrete.junction import OrderSearch, Slices
 from hplp_solver.discrete.model import Weights, outcomes
 from hplp_solver.discrete.network import Network
 from hplp_solver.discrete.simplify import Question
@@ -27,7 +27,7 @@ class Elimination:
             [v for v in (*variable.parents, index) if sizes[v] > 1]
             for index, variable in enumerate(variables)
         ]
-        self.search = Search(sizes, scopes, budget)
+        self.search = OrderSearch(sizes, scopes, budget)
         self.queries = [self.network.states_where(query) for query in question.queries]
 
     def plan(self, most_entries: float) -> Slices:

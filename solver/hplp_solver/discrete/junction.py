@@ -28,7 +28,7 @@ def megabytes_allowed(budget: Budget) -> float:
     return DEFAULT_MEGABYTES if budget.megabytes is None else max(budget.megabytes_left(), 1)
 
 
-class Search:
+class OrderSearch:
     """Looks for an order of elimination, for as long as a better one could repay the looking."""
 
     def __init__(

@@ -15,7 +15,7 @@ import numpy as np
 
 from hplp_solver.budget import Budget
 from hplp_solver.discrete.factors import Factors, StateTest
-from hplp_solver.discrete.junction import Search
+from hplp_solver.discrete.junction import OrderSearch
 from hplp_solver.discrete.recipes import TooWide
 from hplp_solver.errors import EvidenceError
 from hplp_solver.ir.nodes import And, Node
@@ -143,7 +143,7 @@ class QueryGroup:
         bits = f"{reduce(or_, leaves, groups.core):b}"[::-1]
         self.members = [v for v, bit in enumerate(bits) if bit == "1"]
         self.scopes = [groups.scopes[v] for v in self.members]
-        self.search = Search(groups.factors.sizes, self.scopes, groups.budget)
+        self.search = OrderSearch(groups.factors.sizes, self.scopes, groups.budget)
         self.asked: set[int] = set()
 
     def run(self) -> dict[int, Scaled]:

@@ -19,7 +19,7 @@ from hplp_solver.discrete.orders import Order
 from hplp_solver.discrete.recipes import TooWide
 from hplp_solver.discrete.shapes import tiny_count
 from hplp_solver.discrete.simplify import Question, simplify
-from hplp_solver.discrete.small import Table
+from hplp_solver.discrete.small import BddTable
 from hplp_solver.discrete.worker import Worker
 from hplp_solver.numerics.mass import ALL, ANY, NONE, Mass, total
 
@@ -94,12 +94,12 @@ class Subquestion:
         if "bdd" in methods:
             self._take_bdd(chain(small, self._race.round(capacity)))
 
-    def _small_bdd(self) -> Iterator[tuple[Order, Table]]:
+    def _small_bdd(self) -> Iterator[tuple[Order, BddTable]]:
         if "bdd" in self.means.methods and not self._tried_small:
             self._tried_small = True
             yield from self._race.small()
 
-    def _take_bdd(self, results: Iterator[tuple[Order, Table]]) -> bool:
+    def _take_bdd(self, results: Iterator[tuple[Order, BddTable]]) -> bool:
         for order, table in results:
             self.count = partial(self._counter.count, order, table, self.means.budget)
             self.work = len(table.levels)

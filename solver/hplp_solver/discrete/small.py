@@ -14,7 +14,7 @@ class Full(Exception):  # noqa: N818 - a signal to use OxiDD instead
     """The manager has used up its steps."""
 
 
-class Table(NamedTuple):
+class BddTable(NamedTuple):
     """BDDs as arrays. An edge is twice a node's row, plus one if complemented.
 
     Row 0 is false; the other rows are sorted by level, deepest first.
@@ -86,7 +86,7 @@ class SmallManager:
                 work += (f, g, level), (f_high, g_high, -1), (f_low, g_low, -1)
         return results[0]
 
-    def export(self, roots: Sequence[int]) -> Table:
+    def export(self, roots: Sequence[int]) -> BddTable:
         nodes = self._nodes
         live = {0, *(root >> 1 for root in roots)}
         for row in range(len(nodes) - 1, 0, -1):
@@ -99,4 +99,4 @@ class SmallManager:
             for level, high, low in map(nodes.__getitem__, kept)
         ]
         levels, high, low = np.array(rows).T
-        return Table(levels, high, low, [new[root >> 1] | root & 1 for root in roots])
+        return BddTable(levels, high, low, [new[root >> 1] | root & 1 for root in roots])

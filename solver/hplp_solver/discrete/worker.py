@@ -15,8 +15,8 @@ import numpy as np
 
 from hplp_solver.budget import Budget
 from hplp_solver.discrete import compiler
-from hplp_solver.discrete.compiler import POLL_SECONDS, Job
-from hplp_solver.discrete.small import Table
+from hplp_solver.discrete.compiler import POLL_SECONDS, BddJob
+from hplp_solver.discrete.small import BddTable
 
 BYTES_PER_NODE = 110  # In OxiDD's store, unique table, cache and export.
 WORK_PER_GATE, NODES_PER_WORK = 20, 2
@@ -57,7 +57,7 @@ class Worker:
         self._resources.callback(self._process.kill)
         marshal.dump(list(map(str, sys.path)), self._process.stdin)
 
-    def compile(self, job: Job, capacity: int) -> Table | float:
+    def compile(self, job: BddJob, capacity: int) -> BddTable | float:
         """The BDDs or, if they need more than `capacity` nodes at a time, the share done."""
         from concurrent.futures import wait
 
@@ -91,7 +91,7 @@ class Worker:
         return float(progress)
 
 
-def _read_dddmp(file: BinaryIO, depth: int, budget: Budget) -> Table:
+def _read_dddmp(file: BinaryIO, depth: int, budget: Budget) -> BddTable:
     """Its nodes count from 1, which is true; a negative number is a complemented edge."""
     header = {}
     while (words := file.readline().split())[0] != b".nodes":
@@ -112,4 +112,4 @@ def _read_dddmp(file: BinaryIO, depth: int, budget: Budget) -> Table:
         return 2 * rows + ((numbers < 0) ^ (rows == 0))
 
     roots = edges(np.array([*map(int, header[b".rootids"])])).tolist()
-    return Table(levels, edges(high), edges(low), roots)
+    return BddTable(levels, edges(high), edges(low), roots)

@@ -21,22 +21,22 @@ ELEMENTS = 16384
 ELEMENTS_PER_WORK = 3
 
 
-class Rows(NamedTuple):
+class LeafRows(NamedTuple):
     scales: Array
     offsets: Array
     parameters: tuple[Interval, ...] | None  # None if all leaves have one law.
 
 
-def rows_of(plan: Batch) -> Rows:
+def rows_of(plan: Batch) -> LeafRows:
     parts = [split(leaf.expressions()[0]) for leaf in plan.leaves]
     scales, offsets = np.array(
         [(as_float(scale), as_float(offset)) for scale, _, offset in parts]
     ).T
     if len({leaf.law for leaf in plan.leaves}) == 1:
-        return Rows(scales, offsets, None)
+        return LeafRows(scales, offsets, None)
     columns = zip(*(leaf.law.values or () for leaf in plan.leaves), strict=True)
     ends = (np.array([(value.lo, value.hi) for value in column]).T for column in columns)
-    return Rows(
+    return LeafRows(
         scales,
         offsets,
         tuple(Interval.point(lo) if (lo == hi).all() else Interval(lo, hi) for lo, hi in ends),
@@ -56,7 +56,9 @@ def _folded(rows: Taylor, join: Callable[[Taylor, Taylor], Taylor]) -> Taylor:
     return reduce(join, spare, part(rows, 0))
 
 
-def evaluate(evaluator: laws.Evaluation, plan: Batch, rows: Rows, primitive: Taylor) -> Taylor:
+def evaluate(
+    evaluator: laws.TailEvaluator, plan: Batch, rows: LeafRows, primitive: Taylor
+) -> Taylor:
     def either(a: Taylor, b: Taylor) -> Taylor:
         return semiring.mix(a, semiring.ONE, b)
 

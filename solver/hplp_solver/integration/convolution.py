@@ -19,7 +19,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from hplp_solver.integration.evaluator import Evaluator
 from hplp_solver.integration.lookup import Table, lattice, lattice_step
-from hplp_solver.integration.pieces import Masses, Pieces, masses_of, pairs, pieces_of
+from hplp_solver.integration.pieces import CellMasses, Pieces, masses_of, pairs, pieces_of
 from hplp_solver.integration.placement import Spread
 from hplp_solver.integration.plan import Constant, Convolution
 from hplp_solver.numerics.interval import TINY, Interval
@@ -50,7 +50,7 @@ def correlate(short: Array, long: Array, direct: bool) -> tuple[Array, float]:
 
 def _masses(
     evaluator: Evaluator, plan: Convolution, step: float, first: int, count: int, parts: int
-) -> Steps[Masses]:
+) -> Steps[CellMasses]:
     """Like links of a chain share them."""
     key = plan.law, plan.weight, step, first, count, parts
     if key in evaluator.measures:
@@ -62,7 +62,7 @@ def _masses(
     return masses
 
 
-def _on_lattice(masses: Masses, kernel: Pieces, direct: bool) -> tuple[Array, Array]:
+def _on_lattice(masses: CellMasses, kernel: Pieces, direct: bool) -> tuple[Array, Array]:
     """Values at the lattice points, and how far the integral strays from the lines between.
 
     The kernel is a broken line with these `rises`, plus a rest of small variation, give or take a
@@ -98,7 +98,7 @@ def _on_lattice(masses: Masses, kernel: Pieces, direct: bool) -> tuple[Array, Ar
     return values, radius
 
 
-def _beyond(masses: Masses, kernel: Pieces, count: int) -> tuple[Interval, Interval]:
+def _beyond(masses: CellMasses, kernel: Pieces, count: int) -> tuple[Interval, Interval]:
     """The integral for t left and right of the table, and within it the part for far-out x.
 
     Past either end of a lattice, the kernel stays within its range on that side.

@@ -113,7 +113,7 @@ class Evaluator:
         self.blame: dict[int, Array] | None = None  # If asked for: how much each axis unsettles.
         self.spreads = placement.Spreads()
         self._schedules: dict[Item, Schedule] = {}
-        self._rows: dict[Plan, batches.Rows] = {}
+        self._rows: dict[Plan, batches.LeafRows] = {}
         self._constants: dict[Mass, Taylor] = {}
 
     def forget(self) -> None:

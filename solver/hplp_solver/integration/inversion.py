@@ -39,7 +39,7 @@ MOST_BOXES = 64
 TERM_WORK, FREQUENCIES_PER_WORK = 600, 8
 
 
-class Term(NamedTuple):
+class FourierTerm(NamedTuple):
     law: Characteristic
     weights: Array  # In each sum.
     copies: int
@@ -74,7 +74,7 @@ def radius_for(beyond: Array, size: int, allowed: float) -> int:
     return int(np.argmax(affordable <= max(allowed, 2 * affordable[-1])))
 
 
-def _window(terms: Sequence[Term], axis: int, chance: float) -> tuple[float, float]:
+def _window(terms: Sequence[FourierTerm], axis: int, chance: float) -> tuple[float, float]:
     """With every term within its cells, a sum passes either end with at most half the chance."""
     variances = (
         term.copies * term.weights[axis] ** 2 * (np.abs(term.law.masses) @ term.law.middles**2)
@@ -112,7 +112,7 @@ class Inverter:
             laws[law] = Characteristic(evaluator, law, self._cells, tail)
             yield
         terms = [
-            Term(laws[law], np.array(column, float), copies)
+            FourierTerm(laws[law], np.array(column, float), copies)
             for law, column, copies in zip(plan.laws, plan.columns, plan.copies, strict=True)
         ]
         windows = np.array([_window(terms, axis, allowed / size) for axis in range(size)])
@@ -130,7 +130,7 @@ class Inverter:
             self._gap = 2 * (error := error * SAFETY + rounding(0) * abs(value))
             self.mass = self.mass.meet(Mass.between(value - error, value + error))
 
-    def _coefficients(self, terms: Sequence[Term], windows: Array, radius: int) -> Array:
+    def _coefficients(self, terms: Sequence[FourierTerm], windows: Array, radius: int) -> Array:
         """Of the boxes' indicator, at each frequency of a cube."""
         plan, rows = self.plan, []
         k = np.arange(-radius, radius + 1)
@@ -147,7 +147,11 @@ class Inverter:
 
 
 def _series(
-    evaluator: Evaluator, terms: Sequence[Term], columns: Array, coefficients: Array, allowed: float
+    evaluator: Evaluator,
+    terms: Sequence[FourierTerm],
+    columns: Array,
+    coefficients: Array,
+    allowed: float,
 ) -> Steps[tuple[float, float]]:
     """The sum over a cube of frequencies, and its error. Opposite ones are conjugate."""
     middle, count = coefficients.size // 2, coefficients.size

@@ -19,7 +19,7 @@ from hplp_solver.numerics.taylor import GROW, ROUNDING, Array, Taylor
 UNDERFLOW = 1e-200
 
 
-class Evaluation(Protocol):
+class TailEvaluator(Protocol):
     """What laws need of the evaluator: a merged law's tails are plans like any other."""
 
     budget: Budget
@@ -72,7 +72,7 @@ def _profile(law: Law, lo: Array, hi: Array, upper: bool, deep: bool, dense: boo
     return Profile(scaled(logs[0], at_lo), scaled(logs[1], at_hi), density, exponent)
 
 
-def _merged_tail(evaluator: Evaluation, law: Law, x: Taylor, upper: bool) -> Taylor:
+def _merged_tail(evaluator: TailEvaluator, law: Law, x: Taylor, upper: bool) -> Taylor:
     assert law.merged is not None
     own, other = (law.merged.sf, law.merged.cdf) if upper else (law.merged.cdf, law.merged.sf)
     result = evaluator.evaluate(own, [x])
@@ -91,7 +91,7 @@ def _merged_tail(evaluator: Evaluation, law: Law, x: Taylor, upper: bool) -> Tay
 
 
 def tail(
-    evaluator: Evaluation, law: Law, x: Taylor, upper: bool, parameters: Sequence[Taylor] = ()
+    evaluator: TailEvaluator, law: Law, x: Taylor, upper: bool, parameters: Sequence[Taylor] = ()
 ) -> Taylor:
     """P(X > x) or P(X < x). It holds whether or not the comparison is strict."""
     if law.merged:
@@ -117,7 +117,7 @@ def tail(
 
 
 def between(
-    evaluator: Evaluation, law: Law, low: Taylor, high: Taylor, parameters: Sequence[Taylor] = ()
+    evaluator: TailEvaluator, law: Law, low: Taylor, high: Taylor, parameters: Sequence[Taylor] = ()
 ) -> Taylor:
     """P(low < X < high), as a difference of whichever tails are the smaller."""
 
@@ -133,7 +133,7 @@ def between(
     return from_right if from_left is None else taylor.choose(right, from_right, from_left)
 
 
-def measure(evaluator: Evaluation, law: Law, lo: Array, hi: Array) -> Measure:
+def measure(evaluator: TailEvaluator, law: Law, lo: Array, hi: Array) -> Measure:
     """For a law with fixed parameters."""
     if law.merged:
         mass = between(evaluator, law, Taylor.flat(lo, lo), Taylor.flat(hi, hi))
@@ -185,7 +185,12 @@ def measure(evaluator: Evaluation, law: Law, lo: Array, hi: Array) -> Measure:
 
 
 def conditional_measure(
-    evaluator: Evaluation, law: Law, x: Taylor, lo: Array, hi: Array, parameters: Sequence[Taylor]
+    evaluator: TailEvaluator,
+    law: Law,
+    x: Taylor,
+    lo: Array,
+    hi: Array,
+    parameters: Sequence[Taylor],
 ) -> Measure:
     """For a law whose parameters vary over the cell; its mass is a factor of the integrand.
 

@@ -111,7 +111,7 @@ def pieces_of(evaluator: Evaluator, plan: Plan, points: Array, parts: int = 1) -
     )
 
 
-class Masses(NamedTuple):
+class CellMasses(NamedTuple):
     """weight(x) dF(x) is an even spread of `even` on each cell, plus a measure of total size at
     most `loose` there, plus one whose running total stays within `wobble` of 0 there. The mean
     of that running total over the cell is within `doubt` of `lean`."""
@@ -125,7 +125,7 @@ class Masses(NamedTuple):
     exponent: int
 
 
-class Line(NamedTuple):
+class BrokenLine(NamedTuple):
     """A broken line that follows a CDF."""
 
     increments: Array
@@ -134,7 +134,7 @@ class Line(NamedTuple):
     outside: Interval  # The mass left and right of the edges.
 
 
-def line_of(evaluator: Evaluator, law: Law, edges: Array) -> Line:
+def line_of(evaluator: Evaluator, law: Law, edges: Array) -> BrokenLine:
     """Right of the median it works with the CDF less 1, which keeps the tail's digits."""
     count = len(edges) - 1
     split = int(np.clip(np.searchsorted(edges, evaluator.median(law)), 0, count))
@@ -175,10 +175,10 @@ def line_of(evaluator: Evaluator, law: Law, edges: Array) -> Line:
         np.append(radius + np.abs(before), pinned[1]), np.append(pinned[0], radius + np.abs(after))
     )
     strays = radius + np.maximum(np.abs(before), np.abs(after))
-    return Line(2 * slope + before + after, strays, at_edges, outside)
+    return BrokenLine(2 * slope + before + after, strays, at_edges, outside)
 
 
-def masses_of(evaluator: Evaluator, law: Law, weight: Pieces) -> Masses:
+def masses_of(evaluator: Evaluator, law: Law, weight: Pieces) -> CellMasses:
     edges, line = evaluator.measures.get(law, (None, None))  # Like links of a chain share it.
     if line is None or not np.array_equal(edges, weight.edges):
         line = line_of(evaluator, law, weight.edges)
@@ -204,7 +204,7 @@ def masses_of(evaluator: Evaluator, law: Law, weight: Pieces) -> Masses:
     middle = (weight.edges[:-1] - starts) / weight.step + 0.5 * weight.share
     lean = weight.per_cell(pieces * (0.5 - middle) - increments * weight.slope * weight.share / 6)
     beyond = outside * Interval(weight.lo[[0, -1]], weight.hi[[0, -1]])
-    return Masses(even, weight.per_cell(loose), wobble, lean, doubt, beyond, weight.exponent)
+    return CellMasses(even, weight.per_cell(loose), wobble, lean, doubt, beyond, weight.exponent)
 
 
 def pairs(values: Array) -> Array:

@@ -53,7 +53,7 @@ class Link:
         return target != TRUE or self.weighted
 
 
-class Coordinate(NamedTuple):
+class StateCoordinate(NamedTuple):
     """One number of a state: row / scale - shift."""
 
     row: Row
@@ -62,7 +62,7 @@ class Coordinate(NamedTuple):
     shift: Number = 0
 
 
-def _basis_in_slots(forms: Forms, link: Link, state: list[Coordinate]) -> list[Node]:
+def _basis_in_slots(forms: Forms, link: Link, state: list[StateCoordinate]) -> list[Node]:
     """The forms of a link's basis. A coordinate mixes its own with earlier ones at most."""
     found: list[Node] = []
     for index, coordinate in enumerate(state):
@@ -83,7 +83,7 @@ class Chain:
     def plan(self, links: Sequence[Link]) -> Steps[Plan]:
         planner, forms, outer = self.planner, self.forms, self.planner.names
         later: dict[int, Plan] = {}
-        outgoing: list[Coordinate] = []
+        outgoing: list[StateCoordinate] = []
         for link in reversed(links):
             planner.charge()
             incoming = [self._coordinate(row) for row in link.state.values()]
@@ -123,11 +123,13 @@ class Chain:
         added = {term for _, term in flattened(arguments[0])[0]} == {variable, forms.graph.slot(0)}
         return [variable] if added and not forms.mask(variable) & CONTEXT else []
 
-    def _coordinate(self, row: Row) -> Coordinate:
+    def _coordinate(self, row: Row) -> StateCoordinate:
         grain = self.forms.grain(self.forms.graph.linear((w, node) for node, w in row.items()))
-        return Coordinate(row, grain or self.staging.newest_weight(row), bool(grain))
+        return StateCoordinate(row, grain or self.staging.newest_weight(row), bool(grain))
 
-    def _decorrelated(self, first: Coordinate, second: Coordinate) -> list[Coordinate]:
+    def _decorrelated(
+        self, first: StateCoordinate, second: StateCoordinate
+    ) -> list[StateCoordinate]:
         """A grid would waste its cells on a state that keeps to a diagonal."""
         a, b = (
             {term: float(w) for w, term in flattened(self._meaning(c._replace(scale=1)))[0]}
@@ -143,12 +145,12 @@ class Chain:
             self._coordinate({node: w for node, w in row.items() if w})._replace(whole=False),
         ]
 
-    def _meaning(self, coordinate: Coordinate) -> Node:
+    def _meaning(self, coordinate: StateCoordinate) -> Node:
         terms = ((ratio(weight, coordinate.scale), node) for node, weight in coordinate.row.items())
         return self.forms.graph.linear(terms, -coordinate.shift)
 
     def _tasks(
-        self, link: Link, incoming: list[Coordinate], outgoing: list[Coordinate]
+        self, link: Link, incoming: list[StateCoordinate], outgoing: list[StateCoordinate]
     ) -> tuple[dict[tuple[int, int], Task], list[Node]]:
         """A task over slots for each way through a link, and the state that it passes on.
 

@@ -15,7 +15,7 @@ from hplp_solver.discrete.circuit import Circuit, lower
 from hplp_solver.discrete.modules import find_modules
 from hplp_solver.discrete.orders import Order, Orders
 from hplp_solver.discrete.simplify import Question, simplify
-from hplp_solver.discrete.small import Table
+from hplp_solver.discrete.small import BddTable
 from hplp_solver.discrete.worker import BYTES_PER_NODE, Worker
 from hplp_solver.ir.nodes import Node, Not
 
@@ -107,7 +107,7 @@ def _race(circuit: Circuit, literal: int, negated: set[int], worker: Worker) -> 
     return Race(circuit, [literal], Orders(circuit, [literal], worker.budget), encode, worker)
 
 
-def _holds_of_nothing(table: Table, edge: int) -> bool:
+def _holds_of_nothing(table: BddTable, edge: int) -> bool:
     while edge > 1:
         edge = int(table.low[edge >> 1]) ^ edge & 1
     return bool(edge)
@@ -124,7 +124,7 @@ def literals_under(circuit: Circuit, root: int) -> set[int]:
     return seen
 
 
-def _plain(table: Table, root: int, order: Order, monotone: bool) -> ModuleDiagram:
+def _plain(table: BddTable, root: int, order: Order, monotone: bool) -> ModuleDiagram:
     signs = np.array([0, 1])
     high, low = ((side[:, None] ^ signs).ravel() for side in (table.high, table.low))
     every = ModuleDiagram(order, np.repeat(table.levels, 2), high, low, root, monotone)

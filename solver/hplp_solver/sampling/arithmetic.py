@@ -23,7 +23,7 @@ LEAST_EXPONENT = -1080
 CLIPPED, BELOW_ONE = LEAST_DRAW * 1e10, np.nextafter(1, 0)
 
 
-class Total:
+class RunningTotal:
     """Adds up a Sum one term at a time, so that no term need be kept."""
 
     def __init__(self, node: Sum, symbols: Symbols, discrete: bool) -> None:

@@ -46,7 +46,7 @@ class Chains(Method):
         super().__init__(problem, settings, budget)
 
         def try_out(plan: SamplingPlan, context: Context) -> None:
-            Batch(self, plan, context, TRIAL_SIZE).step(Move(), answering=True)
+            ChainBatch(self, plan, context, TRIAL_SIZE).step(Move(), answering=True)
 
         _, self.plan, trial = self.attempt(0, budget, try_out)
         self._most = min(room(trial, copies=8), MOST_CHAINS)
@@ -58,7 +58,7 @@ class Chains(Method):
 
     def _run(self, n: int, plan: SamplingPlan, context: Context) -> Outcome:
         size = min(max(n // USUAL_LENGTH, LEAST_CHAINS), self._most, n)
-        batch, outcome = Batch(self, plan, context, size), Outcome()
+        batch, outcome = ChainBatch(self, plan, context, size), Outcome()
         if not batch.start(max(n, SEARCH_DRAWS)):
             return Outcome(n).died(plan, batch.furthest)
         halves = [Halves() for _ in self.problem.queries]
@@ -81,7 +81,12 @@ class Chains(Method):
         return outcome
 
     def _flush(
-        self, batch: Batch, buffer: list[list[Column]], halves: list[Halves], n: int, into: Outcome
+        self,
+        batch: ChainBatch,
+        buffer: list[list[Column]],
+        halves: list[Halves],
+        n: int,
+        into: Outcome,
     ) -> None:
         if not buffer:
             return
@@ -95,7 +100,7 @@ class Chains(Method):
         buffer.clear()
 
 
-class Batch:
+class ChainBatch:
     """All chains make the same kind of move at once, each with random numbers of its own."""
 
     def __init__(self, method: Method, plan: SamplingPlan, context: Context, size: int) -> None:

@@ -216,7 +216,7 @@ def equal(left: Column, right: Column) -> Column:
     return same.all(axis=(1, 2)) if same.ndim == 3 else same
 
 
-class Groups(NamedTuple):
+class DistinctValues(NamedTuple):
     """The distinct values of a column: particle i has values[j] where codes[i] is slots[j]."""
 
     values: Column
@@ -238,13 +238,13 @@ class Groups(NamedTuple):
         return [order[a:b] for a, b in zip(cuts, [*cuts[1:], None], strict=True)]
 
 
-def group(column: Column) -> Groups:
+def group(column: Column) -> DistinctValues:
     if len(column) == 1:
-        return Groups(column, np.zeros(1, np.intp), np.zeros(1, np.intp))
+        return DistinctValues(column, np.zeros(1, np.intp), np.zeros(1, np.intp))
     if column.ndim == 3:
         flat = np.nan_to_num(column.reshape(len(column), -1), nan=np.inf)
         _, first, codes = np.unique(flat, axis=0, return_index=True, return_inverse=True)
-        return Groups(column[first], np.arange(len(first)), codes.ravel())
+        return DistinctValues(column[first], np.arange(len(first)), codes.ravel())
     kind = column.dtype.kind
     if kind != "c":
         least, most = np.fmin.reduce(column).item(), np.fmax.reduce(column).item()
@@ -258,9 +258,9 @@ def group(column: Column) -> Groups:
                 values = (slots + least).astype(column.dtype)
                 if values[-1] > most:
                     values[-1] = np.nan
-                return Groups(values, slots, codes)
+                return DistinctValues(values, slots, codes)
     values, codes = np.unique(column, return_inverse=True)
-    return Groups(values, np.arange(len(values)), codes)
+    return DistinctValues(values, np.arange(len(values)), codes)
 
 
 def is_regular(column: Column) -> bool:

@@ -34,7 +34,7 @@ from hplp_solver.ir.nodes import (
 )
 from hplp_solver.ir.operators import DIV, EXP, LOG, POW
 from hplp_solver.sampling import arithmetic, columns, whole
-from hplp_solver.sampling.columns import Column, Groups, Rows, spread, truth
+from hplp_solver.sampling.columns import Column, DistinctValues, Rows, spread, truth
 from hplp_solver.sampling.fixpoints import Equations
 from hplp_solver.sampling.laws import ParticleLaw
 from hplp_solver.sampling.memo import first, narrow, where
@@ -90,7 +90,7 @@ def _enclosed(world: World, node: Enclosed, rows: Rows) -> Steps:
 
 
 def _sum(world: World, node: Sum, rows: Rows) -> Steps:
-    total = arithmetic.Total(node, world.symbols, not world.traits[node].continuous)
+    total = arithmetic.RunningTotal(node, world.symbols, not world.traits[node].continuous)
     signs = [np.zeros(1, bool)] * 2
     for weight, arg in zip(node.weights, node.args, strict=True):
         total.add(weight, column := (yield arg, rows))
@@ -196,7 +196,7 @@ def _first(world: World, parts: Sequence[Node], sought: bool, rows: Rows, eager:
     else:
         numbers[places] = local
     slots = np.array(found + [len(parts)] * (left > 0))
-    return Groups(slots, slots, numbers)
+    return DistinctValues(slots, slots, numbers)
 
 
 def _connective(world: World, node: Node, rows: Rows) -> Steps:
@@ -277,13 +277,15 @@ def _outcomes(world: World, node: Node, rows: Rows) -> Steps:
     return groups, branches
 
 
-def _by_branch(groups: Groups, branches: list[Node], everyone: Rows) -> list[tuple[Node, Rows]]:
+def _by_branch(
+    groups: DistinctValues, branches: list[Node], everyone: Rows
+) -> list[tuple[Node, Rows]]:
     numbers = {branch: i for i, branch in enumerate(dict.fromkeys(branches))}
     if len(numbers) == 1:
         return [(branches[0], everyone)]
     if len(numbers) < len(branches):
         codes = groups.look_up(np.array([numbers[branch] for branch in branches]))
-        groups = Groups(codes, np.arange(len(numbers)), codes)
+        groups = DistinctValues(codes, np.arange(len(numbers)), codes)
     return list(zip(numbers, groups.places(), strict=True))
 
 

@@ -199,7 +199,7 @@ def systematic(weights: np.ndarray, size: int, offset: float) -> np.ndarray:
     return np.bincount(ends[:-1], minlength=size + 1)[:size].cumsum()
 
 
-def _too_many(groups: columns.Groups) -> bool:
+def _too_many(groups: columns.DistinctValues) -> bool:
     return int(np.count_nonzero(_numeric(groups.values))) > MOST_VALUES
 
 

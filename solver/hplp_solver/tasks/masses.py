@@ -20,7 +20,7 @@ from hplp_solver.discrete.model import CONNECTIVES
 from hplp_solver.discrete.orders import Order, Orders
 from hplp_solver.discrete.recipes import TooWide
 from hplp_solver.discrete.simplify import Question, simplify
-from hplp_solver.discrete.small import Table
+from hplp_solver.discrete.small import BddTable
 from hplp_solver.discrete.worker import Worker
 from hplp_solver.errors import LimitError
 from hplp_solver.ir.graph import Graph
@@ -172,7 +172,7 @@ def _levels(order: Sequence[Var]) -> Iterator[range]:
         yield range(start, start := start + max((_size(variable) - 1).bit_length(), 1))
 
 
-def _layer(table: Table, variable: Var, levels: range) -> Layer:
+def _layer(table: BddTable, variable: Var, levels: range) -> Layer:
     rows = len(table.levels) - np.searchsorted(table.levels[::-1], [levels.stop, levels.start])
     start, stop = (2 * np.maximum(rows, 1)).tolist()
     children = np.tile(np.arange(start, stop), (_size(variable), 1))

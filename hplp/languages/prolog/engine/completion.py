@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from hplp.languages.prolog.engine.horizon import Attempt
-from hplp.languages.prolog.engine.tables import ANSWERS, Answer, Condition, Denial, Table
+from hplp.languages.prolog.engine.tables import ANSWERS, Condition, Denial, Table, TabledAnswer
 from hplp.languages.prolog.syntax.writer import brief
 from hplp_solver.budget import Budget
 from hplp_solver.errors import ModelError
@@ -40,7 +40,7 @@ def refutations(graph: Graph, proofs: list[Condition]) -> Iterator[Node]:
             yield graph.negate(graph.conjoin(proof))
 
 
-def _parts(table: Table) -> list[Answer]:
+def _parts(table: Table) -> list[TabledAnswer]:
     if table.some is None and table.cutoff is None:
         return table.answers
     return [*table.answers, *filter(None, (table.some, table.cutoff))]
@@ -50,7 +50,7 @@ def _link(tables: list[Table]) -> None:
     """Writes down what could not be known while the cycle was open."""
     if any(table.cutoff for table in tables):
         for table in tables:
-            table.cutoff = table.cutoff or Answer(table, None)
+            table.cutoff = table.cutoff or TabledAnswer(table, None)
         for table in tables:
             for consumer in table.consumers or ():
                 consumer.table.cut((*consumer.state[1], table.cutoff))
@@ -59,10 +59,10 @@ def _link(tables: list[Table]) -> None:
             table.some.proofs = [(answer,) for answer in table.answers]
 
 
-def _needs(answer: Answer) -> Iterator[Answer]:
+def _needs(answer: TabledAnswer) -> Iterator[TabledAnswer]:
     for proof in () if answer.certain else answer.proofs:
         for part in proof:
-            if type(part) is Answer:
+            if type(part) is TabledAnswer:
                 yield part
             elif type(part) is Denial:
                 yield part.answer
@@ -70,10 +70,10 @@ def _needs(answer: Answer) -> Iterator[Answer]:
                     yield part.answer.table.cutoff
 
 
-def _components(answers: list[Answer]) -> Iterator[list[Answer]]:
+def _components(answers: list[TabledAnswer]) -> Iterator[list[TabledAnswer]]:
     """Tarjan's algorithm. Each component comes after those that it needs, which are then solved."""
-    low: dict[Answer, int] = {}
-    trail: list[Answer] = []
+    low: dict[TabledAnswer, int] = {}
+    trail: list[TabledAnswer] = []
     for root in answers:
         if root in low:
             continue
@@ -99,12 +99,12 @@ def _components(answers: list[Answer]) -> Iterator[list[Answer]]:
                     low[stack[-1][0]] = min(low[stack[-1][0]], low[answer])
 
 
-def _solve(graph: Graph, component: list[Answer]) -> None:
+def _solve(graph: Graph, component: list[TabledAnswer]) -> None:
     alone = len(component) == 1  # An atom cannot support itself.
     holes = {a: graph.false if alone else graph.hole(i) for i, a in enumerate(component)}
 
-    def node(part: Node | Answer | Denial, owner: Answer) -> Node:
-        if isinstance(part, Answer):
+    def node(part: Node | TabledAnswer | Denial, owner: TabledAnswer) -> Node:
+        if isinstance(part, TabledAnswer):
             return part.node or holes[part]
         if isinstance(part, Denial):
             denied = [a.node for a in (part.answer, part.answer.table.cutoff) if a]
@@ -125,7 +125,7 @@ def _solve(graph: Graph, component: list[Answer]) -> None:
         answer.node = solved
 
 
-def _negative_loop(owner: Answer, denial: Denial) -> ModelError:
+def _negative_loop(owner: TabledAnswer, denial: Denial) -> ModelError:
     routes = {denial.answer: denial.answer}
     queue = [denial.answer]
     for answer in queue:

@@ -15,7 +15,7 @@ Literals = Sequence[Node]  # A conjunction.
 End = tuple[Number | float, int]  # A number, or with -1 or 1 the reals just below or above it.
 
 
-class Stretch(NamedTuple):
+class FormRange(NamedTuple):
     """What a literal says of a linear form, where that is a number."""
 
     form: Hashable
@@ -24,7 +24,7 @@ class Stretch(NamedTuple):
     numeric: bool  # Whether it holds only where the form is a number.
 
 
-def _stretch(graph: Graph, literal: Node) -> Stretch | None:
+def _stretch(graph: Graph, literal: Node) -> FormRange | None:
     holds = type(literal) is not Not
     atom = literal if holds else literal.args[0]
     point = type(atom) is Equal and holds and number_of(atom.args[1]) is not None
@@ -36,12 +36,12 @@ def _stretch(graph: Graph, literal: Node) -> Stretch | None:
     lead = Fraction(terms[min(terms, key=by_id)])
     form, limit = frozenset((node, w / lead) for node, w in terms.items()), -offset / lead
     if type(atom) is not Less:
-        return Stretch(form, (limit, 0), (limit, 0), True)
+        return FormRange(form, (limit, 0), (limit, 0), True)
     numeric = holds or all(graph.defined(side) is graph.true for side in atom.args)
     strict = int(atom.strict == holds)
     if (lead > 0) == holds:
-        return Stretch(form, (-math.inf, 0), (limit, -strict), numeric)
-    return Stretch(form, (limit, strict), (math.inf, 0), numeric)
+        return FormRange(form, (-math.inf, 0), (limit, -strict), numeric)
+    return FormRange(form, (limit, strict), (math.inf, 0), numeric)
 
 
 def _clash(graph: Graph, a: Node, b: Node) -> bool:

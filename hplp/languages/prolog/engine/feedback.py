@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from hplp.languages.prolog.engine.exclusion import are_exclusive, chosen, common
-from hplp.languages.prolog.engine.tables import ANSWERS, Answer, Condition, Table
+from hplp.languages.prolog.engine.tables import ANSWERS, Condition, Table, TabledAnswer
 from hplp.languages.prolog.numbers.symbols import Symbols
 from hplp.languages.prolog.terms import NUMERIC, Symbolic
 from hplp.languages.prolog.unification import Key
@@ -31,7 +31,7 @@ def join_answers(symbols: Symbols, table: Table) -> None:
     if not (places := {i for i in places if table.key[i] is None}) or not table.flat:
         return
     earlier: set[Node] = symbols.graph.memo.setdefault((join_answers, table.predicate), set())
-    groups: dict[Key, list[Answer]] = {}
+    groups: dict[Key, list[TabledAnswer]] = {}
     for answer in answers:
         rest = tuple(term for i, term in enumerate(answer.args or ()) if i not in places)
         groups.setdefault(rest, []).append(answer)
@@ -46,7 +46,7 @@ def join_answers(symbols: Symbols, table: Table) -> None:
 
 
 def _joined(
-    symbols: Symbols, answers: list[Answer], places: list[int], earlier: set[Node]
+    symbols: Symbols, answers: list[TabledAnswer], places: list[int], earlier: set[Node]
 ) -> Way | None:
     graph = symbols.graph
     ways = [(proof, answer.args or ()) for answer in answers for proof in answer.proofs]

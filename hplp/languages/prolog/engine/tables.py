@@ -34,7 +34,7 @@ class CallSite(Protocol):
     def span(self) -> Span | None: ...
 
 
-class Answer:
+class TabledAnswer:
     __slots__ = ("args", "certain", "node", "proofs", "table")
 
     def __init__(self, table: Table, args: Key | None) -> None:
@@ -45,7 +45,7 @@ class Answer:
 
 
 class Denial(NamedTuple):
-    answer: Answer
+    answer: TabledAnswer
     step: CallSite
 
 
@@ -101,15 +101,15 @@ class Table:
         self.predicate, self.key, self.mode, self.ground = predicate, key, mode, ground
 
         # While it is evaluated.
-        self.found: dict[Key | None, Answer] | None = None
-        self.answers: list[Answer] = []
+        self.found: dict[Key | None, TabledAnswer] | None = None
+        self.answers: list[TabledAnswer] = []
         self.consumers: list[Consumer] | None = None
         self.step: CallSite | None = None  # The step that is running.
         self.index = self.low = 0  # Its place among unfinished tables; the earliest that it needs.
         self.done = False  # Further proofs would change nothing.
         self.uncertain = False
-        self.some: Answer | None = None  # Stands for "it has an answer".
-        self.cutoff: Answer | None = None  # Becomes `gap`.
+        self.some: TabledAnswer | None = None  # Stands for "it has an answer".
+        self.cutoff: TabledAnswer | None = None  # Becomes `gap`.
 
         # How it was reached.
         self.parent: Table | None = None
@@ -143,7 +143,7 @@ class Table:
             answer = self.answers[-1]
         new = answer is None
         if answer is None:
-            answer = Answer(self, args)
+            answer = TabledAnswer(self, args)
             self.answers.append(answer)
             if self.found is not None:
                 self.found[args] = answer
@@ -158,10 +158,10 @@ class Table:
     def cut(self, condition: Condition) -> None:
         """Records that answers may be missing where `condition` holds."""
         if self.cutoff is None:
-            self.cutoff = Answer(self, None)
+            self.cutoff = TabledAnswer(self, None)
         self.cutoff.proofs.append(condition)
 
-    def any_answer(self) -> Answer:
+    def any_answer(self) -> TabledAnswer:
         if self.some is None:
-            self.some = Answer(self, None)
+            self.some = TabledAnswer(self, None)
         return self.some

@@ -65,7 +65,7 @@ class _StepPlan(SamplingPlan):
 
 
 @dataclass(frozen=True)
-class Particles:
+class ParticleSet:
     seed: int
     islands: int
     world: World
@@ -78,12 +78,12 @@ class Particles:
     warnings: frozenset[str] = frozenset()
 
     @staticmethod
-    def blank(n: int, seed: int) -> Particles:
+    def blank(n: int, seed: int) -> ParticleSet:
         if n > MOST_PARTICLES:
             raise LimitError(f"a filter has at most {MOST_PARTICLES:,} particles")
         islands = min(max(n // LEAST_ISLAND, 2), ISLANDS)
         context = Context(Graph(), generator(seed, 0), Budget(), False, Rarity())
-        return Particles(seed, islands, World(context, -(-n // islands) * islands, "adaptive"))
+        return ParticleSet(seed, islands, World(context, -(-n // islands) * islands, "adaptive"))
 
     def rng(self, purpose: int) -> np.random.Generator:
         return generator(self.seed, len(PURPOSES) * self.steps + purpose)
@@ -169,12 +169,12 @@ class Particles:
 class FilterStep:
     """A step under way: the front end fills `handover`, and then the evidence is weighed."""
 
-    before: Particles
+    before: ParticleSet
     handover: Handover
     log_weights: Column
     resampled: bool
 
-    def observe(self, problem: Problem, budget: Budget) -> Particles:
+    def observe(self, problem: Problem, budget: Budget) -> ParticleSet:
         before, held = self.before, self.handover.held
         moved = before.moved
         if self.resampled:

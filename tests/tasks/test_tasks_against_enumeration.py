@@ -29,7 +29,8 @@ def method(request, monkeypatch):
     if request.param in ("open sums", "diagram", "solver"):
         monkeypatch.setattr(decisions, "MOST_TABULATED", 2)
         monkeypatch.setattr(decisions, "MOST_SOLVED", 2)
-    for name in {"diagram": ["Network"], "solver": ["Network", "Layers"]}.get(request.param, ()):
+    refused = {"diagram": ["FactorGraph"], "solver": ["FactorGraph", "Layers"]}
+    for name in refused.get(request.param, ()):
         monkeypatch.setattr(likeliest, name, refuse)
         monkeypatch.setattr(utilities, name, refuse)
     return request.param

@@ -49,6 +49,7 @@ class CautiousTape(Tape):
             if len(suspects := np.flatnonzero(self._suspect(values))):
                 columns.append(part.start + suspects)
                 kept.append(values[:, suspects])
+            del values  # The next batch then reuses its memory.
             # Intervals are slow to start, so they wait for a whole batch.
             if kept and (part.stop >= len(lo.T) or sum(len(own.T) for own in kept) >= self.batch):
                 redone.append(self._enclosed(np.hstack(kept)))
@@ -64,9 +65,9 @@ class CautiousTape(Tape):
     ) -> np.ndarray:
         value = super()._value(step, args, rng)
         if type(step.node) is Less:
-            return value + UNDECIDED * np.isnan(args[0])
-        if type(step.node) is Cases:
-            return np.where(_is_undecided(args), np.nan, value)
+            return value + UNDECIDED * unknown if (unknown := np.isnan(args[0])).any() else value
+        if type(step.node) is Cases and (undecided := _is_undecided(args)).any():
+            return np.where(undecided, np.nan, value)
         return value
 
     def _suspect(self, values: np.ndarray) -> np.ndarray:
@@ -117,7 +118,8 @@ def _is_undecided(args: np.ndarray) -> np.ndarray:
     """Of a choice between values: whether the first condition that may hold also may not."""
     undecided = np.zeros(args.shape[1:], bool)
     for when in args[:-1:2][::-1]:
-        undecided = np.where(when > 0, when < 1, undecided)
+        possible = when > 0
+        undecided = (possible & (when < 1)) | (~possible & undecided)
     return undecided
 
 

@@ -83,9 +83,10 @@ class Table:
         left, right = self._locate(x.lo, -1), self._locate(x.hi, 1)
         level = np.frexp(np.maximum(right - left - 1, 0) // (PROBES - 1))[1]
         start, block, last = self.starts[level], left >> level, right >> level
-        worst = self.pyramid[start + last]
-        for probe in range(PROBES - 1):
-            worst = np.maximum(worst, self.pyramid[start + np.minimum(block + probe, last)])
+        worst = self.pyramid.take(start + last, axis=0)
+        for probe in range(min(PROBES - 1, int(np.max(last - block, initial=0)))):
+            places = start + np.minimum(block + probe, last)
+            worst = np.maximum(worst, self.pyramid.take(places, axis=0))
         fall, climb, radius, least, most = np.moveaxis(worst, -1, 0)
         # A nudged end may lie just past its cell, where the line may already have turned.
         radius = radius + 4 * ROUNDING * (np.abs(x.lo) + np.abs(x.hi)) * (climb + fall)

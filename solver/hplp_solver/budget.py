@@ -68,3 +68,11 @@ class Budget:
             self._next_memory_poll = now + MEMORY_POLL_SECONDS
             if self.megabytes_left() < 0:
                 raise Stopped("memory")
+
+
+def keep_memory() -> None:
+    """Halves the time under glibc, which otherwise returns each batch's arrays to the system.
+
+    It keeps up to twice the largest block that has been freed. This one is never touched.
+    """
+    bytes(30 << 20)

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from hplp_solver.budget import Budget
+from hplp_solver.budget import Budget, keep_memory
 from hplp_solver.discrete import is_propositional
 from hplp_solver.envelopes.integrals import FLOATING_POINT, SampledIntegral, Tools
 from hplp_solver.envelopes.means import SampledMeans
@@ -43,6 +43,7 @@ class Estimator:
         budget: Budget,
         workers: Workers | None,
     ) -> None:
+        keep_memory()
         self._problem, self._means, self._risk = problem, means, confidence.risk / confidence.parts
         self._tools = Tools(
             budget,

@@ -12,7 +12,7 @@ from hplp_solver.numerics.interval import quiet
 from hplp_solver.numerics.planes import scaled
 
 CACHED_FLOATS = 1 << 17  # A batch of about this size stays in the processor's cache.
-LEAST_BATCH, MOST_BATCH, MOST_FLOATS = 1024, 8192, 1 << 22
+LEAST_BATCH, MOST_BATCH, MOST_FLOATS = 1024, 8192, 1 << 21
 STEP_FLOATS = 1 << 14  # A step on fewer, as in a deep and thin tape, is mostly NumPy's overhead.
 
 

@@ -16,6 +16,8 @@ from hplp_solver.integration.evaluator import Evaluator
 from hplp_solver.integration.integrators import Integrator, integrator_for
 from hplp_solver.integration.outputs import SharedBoxes
 from hplp_solver.integration.plan import Plan, Weight, below, inner_plans
+from hplp_solver.ir import operators as op
+from hplp_solver.ir.nodes import Apply, postorder
 from hplp_solver.normal_form.forms import Task
 from hplp_solver.numerics.mass import ALL, ANY, DOWN, INFINITY, NIL, NONE, UNIT, UP, Mass, times_up
 from hplp_solver.planning.merged import unmerged
@@ -33,6 +35,8 @@ LEAST_FACTOR, MOST_FACTOR = 1e-4, 0.7  # What one round tries to shrink a gap by
 STUCK = Decimal("0.95")  # A round that leaves this much of a gap has made no progress.
 SLOW_RATIO = 300  # How much less of the gap others may hold than an integral that barely moves.
 Z3_WORK = 100_000
+# Z3 does not count its work on polynomials, so a large one could hold up everything else.
+NONLINEAR, MOST_NONLINEAR = (op.MUL, op.DIV, op.POW, op.SQRT), 24
 COMBINING_WORK = 10  # For the arithmetic of one closed plan.
 
 Amounts = Mapping[Plan, Decimal]
@@ -202,6 +206,10 @@ class Scheduler:
         certain = mass.hi >= UNIT and mass.lo > NIL and task.weight is forms.zero
         if certain or not mass.lo:
             doubtful = forms.graph.negate(task.formula) if certain else task.formula
-            if regions.negligible(forms.graph, unmerged(forms, doubtful), self.budget, Z3_WORK):
+            nodes = postorder([formula := unmerged(forms, doubtful)])
+            products = sum(type(n) is Apply and n.operator in NONLINEAR for n in nodes)
+            if products <= MOST_NONLINEAR and regions.negligible(
+                forms.graph, formula, self.budget, Z3_WORK
+            ):
                 return ALL if certain else NONE
         return mass

@@ -33,7 +33,7 @@ def crosschecked(problem: Problem, rows: Sequence[Estimate], budget: Budget) -> 
             place
             for place, (row, query) in enumerate(zip(rows, problem.queries, strict=True))
             if (isinstance(row.mean, float) if mean else query.node.boolean and row.n)
-            if mean or not _misses_little(problem, row)
+            if not _misses_little(problem, row, mean)
         ]
         if places:
             part = replace(problem, queries=tuple(problem.queries[place] for place in places))
@@ -43,11 +43,16 @@ def crosschecked(problem: Problem, rows: Sequence[Estimate], budget: Budget) -> 
     return found
 
 
-def _misses_little(problem: Problem, row: Estimate) -> bool:
-    """Where no weight exceeds 1, what n draws of the prior miss weighs about 1 / n at most."""
+def _misses_little(problem: Problem, row: Estimate, mean: bool) -> bool:
+    """Where no weight exceeds 1, what n draws of the prior miss weighs about 1 / n at most.
+
+    An unbounded model is slow to bound, so there a large effective sample size will do.
+    """
     traits = [Traits.of(problem.graph)[part.node] for part in problem.evidence]
     bounded = not (problem.log_weights or any(trait.dense[True] for trait in traits))
-    hits = row.n * math.exp(min(row.log_evidence or 0.0, 0.0))
+    hits = 0.0 if mean else row.n * math.exp(min(row.log_evidence or 0.0, 0.0))
+    if any(trait.lazy for trait in traits):
+        hits = max(hits, row.ess)
     return bounded and row.method in ("lw", "rejection") and hits >= LEAST_HITS
 
 

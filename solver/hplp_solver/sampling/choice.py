@@ -188,9 +188,19 @@ class _Chooser:
         hidden = any(traits[arg].continuous for n in readers for arg in n.args)
         return chooses and hidden and self._observes_densities
 
+    def _misses_little(self, run: Method) -> bool:
+        """Where no weight exceeds 1 and the evidence is common, what is rare matters little."""
+        goals = all(row.node.boolean for row in self.problem.queries)
+        if not goals or self._observes_densities or self._underflows:
+            return False
+        trial = run.chunk(0, self.budget)
+        weights = [tally.sums[0] * math.exp(tally.scale) for tally in trial.tallies.values()]
+        return bool(self.evidence and max(weights, default=0) >= GOOD_EFFICIENCY * trial.n)
+
     def _weighting(self) -> Method:
         run = self._forwards("lw")
-        posterior = self._may_hide_weight(run.survey) and self.posterior
+        hides = not self._misses_little(run) and self._may_hide_weight(run.survey)
+        posterior = hides and self.posterior
         if not (posterior and posterior.feasible):
             return run
         if not posterior.has_gradients_or_is_exact:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import zip_longest
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hplp_solver.budget import Budget, Stopped
-from hplp_solver.errors import EvidenceError, UnsupportedError
+from hplp_solver.errors import EvidenceError, HplpError, UnsupportedError
 from hplp_solver.ir.problem import Problem, Row
 from hplp_solver.regions import satisfiable
 from hplp_solver.sampling.choice import start
@@ -25,6 +26,7 @@ from hplp_solver.sampling.filters import Filters
 from hplp_solver.sampling.method import Method, Outcome, Settings
 from hplp_solver.sampling.point_masses import narrowed
 from hplp_solver.sampling.tally import Sketch, Tally
+from hplp_solver.sampling.unseen import MOST_STEERED, doubted
 
 if TYPE_CHECKING:
     from collections.abc import Generator
@@ -66,7 +68,42 @@ def sample(
     `recipe`, which must pickle, and make no difference to the result.
     """
     settings = _settings(method, n, ess, seed, filtering, keep is not None)
-    budget, total = budget or Budget(), Outcome()
+    budget = budget or Budget()
+    attempt = partial(_attempt, problem, budget, keep, progress, workers, recipe)
+    run, rows = attempt(settings)
+    if run is None or filtering or any(row.status != "converged" for row in rows):
+        return rows
+    rows, tails = doubted(problem, run, rows, partial(_whole, budget), budget)
+    name = run.name if isinstance(run, Filters) or method == "rejection" else "lw"
+    if not tails or keep or method not in ("auto", name):  # Draws cannot be taken back.
+        return rows
+    enough = MOST_STEERED if n is None and ess is None else None
+    steered = settings._replace(method=name, forwards=True, tails=tails)
+    with suppress(HplpError):  # Parameters may be invalid that far out.
+        run, again = attempt(steered._replace(n=enough or settings.n, enough=None))
+        sound = all(row.status == "converged" and not row.warnings for row in again)
+        if run and sound and not (isinstance(run, Filters) and run.static):
+            return doubted(problem, run, again, partial(_whole, budget), budget).rows
+    return rows
+
+
+def _whole(budget: Budget, run: Method) -> list[Estimate]:
+    total, problem = Outcome(), run.problem
+    for index in range(run.chunks):
+        _merge(run.chunk(index, budget), total, latest_rhat=False)
+    return _estimates(run, total, "converged", bool(problem.evidence or problem.log_weights))
+
+
+def _attempt(
+    problem: Problem,
+    budget: Budget,
+    keep: Callable[[Draws], None] | None,
+    progress: Callable[[int, int], None] | None,
+    workers: Workers | None,
+    recipe: Callable[[], Problem] | None,
+    settings: Settings,
+) -> tuple[Method | None, list[Estimate]]:
+    total = Outcome()
     status: Status = "converged"
     missing, report = math.inf, progress or (lambda done, n: None)
     run, due = None, int(min(settings.ess or math.inf, settings.n))
@@ -96,10 +133,10 @@ def sample(
     if total.densities > missing:
         total.warnings.add(MISSED_POINT_MASS)
     if run is None:
-        return [Estimate(row.label, status, 0, 0.0) for row in problem.queries]
+        return None, [Estimate(row.label, status, 0, 0.0) for row in problem.queries]
     if status == "converged" and len({query for query, _ in total.tallies}) < len(problem.queries):
-        raise _no_sample(problem, method, total)
-    return _estimates(run, total, status, bool(problem.evidence or problem.log_weights))
+        raise _no_sample(problem, settings.method, total)
+    return run, _estimates(run, total, status, bool(problem.evidence or problem.log_weights))
 
 
 def _samples_due(run: Method, total: Outcome) -> int:

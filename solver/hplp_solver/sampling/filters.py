@@ -31,7 +31,7 @@ class Filters(Method):
 
     def __init__(self, problem: Problem, settings: Settings, budget: Budget) -> None:
         super().__init__(problem, settings, budget)
-        self._static: list[Var] = []
+        self.static: list[Var] = []
         self._due: dict[int, list[int]] = {}
         self._forgetting = range(0)
         self.trial, self.plan, trial = self.attempt(0, budget, partial(self._filter, TRIAL_SIZE, 0))
@@ -41,10 +41,10 @@ class Filters(Method):
                 0, budget, partial(self._filter, TRIAL_SIZE, 0)
             )
         born, self.survey = self.plan.births, trial
-        self._static = static_parameters(self.plan, born)
+        self.static = static_parameters(self.plan, born)
         if settings.filtering:
             self._due = _due_steps(self.plan, born)
-        if len(self.plan.steps) > LONG_SERIES and not self._static:
+        if len(self.plan.steps) > LONG_SERIES and not self.static:
             asked = [
                 born[v] for row in problem.queries for v in _nearest(self.plan, row.node, born)
             ]
@@ -73,7 +73,7 @@ class Filters(Method):
         if due and plan.steps is not self.plan.steps:
             due = _due_steps(plan, plan.births)
         world: World
-        if self._static:
+        if self.static:
             world = Remembering(context, plan, Trace.empty(size), 0)
         else:
             plan.prepare(world := World(context, size, plan.eagerness("adaptive")))
@@ -81,7 +81,7 @@ class Filters(Method):
         for step in range(len(plan.steps)):
             if step and (parents := resample(world, rows)) is not None:
                 if isinstance(world, Remembering) and world.impoverished(step):
-                    world = world.moved(self._static, step)
+                    world = world.moved(self.static, step)
                 rows = parents
             if step in self._forgetting:
                 world.log_weights = _normalised(world.log_weights, rows, size)

@@ -18,7 +18,7 @@ from hplp_solver.sampling.draws import Draws, plain_array
 from hplp_solver.sampling.estimates import Estimate, summarise
 from hplp_solver.sampling.plan import SamplingPlan, first_plan
 from hplp_solver.sampling.point_masses import narrowed
-from hplp_solver.sampling.rare import Rarity
+from hplp_solver.sampling.rare import Rarity, Tails
 from hplp_solver.sampling.tally import Sketch, Tally, Weights
 from hplp_solver.sampling.traits import is_continuous
 from hplp_solver.sampling.world import Conflict, Context, World
@@ -46,6 +46,8 @@ class Settings(NamedTuple):
     forwards: bool = False  # Whether it is settled that `method` runs the model forwards.
     narrow: bool = False  # Whether to look only where the evidence meets point masses.
     most: int = 1 << 30  # Particles in a batch, whatever the trial shows.
+    tails: Tails | None = None
+    pretended: frozenset[Node] = frozenset()  # See `unseen`.
 
 
 @dataclass
@@ -80,6 +82,7 @@ class Method:
     name: str
     independent = False
     normalised = True  # Whether the mean weight estimates the probability of the evidence.
+    has_searched = False  # Whether it was led to every rare threshold and narrow branch.
     survey: Context  # Of the trial run.
     chunks: int
     least_chunks = 1  # Fewer give no standard error to stop on.
@@ -120,6 +123,7 @@ class Method:
         while True:
             rng = generator(self.settings.seed, stream)
             context = Context(self.problem.graph, rng, budget, not stream, self.rarity)
+            context.tails, context.pretended = self.settings.tails, self.settings.pretended
             try:
                 with np.errstate(all="ignore"):
                     result = work(plan, context)

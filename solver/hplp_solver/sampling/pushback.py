@@ -310,7 +310,7 @@ class Observer:
             places = fixed.searchsorted(rows)
             value, slope = take(value, places), None if slope is None else take(slope, places)
         law = self._law(var, rows)
-        weights = law.log_density(value)
+        weights = world.log_density(law, value)
         if weights.max() == np.inf:
             raise UnsupportedError(
                 f"the density of {var.name} is infinite at its observed value",

@@ -1,4 +1,4 @@
-"""Proposes the rare values of discrete variables far more often than they occur.
+"""Proposes rare values of variables far more often than they occur.
 
 A fault of one in a million can still explain a reading, or decide a mean. The proposal gives each
 rare value a small share of the particles, and their weights undo that.
@@ -6,11 +6,12 @@ rare value a small share of the particles, and their weights undo that.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from hplp_solver.distributions.scalar import Scalar
 from hplp_solver.ir.nodes import Var
 from hplp_solver.sampling.columns import Column, spread, take
 from hplp_solver.sampling.laws import ParticleLaw
@@ -21,6 +22,7 @@ MOST_HITS = 25_000  # No rare value needs proposing more often than this.
 TOTAL_SHARE = 0.3  # Of the particles, for all rare values together. It bounds the weights.
 LEAST_GAIN = 4.0  # A proposal is worth its weights if it draws a value this many times as often.
 USUAL = 0.9  # A count with this much mass at one end has rare values next to it.
+LEAST_DEPTH, MOST_DEPTH = 4.0, 70.0  # Tails are proposed from a mass of e^-4 down to e^-70.
 
 
 class Rarity(NamedTuple):
@@ -100,3 +102,47 @@ class Boosted(ParticleLaw):
                 usual = np.log1p(-take(self._spent, hits))
                 ratios[hits] = np.logaddexp(usual, np.log(self._share) - np.log(take(p, hits)))
         return ratios
+
+
+def has_tails(var: Var) -> bool:
+    return isinstance(var.family, Scalar) and var.family.kind == "continuous"
+
+
+class Tails(NamedTuple):
+    """Proposes both tails of continuous variables, evenly in the logarithm of their depth."""
+
+    declarations: Collection[Hashable]
+    variables: float  # How many of them a particle has.
+
+    def applies(self, law: ParticleLaw) -> bool:
+        plain = law.regular and not any(map(np.ndim, law.parts[0][1]))
+        return plain and law.var.span in self.declarations and has_tails(law.var)
+
+    def moved(
+        self, law: ParticleLaw, values: Column, rng: np.random.Generator
+    ) -> tuple[Column, Column]:
+        """Moves some draws into the tails, with all that fell there, and gives the log weights."""
+        family = law.family
+        assert isinstance(family, Scalar)
+        parameters, share, edge = (
+            law.parts[0][1],
+            TOTAL_SHARE / self.variables,
+            np.exp(-LEAST_DEPTH),
+        )
+        low, high = (family.quantile(np.array([edge]), up, *parameters) for up in (False, True))
+        values = values.astype(float)
+        places = ((rng.random(law.size) < share) | (values < low) | (values > high)).nonzero()[0]
+        width = np.log(MOST_DEPTH / LEAST_DEPTH)
+        # Some go by the law itself, so that no weight is large.
+        far = LEAST_DEPTH * np.exp(width * rng.random(len(places)))
+        near = LEAST_DEPTH + rng.exponential(size=len(places))
+        depths = np.where(rng.random(len(places)) * (share + 2 * edge) < share, far, near)
+        upper = rng.random(len(places)) < 0.5
+        for side in (False, True):
+            own = upper == side
+            values[places[own]] = family.quantile(np.exp(-depths[own]), side, *parameters)
+        masses = 2 * np.exp(-depths)
+        density = (share * (depths <= MOST_DEPTH) / (width * depths) + masses) / (share + 2 * edge)
+        logs = np.full(law.size, -np.log1p(-share))
+        logs[places] = np.log(masses / (density * (share + (1 - share) * 2 * edge)))
+        return values, logs

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -11,13 +12,13 @@ import numpy as np
 from hplp_solver.budget import Budget
 from hplp_solver.errors import ModelError
 from hplp_solver.ir.graph import Graph
-from hplp_solver.ir.nodes import Const, Node, Var
+from hplp_solver.ir.nodes import Const, Less, Node, Var
 from hplp_solver.sampling import rules
 from hplp_solver.sampling.arithmetic import is_clipped
 from hplp_solver.sampling.columns import SMALL_BATCH, Column, Oversized, Rows, Symbols, spread, take
 from hplp_solver.sampling.laws import ParticleLaw
 from hplp_solver.sampling.memo import Memo, where
-from hplp_solver.sampling.rare import Boosted, Rarity, rare_values
+from hplp_solver.sampling.rare import Boosted, Rarity, Tails, has_tails, rare_values
 from hplp_solver.sampling.scheduler import NodeScheduler, Steps
 from hplp_solver.sampling.traits import TINY_SHAPES, Traits
 
@@ -27,6 +28,7 @@ from hplp_solver.sampling.traits import TINY_SHAPES, Traits
 Eagerness = Literal["adaptive", "steady", "strict"]
 
 CALL_COST = 1500  # Evaluating a node at all costs as much as doing so for this many more particles.
+NEAR = 3.0  # The log of how far below its usual height a density may be and still be hit.
 TALL = 16
 NODE_WORK = 50  # What evaluating a node for a small batch is charged.
 SPARE_BYTES = 2000  # The most that a particle spends on lasting values that it has not asked for.
@@ -62,6 +64,11 @@ class Context:
         self.rarity = rarity
         self.underflowed = False  # Whether a draw has been rounded to an end of its support.
         self.outcomes: dict[Node, set[bool]] = {}  # In a trial, of comparisons of real numbers.
+        # In a trial: how often a comparison failed and held, or a density was missed and hit.
+        self.sightings: dict[Node, tuple[int, int]] = {}
+        self.draws: Counter[Var] = Counter()  # In a trial.
+        self.tails: Tails | None = None
+        self.pretended: Collection[Node] = ()  # See `unseen`.
         self.rare: dict[Var, RareValues] = {}  # Those that a trial has come across.
         self.traits = Traits.of(graph)
         self.symbols = Symbols()
@@ -69,6 +76,18 @@ class Context:
         self.expansions: dict[Node, dict[Node, None]] = {}  # The branches that particles reached.
         self.warnings: set[str] = set()
         self.peak = 0.0  # The most bytes that a particle has taken up in a trial.
+
+    @cached_property
+    def side_rng(self) -> np.random.Generator:
+        """For probes, which leave the particles' own draws as they are."""
+        return np.random.default_rng(0)
+
+    def sight(self, node: Node, holds: Column) -> None:
+        (no, yes), count = self.sightings.get(node, (0, 0)), int(np.count_nonzero(holds))
+        self.sightings[node] = no + len(holds) - count, yes + count
+
+    def pretends(self, size: int) -> Column:
+        return self.side_rng.random(size) * len(self.pretended) < 1
 
 
 class World:
@@ -151,11 +170,37 @@ class World:
         self._spare = 0
 
     def compute(self, node: Node, rows: Rows) -> Steps:
-        return rules.RULES[type(node)](self, node, rows)
+        steps = rules.RULES[type(node)](self, node, rows)
+        watched = type(node) is Less and (self.context.trial or node in self.context.pretended)
+        return self._watched(node, len(rows), steps) if watched else steps
+
+    def _watched(self, test: Node, size: int, steps: Steps) -> Steps:
+        holds, context = (yield from steps), self.context
+        context.sight(test, spread(holds, size))
+        return holds ^ context.pretends(size) if test in context.pretended else holds
+
+    def log_density(self, law: ParticleLaw, value: Column) -> Column:
+        """Of an observed value. A trial notes where it lies amid the draws, yet none comes near."""
+        logs, var, context = law.log_density(value), law.var, self.context
+        watched = context.trial or var in context.pretended
+        if not (watched and len(logs) > 1 and law.regular and has_tails(var)):
+            return logs
+        usual = law.log_density(draws := law.draw(context.side_rng))
+        if var in context.pretended:
+            return np.where(context.pretends(law.size), usual, logs)
+        if value.dtype.kind in "if" and draws.min() < value[0] < draws.max():
+            context.sight(var, logs > usual.max() - NEAR)
+        return logs
 
     def sample(self, var: Var, law: ParticleLaw, rows: Rows) -> Column:
         """Draws from the law, or from a proposal that favours its rare values."""
         context, rarity = self.context, self.context.rarity
+        if context.trial:
+            context.draws[var] += len(rows)
+        if context.tails and type(self) is World and context.tails.applies(law):
+            values, logs = context.tails.moved(law, self.draw(var, law, rows), context.rng)
+            self._proposed(rows, -logs)
+            return values
         boosting = var in rarity.variables
         if not (boosting or context.trial) or not (found := rare_values(law, rarity.limit)):
             return self.draw(var, law, rows)
@@ -164,11 +209,14 @@ class World:
         if not boosting or len(found) * rarity.share >= 1:
             return self.draw(var, law, rows)
         values = self.draw(var, proposal := Boosted(law, found, rarity.share), rows)
-        self.weigh(rows, -(ratios := proposal.log_ratio(values)))
+        self._proposed(rows, proposal.log_ratio(values))
+        return values
+
+    def _proposed(self, rows: Rows, ratios: Column) -> None:
+        self.weigh(rows, -ratios)
         if self.favour is not None:
             self.favour = spread(self.favour, self.size)
             self.favour[rows] = np.maximum(self.favour[rows], ratios)
-        return values
 
     def reject(self, rows: Rows) -> bool:
         """Whether invalid parameters in these rows only end a proposal, and are no mistake."""

@@ -25,7 +25,7 @@ from hplp_solver.sampling.finite.mixture import (
     log_total,
     tail_index,
 )
-from hplp_solver.sampling.finite.modes import Search
+from hplp_solver.sampling.finite.modes import MISSED, Search
 from hplp_solver.sampling.finite.target import Target
 from hplp_solver.sampling.method import TRIAL_SIZE, UNSETTLED, Method, Settings, generator
 from hplp_solver.sampling.weighting import Weighting
@@ -101,6 +101,7 @@ class FinitePosterior:
         _check_parameters(problem, model, settings, budget)
         self.target = target = Target(problem, model, rng, budget)
         self.warnings: set[str] = set()
+        self._searched = not target.size
         try:
             self.mixture, self.pilot = fitted(target, self._modes(), rng)
             if LEAST_TRUSTED < self.pilot.efficiency < GOOD_EFFICIENCY:  # Too few to judge by.
@@ -118,6 +119,7 @@ class FinitePosterior:
             return []
         search = Search(target)
         self.warnings |= search.warnings
+        self._searched = MISSED not in search.warnings
         return search.modes()
 
     @cached_property
@@ -175,6 +177,8 @@ class FinitePosterior:
             kind = Tempering if name == "smc" else Ensemble
             run = kind(self.mixture, self.pilot, settings, self.budget)
         run.warnings |= self.warnings
+        # Chains visit a threshold that only a mean depends on no more often than it occurs.
+        run.has_searched = self._searched and (run.independent or not self.target.thresholds)
         return run
 
     def _chains_or_islands(self, settings: Settings) -> Method:

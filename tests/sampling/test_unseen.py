@@ -1,0 +1,84 @@
+"""Rare thresholds and narrow branches that no sample reaches by chance."""
+
+import math
+
+import pytest
+from scipy.special import expit, ndtr
+
+import hplp
+
+READING = r"y ~ normal(10, 1) :- fault. y ~ normal(0, 1) :- \+ fault. evidence(y ~= 6.5)."
+ENDLESS = """0.5::more(_). fault :- from(0). from(N) :- hot(N).
+    from(N) :- more(N), M is N + 1, from(M)."""
+P = ndtr(-5.5)
+
+
+def seen(chance):
+    return expit(math.log(chance / (1 - chance)) + 15)
+
+
+CASES = {
+    "endless": (f"x(_) ~ normal(0, 1). hot(N) :- x(N) > 5.5. {ENDLESS} {READING}", seen(2 * P)),
+    "counted": (
+        f"n ~ poisson(3). x(_) ~ exponential(1). "
+        f"fault :- n ~= N, between(1, N, I), x(I) > 17. {READING}",
+        seen(3 * math.exp(-17)),
+    ),
+    "wide": (
+        f"x(_) ~ normal(0, 1). fault :- between(1, 420, I), x(I) > 6.2. {READING}",
+        seen(420 * ndtr(-6.2)),
+    ),
+    "sum": (
+        f"x(_, _) ~ normal(0, 0.5). "
+        f"hot(N) :- x(N, 1) + x(N, 2) + x(N, 3) + x(N, 4) > 5.5. {ENDLESS} {READING}",
+        seen(2 * P),
+    ),
+    "narrow": (
+        r"""n ~ poisson(1). x(_) ~ normal(0, 1000). 0.5::fault. evidence(y ~= 3).
+        y ~ normal(x(N), 0.0001) :- fault, n ~= N. y ~ normal(0, 1000) :- \+ fault.""",
+        0.5,
+    ),
+}
+LOSS = r"""x ~ normal(0, 1). z ~ normal(0, 1). y ~ normal(z, 1). evidence(y ~= 1).
+    loss ~ val(1e9) :- x > 5.5. loss ~ val(z) :- x =< 5.5."""
+
+
+@pytest.fixture(autouse=True)
+def without_bounds(monkeypatch):
+    monkeypatch.setattr("hplp.questions.crosscheck.MOST_NODES", 0)
+
+
+@pytest.mark.parametrize("name", ["endless", "counted", "wide"])
+def test_tails_are_proposed(name):
+    text, truth = CASES[name]
+    answer = hplp.parse(text).sample("fault", ess=1000, seed=1)
+    assert not answer.warnings and abs(answer.estimate - truth) < 4 * answer.stderr < 0.1
+
+
+@pytest.mark.parametrize(
+    ("name", "method"), [("sum", "auto"), ("narrow", "auto"), ("endless", "mh"), ("sum", "smc")]
+)
+def test_what_cannot_be_proposed_is_warned_of(name, method):
+    text, truth = CASES[name]
+    answer = hplp.parse(text).sample("fault", method=method, n=10_000, seed=1)
+    assert "rare case" in answer.warnings[-1] and abs(answer.estimate - truth) < 2 * answer.stderr
+
+
+@pytest.mark.parametrize("method", ["hmc", "smc", "mh"])
+def test_a_threshold_that_only_a_mean_depends_on(method):
+    answer = hplp.parse(LOSS).sample("loss", method=method, n=10_000, seed=1)
+    assert "rare case of x" in answer.warnings[-1]
+    assert abs(answer.mean - (0.5 + 1e9 * P)) < answer.stderr
+
+
+def test_rejection_proposes_tails():
+    text = r"""x ~ normal(0, 1). fault :- x > 5. 0.9::alarm :- fault.
+        0.00001::alarm :- \+ fault. evidence(alarm)."""
+    answer = hplp.parse(text).sample("fault", method="rejection", seed=1)
+    truth = 0.9 * ndtr(-5) / (0.9 * ndtr(-5) + 1e-5)
+    assert not answer.warnings and abs(answer.estimate - truth) < 4 * answer.stderr < 0.01
+
+
+def test_a_threshold_that_cannot_matter_gets_no_warning():
+    text = CASES["sum"][0].replace("6.5", "0.5")
+    assert not hplp.parse(text).sample("more(0)", seed=1).warnings

@@ -33,6 +33,14 @@ CASES = {
         f"hot(N) :- x(N, 1) + x(N, 2) + x(N, 3) + x(N, 4) > 5.5. {ENDLESS} {READING}",
         seen(2 * P),
     ),
+    "band": (
+        f"x(_) ~ normal(0, 1). hot(N) :- x(N) > 1, x(N) < 1.0000001. {ENDLESS} {READING}",
+        seen(2 * 0.242e-7),
+    ),
+    "close": (
+        f"x(_) ~ normal(0, 1). hot(N) :- abs(x(N) - 1) < 1e-9. {ENDLESS} {READING}",
+        seen(4 * 0.242e-9),
+    ),
     "narrow": (
         r"""n ~ poisson(1). x(_) ~ normal(0, 1000). 0.5::fault. evidence(y ~= 3).
         y ~ normal(x(N), 0.0001) :- fault, n ~= N. y ~ normal(0, 1000) :- \+ fault.""",
@@ -48,7 +56,7 @@ def without_bounds(monkeypatch):
     monkeypatch.setattr("hplp.questions.crosscheck.MOST_NODES", 0)
 
 
-@pytest.mark.parametrize("name", ["endless", "counted", "wide"])
+@pytest.mark.parametrize("name", ["endless", "counted"])
 def test_tails_are_proposed(name):
     text, truth = CASES[name]
     answer = hplp.parse(text).sample("fault", ess=1000, seed=1)
@@ -56,7 +64,9 @@ def test_tails_are_proposed(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "method"), [("sum", "auto"), ("narrow", "auto"), ("endless", "mh"), ("sum", "smc")]
+    ("name", "method"),
+    [(name, "auto") for name in ("sum", "narrow", "band", "close")]
+    + [("counted", "mh"), ("sum", "smc")],
 )
 def test_what_cannot_be_proposed_is_warned_of(name, method):
     text, truth = CASES[name]
@@ -69,6 +79,12 @@ def test_a_threshold_that_only_a_mean_depends_on(method):
     answer = hplp.parse(LOSS).sample("loss", method=method, n=10_000, seed=1)
     assert "rare case of x" in answer.warnings[-1]
     assert abs(answer.mean - (0.5 + 1e9 * P)) < answer.stderr
+
+
+def test_more_thresholds_than_a_search_takes():
+    text, truth = CASES["wide"]
+    answer = hplp.parse(text).sample("fault", n=20_000, seed=1)
+    assert abs(answer.estimate - truth) < 4 * answer.stderr < 0.4
 
 
 def test_rejection_proposes_tails():

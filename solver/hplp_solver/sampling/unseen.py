@@ -1,14 +1,14 @@
 """Asks whether something that no sample has seen could change an answer.
 
 A small run pretends that it has happened: a comparison that always went one way goes the other,
-or a narrow density that all particles missed is hit. What n samples miss has a probability of up
+comparisons hold together, or a narrow density is hit. What n samples miss has a probability of up
 to about 1 / n, so that run's weights and values, over n, tell how far the answer could move.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -17,9 +17,10 @@ import numpy as np
 
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.errors import HplpError
-from hplp_solver.ir.nodes import Const, Less, Lookup, Node, Pending, Var, postorder
+from hplp_solver.ir.nodes import And, Const, Less, Lookup, Node, Not, Pending, Var, postorder
 from hplp_solver.ir.problem import Problem
 from hplp_solver.ir.ranges import enclose
+from hplp_solver.regions import satisfiable
 from hplp_solver.sampling.columns import Oversized
 from hplp_solver.sampling.estimates import LEAST_ESS, Estimate
 from hplp_solver.sampling.filters import Filters
@@ -57,10 +58,8 @@ def doubted(
     roots = [*(row.node for row in (*problem.evidence, *problem.log_weights)), *means]
     if not roots or run.has_searched:
         return Doubted(rows)
-    if survey := getattr(run, "survey", None):
-        if not _suspects(roots, survey, run.settings.tails):
-            return Doubted(rows)
-    elif not any(type(node) in (Less, Lookup, Pending) for node in postorder(roots)):
+    survey = getattr(run, "survey", None)
+    if not (survey or any(type(node) in (Less, Lookup, Pending) for node in postorder(roots))):
         return Doubted(rows)
     name = run.name if isinstance(run, Filters | Weighting) else "lw"
     settings = Settings(name, PROBE_SIZE, run.settings.seed, filtering=False, keep=False)
@@ -68,8 +67,10 @@ def doubted(
     # A pretended world need not make sense, so its errors are not the model's.
     ignored = suppress(Stopped, HplpError, Oversized, MemoryError)
     with ignored, budget.allowing(PROBE_WORK), np.errstate(all="ignore"):
-        plain = kind(problem, settings, budget)
-        if not (places := _suspects(roots, plain.survey, run.settings.tails)):
+        if survey and not _suspects(roots, survey):
+            return Doubted(rows)
+        plain = kind(problem, settings._replace(tails=run.settings.tails), budget)
+        if not (places := _suspects(roots, plain.survey)):
             return Doubted(rows)
         evidence, before = rows[0].log_evidence, rows
         if evidence is None and (problem.evidence or problem.log_weights):
@@ -89,29 +90,39 @@ def doubted(
     return Doubted(rows)
 
 
-def _suspects(roots: Sequence[Node], survey: Context, tails: Tails | None) -> list[Node]:
-    if not (
-        found := [x for x, n in survey.sightings.items() if not min(n) and max(n) >= LEAST_TRIES]
-    ):
+def _suspects(roots: Sequence[Node], survey: Context) -> list[Node]:
+    sightings = survey.sightings.items()
+    found = [
+        place
+        for place, (no, yes) in sightings
+        if (not yes and no >= LEAST_TRIES)
+        or (type(place) is Less and not no and yes >= LEAST_TRIES)
+    ]
+    if not found:
         return []
+    if survey.tails:  # Proposals that have crossed one instance of a threshold reach them all.
+        crossed = {_form(x, survey) for x, n in sightings if min(n) and _is_reachable(x, survey)}
+        found = [place for place in found if _form(place, survey) not in crossed]
     expanded = (x for branches in survey.expansions.values() for x in branches)
     under = set(postorder([*roots, *expanded]))
-    return [
-        place
-        for place in found
-        if place in under and (type(place) is Var or _may_cross(place, survey))
-        if not (tails and all(var.span in tails.declarations for var in _causes(place, survey)))
-        or not _is_reachable(place, survey)
-    ]
+    return [place for place in found if place in under and _may_happen(place, survey)]
 
 
-def _may_cross(test: Node, survey: Context) -> bool:
-    if not _causes(test, survey):
-        return False
-    if survey.traits[test].lazy:
-        return True
-    left, right = map(enclose, test.args)
-    return not (left.hi <= right.lo or right.hi <= left.lo)
+def _form(place: Node, survey: Context) -> Hashable:
+    return *map(type, (place, *place.args)), frozenset(x.span for x in _causes(place, survey))
+
+
+def _may_happen(place: Node, survey: Context) -> bool:
+    if type(place) is And:  # As a narrow band, or two thresholds at once.
+        parts = [part.args[0] if type(part) is Not else part for part in place.args]
+        tests = [x for x in parts if type(x) is Less and not survey.traits[x].lazy]
+        if survey.traits[place].lazy or sum(bool(_causes(x, survey)) for x in tests) < 2:
+            return False
+        return satisfiable(survey.graph, place, survey.budget) is not False
+    if type(place) is Var or survey.traits[place].lazy:
+        return bool(_causes(place, survey))
+    left, right = map(enclose, place.args)
+    return left.hi > right.lo and right.hi > left.lo and bool(_causes(place, survey))
 
 
 def _causes(place: Node, survey: Context) -> list[Var]:
@@ -127,7 +138,7 @@ def _causes(place: Node, survey: Context) -> list[Var]:
 def _is_reachable(place: Node, survey: Context) -> bool:
     causes = _causes(place, survey)
     fixed = all(has_tails(var) and all(type(x) is Const for x in var.args) for var in causes)
-    return type(place) is Less and fixed and len(causes) <= MOST_CAUSES
+    return type(place) is not Var and fixed and len(causes) <= MOST_CAUSES
 
 
 def _tails(places: Sequence[Node], survey: Context, samples: int) -> Tails | None:

@@ -12,7 +12,7 @@ import numpy as np
 from hplp_solver.budget import Budget
 from hplp_solver.errors import ModelError
 from hplp_solver.ir.graph import Graph
-from hplp_solver.ir.nodes import Const, Less, Node, Var
+from hplp_solver.ir.nodes import And, Const, Less, Node, Var
 from hplp_solver.sampling import rules
 from hplp_solver.sampling.arithmetic import is_clipped
 from hplp_solver.sampling.columns import SMALL_BATCH, Column, Oversized, Rows, Symbols, spread, take
@@ -29,6 +29,7 @@ Eagerness = Literal["adaptive", "steady", "strict"]
 
 CALL_COST = 1500  # Evaluating a node at all costs as much as doing so for this many more particles.
 NEAR = 3.0  # The log of how far below its usual height a density may be and still be hit.
+NARROW = 4.0  # The log of how much more the draws spread than a narrow density does.
 TALL = 16
 NODE_WORK = 50  # What evaluating a node for a small batch is charged.
 SPARE_BYTES = 2000  # The most that a particle spends on lasting values that it has not asked for.
@@ -171,7 +172,9 @@ class World:
 
     def compute(self, node: Node, rows: Rows) -> Steps:
         steps = rules.RULES[type(node)](self, node, rows)
-        watched = type(node) is Less and (self.context.trial or node in self.context.pretended)
+        watched = type(node) in (Less, And) and (
+            self.context.trial or node in self.context.pretended
+        )
         return self._watched(node, len(rows), steps) if watched else steps
 
     def _watched(self, test: Node, size: int, steps: Steps) -> Steps:
@@ -188,7 +191,11 @@ class World:
         usual = law.log_density(draws := law.draw(context.side_rng))
         if var in context.pretended:
             return np.where(context.pretends(law.size), usual, logs)
-        if value.dtype.kind in "if" and draws.min() < value[0] < draws.max():
+        narrow = (
+            usual.max() + np.log(np.ptp(np.sort(draws)[[law.size // 4, 3 * law.size // 4]]))
+            > NARROW
+        )
+        if narrow and value.dtype.kind in "if" and draws.min() < value[0] < draws.max():
             context.sight(var, logs > usual.max() - NEAR)
         return logs
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hplp_solver.budget import Budget, Stopped
+from hplp_solver.budget import Budget, Stopped, keep_memory
 from hplp_solver.errors import EvidenceError, HplpError, UnsupportedError
 from hplp_solver.ir.problem import Problem, Row
 from hplp_solver.regions import satisfiable
@@ -108,7 +108,7 @@ def _attempt(
     missing, report = math.inf, progress or (lambda done, n: None)
     run, due = None, int(min(settings.ess or math.inf, settings.n))
     try:
-        _keep_memory()
+        keep_memory()
         settings, missing = _seek_point_masses(problem, settings, budget)
         report(0, due)
         with closing(_outcomes(problem, settings, budget, workers, recipe)) as outcomes:
@@ -178,14 +178,6 @@ def _estimates(run: Method, total: Outcome, status: Status, observed: bool) -> l
                 found = summarise(found, row.node, tallies, sketch, run.independent)
         estimates.append(found)
     return estimates
-
-
-def _keep_memory() -> None:
-    """Halves the time under glibc, which otherwise returns each chunk's arrays to the system.
-
-    It keeps up to twice the largest block that has been freed. This one is never touched.
-    """
-    np.empty(30 << 20, np.uint8)
 
 
 def _settings(
@@ -322,7 +314,7 @@ class Share:
             _, run, budget = self._home
         else:
             problem, budget = self.recipe(), self._home[2] if self._home else Budget(seconds)
-            _keep_memory()
+            keep_memory()
             run = problem.graph.memo.get(Share)  # type: ignore[assignment]
             if run is None or run.settings != self.settings or run.problem != problem:
                 run = start(problem, self.settings, budget)

@@ -182,7 +182,10 @@ class Companion:
         """Without a sign that the planner is stuck, the envelopes' share grows with its work."""
         if self._is_stuck or self._ended:
             return FAIR
-        return min(max(self._planner.work / PATIENCE, BEHIND), FAIR)
+        share = self._planner.work / PATIENCE
+        if not self.confidence.decides:  # Samples cannot end the run, so there is no hurry.
+            share = (share / 2) ** 2
+        return min(max(share, BEHIND), FAIR)
 
     @property
     def _is_allowed(self) -> bool:

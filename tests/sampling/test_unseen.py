@@ -81,6 +81,14 @@ def test_a_threshold_that_only_a_mean_depends_on(method):
     assert abs(answer.mean - (0.5 + 1e9 * P)) < answer.stderr
 
 
+def test_a_threshold_that_only_the_evidence_makes_rare():
+    text = """x ~ lognormal(0, 10). y ~ normal(log(x), 1). evidence(y ~= 0).
+        loss ~ val(1e9) :- x > exp(5.5). loss ~ val(0) :- x =< exp(5.5)."""
+    answer = hplp.parse(text).sample("loss", method="hmc", n=10_000, seed=1)
+    assert "rare case of x" in answer.warnings[-1]
+    assert abs(answer.mean - 1e9 * ndtr(-5.5 * 1.01**0.5)) < answer.stderr
+
+
 def test_more_thresholds_than_a_search_takes():
     text, truth = CASES["wide"]
     answer = hplp.parse(text).sample("fault", n=20_000, seed=1)

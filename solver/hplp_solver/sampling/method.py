@@ -76,6 +76,13 @@ class Outcome:
         self.tallies[query, group] = self.tallies.get((query, group), Tally()).plus(tally)
 
 
+class Replay(NamedTuple):
+    """A trial of the queries on posterior points, and their means there if some tests flip."""
+
+    survey: Context
+    means: Callable[[frozenset[Node], Budget], list[float]]
+
+
 class Method:
     """Every choice here follows from the problem and the settings, so all workers make the same."""
 
@@ -84,6 +91,7 @@ class Method:
     normalised = True  # Whether the mean weight estimates the probability of the evidence.
     has_searched = False  # Whether it was led to every rare threshold and narrow branch.
     survey: Context  # Of the trial run.
+    replay: Replay | None = None
     chunks: int
     least_chunks = 1  # Fewer give no standard error to stop on.
     chunks_per_task = 1  # 0 if each chunk continues the one before, so that workers cannot help.

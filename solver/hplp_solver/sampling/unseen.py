@@ -56,6 +56,8 @@ def doubted(
 ) -> Doubted:
     means = [row.node for row in problem.queries if not row.node.boolean]
     roots = [*(row.node for row in (*problem.evidence, *problem.log_weights)), *means]
+    if means and run.replay:
+        rows = _replayed(run, rows, budget)
     if not roots or run.has_searched:
         return Doubted(rows)
     survey = getattr(run, "survey", None)
@@ -88,6 +90,21 @@ def doubted(
         tails = _tails(places, plain.survey, run.settings.n) if found != rows else None
         return Doubted(found, tails)
     return Doubted(rows)
+
+
+def _replayed(run: Method, rows: list[Estimate], budget: Budget) -> list[Estimate]:
+    """Chains cross a threshold that only a mean depends on no more often than it occurs."""
+    assert run.replay
+    survey, means = run.replay
+    roots = [row.node for row in run.problem.queries if not row.node.boolean]
+    with suppress(Stopped, HplpError), budget.allowing(PROBE_WORK):
+        if places := _suspects(roots, survey):
+            shifts = np.subtract(means(frozenset(places), budget), means(frozenset(), budget))
+            return [
+                _warned(row, float(abs(shift)) * len(places) / row.ess, _names(places, survey))
+                for row, shift in zip(rows, shifts, strict=True)
+            ]
+    return rows
 
 
 def _suspects(roots: Sequence[Node], survey: Context) -> list[Node]:
@@ -175,6 +192,10 @@ def _widened(
     # Each particle pretends about one of the places.
     log_odds = gain + math.log(places / (row.n if independent else row.ess))
     shift = _distance(before, lucky) * math.exp(-np.logaddexp(0, -log_odds))
+    return _warned(row, shift, names)
+
+
+def _warned(row: Estimate, shift: float, names: str) -> Estimate:
     if not shift > MOST_ERRORS * (row.stderr or 0.0):
         return row
     warning = UNSEEN.format(names, row.query, shift, "query" if row.mean is None else "expect")

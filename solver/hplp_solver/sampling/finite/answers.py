@@ -15,7 +15,7 @@ from hplp_solver.sampling.columns import Column
 from hplp_solver.sampling.finite.mixture import normalised
 from hplp_solver.sampling.finite.summing import PathLink
 from hplp_solver.sampling.finite.target import MOST_FLOATS, Target
-from hplp_solver.sampling.method import Method, Settings
+from hplp_solver.sampling.method import Method, Replay, Settings
 from hplp_solver.sampling.plan import SamplingPlan
 from hplp_solver.sampling.world import Context, World
 
@@ -123,10 +123,20 @@ class OnPoints(Method):
     def answers(self, points: np.ndarray, stream: int, budget: Budget) -> tuple[Answered, Context]:
         if not self._tried:
             trial = points[:, np.arange(256) % points.shape[1]]
-            self._tried, self.plan = True, self.attempt(0, budget, partial(self._answer, trial))[1]
+            _, self.plan, seen = self.attempt(0, budget, partial(self._answer, trial))
+            self._tried, self.replay = True, Replay(seen, partial(self._means, trial))
         found, _, context = self.attempt(stream, budget, partial(self._answer, points))
         context.warnings |= self.warnings
         return found, context
+
+    def _means(self, points: np.ndarray, pretended: frozenset[Node], budget: Budget) -> list[float]:
+        def means(plan: SamplingPlan, context: Context) -> list[float]:
+            context.pretended = pretended
+            values = self._answer(points, plan, context).values
+            numbers = (x[np.isfinite(x)] if x.dtype.kind in "if" else x[:0] for x in values)
+            return [float(x.mean()) if len(x) else 0.0 for x in numbers]
+
+        return self.attempt(1, budget, means)[0]
 
     def _answer(self, points: np.ndarray, plan: SamplingPlan, context: Context) -> Answered:
         world = World(context, points.shape[1], plan.eagerness("adaptive"))

@@ -177,8 +177,7 @@ class FinitePosterior:
             kind = Tempering if name == "smc" else Ensemble
             run = kind(self.mixture, self.pilot, settings, self.budget)
         run.warnings |= self.warnings
-        # Chains visit a threshold that only a mean depends on no more often than it occurs.
-        run.has_searched = self._searched and (run.independent or not self.target.thresholds)
+        run.has_searched = self._searched
         return run
 
     def _chains_or_islands(self, settings: Settings) -> Method:

@@ -152,6 +152,8 @@ class NativeManager:
         try:
             return operation(*operands)
         except MemoryError:
+            # `gc` does nothing while OxiDD's own thread collects. Adding variables waits for that.
+            self.store.add_vars(0)
             self.store.gc()
             self.live = self.store.num_inner_nodes()
             if self.live > self._capacity * FULLEST:

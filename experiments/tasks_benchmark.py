@@ -5,6 +5,7 @@ import math
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import chdir
 from itertools import combinations
 from random import Random
 
@@ -78,7 +79,8 @@ def rows(settings: Settings) -> Iterator[Row]:
                 for file, text in zip(files[1:], examples, strict=True):
                     file.write_text(text, encoding="utf-8")
                 ours = run([*HPLP, name, *files, "--json"])
-                theirs = run([sys.executable, "-m", "problog", peer, *files], settings.limit)
+                with chdir(path.parent):  # ProbLog's MaxSAT solver leaves a file where it runs.
+                    theirs = run([sys.executable, "-m", "problog", peer, *files], settings.limit)
                 yield compared(f"{name}, size {size}", ours, theirs, agree)
 
 

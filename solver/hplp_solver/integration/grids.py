@@ -12,8 +12,8 @@ import numpy as np
 
 from hplp_solver.integration.lookup import lattice, lattice_step
 from hplp_solver.numerics import taylor
-from hplp_solver.numerics.interval import TINY
-from hplp_solver.numerics.taylor import GROW, ROUNDING, Array, Taylor
+from hplp_solver.numerics.rounding import inflated, roundoff, underflow
+from hplp_solver.numerics.taylor import Array, Taylor
 
 PROBES = 3  # Along each axis, a range of cells is covered by this many blocks of one size.
 
@@ -45,7 +45,7 @@ class Axis(NamedTuple):
             lo, hi = np.ceil(x.lo), np.floor(x.hi)
             lo, hi = np.minimum(lo, hi), np.maximum(lo, hi)
         else:
-            lo, hi = x.lo - ROUNDING * np.abs(x.lo), x.hi + ROUNDING * np.abs(x.hi)
+            lo, hi = x.lo - roundoff(np.abs(x.lo)), x.hi + roundoff(np.abs(x.hi))
         return self.locate(np.fmax(lo, -np.inf)), self.locate(np.fmin(hi, np.inf))
 
     def locate(self, t: Array) -> Array:
@@ -103,11 +103,11 @@ class Grid:
         ends = np.array([_at_corner(self.nodes, real, corner) for corner in self.corners])
         mismatch = np.abs(ends - planes).max(axis=0)
         size = np.abs(ends).max(axis=0) + np.abs(y.centre) + y.reach
-        columns = [np.fmin((y.radius + mismatch) * GROW + 4 * ROUNDING * size, np.inf)]
+        columns = [np.fmin(inflated(y.radius + mismatch) + 2 * roundoff(size), np.inf)]
         for place, i in enumerate(real):
             upper = np.array(self.corners, bool)[:, place]
             slopes = (ends[upper] - ends[~upper]) / self.axes[i].step
-            slack = ROUNDING * np.abs(slopes).max(axis=0) + TINY
+            slack = roundoff(np.abs(slopes).max(axis=0)) + underflow()
             columns += [slack - slopes.min(axis=0), slack + slopes.max(axis=0)]
         return [
             np.pad(column, np.array(padding, int), constant_values=np.inf) for column in columns
@@ -159,6 +159,6 @@ class Grid:
             extent = np.abs(x.lo) + np.abs(x.hi) + np.abs(x.centre) + x.reach
             size = size + (np.abs(fall) + np.abs(climb)) * extent
             gradient.append((slope, x))
-        radius = radius * GROW + 2 * ROUNDING * size
+        radius = inflated(radius) + roundoff(size)
         result = Taylor(centre, taylor.combine_slopes(gradient), radius, -least, most, exponent)
         return result.narrowed().settled()

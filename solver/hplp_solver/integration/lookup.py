@@ -8,8 +8,9 @@ from typing import Protocol
 import numpy as np
 
 from hplp_solver.numerics import taylor
-from hplp_solver.numerics.interval import TINY, Interval
-from hplp_solver.numerics.taylor import GROW, ROUNDING, Array, Taylor
+from hplp_solver.numerics.interval import Interval
+from hplp_solver.numerics.rounding import inflated, roundoff, underflow
+from hplp_solver.numerics.taylor import Array, Taylor
 
 PROBES = 4  # A range of cells is covered by this many blocks of one level of the pyramid.
 
@@ -52,8 +53,8 @@ class Table:
     ) -> None:
         self.first, self.step, self.values, self.exponent = first, step, values, exponent
         self.slopes = np.diff(values) / step
-        slack = ROUNDING * np.abs(self.slopes) + TINY
-        radius = np.fmin(radius + ROUNDING * (np.abs(values[:-1]) + np.abs(values[1:])), np.inf)
+        slack = roundoff(np.abs(self.slopes)) + underflow()
+        radius = np.fmin(radius + roundoff(np.abs(values[:-1]) + np.abs(values[1:])), np.inf)
         rows = [
             np.pad(row, 1, constant_values=np.inf)
             for row in (slack - self.slopes, slack + self.slopes, radius)
@@ -69,13 +70,13 @@ class Table:
     def _locate(self, t: Array, nudge: float) -> Array:
         """The cell that holds t, counting the infinite ones, erring towards `nudge`."""
         position = np.clip(t / self.step, self.first - 2, self.first + len(self.values) + 1)
-        cell = np.floor(position + nudge * ROUNDING * np.abs(position)) - self.first + 1
+        cell = np.floor(position + nudge * roundoff(np.abs(position))) - self.first + 1
         return np.clip(cell, 0, len(self.values)).astype(np.intp)
 
     def _line(self, t: Array, cell: Array) -> Interval:
         cell = np.clip(cell - 1, 0, len(self.slopes) - 1)
         start, rise = self.values[cell], self.slopes[cell] * (t - (self.first + cell) * self.step)
-        slack = ROUNDING * (np.abs(start) + np.abs(rise))
+        slack = roundoff(np.abs(start) + np.abs(rise))
         return Interval(start + rise - slack, start + rise + slack)
 
     def at(self, *args: Taylor) -> Taylor:
@@ -89,11 +90,11 @@ class Table:
             worst = np.maximum(worst, self.pyramid.take(places, axis=0))
         fall, climb, radius, least, most = np.moveaxis(worst, -1, 0)
         # A nudged end may lie just past its cell, where the line may already have turned.
-        radius = radius + 4 * ROUNDING * (np.abs(x.lo) + np.abs(x.hi)) * (climb + fall)
+        radius = radius + 4 * roundoff(np.abs(x.lo) + np.abs(x.hi)) * (climb + fall)
         ends = self._line(x.lo, left), self._line(x.hi, right)
         line = taylor.chord(x, *ends, Interval(-fall, climb), 0, Interval(-np.inf, np.inf))
         exponent = np.int64(self.exponent) if self.exponent else None
         result = Taylor(
-            line.centre, line.slopes, (line.radius + radius) * GROW, -least, most, exponent
+            line.centre, line.slopes, inflated(line.radius + radius), -least, most, exponent
         )
         return result.narrowed().settled()

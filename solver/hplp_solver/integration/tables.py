@@ -27,7 +27,8 @@ from hplp_solver.integration.plan import (
     is_table,
 )
 from hplp_solver.numerics import semiring
-from hplp_solver.numerics.taylor import GROW, ROUNDING, Taylor
+from hplp_solver.numerics.rounding import inflated, roundoff
+from hplp_solver.numerics.taylor import Taylor
 from hplp_solver.trampoline import Steps
 
 ROWS_AT_ONCE = 2048
@@ -167,7 +168,7 @@ def _tabulate(evaluator: Evaluator, plan: Integral, domain: Sequence[Spread]) ->
     left, right = (y.centre - y.slopes[0])[1:-1], (y.centre + y.slopes[0])[1:-1]
     values = 0.5 * (np.append(left, right[-1]) + np.append(left[0], right))
     mismatch = np.maximum(np.abs(values[:-1] - left), np.abs(values[1:] - right))
-    radius = (y.radius[1:-1] + mismatch) * GROW + ROUNDING * (np.abs(left) + np.abs(right))
+    radius = inflated(y.radius[1:-1] + mismatch) + roundoff(np.abs(left) + np.abs(right))
     return Table(axes[0].first, axes[0].step, values, radius, y.lo, y.hi, exponent)
 
 

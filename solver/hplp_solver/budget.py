@@ -8,6 +8,7 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Literal
 
 Reason = Literal["timeout", "memory", "precision", "interrupted"]
@@ -70,6 +71,7 @@ class Budget:
                 raise Stopped("memory")
 
 
+@cache  # A second block would come from the heap, and take milliseconds to clear.
 def keep_memory() -> None:
     """Halves the time under glibc, which otherwise returns each batch's arrays to the system.
 

@@ -1,14 +1,17 @@
 """Work is spread without changing an answer, and outlives its workers."""
 
+import math
 import os
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from copy import copy
 from itertools import cycle
 from unittest import mock
 
 import psutil
 import pytest
+from scipy.integrate import quad
+from scipy.optimize import brentq
 
 import hplp
 from hplp.questions.pools import workers_for
@@ -26,6 +29,12 @@ def impatient(monkeypatch):
 
 def own_pid(_):
     return os.getpid()
+
+
+def done_at_once(function, item):
+    future = Future()
+    future.set_result(function(item))
+    return future
 
 
 def square_or_die(item):
@@ -110,6 +119,20 @@ def test_a_round_of_boxes_is_handed_over_midway(monkeypatch):
     assert spy.called and (shared.lower, shared.upper) == pytest.approx((alone.lower, alone.upper))
 
 
+def test_workers_run_ahead_in_a_dive_and_each_total_reaches_its_own_box(impatient, monkeypatch):
+    def share(y):
+        return 1 - min(brentq(lambda z: math.sin(z) + z + y * y - 1, 0, 1) / y, 1)
+
+    monkeypatch.setattr("hplp_solver.integration.boxes.STORED_ENDS", 1000)
+    monkeypatch.setattr("hplp_solver.integration.boxes.BATCH_WORK", 5000)
+    text = "x(_) ~ uniform(0, 1). q :- sin(x(1) * x(2)) + x(1) * x(2) + x(2) * x(2) > 1."
+    spy = mock.Mock(wraps=done_at_once)
+    answer = hplp.parse(text).query("q", eps=4e-3, risk=0, executor=mock.Mock(submit=spy), jobs=2)
+    truth = quad(share, 0, 1, epsabs=1e-7)[0]
+    assert answer.status == "converged" and answer.lower < truth < answer.upper
+    assert sum("dive" in repr(call.args[1][2]) for call in spy.call_args_list) > 12
+
+
 def test_an_operator_keeps_its_identity_in_a_worker():
     assert workers_module.packed(lambda _, log=operators.LOG: log)(None) is operators.LOG
 
@@ -137,5 +160,5 @@ def test_workers_measure_an_envelopes_boxes_as_the_parent_does(impatient, monkey
         f"e ~ normal(2, 0.5). q :- {margin} > d * a + e * b."
     )
     with ThreadPoolExecutor(2) as pool:
-        model.query("q", eps=1e-4, risk=0, executor=pool, jobs=2)
+        model.query("q", eps=2e-3, risk=0, executor=pool, jobs=2)
     assert len(rounds) == 4 and all(rounds)

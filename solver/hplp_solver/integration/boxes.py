@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from decimal import Decimal
 from functools import partial
 from typing import NamedTuple
@@ -10,7 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from hplp_solver.integration.evaluator import Evaluator
-from hplp_solver.integration.parallel import shared_out
+from hplp_solver.integration.parallel import (
+    MODULES,
+    SHARES_PER_WORKER,
+    Corners,
+    Pipeline,
+    shared_out,
+)
 from hplp_solver.integration.plan import Integral
 from hplp_solver.numerics import semiring
 from hplp_solver.numerics.interval import TINY
@@ -236,6 +243,7 @@ class Boxes:
         self._grain = math.inf  # Finite once boxes are no longer stored.
         self._queue: Array = np.empty(0, int)  # The boxes still to be split to that grain.
         self._batch = 64
+        self._pipeline: Pipeline | None = None  # Holds the rest of the queue.
 
     @property
     def between_passes(self) -> bool:
@@ -326,17 +334,31 @@ class Boxes:
             self._queue = self._queue[
                 np.argsort(self._queue * GOLDEN_RATIO % 1)
             ]  # Evens out batches.
-            self._batch = max(self._batch // 3, 1)
-        batch, started = self._queue[: self._batch], evaluator.budget.work
-        job, corners = partial(dive, grain=self._grain, unit=self._unit), cells.take(batch)[:2]
-        totals = np.hstack((yield shared_out(self._workers, job, evaluator, self.plan, *corners)))
+            self._batch, self._pipeline = max(self._batch // 3, 1), None
+        job, started = partial(dive, grain=self._grain, unit=self._unit), evaluator.budget.work
+        # It is put back only with the queue: an interruption must not leave the two out of step.
+        pipeline, self._pipeline = self._pipeline, None
+        if not pipeline and self._workers and self._workers.ready(*MODULES):
+            pipeline = Pipeline(self._workers, self.plan, job, self._shares(cells, self._workers))
+        if pipeline and (found := pipeline.take(evaluator)):
+            totals = np.hstack(found)
+        else:
+            pipeline, own = None, cells.take(self._queue[: self._batch])
+            totals = yield job(evaluator, self.plan, own.lo, own.hi)
+        batch = self._queue[: totals.shape[1]]
         low, high = cells.take(batch).scaled(self._unit)
         cells.low[batch], cells.high[batch] = (
             np.maximum(low, totals[0]),
             np.minimum(high, totals[1]),
         )
         cells.exponent[batch] = self._unit
-        self._queue = self._queue[len(batch) :]
+        self._queue, self._pipeline = self._queue[len(batch) :], pipeline
         pace = BATCH_WORK / max(evaluator.budget.work - started, 1)
         self._batch = max(int(len(batch) * min(pace, 8)), 1) if len(self._queue) else self._batch
         self._store(cells)
+
+    def _shares(self, cells: Cells, workers: Workers) -> Iterator[Corners]:
+        queue, count = self._queue, SHARES_PER_WORKER * workers.count
+        while len(queue):
+            share, queue = np.split(queue, [max(self._batch // count, 1)])
+            yield cells.lo[:, share], cells.hi[:, share]

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import io
 import pickle
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from hplp_solver.budget import Budget
+from hplp_solver.budget import Budget, keep_memory
 from hplp_solver.distributions import FAMILIES
 from hplp_solver.integration.evaluator import CHUNK, Evaluator
 from hplp_solver.integration.plan import Integral, below, inner_plans
@@ -25,6 +24,7 @@ SHARES_PER_WORKER = 2
 MODULES = ("hplp_solver.integration.boxes", "scipy.special")  # What a worker will need.
 
 Job = Callable[[Evaluator, Integral, Array, Array], Steps[Any]]  # On boxes, by their corners.
+Corners = tuple[Array, Array]
 
 NAMES = {id(family): name for name, family in FAMILIES.items()}  # They are compared by identity.
 
@@ -40,7 +40,8 @@ class _Unpacker(pickle.Unpickler):
         return FAMILIES.get(name)
 
 
-def _packed(evaluator: Evaluator, plan: Integral) -> bytes:
+def _packed(evaluator: Evaluator, plan: Integral) -> bytes | None:
+    """None if the plan cannot travel."""
     plans = below([plan], inner_plans)
     nodes = postorder(node for part in plans for node in part.expressions())
     portable = copy.copy(evaluator)
@@ -50,17 +51,42 @@ def _packed(evaluator: Evaluator, plan: Integral) -> bytes:
     )
     portable.forget()
     stream = io.BytesIO()
-    _Packer(stream).dump((nodes, plans, portable))  # Parts first, so that pickle never goes deep.
+    try:
+        _Packer(stream).dump((nodes, plans, portable))  # Parts first, so pickle never goes deep.
+    except (pickle.PicklingError, AttributeError, RecursionError):
+        return None
     return stream.getvalue()
 
 
-def _in_worker(
-    packed: bytes, seconds: float, job: Job, corners: tuple[Array, Array]
-) -> tuple[Any, int]:
+def _in_worker(share: tuple[bytes, float, Job, Corners]) -> tuple[Any, int]:
+    packed, seconds, job, corners = share
+    keep_memory()
     _, plans, evaluator = _Unpacker(io.BytesIO(packed)).load()
     evaluator.budget = Budget(seconds)
     with np.errstate(all="ignore"):
         return run(job(evaluator, plans[-1], *corners)), evaluator.budget.work
+
+
+class Pipeline:
+    """Runs a job on a stream of shares of boxes. Workers go on while their results are in use."""
+
+    def __init__(self, workers: Workers, plan: Integral, job: Job, shares: Iterator[Corners]):
+        self._plan, self._packed, self._seconds = plan, b"", 0.0
+        self._count = workers.count
+        work = ((self._packed, self._seconds, job, corners) for corners in shares)
+        self._results = workers.stream(_in_worker, work)
+
+    def take(self, evaluator: Evaluator) -> list[Any]:
+        """The results of the next few shares, or none if the plan cannot travel.
+
+        Shares that were sent earlier used what was known then, which still holds.
+        """
+        if not (packed := _packed(evaluator, self._plan)):
+            return []
+        self._packed, self._seconds = packed, evaluator.budget.seconds_left()
+        found = list(islice(self._results, SHARES_PER_WORKER * self._count))
+        evaluator.budget.check(sum(work for _, work in found) // self._count)
+        return [result for result, _ in found]
 
 
 def shared_out(
@@ -70,23 +96,17 @@ def shared_out(
     plan: Integral,
     lo: Array,
     hi: Array,
-    least: int = 0,
+    least: int,
 ) -> Steps[list[Any]]:
     """The job's results on consecutive shares of the boxes. Fewer than `least` stay here."""
     found: list[Any] = []
     # A long round must not keep the workers waiting, so it goes in slices until they are ready.
-    while workers and not workers.ready(*MODULES) and least and lo.shape[1] > 2 * CHUNK:
+    while workers and not workers.ready(*MODULES) and lo.shape[1] > 2 * CHUNK:
         found.append((yield job(evaluator, plan, lo[:, :CHUNK], hi[:, :CHUNK])))
         lo, hi = lo[:, CHUNK:], hi[:, CHUNK:]
     count = SHARES_PER_WORKER * workers.count if workers else 0
-    packed = None
     if workers and workers.ready(*MODULES) and lo.shape[1] >= max(2 * count, least):
-        with contextlib.suppress(pickle.PicklingError, AttributeError, RecursionError):
-            packed = _packed(evaluator, plan)  # What cannot travel is done here.
-    if not workers or not packed:
-        return [*found, (yield job(evaluator, plan, lo, hi))]
-    shares = zip(*(np.array_split(corner, count, axis=1) for corner in (lo, hi)), strict=True)
-    remote = partial(_in_worker, packed, evaluator.budget.seconds_left(), job)
-    results, works = zip(*workers.map(remote, shares), strict=True)
-    evaluator.budget.check(sum(works) // workers.count)
-    return [*found, *results]
+        shares = zip(*(np.array_split(corner, count, axis=1) for corner in (lo, hi)), strict=True)
+        if results := Pipeline(workers, plan, job, shares).take(evaluator):
+            return [*found, *results]
+    return [*found, (yield job(evaluator, plan, lo, hi))]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from hplp_solver import regions
-from hplp_solver.budget import Budget
+from hplp_solver.budget import Budget, keep_memory
 from hplp_solver.integration import tables
 from hplp_solver.integration.boxes import MANY_AXES
 from hplp_solver.integration.evaluator import Evaluator
@@ -68,6 +68,7 @@ class Scheduler:
     def __init__(
         self, planner: Planner, roots: Iterable[Plan], budget: Budget, workers: Workers | None
     ) -> None:
+        keep_memory()
         self.planner, self.budget = planner, budget
         self.evaluator = Evaluator(budget)
         self.masses = self.evaluator.masses

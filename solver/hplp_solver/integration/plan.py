@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from operator import attrgetter
+from typing import NamedTuple
 
 from hplp_solver.distributions.family import Family
 from hplp_solver.ir.nodes import Node, Number
@@ -237,6 +238,26 @@ class Convolution(Plan):
         return (self.weight, self.kernel, *_law_functions([self.law]))
 
 
+class CompoundTerm(NamedTuple):
+    """It is 0 with chance `atom`. The tails of `law` leave that out, and so add up to `rest`."""
+
+    law: Law
+    atom: Mass
+    rest: Mass
+
+
+@dataclass(eq=False, slots=True)
+class Compound(Plan):
+    """A tail of a sum of independent terms, given the event of mass `rest` that some is not 0."""
+
+    terms: tuple[tuple[CompoundTerm, int], ...]  # Each with its number of copies.
+    rest: Mass
+    upper: bool
+
+    def functions(self) -> tuple[Plan, ...]:
+        return _law_functions(term.law for term, _ in self.terms)
+
+
 @dataclass(eq=False, slots=True)
 class Stacked(Plan):
     """The values of several plans, along a new first array axis."""
@@ -294,7 +315,7 @@ def below(roots: Iterable[Plan], children: Callable[[Plan], Iterable[Plan]]) -> 
 def is_table(plan: Plan) -> bool:
     if type(plan) is Integral:
         return plan.arity == 1 or bool(plan.whole)
-    return type(plan) is Convolution
+    return type(plan) in (Convolution, Compound)
 
 
 def inner_plans(plan: Plan) -> tuple[Plan, ...]:

@@ -7,13 +7,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hplp_solver.integration import convolution, counts, placement
+from hplp_solver.integration import compounds, convolution, counts, placement
 from hplp_solver.integration.evaluator import Evaluator
 from hplp_solver.integration.grids import Axis, Grid
 from hplp_solver.integration.lookup import Table, Tabulated
 from hplp_solver.integration.placement import Spread
 from hplp_solver.integration.plan import (
     Call,
+    Compound,
     Convolution,
     Integral,
     Inversion,
@@ -113,6 +114,11 @@ def _domains(evaluator: Evaluator, roots: Sequence[Plan]) -> dict[Plan, tuple[Sp
                     inner.append(ask(law, spreads.given(law, inner, tail)))
                 spreads.ranges[plan] = inner[plan.arity :]
                 send(plan.body, inner)
+            case Compound():
+                domains[plan] = (slots[0],)
+                windows = compounds.reach(evaluator, plan, slots[0])
+                for (term, _), window in zip(plan.terms, windows, strict=True):
+                    ask(term.law, window)
             case Convolution():
                 t, x = domains[plan] = spreads.of_convolution(plan, slots[0], tail)
                 zero = placement.fixed(0.0)
@@ -175,6 +181,8 @@ def _tabulate(evaluator: Evaluator, plan: Integral, domain: Sequence[Spread]) ->
 def _table(evaluator: Evaluator, plan: Plan, domain: Sequence[Spread]) -> Steps[Tabulated]:
     if type(plan) is Integral:
         return _tabulate(evaluator, plan, domain)
+    if type(plan) is Compound:
+        return compounds.tabulate(evaluator, plan, domain)
     assert type(plan) is Convolution
     return (counts if plan.law.discrete else convolution).convolve(evaluator, plan, domain)
 

@@ -24,7 +24,7 @@ from hplp_solver.normal_form.structure import (
 )
 from hplp_solver.numerics.mass import NONE, Mass
 from hplp_solver.planning.case import Case
-from hplp_solver.planning.merged import stands_for
+from hplp_solver.planning.merged import MERGED
 from hplp_solver.trampoline import Steps, run
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def discretise(case: Case) -> Task:
         return case.task
     atoms = [atom for atom in atoms_of([case.task.formula]) if type(atom) is Less]
     if len(atoms) < MANY_THRESHOLDS or any(
-        type(atom.args[0]) is not Var or stands_for(atom.args[0]) for atom in atoms
+        type(atom.args[0]) is not Var or atom.args[0].family is MERGED for atom in atoms
     ):
         return case.task
     meanings: dict[Node, Node] = {}

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
+
 from hplp_solver.distributions.family import Family
 from hplp_solver.ir.nodes import Node, Var
 from hplp_solver.normal_form.forms import Combination, Forms
+from hplp_solver.numerics.interval import Interval
 
 
 class Merged(Family):
@@ -14,14 +17,18 @@ class Merged(Family):
     kind = "continuous"
     parameters = ()
 
+    def norm(self, order: int, *parameters: Interval) -> float:
+        return math.inf
+
 
 MERGED = Merged()
+OFF_ITS_ATOM = "off its atom"  # Tags a variable whose law is its expression's, given that.
 
 
 def stands_for(variable: Var) -> Node | None:
-    """The expression behind a merged variable."""
-    name = variable.name
-    return name.expression if variable.family is MERGED and isinstance(name, Combination) else None
+    """The expression that a merged variable equals."""
+    name, equal = variable.name, variable.family is MERGED and variable.tag != OFF_ITS_ATOM
+    return name.expression if equal and isinstance(name, Combination) else None
 
 
 def unmerged(forms: Forms, formula: Node) -> Node:

@@ -16,7 +16,7 @@ from hplp_solver.numerics.interval import Interval, quiet
 from hplp_solver.numerics.mass import Mass
 from hplp_solver.planning.case import Case
 from hplp_solver.planning.factory import Plans
-from hplp_solver.planning.merged import stands_for
+from hplp_solver.planning.merged import MERGED, stands_for
 from hplp_solver.trampoline import Steps
 
 Rule = Callable[[Case], Steps[Plan | None]]  # Gives None if it does not apply.
@@ -51,6 +51,8 @@ class Planner:
         self.axes: dict[Plan, tuple[Node, ...]] = {}  # The variables of each integral.
         self.merged: dict[Task, Task] = {}  # What `merge.merged_case` has found.
         self.costs: dict[Task, float] = {}
+        self.compounds: dict[Node, Node] = {}  # What `compound` has made of each sum,
+        self.given_laws: dict[Node, Law] = {}  # and the laws of its variables.
         self._tasks: dict[Task, Plan] = {}
         self._laws: dict[object, Law] = {}
         self._numbers: dict[Plan, Plan] = {}
@@ -107,8 +109,10 @@ class Planner:
         return self._numbers[plan]
 
     def law(self, variable: Var) -> Steps[Law]:
+        if variable in self.given_laws:
+            return self.given_laws[variable]
         if expression := stands_for(variable):
-            return (yield from self._merged_law(variable, expression))
+            return (yield from self._law_of(expression))
         family, graph = variable.family, self.forms.graph
         key = family, variable.args
         if key not in self._laws:
@@ -121,7 +125,7 @@ class Planner:
             self._laws[key] = Law(family, variable.args, support, values, log_density)
         return self._laws[key]
 
-    def _merged_law(self, variable: Var, expression: Node) -> Steps[Law]:
+    def _law_of(self, expression: Node) -> Steps[Law]:
         """Its tails are tasks like any other."""
         forms, outer = self.forms, self.names
         under = forms.less(expression, forms.graph.slot(0))
@@ -129,12 +133,16 @@ class Planner:
         cdf = yield self.event(under)
         sf = yield self.event(forms.graph.negate(under))
         self.names = outer
+        return (yield from self.merged_law(expression, cdf, sf))
+
+    def merged_law(self, expression: Node, cdf: Plan, sf: Plan) -> Steps[Law]:
+        forms = self.forms
         if (cdf, sf) not in self._laws:
             inner: dict[Node, Law] = {}
             for own in forms.variables_in(
                 forms.free(expression) & ~forms.choices & ~forms.dependent
             ):
                 inner[own] = yield self.law(own)
-            support, merged = Interval(*forms.range(variable)), Merge(cdf, sf, expression, inner)
-            self._laws[cdf, sf] = Law(variable.family, (), support, (), merged=merged)
+            support, merged = Interval(*forms.range(expression)), Merge(cdf, sf, expression, inner)
+            self._laws[cdf, sf] = Law(MERGED, (), support, (), merged=merged)
         return self._laws[cdf, sf]

@@ -16,6 +16,7 @@ from hplp_solver.planning import (
     branch,
     chain,
     compiling,
+    compound,
     fourier,
     independence,
     integrate,
@@ -71,6 +72,7 @@ SIMPLIFICATIONS: list[tuple[str | None, Rule]] = [
     ("compile", compiling.diagram),
 ]
 STRATEGIES: list[tuple[str | None, Strategy]] = [
+    ("compound", compound.offer),
     ("fourier", fourier.offer),
     ("chain", chain.offer),
     ("rank", rank.offer),

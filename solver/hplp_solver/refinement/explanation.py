@@ -13,6 +13,7 @@ from hplp_solver.errors import UnsupportedError
 from hplp_solver.integration.plan import (
     Batch,
     Call,
+    Compound,
     Constant,
     Convolution,
     Count,
@@ -66,6 +67,7 @@ def _kind(plan: Plan) -> str:
         Product: "product",
         Total: "sum",
         Convolution: "convolve",
+        Compound: "convolve",
         Count: "count",
         Inversion: "invert",
         Output: "integrate",

@@ -16,6 +16,7 @@ from hplp.questions.grounding import Grounder, Question, Recipe
 from hplp.questions.jobs import Job
 from hplp_solver import sampling as sampler
 from hplp_solver.budget import Stopped
+from hplp_solver.numerics.rounding import inflated
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -46,7 +47,7 @@ class Estimate(sampler.Estimate):
         remarks = [f"ESS {self.ess:,.0f} by {self.method}"]
         if self.rhat is not None:
             remarks.append(f"R-hat {self.rhat:.3f}")
-        if self.defined is not None and self.defined < 1 - 1e-9:
+        if self.defined is not None and inflated(self.defined) < 1:
             remarks.append(f"defined with probability about {self.defined:.3g}")
         if self.status != "converged":
             remarks.append(f"{self.status} after {self.n:,} samples")

@@ -88,10 +88,25 @@ def test_no_import_circle_has_more_than_two_files(root):
     assert not [name for name in paths if np.sum(circles == circles[places[name]]) > 2]
 
 
-def test_only_numerics_counts_roundings(root):
-    for path in (root / "solver").rglob("*.py"):
-        if path.parent.name != "numerics":
-            assert "hplp_solver.numerics.interval.EPS" not in imports(path), path
+OWN_ROUNDING = re.compile(
+    r"\b(EPS|ROUNDOFF|ELEMENTARY_PAD|GAMMA_PAD|nextafter|np\.spacing)\b|import .*ROUNDING\b"
+    r"|(finfo\(.*\)|float_info)\.(eps|resolution)|\b2(\.0)? ?\*\* ?-5[0-3]\b|\de-16\b"
+    r"|\b1 [-+] [\d.]+e-(8|9|1\d)\b|\b1\.0{7}|\b0\.9{7}|\.padded\(\d"
+)
+
+
+def test_only_numerics_knows_the_unit_of_rounding(root):
+    slips = "from a import EPS", "np.finfo(float).eps", "x * (1 + 1e-12)", "x * 2.0**-53"
+    slips += "math.nextafter(x, 0)", "x.padded(1e-15)", "x * 1.000000001", "2.2e-16 * x"
+    assert all(map(OWN_ROUNDING.search, slips))
+    found = [
+        (path.name, slip[0])
+        for folder in (root / "hplp", root / "solver")
+        for path in folder.rglob("*.py")
+        if path.parent.name != "numerics"
+        for slip in OWN_ROUNDING.finditer(path.read_text(encoding="utf-8"))
+    ]
+    assert not found, "use numerics/rounding.py or numerics/sums.py"
 
 
 def test_the_solver_never_names_the_library(root):

@@ -35,7 +35,7 @@ from hplp.languages.source import Source
 from hplp.questions.grounding import Grounder, Question
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.errors import EvidenceError, LimitError, UnsupportedError
-from hplp_solver.integration import boxes, convolution
+from hplp_solver.integration import boxes
 from hplp_solver.integration.evaluator import Evaluator
 from hplp_solver.ir.problem import Tolerance
 from hplp_solver.planning.rules import RULES
@@ -196,7 +196,7 @@ def coarse_start(rng):
         mock.patch.object(Evaluator, "__init__", coarse),
         mock.patch.object(boxes, "FIRST_BOXES", (1, rng.randint(2, 9), 16, 27)),
         mock.patch.object(boxes, "STORED_ENDS", rng.choice([64, boxes.STORED_ENDS])),
-        mock.patch.object(convolution, "DIRECT_PRODUCTS", rng.choice([0, 1 << 20])),
+        mock.patch("hplp_solver.numerics.sums.DIRECT_PRODUCTS", rng.choice([0, 1 << 20])),
     ):
         yield
 

@@ -4,7 +4,6 @@ import campaign
 import numpy as np
 import pytest
 
-from hplp_solver.integration import laws
 from hplp_solver.integration.lookup import Table
 from hplp_solver.integration.placement import Spreads
 from hplp_solver.ir.graph import Graph
@@ -66,7 +65,7 @@ def no_lattice_error(original):
         (Spreads, "edges", no_infinite_cells, "compound"),
         (Graph, "pending", no_undecided_rest, "recursion"),
         (taylor, "chord", no_curvature, "conjugate"),
-        (laws, "averaged", no_drift, "compound"),
+        (taylor, "averaged", no_drift, "compound"),
         (Table, "__init__", no_lattice_error, "walks"),
     ],
     ids=lambda value: getattr(value, "__name__", "").rpartition(".")[2],

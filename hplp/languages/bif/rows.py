@@ -15,8 +15,9 @@ import numpy as np
 
 from hplp.languages.bif.blocks import Block, states_in
 from hplp_solver.errors import LimitError, Span
+from hplp_solver.numerics.rounding import inflated
 
-SLACK = 1e-6 * (1 + 1e-9)  # A row whose total is this near to 1 is scaled to it.
+SLACK = inflated(1e-6)  # A row whose total is this near to 1 is scaled to it.
 SMALLEST = 1e-300
 MOST_ROWS = 1 << 26
 NUMBER = re.compile(r"\+?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d{1,9})?|-0\.?0*")

@@ -29,7 +29,7 @@ from hplp_solver.ir.parts import flattened
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.normal_form.forms import Forms, Terms, ratio, split
 from hplp_solver.numerics.interval import INF, Interval, outward
-from hplp_solver.numerics.rows import row_sum
+from hplp_solver.numerics.sums import bounded_sum
 
 ALONE_DEPTH = 2  # A term by itself is opened only as far as its logs may cancel.
 FEW_TERMS = 4
@@ -263,7 +263,9 @@ class _Summed:
         if self.signs.mask(node):
             return None
         values, one = enclose(node, self.values), self.graph.const(1)
-        mean = (row_sum(values * self.counts) / self.total).clip(values.lo.min(), values.hi.max())
+        mean = (bounded_sum(values * self.counts) / self.total).clip(
+            values.lo.min(), values.hi.max()
+        )
         if (centre := self._number(mean)) is None or not np.isfinite(values.hi - values.lo).all():
             return {monomial(node): one}
         deviation = column(self.graph, values - mean, self.values)
@@ -285,7 +287,7 @@ class _Summed:
         for key, coefficient in polynomial.items():
             if key and key not in self._deviations:  # These add up to 0.
                 data = self._data_of(key)
-                if not (moment := data and self._number(row_sum(data * self.counts))):
+                if not (moment := data and self._number(bounded_sum(data * self.counts))):
                     return None
                 parts.append(graph.multiply(moment, coefficient))
         return graph.add(*parts)

@@ -14,7 +14,8 @@ from hplp_solver.ir.nodes import Node, Number, Slot, postorder
 from hplp_solver.ir.operators import Operator
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.numerics.interval import INF, Interval, quiet
-from hplp_solver.numerics.rows import ELEMENTS_AT_ONCE, log_sum_exp, row_sum
+from hplp_solver.numerics.rows import ELEMENTS_AT_ONCE, log_sum_exp
+from hplp_solver.numerics.sums import bounded_sum
 
 BINS = 24  # On wide cells, rows that differ in one datum are bounded in this many groups.
 LEAST_SCALE = 1e-12  # Relative to the data. Below it, their rounding hides the density's shape.
@@ -43,7 +44,7 @@ class Rows(NamedTuple):
             known = dict(zip(self.shared, args, strict=True))
             known |= {slot: x[block] for slot, x in zip(self.slots, self.columns, strict=True)}
             values = function(*(enclose(node, known) for node in self.nodes))
-            total += row_sum(self.counts[block] * values)
+            total += bounded_sum(self.counts[block] * values)
         return total
 
     def binned(self) -> Rows:
@@ -55,7 +56,9 @@ class Rows(NamedTuple):
         inner = np.linspace(1, len(order) - 1, BINS - 1).astype(int)
         groups = np.split(order, np.unique(inner))
         ends = [(data.lo[own].min(), data.hi[own].max()) for own in groups]
-        counts = [(total.lo, total.hi) for total in (row_sum(self.counts[own]) for own in groups)]
+        counts = [
+            (total.lo, total.hi) for total in (bounded_sum(self.counts[own]) for own in groups)
+        ]
         return self._replace(
             columns=(Interval(*np.array(ends).T),), counts=Interval(*np.array(counts).T)
         )

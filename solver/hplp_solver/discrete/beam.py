@@ -13,7 +13,6 @@ import heapq
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from decimal import Decimal
 
 import numpy as np
 
@@ -21,8 +20,8 @@ from hplp_solver.budget import Budget
 from hplp_solver.discrete.circuit import Circuit
 from hplp_solver.discrete.model import Weights, outcomes
 from hplp_solver.discrete.orders import Order
-from hplp_solver.numerics.mass import DOWN, UNIT, UP, Mass
-from hplp_solver.numerics.products import rounding_factor
+from hplp_solver.numerics.mass import Mass
+from hplp_solver.numerics.products import after_roundings
 
 LEAST_WEIGHT, LEAST_MASS = 1e-100, 1e-200  # Rounding outward to these rules out underflow.
 BITS_PER_WORK = 400
@@ -72,9 +71,8 @@ class Beam:
             roundings += masses.shape[1] + 4
             alive, masses, lost = self._merge(alive, masses, width)
             dropped += lost
-        slack = rounding_factor(2 * roundings)
         false, true = (
-            Mass(DOWN.multiply(Decimal(low), slack), min(UNIT, UP.divide(Decimal(high), slack)))
+            after_roundings(low, high, 2 * roundings)
             for low, high in (decided + np.array([0, dropped])).tolist()
         )
         return (true, false) if self.root & 1 else (false, true)

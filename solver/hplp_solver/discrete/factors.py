@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,8 +13,7 @@ from hplp_solver.discrete.model import is_propositional, masses_of
 from hplp_solver.discrete.recipes import TooWide
 from hplp_solver.ir.conditional_tables import ConditionalTable, ancestry, table_of
 from hplp_solver.ir.nodes import And, Const, Equal, Node, Not, Or, Select, Var, postorder
-from hplp_solver.numerics.mass import UP
-from hplp_solver.numerics.products import ROUNDOFF, SMALLEST_FLOAT_WEIGHT, Scaled
+from hplp_solver.numerics.products import SMALLEST_FLOAT_WEIGHT, Scaled, roundings_within
 
 MOST_WEIGHT_ROUNDINGS = 1 << 12
 
@@ -90,8 +88,7 @@ class Factors:
         possible = [mass for mass in masses if mass.hi]
         if min(mass.lo for mass in possible) < SMALLEST_FLOAT_WEIGHT:
             raise TooWide
-        spread = max(UP.divide(UP.subtract(high, low), low) for low, high in possible)
-        if (roundings := 2 + math.ceil(spread / ROUNDOFF)) > MOST_WEIGHT_ROUNDINGS:
+        if (roundings := roundings_within(possible)) > MOST_WEIGHT_ROUNDINGS:
             raise TooWide
         return self._add([], np.array([float(mass.lo) for mass in masses]), roundings)
 

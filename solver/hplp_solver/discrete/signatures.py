@@ -18,7 +18,7 @@ from hplp_solver.budget import Budget
 from hplp_solver.discrete.diagrams import Diagram
 from hplp_solver.ir.nodes import Node
 from hplp_solver.numerics.interval import Interval, quiet
-from hplp_solver.numerics.rounding import rounding
+from hplp_solver.numerics.rounding import widened
 
 UNDERFLOW = 1e-300  # Covers all that a pass can lose or gain below the least normal double.
 LEVEL_WORK, STATES_PER_WORK = 150, 40
@@ -145,7 +145,7 @@ class Pass:
             if not len(nodes):
                 break
             yield
-        mass = Interval(*total).padded(rounding(2 * roundings + 4 * len(atoms)))
+        mass = widened(Interval(*total), 2 * roundings + 4 * len(atoms))
         return Result((mass + Interval(-UNDERFLOW, UNDERFLOW)).clip(0.0, 1.0), settled)
 
 

@@ -25,6 +25,7 @@ from hplp_solver.distributions.scalar import (
 from hplp_solver.distributions.scaled import stretch
 from hplp_solver.numerics import special
 from hplp_solver.numerics.interval import INF, Interval, outward
+from hplp_solver.numerics.rounding import BELOW_ONE
 
 
 class OnInterval(Scalar):
@@ -137,7 +138,7 @@ class Beta(Scalar):
         return 0, 1
 
     def sample(self, rng: np.random.Generator, size: int, a: Any, b: Any) -> np.ndarray:
-        return rng.beta(a, b, size).clip(LEAST_DRAW, np.nextafter(1, 0))
+        return rng.beta(a, b, size).clip(LEAST_DRAW, BELOW_ONE)
 
     def log_density(self, ops: Arithmetic, x: Any, a: Any, b: Any) -> Any:
         constant = ops.lgamma(a + b) - ops.lgamma(a) - ops.lgamma(b)

@@ -13,9 +13,9 @@ from hplp_solver.ir.nodes import Apply, Const, Equal, Less, Node, Not, Pending, 
 from hplp_solver.ir.parts import branches_of
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.numerics.interval import Interval, quiet
+from hplp_solver.numerics.rounding import inflated, underflow
 from hplp_solver.trampoline import Steps, each, run
 
-SLACK = 1 + 1e-9  # Far more than the rounding of any one step.
 MOST_ORDER = 1024
 
 
@@ -42,7 +42,8 @@ def growth(
                 known[node, order] = leaves.get(node, Growth(largest))
             else:
                 size, degree = yield step(node, order)
-                known[node, order] = Growth(size * SLACK if size >= 0 else math.inf, degree)
+                size = inflated(size) + underflow() if size >= 0 else math.inf
+                known[node, order] = Growth(size, degree)
         return known[node, order]
 
     def step(node: Node, order: int) -> Steps[Growth]:

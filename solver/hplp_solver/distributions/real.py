@@ -23,6 +23,7 @@ from hplp_solver.distributions.scalar import (
 from hplp_solver.distributions.scaled import LocationScale, Symmetric
 from hplp_solver.numerics import special
 from hplp_solver.numerics.interval import INF, Interval, outward
+from hplp_solver.numerics.rounding import widened
 
 
 def _exponential_tails_norm(order: int) -> Interval:
@@ -124,7 +125,7 @@ class Logistic(Symmetric):
             return 1 / (1 + outward.exp(-z))
         moderate = z.clip(-700.0, INF)  # Below this, the log is z to within rounding.
         beyond = (z + 700).clip(-INF, 0.0)
-        return (beyond - outward.log1p(outward.exp(-moderate))).padded(1e-15)
+        return widened(beyond - outward.log1p(outward.exp(-moderate)))
 
     def _z_norm(self, order: int) -> Interval:
         return _exponential_tails_norm(order)

@@ -10,8 +10,8 @@ import numpy as np
 
 from hplp_solver.distributions.family import Arithmetic, Family, Kind, Requirement
 from hplp_solver.numerics.interval import INF, Interval, outward, quiet
-from hplp_solver.numerics.rounding import rounding
-from hplp_solver.numerics.rows import row_sum
+from hplp_solver.numerics.rounding import roundoff
+from hplp_solver.numerics.sums import bounded_sum
 
 NARROW_STEPS = 48  # The operations whose rounding still leaves an interval a mere number.
 LEAST_DRAW = 1e-290  # Under a small shape many draws would round to 0, outside the support.
@@ -127,7 +127,7 @@ def is_narrow(x: Interval) -> bool:
     """Whether x is no wider than rounding makes a number."""
     if x.lo is x.hi:
         return True
-    return bool(np.all(np.isfinite(x.lo) & (x.hi - x.lo <= rounding(NARROW_STEPS) * np.abs(x.lo))))
+    return bool(np.all(np.isfinite(x.lo) & (x.hi - x.lo <= roundoff(np.abs(x.lo), NARROW_STEPS))))
 
 
 def image(
@@ -165,7 +165,7 @@ def rising_mean(start: Any, count: int) -> Interval:
     """The geometric mean of start, start + 1, ..., which is a gamma variable's norm."""
     start = Interval.of(start)
     steps = np.arange(count).reshape(-1, *[1] * np.broadcast(start.lo, start.hi).ndim)
-    return outward.exp(row_sum(outward.log(start + steps)) / count)
+    return outward.exp(bounded_sum(outward.log(start + steps)) / count)
 
 
 def log_gamma_ratio(top: Interval, bottom: Interval) -> Interval | None:

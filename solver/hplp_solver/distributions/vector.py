@@ -20,6 +20,7 @@ from hplp_solver.errors import ModelError
 from hplp_solver.ir import matrices
 from hplp_solver.ir.graph import Graph, number_of
 from hplp_solver.ir.nodes import Apply, Const, Equal, Node, Var
+from hplp_solver.numerics.rounding import roundoff
 
 IMPOSSIBLE = np.array([-np.inf])
 SLACK = 1e-9  # Rounding may keep shares this far from summing to 1, and a matrix from symmetry.
@@ -94,7 +95,7 @@ def _definite(m: Any, name: str, size: int | None = None) -> list[Requirement]:
         least = np.linalg.cholesky(m)[:, -1, -1]
     except np.linalg.LinAlgError:
         values = np.linalg.eigvalsh(m)
-        least = values[:, 0] - 1e-14 * values[:, -1]
+        least = values[:, 0] - roundoff(values[:, -1], 4 * size)
     return [
         Requirement(-skew, False, f"the {name} must be symmetric"),
         Requirement(least, True, f"the {name} must be positive definite"),

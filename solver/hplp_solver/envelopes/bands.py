@@ -15,8 +15,7 @@ from hplp_solver.ir import operators as op
 from hplp_solver.ir.nodes import And, Apply, Cases, Less, Not, Or, Var
 from hplp_solver.ir.stacking import NodeStack
 from hplp_solver.numerics.interval import INF, Interval
-from hplp_solver.numerics.planes import around, centred
-from hplp_solver.numerics.rounding import rounding
+from hplp_solver.numerics.rounding import around, centred, roundoff
 
 
 class BandEdge(NamedTuple):
@@ -181,7 +180,7 @@ def transported(transport: Transport, points: Interval, anchor: np.ndarray) -> L
     for slope in (chord, transport.slopes(anchor)):
         slope = np.nan_to_num(slope, posinf=0.0, neginf=0.0)
         rise = slope * cuts
-        slack = rounding(0) * np.abs(rise).max(axis=0)
+        slack = roundoff(np.abs(rise).max(axis=0))
         lo, hi = (heights.lo - rise).min(axis=0) - slack, (heights.hi - rise).max(axis=0) + slack
         bands.append(LineBand(BandEdge(slope[None], lo), BandEdge(slope[None], hi), image))
     return _best([*bands, flat(image, 1)], anchor[None])

@@ -18,9 +18,10 @@ from hplp_solver.envelopes.modes import Peak, nonnegative_minimum
 from hplp_solver.envelopes.parts import MARGINS, REST, WEIGHT, Part
 from hplp_solver.envelopes.relaxation import PlaneRelaxation
 from hplp_solver.numerics.interval import INF, Interval
-from hplp_solver.numerics.planes import Plane, around, rotation_slack
-from hplp_solver.numerics.rounding import SAFETY, rounding
-from hplp_solver.numerics.tilted import Tilted, log_sum
+from hplp_solver.numerics.planes import Plane, rotation_slack
+from hplp_solver.numerics.rounding import around, inflated, roundoff
+from hplp_solver.numerics.sums import log_sum
+from hplp_solver.numerics.tilted import Tilted
 from hplp_solver.workers import Workers, packed
 
 MOST_PLANES = 8  # Further constraints only rule boxes out.
@@ -96,14 +97,14 @@ def _shrunk(box: Interval, plane: Plane) -> Interval:
     """Without its margins where the plane is negative; an end passes the other if all of it is."""
     slopes = plane.slopes
     room = plane.greatest(box) / np.abs(slopes)
-    lo = np.where(slopes > 0, around(box.hi - room, rounding(0) * np.abs(room)).lo, -INF)
-    hi = np.where(slopes < 0, around(box.lo + room, rounding(0) * np.abs(room)).hi, INF)
+    lo = np.where(slopes > 0, around(box.hi - room, roundoff(np.abs(room))).lo, -INF)
+    hi = np.where(slopes < 0, around(box.lo + room, roundoff(np.abs(room))).hi, INF)
     return box.meet(Interval(lo, hi))
 
 
 def _inside(box: Interval, plane: Plane) -> Interval:
     """A part of each box that is meant to keep the plane negative. The steepest axes give way."""
-    slopes, excess = plane.slopes, np.maximum(plane.greatest(box), 0.0) * SAFETY
+    slopes, excess = plane.slopes, inflated(np.maximum(plane.greatest(box), 0.0))
     stakes = np.square(slopes * (box.hi - box.lo))
     shifts = np.nan_to_num(excess * stakes / stakes.sum(axis=0) / slopes, posinf=0.0, neginf=0.0)
     return Interval(box.lo - np.minimum(shifts, 0.0), box.hi - np.maximum(shifts, 0.0))
@@ -207,7 +208,7 @@ class BoxCover:
         size = (multipliers * margins.size(box)).sum(axis=0) + Plane(tilt, np.zeros(1)).size(box)
         height = weight.heights + (multipliers * margins.heights).sum(axis=0)
         mass = Tilted(tilt, box.lo, box.hi).enclosed()
-        log_upper = (mass + around(height, rounding(len(multipliers)) * size) + self._slack).hi
+        log_upper = (mass + around(height, roundoff(size, len(multipliers))) + self._slack).hi
         sharpness, steps = edges(margins, moments)
         pulls = np.where(found.scales > 0, (multipliers + sharpness) * found.scales, 1.0)
         chords = found.weight_blame + np.einsum(

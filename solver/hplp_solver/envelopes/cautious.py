@@ -18,8 +18,7 @@ from hplp_solver.ir.ranges import enclose
 from hplp_solver.ir.stacking import Linear, NodeStack
 from hplp_solver.ir.tape import Tape
 from hplp_solver.numerics.interval import INF, WHOLE_LINE, Interval, quiet
-from hplp_solver.numerics.planes import around
-from hplp_solver.numerics.rounding import rounding
+from hplp_solver.numerics.rounding import around, roundoff
 
 CANCELLED = 1e-9  # A sum this small, relative to its terms, has too few digits left.
 SMALL, LARGE = 1e-150, 1e150  # A product of two numbers between these is a normal double.
@@ -150,7 +149,7 @@ def _least_sound(step: Linear | NodeStack, sizes: np.ndarray) -> np.ndarray | fl
 
 def _widened(values: np.ndarray) -> Interval:
     """Samplers keep their draws away from 0 and from infinity, so an extreme one may be beyond."""
-    found = around(values, rounding(0) * np.abs(values) + 2 * LEAST_DRAW)
+    found = around(values, roundoff(np.abs(values)) + 2 * LEAST_DRAW)
     far = np.abs(values) > CANCELLED / LEAST_DRAW
     return found.hull(Interval.point(np.where(far, values * INF, found.lo)))
 

@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hplp_solver.numerics.interval import INF, TINY, Interval
+from hplp_solver.numerics.rounding import inflated
 
 MOST_LOSS = 0.8  # The share of its capital that a bet may lose on one sample.
 # Half the risk goes to a bettor who aims at the tolerance, and half to these shares of 1 / sd.
@@ -95,8 +96,8 @@ class History(NamedTuple):
 
 def _penalty(loss: np.ndarray) -> np.ndarray:
     """log(1 + x) >= x - penalty * x ** 2 for all x >= -loss, as Fan, Grama and Liu show."""
-    loss = np.maximum(loss, 1e-3)
-    return (-np.log1p(-loss) - loss) / (loss * loss) * (1 + 1e-9)
+    loss = np.maximum(loss, 1e-3)  # So that the difference keeps most of its digits.
+    return inflated((-np.log1p(-loss) - loss) / (loss * loss))
 
 
 class ConfidenceSequence:

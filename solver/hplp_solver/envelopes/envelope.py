@@ -22,7 +22,7 @@ from hplp_solver.ir.nodes import Node, postorder
 from hplp_solver.normal_form.forms import Forms
 from hplp_solver.numerics import special
 from hplp_solver.numerics.interval import INF, Interval, outward
-from hplp_solver.numerics.tilted import log_sum
+from hplp_solver.numerics.sums import log_sum
 from hplp_solver.workers import Workers
 
 MOST_PARTS = 400

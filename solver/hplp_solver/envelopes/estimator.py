@@ -16,9 +16,10 @@ from hplp_solver.envelopes.odds import SampledOdds
 from hplp_solver.envelopes.simulation import Simulation
 from hplp_solver.ir.problem import Bounds, Confidence, Problem, Tolerance
 from hplp_solver.numerics.interval import INF, WHOLE_LINE, Interval, quiet
-from hplp_solver.numerics.rounding import rounding
+from hplp_solver.numerics.rounding import widened
 from hplp_solver.workers import Workers
 
+INTERVAL_STEPS = 1000  # More roundings than the ends of a likely interval go through.
 LOOKAHEAD = 6  # A round aims at most this many times below the present width.
 MOST_LEVELS = 12
 # What no sample can decide, relative to the half-width: past these, unfold more or stop.
@@ -129,7 +130,7 @@ class Estimator:
         for i in rows:
             found = self._rows.likely(i)
             slack = FLOATING_POINT * min(found.hi - found.lo, 1e300)
-            found = (found + Interval(-slack, slack)).padded(rounding(1000))
+            found = widened(found + Interval(-slack, slack), INTERVAL_STEPS)
             self.likely[i] = self.likely[i].meet(found)
         self.certain[index] = self.certain[index].meet(self._rows.certain(index))
         width = (known[index].likely or known[index]).halfwidth()

@@ -22,8 +22,7 @@ from hplp_solver.ir.nodes import Apply, Node, Sum, postorder
 from hplp_solver.ir.parts import flattened
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.numerics.interval import INF, TINY, Interval, up
-from hplp_solver.numerics.planes import around
-from hplp_solver.numerics.rounding import rounding
+from hplp_solver.numerics.rounding import around, roundoff
 from hplp_solver.numerics.tilted import Tilted
 
 MOST_TIED = 3  # Axes in one table.
@@ -196,7 +195,7 @@ class GridCover:
             conditionals.append(Conditional(clique, chances / total))
             put(clique[1:], top + np.log(total))
         count = len(tops) + self._cells
-        slack = rounding(count) * (np.abs(tops).sum() + len(tops) * DEPTH)
+        slack = roundoff(np.abs(tops).sum() + len(tops) * DEPTH, count)
         return float(around(np.sum(tops), slack).hi), conditionals
 
 

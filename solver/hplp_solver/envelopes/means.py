@@ -25,7 +25,7 @@ from hplp_solver.ir.domains import EVERYWHERE
 from hplp_solver.ir.nodes import Node
 from hplp_solver.ir.record import Operator, on_intervals
 from hplp_solver.numerics.interval import INF, WHOLE_LINE, Interval, outward
-from hplp_solver.numerics.rounding import SAFETY
+from hplp_solver.numerics.rounding import inflated
 from hplp_solver.planning.moments import norm
 
 PILOT = 1000
@@ -52,7 +52,7 @@ class Damped:
     def __call__(self, hits: Hits) -> BatchTally:
         values, limits = hits.values[0], (0.0, 1.0)
         if self.shift is not None:
-            most = max(self.scale, abs(self.centre - self.shift)) * SAFETY
+            most = inflated(max(self.scale, abs(self.centre - self.shift)))
             ends = (self.extent - self.shift).clip(-most, most)
             limits = min(float(ends.lo), 0.0), max(float(ends.hi), 0.0)
         if values.lo is values.hi and np.isfinite(values.lo).all():

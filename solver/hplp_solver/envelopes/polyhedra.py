@@ -14,8 +14,9 @@ from scipy.special import log_ndtr, ndtr, ndtri
 
 from hplp_solver.ir.operators import LOG_NORMAL_CDF
 from hplp_solver.numerics.interval import INF, Interval
-from hplp_solver.numerics.planes import around, centred, rotation_slack
-from hplp_solver.numerics.rounding import rounding
+from hplp_solver.numerics.planes import rotation_slack
+from hplp_solver.numerics.rounding import around, centred, roundoff
+from hplp_solver.numerics.sums import bounded_sum
 from hplp_solver.numerics.tilted import LOG_ROOT_TWO_PI
 
 LEAST_OWN_PART = 1e-3  # A constraint that depends this nearly on earlier ones is left out.
@@ -62,9 +63,9 @@ class Polyhedron:
         triangle = np.tril(slopes @ self._basis / own[:, None], -1) + np.eye(len(order))
         self._links = triangle - np.eye(len(order))
         defect = np.abs(slopes / own[:, None] - triangle @ self._basis.T).sum(axis=1)
-        defect += rounding(size) * size * np.abs(triangle).sum(axis=1)
+        defect += roundoff(size * np.abs(triangle).sum(axis=1), size)
         self._offsets = around(
-            heights / own, defect * reach + rounding(size) * np.abs(heights / own)
+            heights / own, defect * reach + roundoff(np.abs(heights / own), size)
         ).hi
         self._shifts, bound = self._level(triangle, reach * math.sqrt(size) * 1.01)
         bound = around(bound, rotation_slack(self._basis, reach * math.sqrt(size))).hi
@@ -93,10 +94,8 @@ class Polyhedron:
         spans = (
             np.abs(shifts) + np.abs(offsets) + np.abs(point.lo) + np.abs(links).sum(axis=1) * radius
         )
-        slack = (doubt + rounding(len(eye)) * np.abs(rates)) @ spans
-        return shifts, float(
-            around(terms.sum(), slack + rounding(terms.size) * np.abs(terms).sum()).hi
-        )
+        slack = (doubt + roundoff(np.abs(rates), len(eye))) @ spans
+        return shifts, float(around(bounded_sum(terms.ravel()).hi, slack).hi)
 
     def draw(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Points, and the log of their density over the prior's: infinite where not covered."""

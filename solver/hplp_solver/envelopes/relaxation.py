@@ -6,6 +6,7 @@ operation there. A backward pass then composes those lines, as CROWN does for ne
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,8 +19,8 @@ from hplp_solver.ir.nodes import Apply, Less
 from hplp_solver.ir.stacking import Linear, NodeStack
 from hplp_solver.ir.tape import Tape
 from hplp_solver.numerics.interval import INF, TINY, Interval
-from hplp_solver.numerics.planes import around, centred, scaled
-from hplp_solver.numerics.rounding import rounding
+from hplp_solver.numerics.planes import scaled
+from hplp_solver.numerics.rounding import around, centred, roundoff, underflow
 
 MOST_BLAME = 1e12
 HUGE_RANGE = 1e6  # The rounding of a term this large is no longer negligible.
@@ -68,7 +69,7 @@ class PlaneRelaxation:
         self.tape, self.rotation, self.box = tape, rotation, box
         size, count = box.lo.shape
         shape = tape.size, count
-        self._rounding = rounding(tape.size + size)
+        self._roundoff = partial(roundoff, steps=tape.size + size)
         self._lo, self._hi, self._slack = np.empty(shape), np.empty(shape), np.zeros(shape)
         self._forms = AffineForms(
             np.empty(shape), np.empty((tape.size, size, count)), np.empty(shape)
@@ -89,7 +90,7 @@ class PlaneRelaxation:
 
     def _begin(self, axes: Axes, anchor: np.ndarray, reach: float) -> None:
         centre, half = centred(self.box)
-        slack = self._rounding * (np.abs(self.rotation) @ self.box.magnitude())
+        slack = self._roundoff(np.abs(self.rotation) @ self.box.magnitude())
         forms = AffineForms(self.rotation @ centre, self.rotation[..., None] * half, slack)
         points = around(forms.centre, forms.reach())
         self.within = (points.magnitude() <= reach).all(axis=0)
@@ -111,8 +112,8 @@ class PlaneRelaxation:
     def _linear(self, step: Linear, formed: bool) -> None:
         out, take, sizes = step.out, step.args.take, np.abs(step.weights)
         ranges = Interval(take(self._lo), take(self._hi))
-        error = step.error + self._rounding * sizes
-        fixed = step.offset_error + self._rounding * np.abs(step.offset)
+        error = step.error + self._roundoff(sizes)
+        fixed = step.offset_error + self._roundoff(np.abs(step.offset))
         # An argument that is huge on one side takes the error into its coefficient instead,
         # since |x| is at most x plus twice the range's reach below 0.
         magnitudes = ranges.magnitude()
@@ -160,7 +161,7 @@ class PlaneRelaxation:
         anchor = np.clip(np.where(np.isfinite(anchor), anchor, args.mid()), args.lo, args.hi)
         lead = None
         if type(step.node) is Apply and step.operator in (op.MIN, op.MAX) and len(anchor) == 2:
-            slack = self._rounding * (np.abs(forms.centre) + forms.reach()).sum(axis=0)
+            slack = self._roundoff((np.abs(forms.centre) + forms.reach()).sum(axis=0))
             ahead = AffineForms(
                 forms.centre[0] - forms.centre[1],
                 forms.slopes[0] - forms.slopes[1],
@@ -197,10 +198,11 @@ class PlaneRelaxation:
             gap = gap + (scaled(spread, centre) + scaled(np.abs(spread), radius)).sum(axis=0)
             size += scaled(steepness, np.abs(forms.centre) + forms.reach()).sum(axis=0)
             size += np.abs(below.intercept) + np.abs(above.intercept)
+            gap = gap + self._roundoff(size) + underflow()
             own = AffineForms(
                 (mean * forms.centre).sum(axis=0) + height,
                 np.einsum("knb,kndb->ndb", mean, forms.slopes),
-                scaled(np.abs(mean), forms.radius).sum(axis=0) + gap + self._rounding * size + TINY,
+                scaled(np.abs(mean), forms.radius).sum(axis=0) + gap,
             )
             image = self._keep(out, own, image, shares)
         self._lo[out], self._hi[out] = image.lo, image.hi
@@ -208,7 +210,7 @@ class PlaneRelaxation:
         gaps = (np.fmin(np.abs(line.at(anchor) - value), MOST_BLAME) for line in (below, above))
         # Each line pays for its own rounding: a chord may be vastly steeper than a tangent.
         lines = (
-            line._replace(intercept=line.intercept + sign * (self._rounding * size + TINY))
+            line._replace(intercept=line.intercept + sign * (self._roundoff(size) + underflow()))
             for line, size, sign in zip((below, above), sizes, (-1, 1), strict=True)
         )
         self._relaxed[out.start] = Relaxed(
@@ -250,7 +252,7 @@ class PlaneRelaxation:
             elif not step.node.boolean:
                 step.args.add(adjoints, through(step.out))
         [pulls] = through(slice(0, size))
-        slack = scaled(np.abs(adjoints), self._slack[:, None]).sum(axis=0) + self._rounding * sizes
+        slack = scaled(np.abs(adjoints), self._slack[:, None]).sum(axis=0) + self._roundoff(sizes)
         slack += (np.abs(pulls) * self._point_slack[:, None]).sum(axis=0)
         slopes = np.einsum("jd,jkb->kdb", self.rotation, pulls)
         intercepts = around(intercepts, slack).hi

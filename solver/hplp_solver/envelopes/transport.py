@@ -15,8 +15,7 @@ from hplp_solver.ir.nodes import Var
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.numerics import special
 from hplp_solver.numerics.interval import INF, Interval, down, outward, quiet, up
-from hplp_solver.numerics.planes import around
-from hplp_solver.numerics.rounding import rounding
+from hplp_solver.numerics.rounding import around, roundoff
 
 KNOTS_PER_UNIT = 64  # A power of 2, so that knots are exact.
 USUAL_REACH, MOST_REACH = 9, 37  # Beyond the latter, a normal tail underflows.
@@ -130,7 +129,7 @@ class Transport:
             slopes = self._slopes(Interval(points[:-1], points[1:]), cells)
             # A function whose slope varies by d over a width w is within d * w / 4 of its chord.
             smooth = (slopes.hi - slopes.lo) / (4 * KNOTS_PER_UNIT) + errors[:-1] + errors[1:]
-            sags = np.fmin(smooth, cells.hi - cells.lo) + rounding(0) * cells.magnitude()
+            sags = np.fmin(smooth, cells.hi - cells.lo) + roundoff(cells.magnitude())
             middle = int(np.argmin(np.abs(knots[:-1])))
             turns = np.abs(np.diff(values, 2)) * KNOTS_PER_UNIT
             self._tables[reach] = Polygon(
@@ -158,7 +157,7 @@ class Transport:
         sags = table.sags[cells[1:] + 1], table.sags[cells[:-1]]
         errors = np.diff(turns, axis=0) * np.diff(cuts, axis=0) / 4 + sags[0] - sags[1]
         size = np.abs(turns).max(axis=0) * (points.hi - points.lo) + np.abs(sags).max(axis=(0, 1))
-        errors = np.pad(errors + rounding(last) * size, ((1, 1), (0, 0), (0, 0)), "edge")
+        errors = np.pad(errors + roundoff(size, last), ((1, 1), (0, 0), (0, 0)), "edge")
         under, over = places[0] < table.first, places[-1] > table.first + last
         errors = np.where(under | over, INF, np.maximum(errors[:-1], errors[1:]))
         image = Interval(

@@ -10,8 +10,7 @@ import numpy as np
 from hplp_solver.ir.nodes import Node
 from hplp_solver.numerics import special
 from hplp_solver.numerics.interval import INF, Interval, outward
-from hplp_solver.numerics.planes import around
-from hplp_solver.numerics.rounding import rounding
+from hplp_solver.numerics.sums import bounded_dot, bounded_sum
 
 
 class HalfSpace(NamedTuple):
@@ -30,7 +29,7 @@ def overlaps(spaces: Sequence[HalfSpace]) -> np.ndarray:
     variables = list({variable: None for space in spaces for variable in space.slopes})
     slopes = np.array([[space.slopes.get(v, 0.0) for v in variables] for space in spaces])
     _, heights, outside = (np.array(field) for field in zip(*spaces, strict=True))
-    gram = around(slopes @ slopes.T, rounding(len(variables)) * np.abs(slopes) @ np.abs(slopes).T)
+    gram = bounded_dot(slopes, slopes.T)
     squares = gram.map(np.diag)
     # The multipliers of the nearest point where both hold, up to a common factor.
     own = np.maximum(gram.hi * heights - heights[:, None] * squares.hi, 0.0)
@@ -40,8 +39,7 @@ def overlaps(spaces: Sequence[HalfSpace]) -> np.ndarray:
     )
     chance = special.normal((first * heights[:, None] + second * heights) / outward.sqrt(variance))
     both = np.where(own + own.T > 0, chance.hi, 1.0) + outside[:, None] + outside
-    total = np.tril(both, -1).sum(axis=1)
-    return total * (1 + rounding(len(spaces)))
+    return bounded_sum(np.tril(both, -1).T).hi
 
 
 def log_union(log_parts: np.ndarray, log_overlaps: np.ndarray) -> float:
@@ -49,5 +47,5 @@ def log_union(log_parts: np.ndarray, log_overlaps: np.ndarray) -> float:
     if not (top := log_parts.max(initial=-INF)) > -INF:
         return -INF
     parts, shared = (outward.exp(Interval.point(logs) - top) for logs in (log_parts, log_overlaps))
-    total = np.maximum((parts - shared).lo, 0.0).sum() * (1 - rounding(len(log_parts)))
+    total = bounded_sum(np.maximum((parts - shared).lo, 0.0)).lo
     return float(max(top, (outward.log(total) + top).lo))

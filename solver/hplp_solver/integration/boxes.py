@@ -20,9 +20,10 @@ from hplp_solver.integration.parallel import (
 )
 from hplp_solver.integration.plan import Integral
 from hplp_solver.numerics import semiring
-from hplp_solver.numerics.interval import TINY
+from hplp_solver.numerics.interval import TINY, Interval
 from hplp_solver.numerics.mass import ANY, UNBOUNDED, UP, Mass
-from hplp_solver.numerics.rounding import pairwise_rounding, rounding
+from hplp_solver.numerics.rounding import underflow, widened
+from hplp_solver.numerics.sums import bounded_sum
 from hplp_solver.numerics.taylor import Array
 from hplp_solver.trampoline import Steps
 from hplp_solver.workers import Workers
@@ -62,7 +63,7 @@ class Cells(NamedTuple):
         """Both ends as multiples of 2 ** unit."""
         shift = np.clip(self.exponent - unit, -4000, 4000).astype(np.int32)
         low, high = np.ldexp(self.low, shift), np.ldexp(self.high, shift)
-        return np.clip(low - TINY, 0.0, 1e300), high + TINY * (self.high > 0)
+        return np.clip(low - underflow(), 0.0, 1e300), high + underflow(self.high > 0)
 
     def gaps(self, unit: Array) -> Array:
         low, high = self.scaled(unit)
@@ -218,7 +219,8 @@ def dive(
         if len(rest):
             children, parent = yield _divided(evaluator, plan, cells.take(rest[:now]), wanted[:now])
             stack.append((children, owner[rest[parent]], np.bincount(parent)[parent] == 1))
-    return totals * [[1 - rounding(parts)], [1 + rounding(parts)]]
+    ends = widened(Interval(*totals), parts)
+    return np.array([ends.lo, ends.hi])
 
 
 def _wild(cells: Cells) -> Array:
@@ -271,10 +273,8 @@ class Boxes:
         sizes: Array = np.where(np.isfinite(cells.high), cells.high, cells.low)
         if (some := sizes > 0).any() and math.isinf(self._grain):
             self._unit = int((cells.exponent + np.frexp(sizes)[1])[some].max())
-        low, high = cells.scaled(self._unit)
-        error = pairwise_rounding(len(low))
-        total = Mass.between(low.sum() * (1 - error), high.sum() * (1 + error), self._unit)
-        self.mass = self.mass.meet(total)
+        total = bounded_sum(Interval(*cells.scaled(self._unit)))
+        self.mass = self.mass.meet(Mass.between(total.lo, total.hi, self._unit))
 
     def refine(self, evaluator: Evaluator, target: Decimal, stale: bool) -> Steps[None]:
         """One round towards a gap of `target`. If `stale`, what the boxes read has changed."""

@@ -10,8 +10,8 @@ from hplp_solver.integration.evaluator import Evaluator
 from hplp_solver.integration.pieces import line_of
 from hplp_solver.integration.plan import Law
 from hplp_solver.numerics.interval import Interval
-from hplp_solver.numerics.rounding import SAFETY, rounding
-from hplp_solver.numerics.taylor import GROW, Array
+from hplp_solver.numerics.rounding import inflated, roundoff, underflow
+from hplp_solver.numerics.taylor import Array
 
 ORDER = 10  # Of the Taylor series about each node. Their remainders are about 1e-11.
 MOST_PHASES = 1 << 21  # Nodes times cells.
@@ -48,31 +48,31 @@ class Characteristic:
         self.most = size + 2 * strays  # At least each cell's mass.
         # By parts, the CDF's distance from the line counts in proportion to the frequency. Even
         # spreads and point masses then differ in proportion to its square.
-        slack = rounding(len(edges) + 8 * ORDER)
+        steps = len(edges) + 8 * ORDER
         self.errors = (
-            self.outside + at_edges[0] + at_edges[-1] + 4 * slack * size.sum(),
-            strays @ widths + rounding(0) * (size @ (np.abs(self.middles) + widths)),
+            self.outside + at_edges[0] + at_edges[-1] + 4 * roundoff(size.sum(), steps),
+            strays @ widths + roundoff(size @ (np.abs(self.middles) + widths)),
             size @ widths**2 / 24,
         )
         self.mean_distance = float(self.most @ (np.abs(self.middles) + widths))
         self.spacing = float(size @ np.abs(self.middles) ** (ORDER + 1)) ** (-1 / (ORDER + 1))
         self._series = np.empty((ORDER + 1, 0), complex)
-        steps = np.minimum(thin, CAPS[:, None] / self.mean_distance)
-        self._floors = 1 - steps @ widths + slack
-        self._variations = np.abs(np.diff(steps, prepend=0, append=0)).sum(axis=1) * (1 + slack)
+        heights = np.minimum(thin, CAPS[:, None] / self.mean_distance)
+        self._floors = 1 - heights @ widths + roundoff(1.0, steps)
+        self._variations = inflated(np.abs(np.diff(heights, prepend=0, append=0)).sum(axis=1))
 
     def envelope(self, frequency: Array) -> Array:
         """At least the modulus from this frequency on, as of a step function and a rest."""
         bound = np.ones(np.shape(frequency))
         for floor, variation in zip(self._floors, self._variations, strict=True):
-            bound = np.fmin(bound, (floor + variation / frequency) * GROW)
+            bound = np.fmin(bound, inflated(floor + variation / frequency))
         return bound
 
     def log_mgf(self, rates: Array) -> Array:
         """At least the log of the mean of exp(rate * x), over the cells alone."""
         ends = np.maximum(np.outer(rates, self.edges[:-1]), np.outer(rates, self.edges[1:]))
         top = ends.max(axis=1)
-        return top + np.log(np.exp(ends - top[:, None]) @ self.most + 1e-290)
+        return top + np.log(np.exp(ends - top[:, None]) @ self.most + underflow(len(self.most)))
 
     def at(self, frequencies: Array) -> tuple[Array, Array]:
         """Values, and bounds on their errors."""
@@ -93,4 +93,4 @@ class Characteristic:
         error = remainder + self.errors[0] + size * (self.errors[1] + size * self.errors[2])
         envelope = self.envelope(size)
         known = (error < envelope) & (offset <= 0.501)
-        return np.where(known, value, 0.0), np.where(known, error * SAFETY, envelope)
+        return np.where(known, value, 0.0), np.where(known, inflated(error), envelope)

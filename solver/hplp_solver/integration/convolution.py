@@ -15,37 +15,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from hplp_solver.integration.evaluator import Evaluator
 from hplp_solver.integration.lookup import Table, lattice, lattice_step
 from hplp_solver.integration.pieces import CellMasses, Pieces, masses_of, pairs, pieces_of
 from hplp_solver.integration.placement import Spread
 from hplp_solver.integration.plan import Constant, Convolution
-from hplp_solver.numerics.interval import TINY, Interval
-from hplp_solver.numerics.rounding import SAFETY, fft_rounding, rounding
-from hplp_solver.numerics.taylor import ROUNDING, Array
+from hplp_solver.numerics.interval import Interval
+from hplp_solver.numerics.rounding import centred, inflated, roundoff, underflow, widened
+from hplp_solver.numerics.sums import correlate
+from hplp_solver.numerics.taylor import Array
 from hplp_solver.trampoline import Steps
 
-BLOCK = 64
-DIRECT_PRODUCTS = 1 << 20  # Above this many, an FFT is faster.
 TABLE_WORK, PRODUCTS_PER_WORK = 1000, 2000
 MOST_PARTS = 8  # Of each cell of a measure that covers few of them.
-
-
-def correlate(short: Array, long: Array, direct: bool) -> tuple[Array, float]:
-    """sum(short[i] * long[i + k]) for each k, and a bound on its rounding beyond the relative."""
-    count = len(long) - len(short) + 1
-    if direct or count * len(short) <= DIRECT_PRODUCTS:
-        # As matrix products, BLOCK outputs a row, which is many times faster than np.correlate.
-        band = sliding_window_view(np.pad(short, BLOCK - 1), BLOCK)[:, ::-1].copy()
-        rows = sliding_window_view(np.pad(long, (0, BLOCK - 1)), len(band))[::BLOCK]
-        parts = [rows[start : start + BLOCK].copy() @ band for start in range(0, len(rows), BLOCK)]
-        return np.concatenate(parts).ravel()[:count], len(short) * TINY
-    size = 1 << (len(long) - 1).bit_length()
-    result = np.fft.irfft(np.fft.rfft(long, size) * np.fft.rfft(short, size).conj(), size)[:count]
-    norms = (np.linalg.norm(short) + 1e-150) * (np.linalg.norm(long) + 1e-150)
-    return result, float(fft_rounding(size) * norms)
 
 
 def _masses(
@@ -71,8 +54,8 @@ def _on_lattice(masses: CellMasses, kernel: Pieces, direct: bool) -> tuple[Array
     even, loose, wobble, lean, doubt, *_ = masses
     size, rises = np.abs(even), kernel.per_cell(2 * kernel.slope)
     uneven = pairs(wobble + loose) + 0.25 * np.abs(np.diff(even, prepend=0.0, append=0.0))
-    doubt, hinge = pairs(doubt + loose + rounding(len(even)) * np.abs(lean)), size / 8 + wobble / 2
-    kinks = np.abs(np.diff(rises)) + ROUNDING * np.abs(rises[1:])
+    doubt, hinge = pairs(doubt + loose + roundoff(np.abs(lean), len(even))), size / 8 + wobble / 2
+    kinks = np.abs(np.diff(rises)) + roundoff(np.abs(rises[1:]))
     smooth = kinks.sum() * hinge.sum() < np.abs(rises).sum() * (uneven.sum() - doubt.sum())
     line = np.repeat(rises, kernel.counts()) * kernel.share if smooth else 0.0
 
@@ -82,8 +65,8 @@ def _on_lattice(masses: CellMasses, kernel: Pieces, direct: bool) -> tuple[Array
     tops = np.abs(kernel.centre) + np.abs(kernel.slope) + kernel.radius
     height = np.maximum.reduceat(tops, kernel.starts)
     errors = [
-        (uneven, kernel.per_cell(np.abs(2 * kernel.slope - line) + jumps + 2 * ROUNDING * tops)),
-        (loose + rounding(len(kernel.share)) * size, np.maximum(height[:-1], height[1:])),
+        (uneven, kernel.per_cell(np.abs(2 * kernel.slope - line) + jumps + roundoff(tops))),
+        (loose + roundoff(size, len(kernel.share)), np.maximum(height[:-1], height[1:])),
     ]
     values, radius = correlate(even, kernel.per_cell(kernel.centre * kernel.share), direct)
     inherited, slack = correlate(size, kernel.per_cell(kernel.radius * kernel.share), direct)
@@ -104,7 +87,7 @@ def _beyond(masses: CellMasses, kernel: Pieces, count: int) -> tuple[Interval, I
     Past either end of a lattice, the kernel stays within its range on that side.
     """
     even, size = masses.even, len(masses.even)
-    loose = masses.loose + rounding(len(kernel.share)) * np.abs(even)
+    loose = masses.loose + roundoff(np.abs(even), len(kernel.share))
     ends, sides = [], []
     for extreme, end, sign in ((np.minimum, kernel.lo, -1), (np.maximum, kernel.hi, 1)):
         cells = np.concatenate([end[:1], extreme.reduceat(end[1:-1], kernel.starts), end[-1:]])
@@ -115,7 +98,7 @@ def _beyond(masses: CellMasses, kernel: Pieces, count: int) -> tuple[Interval, I
         for side in (before[1 : size + 1], after[count + 1 : -1]):
             steps = np.abs(np.diff(side, prepend=side[0], append=side[-1]))
             doubt = loose @ pairs(pairs(side))[1:-1] + pairs(masses.wobble) @ steps
-            ends.append(even @ side + sign * (doubt * SAFETY + TINY))
+            ends.append(even @ side + sign * (inflated(doubt) + underflow(size)))
     tails = Interval(*np.array(sides)) * masses.outside
     tails = tails[:, 0] + tails[:, 1]  # For t left of the table, within it, and right of it.
     return Interval(np.fmax(ends[:2], 0.0), np.fmin(ends[2:], np.inf)) + tails[::2], tails[1]
@@ -136,11 +119,10 @@ def convolve(evaluator: Evaluator, plan: Convolution, spreads: Sequence[Spread])
 
     values, radius = _on_lattice(masses, kernel, evaluator.direct)
     outer, tails = _beyond(masses, kernel, count)
-    middle = tails.mid()
-    values = values + middle
-    radius = (radius + max(tails.hi - middle, middle - tails.lo)) * SAFETY
-    lo = np.minimum(values[:-1], values[1:]) * (1 - ROUNDING) - radius
-    hi = np.maximum(values[:-1], values[1:]) * (1 + ROUNDING) + radius
+    middle, doubt = centred(tails)
+    values, radius = values + middle, inflated(radius + doubt)
+    line = widened(Interval.point(values[:-1]).hull(Interval.point(values[1:])))
+    lo, hi = line.lo - radius, line.hi + radius
     exponent = masses.exponent + kernel.exponent
     ceiling = 1.0 if plan.bounded and not exponent else np.inf
     lo = np.fmax(np.concatenate([outer.lo[:1], lo, outer.lo[1:]]), 0.0)

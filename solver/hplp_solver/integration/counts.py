@@ -10,13 +10,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from hplp_solver.integration import laws
-from hplp_solver.integration.convolution import PRODUCTS_PER_WORK, TABLE_WORK, correlate
+from hplp_solver.integration.convolution import PRODUCTS_PER_WORK, TABLE_WORK
 from hplp_solver.integration.evaluator import Evaluator
 from hplp_solver.integration.grids import Axis, Grid
 from hplp_solver.integration.placement import Spread
 from hplp_solver.integration.plan import Convolution
 from hplp_solver.numerics import semiring
-from hplp_solver.numerics.rounding import rounding
+from hplp_solver.numerics.rounding import roundoff
+from hplp_solver.numerics.sums import correlate
 from hplp_solver.numerics.taylor import Taylor
 from hplp_solver.trampoline import Steps
 
@@ -62,8 +63,8 @@ def convolve(evaluator: Evaluator, plan: Convolution, spreads: Sequence[Spread])
         before, after = extreme.accumulate(value), extreme.accumulate(value[::-1])[::-1]
         left, right = mass[1:-1] @ before[: x.size], mass[1:-1] @ after[t.size + 1 :]
         total = np.concatenate([[left], inner + sign * slack, [right]])
-        total = (total + (mass[0] + mass[-1]) * before[-1]) * (1 + sign * rounding(x.size))
-        ends.append(total + sign * slack)
+        total = total + (mass[0] + mass[-1]) * before[-1]
+        ends.append(total + sign * (roundoff(np.abs(total), x.size) + slack))
     ceiling = 1.0 if plan.bounded and not scale + exponent else np.inf
     return Grid(
         [t], Taylor.flat(np.fmax(ends[0], 0.0), np.fmin(ends[1], ceiling)), scale + exponent

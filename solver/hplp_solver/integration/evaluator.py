@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
-from functools import reduce
+from collections.abc import Hashable, Sequence
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,7 +32,6 @@ from hplp_solver.integration.plan import (
 from hplp_solver.ir.nodes import Apply, Less, Node, Slot
 from hplp_solver.numerics import semiring, taylor
 from hplp_solver.numerics.mass import Mass
-from hplp_solver.numerics.rounding import rounding
 from hplp_solver.numerics.taylor import Array, Taylor
 from hplp_solver.trampoline import Steps, run
 
@@ -184,7 +183,7 @@ class Evaluator:
             case Product():
                 return self._product(plan.factors, args)
             case Stacked():
-                return _stacked(args, np.shape(slots[0].lo))
+                return semiring.stacked(args, np.shape(slots[0].lo))
             case Total():
                 return reduce(semiring.plus, args)
             case Mix():
@@ -268,7 +267,7 @@ class Evaluator:
                 measure = laws.conditional_measure(self, law, x, lo[i], hi[i], parameters)
                 value = semiring.times(value, measure.mass, self.deep)
             drifts[first + i] = measure.drift
-        value = laws.averaged(value, drifts)
+        value = taylor.averaged(value, drifts)
         value = reduce(lambda a, b: semiring.times(a, b, self.deep), masses, value).settled()
         return _capped(value, plan.log_size, masses) if np.isfinite(plan.log_size) else value
 
@@ -285,9 +284,8 @@ class Evaluator:
             block = (slice(None), slice(start, start + step), *(None for _ in shape))
             full = (lo[block].shape[1], *shape)
             parts = self.on_cells(plan, args, lo[block], hi[block])
-            total = semiring.plus(
-                total, _summed(parts.map(lambda x, to=full: np.broadcast_to(x, to)))
-            )
+            parts = parts.map(partial(np.broadcast_to, shape=full))
+            total = semiring.plus(total, semiring.summed(parts))
             yield
         self.blame = blame
         if plan.bounded and total.exponent is None:
@@ -297,38 +295,9 @@ class Evaluator:
         return total.narrowed().settled()
 
 
-def _stacked(rows: Sequence[Taylor], shape: tuple[int, ...]) -> Taylor:
-    def stack(fields: Iterable[Array]) -> Array:
-        return np.stack([np.broadcast_to(field, shape) for field in fields])
-
-    axes = {axis for row in rows for axis in row.slopes}
-    slopes = {axis: stack(row.slopes.get(axis, 0.0) for row in rows) for axis in sorted(axes)}
-    centre, radius, lo, hi = map(
-        stack, zip(*((x.centre, x.radius, x.lo, x.hi) for x in rows), strict=True)
-    )
-    return Taylor(centre, slopes, radius, lo, hi, stack(map(semiring.exponent_of, rows)))
-
-
 def _capped(part: Taylor, log_size: float, masses: Sequence[Taylor]) -> Taylor:
     """Cauchy and Schwarz: a cell holds at most the root mean square times the root of its mass."""
     logs = [(0.5, semiring.log(Taylor.flat(mass.hi, mass.hi, mass.exponent))) for mass in masses]
     log = taylor.linear([(1.0, Taylor.flat(log_size, log_size)), *logs]).hi
     cap = semiring.exp(Taylor.flat(log, log))
     return taylor.choose(semiring.log(part).hi <= log, part, Taylor.flat(0.0, cap.hi, cap.exponent))
-
-
-def _summed(parts: Taylor) -> Taylor:
-    exponent = None
-    if parts.exponent is not None:
-        exponent = semiring.exponent_of(parts).max(axis=0)
-        parts = semiring.rescaled(parts, exponent)
-    error = rounding(len(parts.lo))
-    radius = (parts.radius + error * (np.abs(parts.centre) + parts.reach)).sum(axis=0)
-    return Taylor(
-        parts.centre.sum(axis=0),
-        {axis: slope.sum(axis=0) for axis, slope in parts.slopes.items()},
-        radius * (1 + error),
-        parts.lo.sum(axis=0) * (1 - error),
-        parts.hi.sum(axis=0) * (1 + error),
-        exponent,
-    )

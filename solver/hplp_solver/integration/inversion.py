@@ -20,7 +20,8 @@ from hplp_solver.integration.characteristic import Characteristic
 from hplp_solver.integration.evaluator import Evaluator
 from hplp_solver.integration.plan import Inversion
 from hplp_solver.numerics.mass import ANY, Mass
-from hplp_solver.numerics.rounding import SAFETY, pairwise_rounding, rounding
+from hplp_solver.numerics.rounding import centred, inflated, roundoff
+from hplp_solver.numerics.sums import bounded_sum
 from hplp_solver.numerics.taylor import Array
 from hplp_solver.trampoline import Steps
 
@@ -34,8 +35,8 @@ RATES = np.array([0.5, 1, 2, 3, 4.5, 6, 9])  # For Chernoff's bound, in standard
 # An interval lies between two trapezoids whose sides are 2 ** -70 of the period. Their series
 # converge absolutely, to less than this, and no coefficient differs from its own by over 2 ** -68.
 ALL_COEFFICIENTS = 35.0
-COEFFICIENT_ERROR = 1e-12  # Rounding, in up to `MOST_BOXES` boxes.
 MOST_BOXES = 64
+COEFFICIENT_ERROR = 4 * MOST_BOXES * roundoff(1.0)  # Of three factors, in each box.
 TERM_WORK, FREQUENCIES_PER_WORK = 600, 8
 
 
@@ -58,14 +59,15 @@ def beyond_radii(
     faces = [np.insert((2 * across + 1) * half - 1, axis, 1.0, axis=0) for axis in range(size)]
     bounds = np.ones((len(RADII), size * across.shape[1]))
     for column, count, envelope in zip(columns, copies, envelopes, strict=True):
-        sway = half * (np.abs(column).sum() - np.abs(column)) + 1e-9 * np.abs(column).sum()
+        whole = np.abs(column).sum()
+        sway = half * (whole - np.abs(column)) + roundoff(whole)
         least = [np.abs(column @ face) - sway[axis] for axis, face in enumerate(faces)]
         bounds *= envelope(np.outer(RADII, np.maximum(np.concatenate(least), 0.0))) ** count
     # An interval's coefficient at frequency k is at most 1 / (pi * k).
     along = 2 / np.pi * np.log(RADII[1:] / RADII[:-1])
     others = (1 + 2 / np.pi * (1 + np.log(RADII[1:]))) ** (size - 1)
     shells = bounds.max(axis=1) * np.append(size * along * others, ALL_COEFFICIENTS**size)
-    return np.cumsum(shells[::-1])[::-1] * SAFETY + 1e-290
+    return inflated(np.cumsum(shells[::-1])[::-1]) + 1e-290
 
 
 def radius_for(beyond: Array, size: int, allowed: float) -> int:
@@ -127,7 +129,7 @@ class Inverter:
         value, error = yield _series(evaluator, terms, columns, coefficients, allowed)
         error += beyond[index] + allowed + sum(term.copies * term.law.outside for term in terms)
         if math.isfinite(value + error):
-            self._gap = 2 * (error := error * SAFETY + rounding(0) * abs(value))
+            self._gap = 2 * (error := inflated(error) + roundoff(abs(value)))
             self.mass = self.mass.meet(Mass.between(value - error, value + error))
 
     def _coefficients(self, terms: Sequence[FourierTerm], windows: Array, radius: int) -> Array:
@@ -171,15 +173,14 @@ def _series(
         law, _, copies = terms[place]
         factor, error = law.at(columns[place] @ frequencies)
         # The frequency's own rounding, where its parts cancel.
-        error += rounding(0) * (np.abs(columns[place]) @ np.abs(frequencies)) * law.mean_distance
+        error += roundoff(np.abs(columns[place]) @ np.abs(frequencies)) * law.mean_distance
         most = np.abs(factor) + error
-        error = copies * (error + rounding(0) * most) * most ** (copies - 1)
+        error = copies * (error + roundoff(most)) * most ** (copies - 1)
         errors = errors * np.minimum(most**copies, 1.0) + np.abs(values) * error
         values = values * factor**copies
         sizes = np.abs(values) + errors  # No later factor can raise them.
         if (small := sizes < allowed / count).sum() > len(small) / 8:
             dropped += sizes[small].sum()
             values, errors, frequencies = values[~small], errors[~small], frequencies[:, ~small]
-    slack = 2 * pairwise_rounding(count) * np.abs(values).sum()
-    total = coefficients.ravel()[middle].real + values.real.sum()
-    return float(total), float(dropped + errors.sum() + slack)
+    total, slack = centred(bounded_sum(np.append(values.real, coefficients.ravel()[middle].real)))
+    return float(total), float(dropped + errors.sum() + slack + roundoff(np.abs(values).sum()))

@@ -14,7 +14,8 @@ from hplp_solver.integration.plan import Law, Plan
 from hplp_solver.ir.nodes import Node
 from hplp_solver.numerics import semiring, taylor
 from hplp_solver.numerics.interval import Interval, outward
-from hplp_solver.numerics.taylor import GROW, ROUNDING, Array, Taylor
+from hplp_solver.numerics.rounding import inflated, widened
+from hplp_solver.numerics.taylor import Array, Taylor
 
 UNDERFLOW = 1e-200
 
@@ -139,7 +140,7 @@ def measure(evaluator: TailEvaluator, law: Law, lo: Array, hi: Array) -> Measure
         mass = between(evaluator, law, Taylor.flat(lo, lo), Taylor.flat(hi, hi))
         mass = semiring.plain(mass)
         wobble = 2 * semiring.plain(tail(evaluator, law, Taylor.axis(0, lo, hi), False)).radius
-        lean = np.fmin(2 * GROW * wobble / mass.lo, 1.0)
+        lean = np.fmin(inflated(2 * wobble / mass.lo), 1.0)
         return Measure(
             Taylor.flat(mass.lo, mass.hi), Interval(-lean, lean), np.fmin(wobble, mass.hi)
         )
@@ -174,11 +175,11 @@ def measure(evaluator: TailEvaluator, law: Law, lo: Array, hi: Array) -> Measure
             *(Taylor.flat(value.lo, value.hi) for value in law.values or ()),
         ]
         model = semiring.exp(evaluator.evaluate(law.log_density, slots))
-        mean = semiring.plain(averaged(model, {0: Interval(0.0, 0.0)}))
+        mean = semiring.plain(taylor.averaged(model, {0: Interval(0.0, 0.0)}))
         least = np.where(inside, np.fmax(least, semiring.below(mean.lo * width)), least)
         most = np.where(inside, np.fmin(most, semiring.above(mean.hi * width, inside)), most)
-    wobble = np.fmin(0.25 * GROW * width * (thick - thin), most)
-    lean = np.fmin(GROW * wobble / least, 1.0)
+    wobble = np.fmin(inflated(0.25 * width * (thick - thin)), most)
+    lean = np.fmin(inflated(wobble / least), 1.0)
     trend = law.family.trend(Interval(lo, hi), *law.values or ())
     drift = Interval(-lean * (trend <= 0), lean * (trend >= 0))
     return Measure(Taylor.flat(least, most, exponent), drift, wobble)
@@ -202,9 +203,7 @@ def conditional_measure(
     image = law.family.log_density_range(x.range, *(parameter.range for parameter in parameters))
     width = hi - lo
     fine = np.isfinite(image.lo) & (log.reach < 0.5) & ((width == 1) | (not law.discrete))
-    smooth = semiring.times(
-        semiring.exp(log), Taylor.flat(width * (1 - ROUNDING), width * (1 + ROUNDING))
-    )
+    smooth = semiring.times(semiring.exp(log), Taylor.over(widened(width)))
     lean = np.where(fine, 0.0, 1.0)
     if law.discrete and (width == 1).all():  # The mass itself, which is cheaper than two tails.
         mass = outward.exp(image)
@@ -212,21 +211,3 @@ def conditional_measure(
     else:
         rough = between(evaluator, law, Taylor.flat(lo, lo), Taylor.flat(hi, hi), parameters)
     return Measure(taylor.choose(fine, smooth, rough), Interval(-lean, lean))
-
-
-def averaged(value: Taylor, drifts: dict[int, Interval]) -> Taylor:
-    """The mean of `value` over some axes of each cell, as a model in the other axes."""
-    centre, radius = (
-        value.centre,
-        value.radius + ROUNDING * (len(drifts) + 1) * (np.abs(value.centre) + value.reach),
-    )
-    for axis, drift in drifts.items():
-        if (slope := value.slopes.get(axis)) is not None:
-            centre = centre + slope * (0.5 * (drift.lo + drift.hi))
-            radius = radius + np.abs(slope) * (0.5 * (drift.hi - drift.lo))
-    slopes = {axis: slope for axis, slope in value.slopes.items() if axis not in drifts}
-    return (
-        Taylor(centre, slopes, radius * GROW, value.lo, value.hi, value.exponent)
-        .narrowed()
-        .settled()
-    )

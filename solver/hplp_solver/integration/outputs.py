@@ -11,7 +11,7 @@ from hplp_solver.integration.evaluator import Evaluator
 from hplp_solver.integration.plan import Output
 from hplp_solver.numerics import semiring
 from hplp_solver.numerics.mass import ANY, NONE, UNBOUNDED, UP, Mass, times_up
-from hplp_solver.numerics.rounding import pairwise_rounding
+from hplp_solver.numerics.sums import bounded_sum
 from hplp_solver.trampoline import Steps
 
 
@@ -28,17 +28,15 @@ class SharedBoxes:
         lo, hi = self.boxes.cells[:2]
         totals, step = [NONE] * len(self.members), evaluator.chunk(self.stack.body, len(lo))
         rows = [member.index for member in self.members]
-        error = pairwise_rounding(step)
         for start in range(0, lo.shape[1], step):
             yield
             chunk = slice(start, start + step)
             parts = evaluator.on_cells(self.stack, (), lo[:, chunk], hi[:, chunk])
             exponents = semiring.exponent_of(parts).max(axis=1)
             parts = semiring.rescaled(parts, exponents[:, None])
-            lows = parts.lo.sum(axis=1) * (1 - error)
-            highs = np.fmin(parts.hi.sum(axis=1), np.inf) * (1 + error)
+            sums = bounded_sum(parts.range.map(np.transpose))
             totals = [
-                total.plus(Mass.between(lows[row], highs[row], int(exponents[row])))
+                total.plus(Mass.between(sums.lo[row], sums.hi[row], int(exponents[row])))
                 for total, row in zip(totals, rows, strict=True)
             ]
         for member, total in zip(self.members, totals, strict=True):

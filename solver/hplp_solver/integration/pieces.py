@@ -11,8 +11,8 @@ from hplp_solver.integration.evaluator import Evaluator
 from hplp_solver.integration.plan import Law, Plan
 from hplp_solver.numerics import semiring, taylor
 from hplp_solver.numerics.interval import TINY, Interval
-from hplp_solver.numerics.rounding import rounding
-from hplp_solver.numerics.taylor import ROUNDING, Array, Taylor
+from hplp_solver.numerics.rounding import roundoff
+from hplp_solver.numerics.taylor import Array, Taylor
 from hplp_solver.trampoline import Steps
 
 SUBDIVISIONS, SUBDIVISION_ROUNDS = 32, 3
@@ -160,15 +160,15 @@ def line_of(evaluator: Evaluator, law: Law, edges: Array) -> BrokenLine:
 
     # Neighbouring models do not quite meet, and the vaguer one yields more. The ends are pinned.
     gaps = np.append(centre - slope, pins.centre[1]) - np.append(pins.centre[0], centre + slope)
-    error = ROUNDING * (np.abs(centre) + np.abs(slope))
+    error = roundoff(np.abs(centre) + np.abs(slope))
     if 0 < split < count:
         gaps[split] += 1
-        error[split - 1 : split + 1] += ROUNDING
+        error[split - 1 : split + 1] += roundoff(1.0)
     share = np.concatenate(
         [[0.0], (radius[:-1] + TINY) / (radius[:-1] + radius[1:] + 2 * TINY), [1.0]]
     )
     before, after = (gaps * (1 - share))[:-1], (gaps * share)[1:]
-    error = pairs(pairs(error + ROUNDING * (np.abs(before) + np.abs(after))))[1:-1]
+    error = pairs(pairs(error + roundoff(np.abs(before) + np.abs(after))))[1:-1]
     radius = radius + error
     pinned = pins.radius + error[[0, -1]]
     at_edges = np.minimum(
@@ -191,14 +191,14 @@ def masses_of(evaluator: Evaluator, law: Law, weight: Pieces) -> CellMasses:
     # only where the weight steps.
     loose = weight.radius * most + np.abs(weight.slope) * np.minimum(4 * strays, most)
     steps = at_edges * np.abs(np.diff(weight.centre, prepend=0.0, append=0.0))
-    loose = loose + steps[:-1] + rounding(len(pieces)) * np.abs(pieces)
+    loose = loose + steps[:-1] + roundoff(np.abs(pieces), len(pieces))
     loose[-1] += steps[-1]
     wobble = np.abs(weight.centre) * strays + 0.5 * (np.abs(weight.slope) + weight.radius) * most
     owner = np.repeat(even, counts := weight.counts())
     uneven = weight.per_cell(np.abs(pieces - owner * weight.share))
     doubt = (np.abs(weight.centre) + 8 * np.abs(weight.slope)) * strays + weight.radius * most
-    doubt = weight.per_cell(doubt * weight.share + 4 * ROUNDING * np.abs(pieces))
-    wobble = np.maximum.reduceat(wobble, weight.starts) + uneven + ROUNDING * np.abs(even)
+    doubt = weight.per_cell(doubt * weight.share + 2 * roundoff(np.abs(pieces)))
+    wobble = np.maximum.reduceat(wobble, weight.starts) + uneven + roundoff(np.abs(even))
     # Each piece leans by where it lies in its cell, and by its weight's slope.
     starts = np.repeat(weight.edges[weight.starts], counts)
     middle = (weight.edges[:-1] - starts) / weight.step + 0.5 * weight.share

@@ -14,13 +14,15 @@ from hplp_solver.ir.nodes import And, Apply, Cases, Const, Less, Node, Not, Slot
 from hplp_solver.ir.parts import flattened
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.numerics.interval import Interval
+from hplp_solver.numerics.rounding import adjacent, roundoff
 from hplp_solver.numerics.taylor import Array
 
 POINTS = 256
 GRID_RATIO = 12  # A nested grid costs its size squared, so it is this much coarser than a lattice.
 MOST_COUNT_CELLS = 4096
 MARGIN = 0.01  # Of a range, kept beyond a threshold that cuts it short.
-JUMP_ROOM = 1e-14  # More than rounding moves a threshold by.
+JUMP_STEPS = 32  # More roundings than a threshold goes through.
+SHORT_OF_MEETING = 1e-9  # Of the way, so that rounding cannot undo a decided comparison.
 LARGEST = 1e150
 
 
@@ -245,7 +247,7 @@ class Spreads:
             found: dict[int, list[float]] = {}
             for left, limit in _comparisons(body):
                 if type(left) is Slot:
-                    sides = np.nextafter(limit.lo, -np.inf), np.nextafter(limit.hi, np.inf)
+                    sides = adjacent(limit.lo, -np.inf), adjacent(limit.hi, np.inf)
                     found.setdefault(left.index, []).extend(sides)
             self._cuts[body] = {index: np.unique(points) for index, points in found.items()}
         return self._cuts[body].get(slot, np.empty(0))
@@ -255,7 +257,7 @@ class Spreads:
         if operand not in self._jumps:
             found = (_threshold(x, float(limit.lo), {0: 0.0}) for x, limit in _comparisons(operand))
             points = np.array([threshold[2] for threshold in found if threshold])
-            room = JUMP_ROOM * np.abs(points) + 1e-280
+            room = roundoff(np.abs(points), JUMP_STEPS) + 1e-280
             self._jumps[operand] = np.append(points - room, points + room)
         return self._jumps[operand]
 
@@ -275,7 +277,7 @@ class Spreads:
                     weights = np.array(left.weights, float)
                     room = limit.lo - float(left.offset) - weights @ medians
                     moves = weights * scales**2 * room / np.sum((weights * scales) ** 2)
-                    moves *= 1 - 1e-9  # Just short of meeting, so that rounding cannot undo it.
+                    moves *= 1 - SHORT_OF_MEETING
                     for axis, point in zip(axes, medians + moves, strict=True):
                         found[axis].append(point)
             self._pivots[plan] = [np.unique(points) for points in found]

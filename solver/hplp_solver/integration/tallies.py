@@ -11,7 +11,7 @@ import numpy as np
 from hplp_solver.budget import Budget
 from hplp_solver.integration.plan import Count
 from hplp_solver.numerics import semiring
-from hplp_solver.numerics.taylor import Array, Taylor
+from hplp_solver.numerics.taylor import Taylor
 
 STEP_WORK, ELEMENTS_PER_WORK = 80, 12
 
@@ -24,7 +24,7 @@ def evaluate(plan: Count, args: Sequence[Taylor], deep: bool, budget: Budget) ->
     shape = np.broadcast_shapes(*(np.shape(x) for arg in args for x in (arg.lo, arg.centre)))
     values = iter(args)
     steps = [[(votes, next(values)) for votes, _ in step] for step in plan.steps]
-    rows = _stacked(list(islice(values, len(plan.outcomes))), shape)
+    rows = semiring.stacked(list(islice(values, len(plan.outcomes))), shape)
     reached = [0, *accumulate(max(votes for votes, _ in step) for step in steps)]
     low = plan.first
     high = last = low + len(plan.outcomes) - 1
@@ -44,21 +44,3 @@ def evaluate(plan: Count, args: Sequence[Taylor], deep: bool, budget: Budget) ->
             rows = reduce(semiring.plus, (semiring.times(p, after(v), deep) for v, p in step))
         low, high = int(totals[0]), top
     return rows.map(lambda field: field[0] if np.ndim(field) > len(shape) else field)
-
-
-def _stacked(parts: list[Taylor], shape: tuple[int, ...]) -> Taylor:
-    def stack(fields: list[Array]) -> Array:
-        return np.stack([np.broadcast_to(field, shape) for field in fields])
-
-    axes = {axis for part in parts for axis in part.slopes}
-    exponent = None
-    if any(part.exponent is not None for part in parts):
-        exponent = stack([semiring.exponent_of(part) for part in parts])
-    return Taylor(
-        stack([part.centre for part in parts]),
-        {axis: stack([part.slopes.get(axis, 0.0) for part in parts]) for axis in axes},
-        stack([part.radius for part in parts]),
-        stack([part.lo for part in parts]),
-        stack([part.hi for part in parts]),
-        exponent,
-    )

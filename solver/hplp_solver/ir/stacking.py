@@ -33,8 +33,7 @@ from hplp_solver.ir.nodes import (
 )
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.numerics.interval import Interval
-from hplp_solver.numerics.planes import around, centred
-from hplp_solver.numerics.rounding import rounding
+from hplp_solver.numerics.rounding import around, centred, roundoff
 
 MOST_INLINED_TERMS = 128
 MOST_SPARSENESS = 30  # A matrix with up to this many entries for each nonzero one is kept dense.
@@ -98,14 +97,14 @@ class Linear:
     def image(self, ranges: Interval) -> Interval:
         """Encloses the rows, given the ranges that `args` has taken."""
         ranges = Interval(np.minimum(ranges.lo, VAST), np.maximum(ranges.hi, -VAST))
-        slack = self.offset_error + rounding(0) * np.abs(self.offset)
+        slack = self.offset_error + roundoff(np.abs(self.offset))
         lo, hi = (around(self._end(ranges, sign) + self.offset, slack) for sign in (-1, 1))
         return Interval(lo.lo, hi.hi)
 
     def _end(self, ranges: Interval, sign: int) -> np.ndarray:
         """One end of the rows' ranges, from one end of each term's: the other may be infinite."""
         weights, total = sign * self.weights, np.zeros(1)
-        error = self.error + rounding(weights.shape[1]) * np.abs(weights)
+        error = self.error + roundoff(np.abs(weights), weights.shape[1])
         if ranges.lo.ndim == 2:
             for end, own in ((ranges.hi, weights > 0), (ranges.lo, weights < 0)):
                 total = total + (weights * own) @ end + (error * own) @ np.abs(end)
@@ -281,7 +280,7 @@ class StackedSteps:
         offsets = Interval(*np.array([(form.offset.lo, form.offset.hi) for form in forms]).T)
         offset, offset_error = (part[:, None] for part in centred(offsets))
         # This also covers the rounding of sums of products with the weights.
-        error += np.abs(weights) * rounding(max(len(form.terms) for form in forms))
+        error += roundoff(np.abs(weights), max(len(form.terms) for form in forms))
         if not self._is_dense(forms[0]):
             columns, weights, error = (x.reshape(len(forms), -1) for x in (columns, weights, error))
             return Linear(out, RowIndex(columns), weights, error, offset, offset_error)

@@ -6,24 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hplp_solver.numerics.interval import EPS, INF, TINY, Interval, quiet
-from hplp_solver.numerics.rounding import rounding
-
-
-@quiet
-def centred(x: Interval) -> tuple[Any, Any]:
-    """A finite centre, and a radius around it that covers x."""
-    centre = 0.5 * x.lo + 0.5 * x.hi
-    if not np.isfinite(centre).all():
-        centre = np.where(np.isfinite(centre), centre, 0.0)
-    return centre, np.maximum(x.hi - centre, centre - x.lo) * (1 + 4 * EPS)
-
-
-@quiet
-def around(centre: Any, radius: Any) -> Interval:
-    """For a radius that is a sum of a few sizes. NaN stands for an unknown value."""
-    radius = radius * (1 + 1e-12) + (np.abs(centre) * (2 * EPS) + TINY)
-    return Interval(np.fmax(centre - radius, -INF), np.fmin(centre + radius, INF))
+from hplp_solver.numerics.interval import Interval, quiet
+from hplp_solver.numerics.rounding import around, roundoff
 
 
 @quiet
@@ -45,7 +29,7 @@ class Plane(NamedTuple):
 
     def greatest(self, box: Interval) -> np.ndarray:
         terms = self.slopes * np.where(self.slopes > 0, box.hi, box.lo)
-        slack = rounding(len(box.lo)) * self.size(box)
+        slack = roundoff(self.size(box), len(box.lo))
         return around(terms.sum(axis=-2) + self.heights, slack).hi
 
 
@@ -55,6 +39,6 @@ def rotation_slack(basis: np.ndarray, reach: float) -> float:
     The columns of `basis` are orthonormal but for rounding, and the vector is within `reach` of 0.
     """
     size, count = basis.shape
-    defect = np.abs(basis.T @ basis - np.eye(count)).sum(axis=0).max() + count * rounding(size)
+    defect = np.abs(basis.T @ basis - np.eye(count)).sum(axis=0).max() + roundoff(count, size)
     assert defect < 0.01
     return 2 * float(defect) * (reach * reach + count)

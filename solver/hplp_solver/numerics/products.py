@@ -7,6 +7,7 @@ relative error.
 from __future__ import annotations
 
 import decimal
+import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from decimal import Decimal
@@ -118,13 +119,25 @@ def _spread(variables: Sequence[Sequence[Mass]]) -> Decimal:
     return spread
 
 
-def rounding_factor(roundings: int) -> Decimal:
+def roundings_within(masses: Iterable[Mass]) -> int:
+    """How many roundings cover the widths of positive masses, and the step to a double."""
+    spread = max(UP.divide(mass.gap, mass.lo) for mass in masses)
+    return 2 + math.ceil(spread / ROUNDOFF)
+
+
+def after_roundings(lo: float, hi: float, roundings: int) -> Mass:
+    """Encloses a probability whose ends were computed with so many roundings."""
+    slack = _rounding_factor(roundings)
+    return Mass(DOWN.multiply(Decimal(lo), slack), min(UNIT, UP.divide(Decimal(hi), slack)))
+
+
+def _rounding_factor(roundings: int) -> Decimal:
     """After n roundings, computed * (1 - n u) <= exact <= computed / (1 - n u)."""
     return DOWN.subtract(UNIT, UP.multiply(roundings, ROUNDOFF))
 
 
 def _widen(result: Scaled, conversions: int) -> list[tuple[Decimal, Decimal]]:
-    slack = rounding_factor(result.roundings + conversions)
+    slack = _rounding_factor(result.roundings + conversions)
     scale = power_of_two(result.exponent)
     below, above = DOWN.multiply(scale.lo, slack), UP.divide(scale.hi, slack)
     return [

@@ -11,13 +11,14 @@ which covers the rounding of the bound itself.
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
-from hplp_solver.numerics.interval import EPS, TINY
+import numpy as np
+
+from hplp_solver.numerics.interval import EPS, INF, TINY, Interval, quiet
 
 FREE_STEPS = 16
-SAFETY = 1 + 1e-8  # Covers the rounding of a long computation that only makes an upper bound.
+BELOW_ONE = 1 - EPS / 2  # The greatest double that is.
 
 
 def roundoff(size: Any, steps: Any = 0) -> Any:
@@ -32,20 +33,30 @@ def underflow(products: Any = 1) -> Any:
 
 def inflated(bound: Any) -> Any:
     """At least the exact value of an error bound, made without cancellation in up to 4e7 steps."""
-    return bound * SAFETY
+    return bound * (1 + 1e-8)
 
 
-def rounding(terms: Any) -> Any:
-    """Bounds the error of a sum of this many products, relative to the sum of their sizes."""
-    return (terms + 16) * EPS
+def widened(x: Any, steps: Any = 0) -> Interval:
+    """Encloses a number or interval that was computed without cancellation or underflow."""
+    return Interval.of(x).padded(roundoff(1.0, steps))
 
 
-def pairwise_rounding(terms: int) -> float:
-    """The same for NumPy's `sum` of a flat array, which adds pairwise in blocks of 128."""
-    return (math.log2(terms) + 130) * EPS / 2
+@quiet
+def centred(x: Interval) -> tuple[Any, Any]:
+    """A finite centre, and a radius around it that covers x."""
+    centre = 0.5 * x.lo + 0.5 * x.hi
+    if not np.isfinite(centre).all():
+        centre = np.where(np.isfinite(centre), centre, 0.0)
+    return centre, np.maximum(x.hi - centre, centre - x.lo) * (1 + 4 * EPS)
 
 
-def fft_rounding(size: int) -> float:
-    """Of a convolution by transforms of this size, relative to the product of the 2-norms."""
-    # Percival's bound for radix 2 is under 13 log2(size) half-ulps.
-    return 32 * math.log2(size) * EPS
+@quiet
+def around(centre: Any, radius: Any) -> Interval:
+    """For a radius that is a sum of a few sizes. NaN stands for an unknown value."""
+    radius = radius * (1 + 1e-12) + (np.abs(centre) * (2 * EPS) + TINY)
+    return Interval(np.fmax(centre - radius, -INF), np.fmin(centre + radius, INF))
+
+
+def adjacent(x: Any, towards: float) -> Any:
+    """The next double."""
+    return np.nextafter(x, towards)

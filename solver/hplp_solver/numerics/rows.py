@@ -7,31 +7,20 @@ from typing import Any
 import numpy as np
 
 from hplp_solver.numerics.interval import INF, TINY, Interval, quiet
-from hplp_solver.numerics.planes import around, centred
-from hplp_solver.numerics.rounding import rounding
-from hplp_solver.numerics.taylor import GROW, Taylor
+from hplp_solver.numerics.rounding import around, centred, inflated, roundoff
+from hplp_solver.numerics.taylor import Taylor
 
 ELEMENTS_AT_ONCE = 1 << 15  # Few enough to stay in cache.
 
 
-@quiet
-def row_sum(x: Interval) -> Interval:
-    """Over the first axis."""
-    lo, hi = (np.sum(end, axis=0) for end in (x.lo, x.hi))
-    below, above = (rounding(len(end)) * np.sum(np.abs(end), axis=0) for end in (x.lo, x.hi))
-    return Interval(
-        np.fmax(lo - below, -INF), np.where(hi == -INF, hi, np.fmin(hi + above, INF))[()]
-    )
-
-
 def weighted_sum(counts: np.ndarray, x: Taylor) -> Taylor:
     """Over the first axis, for positive counts that may be off by their own rounding."""
-    shape, slack = (len(counts), *np.shape(x.lo)[1:]), rounding(len(counts))
+    shape, slack = (len(counts), *np.shape(x.lo)[1:]), roundoff(1.0, len(counts))
 
     def total(part: Any) -> Any:
         return np.einsum("i,i...->...", counts, np.broadcast_to(part, shape))
 
-    radius = total(x.radius * GROW + slack * (np.abs(x.centre) + x.reach)) * (1 + slack) + TINY
+    radius = total(x.radius + slack * (np.abs(x.centre) + x.reach)) * (1 + slack) + TINY
     lo = np.fmax(total(x.lo - slack * np.abs(x.lo)) - TINY, -INF)
     hi = np.fmin(total(x.hi + slack * np.abs(x.hi)) + TINY, INF)
     slopes = {axis: total(slope) for axis, slope in x.slopes.items()}
@@ -58,8 +47,8 @@ def log_sum_exp(offsets: Interval, slopes: Interval, points: Any) -> tuple[Inter
         value[block], mean[block] = top + np.log(total), np.einsum("ij,j->i", powers, slope) / total
     size = np.abs(distinct) * np.abs(slope).max() + np.abs(offset).max()
     error = offset_error.max() + np.abs(distinct) * slope_error.max()  # Of each exponent.
-    error += rounding(0) * size + rounding(len(slope))
-    logs = around(value, error + rounding(0) * np.abs(value))
+    error += roundoff(size) + roundoff(1.0, len(slope))
+    logs = around(value, error + roundoff(np.abs(value)))
     derivative = around(
         mean, np.abs(mean) * np.expm1(3 * error) + slope_error.max() + TINY * len(slope)
     )
@@ -78,5 +67,7 @@ def without_remainder_axes(x: Taylor) -> Taylor:
     radius = sum((np.abs(slope) for axis, slope in x.slopes.items() if axis < 0), x.radius)
     slopes = {axis: slope for axis, slope in x.slopes.items() if axis >= 0}
     return (
-        x if len(slopes) == len(x.slopes) else Taylor(x.centre, slopes, radius * GROW, x.lo, x.hi)
+        x
+        if len(slopes) == len(x.slopes)
+        else Taylor(x.centre, slopes, inflated(radius), x.lo, x.hi)
     )

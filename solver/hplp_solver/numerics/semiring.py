@@ -5,13 +5,14 @@ An upper end of exactly 0 is kept, since it is what cancels an unbounded weight.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from hplp_solver.numerics import taylor
 from hplp_solver.numerics.interval import TINY, Interval, outward
-from hplp_solver.numerics.taylor import GROW, ROUNDING, Array, Taylor
+from hplp_solver.numerics.rounding import inflated, roundoff, widened
+from hplp_solver.numerics.taylor import ROUNDING, Array, Taylor
 
 LOG_TWO = outward.log(Interval.point(2.0))
 LEAST_EXPONENT = -(2**50)
@@ -77,8 +78,33 @@ def plus(a: Taylor, b: Taylor) -> Taylor:
     a, b = aligned([a, b])
     size = np.abs(a.centre) + np.abs(b.centre) + a.reach + b.reach
     slopes = a.slopes | {i: s + a.slopes[i] if i in a.slopes else s for i, s in b.slopes.items()}
-    radius, hi = (a.radius + b.radius) * GROW + ROUNDING * size, (a.hi + b.hi) * (1 + ROUNDING)
+    radius, hi = inflated(a.radius + b.radius) + ROUNDING * size, (a.hi + b.hi) * (1 + ROUNDING)
     return Taylor(a.centre + b.centre, slopes, radius, below(a.lo + b.lo), hi, a.exponent)
+
+
+def summed(parts: Taylor) -> Taylor:
+    """Over the first array axis."""
+    if parts.exponent is not None:
+        parts = rescaled(parts, exponent_of(parts).max(axis=0))
+    radius = parts.radius + roundoff(np.abs(parts.centre) + parts.reach, len(parts.lo))
+    slopes = {axis: slope.sum(axis=0) for axis, slope in parts.slopes.items()}
+    ends = widened(parts.range.map(lambda end: end.sum(axis=0)), len(parts.lo))
+    centre, radius = parts.centre.sum(axis=0), inflated(radius.sum(axis=0))
+    return Taylor(centre, slopes, radius, ends.lo, ends.hi, parts.exponent)
+
+
+def stacked(rows: Sequence[Taylor], shape: tuple[int, ...]) -> Taylor:
+    """Along a new first array axis."""
+
+    def stack(fields: Iterable[Array]) -> Array:
+        return np.stack([np.broadcast_to(field, shape) for field in fields])
+
+    axes = sorted({axis for row in rows for axis in row.slopes})
+    slopes = {axis: stack(row.slopes.get(axis, 0.0) for row in rows) for axis in axes}
+    fields = zip(*((row.centre, row.radius, row.lo, row.hi) for row in rows), strict=True)
+    centre, radius, lo, hi = map(stack, fields)
+    scaled = any(row.exponent is not None for row in rows)
+    return Taylor(centre, slopes, radius, lo, hi, stack(map(exponent_of, rows)) if scaled else None)
 
 
 def minus(a: Taylor, b: Taylor) -> Taylor:
@@ -93,7 +119,7 @@ def complement(chance: Taylor) -> Taylor:
     chance = plain(chance)
     slopes = {axis: -slope for axis, slope in chance.slopes.items()}
     centre = 1 - chance.centre
-    radius = chance.radius * GROW + ROUNDING * np.abs(centre)
+    radius = inflated(chance.radius) + ROUNDING * np.abs(centre)
     return Taylor(centre, slopes, radius, below(1 - chance.hi), (1 - chance.lo) * (1 + ROUNDING))
 
 
@@ -110,7 +136,7 @@ def mix(chance: Taylor, yes: Taylor, no: Taylor) -> Taylor:
     radius = np.abs(lead) * chance.radius + size_p * yes.radius + size_q * no.radius
     size = (size_p + chance.reach) * (np.abs(yes.centre) + yes.reach)
     size = size + (size_q + chance.reach) * (np.abs(no.centre) + no.reach)
-    radius = (radius + chance.reach * swing) * GROW + (ROUNDING * size + TINY)
+    radius = inflated(radius + chance.reach * swing) + (ROUNDING * size + TINY)
     most = np.minimum(chance.hi, 1.0)
     low: Array = np.where(yes.lo > no.lo, chance.lo, most)
     high: Array = np.where(yes.hi > no.hi, most, chance.lo)

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from hplp_solver.numerics.interval import EPS, TINY, Interval
+from hplp_solver.numerics.rounding import inflated, roundoff
 
 Array = Any  # An ndarray or a NumPy scalar; everything here broadcasts.
-GROW = 1 + 1e-12  # Covers the rounding of sums and products of non-negative error terms.
 ROUNDING = 8 * EPS  # Covers the few operations behind a centre or slope, relative to their terms.
 
 
@@ -42,7 +42,12 @@ class Taylor:
         lo, hi = np.asarray(lo, float), np.asarray(hi, float)
         centre = 0.5 * lo + 0.5 * hi
         centre = np.where(np.isfinite(centre), centre, 0.0)
-        return Taylor(centre, {}, np.maximum(hi - centre, centre - lo) * GROW, lo, hi, exponent)
+        radius = inflated(np.maximum(hi - centre, centre - lo))
+        return Taylor(centre, {}, radius, lo, hi, exponent)
+
+    @staticmethod
+    def over(image: Interval, exponent: Array | None = None) -> Taylor:
+        return Taylor.flat(image.lo, image.hi, exponent)
 
     @staticmethod
     def axis(index: int, lo: Array, hi: Array) -> Taylor:
@@ -60,7 +65,7 @@ class Taylor:
             total = self.radius
             for slope in self.slopes.values():
                 total = total + np.abs(slope)
-            self._reach = total * GROW
+            self._reach = inflated(total)
         return self._reach
 
     @property
@@ -148,14 +153,14 @@ def linear(terms: Sequence[tuple[Array, Taylor]], offset: Array = 0.0) -> Taylor
         size = size + np.abs(middle) + abs(weight) * term.reach
     lo = np.fmax(lo - (rounding * lo_size + TINY), -np.inf)  # fmax turns inf - inf into -inf.
     hi = np.fmin(hi + (rounding * hi_size + TINY), np.inf)
-    result = Taylor(centre, combine_slopes(terms), radius * GROW + rounding * size, lo, hi)
+    result = Taylor(centre, combine_slopes(terms), inflated(radius) + rounding * size, lo, hi)
     return result.narrowed() if len(terms) > 1 else result
 
 
 def multiply(a: Taylor, b: Taylor, lo: Array, hi: Array) -> Taylor:
     """The product, given its range."""
     size_a, size_b = np.abs(a.centre), np.abs(b.centre)
-    radius = (size_a * b.radius + size_b * a.radius + a.reach * b.reach) * GROW
+    radius = inflated(size_a * b.radius + size_b * a.radius + a.reach * b.reach)
     radius = radius + (ROUNDING * (size_a + a.reach) * (size_b + b.reach) + TINY)
     slopes = combine_slopes([(b.centre, a), (a.centre, b)])
     return Taylor(a.centre * b.centre, slopes, radius, lo, hi)
@@ -172,13 +177,13 @@ def chord(
     width = x.hi - x.lo
     mean = np.fmin(np.fmax((at_hi.lo - at_lo.lo) / width, slope.lo), slope.hi)
     rise = mean * width
-    sag = 0.25 * GROW * width * (slope.hi - slope.lo)
+    sag = inflated(0.25) * width * (slope.hi - slope.lo)
     top = np.maximum(at_lo.hi, at_hi.hi - rise) + sag * (bend <= 0)
     bottom = np.minimum(at_lo.lo, at_hi.lo - rise) - sag * (bend >= 0)
     steepness = np.abs(mean)
     size = steepness * (np.abs(x.centre) + x.reach + np.abs(x.lo) + width)
     size = size + np.abs(top) + np.abs(bottom)
-    radius = (0.5 * (top - bottom) + steepness * x.radius) * GROW + (ROUNDING * size + TINY)
+    radius = inflated(0.5 * (top - bottom) + steepness * x.radius) + (ROUNDING * size + TINY)
     centre = 0.5 * (top + bottom) + mean * (x.centre - x.lo)
     slopes = {axis: mean * own for axis, own in x.slopes.items()}
     return Taylor(centre, slopes, radius, image.lo, image.hi).settled()
@@ -194,3 +199,16 @@ def maximum(a: Taylor, b: Taylor) -> Taylor:
         result = choose(a_wins | b_wins, result, linear([(1.0, b), (1.0, excess)]))
     lo, hi = np.maximum(a.lo, b.lo), np.maximum(a.hi, b.hi)
     return Taylor(result.centre, result.slopes, result.radius, lo, hi)
+
+
+def averaged(value: Taylor, drifts: dict[int, Interval]) -> Taylor:
+    """The mean over some axes of each cell, whose own means lie in `drifts`."""
+    centre = value.centre
+    radius = value.radius + roundoff(np.abs(centre) + value.reach, 2 * len(drifts))
+    for axis, drift in drifts.items():
+        if (slope := value.slopes.get(axis)) is not None:
+            centre = centre + slope * (0.5 * (drift.lo + drift.hi))
+            radius = radius + np.abs(slope) * (0.5 * (drift.hi - drift.lo))
+    slopes = {axis: slope for axis, slope in value.slopes.items() if axis not in drifts}
+    mean = Taylor(centre, slopes, inflated(radius), value.lo, value.hi, value.exponent)
+    return mean.narrowed().settled()

@@ -9,13 +9,12 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from hplp_solver.numerics import special
-from hplp_solver.numerics.interval import INF, Interval, outward
-from hplp_solver.numerics.planes import around
-from hplp_solver.numerics.rounding import rounding
+from hplp_solver.numerics.interval import Interval, outward
+from hplp_solver.numerics.rounding import around, roundoff
+from hplp_solver.numerics.sums import bounded_sum
 
-STEEP = (
-    30.0  # This far from its centre the normal's tail nears underflow, and is all but exponential.
-)
+STEEP = 30.0  # This far from its centre the normal's tail nears underflow, and is near exponential.
+MOST_LOG = 1e3  # More than the size of any double's logarithm.
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
@@ -58,15 +57,10 @@ class Tilted:
         logs = outward.log(top - bottom) + outward.square(slope) * 0.5
         if self.steep.any():
             # The exponential is too high by a factor of at most 1 + 2 / STEEP ** 2, on average.
-            error = rounding(0) * (
-                np.abs(self.near) * (np.abs(self.slope) + np.abs(self.near)) + 1e3
-            )
-            high = around(self.log_mass, error)
+            size = np.abs(self.near) * (np.abs(self.slope) + np.abs(self.near)) + MOST_LOG
+            high = around(self.log_mass, roundoff(size))
             logs = Interval.where(self.steep, Interval(high.lo - 2 / self.top**2, high.hi), logs)
-        slack = rounding(len(self.slope))
-        lo, hi = (end.sum(axis=0) + sign * slack * np.abs(end).sum(axis=0)
-                  for end, sign in ((logs.lo, -1), (logs.hi, 1)))  # fmt: skip
-        return Interval(np.fmax(lo, -INF), np.where(np.isnan(hi), INF, hi))
+        return bounded_sum(logs)
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         """About the mean and the variance. They steer the search, and no bound rests on them."""
@@ -98,15 +92,3 @@ class Tilted:
         depth = np.clip(depth, 0.0, self.width[:, columns])
         points = self.near[:, columns] - self.sign[:, columns] * depth
         return points, log_ratio + np.einsum("ij,ij->j", slope, points)
-
-
-def log_sum(logs: Interval) -> Interval:
-    """The log of the sum of the exponentials."""
-    ends = []
-    for end, sign in ((logs.lo, -1), (logs.hi, 1)):
-        top = float(np.max(end, initial=-INF))
-        if math.isfinite(top):
-            total = math.log(np.exp(end - top).sum())
-            top += total + sign * rounding(len(end) + 1000) * (1 + abs(top))
-        ends.append(np.float64(top))
-    return Interval(*ends)

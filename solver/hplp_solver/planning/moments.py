@@ -20,8 +20,8 @@ from hplp_solver.normal_form.facts import is_normal, variance_of
 from hplp_solver.normal_form.forms import Forms
 from hplp_solver.normal_form.formulas import in_normal_form
 from hplp_solver.numerics.interval import Interval, outward
-from hplp_solver.numerics.rounding import SAFETY
-from hplp_solver.numerics.rows import row_sum
+from hplp_solver.numerics.rounding import inflated, underflow
+from hplp_solver.numerics.sums import bounded_sum
 from hplp_solver.planning.merged import stands_for
 from hplp_solver.trampoline import Steps, run
 
@@ -45,10 +45,10 @@ class _Norms:
         if (node, order) not in self._known:
             lo, hi = self.forms.range(node)
             least = max(lo, -hi, float(self.forms.grain(node) or 0))  # 1 / 0 has no value.
-            largest = max(-lo, hi) if order > 0 else SAFETY / least if least > 0 else math.inf
+            largest = max(-lo, hi) if order > 0 else inflated(1 / least) if least > 0 else math.inf
             found = math.inf
             if -MOST_ORDER <= order <= MOST_ORDER and self.forms.mask(node):
-                found = (yield self._step(node, order)) * SAFETY
+                found = inflated((yield self._step(node, order))) + underflow()
             self._known[node, order] = found if found < largest else largest
         return self._known[node, order]
 
@@ -65,7 +65,7 @@ class _Norms:
             terms, offset = flattened(forms.sum([(1 if order > 0 else -1, node.args[0])]))
             normal = sum(w * w * variance_of(term) for w, term in terms if is_normal(term))
             rest = forms.sum((term for term in terms if not is_normal(term[1])), offset)
-            return _exp(forms.range(rest)[1] + abs(float(order)) * float(normal) / 2)
+            return _exp(forms.range(rest)[1] + inflated(abs(float(order)) * float(normal) / 2))
         if operator is op.LOG and order > 0:  # |log y| <= (y ** t + y ** -t) / t for all t > 0.
             t = LOG_ORDER / order
             sides = (
@@ -174,7 +174,7 @@ def _envelope(forms: Forms, term: Node) -> _Envelope | None:
     if steepness is None or not np.isfinite(steepness.hi).all():
         return None
     logs = outward.log(Interval.point(steepness.hi))
-    return _Envelope(row_sum(counts * logs), base, rows.size if rows else 1)
+    return _Envelope(bounded_sum(counts * logs), base, rows.size if rows else 1)
 
 
 def reach(forms: Forms, node: Node, log_excess: float, power: int) -> float:
@@ -187,7 +187,7 @@ def reach(forms: Forms, node: Node, log_excess: float, power: int) -> float:
     while order <= MOST_MARKOV_ORDER and math.isfinite(
         size := norm(forms, node, power * order) + 1e-300
     ):
-        limit = _exp(math.log(size) + max(math.log(size) - log_excess, 0) / (order - 1)) * SAFETY
+        limit = inflated(_exp(math.log(size) + max(math.log(size) - log_excess, 0) / (order - 1)))
         if limit > 1.5 * best:
             break
         best, order = min(best, limit), 2 * order

@@ -17,6 +17,7 @@ from hplp_solver.conditioning.undecided import Bracket
 from hplp_solver.integration.plan import Plan
 from hplp_solver.numerics.interval import Interval, outward, quiet
 from hplp_solver.numerics.mass import UNIT, Mass, float_up
+from hplp_solver.numerics.rounding import widened
 from hplp_solver.refinement.scheduler import Amounts
 from hplp_solver.refinement.session import Pausing, Session
 
@@ -58,7 +59,7 @@ class Remainder:
         if not decided.lo or not doubt.hi.is_finite():
             return math.inf
         share = Interval.point(float_up(doubt.over(decided).hi))
-        log_doubt = Interval.point(float(doubt.hi.ln())).padded(1e-12)
+        log_doubt = widened(float(doubt.hi.ln()))
         moved = (size * outward.exp(-log_doubt / p) for p, size in self._sizes.items())
         least = min((float(x.hi) for x in moved), default=math.inf)
         return float((share * (Interval.point(least) + float(max(-mean.lo, mean.hi)))).hi)

@@ -24,7 +24,7 @@ from hplp_solver.risk.families import CutSetFamily, SetFamily
 from hplp_solver.risk.trees import fault_tree, module_diagrams
 
 TYPICAL_ORDER = 8  # A product of this many factors is as many times less precise than each.
-TIE = 1 + 1e-9  # Products that agree this closely may be listed in either order.
+TIE = 1e-9  # Products that agree this closely may be listed in either order.
 LARGEST_BATCH = 512
 MOST_WITHOUT_DIAGRAM = 50  # Sets. After these, the diagram gets the rest of the time.
 
@@ -190,7 +190,7 @@ class _Ranker:
                 ranked = sorted([*best, *map(self._weighed, batch)], key=_rank)
                 passed = max([rival, *(cut.bounds.upper for cut in ranked[top:])])
                 bar = ranked[:top][-1].bounds if ranked else Bounds(0.0, 0.0)
-                bar_height = bar.lower * TIE + 2 * tolerance.allowed(bar.lower)
+                bar_height = bar.lower * (1 + TIE) + 2 * tolerance.allowed(bar.lower)
                 exhausted = not drawn or drawn[0][0] <= bar_height
                 yield ranked[:top], exhausted and passed <= bar_height
             if exhausted:

@@ -13,7 +13,7 @@ from hplp_solver.budget import Budget, Stopped
 from hplp_solver.errors import ModelError
 from hplp_solver.ir.problem import Bounds, Tolerance
 from hplp_solver.numerics.interval import INF, Interval
-from hplp_solver.numerics.rounding import rounding
+from hplp_solver.numerics.rounding import widened
 from hplp_solver.risk.events import Events
 from hplp_solver.risk.trees import ModuleDiagram, fault_tree, module_diagrams
 
@@ -180,7 +180,7 @@ def _put(array: Interval, place: object, value: Interval) -> None:
 
 
 def _add_at(array: Interval, places: np.ndarray, terms: Interval) -> None:
-    """Whoever reads a sum of n terms, none negative, must pad it by rounding(n)."""
+    """Whoever reads a sum of n terms, none negative, must widen it by n steps."""
     np.add.at(array.lo, places, terms.lo)
     np.add.at(array.hi, places, terms.hi)
 
@@ -188,7 +188,7 @@ def _add_at(array: Interval, places: np.ndarray, terms: Interval) -> None:
 def _totals(places: np.ndarray, terms: Interval, size: int) -> Interval:
     sums = _zeros(size)
     _add_at(sums, places, terms)
-    return sums.padded(rounding(np.bincount(places, minlength=size)))
+    return widened(sums, np.bincount(places, minlength=size))
 
 
 def _upward(diagram: ModuleDiagram, weights: Interval, budget: Budget) -> Interval:
@@ -213,7 +213,7 @@ def _downward(
     children = np.stack([diagram.low, diagram.high], axis=1)
     worth = sums[:, 0] * outcomes[0] + sums[:, 1] * outcomes[1]
     reach = _zeros(len(levels))  # The probability of passing through each node.
-    pads = rounding(np.bincount(children.ravel(), minlength=len(levels)))
+    parents = np.bincount(children.ravel(), minlength=len(levels))
     _put(reach, diagram.root, Interval.exact(1))
     arriving, skipping = _zeros(depth + 1), _zeros(depth)  # The goal's mass on edges, by level.
     _put(arriving, levels[diagram.root], worth[diagram.root])
@@ -222,11 +222,11 @@ def _downward(
         budget.check()
         _put(skipping, level, arriving[level + 1 :].map(np.sum))
         if layer := layers.get(level):
-            _put(reach, layer, reach[layer].padded(pads[layer]))
+            _put(reach, layer, widened(reach[layer], parents[layer]))
             flows = reach[layer, None] * weights[variable]
             _add_at(reach, children[layer], flows)
             _add_at(arriving, levels[children[layer]], flows * worth[children[layer]])
-    skipping = skipping.padded(rounding(children.size + depth))
+    skipping = widened(skipping, children.size + depth)
     reach, levels, (low, high) = reach[2:], levels[2:], children[2:].T
     given = _zeros((depth, 2))
     for side, below in enumerate((low, high)):

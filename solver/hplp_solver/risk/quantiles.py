@@ -21,6 +21,7 @@ from hplp_solver.ir.nodes import Const, Number, is_number
 from hplp_solver.ir.problem import CERTAIN, Bounds, Confidence, Problem, Tolerance
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.numerics.interval import Interval
+from hplp_solver.numerics.rounding import adjacent
 from hplp_solver.risk.crossing import Crossing
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ def decimal(x: float) -> Fraction:
 
 def _outward(x: float, direction: float) -> float:
     """A point whose decimal is x or lies beyond it."""
-    return x if math.isinf(x) or decimal(x) == x else math.nextafter(x, direction)
+    return x if math.isinf(x) or decimal(x) == x else float(adjacent(x, direction))
 
 
 def enclosing(left: float | Number, right: float | Number) -> tuple[float, float]:
@@ -148,10 +149,10 @@ class Quantiles:
 
     def met(self, index: int) -> bool:
         bounds = self.bounds(index).likely or self.bounds(index)
-        adjacent = math.nextafter(bounds.lower, math.inf) >= bounds.upper
+        touching = float(adjacent(bounds.lower, math.inf)) >= bounds.upper
         finite = math.isfinite(bounds.upper - bounds.lower)
         checked = bool(self._searches[index].estimates)  # A probe checks the evidence too.
-        return checked and finite and (adjacent or self._tolerance(index).met(bounds))
+        return checked and finite and (touching or self._tolerance(index).met(bounds))
 
     def refine(self) -> Iterator[None]:
         """Yields whenever bounds may have tightened, until all meet the tolerance or it stops."""

@@ -13,6 +13,7 @@ from hplp_solver.errors import ModelError
 from hplp_solver.ir import operators
 from hplp_solver.ir.nodes import NULL, Sum
 from hplp_solver.ir.operators import Operator
+from hplp_solver.numerics.rounding import BELOW_ONE as BELOW_ONE
 from hplp_solver.sampling import columns, whole
 from hplp_solver.sampling.columns import TIE, Column, Symbols
 
@@ -20,7 +21,7 @@ from hplp_solver.sampling.columns import TIE, Column, Symbols
 SCALAR = frozenset(operators.OPERATORS) - {operators.POW}
 DIGITS = 12
 LEAST_EXPONENT = -1080
-CLIPPED, BELOW_ONE = LEAST_DRAW * 1e10, np.nextafter(1, 0)
+CLIPPED = LEAST_DRAW * 1e10
 
 
 class RunningTotal:

@@ -17,7 +17,7 @@ from hplp_solver.budget import Budget
 from hplp_solver.discrete.recipes import TooWide
 from hplp_solver.discrete.triangulation import orderings
 from hplp_solver.numerics.interval import quiet
-from hplp_solver.numerics.rounding import rounding
+from hplp_solver.numerics.rounding import roundoff
 from hplp_solver.tasks.network import Factor
 
 Scope = Sequence[int]
@@ -138,7 +138,7 @@ class Buckets:
             values.append(message - shift)
             reach.append(_reach(values[-1]))
             terms = 2 * len(bucket.tables) + len(joint)
-            error += rounding(terms) * (sum(reach[t] for t in bucket.tables) + len(joint))
+            error += roundoff(sum(reach[t] for t in bucket.tables) + len(joint), terms)
         return BucketRun(
             values, shifts, error, [values[t] for t in self.left if not self.scopes[t]]
         )
@@ -194,7 +194,7 @@ class BucketRun(NamedTuple):
         """The sum of all that has no variable left, and a bound on its error."""
         parts = np.array(np.broadcast_arrays(np.zeros(1), *self.shifts, *self.scalars))
         total = np.array(list(map(math.fsum, parts.T.tolist())))
-        return total, self.error + rounding(0) * _reach(total)
+        return total, self.error + roundoff(_reach(total))
 
 
 def _finite(x: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from hplp_solver.budget import Budget, Stopped
-from hplp_solver.numerics.planes import rounding
+from hplp_solver.numerics.rounding import roundoff
 from hplp_solver.tasks.buckets import ENTRIES_PER_WORK
 from hplp_solver.tasks.masses import Compiled
 
@@ -29,7 +29,7 @@ class Flow:
         diagram, self._budget = masses.diagram, budget
         chances = [masses.weights[layer.variable] for layer in diagram.layers]
         best = diagram.sums(chances, masses.columns.keys(), budget)[:, 0].astype(float)
-        self.slack = 2 * (masses.error + rounding(2 * diagram.size + 4 * len(chances)))
+        self.slack = 2 * (masses.error + roundoff(1.0, 2 * diagram.size + 4 * len(chances)))
         self._lost = UNDERFLOW * sum(weights.values())
         cut, places = np.unique([diagram.roots[root] for root in weights], return_inverse=True)
         self.start = np.bincount(places, list(weights.values()))

@@ -25,7 +25,8 @@ from hplp_solver.discrete.worker import Worker
 from hplp_solver.errors import LimitError
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Const, Equal, Node, Var, postorder
-from hplp_solver.numerics.rounding import rounding
+from hplp_solver.numerics.interval import TINY
+from hplp_solver.numerics.rounding import roundoff
 from hplp_solver.tasks.buckets import ENTRIES_PER_WORK, Buckets, order_for
 from hplp_solver.tasks.network import Factor
 from hplp_solver.tasks.weights import Logarithms, weights_of
@@ -200,9 +201,7 @@ class Compiled:
         for v in dict.fromkeys([*variables, *diagram.variables]):
             logs, error = logarithms(weights_of(graph, v, v.args))
             self.logs[v] = np.zeros(len(logs)) if v in free else logs
-            self.error += error + rounding(len(logs)) * (
-                1 - logs.min(where=logs > -np.inf, initial=0)
-            )
+            self.error += error + roundoff(1 - logs.min(where=logs > -np.inf, initial=0), len(logs))
         self.weights = {v: _exp(logs[:, None]) for v, logs in self.logs.items()}
 
     def __call__(self, states: np.ndarray) -> tuple[np.ndarray, float]:
@@ -220,10 +219,10 @@ class Compiled:
             with np.errstate(divide="ignore"):
                 found[part] = (np.log(sums) + peaks).T
         reach = np.abs(found).max(where=found > -np.inf, initial=0.0)
-        return found, self.error + rounding(len(self.columns)) * reach
+        return found, self.error + roundoff(reach, len(self.columns))
 
 
 def _exp(logs: np.ndarray) -> np.ndarray:
     """In doubles, unless they would underflow."""
-    small = logs.min(where=logs > -np.inf, initial=0) < np.log(np.finfo(float).tiny)
+    small = logs.min(where=logs > -np.inf, initial=0) < np.log(TINY)
     return np.exp(logs.astype(np.longdouble) if small else logs)

@@ -23,7 +23,7 @@ from hplp_solver.ir import nodes as ir
 from hplp_solver.ir.conditional_tables import ConditionalTable, ancestry, table_of
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Node, Var, postorder
-from hplp_solver.numerics.rounding import rounding
+from hplp_solver.numerics.rounding import roundoff
 from hplp_solver.tasks.disjunctions import grouped
 from hplp_solver.tasks.thresholds import states_of
 from hplp_solver.tasks.weights import Logarithms, ValueWeight, weights_of
@@ -227,7 +227,7 @@ class FactorGraph:
                 self.sizes.append(table.size)
                 with np.errstate(divide="ignore"):
                     logs = np.log(table.rows)
-                error = rounding(table.roundings) * (1 - logs.min(where=table.rows > 0, initial=0))
+                error = roundoff(1 - logs.min(where=table.rows > 0, initial=0), table.roundings)
                 scope = tuple(self._tables[own] for own in (*table.parents, table))
                 self.factors.append(Factor(scope, logs[table.which], (), error))
         values: list[Node] = list(map(self.graph.const, range(wanted.size)))

@@ -13,7 +13,7 @@ from hplp_solver.errors import UnsupportedError
 from hplp_solver.ir.nodes import Const, Node, Var
 from hplp_solver.ir.problem import Bounds, Problem, Row
 from hplp_solver.numerics.interval import Interval, outward, quiet
-from hplp_solver.numerics.rounding import rounding
+from hplp_solver.numerics.rounding import roundoff
 from hplp_solver.tasks.masses import OPEN, Compiled, Masses
 from hplp_solver.tasks.oracle import Oracle
 from hplp_solver.tasks.search import Assignment, Objective, Value, children
@@ -64,7 +64,7 @@ class Paths(Objective):
             here = (layer.edges.start <= edges[:, 0]) & (edges[:, 0] < layer.edges.stop)
             edges[here] = layer.children[:, edges[here, 0] - layer.edges.start].T
         logs = carried[:, 1:] + self._logs[column]
-        scores = (logs + self._best[edges]) * (1 - rounding(len(self.order)) / 2) + self.error
+        scores = (logs + self._best[edges]) * (1 - roundoff(0.5, len(self.order))) + self.error
         return scores, np.stack([edges, logs], axis=-1)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.discrete.recipes import TooWide
 from hplp_solver.numerics.interval import quiet
-from hplp_solver.numerics.rounding import rounding
+from hplp_solver.numerics.rounding import roundoff
 from hplp_solver.tasks.buckets import Buckets, order_for
 from hplp_solver.tasks.masses import OPEN
 from hplp_solver.tasks.network import Factor
@@ -39,7 +39,7 @@ class Objective:
         raise NotImplementedError
 
     def enclose(self, answers: Sequence[Assignment], scores: Sequence[float]) -> list[Value]:
-        return [Value(s - 2 * self.error - rounding(len(self.order)) * abs(s), s) for s in scores]
+        return [Value(s - 2 * self.error - roundoff(abs(s), len(self.order)), s) for s in scores]
 
     def tighten(self, answers: Sequence[Assignment]) -> list[Value]:
         """Better bounds than `enclose` gave, or none."""
@@ -110,10 +110,10 @@ class MaxSum(Objective):
             where = (states[:, v] for v in scopes[bucket.message])
             gain -= values[bucket.message][tuple(where)] + self._run.shifts[i]
         loss = carried[:, None] + gain
-        return self.best + loss * (1 - rounding(len(self.order))) + self.error, loss
+        return self.best + loss * (1 - roundoff(1.0, len(self.order))) + self.error, loss
 
     def enclose(self, answers: Sequence[Assignment], scores: Sequence[float]) -> list[Value]:
-        slack = 2 * rounding(len(self.order))
+        slack = 2 * roundoff(1.0, len(self.order))
         return [Value(s - 2 * self.error - slack * abs(self.best - s), s) for s in scores]
 
 

@@ -21,7 +21,7 @@ from hplp_solver.ir.parts import conjuncts
 from hplp_solver.ir.problem import Problem, Row, Tolerance
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.numerics.interval import Interval, outward, quiet
-from hplp_solver.numerics.rounding import rounding
+from hplp_solver.numerics.rounding import roundoff
 from hplp_solver.tasks.buckets import without_settled
 from hplp_solver.tasks.masses import MOST_NODES, OPEN, Compiled, Eliminated, Layers, Masses
 from hplp_solver.tasks.network import FactorGraph
@@ -246,9 +246,7 @@ def parts_of(solvers: Solvers, utilities: Sequence[Utility]) -> list[UtilityTerm
         if all(root in masses for root in own):
             parts[i] = part = Counted(solvers, *terms[i])
             part.masses = [masses[root] for root in own]
-            part.error = rounding(TYPICAL_ROUNDINGS) * abs(
-                float(number_of(terms[i][0].amount) or 0)
-            )
+            part.error = roundoff(abs(float(number_of(terms[i][0].amount) or 0)), TYPICAL_ROUNDINGS)
     return parts
 
 

@@ -18,7 +18,7 @@ from hplp_solver.ir.graph import Graph, number_of
 from hplp_solver.ir.nodes import Apply, Const, Enclosed, Node, Sum, Var, postorder
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.numerics.interval import Interval, outward
-from hplp_solver.numerics.rounding import rounding
+from hplp_solver.numerics.rounding import roundoff
 from hplp_solver.tasks.thresholds import states_of
 
 MOST_EXCESS = 1e-9  # Weights may miss a total of 1 by this much, as they may elsewhere.
@@ -75,7 +75,7 @@ class Logarithms:
             if not number:
                 return -math.inf, 0.0
             top, bottom = math.log(number.numerator), math.log(number.denominator)
-            return top - bottom, rounding(0) * (top + bottom)
+            return top - bottom, roundoff(top + bottom)
         if any(type(part) not in (Const, Enclosed, Sum, Apply) for part in postorder([node])):
             raise TooWide
         ends = enclose(node, self._ranges)
@@ -87,4 +87,4 @@ class Logarithms:
         low, high = float(ends.lo), float(ends.hi)
         if not 0 <= high - low < math.inf:
             raise TooWide
-        return low / 2 + high / 2, (high - low) / 2 + rounding(0) * abs(high)
+        return low / 2 + high / 2, (high - low) / 2 + roundoff(max(-low, high))

@@ -15,11 +15,12 @@ from hplp.languages.prolog.engine.summaries import Entry, Summary, shape_of
 from hplp.languages.prolog.random.definitions import starts_at
 from hplp.languages.prolog.terms import symbols
 from hplp.languages.prolog.unification import Key
-from hplp_solver.distributions.norms import SLACK, Growth, growth, least_chance
+from hplp_solver.distributions.norms import Growth, growth, least_chance
 from hplp_solver.errors import Span
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Node, Var, postorder
 from hplp_solver.ir.parts import conjuncts, flattened
+from hplp_solver.numerics.rounding import inflated
 
 
 def norm(
@@ -39,13 +40,13 @@ def norm(
     counters = {}
     for place, step in loop.counters.items():
         lo, hi = engine.symbols.range(engine.symbols.node(key[place]))
-        counters[entry.generic[place].node] = Growth((max(-lo, hi) + step) * SLACK, 1)
+        counters[entry.generic[place].node] = Growth(inflated(max(-lo, hi) + step), 1)
     sizes = [growth(increment, 2 * order, counters, changed) for increment in increments]
     degree = max(size.degree for size in sizes)
     # The sum of (n + 1) ** degree * r ** n is at most degree! / (1 - r) ** (degree + 1).
-    rest = -math.expm1(math.log1p(-min(chance, 0.999)) / (2 * order)) / SLACK
+    rest = -math.expm1(math.log1p(-min(chance, 0.999)) / (2 * order))
     try:
-        return sum(s.size for s in sizes) * math.factorial(degree) / rest ** (degree + 1) * SLACK
+        return inflated(sum(s.size for s in sizes) * math.factorial(degree) / rest ** (degree + 1))
     except ArithmeticError:
         return math.inf
 

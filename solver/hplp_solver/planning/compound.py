@@ -16,42 +16,39 @@ from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Apply, Cases, Node, Number, Sum, postorder
 from hplp_solver.ir.parts import flattened
 from hplp_solver.normal_form.facts import CONTEXT
-from hplp_solver.normal_form.forms import Combination, Forms, Terms
+from hplp_solver.normal_form.forms import Combination, Forms, Task, Terms
 from hplp_solver.normal_form.structure import components
 from hplp_solver.numerics.interval import Interval
 from hplp_solver.numerics.mass import ALL, NONE, Mass
 from hplp_solver.planning.case import Case
-from hplp_solver.planning.cost import TABLE, Offer, direct_cost
 from hplp_solver.planning.merged import MERGED, OFF_ITS_ATOM
 from hplp_solver.planning.planner import Planner
 from hplp_solver.trampoline import Steps, run
 
-LEAST_TERMS = 4  # Fewer are as quickly branched on.
+LEAST_TERMS = 5  # Fewer are as quickly branched on.
 MOST_OPTIONS = 32  # Of one term.
-TERM = 5000  # The cost of each.
 RAREST = Decimal("1e-100")  # A table is divided by the chance that the sum is off its point mass.
 
 
-def offer(case: Case, ceiling: float) -> Offer | None:
+def compound(case: Case) -> Task:
     forms, known = case.forms, case.planner.compounds
     size = (case.free & forms.continuous).bit_count()
-    if not case.sites or "tables" not in case.planner.switches or size < LEAST_TERMS:
-        return None
+    if size < LEAST_TERMS or "tables" not in case.planner.switches:
+        return case.task
 
     def is_candidate(node: Node) -> bool:
-        private = type(node) is Sum and len(node.args) > 1 and node in case.modules
-        return private and not forms.mask(node) & (CONTEXT | forms.levels)
+        if type(node) is not Sum or not (forms.switches(node) or node in forms.kinked):
+            return False
+        own = len(node.args) > 1 and not forms.mask(node) & (CONTEXT | forms.levels)
+        return own and node in case.modules
 
     nodes = postorder(case.task, lambda node: forms.is_random(node) and not is_candidate(node))
     sums = list(filter(is_candidate, nodes))
     for total in sums:
         if total not in known:
             known[total] = _compounded(case.planner, total)
-    if not (new := {total: known[total] for total in sums if known[total] is not total}):
-        return None
-    simpler = case.of(forms.substitute(case.task, new))
-    cost = TABLE + TERM * (case.free & ~simpler.free).bit_count() + direct_cost(simpler)
-    return Offer(cost, case.planner.plan(simpler.task)) if cost < ceiling else None
+    new = {total: known[total] for total in sums if known[total] is not total}
+    return forms.substitute(case.task, new) if new else case.task
 
 
 def _compounded(planner: Planner, total: Node) -> Node:

@@ -64,6 +64,7 @@ SIMPLIFICATIONS: list[tuple[str | None, Rule]] = [
     (None, leaves.given),
     (None, _rewriting(independence.propagate)),
     (None, independence.alternatives),
+    ("compound", _rewriting(compound.compound)),
     ("count", votes.count),
     ("compile", _rewriting(compiling.discretise)),
     (None, compiling.propositional),
@@ -72,7 +73,6 @@ SIMPLIFICATIONS: list[tuple[str | None, Rule]] = [
     ("compile", compiling.diagram),
 ]
 STRATEGIES: list[tuple[str | None, Strategy]] = [
-    ("compound", compound.offer),
     ("fourier", fourier.offer),
     ("chain", chain.offer),
     ("rank", rank.offer),

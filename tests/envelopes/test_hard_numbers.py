@@ -1,5 +1,6 @@
 """The envelopes alone, on programs whose floats mislead, and on those that boxes cannot serve."""
 
+import itertools
 import math
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import integrate, special, stats
 
 import hplp
 from hplp_solver.budget import Stopped
+from hplp_solver.envelopes import integrals
 from hplp_solver.envelopes.confidence import BatchTally, ConfidenceSequence
 from hplp_solver.numerics.interval import Interval
 from hplp_solver.refinement import companion, solve
@@ -164,3 +166,34 @@ def test_a_robust_scale_may_near_zero(law, density):
     answer = model.query("m > 0.4", eps=0.03, risk=1e-6, seed=1)
     lower, upper = answer.narrowest
     assert answer.status == "converged" and lower <= special.softmax(logs)[m > 0.4].sum() <= upper
+
+
+@pytest.mark.parametrize("ask", [hplp.Model.expect, hplp.Model.query])
+def test_no_stake_depends_on_the_samples_that_it_is_bet_on(monkeypatch, ask):
+    """Two runs differ only in their third batch, so all their bets so far must be the same."""
+    monkeypatch.setattr(solve, "expectations", solve.probabilities)
+    text = f"{NORMALS} y ~ logistic(x(1) * x(2), 1). evidence(y ~= 0.7). s ~ val(x(1) + x(2))."
+    draw, add = integrals._batch, ConfidenceSequence.add
+
+    def run(seed):
+        bets, means, count = [], [], itertools.count(1)
+
+        def batch(streams, statistics, counts, rng):
+            if (index := next(count)) > 3:
+                raise Stopped("interrupted")
+            return draw(
+                streams, statistics, counts, np.random.default_rng(seed * (index == 3) + index)
+            )
+
+        def bet(sequence, tallies, *terms, **more):
+            bets.append((terms, more, [(own.size, own.limits) for own in tallies.values()]))
+            means.append([own.means for own in tallies.values()])
+            add(sequence, tallies, *terms, **more)
+
+        monkeypatch.setattr(integrals, "_batch", batch)
+        monkeypatch.setattr(ConfidenceSequence, "add", bet)
+        ask(hplp.parse(text), "s" if ask is hplp.Model.expect else "s > 0", risk=0.01, seed=1)
+        return bets, means
+
+    (bets, means), (others, other_means) = run(10), run(20)
+    assert bets == others and means != other_means

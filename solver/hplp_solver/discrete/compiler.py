@@ -12,16 +12,15 @@ import queue
 import signal
 import sys
 import threading
-import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Protocol
 
 STACK_BYTES_PER_LEVEL = 600
 SMALLEST_CACHE = 1 << 18  # With less, operations redo their work exponentially often.
-POLL_SECONDS = 0.02
 STEP = 1e-9  # The progress of one operation within a gate.
-FULLEST = 0.6  # With more of its room still in use, going on would mostly collect garbage.
+CROWDED = 0.9  # Of the room. OxiDD's own thread starts to collect garbage at 0.95.
+MOST_COLLECTIONS = 12  # With more, the next larger room would have been quicker.
 
 
 class BddJob(NamedTuple):
@@ -122,7 +121,7 @@ def settle(cycle: dict[int, tuple[int, ...]], update: Callable[[int], bool]) -> 
 
 
 class NativeManager:
-    """OxiDD, with room for `capacity` nodes. Past that it raises a MemoryError."""
+    """OxiDD, with room for `capacity` nodes. It raises a MemoryError where that is too little."""
 
     negate = staticmethod(operator.invert)
 
@@ -130,7 +129,8 @@ class NativeManager:
         from oxidd.bcdd import BCDDManager
 
         self._levels, self._capacity = levels, capacity
-        self.live = 0  # The nodes in use when it last ran out of room.
+        self._collections_left = MOST_COLLECTIONS
+        self.live = self._collections = 0  # The nodes in use after the latest collection.
         self.store = BCDDManager(capacity, max(capacity // 2, SMALLEST_CACHE), 1)
         self.store.add_vars(levels)
         self.false, self.true = self.store.false(), self.store.true()
@@ -149,34 +149,42 @@ class NativeManager:
         return self._apply(operator.or_, f, g)
 
     def _apply(self, operation: Callable[..., Any], *operands: Any) -> Any:
+        """It comes to the same whether or not OxiDD's thread collects in time to make room."""
+        store = self.store
         try:
-            return operation(*operands)
+            result = operation(*operands)
+            crowded = store.approx_num_inner_nodes() > CROWDED * self._capacity
+            if not crowded and store.gc_count() == self._collections:
+                return result
         except MemoryError:
-            # `gc` does nothing while OxiDD's own thread collects. Adding variables waits for that.
-            self.store.add_vars(0)
-            self.store.gc()
-            self.live = self.store.num_inner_nodes()
-            if self.live > self._capacity * FULLEST:
-                raise
-            return operation(*operands)
+            self._collect()
+            result = operation(*operands)
+        self._collect()
+        self._collections_left -= 1
+        if self._collections_left < 0:
+            raise MemoryError
+        return result
+
+    def _collect(self) -> None:
+        # `gc` does nothing while OxiDD's own thread collects. Adding variables waits for that.
+        self.store.add_vars(0)
+        self.store.gc()
+        self.live, self._collections = self.store.num_inner_nodes(), self.store.gc_count()
 
 
-def _attempt(job: BddJob, capacity: int, seconds: float, path: str) -> tuple[str, float]:
-    """How it ended ("done", "full", "slow" or "failed"), and its progress."""
+def _attempt(job: BddJob, capacity: int, path: str) -> tuple[str, float]:
+    """How it ended ("done", "full" or "failed"), and its progress."""
     # Operations recurse once for each level. OxiDD's own thread would reserve a gigabyte.
     stack_bytes = (8 + (job.levels * STACK_BYTES_PER_LEVEL >> 20)) << 20
     os.environ["OXIDD_STACK_SIZE"] = str(stack_bytes)
     manager = NativeManager(job.levels, capacity)
     compiler = BddCompiler(job, manager)
     outcome = "failed"
-    deadline = time.process_time() + seconds
 
     def work() -> None:
-        nonlocal outcome, deadline
+        nonlocal outcome
         try:
-            roots = compiler.run()
-            deadline = float("inf")
-            manager.store.export_dddmp(path, roots, ascii=True)
+            manager.store.export_dddmp(path, compiler.run(), ascii=True)
             outcome = "done"
         except MemoryError:
             outcome = "full"
@@ -184,10 +192,7 @@ def _attempt(job: BddJob, capacity: int, seconds: float, path: str) -> tuple[str
     threading.stack_size(stack_bytes)
     thread = threading.Thread(target=work, daemon=True)
     thread.start()
-    while thread.is_alive():
-        thread.join(POLL_SECONDS)
-        if thread.is_alive() and time.process_time() > deadline:
-            return "slow", compiler.progress
+    thread.join()
     # Of two orders that fail at the same step, the one with the smaller BDDs is ahead.
     return outcome, compiler.progress - STEP * min(manager.live / capacity, 1) / 2
 

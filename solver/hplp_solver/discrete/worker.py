@@ -15,16 +15,13 @@ import numpy as np
 
 from hplp_solver.budget import Budget
 from hplp_solver.discrete import compiler
-from hplp_solver.discrete.compiler import POLL_SECONDS, BddJob
+from hplp_solver.discrete.compiler import BddJob
 from hplp_solver.discrete.small import BddTable
 
 BYTES_PER_NODE = 110  # In OxiDD's store, unique table, cache and export.
 WORK_PER_GATE, NODES_PER_WORK = 20, 2
 IDLE_MEGABYTES = 25  # What the child takes before its first node.
-
-# An attempt that needs far more processor time than its nodes and gates explain is given up.
-# Only a clock can tell, since nothing counts the steps inside OxiDD.
-SECONDS, SECONDS_PER_NODE, SECONDS_PER_GATE = 0.1, 3e-6, 1e-4
+POLL_SECONDS = 0.02
 
 
 class Worker:
@@ -64,8 +61,7 @@ class Worker:
         if not self.running:
             self._start()
         process = self._process
-        seconds = SECONDS + SECONDS_PER_NODE * capacity + SECONDS_PER_GATE * len(job.gates)
-        request = marshal.dumps((tuple(job), capacity, seconds, self._path))
+        request = marshal.dumps((tuple(job), capacity, self._path))
 
         def talk() -> bytes:
             with suppress(OSError):  # The child has died, and the empty answer says so.
@@ -85,7 +81,7 @@ class Worker:
         if outcome == b"failed" or (outcome == b"died" and process.wait() == 1):
             process.kill()
             raise RuntimeError(f"OxiDD failed: {process.stderr.read().decode(errors='replace')}")
-        if outcome != b"full":  # It is still at work, or the system killed it for its size.
+        if outcome != b"full":  # The system killed it for its size.
             self.close()
         self.budget.check(WORK_PER_GATE * len(job.gates) + capacity // NODES_PER_WORK)
         return float(progress)

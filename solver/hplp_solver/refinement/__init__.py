@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 __all__ = ["Step", "expect", "explain", "refine", "values"]
 
+LEAST_CHAIN = 500  # Nodes.
+
 
 def refine(
     problem: Problem,
@@ -82,6 +84,9 @@ def _refine(
             yield from solve.probabilities(part, close, options)
             return
         plain = as_flips(part, options.budget)
+        if (rows := _as_chain(plain, options.budget)) and all(map(close.met, rows)):
+            yield rows
+            return
         planned = rivals.probabilities(plain, close, replace(options, pausing=True))
         yield from Companion(part, close, options, own, means=False).run(planned)
 
@@ -89,6 +94,15 @@ def _refine(
     if credal.has_credal(row.node for row in rows):
         return credal.refine(problem, tolerance, options.budget, ordinary, confidence)
     return ordinary(problem, tolerance, confidence)
+
+
+def _as_chain(problem: Problem, budget: Budget) -> list[Bounds] | None:
+    if problem.log_weights or len(problem.graph) < LEAST_CHAIN:
+        return None
+    from hplp_solver.discrete.forward import posteriors
+
+    queries, evidence = ([row.node for row in own] for own in (problem.queries, problem.evidence))
+    return posteriors(problem.graph, queries, evidence, budget)
 
 
 def expect(

@@ -52,13 +52,13 @@ def planning_cost(task: Task) -> float:
 
 def direct_cost(case: Case) -> float:
     """Of merging what can be, and integrating the rest as it stands."""
-    known = case.planner.costs
-    if case.task not in known:
+    known, key = case.planner.costs, case.planner.likeness.key(case.task)
+    if key not in known:
         forms, merged = case.forms, merged_case(case)
         hidden = (stands_for(variable) for variable in forms.variables_in(merged.free))
         tables = sum(forms.free(expression).bit_count() for expression in hidden if expression)
-        known[case.task] = planning_cost(case.task) + TABLE * tables + _boxes(merged)
-    return known[case.task]
+        known[key] = planning_cost(case.task) + TABLE * tables + _boxes(merged)
+    return known[key]
 
 
 def _boxes(case: Case) -> float:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 from hplp_solver.budget import Budget
 from hplp_solver.distributions.terms import Terms
@@ -16,6 +16,7 @@ from hplp_solver.numerics.interval import Interval, quiet
 from hplp_solver.numerics.mass import Mass
 from hplp_solver.planning.case import Case
 from hplp_solver.planning.factory import Plans
+from hplp_solver.planning.likeness import Likeness
 from hplp_solver.planning.merged import MERGED, stands_for
 from hplp_solver.trampoline import Steps
 
@@ -50,10 +51,11 @@ class Planner:
         self.origins: dict[Plan, tuple[Task, tuple[Node, ...]]] = {}
         self.axes: dict[Plan, tuple[Node, ...]] = {}  # The variables of each integral.
         self.merged: dict[Task, Task] = {}  # What `merge.merged_case` has found.
-        self.costs: dict[Task, float] = {}
+        self.likeness = Likeness(forms)
+        self.costs: dict[Hashable, float] = {}
         self.compounds: dict[Node, Node] = {}  # What `compound` has made of each sum,
         self.given_laws: dict[Node, Law] = {}  # and the laws of its variables.
-        self._tasks: dict[Task, Plan] = {}
+        self._tasks: dict[Hashable, Plan] = {}
         self._laws: dict[object, Law] = {}
         self._numbers: dict[Plan, Plan] = {}
         self._evaluator = Evaluator(budget)
@@ -69,15 +71,15 @@ class Planner:
             raise TooHard
 
     def plan(self, task: Task) -> Steps[Plan]:
-        if task not in self._tasks:
+        if (key := self.likeness.key(task)) not in self._tasks:
             case = Case(self, self.forms, task)
             for rule in self.rules:
                 self.charge()
                 if plan := (yield from rule(case)):
-                    self._tasks[task] = plan
+                    self._tasks[key] = plan
                     self.note(plan, task)
                     break
-        return self._tasks[task]
+        return self._tasks[key]
 
     def note(self, plan: Plan, task: Task) -> None:
         self.origins.setdefault(plan, (task, self.names))

@@ -232,6 +232,24 @@ def test_several_files_and_their_own_encodings(tmp_path):
     assert named(loaded.query_all()) == {"Top": 0.2}
 
 
+def test_each_included_file_is_read_once(tmp_path):
+    def save(name, *parts):
+        (tmp_path / name).write_text(xml("opsa-mef", *parts))
+        return tmp_path / name
+
+    (tmp_path / "data").mkdir()
+    back = xml("xi:include", href="../top.xml", xpointer="xpointer(/opsa-mef/*)")
+    data = save("data/parts.xml", back, xml("model-data", define("basic-event", "Fan", 0.2)))
+    gate = define("fault-tree", "Tree", define("gate", "Top", *events("Fan")))
+    top = save("top.xml", xml("include", file="data/parts.xml"), gate)
+    assert named(hplp.load(top).query_all()) == {"Top": 0.2}
+    assert named(hplp.load(top, include=data).query_all()) == {"Top": 0.2}
+    (tmp_path / "notes.txt").write_text("private")
+    for name in "notes.txt", "absent.xml":
+        with pytest.raises(hplp.ModelError, match=r"top.xml:1:\d+: there is no XML file"):
+            hplp.load(save("top.xml", xml("include", file=name)))
+
+
 def fork(event, **paths):
     ways = (xml("path", *parts, state=state) for state, parts in paths.items())
     return xml("fork", *ways, functional_event=event)
@@ -290,6 +308,31 @@ def test_a_success_rounded_to_one_gives_totals_only():
         loaded.query("Safe, Lost")
 
 
+def holds(*formula):
+    return xml("collect-formula", *formula)
+
+
+VALVE, NO_VALVE = holds(*events("Valve")), holds(xml("not", *events("Valve")))
+
+
+@pytest.mark.parametrize(
+    ("start", "truth"),
+    [
+        ([fork("Trip", yes=[chance(0.9), VALVE, LOST], no=[chance(0.1), VALVE, LOST])], 0.2),
+        ([chance(0.5), fork("Trip", yes=[LOST], no=[VALVE, LOST])], 0.5),
+        ([fork("Trip", yes=[NO_VALVE, LOST], no=[VALVE, chance(0.5), LOST])], 0.9),
+    ],
+)
+def test_paths_that_collect_both_formulas_and_probabilities(start, truth):
+    assert close(ask(accident(xml("model-data", *PLANT), event_tree(start)), "Lost"), truth)
+
+
+def test_paths_that_overlap_cannot_total_more_than_one():
+    start = fork("Trip", yes=[LOST], no=[chance(0.5), fork("Cool", no=[VALVE, LOST])])
+    with pytest.raises(hplp.UnsupportedError, match="above 1"):
+        ask(accident(xml("model-data", *PLANT), event_tree([start])), "Lost")
+
+
 def test_phases_and_deleted_terms():
     outage = xml("set-house-event", xml("constant", value="true"), name="Outage")
     phases = (
@@ -334,7 +377,7 @@ def test_gates_may_nest_deeply():
         (define("basic-event", "A", xml("extern-function", name="f")), "external functions"),
         (define("parameter", "A", xml("parameter", name="A")), "depends on itself"),
         (define("extern-library", "A", path="lib"), "external libraries"),
-        (xml("include", file="other.xml"), "--include"),
+        (xml("include", file="other.xml"), "includes inside a definition"),
         ("<define-gate name='A'>", "bad XML"),
     ],
 )

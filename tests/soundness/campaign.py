@@ -11,6 +11,7 @@ from typing import NamedTuple
 from unittest import mock
 
 import campaign_commands as commands
+import campaign_event_trees as trees
 import campaign_evidence as evidence
 import campaign_fuzz as fuzz
 import campaign_language as language
@@ -23,6 +24,7 @@ import campaign_mixtures as mixtures
 import campaign_questions as questions
 import campaign_simulated as simulated
 import campaign_single as single
+import campaign_slices as dynamic
 import campaign_sums as sums
 import campaign_unbounded as unbounded
 import campaign_vectors as vectors
@@ -96,6 +98,8 @@ FAMILIES = {
         *(Family(generate, 1, 0.3) for generate in (large.prolog, large.blog, large.pclp)),
         Family(large.open_psa, 1, 0.3),
         Family(large.networks, 2, 1),
+        Family(trees.event_trees, 3, 0.9),
+        Family(dynamic.slices, 2, 0.7),
         Family(large.assemblies, 1, 0.3),
         Family(large.crowds, 1, 0),
         Family(simulated.anything, 4, 0.7),
@@ -136,6 +140,7 @@ CHECKS = {
         Family(commands.chances, 1, 0.3),
         Family(commands.learned, 1, 0.8),
         Family(commands.settings, 1, 0.3),
+        Family(dynamic.filtered, 2, 0.7),
         Family(_on_any_program(questions.sampled, means=True), 3, 0.4),
         Family(_on_any_program(questions.split), 3, 0.3),
         Family(_on_any_program(questions.ranked), 1, 0.3),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from hplp.languages.named import suggestion
@@ -61,10 +61,10 @@ def twice(name: str, element: Element, earlier: Element) -> Exception:
 
 
 class Definitions:
-    def __init__(self, roots: Iterable[Element]) -> None:
+    def __init__(self, parts: Sequence[Element]) -> None:
         self.events, self.parameters = Scopes(), Scopes()
         self.tables: dict[str, dict[str, Element]] = {kind: {} for kind in GLOBAL}
-        stack = [(part, "", False) for root in roots for part in root.children][::-1]
+        stack = [(part, "", False) for part in reversed(parts)]
         while stack:
             element, path, private = stack.pop()
             private = _is_private(element, private)

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from xml.parsers import expat
 
+from hplp.languages.input_files import read_bytes
 from hplp_solver.errors import ModelError, ParseError, Span, UnsupportedError
 
 NOTES = frozenset({"label", "attributes"})  # They describe, and change no probability.
 NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?0*\d{1,3})?")
 TRUTHS = {"true": True, "1": True, "false": False, "0": False}
-USE_INCLUDE = "name each further file with --include"
+WHOLE_FILE = "xpointer(/opsa-mef/*)"  # The one part of a file that XInclude may pick.
 
 
 class Element:
@@ -69,7 +71,38 @@ class Element:
             yield element
 
 
-def parse(content: str | bytes, file: str) -> Element:
+def definitions_in(files: Iterable[tuple[str | bytes, str]]) -> list[Element]:
+    """The top level of these files, with each file that they include in its place, once."""
+    roots = [_parse(*file) for file in files]
+    read = {os.path.realpath(root.span.file) for root in roots}
+    found, stack = [], [part for root in roots for part in root.children][::-1]
+    while stack:
+        if not _is_include(element := stack.pop()):
+            found.append(element)
+        elif (real := os.path.realpath(path := _included_path(element))) not in read:
+            read.add(real)
+            stack += reversed(_parse(read_bytes(path), path).children)
+    return found
+
+
+def _is_include(element: Element) -> bool:
+    """The format's own, or XInclude's under any prefix."""
+    return element.tag.endswith("include")
+
+
+def _included_path(include: Element) -> str:
+    """Only a local XML file is read, since a message may quote it."""
+    if include.attributes.get("xpointer", WHOLE_FILE) != WHOLE_FILE:
+        raise include.unsupported("includes of part of a file", f'write xpointer="{WHOLE_FILE}"')
+    name = include["href" if "href" in include.attributes else "file"]
+    path = os.path.join(os.path.dirname(include.span.file), name)
+    if not (path.lower().endswith((".xml", ".xml.gz")) and os.path.isfile(path)):
+        hint = "name a local .xml file, by its path from the file that includes it"
+        raise include.wrong(f"there is no XML file {path}", hint)
+    return path
+
+
+def _parse(content: str | bytes, file: str) -> Element:
     """The root element. Nothing outside `content` is ever read, and no entity is expanded."""
     text = content if isinstance(content, str) else content.decode(errors="replace")
     parser = expat.ParserCreate()
@@ -83,8 +116,10 @@ def parse(content: str | bytes, file: str) -> Element:
         element = Element(tag, attributes, place)
         if tag not in NOTES:
             stack[-1].children.append(element)
-            if tag.endswith("include"):
-                raise element.unsupported("references to external files", USE_INCLUDE)
+            if len(stack) > 2 and _is_include(element):
+                raise element.unsupported(
+                    "includes inside a definition", "move it to the top level"
+                )
         stack.append(element)
 
     def doctype(_name: str, system: str | None, public: str | None, _internal: bool) -> None:
@@ -93,7 +128,7 @@ def parse(content: str | bytes, file: str) -> Element:
             raise UnsupportedError(problem, here(), "write <!DOCTYPE opsa-mef>, or delete the line")
 
     def entity(*_: object) -> None:
-        hint = f"use <define-parameter> for a shared value, and {USE_INCLUDE}"
+        hint = "use <define-parameter> for a shared value, and <include> for a further file"
         raise UnsupportedError("XML entities are not supported: no entity is read", here(), hint)
 
     parser.StartElementHandler, parser.EndElementHandler = start, lambda _: stack.pop()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from operator import ge
 
 from hplp.languages.named import suggestion
 from hplp.languages.open_psa.definitions import Definition, section, twice
@@ -13,7 +14,7 @@ from hplp.languages.open_psa.formulas import Formulas
 from hplp_solver.budget import Budget
 from hplp_solver.distributions import CATEGORICAL, FLIP
 from hplp_solver.distributions.terms import Term
-from hplp_solver.errors import LimitError
+from hplp_solver.errors import LimitError, UnsupportedError
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Node
 from hplp_solver.ir.ranges import enclose
@@ -50,7 +51,8 @@ class Walk:
     """Follows every path from one initiating event.
 
     A fork whose paths collect probabilities is a random choice. Where those are no distribution,
-    as when success is rounded to 1, each sequence is only given its total, and is not an event.
+    its formulas may tell its paths apart. If not, as when success is rounded to 1, each sequence
+    is only given its total, and is not an event.
     """
 
     def __init__(self, formulas: Formulas, tree: Element, start: str, budget: Budget) -> None:
@@ -83,7 +85,9 @@ class Walk:
             totals[formula] = self._product(path.weights) + totals.get(formula, 0)
         choices = self._choose(list(totals.values()), name, name, paths[0].tree) if paths else []
         if choices is None:
-            raise paths[0].tree.wrong(f"the paths to {name} collect a probability above 1")
+            problem = f"the paths to {name} collect a probability above 1, their formulas aside"
+            hint = "give each success its own probability, or ask for the other sequences by name"
+            raise UnsupportedError(problem, paths[0].tree.span, hint)
         return graph.disjoin(map(graph.conjoin, zip(totals, choices, strict=True)))
 
     def _find(self, tree: Element, kind: str, name: str, use: Element) -> Element:
@@ -139,11 +143,12 @@ class Walk:
             self._enter(part, replace(path, states={**path.states, event: part["state"]}))
             for part in fork.children
         ]
-        if all(len(way.formulas) > len(path.formulas) for _, way in ways):
-            return ways
         weights = [self._product(way.weights[way.chosen :]) for _, way in ways]
         choices = self._choose(weights, event, f"{event} = {states[-1]}", fork)
-        self._exclusive &= choices is not None
+        tested = [len(way.formulas) > len(path.formulas) for _, way in ways]
+        weighed = [way.chosen < len(way.weights) for _, way in ways]
+        by_formulas = any(tested) and all(map(ge, tested, weighed))  # A success may collect none.
+        self._exclusive &= choices is not None or by_formulas
         for (_, way), choice in zip(ways, choices or (), strict=False):
             way.choices, way.chosen = (*way.choices, choice), len(way.weights)
         return ways

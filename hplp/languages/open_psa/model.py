@@ -9,7 +9,7 @@ from typing import Any
 
 from hplp.languages.named import Name, Outside
 from hplp.languages.open_psa.definitions import Definition, Definitions, section
-from hplp.languages.open_psa.document import Element, parse
+from hplp.languages.open_psa.document import Element, definitions_in
 from hplp.languages.open_psa.event_trees import Walk, parts_named
 from hplp.languages.open_psa.expressions import Expressions
 from hplp.languages.open_psa.formulas import Formulas
@@ -24,7 +24,7 @@ HOURS_IN_A_YEAR = 8760
 
 class RiskModel:
     def __init__(self, files: Iterable[tuple[str | bytes, str]], at_means: bool) -> None:
-        self.definitions = found = Definitions([parse(*file) for file in files])
+        self.definitions = found = Definitions(definitions_in(files))
         self.at_means = at_means
         self.mission_time: Number = HOURS_IN_A_YEAR
         self.settings: dict[Definition, Number] = {}

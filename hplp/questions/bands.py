@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING
@@ -17,10 +16,11 @@ from hplp.questions.answers import Answer, Answers, Status
 from hplp.questions.bounding import OutputRow, last, outcomes, solve
 from hplp.questions.grounding import Grounder, Question, only
 from hplp.questions.jobs import Job
-from hplp_solver.budget import Budget, Stopped
+from hplp_solver.budget import Budget
 from hplp_solver.distributions.terms import Terms
-from hplp_solver.errors import HplpError, LimitError, UnsupportedError
+from hplp_solver.errors import LimitError, UnsupportedError
 from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance
+from hplp_solver.risk.quantiles import decimal, pilot
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -35,7 +35,7 @@ NEAR = (0.1, 0.3, 1)  # Steps into a tail, in widths of the range so far.
 FAR = (3, 10, 100, 1e4, 1e6)  # Further ones, where most of the mass is still to be found.
 MOST_PARTS = 10
 MOST_BARS = 60
-PILOT_SAMPLES, PILOT_SECONDS = 4000, 2.0
+FIRST_POINTS = 75  # So that most rises are already small enough.
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ def _cdf(problem: Problem, row: Row, job: Job) -> Iterator[Answers]:
     graph = problem.graph
 
     def at_most(x: float) -> OutputRow:
-        limit = graph.const(Fraction(repr(x)))  # The decimal that the label shows.
+        limit = graph.const(decimal(x))  # The decimal that the label shows.
         return OutputRow(Row(f"{row.label} =< {x!r}", graph.less(row.node, limit, False)), value=x)
 
     def share(index: int) -> Job:
@@ -149,36 +149,12 @@ def _cdf(problem: Problem, row: Row, job: Job) -> Iterator[Answers]:
 
 
 def _first_points(problem: Problem, row: Row, budget: Budget) -> tuple[list[float], set[float]]:
-    """Where to look, and the likely point masses, from a few samples. These enter no bound."""
-    from hplp_solver.sampling import Draws, sample
-
-    for evidence in (problem.evidence, ()):
-        chunks: list[Draws] = []
-        pilot = Budget(min(PILOT_SECONDS, budget.seconds_left() / 8), budget.megabytes)
-        try:
-            sample(
-                replace(problem, queries=(row,), evidence=evidence),
-                method="lw", n=PILOT_SAMPLES, seed=0, budget=pilot, keep=chunks.append,
-            )  # fmt: skip
-        except (HplpError, Stopped):
-            continue
-        if not chunks:
-            continue
-        draws = Draws.join(chunks)
-        values = np.asarray(draws.columns[0])
-        if values.ndim != 1 or values.dtype == object:
-            raise UnsupportedError(f"{row.label} is not a number, so it has no CDF", row.span)
-        usable = np.isfinite(values) & (draws.weights > 0)
-        if usable.any():
-            levels = np.linspace(TAIL / 2, 1 - TAIL / 2, round(1.5 / LARGEST_RISE))
-            found = np.quantile(
-                values[usable], levels, weights=draws.weights[usable], method="inverted_cdf"
-            )
-            low, high = float(found[0]), float(found[-1])
-            margin = (high - low) / 20 or 1.0
-            seen, counts = np.unique(values[usable], return_counts=True)
-            atoms = set(map(float, seen[counts > 1]))
-            return sorted({low - margin, *map(float, found), high + margin}), atoms
+    """Where to look, and the likely point masses."""
+    for evidence in dict.fromkeys([problem.evidence, ()]):
+        if samples := pilot(replace(problem, queries=(row,), evidence=evidence), budget):
+            found = samples.quantiles(np.linspace(TAIL / 2, 1 - TAIL / 2, FIRST_POINTS).tolist())
+            margin = (found[-1] - found[0]) / 20 or 1.0
+            return sorted({found[0] - margin, *found, found[-1] + margin}), samples.atoms()
     decades = [10.0**power for power in range(-2, 7)]
     return sorted([0.0, *decades, *(-x for x in decades)]), set()
 

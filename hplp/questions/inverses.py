@@ -124,7 +124,10 @@ def solutions(
     latest: dict[float, Bounds] = {}
     templates = Templates()
 
-    def probe(x: float, tolerance: Tolerance, confidence: Confidence) -> Iterator[Bounds]:
+    def probe(
+        points: Sequence[float], tolerance: Tolerance, confidence: Confidence
+    ) -> Iterator[list[Bounds]]:
+        [x] = points
         value = int(x) if x.is_integer() else decimal(x)
         try:
             grounder = Grounder(source.adding(settings={name: value}), templates)
@@ -135,7 +138,7 @@ def solutions(
                 problem, tolerance, job.budget, "auto", job.workers, confidence
             ):
                 latest[x] = confidence.judged(found)
-                yield found
+                yield [found]
         except HplpError as error:
             fractional = len(latest) > 1 and not x.is_integer()
             hint = f"if {name} is a count, add --whole (whole=True)" if fractional else error.hint

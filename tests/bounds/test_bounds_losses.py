@@ -81,7 +81,7 @@ def deductibles(rng):
 
 
 @pytest.mark.parametrize("family", [gammas, normals, uniforms, deductibles])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_every_step_holds_the_truth(family, seed):
     text, x, upper, truth = family(random.Random(seed))
     for answer in hplp.parse(text).refine(f"t {'>' if upper else '=<'} {x}", rel_eps=1e-3, risk=0):

@@ -55,9 +55,25 @@ def test_a_quantile_at_a_point_mass_is_exact(expression, level, truth):
     assert (found.lower, found.upper, found.status) == (truth, truth, "converged")
 
 
-def test_a_level_that_rounding_hides_gives_both_candidates():
-    [found] = hplp.parse(NUMBERS).quantile("die", 0.5)
-    assert found.lower == 3 and found.upper <= 4
+@pytest.mark.parametrize(
+    ("program", "level", "truth"),
+    [
+        ("x ~ uniform(1:6).", 0.5, 3),
+        ("x ~ uniform(1:8). evidence(x > 4).", 0.75, 7),
+        ("x ~ binomial(5, 0.5).", 0.5, 2),
+        ("x ~ geometric(0.1).", 0.19, 1),
+        ("0.1::f. x ~ gamma(2, 3) :- f. x ~ val(0) :- \\+ f.", 0.9, 0),
+    ],
+)
+def test_a_level_that_a_step_reaches_exactly(program, level, truth):
+    [found] = hplp.parse(program).quantile("x", level)
+    assert (found.lower, found.upper, found.status) == (truth, truth, "converged")
+
+
+def test_a_step_that_falls_short_by_less_than_rounding_is_no_tie():
+    model = hplp.parse("0.49999999999999999999::low. x ~ val(1) :- low. x ~ val(2) :- \\+ low.")
+    [found] = model.quantile("x", 0.5)
+    assert found.upper == 2
 
 
 @pytest.mark.parametrize(

@@ -7,14 +7,17 @@ look next: by the secant method on a probit scale, with bisection as its safegua
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from statistics import NormalDist
 
 from hplp_solver.budget import Stopped
 from hplp_solver.ir.problem import CERTAIN, Bounds, Confidence, Tolerance
 
-Probe = Callable[[float, Tolerance, Confidence], Iterator[Bounds]]  # Ever tighter, at a point.
+# Ever tighter bounds at each of some points. Where a probability is proved to be the target, it may
+# give `TIE`.
+Probe = Callable[[Sequence[float], Tolerance, Confidence], Iterator[list[Bounds]]]
+TIE = Bounds(0.0, 1.0, note="exactly the target")
 
 APPROACH = 20  # Each step aims to bring one end this many times closer.
 MARGIN = 0.85  # Of the allowed half-width, so that two steps around the estimate meet it.
@@ -31,7 +34,8 @@ NORMAL = NormalDist()
 class Crossing:
     """The probability is below `target` at one of `left` and `right`, and above it at the other.
 
-    If `inclusive`, it may equal the target at `right`. With `whole`, only integers are tried.
+    If `monotone`, it may equal the target at `right`, and a probe gets several points at once.
+    With `whole`, only integers are tried.
     If the confidence decides, likely intervals move the ends too, and `certain` lags behind.
     """
 
@@ -41,12 +45,12 @@ class Crossing:
         target: Fraction,
         ends: tuple[float, float],
         rising: bool,
-        inclusive: bool = False,
+        monotone: bool = False,
         whole: bool = False,
         confidence: Confidence = CERTAIN,
     ) -> None:
         self._probe, self._target = probe, target
-        self.rising, self._inclusive, self._whole = rising, inclusive, whole
+        self.rising, self._monotone, self._whole = rising, monotone, whole
         self.left, self.right = ends
         self.certain = [-math.inf, math.inf]  # The latest points that bounds put on each side.
         self._confidence, self._probes = confidence if confidence.decides else CERTAIN, 0
@@ -59,72 +63,89 @@ class Crossing:
     def side(self, bounds: Bounds) -> int:
         """-1 if the crossing is to the right of a point with these bounds, 1 if not, else 0."""
         lower, upper = float(bounds.lower), float(bounds.upper)
-        if self._inclusive and (lower >= self._target if self.rising else upper <= self._target):
+        reached = lower >= self._target if self.rising else upper <= self._target
+        if self._monotone and (reached or bounds is TIE):
             return 1
         sign = (lower > self._target) - (upper < self._target)
         return sign if self.rising else -sign
 
-    def decide(self, x: float, distance: float | None = None, probe: Probe | None = None) -> int:
-        """The side of x, by a probe that is sharp enough if x is `distance` from the target."""
+    def decide(
+        self, points: Sequence[float], distance: float | None = None, probe: Probe | None = None
+    ) -> list[int]:
+        """Their sides, by a probe that is sharp enough at `distance` from the target."""
         target = float(self._target)
         close = SHARPNESS * distance if distance else BLIND_SHARPNESS * min(target, 1 - target)
-        close = max(min(close, self._undecided.get(x, 1) / RETRY_SHARPENING), FINEST * target)
-        bounds, hopeless = Bounds(0.0, 1.0), close <= FINEST * target
+        close = min(close, *(self._undecided.get(x, 1) / RETRY_SHARPENING for x in points))
+        close, hopeless = max(close, FINEST * target), close <= FINEST * target
+        rows = [Bounds(0.0, 1.0)] * len(points)
         self._probes += 1  # The shares 1 / (n (n + 1)) of the risk add up to 1.
         confidence = self._confidence.part(self._probes, self._probes * (self._probes + 1))
         try:
-            for certain in (probe or self._probe)(x, Tolerance(absolute=close), confidence):
-                bounds, self.note = confidence.judged(certain), certain.note
-                if (side := self.side(certain)) and (side < 0 or probe is None):
-                    self.certain[side > 0] = x
-                offset = abs((bounds.lower + bounds.upper) / 2 - target)
-                if self.side(bounds) and bounds.halfwidth() <= ESTIMATE_SHARPNESS * offset:
+            for step in (probe or self._probe)(points, Tolerance(absolute=close), confidence):
+                rows = list(map(confidence.judged, step))
+                for x, side in zip(points, map(self.side, step), strict=True):
+                    if side < 0 or (side > 0 and probe is None):
+                        self.certain[side > 0] = (min if side > 0 else max)(
+                            self.certain[side > 0], x
+                        )
+                self.note = next((row.note for row in step if row.note and row is not TIE), "")
+                if all(map(self._is_sharp, rows)):
                     break
         except Stopped as stop:
-            if stop.reason != "precision" and not self.side(bounds):
-                raise  # A side that is known is kept, and the next probe stops.
+            if stop.reason != "precision" and not any(map(self.side, rows)):
+                raise  # Sides that are known are kept, and the next probe stops.
             hopeless = True
-        self.estimates[x] = (bounds.lower + bounds.upper) / 2
-        if not (side := self.side(bounds)):
-            self._undecided[x] = min(close, bounds.halfwidth())
-            if hopeless or (bounds.inner and bounds.inner[0] <= target <= bounds.inner[1]):
-                self._stuck.add(x)
-        return side
+        for x, bounds in zip(points, rows, strict=True):
+            self.estimates[x] = target if bounds is TIE else (bounds.lower + bounds.upper) / 2
+            if not self.side(bounds):
+                self._undecided[x] = min(close, bounds.halfwidth())
+                if hopeless or (bounds.inner and bounds.inner[0] <= target <= bounds.inner[1]):
+                    self._stuck.add(x)
+        return list(map(self.side, rows))
+
+    def _is_sharp(self, bounds: Bounds) -> bool:
+        offset = abs((bounds.lower + bounds.upper) / 2 - float(self._target))
+        narrow = bounds is TIE or bounds.halfwidth() <= ESTIMATE_SHARPNESS * offset
+        return narrow and bool(self.side(bounds))
 
     def settle(self, x: float) -> int:
         """The side of x, however sharp a probe that takes; 0 if none can tell."""
-        while not (side := self.decide(x)) and x not in self._stuck:
+        while not (side := self.decide([x])[0]) and x not in self._stuck:
             pass
         return side
 
-    def visit(self, x: float, distance: float | None = None) -> None:
-        if self.left <= x <= self.right and (side := self.decide(x, distance)):
-            self.left, self.right = (self.left, x) if side > 0 else (x, self.right)
+    def visit(self, points: Sequence[float], distance: float | None = None) -> None:
+        if points := [x for x in dict.fromkeys(points) if self.left <= x <= self.right]:
+            for x, side in zip(points, self.decide(points, distance), strict=True):
+                if side and self.left <= x <= self.right:
+                    self.left, self.right = (self.left, x) if side > 0 else (x, self.right)
 
     def step(self, tolerance: Tolerance) -> bool:
-        """Tries one more point. False if none can narrow the bracket."""
+        """Tries one more probe. False if none can narrow the bracket."""
         stuck = sorted(x for x in self._stuck if self.left < x < self.right)
-        x, distance = (self._beside(stuck, tolerance), None) if stuck else self._aim(tolerance)
-        if x is None or x in self._stuck:
+        aims = {self._beside(stuck, tolerance): 0.0} if stuck else self._aim(tolerance)
+        if not (points := [x for x in aims if x is not None and x not in self._stuck]):
             return False
-        self.visit(x, distance)
+        self.visit(points, min(aims.values()))
         return True
 
-    def _aim(self, tolerance: Tolerance) -> tuple[float | None, float | None]:
-        """Just past the estimated crossing, on the side where the bracket is wider."""
+    def _aim(self, tolerance: Tolerance) -> dict[float | None, float]:
+        """Points just past the estimated crossing, each with its distance from the target."""
         left, right = self.left, self.right
         self._widths.append(right - left)
         widths = self._widths[-STALLED_STEPS - 1 :]
         stalled = len(widths) > STALLED_STEPS and widths[-1] > widths[0] / 2
+        aims: dict[float | None, float] = {}
         if not stalled and (secant := self._secant()):
             root, slope = secant
             near, far = sorted([left - root, right - root], key=abs)
             reach = min(abs(far), abs(root)) if left >= 0 or right <= 0 else abs(far)
             reach = (reach if math.isfinite(far) else APPROACH * abs(near)) / APPROACH
             offset = math.copysign(max(reach, MARGIN * tolerance.allowed(abs(root))), far)
-            if (x := self._inside(root + offset, abs(offset), left, right)) is not None:
-                return x, abs(slope * (x - root))
-        return self._middle(left, right), None
+            for own in (offset, -offset) if self._monotone else (offset,):
+                if (x := self._inside(root + own, abs(own), left, right)) is not None:
+                    aims[x] = abs(slope * (x - root))
+        return aims or {self._middle(left, right): 0.0}
 
     def _secant(self) -> tuple[float, float] | None:
         """The crossing and the slope there, from the two points that came nearest the target."""

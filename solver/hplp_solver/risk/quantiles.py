@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,8 @@ from hplp_solver.ir.problem import CERTAIN, Bounds, Confidence, Problem, Toleran
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.numerics.interval import Interval
 from hplp_solver.numerics.rounding import adjacent
-from hplp_solver.risk.crossing import Crossing
+from hplp_solver.risk.crossing import TIE, Crossing
+from hplp_solver.risk.ties import equals
 
 if TYPE_CHECKING:
     from hplp_solver.workers import Workers
@@ -73,8 +74,8 @@ class Quantiles:
         self._levels = levels
         self._values = self._listed()
         self._whole = is_whole(row.node)
-        self._draws = _pilot(problem, budget)
-        guesses = [0.0] if self._draws is None else list(map(float, self._guesses([0.16, 0.84])))
+        self._pilot = pilot(problem, budget)
+        guesses = self._guesses([0.16, 0.84]) or [0.0]
         spread = max(guesses) / 2 - min(guesses) / 2
         self.tolerance = tolerance or Tolerance(DEFAULT_OF_SPREAD * spread, DEFAULT_RELATIVE)
         self._spread_only_near_zero = tolerance is None
@@ -82,15 +83,17 @@ class Quantiles:
         if row.node in graph.memo.get("chance", ()):
             support = support.clip(0.0, 1.0)
         ends = _outward(float(support.lo), -math.inf), _outward(float(support.hi), math.inf)
+        self._closed = {ends[0]}  # Left ends that a quantile may equal.
+        if self._whole:
+            ends = float(np.ceil(ends[0]) - 1), float(np.floor(ends[1]))
+            self._closed &= {ends[0]}
         self._searches = []
         for index, level in enumerate(levels):
-            rising = level <= Fraction(1, 2)  # The smaller tail has the relative accuracy.
-            probe = partial(self._tail, not rising, False)
+            probe, rising = partial(self._tails, level, False), level <= Fraction(1, 2)
             own = confidence.part(index, len(levels))
-            search = Crossing(probe, min(level, 1 - level), ends, rising, True, confidence=own)
+            search = Crossing(probe, min(level, 1 - level), ends, rising, True, self._whole, own)
             search.certain = list(ends)
             self._searches.append(search)
-        self._closed = {ends[0]}  # Left ends that a quantile may equal.
 
     def _listed(self) -> list[Number] | None:
         with suppress(UnsupportedError, LimitError):
@@ -103,22 +106,27 @@ class Quantiles:
         return None
 
     def _guesses(self, levels: Sequence[float]) -> list[float]:
-        if self._draws is None:
-            return []
-        values, weights = self._draws
-        return np.quantile(values, levels, weights=weights, method="inverted_cdf").tolist()
+        return self._pilot.quantiles(levels) if self._pilot else []
 
-    def _tail(
-        self, upper: bool, strict: bool, x: float, tolerance: Tolerance, confidence: Confidence
-    ) -> Iterator[Bounds]:
-        graph = self._problem.graph
-        below = graph.less(self._row.node, graph.const(decimal(x)), strict)
-        row = self._row._replace(node=graph.negate(below) if upper else below)
-        problem = replace(self._problem, queries=(row,))
-        for [bounds] in refinement.refine(
-            problem, tolerance, self._budget, "auto", self._workers, confidence
+    def _tails(
+        self,
+        level: Fraction,
+        strict: bool,
+        points: Sequence[float],
+        tolerance: Tolerance,
+        confidence: Confidence,
+    ) -> Iterator[list[Bounds]]:
+        """On the side where the level's tail is the smaller, which has the relative accuracy."""
+        graph, budget, tail = self._problem.graph, self._budget, min(level, 1 - level)
+        below = (graph.less(self._row.node, graph.const(decimal(x)), strict) for x in points)
+        rows = [self._row._replace(node=x if tail == level else graph.negate(x)) for x in below]
+        alone = [replace(self._problem, queries=(row,)) for row in rows]
+        together = replace(self._problem, queries=tuple(rows))
+        for step in refinement.refine(
+            together, tolerance, budget, "auto", self._workers, confidence
         ):
-            yield bounds
+            pairs = zip(alone, step, strict=True)
+            yield [TIE if equals(own, row, tail, budget) else row for own, row in pairs]
 
     def bounds(self, index: int) -> Bounds:
         search = self._searches[index]
@@ -129,7 +137,7 @@ class Quantiles:
     def _between(self, left: float, right: float) -> Bounds:
         """Moves the ends in to values that a discrete number can take."""
         if not math.isfinite(left + right):
-            return Bounds(*enclosing(left, right))
+            return Bounds(*enclosing(left + (self._whole and left not in self._closed), right))
         low, high, closed = decimal(left), decimal(right), left in self._closed
         if values := self._values:
             first = (bisect.bisect_left if closed else bisect.bisect_right)(values, low)
@@ -164,27 +172,28 @@ class Quantiles:
                     del searching[index]
                 yield
         if not all(map(self.met, range(len(self._levels)))):
+            self._budget.check()
             raise Stopped("precision")
 
     def _steps(self, index: int) -> Iterator[None]:
-        search, level = self._searches[index], float(self._levels[index])
+        search, level = self._searches[index], self._levels[index]
         tail = min(level, 1 - level)
-        guesses = self._guesses([level + m * s * tail for m in PILOT_MARGINS for s in (-1, 1)])
-        for x in dict.fromkeys(guesses):
-            search.visit(x)
-            yield
-            if search.right == x and self._draws and np.count_nonzero(self._draws[0] == x) > 1:
-                strictly = partial(self._tail, not search.rising, True)  # For a point mass.
-                self._closed.add(x)
-                if search.decide(x, probe=strictly) < 0:
-                    search.left = x
+        search.visit(
+            self._guesses([float(level + m * s * tail) for m in PILOT_MARGINS for s in (-1, 1)])
+        )
+        yield
+        x = search.right
+        if self._pilot and x in self._pilot.atoms():
+            self._closed.add(x)
+            if search.decide([x], probe=partial(self._tails, level, True))[0] < 0:
+                search.left = x
         while not self.met(index):
             if not search.step(self._tolerance(index)):
                 search.note = search.note or FLAT
                 break
             yield
         if not search.estimates:
-            search.decide(search.right if math.isfinite(search.right) else 0.0)
+            search.decide([search.right if math.isfinite(search.right) else 0.0])
 
 
 def _number(constant: Const) -> Number:
@@ -192,8 +201,24 @@ def _number(constant: Const) -> Number:
     return constant.value
 
 
-def _pilot(problem: Problem, budget: Budget) -> tuple[np.ndarray, np.ndarray] | None:
-    """A few values with their weights. They say where to look, and enter no bound."""
+class Pilot(NamedTuple):
+    """A few samples of a number. They say where to look, and enter no bound."""
+
+    values: np.ndarray
+    weights: np.ndarray
+
+    def quantiles(self, levels: Sequence[float]) -> list[float]:
+        return np.quantile(
+            self.values, levels, weights=self.weights, method="inverted_cdf"
+        ).tolist()
+
+    def atoms(self) -> set[float]:
+        """The likely point masses."""
+        seen, counts = np.unique(self.values, return_counts=True)
+        return set(seen[counts > 1].tolist())
+
+
+def pilot(problem: Problem, budget: Budget) -> Pilot | None:
     from hplp_solver.sampling import Draws, sample
 
     chunks: list[Draws] = []
@@ -204,6 +229,8 @@ def _pilot(problem: Problem, budget: Budget) -> tuple[np.ndarray, np.ndarray] | 
     draws, [row] = Draws.join(chunks), problem.queries
     values = np.asarray(draws.columns[0])
     if values.ndim != 1 or values.dtype == object:
-        raise ModelError(f"{row.label} is not a number, so it has no quantiles", row.span)
+        raise ModelError(
+            f"{row.label} is not a number, so it has no CDF and no quantiles", row.span
+        )
     usable = np.isfinite(values) & (draws.weights > 0)
-    return (values[usable].astype(float), draws.weights[usable]) if usable.any() else None
+    return Pilot(values[usable].astype(float), draws.weights[usable]) if usable.any() else None

@@ -39,11 +39,9 @@ def posteriors(
     try:
         instructions, sequence, widths, asked = listing(graph, queries, conditions, budget)
         allowed = FIRST_WORK + WORK_PER_INSTRUCTION * len(sequence)
+        distinct = dict(zip(sequence, widths, strict=True))
         # Each distinct instruction meets about two states for each live value.
-        if (
-            2 * WORK_PER_EVALUATION * sum(dict(zip(sequence, widths, strict=True)).values())
-            > allowed
-        ):
+        if 2 * WORK_PER_EVALUATION * sum(distinct.values()) > allowed:
             return None
         with budget.allowing(allowed):
             chain = _Chain(graph, instructions, budget)
@@ -90,7 +88,7 @@ class _Chain:
             later = {state: reduce(Mass.plus, (part[state] for part in parts)) for state in message}
         return odds
 
-    def _steps(self, sequence: list[int], widths: list[int]) -> list[Transition]:
+    def _steps(self, sequence: list[int], widths: list[int]) -> Sequence[Transition]:
         cuts = [0]
         for start in range(0, len(widths), NEIGHBOURHOOD):
             least = min(near := widths[start : start + NEIGHBOURHOOD])

@@ -103,7 +103,7 @@ class _Gates:
                 source[node], view[node], height[node] = node, (node.boolean, args), 0
             elif kind is Not or (kind is Equal and type(args[1]) is Const):
                 source[node], view[node] = source[args[0]], (view.get(args[0]), args[1:])
-            elif kind is Select and type(args[0]) is Var and _are_constant(args[1:]):
+            elif type(node) is Select and type(args[0]) is Var and _are_constant(args[1:]):
                 source[node], view[node] = args[0], (view[args[0]], args[1:], node.keys)
             elif kind in (And, Or) and len(args) > WIDE_GATE:
                 self._accumulate(node)
@@ -186,7 +186,7 @@ class _Lister:
                 self._gate(source)
         node = gates.expression.get(gate, gate)
         details = _DETAILS.get(kind := type(node))
-        shape = kind, details and details(node), *map(gates.view.get, node.args)
+        shape: Hashable = kind, details and details(node), *map(gates.view.get, node.args)
         self._emit(node, sources, shape, gate)
         for source in gate, *sources:
             if source in self.roots:

@@ -110,3 +110,13 @@ def test_the_mean_beyond_a_limit():
     truth = LAW[1:] @ (2 * shapes * special.gammaincc(shapes + 1, 10)) / gamma_tail(LAW, 20)
     answer = hplp.parse(PLANT).expect("t", given="t > 20", risk=0)
     assert answer.status == "converged" and answer.lower <= truth <= answer.upper
+
+
+def test_two_totals_keep_their_own_laws():
+    totals = "".join(
+        f"{name} :- aggregate_all(sum(C), (fails(I), I mod 2 =:= {k}, cost(I) ~= C), T), T > 9.\n"
+        for k, name in enumerate(["even", "odd"])
+    )
+    for k, answer in enumerate(hplp.parse(PLANT + totals).query_all(["even", "odd"])):
+        truth = gamma_tail(halves_of_shape(CHANCES[k::2], HALVES[k::2]), 9)
+        assert answer.lower <= truth <= answer.upper

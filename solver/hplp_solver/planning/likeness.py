@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 
 from hplp_solver.ir.nodes import Apply, Less, Node, Sum, Var, postorder
-from hplp_solver.normal_form.forms import Forms, Task
+from hplp_solver.normal_form.forms import Combination, Forms, Task
 from hplp_solver.normal_form.structure import free_in
-from hplp_solver.planning.merged import stands_for
+from hplp_solver.planning.merged import MERGED
 
 MOST_VARIABLES = 64  # Larger tasks seldom recur, and their keys would fill the memory.
 
@@ -35,7 +35,8 @@ class Likeness:
     def _label(self, node: Node) -> Hashable:
         match node:
             case Var():
-                meaning = stands_for(node)
+                name = node.name if node.family is MERGED else None
+                meaning = name.expression if isinstance(name, Combination) else None
                 level = self.forms.levels and self.forms.bits[node] & self.forms.levels
                 return node.family, bool(level), meaning and (node.tag, self._number([meaning]))
             case Sum():

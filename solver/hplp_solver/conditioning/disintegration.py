@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
+from operator import itemgetter
 from typing import NamedTuple
 
 from hplp_solver.budget import Budget
-from hplp_solver.conditioning.equations import Equation
+from hplp_solver.conditioning.equations import Equation, outermost_choice, with_option
 from hplp_solver.conditioning.signs import Signs
 from hplp_solver.errors import LimitError, UnsupportedError
 from hplp_solver.ir.graph import number_of
@@ -26,10 +27,9 @@ from hplp_solver.ir.nodes import (
     Select,
     Sum,
     Var,
-    by_id,
     postorder,
 )
-from hplp_solver.ir.parts import chooses, flattened, options
+from hplp_solver.ir.parts import flattened, options
 from hplp_solver.normal_form.forms import ratio
 from hplp_solver.trampoline import Steps, run
 
@@ -146,22 +146,19 @@ class Disintegrator:
         # What is not yet ground may depend on any variable, so nothing can be solved beside it.
         solvable = type(node) is Equal and holds and node not in self._deferred
         delta = self._linear(node) if solvable else None
-        if delta and (not self._by_cases or self.is_ordered(delta) or not self._switch(node)):
+        if delta and (not self._by_cases or self.is_ordered(delta) or not outermost_choice(node)):
             return Disintegration({frozenset([delta]): graph.true})
-        switch = (
-            self._switch(node)
-            if type(node) is Equal
-            else node
-            if type(node) in (Cases, Select, Pending)
-            else None
-        )
+        if type(node) is Equal:
+            switch = outermost_choice(node)
+        else:
+            switch = node if type(node) in (Cases, Select, Pending) else None
         if switch is None:
             terms = self._difference(node)[0] if type(node) is Equal and holds else []
             if any(term in self._dense for _, term in terms):
                 return (yield self._inverted(node))
             return plain
         for when, value in options(graph, switch):
-            case = self._with_option(node, switch, value)
+            case = with_option(graph, node, switch, value)
             inner = (yield self._of(case, holds)) if value is not switch else plain
             # Whether a lazy node is decided is a plain condition, which observes no density.
             plainly = type(switch) is Pending
@@ -198,37 +195,33 @@ class Disintegrator:
         return None
 
     def _inverted(self, node: Node) -> Steps[Disintegration]:
-        """Solves for the newest variable that the operators' inverses can reach."""
-        difference = self.graph.subtract(*node.args)
-        self.signs.mask(difference)
-        for variable in reversed(postorder([difference], lambda n: type(n) in (Sum, Apply))):
+        """Solves for a variable that the operators' inverses can reach, the newest of the best."""
+        found = []
+        for variable in reversed(postorder(node.args, lambda n: type(n) in (Sum, Apply))):
             if type(variable) is not Var or variable not in self._dense:
                 continue
-            if solution := Equation(self.signs, variable).solve(difference):
-                parts = [
-                    Disintegration({frozenset([Delta(variable, value, slope)]): condition})
-                    for condition, value, slope in solution.roots
-                ]
-                for identity in solution.identities:
-                    parts.append((yield self._of(identity, True)))
-                return self._any(parts, exclusive=False)
-        raise UnsupportedError(
-            "this observed equation cannot be solved for any of its continuous variables",
-            hint="solve it for a variable, or observe the value with some noise",
-        )
+            if (solution := Equation(self.signs, variable).solve(node)) and not solution.poles:
+                # A weight that divides by a number near 0 has no upper bound there.
+                steep = any(self._nears_zero(root.slope) for root in solution.roots)
+                found.append((2 * steep + bool(solution.remainders), variable, solution))
+                if not found[-1][0]:
+                    break
+        if not found:
+            raise UnsupportedError(
+                "this observed equation cannot be solved for any of its continuous variables",
+                hint="solve it for a variable, or observe the value with some noise",
+            )
+        _, variable, (roots, remainders, _) = min(found, key=itemgetter(0))
+        parts = [
+            Disintegration({frozenset([Delta(variable, value, slope)]): condition})
+            for condition, value, slope in roots
+        ]
+        for remainder in remainders:
+            parts.append((yield self._of(self.graph.conjoin(remainder), True)))
+        return self._any(parts, exclusive=False)
 
-    def _switch(self, node: Node) -> Node | None:
-        """The outermost choice between values in an equality."""
-        parts = postorder(node.args, lambda n: type(n) in (Sum, Apply) and not chooses(n))
-        return max(filter(chooses, parts), key=by_id, default=None)
-
-    def _with_option(self, node: Node, switch: Node, value: Node) -> Node:
-        """Leaves parameters alone, since a variable with other parameters is another variable."""
-        new = {switch: value}
-        for part in postorder([node], lambda n: n is node or type(n) in (Sum, Apply)):
-            if part not in new and (part is node or type(part) in (Sum, Apply)):
-                new[part] = self.graph.rebuild(part, [new.get(arg, arg) for arg in part.args])
-        return new[node]
+    def _nears_zero(self, slope: Node) -> bool:
+        return self.signs.varies(slope) and self.signs.range(slope)[0] <= 0
 
     def _any(self, parts: list[Disintegration], exclusive: bool) -> Disintegration:
         found: dict[frozenset[Delta], list[Node]] = defaultdict(list)

@@ -1,7 +1,11 @@
-"""Solves an observed equation for one continuous variable, by the inverses of its operators."""
+"""Solves an observed equation for one variable, by the inverses of its operators.
+
+Bounds substitute the roots into the model, and samplers evaluate them on their particles.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -9,8 +13,8 @@ from hplp_solver.conditioning.signs import Signs
 from hplp_solver.distributions.terms import Term, Terms
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import Graph, number_of
-from hplp_solver.ir.nodes import Apply, Node, Sum, Var, postorder
-from hplp_solver.ir.record import Operator
+from hplp_solver.ir.nodes import Apply, Const, Node, Sum, Var, by_id, postorder
+from hplp_solver.ir.parts import chooses
 from hplp_solver.trampoline import Steps, run
 
 MOST_ROOTS = 64
@@ -26,7 +30,9 @@ class Root(NamedTuple):
 
 class Solution(NamedTuple):
     roots: list[Root]
-    identities: list[Node]  # Where the equation holds whatever the variable is, as 0 * x = 0 does.
+    # Where the unknown drops out, as in 0 * x + y = 1, and what is then left of the equation.
+    remainders: list[tuple[Node, Node]]
+    poles: list[Node]  # Where the density may be infinite, as that of x * y is at 0.
 
 
 class AffinePart(NamedTuple):
@@ -41,32 +47,43 @@ class _UnsolvableError(Exception):
     pass
 
 
-def inverted(graph: Graph, operator: Operator, target: Node) -> Root:
-    """Solves operator(x) = target, for a record that has an inverse."""
-    assert operator.inverse and operator.partials
-    ops, (least, most) = (
-        Terms(graph),
-        (None if e is None else graph.const(e) for e in operator.image),
-    )
-    inside = graph.conjoin(
-        graph.less(a, b) for a, b in ((least, target), (target, most)) if a and b
-    )
-    value = operator.inverse(ops.apply, ops.wrap(target))
-    [slope] = operator.partials(ops.apply, ops.wrap(target), value)
-    return Root(inside, value.node, graph.scale(operator.monotone, ops.node(slope)))
+def outermost_choice(equality: Node) -> Node | None:
+    """Among the values that the sides of an equality are computed from."""
+    parts = postorder(equality.args, lambda n: type(n) in (Sum, Apply) and not chooses(n))
+    return max(filter(chooses, parts), key=by_id, default=None)
+
+
+def with_option(graph: Graph, equality: Node, choice: Node, value: Node) -> Node:
+    """Leaves parameters alone, since a variable with other parameters is another variable."""
+
+    def opens(node: Node) -> bool:
+        return node is equality or (type(node) in (Sum, Apply) and node.id > choice.id)
+
+    new = {choice: value}
+    for part in postorder([equality], opens):
+        if part not in new and opens(part):
+            new[part] = graph.rebuild(part, [new.get(arg, arg) for arg in part.args])
+    return new[equality]
 
 
 class Equation:
-    def __init__(self, signs: Signs, unknown: Var) -> None:
-        self.signs, self.graph, self.unknown = signs, signs.graph, unknown
+    """The nodes in `fixed` have been observed, so they count as constants of unknown value."""
+
+    def __init__(self, signs: Signs, unknown: Var, fixed: Collection[Node] = ()) -> None:
+        self.signs, self.graph, self.unknown, self.fixed = signs, signs.graph, unknown, fixed
         self.ops = Terms(signs.graph)
-        self._identities: list[Node] = []
+        self._solution = Solution([], [], [])
         self._lines: dict[Node, AffinePart] = {}
 
-    def solve(self, difference: Node) -> Solution | None:
-        """Of difference = 0, which has no choice between values left in it."""
-        graph, roots = self.graph, []
-        todo = [(difference, Root(graph.true, graph.const(0), graph.const(1)))]
+    def solve(self, equality: Node) -> Solution | None:
+        """None unless the unknown is reached through arithmetic alone."""
+        graph, roots = self.graph, self._solution.roots
+        side, target = sorted(equality.args, key=self._moves, reverse=True)
+        if self._moves(target):
+            side, target = graph.subtract(*equality.args), graph.const(0)
+        if not self._moves(side):
+            return None
+        todo = [(side, Root(graph.true, target, graph.const(1)))]
         try:
             while todo:
                 node, root = todo.pop()
@@ -83,33 +100,52 @@ class Equation:
                     todo.append((inner, Root(condition, own.value, slope)))
         except _UnsolvableError:
             return None
-        return Solution(roots, self._identities)
+        return self._solution
 
     def _moves(self, node: Node) -> bool:
-        return bool(self.signs.mask(node) & self.signs.bits[self.unknown])
+        """Whether it depends on the unknown, other than through what is fixed."""
+        if node is self.unknown:
+            return True
+        if node.id < self.unknown.id or not node.args or node in self.fixed:
+            return False
+        if not self.signs.mask(node) & self.signs.bits.get(self.unknown):
+            return False
+        return not self.fixed or self.unknown in postorder(
+            [node], lambda n: n.id > self.unknown.id and n not in self.fixed
+        )
 
     def _step(self, node: Node, root: Root) -> list[tuple[Node, Root]]:
         """From node = root.value, equations one operation further in."""
         ops, target = self.ops, self.ops.wrap(root.value)
         inner, slope, intercept = self._line(node)
         if inner is not node:
-            return [(inner, self._divided(target - intercept, slope, inner, root.condition))]
+            return [(inner, self._divided(target - intercept, slope, inner, root))]
         if type(node) is not Apply:
             raise _UnsolvableError
         first, last = node.args[0], node.args[-1]
         if node.operator is op.MUL:
             base, factor, degree = run(self._monomial(node))
             power = ops.power(ops.wrap(base), degree).node
-            return [(power, self._divided(target, factor, power, root.condition))]
+            return [(power, self._divided(target, factor, power, root))]
         if node.operator is op.POW and not self._moves(last):
             return self._root_of_power(first, ops.wrap(last), target)
         if node.operator is op.POW and not self._moves(first):
             return self._exponent(first, last, target)
         if node.operator is op.DIV:
-            return self._quotient(first, last, target, root.condition)
+            return self._quotient(first, last, target)
         if not node.operator.inverse:
             raise _UnsolvableError
-        return [(first, inverted(self.graph, node.operator, root.value))]
+        return [(first, self._inverted(node.operator, target))]
+
+    def _inverted(self, operator: op.Operator, target: Term) -> Root:
+        assert operator.inverse and operator.partials
+        graph, ops = self.graph, self.ops
+        least, most = (None if end is None else graph.const(end) for end in operator.image)
+        ends = (least, target.node), (target.node, most)
+        inside = graph.conjoin(graph.less(a, b) for a, b in ends if a and b)
+        value = operator.inverse(ops.apply, target)
+        [slope] = operator.partials(ops.apply, target, value)
+        return Root(inside, value.node, graph.scale(operator.monotone, ops.node(slope)))
 
     def _line(self, root: Node) -> AffinePart:
         lines, ops = self._lines, self.ops
@@ -167,28 +203,62 @@ class Equation:
     def _size(self, x: Term) -> Node:
         return (x if self.signs.nonnegative(x.node) else self.ops.abs(x)).node
 
-    def _divided(self, target: Term, factor: Term, inner: Node, where: Node) -> Root:
+    def _spans_zero(self, node: Node) -> bool:
+        lo, hi = self.signs.range(node)
+        return lo <= 0 <= hi
+
+    def _near_zero(self, node: Node) -> tuple[bool, bool]:
+        """Whether it may have a point mass at 0, and whether it may have a density there."""
+        if not self._spans_zero(node):
+            return False, False
+        while (type(node) is Apply and node.operator is op.DIV) or (
+            type(node) is Sum and len(node.args) == 1 and not node.offset
+        ):
+            node = node.args[0]
+        if type(node) is Const:
+            return number_of(node) == 0, False
+
+        def opens(n: Node) -> bool:
+            smooth = type(n) is Sum or (type(n) is Apply and not n.operator.integer)
+            return smooth and n not in self.fixed
+
+        parts = postorder([node], opens)
+        leaves = {n for n in parts if not opens(n) and type(n) is not Const}
+        dense = {n for n in leaves if type(n) is Var and n.family.kind == "continuous"}
+        dense.difference_update(self.fixed)
+        # An analytic function of continuous variables has no point mass.
+        analytic = bool(dense) and dense == leaves and not any(map(chooses, parts))
+        proved = leaves.isdisjoint(self.fixed) and self.signs.nonzero(node)
+        return not (analytic or proved), bool(dense)
+
+    def _is_zero(self, node: Node) -> Node:
+        """As two comparisons, since an equality would count as an observation."""
+        graph, zero = self.graph, self.graph.const(0)
+        return graph.conjoin([graph.less(node, zero, False), graph.less(zero, node, False)])
+
+    def _divided(self, target: Term, factor: Term, inner: Node, outer: Root) -> Root:
         """Solves factor * inner = target. A quotient by 0 is NULL, which has no weight."""
-        graph, signs, zero = self.graph, self.signs, self.graph.const(0)
-        lo, hi = signs.range(factor.node)
-        if lo <= 0 <= hi and not signs.nonzero(target.node):
-            if signs.mask(factor.node) & signs.continuous:
-                raise _UnsolvableError  # Near a factor of 0 the density of the product has a pole.
-            flat = graph.equal(factor.node, zero), graph.equal(target.node, zero)
-            self._identities.append(graph.conjoin([where, *flat, graph.defined(inner)]))
+        graph, (vanishes, nears) = self.graph, self._near_zero(factor.node)
+        if (vanishes or nears) and self._spans_zero(target.node):
+            has_mass, has_density = self._near_zero(target.node)
+            if nears and has_mass:
+                pole = graph.conjoin([outer.condition, self._is_zero(target.node)])
+                self._solution.poles.append(pole)
+            if vanishes:
+                flat = graph.conjoin([outer.condition, self._is_zero(factor.node)])
+                left = graph.multiply(outer.slope, target.node) if has_density else target.node
+                rest = graph.conjoin([graph.equal(left, graph.const(0)), graph.defined(inner)])
+                self._solution.remainders.append((flat, rest))
         return Root(graph.true, (target / factor).node, self._size(factor))
 
-    def _quotient(
-        self, top: Node, bottom: Node, target: Term, where: Node
-    ) -> list[tuple[Node, Root]]:
+    def _quotient(self, top: Node, bottom: Node, target: Term) -> list[tuple[Node, Root]]:
         """Solves top - target * bottom = 0, whose slope is `bottom` times the quotient's."""
         graph, wrap = self.graph, self.ops.wrap
         cleared = graph.subtract(top, graph.multiply(target.node, bottom))
-        self.signs.mask(cleared)
         if not self._moves(cleared):  # As for c / x = 0, or (x + 1) / x = 1.
-            if self.signs.nonzero(cleared):
-                return []
-            raise _UnsolvableError
+            if self._spans_zero(cleared):
+                raise _UnsolvableError
+            return []
         size = graph.divide(graph.const(1), self._size(wrap(bottom)))
         return [(cleared, Root(graph.true, graph.const(0), size))]
 

@@ -20,7 +20,7 @@ from hplp_solver.distributions import CATEGORICAL
 from hplp_solver.errors import HplpError, LimitError, UnsupportedError
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import number_of
-from hplp_solver.ir.nodes import Const, Equal, Node, Pending, Var, postorder
+from hplp_solver.ir.nodes import Apply, Const, Equal, Node, Pending, Sum, Var, postorder
 from hplp_solver.ir.parts import conjuncts
 from hplp_solver.ir.problem import Row
 from hplp_solver.ir.ranges import enclose
@@ -58,6 +58,7 @@ class Observations:
         fixed: dict[Node, list[tuple[Node, Node]]] = {}
         refusal: HplpError | None = None
         units: dict[tuple[Node, Node], list[tuple[Node, bool]]] = defaultdict(list)
+        given = {row.node.args[0] for row in rows if _gives_a_value(row.node)}
         for row in {row.node: row for row in rows}.values():
             try:
                 found = self._finder.of_evidence(row.node)
@@ -66,6 +67,9 @@ class Observations:
                 waiting.append(row)  # The others' values may yet make it linear.
                 continue
             deltas = [delta for needed in found.conditions for delta in needed]
+            if not given.isdisjoint(postorder((d.slope for d in deltas), _is_arithmetic)):
+                waiting.append(row)  # Its slope may be observed to be 0.
+                continue
             _check_units(row, found, units)
             ordered = all(map(self._finder.is_ordered, deltas))
             if deltas and any(
@@ -200,6 +204,16 @@ class Observations:
                 )
 
 
+def _gives_a_value(node: Node) -> bool:
+    if type(node) is not Equal or number_of(node.args[1]) is None:
+        return False
+    return type(node.args[0]) is Var and node.args[0].family.kind == "continuous"
+
+
+def _is_arithmetic(node: Node) -> bool:
+    return type(node) in (Sum, Apply)
+
+
 def _check_units(
     row: Row, found: Disintegration, earlier: dict[tuple[Node, Node], list[tuple[Node, bool]]]
 ) -> None:
@@ -214,7 +228,7 @@ def _check_units(
                 f"two pieces of evidence observe the same value of {variable.name} on different "
                 "scales, which leaves the weight of their alternatives ambiguous",
                 row.span,
-                "write the equation in the same needed in both",
+                "write the equation in the same way in both",
             )
     for variable, value, slope in deltas:
         earlier[variable, value].append((slope, several))

@@ -8,12 +8,12 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import NamedTuple
 
+from hplp_solver.conditioning.equations import with_option
 from hplp_solver.ir import operators
 from hplp_solver.ir.graph import Graph, number_of
 from hplp_solver.ir.nodes import And, Apply, Const, Equal, Node, Or, Sum
-from hplp_solver.ir.parts import branches_of, options
+from hplp_solver.ir.parts import branches_of, chooses, options
 from hplp_solver.ir.problem import Problem
-from hplp_solver.sampling.equations import extreme_cases
 from hplp_solver.sampling.traits import Traits, has_density
 from hplp_solver.trampoline import Steps, each, run
 
@@ -63,30 +63,26 @@ class _Fewest:
         if type(node) is Or:
             ways = list(node.args)
         elif type(node) is Equal and type(node.args[1]) is Const:
-            ways = self._ways_to_equal(*node.args)
+            ways = self._ways_to_equal(node, *node.args)
         else:
-            ways = [graph.conjoin(branch) for branch in self._branches(node)]
+            ways = list(map(graph.conjoin, options(graph, node))) if branches_of(node) else []
         if any(self._traits[way].lazy for way in ways):
             return ()
         return tuple(way for way in ways if way is not graph.false)
 
-    def _ways_to_equal(self, left: Node, value: Node) -> list[Node]:
+    def _ways_to_equal(self, node: Node, left: Node, value: Node) -> list[Node]:
         graph = self._graph
-        if cases := extreme_cases(graph, left, value):
-            return [cases]
         if type(left) is Apply and left.operator is operators.MUL and number_of(value) == 0:
             return [graph.conjoin([graph.equal(x, value), graph.defined(left)]) for x in left.args]
         if (taken := branches_of(left)) and all(has_density(x) or x is graph.null for x in taken):
             return []  # A plain mixture, of which there may be thousands.
-        branches = self._branches(left)
-        if type(left) in (Sum, Apply):
-            real, *others = [arg for arg in left.args if self._traits[arg].continuous]
-            branches = [
-                (condition, graph.rebuild(left, [branch if x is real else x for x in left.args]))
-                for condition, branch in ([] if others else self._branches(real))
-            ]
-        return [graph.conjoin([when, graph.equal(branch, value)]) for when, branch in branches]
-
-    def _branches(self, node: Node) -> list[tuple[Node, Node]]:
-        """For a choice, each branch after the condition in which it is taken."""
-        return options(self._graph, node) if branches_of(node) else []
+        while type(left) in (Sum, Apply) and not chooses(left):
+            left, *others = [arg for arg in left.args if self._traits[arg].continuous]
+            if others:
+                return []
+        if not chooses(left) or self._traits[left].lazy:
+            return []
+        return [
+            graph.conjoin([when, with_option(graph, node, left, branch)])
+            for when, branch in options(graph, left)
+        ]

@@ -7,8 +7,8 @@ the same evidence may fix as well.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial, reduce
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from hplp_solver.distributions import UNIFORM
 from hplp_solver.distributions.vector import joined
 from hplp_solver.errors import UnsupportedError
 from hplp_solver.ir.nodes import And, Const, Equal, Lookup, Loop, Node, Not, Or, Pending, Var
-from hplp_solver.sampling import equations, rules
+from hplp_solver.sampling import pivots, rules
 from hplp_solver.sampling.causes import COMMON, SHARED, Causes, Steering
 from hplp_solver.sampling.columns import Column, Rows, equal, spread, take, truth
 from hplp_solver.sampling.laws import ParticleLaw
@@ -71,6 +71,10 @@ class Observer:
     def push(self, node: Node, wanted: bool, rows: Rows) -> None:
         self.then(partial(self._force, node, wanted), rows)
 
+    def defer(self, action: Action, rows: Rows) -> None:
+        """Schedules an action that may draw variables, for when the evidence has fixed its own."""
+        self._deferred.append((action, rows, -2))
+
     def test(self, node: Node, wanted: bool, rows: Rows) -> None:
         holds = truth(self.world.value(node, rows))
         self.world.kill(where(rows, ~holds if wanted else holds))
@@ -106,7 +110,7 @@ class Observer:
         elif splinter and trait.height > SHALLOW and not (trait.lazy or trait.dense[wanted]):
             self.test(node, wanted, rows)
         elif kind is Equal and wanted:
-            equations.observe(self, node, rows)
+            pivots.observe(self, node, rows)
         elif kind in (And, Or):
             rows = self._met.missing((node, wanted), rows)
             self._stack.append((partial(self._note_met, node, wanted), rows, -1))
@@ -186,16 +190,29 @@ class Observer:
     def _any_at_random(self, node: Node, wanted: bool, rows: Rows) -> None:
         """Picks which alternative is the first to hold, since no draw would ever hit a density."""
         world = self.world
-        guards, hopes = self._hopes([self._relaxed(part, wanted) for part in node.args], rows)
-        turn = np.zeros(len(rows), np.int32)
-        if len(places := (hopes > 1).nonzero()[0]):
-            turn[places] = self._chance(node, wanted, narrow(rows, places)) * hopes[places]
-        world.weigh(rows, np.log(hopes, dtype=float))
-        for part, guard in zip(node.args, guards, strict=True):
-            self.push(part, wanted, where(rows, guard & (turn == 0)))
-            passed = where(rows, guard & (turn > 0))
-            self._deferred.append((partial(self.test, part, not wanted), passed, -2))
-            turn -= guard
+        guards = [truth(world.value(self._relaxed(part, wanted), rows)) for part in node.args]
+        picked = self.pick(node, wanted, guards, rows)
+        for number, (part, guard) in enumerate(zip(node.args, guards, strict=True)):
+            self.push(part, wanted, where(rows, picked == number))
+            self.defer(partial(self.test, part, not wanted), where(rows, guard & (picked > number)))
+
+    def pick(self, node: Node, wanted: bool, shares: Sequence[Column], rows: Rows) -> Column:
+        """Picks an alternative for each row in proportion to its share, and weighs for that.
+
+        Shares are whole numbers. Where all are 0 the result is -1, and the particle dies.
+        """
+        shares = [share.astype(np.int32) for share in shares]
+        total = sum(shares, np.zeros(1, np.int32))
+        left = np.zeros(len(rows), np.int32)
+        if len(places := where(first(len(rows)), total > reduce(np.maximum, shares))):
+            left[places] = self._chance(node, wanted, narrow(rows, places)) * take(total, places)
+        picked, own = np.full(len(rows), -1), np.ones(len(rows), np.int32)
+        for number, share in enumerate(shares):
+            here = (left >= 0) & (left < share)
+            picked, own = np.where(here, number, picked), np.where(here, share, own)
+            left = left - share
+        self.world.weigh(rows, np.log(total / own))
+        return picked
 
     def _any_by_chance(self, node: Node, wanted: bool, causes: Causes, rows: Rows) -> None:
         """Picks which cause is the first to hold, in proportion to a guess, and forces it."""
@@ -229,7 +246,7 @@ class Observer:
             if type(cause.rest) is Var and cause.chance >= COMMON:
                 self.push(cause.rest, False, passed)
             else:
-                self._deferred.append((partial(self.test, cause.rest, False), passed, -2))
+                self.defer(partial(self.test, cause.rest, False), passed)
 
     def _chance(self, node: Node, wanted: bool, rows: Rows) -> Column:
         """A uniform variable of the node's own, so that a chain can keep it like any other."""
@@ -281,8 +298,8 @@ class Observer:
                 world.weigh(free, np.log(ends[-1]))
         self.test(node, wanted, rows)
 
-    def fix(self, var: Var, value: Column, rows: Rows, slope: Column | None = None) -> None:
-        """Gives a variable its value. The observed quantity changes by `slope` for each unit."""
+    def fix(self, var: Var, value: Column, rows: Rows) -> None:
+        """Gives a variable its value, and later weighs the particles by its density there."""
         world = self.world
         if var in world.freed:
             raise Conflict("freed", var)
@@ -293,22 +310,19 @@ class Observer:
             rows, value = rows[places], take(value, places)
         if len(rows):
             world.memo.add(var, rows, value)
-            self.weigh_later(var, rows, value, slope)
+            self.weigh_later(var, rows, value)
 
-    def weigh_later(self, var: Var, rows: Rows, value: Column, slope: Column | None = None) -> None:
+    def weigh_later(self, var: Var, rows: Rows, value: Column) -> None:
         if has_density(var) and len(value) == 1:
             self.world.pins.setdefault(var, []).append(value)
         self.world.drawn_at.setdefault(var, self.world.step)
-        weigh = partial(self._weigh, var, rows, value, slope)
+        weigh = partial(self._weigh, var, rows, value)
         self._deferred.append((weigh, rows, self.world.deaths))
 
-    def _weigh(
-        self, var: Var, fixed: Rows, value: Column, slope: Column | None, rows: Rows
-    ) -> None:
+    def _weigh(self, var: Var, fixed: Rows, value: Column, rows: Rows) -> None:
         world = self.world
         if len(rows) < len(fixed):
-            places = fixed.searchsorted(rows)
-            value, slope = take(value, places), None if slope is None else take(slope, places)
+            value = take(value, fixed.searchsorted(rows))
         law = self._law(var, rows)
         weights = world.log_density(law, value)
         if weights.max() == np.inf:
@@ -317,11 +331,7 @@ class Observer:
                 var.span,
                 "observe a small range around that value instead",
             )
-        if has_density(var):
-            weights = weights if slope is None else weights - np.log(np.abs(slope))
-            world.weigh(rows, weights, law.dimension(value))
-        else:
-            world.weigh(rows, weights)
+        world.weigh(rows, weights, law.dimension(value) if has_density(var) else 0)
         if len(fixed) == world.size and var in world.users:
             world.retire(var)
 

@@ -17,6 +17,7 @@ from hplp.questions.jobs import Job
 from hplp_solver import sampling as sampler
 from hplp_solver.budget import Stopped
 from hplp_solver.numerics.rounding import inflated
+from hplp_solver.sampling.estimates import percent
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -49,6 +50,8 @@ class Estimate(sampler.Estimate):
             remarks.append(f"R-hat {self.rhat:.3f}")
         if self.defined is not None and inflated(self.defined) < 1:
             remarks.append(f"defined with probability about {self.defined:.3g}")
+        if self.undecided:
+            remarks.append(f"{percent(self.undecided)} undecided")
         if self.status != "converged":
             remarks.append(f"{self.status} after {self.n:,} samples")
         if self.estimate is not None:

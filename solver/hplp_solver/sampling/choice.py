@@ -10,20 +10,20 @@ import math
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.distributions.scalar import Scalar
 from hplp_solver.errors import EvidenceError, HplpError, ModelError, UnsupportedError
-from hplp_solver.ir.nodes import Apply, Cases, Lookup, Node, Or, Select, Sum, Var, postorder
+from hplp_solver.ir.nodes import Apply, Cases, Less, Lookup, Node, Or, Select, Sum, Var, postorder
 from hplp_solver.ir.problem import Problem
 from hplp_solver.sampling.chains import Chains
 from hplp_solver.sampling.filters import LONG_LIFE, Filters, asks_of_the_end, static_parameters
-from hplp_solver.sampling.method import Method, Settings
+from hplp_solver.sampling.method import TRIAL_SIZE, Method, Settings
 from hplp_solver.sampling.plan import SamplingPlan, first_plan
-from hplp_solver.sampling.traits import Traits, has_density, may_underflow
+from hplp_solver.sampling.traits import Traits, has_density, may_underflow, reached
 from hplp_solver.sampling.weighting import Weighting
 from hplp_solver.sampling.world import Context
 
@@ -58,6 +58,11 @@ class _Chooser:
 
     def method(self) -> Method:
         name, settings = self.settings.method, self.settings
+        if name == "mh" and self._plan.ground and self._lw.trial.is_cut_off:
+            raise UnsupportedError(
+                "the method mh must run every sample to its end, but some stay in a loop too long",
+                hint="leave out the method, and those are cut off and reported as undecided",
+            )
         if settings.forwards or settings.filtering or name == "rejection":
             return self._forwards(name)
         try:
@@ -98,6 +103,10 @@ class _Chooser:
             return kind(pruned, settings, self.budget)
         problem = self._without_underflow if kind is Weighting else self.problem
         return kind(problem, settings, self.budget)
+
+    @cached_property
+    def _lw(self) -> Weighting:
+        return cast(Weighting, self._forwards("lw"))
 
     @cached_property
     def _pruned(self) -> Problem:
@@ -153,14 +162,14 @@ class _Chooser:
 
     def _has_rare_threshold(self, survey: Context) -> bool:
         """Whether the evidence or a mean hangs on a comparison that always went one way."""
-        if not (lopsided := {test for test, seen in survey.outcomes.items() if len(seen) == 1}):
-            return False
+        lopsided = {
+            test
+            for test, counts in survey.sightings.items()
+            if type(test) is Less and not min(counts)
+            if any(survey.traits[side].continuous for side in test.args)
+        }
         means = [row.node for row in self.problem.queries if not row.node.boolean]
-        return not lopsided.isdisjoint(self._under([*self.evidence, *means], survey))
-
-    @staticmethod
-    def _under(roots: list[Node], survey: Context) -> list[Node]:
-        return postorder([*roots, *(x for found in survey.expansions.values() for x in found)])
+        return bool(lopsided and lopsided & reached([*self.evidence, *means], survey.expansions))
 
     @cached_property
     def _observes_densities(self) -> bool:
@@ -175,7 +184,7 @@ class _Chooser:
             return True
         if self._underflows and self._without_underflow is self.problem:
             return True
-        traits, under = survey.traits, self._under(self.evidence, survey)
+        traits, under = survey.traits, reached(self.evidence, survey.expansions)
         if sum(survey.rare[var].least < VERY_RARE for var in survey.rare.keys() & under) > 1:
             return True  # Several may be needed at once.
         # A choice between densities, one of which may be narrow in a continuous variable.
@@ -193,12 +202,12 @@ class _Chooser:
         goals = all(row.node.boolean for row in self.problem.queries)
         if not goals or self._observes_densities or self._underflows:
             return False
-        trial = run.chunk(0, self.budget)
+        trial = run.trial
         weights = [tally.sums[0] * math.exp(tally.scale) for tally in trial.tallies.values()]
         return bool(self.evidence and max(weights, default=0) >= GOOD_EFFICIENCY * trial.n)
 
     def _weighting(self) -> Method:
-        run = self._forwards("lw")
+        run = self._lw
         hides = not self._misses_little(run) and self._may_hide_weight(run.survey)
         posterior = hides and self.posterior
         if not (posterior and posterior.feasible):
@@ -208,10 +217,13 @@ class _Chooser:
         hidden = self._underflows or posterior.is_hidden_from(run.settings.n)
         return posterior.method(self.settings) if hidden else run
 
-    def _efficiency(self, name: str) -> tuple[float, Method]:
-        """The least share of a small run that is effective, over the queries."""
-        run = self._forwards(name, PILOT)
-        return run.pilot(self.budget) / PILOT, run
+    @cached_property
+    def _efficiency(self) -> float:
+        """The least share of a small run of `lw` that is effective, over the queries."""
+        trial = self._lw.resized(TRIAL_SIZE).pilot(self.budget)
+        if trial >= 2 * LEAST_PILOT_ESS and not self._observes_densities:  # No weight is large.
+            return trial / TRIAL_SIZE
+        return self._lw.resized(PILOT).pilot(self.budget) / PILOT
 
     def _filters(self) -> Method | None:
         """For the last states of a series."""
@@ -227,11 +239,11 @@ class _Chooser:
         if len(self.evidence) < MANY_OBSERVATIONS:
             # Pushing evidence back through a network of rules can take far longer than summing.
             with suppress(Stopped), self.budget.allowing(PILOT_WORK if self.evidence else math.inf):
-                efficiency, run = self._efficiency("lw")
+                efficiency = self._efficiency
             self.budget.check()
             good = GOOD_EFFICIENCY if self._observes_densities else FAIR_EFFICIENCY
-            if efficiency and efficiency >= good and not self._may_hide_weight(run.survey):
-                return self._forwards("lw")
+            if efficiency and efficiency >= good and not self._may_hide_weight(self._lw.survey):
+                return self._lw
         posterior = self.posterior if self.posterior and self.posterior.feasible else None
         if posterior and posterior.has_gradients_or_is_exact:
             long = len(self.evidence) > MANY_OBSERVATIONS and not posterior.fits_closely
@@ -239,23 +251,23 @@ class _Chooser:
         overran = efficiency is None and len(self.evidence) < MANY_OBSERVATIONS
         if posterior and overran:
             return posterior.method(self.settings)
-        return self._without_gradients(efficiency, posterior)
+        return self._without_gradients(posterior)
 
-    def _without_gradients(
-        self, efficiency: float | None, posterior: FinitePosterior | None
-    ) -> Method:
-        if (self._efficiency("lw")[0] if efficiency is None else efficiency) >= FAIR_EFFICIENCY:
-            return self._forwards("lw")
+    def _without_gradients(self, posterior: FinitePosterior | None) -> Method:
+        if self._efficiency >= FAIR_EFFICIENCY:
+            return self._lw
         filtering = len(self.evidence) > 1 and (not posterior or self._is_series())
-        if filtering and self._efficiency("smc")[0] >= FAIR_EFFICIENCY:
+        if filtering and self._forwards("smc", PILOT).pilot(self.budget) >= FAIR_EFFICIENCY * PILOT:
             return self._forwards("smc")
         if posterior and self._suits_gibbs:
             return posterior.method(self.settings)
+        if self._lw.trial.is_cut_off:
+            return self._lw
         # Chains that run the model again at each step cost thousands of particles a sample.
-        size = self._forwards("lw", LONG_PILOT).pilot(self.budget)
+        size = self._lw.resized(LONG_PILOT).pilot(self.budget)
         if posterior and size < LEAST_PILOT_ESS:
             return posterior.method(self.settings)
-        return self._forwards("mh" if 0 < size < LEAST_PILOT_ESS else "lw")
+        return self._forwards("mh") if 0 < size < LEAST_PILOT_ESS else self._lw
 
     @property
     def _suits_gibbs(self) -> bool:

@@ -26,7 +26,9 @@ from hplp_solver.sampling.filters import Filters
 from hplp_solver.sampling.method import Method, Outcome, Settings
 from hplp_solver.sampling.point_masses import narrowed
 from hplp_solver.sampling.tally import Sketch, Tally
+from hplp_solver.sampling.traits import Traits
 from hplp_solver.sampling.unseen import MOST_STEERED, doubted
+from hplp_solver.sampling.weighting import Weighting
 
 if TYPE_CHECKING:
     from collections.abc import Generator
@@ -40,6 +42,9 @@ MOST_FRUITLESS = 2_000_000  # and for one in which no sample has met the evidenc
 MOST_GROWTH = 4  # The samples grow by at most this factor between two looks at their ESS.
 GOOD_RHAT = 1.05
 UNANIMOUS_EXCESS = 4  # So many dependent samples that all agree count for one.
+SWAMPED = 10  # Standard errors. If more than that is undecided, the ESS hardly matters.
+# For a run that is stopped with no samples yet:
+LAST_SAMPLES, LAST_HASTE, LAST_SECONDS = 2048, 8, 1.0
 MISSED_POINT_MASS = (
     "An observed value may come from a point mass that no sample reached. That would outweigh "
     "all these samples, however rare it is. Use `hplp query`."
@@ -71,7 +76,7 @@ def sample(
     budget = budget or Budget()
     attempt = partial(_attempt, problem, budget, keep, progress, workers, recipe)
     run, rows = attempt(settings)
-    if run is None or filtering or any(row.status != "converged" for row in rows):
+    if run is None or filtering or any(row.status != "converged" or row.undecided for row in rows):
         return rows
     rows, tails = doubted(problem, run, rows, partial(_whole, budget), budget)
     name = run.name if isinstance(run, Filters) or method == "rejection" else "lw"
@@ -130,6 +135,10 @@ def _attempt(
         status = "interrupted"
     except MemoryError:
         status = "memory"
+    if run is None and status in ("timeout", "interrupted"):
+        run = _last_resort(problem, settings, total)
+        for draws in total.draws if keep else ():
+            keep(draws)  # type: ignore[misc]
     if total.densities > missing:
         total.warnings.add(MISSED_POINT_MASS)
     if run is None:
@@ -139,6 +148,21 @@ def _attempt(
     return run, _estimates(run, total, status, bool(problem.evidence or problem.log_weights))
 
 
+def _last_resort(problem: Problem, settings: Settings, total: Outcome) -> Method | None:
+    """If a loop has taken all the time, a few samples that are cut off early can still answer."""
+    traits, run = Traits.of(problem.graph), None
+    rows = (*problem.queries, *problem.evidence, *problem.log_weights)
+    if not settings.filtering and any(traits[row.node].lazy for row in rows):
+        size, budget = min(settings.n, LAST_SAMPLES), Budget(LAST_SECONDS)
+        settings = settings._replace(method="lw", n=size, ess=None, haste=LAST_HASTE)
+        with suppress(Stopped, Oversized):
+            run = Weighting(problem, settings, budget)
+            for index in range(run.chunks):
+                _merge(outcome := run.chunk(index, budget), total, latest_rhat=False)
+                total.draws += outcome.draws
+    return run
+
+
 def _samples_due(run: Method, total: Outcome) -> int:
     """How many samples in all the ESS asked for will take, going by those so far."""
     wanted, shortfall = run.settings.ess or 0.0, 0.0
@@ -146,6 +170,8 @@ def _samples_due(run: Method, total: Outcome) -> int:
         if not row.n:
             return min(MOST_GROWTH * total.n, MOST_FRUITLESS)
         ess = row.ess
+        if (row.undecided or 0.0) ** 2 * ess > SWAMPED**2:
+            ess = total.n
         if row.unanimous and not run.independent and ess >= LEAST_ESS:
             ess = total.n / UNANIMOUS_EXCESS
         shortfall = max(shortfall, wanted / ess)
@@ -161,7 +187,7 @@ def _estimates(run: Method, total: Outcome, status: Status, observed: bool) -> l
     for (query, _), tally in total.tallies.items():
         groups[query].append(tally)
     log_evidence = None
-    if run.normalised and groups and groups[0] and observed:
+    if run.normalised and groups and groups[0] and observed and not total.unweighed:
         counted = [tally for tally in groups[0] if tally.densities == total.densities]
         logs = [tally.scale + math.log(tally.sums[0] / total.n) for tally in counted]
         log_evidence = float(np.logaddexp.reduce(logs))
@@ -243,6 +269,7 @@ def _merge(outcome: Outcome, total: Outcome, latest_rhat: bool) -> None:
     if outcome.fatal_row and outcome.fatal_step >= total.fatal_step:
         total.fatal_step, total.fatal_row = outcome.fatal_step, outcome.fatal_row
     total.warnings |= outcome.warnings
+    total.unweighed |= outcome.unweighed
     total.n += outcome.n
 
 

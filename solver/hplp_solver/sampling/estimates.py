@@ -14,6 +14,7 @@ import numpy as np
 from hplp_solver.budget import Reason
 from hplp_solver.ir.keys import distinct_keys
 from hplp_solver.ir.nodes import NULL, Const, Node
+from hplp_solver.ir.ranges import enclose
 from hplp_solver.sampling.tally import Key, Sketch, Tally
 from hplp_solver.sampling.whole import LARGE
 
@@ -48,6 +49,7 @@ class Estimate:
     method: str | None = None  # The one that ran.
     quantiles: dict[str, float] | None = None  # Of a number, from "5%" to "95%".
     log_evidence: float | None = None  # The log probability, or density, of the evidence.
+    undecided: float | None = None  # The share that was cut off in a loop. `stderr` allows for it.
 
     @property
     def unanimous(self) -> bool:
@@ -68,6 +70,10 @@ class Estimate:
 
 def value_text(value: Hashable) -> str:
     return str(value).lower() if type(value) is bool else str(value)
+
+
+def percent(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.1 else f"{100 * share:.2g}%"
 
 
 def _finite(value: Any) -> Any:
@@ -125,12 +131,39 @@ def summarise(
         found = _with_table(found, node, table, errors)
     if errors.total.moments:
         found = _with_moments(found, node, errors, tabled=bool(table))
-    elif not table:
+    elif not table and errors.total.undecided < errors.total.sums[0]:
         found = replace(found, defined=0.0)
     if found.mean is not None and not np.ndim(found.mean):
         found = replace(found, quantiles=_quantiles(found, sketch))
+    if errors.total.undecided:
+        found = _with_undecided(found, node, errors.total.undecided / errors.total.sums[0])
     doubts = () if type(node) is Const else _doubts(found, errors)
     return replace(found, warnings=(*found.warnings, *doubts))
+
+
+def _with_undecided(found: Estimate, node: Node, share: float) -> Estimate:
+    """The samples that were cut off may have any value, and any weight up to theirs."""
+    share = min(float(share), 1.0)
+    reach, effect = share, "The standard error allows for any outcome of theirs."
+    if node.boolean or found.estimate is not None:
+        reach = share / 2
+        found = replace(found, estimate=(found.estimate or 0.0) + reach)
+    elif found.mean is not None or share == 1:
+        reach, effect = math.inf, "The mean may be anywhere, and leaves them out, as quantiles do."
+        if isinstance(found.mean, float) and found.defined:
+            ends = enclose(node)
+            reach = max(found.mean - float(ends.lo), float(ends.hi) - found.mean)
+            reach *= share / (found.defined + share)
+        if reach < math.inf:
+            effect = "The mean and quantiles leave them out, which the standard error allows for."
+    if found.defined is not None:
+        found = replace(found, defined=min(round(found.defined / (1 - share or 1), 12), 1.0))
+    warning = (
+        f"{percent(share)} of {found.query} is undecided: some samples were cut off in a loop, "
+        f"and are in no draws. {effect} A run with more samples follows them further."
+    )
+    stderr = (found.stderr or 0.0) + reach
+    return replace(found, undecided=share, stderr=stderr, warnings=(*found.warnings, warning))
 
 
 def _with_table(found: Estimate, node: Node, table: dict[Key, Any], errors: Errors) -> Estimate:

@@ -34,17 +34,17 @@ class Filters(Method):
         self.static: list[Var] = []
         self._due: dict[int, list[int]] = {}
         self._forgetting = range(0)
-        self.trial, self.plan, trial = self.attempt(0, budget, partial(self._filter, TRIAL_SIZE, 0))
+        try_out = partial(self.attempt, 0, budget, partial(self._filter, TRIAL_SIZE, 0), TRIAL_SIZE)
+        self.trial, self.plan, trial = try_out()
         if trial.expansions:
             self.plan = self.plan.reordered(trial.expansions)
-            self.trial, self.plan, trial = self.attempt(
-                0, budget, partial(self._filter, TRIAL_SIZE, 0)
-            )
+            self.trial, self.plan, trial = try_out()
         born, self.survey = self.plan.births, trial
-        self.static = static_parameters(self.plan, born)
+        static = static_parameters(self.plan, born)
+        self.static = [] if self.trial.is_cut_off else static  # A move needs every weight.
         if settings.filtering:
             self._due = _due_steps(self.plan, born)
-        if len(self.plan.steps) > LONG_SERIES and not self.static:
+        if len(self.plan.steps) > LONG_SERIES and not static:
             asked = [
                 born[v] for row in problem.queries for v in _nearest(self.plan, row.node, born)
             ]
@@ -65,7 +65,8 @@ class Filters(Method):
 
     def chunk(self, index: int, budget: Budget) -> Outcome:
         size = share(self.settings.n, self.chunks, index)
-        return self.attempt(index + 1, budget, partial(self._filter, size, index % GROUPS))[0]
+        work, samples = partial(self._filter, size, index % GROUPS), (index + 1) * size
+        return self.attempt(index + 1, budget, work, None if self.static else samples)[0]
 
     def _filter(self, size: int, group: int, plan: SamplingPlan, context: Context) -> Outcome:
         outcome, waiting = Outcome(size), dict.fromkeys(range(len(self.problem.queries)))

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import or_
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -13,7 +15,8 @@ from hplp_solver.budget import Budget
 from hplp_solver.ir.nodes import Node
 from hplp_solver.ir.problem import Problem, Row
 from hplp_solver.sampling import columns
-from hplp_solver.sampling.columns import Column, Rows, take
+from hplp_solver.sampling.columns import Column, Rows, spread, take
+from hplp_solver.sampling.cutoff import patience_after
 from hplp_solver.sampling.draws import Draws, plain_array
 from hplp_solver.sampling.estimates import Estimate, summarise
 from hplp_solver.sampling.plan import SamplingPlan, first_plan
@@ -46,6 +49,7 @@ class Settings(NamedTuple):
     forwards: bool = False  # Whether it is settled that `method` runs the model forwards.
     narrow: bool = False  # Whether to look only where the evidence meets point masses.
     most: int = 1 << 30  # Particles in a batch, whatever the trial shows.
+    haste: float = 1  # By how much sooner than usual particles are cut off.
     tails: Tails | None = None
     pretended: frozenset[Node] = frozenset()  # See `unseen`.
 
@@ -60,6 +64,7 @@ class Outcome:
     draws: list[Draws] = field(default_factory=list)
     rhats: list[float] = field(default_factory=list)
     warnings: set[str] = field(default_factory=set)
+    unweighed: bool = False  # Whether a particle was cut off in the evidence.
     fatal_step: int = 0  # Where the last particle died, if all did,
     fatal_row: Row | None = None  # and the evidence there.
 
@@ -71,6 +76,10 @@ class Outcome:
     def densities(self) -> float:
         """The fewest that any sample has; infinite if none met the evidence."""
         return min((tally.densities for tally in self.tallies.values()), default=math.inf)
+
+    @property
+    def is_cut_off(self) -> bool:
+        return any(tally.undecided for tally in self.tallies.values())
 
     def add(self, query: int, group: int, tally: Tally) -> None:
         self.tallies[query, group] = self.tallies.get((query, group), Tally()).plus(tally)
@@ -90,7 +99,8 @@ class Method:
     independent = False
     normalised = True  # Whether the mean weight estimates the probability of the evidence.
     has_searched = False  # Whether it was led to every rare threshold and narrow branch.
-    survey: Context  # Of the trial run.
+    trial: Outcome  # Of a method that runs the model forwards,
+    survey: Context  # and what else that trial has seen.
     replay: Replay | None = None
     chunks: int
     least_chunks = 1  # Fewer give no standard error to stop on.
@@ -121,17 +131,24 @@ class Method:
         return min(sizes, default=math.inf)
 
     def attempt(
-        self, stream: int, budget: Budget, work: Callable[[SamplingPlan, Context], T]
+        self,
+        stream: int,
+        budget: Budget,
+        work: Callable[[SamplingPlan, Context], T],
+        samples: float | None = None,
     ) -> tuple[T, SamplingPlan, Context]:
         """Does `work` with a stream of random numbers, planning again until nothing conflicts.
 
         Stream 0 is the trial. It is done again if it finds rare values, which may lead to others.
+        Given the `samples` that the run will then have, particles may be cut off.
         """
         plan, searches = self.plan, 0 if stream else RARE_SEARCHES
         while True:
             rng = generator(self.settings.seed, stream)
             context = Context(self.problem.graph, rng, budget, not stream, self.rarity)
             context.tails, context.pretended = self.settings.tails, self.settings.pretended
+            if samples is not None:
+                context.patience = patience_after(samples) / self.settings.haste
             try:
                 with np.errstate(all="ignore"):
                     result = work(plan, context)
@@ -159,10 +176,19 @@ class Method:
     def answer(
         self, world: World, rows: Rows, queries: Sequence[int], group: int, into: Outcome
     ) -> None:
-        values = {query: world.value(self.problem.queries[query].node, rows) for query in queries}
+        values, undecided = {}, {}
+        for query in queries:
+            node = self.problem.queries[query].node
+            if world.cutoff:
+                world.cutoff.restart()
+            values[query] = world.value(node, rows)
+            if world.cutoff and world.cutoff.refused:
+                undecided[query] = take(world.cutoff.undecided(node, world.expansions), rows)
         world.measure()
         logs, densities = take(world.log_weights, rows), take(world.densities, rows)
-        self.record(world.context, values, len(rows), logs, densities, group, into)
+        if world.cutoff and world.cutoff.refused:
+            into.unweighed |= bool(world.cutoff.unweighed[rows].any())
+        self.record(world.context, values, len(rows), logs, densities, group, into, None, undecided)
 
     def record(
         self,
@@ -174,20 +200,33 @@ class Method:
         group: int,
         into: Outcome,
         chains: np.ndarray | None = None,
+        undecided: Mapping[int, Column] = {},
     ) -> None:
-        weights = Weights(size, log_weights, densities)
+        """`undecided` has, for some queries, the samples that were cut off. No draw keeps those."""
+        everyone = Weights(size, log_weights, densities)
         into.warnings |= context.warnings
         for query, column in values.items():
+            weights = everyone
+            if (unknown := undecided.get(query)) is not None and unknown.any():
+                into.add(
+                    query, group, Tally.unfinished(Weights.among(unknown, log_weights, densities))
+                )
+                if unknown.all():
+                    continue
+                weights = Weights.among(~unknown, log_weights, densities)
+                column = take(column, (~unknown).nonzero()[0])
             continuous = _continuous(self.problem.queries[query].node, context)
             into.add(query, group, tally := Tally.of(column, weights, context.symbols, continuous))
             if tally.table is None and column.ndim == 1:
                 sketch = Sketch.of(column, weights)
                 into.sketches[query] = into.sketches.get(query, Sketch()).plus(sketch)
         if self.settings.keep:
+            kept = spread(~reduce(or_, undecided.values(), np.zeros(1, bool)), size).nonzero()[0]
             labels = tuple(row.label for row in self.problem.queries)
-            arrays = (*values.values(), log_weights, densities)
-            *plain, logs, counts = (plain_array(a, size, context.symbols) for a in arrays)
-            into.draws.append(Draws(labels, tuple(plain), logs, counts, chains))
+            arrays = (take(x, kept) for x in (*values.values(), log_weights, densities))
+            if len(kept):
+                *plain, logs, counts = (plain_array(a, len(kept), context.symbols) for a in arrays)
+                into.draws.append(Draws(labels, tuple(plain), logs, counts, chains))
 
     def record_chains(
         self,

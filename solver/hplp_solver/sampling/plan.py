@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,11 +13,12 @@ import numpy as np
 
 from hplp_solver.distributions.vector import joined
 from hplp_solver.errors import UnsupportedError
-from hplp_solver.ir.nodes import Const, Equal, Node, Not, Var
+from hplp_solver.ir.nodes import Const, Equal, Node, Not, Var, postorder
 from hplp_solver.ir.parts import conjuncts
 from hplp_solver.ir.problem import Problem, Row
 from hplp_solver.sampling.causes import Causes, Chances
-from hplp_solver.sampling.columns import Rows
+from hplp_solver.sampling.columns import Rows, spread
+from hplp_solver.sampling.cutoff import Cutoff
 from hplp_solver.sampling.pushback import Observer
 from hplp_solver.sampling.traits import Traits, is_quantity
 from hplp_solver.sampling.world import Conflict, Eagerness, World
@@ -64,10 +66,20 @@ class SamplingPlan:
                 seen.add(node)
                 stack += [(node, True), *((used, False) for used in self.uses(node))]
 
+    @property
+    def roots(self) -> list[Node]:
+        parts = [part.node for step in self.steps for part in step]
+        return parts + [row.node for row in self.problem.queries]
+
+    @cached_property
+    def ground(self) -> frozenset[Node] | None:
+        """The nodes that are not ground on demand; None if that is all of them."""
+        traits = Traits.of(self.problem.graph)
+        return frozenset(postorder(self.roots)) if any(traits[x].lazy for x in self.roots) else None
+
     @cached_property
     def users(self) -> Counter[Node]:
-        roots = [part.node for step in self.steps for part in step]
-        roots += [row.node for row in self.problem.queries]
+        roots = self.roots
         users = Counter(roots)
         for node in self.cone(roots, set()):
             users.update(self.uses(node))
@@ -130,9 +142,47 @@ class SamplingPlan:
             world.memo.given[var] = column = world.value(value, world.memo.everyone)
             world.pins[var] = [column]
         world.users, world.uses, world.forgetful = self.users.copy(), self.uses, self.freeing
+        if world.context.patience < math.inf and self.ground:
+            world.cutoff = Cutoff(
+                world.size, world.context.patience, self.ground, world.context.budget
+            )
 
     def take_in(self, world: World, number: int, rows: Rows) -> Rows:
-        """Weighs living rows by one step of evidence, and returns those that survive."""
+        """Weighs living rows by one step of evidence, and returns those that survive.
+
+        One that is cut off survives, as if it met the step as well as any particle could.
+        """
+        parts, cutoff = self.steps[number], world.cutoff
+        if not (cutoff and any(world.traits[part.node].lazy for part in parts)):
+            return self._weigh(world, number, rows)
+        cutoff.restart()
+        benched = world.benched = []
+        before = world.log_weights.copy(), world.densities.copy()
+        if cutoff.refused:
+            world.bench(rows[cutoff.cut[rows]])
+        finished = (
+            self._weigh(world, number, active) if len(active := world.living(rows)) else active
+        )
+        world.benched = None
+        if not benched:
+            return finished
+        old_logs, old_counts = (spread(x, world.size) for x in before)
+        logs = world.log_weights = spread(world.log_weights, world.size)
+        counts = world.densities = spread(world.densities, world.size)
+        added, gain = 0, -math.inf  # A probability needs no bound but 1.
+        if len(finished):
+            added = int((counts - old_counts)[finished].min())
+            if added or any(part.factor for part in parts):
+                gain = (logs - old_logs)[finished].max()
+        for own, own_logs, own_counts in benched:
+            counts[own] = np.maximum(old_counts[own] + added, own_counts)
+            missing = counts[own] - own_counts
+            best = own_logs + np.where(missing, missing * cutoff.peak, 0)
+            logs[own] = np.maximum(best, old_logs[own] + gain)
+            cutoff.unweighed[own] = True
+        return world.living(rows)
+
+    def _weigh(self, world: World, number: int, rows: Rows) -> Rows:
         world.step, observer = number, Observer(world, self.wary, self)
         deaths, index = world.deaths, 0
         try:

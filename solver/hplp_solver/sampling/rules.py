@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import cache, partial, reduce
 from itertools import pairwise, takewhile
 from operator import and_
 from typing import TYPE_CHECKING, Any
@@ -48,6 +48,7 @@ if TYPE_CHECKING:
 FEW = 4  # Singling particles out pays when fewer than one in this many need a node.
 SMALL = 1000  # In batches of up to this size it never does.
 CHEAP_NODES = 16  # So many coins and comparisons together cost about as much as a normal draw.
+TREND = 8  # Branches that it takes to see how their size grows with a count.
 OUT_OF_RANGE = (
     "In some samples an exponential or a power is too large or too small for floating point, so "
     "what is computed from it may be wrong. Work with logarithms, or use `hplp query`."
@@ -131,10 +132,7 @@ def _less(world: World, node: Less, rows: Rows) -> Steps:
     _check_ties(world, node, left, right)
     rounded = any(type(side) not in (Var, Const) or side in world.pins for side in node.args)
     _check_underflow(world, left, right)
-    holds = arithmetic.less(left, right, node.strict, world.symbols, rounded)
-    if world.context.trial and any(world.traits[side].continuous for side in node.args):
-        world.context.outcomes.setdefault(node, set()).update((holds.min(), holds.max()))
-    return holds
+    return arithmetic.less(left, right, node.strict, world.symbols, rounded)
 
 
 def _equal(world: World, node: Equal, rows: Rows) -> Steps:
@@ -259,8 +257,8 @@ def _outcomes(world: World, node: Node, rows: Rows) -> Steps:
         if type(node) is Pending:
             if groups.slots[0]:
                 return groups, [node.args[1]]
-            values = (node.expand(), node.args[1])
-            world.expansions[node] = {values[0]: None}
+            inside = cache(lambda: where(rows, groups.codes == 0))
+            values = (world.enter(node, inside, node.expand), node.args[1])
         return groups, [values[slot] for slot in groups.slots.tolist()]
     groups = columns.group((yield node.args[0], rows))
     graph = world.graph
@@ -269,12 +267,28 @@ def _outcomes(world: World, node: Node, rows: Rows) -> Steps:
         table = dict(zip(node.keys, node.args[1:], strict=False))
         return groups, [table.get(key, node.args[-1]) for key in keys]
     assert type(node) is Lookup
-    branches = []
-    for key in keys:
-        world.context.budget.check()
-        branches.append(node.branch(key))
-    world.expansions.setdefault(node, {}).update(dict.fromkeys(branches))
-    return groups, branches
+    return groups, _looked_up(world, node, keys, cache(groups.places), rows)
+
+
+def _looked_up(
+    world: World, node: Lookup, keys: list[Const], places: Callable[[], list[Rows]], rows: Rows
+) -> list[Node]:
+    """The keys rise. A count may be far larger than the last, so its size is extrapolated."""
+
+    def own(index: int) -> Rows:
+        return narrow(rows, places()[index])
+
+    branches: list[Node] = []
+    sizes: list[tuple[int, int]] = []
+    for index, key in enumerate(keys):
+        count, expected = key.value if type(key.value) is int else 0, 0.0
+        if len(sizes) >= TREND and count > sizes[-1][0]:
+            (low, small), (high, large) = sizes[len(sizes) // 2], sizes[-1]
+            expected = max(large - small, 0) / (high - low) * (count - high)
+        branches.append(world.enter(node, partial(own, index), partial(node.branch, key), expected))
+        if world.cutoff and count > 0 and branches[-1].args:
+            sizes.append((count, world.cutoff.size_of(branches[-1])))
+    return branches
 
 
 def _by_branch(

@@ -66,6 +66,11 @@ class Weights:
         self.squares = self.values * self.values
         self.sums = self.sums_in(np.ones(1, bool))
 
+    @staticmethod
+    def among(mask: np.ndarray, log_weights: Column, densities: Column) -> Weights:
+        places = mask.nonzero()[0]
+        return Weights(len(places), take(log_weights, places), take(densities, places))
+
     def sums_in(self, mask: np.ndarray) -> np.ndarray:
         """The sum of the weights, and of their squares, where a mask holds."""
         both = self.values, self.squares
@@ -86,6 +91,11 @@ class Tally:
     sums: np.ndarray = field(default_factory=lambda: np.zeros(2))
     table: dict[Key, np.ndarray] | None = field(default_factory=dict)
     moments: dict[tuple[int, ...], tuple[Moments, Moments]] = field(default_factory=dict)
+    undecided: float = 0.0  # The part of sums[0] that was cut off, and has no value.
+
+    @staticmethod
+    def unfinished(weights: Weights) -> Tally:
+        return Tally(weights.densities, weights.scale, weights.sums, undecided=weights.sums[0])
 
     @staticmethod
     def of(column: Column, weights: Weights, symbols: Symbols, continuous: bool) -> Tally:
@@ -149,7 +159,9 @@ class Tally:
         for shape in {**self.moments, **other.moments}:
             (a, a2), (b, b2) = (t.moments.get(shape, (Moments(),) * 2) for t in (self, other))
             moments[shape] = a.plus(b, own[0], others[0]), a2.plus(b2, own[1], others[1])
-        return Tally(self.densities, scale, self.sums * own + other.sums * others, table, moments)
+        sums = self.sums * own + other.sums * others
+        undecided = self.undecided * own[0] + other.undecided * others[0]
+        return Tally(self.densities, scale, sums, table, moments, undecided)
 
 
 class Sketch(NamedTuple):

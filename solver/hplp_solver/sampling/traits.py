@@ -130,6 +130,16 @@ def value_sources(node: Node) -> Sequence[Node]:
     return branches_of(node)
 
 
+def reached(roots: Iterable[Node], expansions: Mapping[Node, Iterable[Node]]) -> set[Node]:
+    """The nodes under the roots, with what has been ground on demand."""
+    stack = list(seen := set(roots))
+    while stack:
+        node = stack.pop()
+        stack += (new := {*node.args, *expansions.get(node, ())} - seen)
+        seen |= new
+    return seen
+
+
 def is_continuous(roots: Iterable[Node], expansions: Mapping[Node, Iterable[Node]]) -> bool:
     """Like the trait, for any of the roots, but also looks into what was ground on demand."""
     stack = list(seen := set(roots))

@@ -26,7 +26,7 @@ from hplp_solver.sampling.estimates import LEAST_ESS, Estimate
 from hplp_solver.sampling.filters import Filters
 from hplp_solver.sampling.method import Method, Settings
 from hplp_solver.sampling.rare import TOTAL_SHARE, Tails, has_tails
-from hplp_solver.sampling.traits import has_density
+from hplp_solver.sampling.traits import has_density, reached
 from hplp_solver.sampling.weighting import Weighting
 from hplp_solver.sampling.world import Context
 
@@ -71,6 +71,7 @@ def doubted(
     with ignored, budget.allowing(PROBE_WORK), np.errstate(all="ignore"):
         if survey and not _suspects(roots, survey):
             return Doubted(rows)
+        problem = run.problem if survey else problem  # It may leave loops early.
         plain = kind(problem, settings._replace(tails=run.settings.tails), budget)
         if not (places := _suspects(roots, plain.survey)):
             return Doubted(rows)
@@ -120,8 +121,7 @@ def _suspects(roots: Sequence[Node], survey: Context) -> list[Node]:
     if survey.tails:  # Proposals that have crossed one instance of a threshold reach them all.
         crossed = {_form(x, survey) for x, n in sightings if min(n) and _is_reachable(x, survey)}
         found = [place for place in found if _form(place, survey) not in crossed]
-    expanded = (x for branches in survey.expansions.values() for x in branches)
-    under = set(postorder([*roots, *expanded]))
+    under = reached(roots, survey.expansions)
     return [place for place in found if place in under and _may_happen(place, survey)]
 
 
@@ -144,12 +144,8 @@ def _may_happen(place: Node, survey: Context) -> bool:
 
 def _causes(place: Node, survey: Context) -> list[Var]:
     """The continuous variables that a comparison or an observed density depends on."""
-    stack = list(seen := set(place.args))
-    while stack:
-        node = stack.pop()
-        stack += (new := {*node.args, *survey.expansions.get(node, ())} - seen)
-        seen |= new
-    return [node for node in seen if type(node) is Var and has_density(node)]
+    under = reached(place.args, survey.expansions)
+    return [node for node in under if type(node) is Var and has_density(node)]
 
 
 def _is_reachable(place: Node, survey: Context) -> bool:

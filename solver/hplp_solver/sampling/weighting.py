@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import replace
 from functools import partial
 
@@ -32,25 +33,37 @@ class Weighting(Method):
     def __init__(self, problem: Problem, settings: Settings, budget: Budget) -> None:
         super().__init__(problem, settings, budget)
         self.name = settings.method
-        first = min(settings.n, TRIAL_SIZE)
-        self._first, self.plan, trial = self.attempt(0, budget, partial(self._weigh, first))
-        if trial.expansions and room(trial) < LARGEST_CHUNK:  # Free within those parts too.
-            self.plan = replace(self.plan, expansions=trial.expansions)
-            _, self.plan, trial = self.attempt(0, budget, partial(self._weigh, first))
+        try_out = partial(self.attempt, 0, budget, partial(self._weigh, TRIAL_SIZE), TRIAL_SIZE)
+        self.trial, self.plan, trial = try_out()
+        if trial.expansions and room(trial) < LARGEST_CHUNK and not self.trial.is_cut_off:
+            self.plan = replace(self.plan, expansions=trial.expansions)  # Frees within those too.
+            _, self.plan, trial = try_out()
         self.survey = trial
-        self._rest = settings.n - first
         # Where a particle is little work, a longer chunk spreads the cost of the calls.
         size = LIGHT_CHUNK if trial.peak <= LIGHT_BYTES else room(trial)
         if problem.graph.has_deferred:
             size = max(size, int(LOOP_BYTES / max(trial.peak, LOOP_BYTES / LIGHT_CHUNK)))
-        size = min(size, STEP) if settings.ess else size
-        self.chunks = 1 - (-self._rest // min(size, settings.most))
+        self._size = min(size, settings.most)
+        self._divide(settings.n, STEP if settings.ess else settings.n)
+
+    def _divide(self, n: int, most: int) -> None:
+        """The trial is the first chunk, unless it has too many samples."""
+        self._tried = int(n >= TRIAL_SIZE)
+        self._rest = n - TRIAL_SIZE * self._tried
+        self.chunks = self._tried - (-self._rest // min(self._size, most))
+
+    def resized(self, n: int) -> Weighting:
+        """A run of `n` samples that needs no trial of its own."""
+        run = copy(self)
+        run._divide(n, n)
+        return run
 
     def chunk(self, index: int, budget: Budget) -> Outcome:
-        if not index:
-            return self._first
-        size = share(self._rest, self.chunks - 1, index - 1)
-        return self.attempt(index, budget, partial(self._weigh, size))[0]
+        if index < self._tried:
+            return self.trial
+        index += 1 - self._tried
+        size = share(self._rest, self.chunks - self._tried, index - 1)
+        return self.attempt(index, budget, partial(self._weigh, size), index * size)[0]
 
     def _weigh(self, size: int, plan: SamplingPlan, context: Context) -> Outcome:
         world = World(context, size, plan.eagerness("adaptive"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
@@ -16,11 +17,12 @@ from hplp_solver.ir.nodes import And, Const, Less, Node, Var
 from hplp_solver.sampling import rules
 from hplp_solver.sampling.arithmetic import is_clipped
 from hplp_solver.sampling.columns import SMALL_BATCH, Column, Oversized, Rows, Symbols, spread, take
+from hplp_solver.sampling.cutoff import Cutoff
 from hplp_solver.sampling.laws import ParticleLaw
 from hplp_solver.sampling.memo import Memo, where
 from hplp_solver.sampling.rare import Boosted, Rarity, Tails, has_tails, rare_values
 from hplp_solver.sampling.scheduler import NodeScheduler, Steps
-from hplp_solver.sampling.traits import TINY_SHAPES, Traits
+from hplp_solver.sampling.traits import TINY_SHAPES, Traits, has_density
 
 # How far evaluation may go beyond what each particle needs, where nothing is ground on demand.
 # "adaptive": wherever that is faster. "steady": only through And and Or, so that the variables of
@@ -64,10 +66,10 @@ class Context:
         self.graph, self.rng, self.budget, self.trial = graph, rng, budget, trial
         self.rarity = rarity
         self.underflowed = False  # Whether a draw has been rounded to an end of its support.
-        self.outcomes: dict[Node, set[bool]] = {}  # In a trial, of comparisons of real numbers.
         # In a trial: how often a comparison failed and held, or a density was missed and hit.
         self.sightings: dict[Node, tuple[int, int]] = {}
         self.draws: Counter[Var] = Counter()  # In a trial.
+        self.patience = math.inf  # See `cutoff`.
         self.tails: Tails | None = None
         self.pretended: Collection[Node] = ()  # See `unseen`.
         self.rare: dict[Var, RareValues] = {}  # Those that a trial has come across.
@@ -101,6 +103,9 @@ class World:
         self.densities: Column = np.zeros(1, np.int32)  # Among the factors of each weight.
         self.favour: Column | None = None  # The log of how much a rare value was over-proposed.
         self.deaths = 0  # Changes whenever a weight becomes 0.
+        self.cutoff: Cutoff | None = None
+        # While evidence is weighed: the particles that sit it out, with their weights so far.
+        self.benched: list[tuple[Rows, Column, Column]] | None = None
         self.step = 0
         self.drawn_at: dict[Node, int] = {}
         self.pins: dict[Node, list[Column]] = {}  # The constants that evidence has fixed nodes at.
@@ -144,6 +149,24 @@ class World:
             return constants[node]
         return self.memo.given.get(node)
 
+    def enter(
+        self, node: Node, rows: Callable[[], Rows], ground: Callable[[], Node], expected: float = 0
+    ) -> Node:
+        """Grounds the branch of `node` that these particles take, or cuts them off."""
+        self.context.budget.check()
+        branch = self.cutoff.enter(node, rows, ground, expected) if self.cutoff else ground()
+        if branch is None:
+            self.bench(rows())
+            return self.graph.false if node.boolean else self.graph.null
+        self.expansions.setdefault(node, {})[branch] = None
+        return branch
+
+    def bench(self, rows: Rows) -> None:
+        if self.benched is not None and len(rows := self.living(rows)):
+            totals = (take(x, rows).copy() for x in (self.log_weights, self.densities))
+            self.benched.append((rows, *totals))  # type: ignore[arg-type]
+            self.kill(rows)
+
     def may_widen(self, node: Node) -> bool:
         return self.eagerness == "adaptive" and not self.traits[node].lazy
 
@@ -185,6 +208,9 @@ class World:
     def log_density(self, law: ParticleLaw, value: Column) -> Column:
         """Of an observed value. A trial notes where it lies amid the draws, yet none comes near."""
         logs, var, context = law.log_density(value), law.var, self.context
+        if self.cutoff and self.cutoff.refused and has_density(var):
+            peak = np.max(law.log_density(law.draw(context.side_rng))) / law.dimension(value)
+            self.cutoff.peak = max(self.cutoff.peak, float(peak))
         watched = context.trial or var in context.pretended
         if not (watched and len(logs) > 1 and law.regular and has_tails(var)):
             return logs
@@ -226,8 +252,8 @@ class World:
             self.favour[rows] = np.maximum(self.favour[rows], ratios)
 
     def reject(self, rows: Rows) -> bool:
-        """Whether invalid parameters in these rows only end a proposal, and are no mistake."""
-        return False
+        """Whether invalid parameters in these rows are the sampler's doing, and no mistake."""
+        return bool(self.cutoff and self.cutoff.cut[rows].all())
 
     def draw(self, var: Var, law: ParticleLaw, rows: Rows) -> Column:
         self.drawn_at.setdefault(var, self.step)
@@ -291,6 +317,8 @@ class World:
         )
         if self.favour is not None and len(self.favour) > 1:
             self.favour = self.favour.take(parents)
+        if self.cutoff:
+            self.cutoff.select(parents)
 
     # Freeing
 

@@ -59,7 +59,8 @@ class Observer:
         while stack:
             world.context.budget.check()
             action, rows, deaths = stack.pop()
-            if deaths not in (-1, world.deaths):
+            # An action goes on with the particles that were cut off in its course.
+            if deaths != -1 and (deaths != world.deaths or world.benched):
                 rows = world.living(rows)
             if len(rows):
                 action(rows)

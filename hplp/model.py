@@ -15,10 +15,13 @@ from hplp.output.progress import ProgressLine
 from hplp.questions import bounding
 from hplp.questions.answers import Answer, Answers, Distribution
 from hplp.questions.grounding import (
+    ANSWERS_KEPT,
     Evidence,
     Goals,
     Grounder,
     Question,
+    Recent,
+    T,
     only,
     question_of,
     texts_of,
@@ -43,8 +46,6 @@ if TYPE_CHECKING:
     from hplp.questions.templates import Templates
     from hplp.questions.tracking import Tracker
     from hplp_solver.sampling import Draws
-
-ANSWERS_KEPT = 1024
 
 
 class Additions(TypedDict, total=False):
@@ -97,7 +98,10 @@ class Model:
     def __init__(self, source: Source, templates: Templates | None = None) -> None:
         self._grounder = Grounder(source, templates)
         self._lock = threading.RLock()
-        self._settled: dict[object, Answers] = {}
+        # Models that share a program with `Param` nodes share their answers too.
+        shared = self._grounder.open
+        self._settled = shared.answers if shared else Recent[Answers](ANSWERS_KEPT)
+        self._settings = repr(source.settings)
 
     def __repr__(self) -> str:
         return f"<hplp.Model {self._grounder.source.file}>"
@@ -120,18 +124,18 @@ class Model:
     def query(self, goal: str, given: Evidence = (), **options: Unpack[Options]) -> Answer:
         """Bounds on the probability of `goal`. They hold even if its `status` is a timeout."""
         question = _one(goal, given, "goal")
-        return self._single(self._settle(question, options), question)
+        return self._single(self._remembered(bounding.narrow, question, options), question)
 
     def query_all(
         self, goals: Goals | None = None, given: Evidence = (), **options: Unpack[Options]
     ) -> Answers:
         """A row for each instance of each goal; by default, of the program's own queries."""
-        return self._settle(question_of(goals, given, "either"), options)
+        return self._remembered(bounding.narrow, question_of(goals, given, "either"), options)
 
     def expect(self, expression: str, given: Evidence = (), **options: Unpack[Options]) -> Answer:
         """Bounds on the mean of `expression`. An end is infinite if no finite one is proved."""
         question = _one(expression, given, "number")
-        return only(self._settle(question, options, means=True), question)
+        return only(self._remembered(bounding.narrow, question, options, True), question)
 
     def refine(
         self, goal: str, given: Evidence = (), **options: Unpack[Options]
@@ -143,6 +147,7 @@ class Model:
             before = None
             while True:
                 with self._lock:  # Not held while the caller runs, who may ask other things.
+                    self._grounder.relay.follow(job.budget)
                     answers = next(steps, None)
                 if answers is None:
                     return
@@ -154,8 +159,7 @@ class Model:
     ) -> Distribution:
         """Bounds on the probability of each value of a discrete `expression`."""
         question = _one(expression, given, "number")
-        with self._lock, job_for(options) as job:
-            return Distribution(bounding.last(bounding.tabulate(self._grounder, question, job)))
+        return Distribution(self._remembered(bounding.tabulate, question, options))
 
     def cdf(self, expression: str, given: Evidence = (), **options: Unpack[Options]) -> Band:
         """A band that contains the distribution function of `expression`."""
@@ -192,17 +196,27 @@ class Model:
         with job_for(options, Budget(None, options.get("max_memory"))) as job:
             return Sweep(sweep(self._grounder.source, grid(values), task, job, seconds))
 
-    def _settle(self, question: Question, options: Options, means: bool = False) -> Answers:
+    def _last(
+        self, steps: Callable[..., Iterator[T]], question: Question, options: Options, *more: Any
+    ) -> T:
         with self._lock, job_for(options) as job:
-            sampled = options.get("risk"), options.get("seed")
-            key = question, means, job.tolerance, job.claim, job.method, sampled
-            answers = self._settled.get(key) or bounding.settle(
-                self._grounder, question, job, means
-            )
-            if all(answer.status == "converged" for answer in answers):
-                if len(self._settled) >= ANSWERS_KEPT:
-                    self._settled.clear()
-                self._settled[key] = answers
+            return bounding.last(steps(self._grounder, question, job, *more))
+
+    def _remembered(
+        self,
+        steps: Callable[..., Iterator[Answers]],
+        question: Question,
+        options: Options,
+        *more: Any,
+    ) -> Answers:
+        """As `_last`. Answers that have converged are kept, whatever the limits were."""
+        with self._lock, job_for(options) as job:
+            asked = job.tolerance, job.claim, job.method, options.get("risk"), options.get("seed")
+            key = steps, question, more, asked, self._settings
+            if (answers := self._settled.get(key)) is None:
+                answers = bounding.last(steps(self._grounder, question, job, *more))
+                if all(answer.status == "converged" for answer in answers):
+                    self._settled[key] = answers
             return Answers(answers)
 
     def _posterior(
@@ -210,13 +224,11 @@ class Model:
     ) -> Posterior:
         from hplp.questions.bands import posteriors
 
-        question = _one(expression, given, "number")
-        with self._lock, job_for(options) as job:
-            try:
-                return bounding.last(posteriors(self._grounder, question, job, bars))
-            except Stopped as stop:
-                problem = f"grounding {expression} stopped early ({stop.reason})"
-                raise LimitError(problem, hint="raise timeout or max_memory") from None
+        try:
+            return self._last(posteriors, _one(expression, given, "number"), options, bars)
+        except Stopped as stop:
+            problem = f"grounding {expression} stopped early ({stop.reason})"
+            raise LimitError(problem, hint="raise timeout or max_memory") from None
 
     @staticmethod
     def _single(answers: Answers, question: Question) -> Answer:
@@ -237,8 +249,7 @@ class Model:
         """The `top` likeliest minimal cut sets of `goal`, and the `count` of all of them."""
         from hplp.questions.rankings import cuts
 
-        with self._lock, job_for(options) as job:
-            return bounding.last(cuts(self._grounder, _goal(goal, given), job, top))
+        return self._last(cuts, _goal(goal, given), options, top)
 
     def importance(
         self,
@@ -251,8 +262,7 @@ class Model:
         """The `top` events that matter most to `goal`, each with five measures."""
         from hplp.questions.rankings import importance
 
-        with self._lock, job_for(options) as job:
-            return bounding.last(importance(self._grounder, _goal(goal, given), job, top, by))
+        return self._last(importance, _goal(goal, given), options, top, by)
 
     def quantile(
         self,
@@ -266,9 +276,7 @@ class Model:
         from hplp.questions.inverses import probability_levels, quantiles
 
         question = question_of([expression, *texts_of(over)], given, "number")
-        with self._lock, job_for(options) as job:
-            steps = quantiles(self._grounder, question, job, probability_levels(levels))
-            return bounding.last(steps)
+        return self._remembered(quantiles, question, options, tuple(probability_levels(levels)))
 
     def solve(
         self,
@@ -298,7 +306,9 @@ class Model:
         **options: Unpack[Options],
     ) -> Assignments:
         """The likeliest values of all choices that the evidence and `goals` depend on."""
-        return self._likeliest(question_of(goals, given, "either"), top, options, everything=True)
+        from hplp.questions.assignments import likeliest
+
+        return self._last(likeliest, question_of(goals, given, "either"), options, top, True)
 
     def map(
         self,
@@ -308,15 +318,9 @@ class Model:
         **options: Unpack[Options],
     ) -> Assignments:
         """The likeliest joint values of `goals`, with everything else summed out."""
-        return self._likeliest(question_of(goals, given, "either"), top, options, everything=False)
-
-    def _likeliest(
-        self, question: Question, top: int, options: Options, everything: bool
-    ) -> Assignments:
         from hplp.questions.assignments import likeliest
 
-        with self._lock, job_for(options) as job:
-            return bounding.last(likeliest(self._grounder, question, job, top, everything))
+        return self._last(likeliest, question_of(goals, given, "either"), options, top, False)
 
     def decide(self, given: Evidence = (), top: int = 1, **options: Unpack[Options]) -> Assignments:
         """The values of the `?::` decisions that have the highest expected utility."""

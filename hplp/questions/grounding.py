@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import threading
-import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections import OrderedDict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from hplp.languages.data_evidence import data_evidence
 from hplp.languages.program import Reading
 from hplp.languages.source import Source
-from hplp_solver.budget import Budget
+from hplp_solver.budget import Budget, Relay
 from hplp_solver.errors import ModelError
 from hplp_solver.ir.conditional_tables import expanded
 from hplp_solver.ir.problem import Problem
@@ -23,7 +23,20 @@ T = TypeVar("T")
 Goals = str | Iterable[str]
 Evidence = Goals | Mapping[str, Any]  # Or a pandas row.
 
-PROBLEMS_KEPT = 256
+PROBLEMS_KEPT, ANSWERS_KEPT = 256, 1024
+
+
+class Recent(OrderedDict[Hashable, T]):
+    """Forgets its oldest entry when it has too many."""
+
+    def __init__(self, most: int) -> None:
+        super().__init__()
+        self._most = most
+
+    def __setitem__(self, key: Hashable, value: T) -> None:
+        super().__setitem__(key, value)
+        if len(self) > self._most:
+            self.popitem(last=False)
 
 
 class Question(NamedTuple):
@@ -61,31 +74,31 @@ class Grounder:
 
     def __init__(self, source: Source, templates: Templates | None = None) -> None:
         self.source, self.templates = source, templates
-        self._open = templates and templates.program_for(source)
-        self._program = None if self._open else source.read()
-        self._problems: dict[Question, Problem] = {}
+        self.open = templates and templates.program_for(source)
+        self._program = None if self.open else source.read()
+        self._problems = Recent[Problem](PROBLEMS_KEPT)
+        self.relay = Relay()  # Parts that are ground on demand stop with the run that needs them.
 
     def ground(self, question: Question, budget: Budget, tables: bool = False) -> Problem:
         """Conditional tables are expanded, unless the caller can take whole `tables`.
 
         Such a caller only bounds the problem, which may then be a copy in a graph of its own.
         """
-        shared = self._open if tables else None
+        self.relay.follow(budget)
+        shared = self.open if tables else None
         problem = shared and shared.ground(question, self.source.settings, budget)
-        problem = problem or self._ground_afresh(question, budget)
+        problem = problem or self._ground_afresh(question)
         if self.templates:
             self.templates.share_plans(problem)
         return problem if tables else expanded(problem, budget)
 
-    def _ground_afresh(self, question: Question, budget: Budget) -> Problem:
+    def _ground_afresh(self, question: Question) -> Problem:
         if question not in self._problems:
-            if len(self._problems) >= PROBLEMS_KEPT:
-                del self._problems[next(iter(self._problems))]
             self._program = self._program or self.source.read()
-            start = time.monotonic()
-            problem = self._program.ground(*question, budget)
-            if self.templates and len(self.templates.costs) < PROBLEMS_KEPT:
-                self.templates.costs[question] = time.monotonic() - start
+            start = self.relay.work
+            problem = self._program.ground(*question, self.relay)
+            if self.templates:
+                self.templates.costs[question] = self.relay.work - start
             if "chance" in problem.graph.memo:
                 from hplp_solver.risk.chance import check_evidence
 

@@ -10,8 +10,9 @@ from importlib import import_module
 from typing import Any
 
 from hplp.languages.source import FRONT_ENDS, Source, language_of
-from hplp.questions.grounding import Question
-from hplp_solver.budget import Budget, Stopped
+from hplp.questions.answers import Answers
+from hplp.questions.grounding import ANSWERS_KEPT, PROBLEMS_KEPT, Question, Recent
+from hplp_solver.budget import Budget, Relay, Stopped
 from hplp_solver.discrete.kept import KeptPlans
 from hplp_solver.distributions.terms import check_parameters
 from hplp_solver.errors import HplpError
@@ -22,7 +23,7 @@ from hplp_solver.ir.problem import Problem
 from hplp_solver.regions import UNDECIDED_FOR_PARAMS
 
 PROGRAMS_KEPT, TEMPLATES_KEPT = 32, 64
-MOST_SLOWDOWN, FREE_SECONDS = 4, 0.25
+MOST_SLOWDOWN, FREE_WORK = 4, 20_000  # Of grounding with `Param` nodes, beside grounding afresh.
 WITH_PARAMS = ("prolog", "blog")  # The front ends that have a module `params`.
 
 
@@ -35,12 +36,13 @@ def _number(value: Any) -> Number | None:
 class OpenProgram:
     """A program in which those of `names` that can be are `Param` nodes."""
 
-    def __init__(self, source: Source, names: frozenset[str], costs: dict[Question, float]) -> None:
+    def __init__(self, source: Source, names: frozenset[str], costs: Recent[int]) -> None:
         self._costs = costs
         self._program = source.read()
         front_end = import_module(f"hplp.languages.{FRONT_ENDS[source.language]}.params")
         self.names: frozenset[str] = front_end.open_settings(self._program, names)
-        self._templates: dict[Question, ProblemTemplate | None] = {}
+        self.answers = Recent[Answers](ANSWERS_KEPT)
+        self._templates = Recent[ProblemTemplate | None](TEMPLATES_KEPT)
         self._lock = threading.Lock()
 
     def ground(
@@ -49,11 +51,9 @@ class OpenProgram:
         """None wherever grounding afresh might give something else, an error for one."""
         with self._lock:
             if question not in self._templates:
-                if question not in self._costs:
+                if (cost := self._costs.get(question)) is None:
                     return None
-                if len(self._templates) >= TEMPLATES_KEPT:
-                    self._templates.clear()
-                self._templates[question] = self._template(question, budget)
+                self._templates[question] = self._template(question, cost, budget)
             if (template := self._templates[question]) is None:
                 return None
             values: dict[Hashable, Any] = {name: _number(settings[name]) for name in self.names}
@@ -64,23 +64,20 @@ class OpenProgram:
             except HplpError:
                 return None
 
-    def _template(self, question: Question, budget: Budget) -> ProblemTemplate | None:
+    def _template(self, question: Question, cost: int, budget: Budget) -> ProblemTemplate | None:
         texts = (*(question.queries or ()), *question.given)
         if any(f"{name}(" in text for name in self.names for text in texts):
             return None
-        # Without values fewer branches are ruled out, which must not cost the user's time. No
-        # answer depends on whether this succeeds, so the clock may decide.
-        seconds = min(MOST_SLOWDOWN * self._costs[question] + FREE_SECONDS, budget.seconds_left())
-        try:
-            problem = self._program.ground(*question, Budget(seconds, budget.megabytes))
+        relay = Relay().follow(budget)
+        try:  # Without values fewer branches are ruled out, which must not cost the user's time.
+            with relay.allowing(MOST_SLOWDOWN * cost + FREE_WORK):
+                problem = self._program.ground(*question, relay)
         except (HplpError, Stopped):
+            budget.check()
             return None
-        template = ProblemTemplate(problem)
-        usable = template.copyable and not problem.graph.memo.keys() & {
-            UNDECIDED_FOR_PARAMS,
-            "chance",
-        }
-        return template if usable else None
+        template, memo = ProblemTemplate(problem), problem.graph.memo
+        undecided = UNDECIDED_FOR_PARAMS in memo or "chance" in memo
+        return template if template.copyable and not undecided else None
 
 
 def _is_faithful(template: ProblemTemplate, problem: Problem, new: dict[Node, Node]) -> bool:
@@ -106,12 +103,12 @@ class Templates:
     """Shared by models that differ in their settings alone."""
 
     def __init__(self) -> None:
-        self.costs: dict[Question, float] = {}  # The seconds of the latest grounding afresh.
+        self.costs = Recent[int](PROBLEMS_KEPT)  # The work of each latest grounding afresh.
         self._plans = KeptPlans()
         self._first: Mapping[str, Any] | None = None
         self._varied: frozenset[str] = frozenset()
         self._structural: frozenset[str] = frozenset()
-        self._programs: dict[Hashable, OpenProgram] = {}
+        self._programs = Recent[OpenProgram](PROGRAMS_KEPT)
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[type[Templates], tuple[()]]:
@@ -134,8 +131,6 @@ class Templates:
                 key = names, repr(sorted(pair for pair in settings.items() if pair[0] not in names))
                 program = self._programs.get(key) or OpenProgram(source, names, self.costs)
                 if program.names == names:
-                    if key not in self._programs and len(self._programs) >= PROGRAMS_KEPT:
-                        del self._programs[next(iter(self._programs))]
                     return self._programs.setdefault(key, program)
                 self._structural |= names - program.names
             return None

@@ -71,6 +71,31 @@ class Budget:
                 raise Stopped("memory")
 
 
+class Relay(Budget):
+    """For what outlives a run, as a program does whose parts are ground on demand.
+
+    It has the limits of the `run` that uses it now, but its own count of work, in which each check
+    is at least a unit. So what an earlier run left done does not change how a later one goes.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.run = Budget()
+
+    def follow(self, run: Budget) -> "Relay":
+        self.run, self.megabytes = run, run.megabytes
+        return self
+
+    def seconds_left(self) -> float:
+        return self.run.seconds_left()
+
+    def check(self, work: int = 0) -> None:
+        self.work += work or 1
+        self.run.check()
+        if self.work > self._most_work:
+            raise Stopped("timeout")
+
+
 @cache  # A second block would come from the heap, and take milliseconds to clear.
 def keep_memory() -> None:
     """Halves the time under glibc, which otherwise returns each batch's arrays to the system.

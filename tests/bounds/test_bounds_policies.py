@@ -70,3 +70,22 @@ def test_guards_with_a_gap_or_an_overlap_keep_their_meaning(low, high):
     truth = sum(chance for stocks, chance in law.items() if min(stocks, default=3) < 3)
     answer = model.query("q", eps=1e-6)
     assert answer.lower - 1e-12 <= truth <= answer.upper + 1e-12 <= answer.lower + 1e-5
+
+
+ONWARD = f"W < {WEEKS}, V is W + 1, "
+ACCUMULATORS = {
+    "a test at the end": f"""q :- run(0, 12). run({WEEKS}, S) :- S < 0.
+        run(W, P) :- {ONWARD}P < 5, S is P + 9 - demand(W), run(V, S).
+        run(W, P) :- {ONWARD}P >= 5, S is P - demand(W), run(V, S).""",
+    "a result": f"""q :- run(0, 12, S), S < 0. run({WEEKS}, S, S).
+        run(W, P, E) :- {ONWARD}P < 5, S is P + 9 - demand(W), run(V, S, E).
+        run(W, P, E) :- {ONWARD}P >= 5, S is P - demand(W), run(V, S, E).""",
+}
+
+
+@pytest.mark.parametrize("spelling", ACCUMULATORS)
+def test_a_state_that_is_passed_on_as_an_argument_is_a_chain(spelling):
+    answer = hplp.parse("demand(_) ~ poisson(4)." + ACCUMULATORS[spelling]).query("q", eps=1e-4)
+    truth = shortage(lambda p, d: p + 9 * (p < 5) - d, ever=False)
+    assert answer.lower - 1e-12 <= truth <= answer.upper + 1e-12
+    assert answer.upper - answer.lower <= 2e-4

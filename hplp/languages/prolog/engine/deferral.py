@@ -13,7 +13,7 @@ from functools import cached_property, partial
 
 from hplp.languages.prolog.database import Predicate
 from hplp.languages.prolog.engine import horizon, stopping
-from hplp.languages.prolog.engine.exclusion import chosen, excludes
+from hplp.languages.prolog.engine.exclusion import chosen, difference, excludes
 from hplp.languages.prolog.engine.horizon import Attempt, RestartError
 from hplp.languages.prolog.engine.joining import Answers, Part, joined, needs_of, replaced
 from hplp.languages.prolog.engine.machine import Engine
@@ -43,7 +43,8 @@ class Deferrals:
     def __init__(self, engine: Engine, means: bool, assumed: Sequence[Summary] = ()) -> None:
         self.engine, self.means = engine, means
         self.predicates: set[Predicate] = {summary.predicate for summary in assumed}
-        self._noticed: set[Predicate] = set()  # Those that have been considered for their size.
+        self._noticed: set[tuple[Predicate, bool]] = set()  # Considered for their size.
+        self._branching: set[Predicate] = set()  # Deferring these pays for discrete numbers too.
         self.attempt = Attempt(horizon.PROBE, horizon.SHALLOW, math.inf, deferrals=self)
         self.running: DeferredCall | None = None
         self.made: list[DeferredCall] = []  # By the call that is running.
@@ -57,15 +58,20 @@ class Deferrals:
 
         The recursion may well be finite, but deferring it merges paths that would go on doubling.
         """
-        if call.predicate not in self._noticed and call.mode != PROOFS:
-            self._noticed.add(call.predicate)
+        if (call.predicate, branching) not in self._noticed and call.mode != PROOFS:
+            self._noticed.add((call.predicate, branching))
             for outermost in (own for own in recursions(call) if own.predicate is call.predicate):
                 raise RestartError(partial(self._adopt_if_doubling, outermost, branching))
 
     def _adopt_if_doubling(self, call: Table, branching: bool) -> bool:
+        if branching:
+            self._branching.add(call.predicate)
         summary = self._summary(call.predicate, call.key)
         entries = summary.entries.values() if summary else ()
         doubles = any(len(e.calls) > 1 if branching else len(e.rows) > 2 for e in entries)
+        if not doubles:
+            self._branching.discard(call.predicate)
+            self._summaries.pop(call.predicate, None)
         return doubles and self._adopt(call)
 
     def adopt_above(self, call: Table | None) -> bool:
@@ -115,7 +121,9 @@ class Deferrals:
             summary = Summary(self.engine, predicate, key)
             summary.solve(partial(self.run, summary))
             dense = any(o.dense for o in (*summary.outlines(False), *summary.outlines(True)))
-            useful = dense or (self.means and summary.outlines(True))
+            useful = (
+                dense or predicate in self._branching or (self.means and summary.outlines(True))
+            )
             known.append(
                 summary if useful and summary.progresses() and summary.is_functional() else None
             )
@@ -180,11 +188,14 @@ class DeferredCall:
         answers: Answers = []
         for args, node in table.rows or ():
             shape = self.summary.answer_shape(self.key, args)
-            outputs = self.entry.outputs[shape].items()
-            results = {i: self.summary.increase(self.key, own.base, args[i]) for i, own in outputs}
+            results = {i: engine.symbols.node(args[i]) for i in self.entry.outputs[shape]}
             answers.append((shape, results, node or engine.graph.true))
-        calls = list(dict.fromkeys(owner.made))
-        answers = _merged(owner, answers, calls)
+        answers = _merged(owner, answers, list(dict.fromkeys(owner.made)))
+        for shape, results, _ in answers:
+            for i, own in self.entry.outputs[shape].items():
+                if own.base is not None:
+                    start = engine.symbols.node(self.key[own.base])
+                    results[i] = difference(engine.graph, results[i], start)
         lazy = {node for call in owner.made for node in call.parts.values()}
         return {part: joined(engine.graph, answers, part, lazy) for part in self.parts}
 
@@ -211,9 +222,12 @@ def _merged(owner: Deferrals, answers: Answers, calls: list[DeferredCall]) -> An
     for group in (group for rivals in groups.values() for group in rivals if len(group) > 1):
         key = list(group[0].key)
         for i in (i for i in range(len(key)) if any(call.key[i] != key[i] for call in group)):
-            key[i] = symbols.term(
-                chosen(graph, [(needs[c], symbols.node(c.key[i])) for c in group])
-            )
+            options = [(needs[call], symbols.node(call.key[i])) for call in group]
+            key[i] = symbols.term(chosen(graph, options, state=True))
         owner.made.append(joint := owner.call(group[0].summary, tuple(key), group[0].path))
-        new |= {node: joint.parts[part] for call in group for part, node in call.parts.items()}
+        for call in group:  # A result with its accumulator too, so that the levels telescope.
+            for (old, _), (row, _) in zip(call.rows, joint.rows, strict=True):
+                results = (i for i, term in enumerate(key) if term is None and old[i] != row[i])
+                new |= {symbols.node(old[i]): symbols.node(row[i]) for i in results}
+            new |= {node: joint.parts[part] for part, node in call.parts.items()}
     return replaced(graph, answers, new)

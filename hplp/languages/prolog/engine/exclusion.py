@@ -9,7 +9,7 @@ from itertools import combinations, product
 from typing import NamedTuple
 
 from hplp_solver.ir.graph import Graph, number_of
-from hplp_solver.ir.nodes import Const, Equal, Less, Node, Not, Number, Sum, by_id
+from hplp_solver.ir.nodes import Const, Equal, Less, Node, Not, Number, Sum, by_id, postorder
 
 Literals = Sequence[Node]  # A conjunction.
 End = tuple[Number | float, int]  # A number, or with -1 or 1 the reals just below or above it.
@@ -83,18 +83,23 @@ def common(conjunctions: Sequence[Literals]) -> list[Node]:
     return [literal for literal in conjunctions[0] if all(literal in c for c in conjunctions)]
 
 
-def chosen(graph: Graph, options: Sequence[tuple[Literals, Node]]) -> Node:
+def chosen(graph: Graph, options: Sequence[tuple[Literals, Node]], state: bool = False) -> Node:
     """A number that equals each option where its literals hold, which exclude each other.
 
-    Terms that all options have stay outside the choice, so that a walk remains a running sum.
+    Terms that all options have stay outside the choice, so that a walk remains a running sum. In
+    a `state`, those that the literals test stay inside, so that one number holds all its history.
     """
     values = [value for _, value in options]
     whole = {node for value in values for node in _terms(value)[0]}
     forms = [({value: 1}, 0) if value in whole else _terms(value) for value in values]
-    kept = {n: w for n, w in forms[0][0].items() if all(own.get(n) == w for own, _ in forms)}
-    rests = [graph.linear(((w, n) for n, w in own.items() if n not in kept), c) for own, c in forms]
     known = common([literals for literals, _ in options])
-    guards = (graph.conjoin(x for x in literals if x not in known) for literals, _ in options)
+    guards = [graph.conjoin(x for x in literals if x not in known) for literals, _ in options]
+    kept = {n: w for n, w in forms[0][0].items() if all(own.get(n) == w for own, _ in forms)}
+    if state and kept:
+        oldest = min(node.id for node in kept)
+        tested = set(postorder(guards, lambda node: node.id > oldest and node not in kept))
+        kept = {node: weight for node, weight in kept.items() if node not in tested}
+    rests = [graph.linear(((w, n) for n, w in own.items() if n not in kept), c) for own, c in forms]
     choice = graph.cases(list(zip(guards, rests, strict=True))[:-1], rests[-1])
     return graph.linear([*((w, node) for node, w in kept.items()), (1, choice)])
 

@@ -46,7 +46,7 @@ if TYPE_CHECKING:
     from hplp.languages.extensions import Extensions
 
 MAX_DEPTH = 320_000
-MANY = 1_024  # Calls or answers with random numbers, at which a recursion may be doubling.
+MANY = 1_024  # Answers with random numbers, at which a recursion may be doubling.
 MAX_ANSWERS = 2_000_000
 _SMALL = frozenset({str, Compound, type(None)})
 RUNAWAY = "check that the recursion reaches its base case"
@@ -182,7 +182,7 @@ class Engine:
             return table, False
         if new.spent > caller.spent and not self.attempt.admits(new.spent, new):
             return self._unknown, False
-        if len(tables) == MANY and new.doubt and Symbolic in map(type, key):
+        if new.doubt and Symbolic in map(type, key) and recursion.is_bushy(new, len(tables)):
             self._notice(new, branching=True)
         new.index = new.low = len(self._unfinished)
         self._unfinished.append(new)

@@ -7,6 +7,7 @@ from hplp.languages.prolog.engine.tables import Table
 from hplp.languages.prolog.terms import Structure, Term
 
 ANCESTORS = 64  # How far up to look for the same predicate.
+FEW_CALLS = 16  # Of one predicate. Fewer are cheap even if they double at each level.
 
 
 def is_novel(term: Term, database: Database) -> bool:
@@ -29,6 +30,16 @@ def is_charged(table: Table, database: Database) -> bool:
         return False
     pairs = zip(table.key, previous.key, strict=True)
     return previous.fresh or any(new != old and is_novel(new, database) for new, old in pairs)
+
+
+def is_bushy(call: Table, calls: int) -> bool:
+    """Whether a predicate has had far more calls than it is deep. It looks when they double."""
+    if calls < FEW_CALLS or calls.bit_count() > 1:
+        return False
+    depth, above = 0, call.parent
+    while above:
+        depth, above = depth + (above.predicate is call.predicate), above.parent
+    return 0 < depth < calls / 2
 
 
 def recursions(call: Table | None) -> list[Table]:

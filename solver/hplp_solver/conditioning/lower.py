@@ -161,7 +161,7 @@ class Lowering:
         return [(self.graph.true, value)]
 
     def _is_fixed(self, options: Options) -> bool:
-        return not any(self.forms.mask(value) for _, value in options)
+        return not any(self.forms.packed(value) for _, value in options)
 
     # Conditions
 

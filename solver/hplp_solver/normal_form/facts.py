@@ -3,15 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from fractions import Fraction
+from functools import reduce
+from operator import or_
 
 from hplp_solver.distributions import GAUSSIAN
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Apply, Cases, Const, Node, Number, Slot, Sum, Var, postorder
 from hplp_solver.ir.ranges import enclose
-from hplp_solver.normal_form.masks import Bits, Packed, pack, places, unpack
+from hplp_solver.normal_form.masks import (
+    SHORT,
+    SHORT_BITS,
+    Bits,
+    Packed,
+    disjoint_union,
+    pack,
+    places,
+    unpack,
+)
 from hplp_solver.numerics.interval import Interval
 
 CONTEXT = 1  # The bit of a mask that says "reads a slot"; each variable has one of the others.
@@ -48,28 +59,33 @@ class Facts:
         self._smooth: dict[Node, bool] = {}
         self._grains: dict[Node, Number | None] = {}
 
-    def mask(self, root: Node) -> int:
+    def packed(self, root: Node) -> Packed:
+        """Its mask, in a form whose cost does not grow with the model. It is false if empty."""
         masks = self._masks
         self.effort += 1
         if (known := masks.get(root)) is not None:
-            return known if type(known) is int else unpack(known)
+            return known
         shallow = all(map(masks.__contains__, root.args))
         for node in [root] if shallow else postorder([root], lambda n: n not in masks):
             if node not in masks:
                 self._admit(node)
-        return unpack(masks[root])
+        return masks[root]
+
+    def mask(self, root: Node) -> int:
+        if type(known := self._masks.get(root)) is int:
+            self.effort += 1
+            return known
+        return unpack(self.packed(root))
 
     def _admit(self, node: Node) -> None:
         kind = type(node)
-        mask = CONTEXT if kind is Slot else 0
-        for arg in node.args:
-            mask |= unpack(self._masks[arg])
+        parts = [CONTEXT] if kind is Slot else [self._masks[arg] for arg in node.args]
         if type(node) is Var:
             self.variables.append(node)
-            self.bits.places[node] = len(self.variables)
-            bit = self.bits[node]
-            self.dependent |= bit if mask > CONTEXT else 0
-            mask |= bit
+            place = self.bits.places[node] = len(self.variables)
+            bit = 1 << place
+            if any(type(part) is not int or part > CONTEXT for part in parts):
+                self.dependent |= bit
             if node.family.kind == "continuous":
                 self.continuous |= bit
                 self.normals |= bit if is_normal(node) else 0
@@ -77,7 +93,8 @@ class Facts:
                 self.counts |= bit
             else:
                 self.choices |= bit
-        self._masks[node] = pack(mask)
+            parts.append(bit if bit < SHORT else (place + 1, place))
+        self._masks[node] = self._disjoint_union(parts) or pack(reduce(or_, map(unpack, parts), 0))
         if (type(node) is Apply and node.operator.extreme) or (
             kind is Sum and not self.kinked.isdisjoint(node.args)
         ):
@@ -96,20 +113,29 @@ class Facts:
 
     def is_random(self, node: Node) -> bool:
         """Whether it has a free variable, without the cost of unpacking them."""
-        if (known := self._masks.get(node)) is None:
-            known = self.mask(node)
-        self.effort += 1
-        return type(known) is not int or known > CONTEXT
+        return type(known := self.packed(node)) is not int or known > CONTEXT
+
+    def shared(self, nodes: Collection[Node]) -> int:
+        """The free variables that more than one of the nodes has."""
+        seen = shared = 0
+        if not self._disjoint_union(map(self.packed, nodes)):
+            for mask in map(self.free, nodes):
+                shared |= seen & mask
+                seen |= mask
+        return shared
+
+    def _disjoint_union(self, masks: Iterable[Packed]) -> Packed | None:
+        return disjoint_union(masks) if len(self.variables) >= SHORT_BITS else None
 
     def variables_in(self, mask: int) -> Iterator[Var]:
         return (self.variables[place - 1] for place in places(mask) if place)
 
     def switches(self, node: Node) -> bool:
-        self.mask(node)
+        self.packed(node)
         return node in self._switching
 
     def range(self, node: Node) -> tuple[float, float]:
-        self.mask(node)
+        self.packed(node)
         if node in self._unbounded:
             return -math.inf, math.inf
         extent = enclose(node, self.ranges)
@@ -142,12 +168,9 @@ class Facts:
         if type(node) is Apply and node.operator.keeps_density:
             return all(smooth)
         if type(node) is Sum or (type(node) is Apply and node.operator is op.MUL):
-            seen = shared = 0
-            for arg in node.args:
-                shared |= seen & self.free(arg)
-                seen |= self.free(arg)
+            shared = self.shared(node.args)
             if not any(
-                ok and not self.free(arg) & shared
+                ok and not (shared and self.free(arg) & shared)
                 for arg, ok in zip(node.args, smooth, strict=True)
             ):
                 return False

@@ -115,11 +115,9 @@ class Forms(Facts):
                     merged[node] = merged[node] + weight if node in merged else weight
             todo = []
             if len(merged) > 1 and any(type(node) is Sum for node in merged):
-                seen = shared = 0
-                for node in merged:
-                    shared |= seen & self.free(node)
-                    seen |= self.free(node)
-                for node in [n for n in merged if type(n) is Sum and self.free(n) & shared]:
+                shared = self.shared(merged)
+                nested = [n for n in merged if type(n) is Sum] if shared else []
+                for node in [n for n in nested if self.free(n) & shared]:
                     weight = merged.pop(node)
                     todo += [(weight * own, arg) for own, arg in flattened(node)[0]]
         kept = sorted(

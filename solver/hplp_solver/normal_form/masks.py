@@ -7,24 +7,48 @@ that are kept are therefore packed. Nearly all are a few runs of neighbouring va
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from hplp_solver.ir.nodes import Node
 
-SHORT = 1 << 2048  # Below this, a mask is as small as its runs would be, and quicker.
+SHORT_BITS = 2048  # Below this, a mask is as small as its runs would be, and quicker.
+SHORT = 1 << SHORT_BITS
 MOST_RUNS = 8
 
 Packed = int | tuple[int, ...]  # A mask, or where its runs end and start, from the top down.
 
 
-def pack(mask: int) -> Packed:
-    if mask < SHORT:
-        return mask
+def _edges(mask: int) -> tuple[int, ...] | None:
     edges, places = mask ^ (mask << 1), list[int]()
     while edges and len(places) < 2 * MOST_RUNS:
         places.append(edges.bit_length() - 1)
         edges ^= 1 << places[-1]
-    return mask if edges else tuple(places)
+    return None if edges else tuple(places)
+
+
+def pack(mask: int) -> Packed:
+    return mask if mask < SHORT else _edges(mask) or mask
+
+
+def disjoint_union(masks: Iterable[Packed]) -> Packed | None:
+    """From their runs alone. None if they share a bit, or are quicker to join as integers."""
+    parts = [mask for mask in masks if mask]
+    if all(type(mask) is int for mask in parts):
+        return None
+    runs: list[tuple[int, int]] = []
+    for mask in parts:
+        if (edges := _edges(mask) if isinstance(mask, int) else mask) is None:
+            return None
+        runs += zip(edges[::2], edges[1::2], strict=True)
+    joined: list[int] = []
+    for end, start in sorted(runs, reverse=True):
+        if not joined or end < joined[-1]:
+            joined += end, start
+        elif end == joined[-1]:
+            joined[-1] = start
+        else:
+            return None
+    return tuple(joined) if len(joined) <= 2 * MOST_RUNS else None
 
 
 def unpack(packed: Packed) -> int:

@@ -13,7 +13,6 @@ from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Apply, Node, Number, Var
 from hplp_solver.normal_form.facts import is_normal, variance_of
 from hplp_solver.normal_form.forms import Combination, Forms, Terms, ratio, split
-from hplp_solver.normal_form.structure import shared_bits
 
 
 class Kind(NamedTuple):
@@ -44,12 +43,12 @@ def _additive(weight: Number, node: Node) -> tuple[Kind, Number] | None:
 
 def added_up(forms: Forms, terms: Terms) -> Terms:
     """For terms whose variables occur nowhere else."""
-    shared, graph = shared_bits(forms.free(node) for _, node in terms), forms.graph
+    shared, graph = forms.shared([node for _, node in terms]), forms.graph
     groups: dict[Kind, Terms] = defaultdict(list)
     totals: dict[Kind, Number] = defaultdict(int)
     kept: Terms = []
     for weight, node in terms:
-        if not forms.free(node) & shared and (found := _additive(weight, node)):
+        if not (shared and forms.free(node) & shared) and (found := _additive(weight, node)):
             groups[found[0]].append((weight, node))
             totals[found[0]] += found[1]
         else:

@@ -28,6 +28,7 @@ START, START_PER_NODE = 30_000, 60
 SOON = {True: 500_000, False: 5_000_000}  # By whether a likely interval may end the run.
 SETTLING = 1_500_000  # The work that the envelopes get before they are judged by their results.
 PATIENCE = 8_000_000
+PASSES = 4  # A plan that is linear in a large model takes a few times the envelopes' start.
 BEHIND, FAIR, AHEAD, DECIDING = 0.08, 1.0, 4.0, 8.0  # Shares of the work.
 AFTERWARDS = 2_000_000  # For an interval that cannot end the run, once nothing else can go on.
 HOPELESS = 30  # A planner that needs this many times a rival's work so far gives way.
@@ -182,7 +183,7 @@ class Companion:
         """Without a sign that the planner is stuck, the envelopes' share grows with its work."""
         if self._is_stuck or self._ended:
             return FAIR
-        share = self._planner.work / PATIENCE
+        share = self._planner.work / (PATIENCE + PASSES * self._start)
         if not self.confidence.decides:  # Samples cannot end the run, so there is no hurry.
             share = (share / 2) ** 2
         return min(max(share, BEHIND), FAIR)

@@ -34,7 +34,10 @@ IGNORED = (
     "(several learned heads sum to 1; add one for `none`): {}"
 )
 LOCAL = "this is a local maximum of the likelihood; other starting values may find a higher one"
-UNFINISHED = "the likelihood was still rising; it has no maximum if, say, a spread can shrink to 0"
+UNFINISHED = (
+    "this was not shown to be a maximum; there is none if a spread can shrink to 0, "
+    "and none is shown where a formula for a parameter reaches the end of its range"
+)
 NO_ERROR = (
     "a value with no standard error is at the end of its range, or the examples leave it open"
 )
@@ -118,9 +121,8 @@ def _steps(source: Source, data: Any, given: tuple[str, ...], budget: Budget) ->
         raise ModelError("the program has nothing to learn", hint=hint)
     problem = whole.ground((), given, "goal", budget)
     examples, graph = _examples(program, problem, data, budget), problem.graph
-    keys = [
-        (t, i, instance) for t in found for instance in t.instances for i in range(len(t.sites))
-    ]
+    every = (t.key(i, own) for t in found for own in t.instances for i in range(len(t.sites)))
+    keys = list(dict.fromkeys(every))
     if not keys:
         raise ModelError("no example depends on a parameter", found[0].clause.statement.span())
     sites = [tuned.sites[i] for tuned, i, _ in keys]
@@ -128,7 +130,7 @@ def _steps(source: Source, data: Any, given: tuple[str, ...], budget: Budget) ->
         Tunable(graph.param(key), None if site.start is None else float(site.start), site.positive)
         for key, site in zip(keys, sites, strict=True)
     ]
-    labels = [tuned.label(tuned.sites[i], instance) for tuned, i, instance in keys]
+    labels = [tuned.label(i, instance) for tuned, i, instance in keys]
     simplexes = [simplex for tuned in found for simplex in _simplexes(graph, tuned)]
     count = sum(example.times for example in examples)
     for step in fit(graph, unknowns, simplexes, examples, _is_evidence_file(data), budget):
@@ -202,7 +204,7 @@ def _simplexes(graph: Graph, tuned: Tuned) -> Iterator[SharedTotal]:
         hint = "write t(_) for two or more of them, and numbers for the others"
         raise ModelError("these weights must sum to 1, whatever is learned", span, hint)
     for instance in tuned.instances if own else ():
-        members: list[Any] = [graph.param((tuned, i, instance)) for i in own]
+        members: list[Any] = [graph.param(tuned.key(i, instance)) for i in own]
         if None in fixed:
             yield from (SharedTotal([member], Fraction(1), None) for member in members)
         else:

@@ -14,7 +14,8 @@ life(_) ~ exponential(rate).  spare ~ weibull(2, other).  hits ~ poisson(3 * rat
 seal ~ exponential(4 * rate) :- hot.
 seal ~ exponential(rate) :- \\+ hot.
 P::stuck :- P is rate / (1 + rate).
-load ~ normal(rate, 1).  strength ~ normal(2, 0.5).
+load ~ normal(rate, 1).  strength ~ normal(2, 0.5).  reading ~ gaussian(2 * load, 4).
+repair ~ exponential(sqrt(rate - 0.3)) :- rate > 0.3.
 """
 GOALS = [
     "life(1) < 1, life(2) < 2 ; a, \\+ life(1) > 0.5",
@@ -22,6 +23,11 @@ GOALS = [
     "stuck, spare < 1 ; a",
     "hits >= 2, hits < 4",
     "load > strength ; rate > 1",
+    "min(life(1), max(life(2), 2 * life(3))) < 1",
+    "life(1) + life(2) > 3",
+    "reading - strength < rate",
+    "hits ~= 2 ; life(1) > sqrt(rate - 0.2), life(1) < 3",
+    "\\+ repair > 1",
 ]
 
 

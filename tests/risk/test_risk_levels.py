@@ -122,6 +122,19 @@ def test_the_design_point_of_a_linear_margin():
     assert [c.share for c in point.coordinates] == pytest.approx([0.64, 0.36, 0], rel=1e-2)
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_design_point_takes_the_declaration_that_applies(order):
+    rules = ["s ~ normal(40, 5) :- low. ", "s ~ normal(60, 5) :- \\+ low. "][::order]
+    model = hplp.parse("0.3::low. load ~ normal(20, 5). " + "".join(rules))
+    point = model.importance("load > s").design_point
+    assert [c.value for c in point.coordinates] == pytest.approx([30, 30], rel=1e-2)
+
+
+def test_an_outcome_is_named_after_its_head():
+    text = "0.1::a; 0.2::b. 0.3::d. 0.4::e. a :- d, e. f :- a ; b. f :- \\+ a, \\+ b, d."
+    assert {event.query for event in hplp.parse(text).importance("f")} == {"a", "b", "d", "e"}
+
+
 def test_a_likely_quantile_lies_within_the_certain_bounds():
     text = "x(I) ~ normal(0, 1) :- between(1, 6, I)."
     squares = " + ".join(f"(x({i}) + x({i % 6 + 1}) * 1e-9) ** 2" for i in range(1, 7))

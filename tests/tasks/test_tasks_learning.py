@@ -70,6 +70,20 @@ def test_a_parameter_is_shared_by_instances_unless_it_names_their_variable():
     assert hplp.parse(found.program()).query("p(1)").estimate == pytest.approx(2 / 3)
 
 
+def test_groups_with_their_own_means_share_a_spread():
+    examples = columns(**{"w(a)": [1, 2], "w(b)": [2, 5]})
+    found, estimates = learn("w(X) ~ normal(t(_, X), t(_)).", examples)
+    assert estimates == pytest.approx([1.5, math.sqrt(1.25), 3.5], rel=1e-4)
+    assert found.program().count(", 1.118") == 2
+
+
+def test_a_formula_for_a_parameter_stays_in_its_range():
+    text = "d ~ {0.5: 0, 0.5: 1}. x ~ exponential(t(0.5) + t(0.1) * d)."
+    base, effect = hplp.parse(text).learn(columns(d=[0, 0, 1], x=[1, 2, ">3"]))
+    assert base.estimate == pytest.approx(2 / 3, rel=0.01)
+    assert 0 < base.estimate + effect.estimate < 0.01
+
+
 def test_a_cycle_of_rules():
     text = "t(_)::own(X). 0.5::copies(X). s(X) :- own(X). s(X) :- copies(X), Y is 3 - X, s(Y)."
     seen = [{"s(1)": True, "s(2)": False}] * 2 + [{"s(1)": False}] * 5 + [{"s(2)": True}] * 3
@@ -184,6 +198,54 @@ def test_like_components_with_no_starts_come_apart():
     assert sorted(estimates[1::2]) == pytest.approx([x[:60].mean(), x[60:].mean()], rel=1e-4)
 
 
+def test_the_ends_of_a_range_are_the_extremes_of_the_data():
+    x, y = rng(1).uniform(1000, 1002, 30), 1 + np.abs(rng(2).normal(0, 2, 30))
+    text = "x ~ uniform(t(_), t(_)). y ~ truncated(normal(1, t(_)), t(_), inf)."
+    found, estimates = learn(text, columns(x=x, y=y))
+    assert [*estimates[:2], estimates[3]] == pytest.approx([x.min(), x.max(), y.min()], rel=1e-9)
+    assert [row.stderr is None for row in found] == [True, True, False, True]
+
+
+@pytest.mark.parametrize("count", [100, 101])
+def test_the_standard_error_at_a_corner(count):
+    x = rng(3).laplace(30, 4, count)
+    found, [_, scale] = learn("x ~ laplace(t(_), t(_)).", columns(x=x))
+    assert found[0].stderr == pytest.approx(scale / math.sqrt(count), rel=0.4)
+
+
+def test_the_standard_error_of_a_large_number():
+    x = rng(4).lognormal(15, 0.1, 50)
+    found, _ = learn("x ~ lognormal(mean = t(_), sd = t(_)).", columns(x=x))
+    assert found[0].stderr == pytest.approx(stats.sem(x), rel=0.1)
+
+
+def test_a_likelihood_with_no_maximum():
+    assert hplp.parse("x ~ normal(t(3), t(1)).").learn([{"x": 3}]).status == "precision"
+
+
+@pytest.mark.parametrize("gain", [1, 2])
+def test_a_reading_that_is_cut_off_at_zero(gain):
+    x = np.maximum(rng(5).normal(1, 2, 12), 0).round(2)
+
+    def tobit(mean, sd):
+        law = stats.norm(mean, sd)
+        return np.where(x > 0, law.logpdf(x) - math.log(gain), law.logcdf(0)).sum()
+
+    text = f"z ~ normal(t(1), t(1)). x ~ val({gain} * max(z, 0))."
+    agrees(text, columns(x=gain * x), tobit, [1, 2])
+
+
+def test_competing_risks_in_a_test_that_is_stopped():
+    x = np.minimum(np.minimum(rng(6).exponential(10, 60), 8 * rng(7).weibull(4, 60)), 8)
+
+    def log_likelihood(rate, scale):
+        hazard = rate + 4 * x**3 / scale**4
+        return (np.log(hazard) * (x < 8) - rate * x - (x / scale) ** 4).sum()
+
+    text = "a ~ exponential(t(_)). b ~ weibull(4, t(_)). x ~ val(min(a, min(b, 8)))."
+    agrees(text, columns(x=x), log_likelihood, [0.1, 8])
+
+
 @pytest.mark.parametrize(
     ("text", "examples", "words"),
     [
@@ -194,6 +256,8 @@ def test_like_components_with_no_starts_come_apart():
         ("t(_)::a. b :- a.", [{"a": True, "b": False}], "probability 0"),
         ("t(2)::a.", [{"a": True}], "between 0 and 1"),
         ("c ~ {t(_): u, t(_): v}.", [{"c": "w"}], "never has the value"),
+        ("n ~ binomial(t(9), t(_)).", [{"n": 1}], "cannot find the number of trials"),
+        ("x ~ normal(t(0), 1).", [{"x": [1, 2]}], "one value"),
         ("x ~ normal(t(0), 1). y ~ gamma(2, exp(x)).", [{"y": 1}], "integrate out x"),
     ],
 )

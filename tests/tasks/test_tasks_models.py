@@ -97,6 +97,13 @@ def test_random_utilities():
     holds(second, -10)
 
 
+def test_a_decision_given_a_measured_value():
+    model = hplp.parse("""?::open. level ~ normal(0, 1). 0.5::leak.
+        flood :- \\+ open, leak, level > 1. utility(flood, -10). utility(open, -2).""")
+    assert model.decide("level ~= 1.5").best == {"open": True}
+    assert model.decide("level ~= 0.5").best == {"open": False}
+
+
 def test_many_decisions_are_not_listed():
     text = """?::fix(I) :- part(I). part(I) :- between(1, 60, I).
         P::fails(I) :- part(I), P is I / 100.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from bisect import bisect
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from fractions import Fraction
 from functools import lru_cache
@@ -152,4 +152,11 @@ class ExampleReader:
             return None
 
         remembered = lru_cache(None, typed=True)(read)
-        return lambda cell: None if cell is None or type(cell) is Blank else remembered(cell)
+
+        def checked(cell: Any) -> Measurement | None:
+            if not isinstance(cell, Hashable):
+                hint = "give each number a variable and a column of its own"
+                raise ModelError(f"{name} takes one value in an example, not {cell}", hint=hint)
+            return None if cell is None or type(cell) is Blank else remembered(cell)
+
+        return checked

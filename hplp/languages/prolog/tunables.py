@@ -59,14 +59,30 @@ class Tuned:
     weights: list[Term]  # Exclusive probabilities, some of which may be sites.
     instances: dict[Term, None] = field(default_factory=dict)
 
-    def bound(self, term: Term, instance: Term) -> Term:
-        values = dict(zip(self.free, split_list(instance)[0], strict=False))
-        return rename(term, lambda variable: values.get(variable, variable))
+    def _named(self, place: int) -> list[Variable]:
+        """The variables whose instances the site tells apart. Exclusive weights go together."""
+        term = self.sites[place].term
+        if any(term is weight for weight in self.weights):
+            return self.free
+        return [variable for variable in self.free if variable in occurrences(term)]
 
-    def label(self, site: TunableSite, instance: Term) -> str:
-        head, body = self.bound(site.head, instance), self.bound(self.clause.body, instance)
+    def key(self, place: int, instance: Term) -> Key:
+        pairs, named = zip(self.free, split_list(instance)[0], strict=False), self._named(place)
+        return self, place, make_list([value for variable, value in pairs if variable in named])
+
+    def label(self, place: int, own: Term) -> str:
+        site, named = self.sites[place], self._named(place)
+        head, body = (_bound(term, named, own) for term in (site.head, self.clause.body))
         text = write(head) if body == "true" else f"{write(head)} :- {brief(body)}"
         return f"{site.role} of {text}" if site.role else text
+
+
+Key = tuple[Tuned, int, Term]  # A clause, a site, and the values of that site's variables.
+
+
+def _bound(term: Term, variables: list[Variable], instance: Term) -> Term:
+    values = dict(zip(variables, split_list(instance)[0], strict=False))
+    return rename(term, lambda variable: values.get(variable, variable))
 
 
 def _is_site(term: Term) -> bool:
@@ -158,15 +174,13 @@ def _tunable(engine: Engine, _step: object, number: int, place: int, instance: T
         raise ModelError("a variable in t(...) has no fixed value here", hint=hint)
     tuned = engine.memo[Tuned][number]
     tuned.instances[instance] = None
-    return engine.graph.param((tuned, place, instance))
+    return engine.graph.param(tuned.key(place, instance))
 
 
 FUNCTIONS["$tunable", 3] = Evaluable(None, None, _tunable)
 
-Values = Mapping[tuple[Tuned, int, Term], Fraction]  # By clause, site and instance.
 
-
-def filled_in(source: Source, found: list[Tuned], values: Values) -> str:
+def filled_in(source: Source, found: list[Tuned], values: Mapping[Key, Fraction]) -> str:
     """The text with the values in place. A clause with variables gets a copy for each instance."""
     text = source.text
     for tuned in reversed([own for own in found if own.clause.statement.source is source]):
@@ -175,11 +189,11 @@ def filled_in(source: Source, found: list[Tuned], values: Values) -> str:
             copies = []
             for instance in instances or [make_list([])]:  # With none, it keeps its start.
                 new = {
-                    id(s.term): Real(values.get((tuned, i, instance), s.start or Fraction(0)))
+                    id(s.term): Real(values.get(tuned.key(i, instance), s.start or Fraction(0)))
                     for i, s in enumerate(tuned.sites)
                 }
                 term = rewrite(statement.term, lambda part, new=new: new.get(id(part)))  # type: ignore[misc]
-                copies.append(write(tuned.bound(term, instance)) + ".")
+                copies.append(write(_bound(term, tuned.free, instance)) + ".")
             end = next(m.end() for m in TOKEN.finditer(text, statement.offset) if m["END"])
             text = text[: statement.offset] + "\n".join(copies) + text[end:]
             continue

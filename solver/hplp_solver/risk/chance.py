@@ -16,16 +16,7 @@ from hplp_solver.budget import Budget
 from hplp_solver.discrete import Diagram, diagram
 from hplp_solver.errors import LimitError, ModelError, UnsupportedError
 from hplp_solver.ir.graph import Graph, number_of
-from hplp_solver.ir.nodes import (
-    Cases,
-    Const,
-    Enclosed,
-    Node,
-    Select,
-    Sum,
-    Var,
-    postorder,
-)
+from hplp_solver.ir.nodes import Cases, Const, Enclosed, Node, Select, Sum, Var, postorder
 from hplp_solver.ir.parts import conjuncts, linked
 from hplp_solver.ir.problem import Problem, Row
 from hplp_solver.ir.ranges import enclose
@@ -33,6 +24,7 @@ from hplp_solver.numerics.interval import Interval
 from hplp_solver.risk.events import is_connective, rewritten, unfolded
 from hplp_solver.risk.outcomes import JointOutcome, Outcomes
 from hplp_solver.risk.selections import as_vote, by_cases
+from hplp_solver.risk.thresholds import discretised
 from hplp_solver.trampoline import Steps, run
 
 MOST_NODES = 200_000
@@ -53,6 +45,8 @@ def chance(graph: Graph, goal: Row, listed: Sequence[Node], budget: Budget) -> N
                 goal.span,
                 "list it as well",
             )
+    numbers = [v for v in outcomes.unknowns([formula]) if v.family.kind in ("continuous", "count")]
+    [formula] = discretised(graph, [formula], budget, numbers)
     result = run(_factored(outcomes, formula))
     if result.args:
         graph.memo.setdefault("chance", {})[result] = partial(_check_one, goal, summed, known)

@@ -6,6 +6,7 @@ It is found by local searches in floats, so it is an estimate and enters no boun
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from hplp_solver.envelopes.model import standard_model
 from hplp_solver.envelopes.modes import find_mode
 from hplp_solver.envelopes.parts import REST, Part, alternatives, solved
 from hplp_solver.errors import LimitError, UnsupportedError
-from hplp_solver.ir.nodes import Var
+from hplp_solver.ir.nodes import Cases, Node, Select, Var, postorder
 from hplp_solver.ir.problem import Problem
 from hplp_solver.ir.tape import Tape
 from hplp_solver.numerics.interval import quiet
@@ -54,7 +55,12 @@ def design_point(problem: Problem, variables: list[Var], budget: Budget) -> Desi
 def _search(problem: Problem, variables: list[Var], budget: Budget) -> DesignPoint | None:
     budget.check(WORK_PER_VARIABLE * len(variables))
     [goal] = problem.queries
-    rows = goal, *(goal._replace(node=variable) for variable in variables)
+    subjects: dict[str, Node] = {str(variable.name): variable for variable in variables}
+    labels = problem.graph.labels
+    for node in postorder([goal.node]):  # Of several declarations, the one that applies counts.
+        if type(node) in (Cases, Select) and node in labels and str(labels[node]) in subjects:
+            subjects[str(labels[node])] = node
+    rows = goal, *(goal._replace(node=node) for node in subjects.values())
     model = standard_model(replace(problem, queries=rows), 0, budget, means=False)
     forms, (evidence, weight) = model.forms, model.evidence.sure
     formula = solved(forms, forms.conjoin([evidence, model.queries[0].sure]))
@@ -68,16 +74,21 @@ def _search(problem: Problem, variables: list[Var], budget: Budget) -> DesignPoi
     if best is None:
         return None
     _, part, point = best
-    found = dict(zip(part.axes.variables, point.tolist(), strict=True))
+    squares: dict[str, float] = defaultdict(float)
+    found: dict[Node, float] = {}
+    for axis, x in zip(part.axes.variables, point.tolist(), strict=True):
+        assert type(axis) is Var
+        squares[str(axis.name)] += x * x
+        # The axis of a choice ends at the very edge of its outcome, so it is moved inside.
+        found[axis] = x + math.copysign(OUTSIDE, x) * (str(axis.name) not in subjects)
     axes = Axes(forms, model.values[1:])
-    whole = np.array([[found.get(axis, 0.0)] for axis in axes.variables]).reshape(-1, 1)
+    whole = np.array([found.get(axis, 0.0) for axis in axes.variables]).reshape(-1, 1)
     tape = Tape(model.values[1:], axes.variables)
     values = tape(axes.values(whole), np.random.default_rng(0))[:, 0].tolist()
-    squares = {str(axis.name): x * x for axis, x in found.items() if type(axis) is Var}
-    own = {str(v.name): value for v, value in zip(variables, values, strict=True)}
-    total = sum(squares.get(name, 0.0) for name in own)
+    own = {name: x for name, x in zip(subjects, values, strict=True) if not math.isnan(x)}
+    total = sum(squares[name] for name in own)
     scale = 1 / total if total > AT_THE_ORIGIN**2 else 0.0
     distance = math.hypot(*point)
-    coordinates = [Coordinate(n, x, squares.get(n, 0.0) * scale) for n, x in own.items()]
+    coordinates = [Coordinate(n, x, squares[n] * scale) for n, x in own.items()]
     coordinates.sort(key=lambda coordinate: -round(coordinate.share, 6))
     return DesignPoint(distance if distance > AT_THE_ORIGIN else 0.0, coordinates)

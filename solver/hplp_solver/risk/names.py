@@ -55,6 +55,14 @@ def _table_row(variable: Var, state: int) -> str | None:
     return None
 
 
+def _head(variable: Var, state: int) -> str | None:
+    """For the choice of an annotated disjunction, whose last state may be that of no head."""
+    heads = str(variable.name).split(" ; ")
+    if len(heads) < 2 or len(variable.args) - len(heads) not in (0, 1):
+        return None
+    return heads[state] if state < len(heads) else f"none of ({variable.name})"
+
+
 def event_names(graph: Graph, events: Sequence[Node]) -> list[str]:
     """Events that would share a name get the line of their clause, and then a number."""
     wording = _SourceWording(Forms(graph))
@@ -72,8 +80,9 @@ def event_names(graph: Graph, events: Sequence[Node]) -> list[str]:
                 value, choice.args[-1]
             )
         elif type(subject) is Var and subject.family.kind == "index":
-            row = _table_row(subject, int(number_of(value) or 0))
-            return sign + row if row else wording(event)
+            state = int(number_of(value) or 0)
+            own = _table_row(subject, state) or _head(subject, state)
+            return sign + own if own else wording(event)
         return f"{sign}{wording(subject)} ~= {wording(value)}"
 
     def place(event: Node) -> str:

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from fractions import Fraction
-from itertools import pairwise, product
+from itertools import product
 from typing import NamedTuple
 
 from hplp_solver import refinement
 from hplp_solver.budget import Budget, Stopped
-from hplp_solver.distributions import GAUSSIAN, NORMAL
+from hplp_solver.distributions import EXPONENTIAL, GAMMA, GAUSSIAN, NORMAL
 from hplp_solver.distributions.tails import tail
 from hplp_solver.errors import UnsupportedError
 from hplp_solver.ir import operators as op
-from hplp_solver.ir.graph import Graph, number_of
-from hplp_solver.ir.nodes import Const, CredalVar, Less, Node, Var, postorder
-from hplp_solver.ir.parts import flattened
+from hplp_solver.ir.graph import Graph
+from hplp_solver.ir.nodes import Apply, Const, CredalVar, Less, Node, Var, postorder
+from hplp_solver.ir.parts import linear_form
 from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.refinement.solve import tightest
@@ -61,10 +61,8 @@ class Outcomes:
             found = self._of_choice(unknowns[0], events)
         elif self.is_fixed(events):
             found = self._by_solver(events)
-        elif len(unknowns) == 1:
-            found = self._of_thresholds(unknowns[0], events)
-        if found is None and len(events) == 1:
-            found = self._of_normals(unknowns, events[0])
+        elif len(events) == 1 and type(events[0]) is Less:
+            found = self._of_sum(unknowns, events[0])
         if found is None:
             names = ", ".join(str(variable.name) for variable in unknowns[:4])
             raise UnsupportedError(
@@ -109,13 +107,21 @@ class Outcomes:
             ]
         return found
 
+    def _at_most_one(self, weight: Node) -> Node:
+        """Intervals do not show this of a count's mass, if its parameters have no bound."""
+        is_mass = type(weight) is Apply and weight.operator is op.EXP
+        return self.graph.apply(op.MIN, weight, self._one) if is_mass else weight
+
     def _of_choice(self, variable: Var, events: Sequence[Node]) -> list[JointOutcome] | None:
-        graph, weights = self.graph, list(variable.args)
+        graph, exists = self.graph, self.graph.conjoin(map(self.graph.defined, variable.args))
+        weights = [self._where(exists, self._at_most_one(weight)) for weight in variable.args]
         values: list[Node] = list(map(graph.const, range(len(weights))))
         if variable.boolean:
-            weights = [self._where(graph.defined(weights[0]), weights[0])]
             weights.append(graph.subtract(self._one, weights[0]))
             values = [graph.true, graph.false]
+        elif exists is not graph.true:
+            weights.append(self._where(graph.negate(exists), self._one))
+            values.append(graph.null)
         kept = {node: node for node in self._under(events) if node in self.known}
         cases = (graph.substitute(events, kept | {variable: value}) for value in values)
         return self._by_values(list(zip(weights, cases, strict=True)))
@@ -138,69 +144,51 @@ class Outcomes:
             for (condition, truths), b in zip(combinations, best, strict=True)
         ]
 
-    def _split(self, event: Node, unknowns: Sequence[Var]) -> tuple[list[Fraction], Node] | None:
-        """Weights and a limit, if the event is that a weighted sum of the unknowns is below it."""
-        if type(event) is not Less:
+    def _of_sum(self, unknowns: Sequence[Var], event: Less) -> list[JointOutcome] | None:
+        """Where the two sides differ by a sum whose law is known. Without one the test is false."""
+        graph, margin = self.graph, self.graph.subtract(*event.args)
+        if (sides := self._normal(unknowns, margin) or self._gamma(unknowns, margin)) is None:
             return None
-        terms, offset = flattened(self.graph.subtract(*event.args))
-        rest = [(-weight, term) for weight, term in terms if term not in unknowns]
-        weights = {term: weight for weight, term in terms}
-        if self.unknowns([term for _, term in rest]) or not weights.keys() >= set(unknowns):
-            return None
-        return [Fraction(weights[v]) for v in unknowns], self.graph.linear(rest, -offset)
+        exists = graph.defined(margin)
+        below, above = (self._where(exists, side) for side in sides)
+        absent = self._where(graph.negate(exists), self._one)
+        return [JointOutcome(below, [True]), JointOutcome(graph.add(above, absent), [False])]
 
-    def _of_thresholds(self, variable: Var, events: Sequence[Node]) -> list[JointOutcome] | None:
-        """The limits cut the variable's range into stretches, on each of which all is decided."""
-        graph = self.graph
-        tests = []
-        for event in events:
-            if (split := self._split(event, [variable])) is None:
+    def _normal(self, unknowns: Sequence[Var], margin: Node) -> list[Node] | None:
+        """The chances that it is below 0, and above. A mean may be linear in the other unknowns."""
+        graph, variances = self.graph, []
+        weights, offset = linear_form([(1, margin)])
+        for v in reversed(unknowns):
+            if v.family not in (NORMAL, GAUSSIAN) or self.unknowns(v.args[1:]):
                 return None
-            [weight], limit = split
-            assert type(event) is Less
-            limit = graph.scale(1 / weight, limit)
-            if variable.family.kind == "count":
-                limit = graph.last_whole_below(limit, event.strict == (weight > 0))
-            tests.append((limit, weight > 0))
-        limits = list(dict.fromkeys(limit for limit, _ in tests))
-        if len(limits) > 1 and None in map(number_of, limits):
+            weight = weights.pop(v, 0)
+            power = graph.const(2 if v.family is NORMAL else 1)
+            variances.append((weight**2, graph.apply(op.POW, v.args[1], power)))
+            terms, own = linear_form([(weight, v.args[0])])
+            weights |= {term: weights.get(term, 0) + w for term, w in terms.items()}
+            offset += own
+        mean = graph.linear(((weight, term) for term, weight in weights.items()), offset)
+        if self.unknowns([mean]) or not any(weight for weight, _ in variances):
             return None
-        limits.sort(key=lambda limit: number_of(limit) or 0)
-        below = [tail(graph, variable.family, limit, variable.args) for limit in limits]
-        stretches = [below[0], *(graph.subtract(b, a) for a, b in pairwise(below))]
-        stretches.append(tail(graph, variable.family, limits[-1], variable.args, upper=True))
-        truths = [
-            [(place <= limits.index(limit)) == is_below for limit, is_below in tests]
-            for place in range(len(stretches))
-        ]
-        return self._if_defined([variable, *limits], list(map(JointOutcome, stretches, truths)))
+        z = graph.divide(mean, graph.apply(op.SQRT, graph.linear(variances)))
+        return [graph.apply(op.NORMAL_CDF, graph.scale(sign, z)) for sign in (-1, 1)]
 
-    def _of_normals(self, unknowns: Sequence[Var], event: Node) -> list[JointOutcome] | None:
-        graph = self.graph
-        plain = all(v.family in (NORMAL, GAUSSIAN) and not self.unknowns(v.args) for v in unknowns)
-        if not plain or (split := self._split(event, unknowns)) is None:
-            return None
-        terms = list(zip(split[0], unknowns, strict=True))
-        margin = graph.subtract(split[1], graph.linear((w, v.args[0]) for w, v in terms))
-        variance = graph.linear(
-            (
-                w * w,
-                graph.apply(op.POW, v.args[1], graph.const(2)) if v.family is NORMAL else v.args[1],
+    def _gamma(self, unknowns: Sequence[Var], margin: Node) -> list[Node] | None:
+        """The same for gammas and exponentials of one scale, such as the lives of cold spares."""
+        graph, shapes, scales = self.graph, [], set()
+        weights, offset = linear_form([(1, margin)])
+        sign = 1 if weights.get(unknowns[0], 0) > 0 else -1
+        for v in unknowns:
+            weight = sign * weights.pop(v, 0)
+            if v.family not in (GAMMA, EXPONENTIAL) or weight <= 0 or self.unknowns(v.args):
+                return None
+            shape, scale = (
+                v.args if v.family is GAMMA else (self._one, graph.divide(self._one, v.args[0]))
             )
-            for w, v in terms
-        )
-        z = graph.divide(margin, graph.apply(op.SQRT, variance))
-        sides = [graph.apply(op.NORMAL_CDF, graph.scale(sign, z)) for sign in (1, -1)]
-        return self._if_defined(
-            [*unknowns, split[1]], list(map(JointOutcome, sides, [[True], [False]]))
-        )
-
-    def _if_defined(
-        self, operands: Sequence[Node], outcomes: list[JointOutcome]
-    ) -> list[JointOutcome]:
-        """A test on a number that does not exist is false."""
-        graph = self.graph
-        defined = graph.conjoin(map(graph.defined, operands))
-        absent = self._where(graph.negate(defined), self._one)
-        kept = [JointOutcome(self._where(defined, p), truths) for p, truths in outcomes]
-        return [*kept, JointOutcome(absent, [False] * len(outcomes[0].truths))]
+            shapes.append(shape)
+            scales.add(graph.scale(weight, scale))
+        limit = graph.linear(((-sign * w, term) for term, w in weights.items()), -sign * offset)
+        if len(scales) > 1 or self.unknowns([limit]):
+            return None
+        law = [graph.add(*shapes), *scales]
+        return [tail(graph, GAMMA, limit, law, upper=upper) for upper in (sign < 0, sign > 0)]

@@ -19,7 +19,7 @@ from hplp_solver.ir.nodes import (
     Var,
     postorder,
 )
-from hplp_solver.ir.parts import flattened
+from hplp_solver.ir.parts import flattened, options
 from hplp_solver.ir.tallies import Tally, at_least
 
 MOST_SELECTIONS = 3  # In one test. Each multiplies the number of tests that it becomes.
@@ -27,17 +27,7 @@ MOST_SELECTIONS = 3  # In one test. Each multiplies the number of tests that it 
 
 def by_cases(graph: Graph, selection: Node, then: Callable[[Node], Node]) -> Node:
     """The condition that `then` holds of whichever value a Cases or Select node takes."""
-    if type(selection) is Select:
-        tests = [graph.equal(selection.args[0], key) for key in selection.keys]
-        values = selection.args[1:]
-        conditions = [*tests, graph.negate(graph.disjoin(tests))]
-        return graph.disjoin(map(graph.conjoin, zip(conditions, map(then, values), strict=True)))
-    assert type(selection) is Cases
-    result = then(selection.args[-1])
-    for condition, value in reversed(list(selection.branches())):
-        taken = graph.conjoin([condition, then(value)])
-        result = graph.disjoin([taken, graph.conjoin([graph.negate(condition), result])])
-    return result
+    return graph.disjoin(graph.conjoin([when, then(x)]) for when, x in options(graph, selection))
 
 
 def opened(graph: Graph, atom: Node, budget: Budget) -> Node:

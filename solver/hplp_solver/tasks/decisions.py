@@ -20,6 +20,7 @@ from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Var
 from hplp_solver.ir.problem import Bounds, Problem, Tolerance
 from hplp_solver.numerics.interval import Interval, up
+from hplp_solver.risk.thresholds import states_of
 from hplp_solver.tasks.masses import OPEN
 from hplp_solver.tasks.network import Factor
 from hplp_solver.tasks.search import (
@@ -31,7 +32,6 @@ from hplp_solver.tasks.search import (
     Value,
     children,
 )
-from hplp_solver.tasks.thresholds import states_of
 from hplp_solver.tasks.utilities import Counted, Solvers, Utility, UtilityTerm, parts_of
 from hplp_solver.workers import Workers
 

@@ -24,6 +24,7 @@ from hplp_solver.ir.nodes import Const, Lookup, Node, Pending, Var, postorder
 from hplp_solver.ir.parts import conjuncts, flattened
 from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance
 from hplp_solver.numerics.interval import Interval, outward
+from hplp_solver.risk.thresholds import discretised, states_of
 from hplp_solver.tasks.buckets import Buckets, order_for, without_settled
 from hplp_solver.tasks.masses import MOST_NODES, Compiled, Eliminated, Layers, Masses
 from hplp_solver.tasks.network import Factor, FactorGraph
@@ -36,7 +37,6 @@ from hplp_solver.tasks.search import (
     Standing,
     Value,
 )
-from hplp_solver.tasks.thresholds import discretised, states_of
 from hplp_solver.workers import Workers
 
 QUICK_ENTRIES = 2e6

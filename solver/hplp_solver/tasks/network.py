@@ -24,8 +24,8 @@ from hplp_solver.ir.conditional_tables import ConditionalTable, ancestry, table_
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Node, Var, postorder
 from hplp_solver.numerics.rounding import roundoff
+from hplp_solver.risk.thresholds import states_of
 from hplp_solver.tasks.disjunctions import grouped
-from hplp_solver.tasks.thresholds import states_of
 from hplp_solver.tasks.weights import Logarithms, ValueWeight, weights_of
 
 MOST_INLINED = 64  # Entries in the table of a node that is not yet a variable.

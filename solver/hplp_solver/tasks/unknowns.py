@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from hplp_solver.errors import UnsupportedError
+from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Node, Var, postorder
+from hplp_solver.ir.parts import support_of
 
 NUDGE = 1e-4  # A probability that started at 0 or 1 would have no gradient.
 
@@ -18,6 +21,7 @@ class Tunable(NamedTuple):
     node: Node
     start: float | None
     positive: bool = False
+    end: int = 0  # -1 if it is the lower end of a distribution's range, and 1 if the upper.
 
 
 class SharedTotal(NamedTuple):
@@ -29,21 +33,32 @@ class SharedTotal(NamedTuple):
 
 
 def ranges(
-    unknowns: Sequence[Tunable], simplexes: Sequence[SharedTotal], roots: Sequence[Node]
+    graph: Graph, unknowns: Sequence[Tunable], simplexes: Sequence[SharedTotal], roots: list[Node]
 ) -> tuple[list[Tunable], list[SharedTotal]]:
     """Adds what follows from standing as a distribution's parameter."""
-    loose = {own.node for own in unknowns} - {m for simplex in simplexes for m in simplex.members}
-    domains = {
-        arg: domain
-        for node in postorder(roots)
-        if type(node) is Var
-        for arg, domain in zip(node.args, getattr(node.family, "domains", ()), strict=False)
-        if arg in loose and domain.lo == 0
-    }
+    nodes = {own.node for own in unknowns}
+    loose = nodes - {member for simplex in simplexes for member in simplex.members}
+    domains: dict[Node, Any] = {}
+    ends: dict[Node | None, int] = {}
+    for law in postorder(roots):
+        if type(law) is not Var or law.family.kind not in ("boolean", "count", "continuous"):
+            continue
+        family = law.family
+        for i in family.whole:
+            if not nodes.isdisjoint(postorder([law.args[i]], lambda n: type(n) is not Var)):
+                problem = f"learn cannot find the {family.parameters[i]} of a {family.name}"
+                hint = "it is a whole number: try each, and compare their log likelihoods"
+                raise UnsupportedError(problem, law.span, hint)
+        pairs = zip(law.args, getattr(family, "domains", ()), strict=False)
+        domains |= {arg: domain for arg, domain in pairs if arg in loose and domain.lo == 0}
+        ends |= zip(support_of(graph, family, law.args), (-1, 1), strict=True)
     chances = [
         SharedTotal([n], Fraction(1), None) for n, domain in domains.items() if domain.hi == 1
     ]
-    marked = [own._replace(positive=own.positive or own.node in domains) for own in unknowns]
+    marked = [
+        Tunable(node, start, positive or node in domains, ends.get(node, 0))
+        for node, start, positive, _ in unknowns
+    ]
     return marked, [*simplexes, *chances]
 
 
@@ -69,6 +84,7 @@ class Space:
         self.chances = [places[member] for simplex in simplexes for member in simplex.members]
         self.numbers = sorted(set(range(len(unknowns))) - set(self.chances))
         self.positive = np.array([unknowns[i].positive for i in self.numbers], bool)
+        self.ends = np.array([unknowns[i].end for i in self.numbers], int)
         self.unstarted = np.flatnonzero(np.isnan(self._starts[self.numbers]))
         self.size, self._blocks = len(self.numbers), []
         for count, block in by_size.items():

@@ -22,11 +22,11 @@ from hplp_solver.ir.problem import Problem, Row, Tolerance
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.numerics.interval import Interval, outward, quiet
 from hplp_solver.numerics.rounding import roundoff
+from hplp_solver.risk.thresholds import discretised
 from hplp_solver.tasks.buckets import without_settled
 from hplp_solver.tasks.masses import MOST_NODES, OPEN, Compiled, Eliminated, Layers, Masses
 from hplp_solver.tasks.network import FactorGraph
 from hplp_solver.tasks.oracle import Oracle
-from hplp_solver.tasks.thresholds import discretised
 from hplp_solver.workers import Workers
 
 NARROW, WIDE = 2e4, 4e6  # Entries of an elimination that is tried before a BDD, and after it.

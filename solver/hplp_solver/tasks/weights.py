@@ -19,7 +19,7 @@ from hplp_solver.ir.nodes import Apply, Const, Enclosed, Node, Sum, Var, postord
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.numerics.interval import Interval, outward
 from hplp_solver.numerics.rounding import roundoff
-from hplp_solver.tasks.thresholds import states_of
+from hplp_solver.risk.thresholds import states_of
 
 MOST_EXCESS = 1e-9  # Weights may miss a total of 1 by this much, as they may elsewhere.
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from difflib import get_close_matches
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from hplp_solver.budget import Budget
@@ -46,10 +45,3 @@ class NamedModel(Protocol):
 
     def nodes(self, graph: Graph, outside: Outside) -> Nodes:
         """Builds each part of the model in `graph` when it is first asked for."""
-
-
-def suggestion(name: str, known: Iterable[str]) -> str:
-    """A hint that names what was probably meant, or nothing."""
-    spellings = {other.lower(): other for other in known}
-    close = get_close_matches(name.lower(), spellings, 1)
-    return f"did you mean {spellings[close[0]]}?" if close else ""

@@ -13,7 +13,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hplp.languages.data_evidence import DataEvidence
-from hplp.languages.named import Name, NamedModel, Nodes, Outside, suggestion
+from hplp.languages.hints import suggestion
+from hplp.languages.named import Name, NamedModel, Nodes, Outside
 from hplp.languages.program import Reading
 from hplp.languages.source import FORMATS
 from hplp_solver.budget import Budget

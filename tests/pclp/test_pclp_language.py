@@ -125,7 +125,7 @@ def test_facts_from_python():
     ("text", "message"),
     [
         ("q :- p.", "1:3: syntax error"),
-        ("q <- p", "1:7: syntax error: unexpected end"),
+        ("q <- p", "1:7: syntax error: expected `.`"),
         ("q.\n/* /* */", "2:1: this comment never ends"),
         ("p(X + 1).", "1:1: a head takes constants and variables"),
         ("~a ~ flip(1.5). q <- ~a = true.", "1:6: the parameters of flip"),

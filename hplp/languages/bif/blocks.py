@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from hplp_solver.errors import ModelError, ParseError, Span, UnsupportedError
+from hplp.languages.tokens import SourceText
+from hplp_solver.errors import ModelError, ParseError, UnsupportedError
 
 # A comment or property that never ends is matched too, so that its text is searched only once.
 ASIDE = re.compile(
@@ -20,24 +21,17 @@ TYPE = re.compile(
 WORD = re.compile(r'"([^"]*)"|([^\s,|"]+)')
 
 
-class File:
+class File(SourceText):
     def __init__(self, text: str, name: str) -> None:
-        self.name, self.text = name, text.removeprefix("\ufeff")
+        super().__init__(text, name)
         self.code = self.text  # With blanks for comments and properties.
         if any(mark in text for mark in ("//", "/*", "property")):
             self.code = ASIDE.sub(lambda m: " " * len(m[0]) if m[1] or m[2] else m[0], self.text)
-        self._counted = 0, 1  # An offset and its line, since places are asked for in order.
-
-    def place(self, offset: int) -> tuple[str, int, int, str]:
-        start, line = self._counted if self._counted[0] <= offset else (0, 1)
-        line += self.text.count("\n", start, offset)
-        self._counted = offset, line
-        return self.name, line, offset - self.text.rfind("\n", 0, offset), self.text
 
     def expected(self, what: str, offset: int) -> ParseError:
         rest = self.code[offset:].lstrip()
         found = repr(rest[:30].split()[0]) if rest else "the end of the file"
-        span = Span(*self.place(len(self.code) - len(rest) if rest else offset))
+        span = self.span(len(self.code) - len(rest) if rest else offset)
         return ParseError(f"expected {what}, but found {found}", span)
 
 
@@ -52,7 +46,7 @@ class Block(NamedTuple):
     def wrong(self, problem: str, hint: str = "", at: int | None = None) -> ModelError:
         """`at` is an offset in the body."""
         offset = self.offset if at is None else self.body_offset + at
-        return ModelError(problem, Span(*self.file.place(offset)), hint)
+        return ModelError(problem, self.file.span(offset), hint)
 
 
 def words(text: str) -> list[str]:
@@ -78,7 +72,7 @@ def blocks(file: File) -> Iterator[Block]:
             continue
         position = code.find("}", head.end()) + 1
         if not position or code.find("{", head.end(), position) >= 0:
-            raise ParseError("this block has no closing }", Span(*file.place(offset)))
+            raise ParseError("this block has no closing }", file.span(offset))
         if kind == "probability":
             if not (title.startswith("(") and title.endswith(")") and words(title[1:-1])):
                 raise file.expected("( Variable | Parent, ... )", head.start(2))
@@ -92,7 +86,7 @@ def _variable(file: File, head: re.Match[str]) -> tuple[Block, int]:
         raise file.expected("one name", head.start(2))
     if found and found[1].lower() != "discrete":
         hint = "declare it in a .pl file, and --include the network"
-        span = Span(*file.place(found.start(1)))
+        span = file.span(found.start(1))
         raise UnsupportedError(f"{found[1]} variables are not supported in BIF", span, hint)
     if not (found and found[2]):
         raise file.expected("type discrete [ N ] { state, ... };", head.end())

@@ -9,7 +9,8 @@ from typing import Any
 
 from hplp.languages.bif.blocks import Block, File, blocks
 from hplp.languages.bif.rows import DistinctRows, read_rows
-from hplp.languages.named import Name, Outside, suggestion
+from hplp.languages.hints import suggestion
+from hplp.languages.named import Name, Outside
 from hplp_solver.budget import Budget
 from hplp_solver.distributions import CATEGORICAL
 from hplp_solver.errors import ModelError, Span
@@ -31,13 +32,11 @@ class BayesianNetwork:
                 kind, known = "variable", variables
                 whole = all(map(INTEGER.fullmatch, block.states))
                 states = list(map(int, block.states)) if whole else block.states
-                self.names[name] = Name(False, block.file.place(block.offset), states)
+                self.names[name] = Name(False, block.file.span(block.offset), states)
             if known.setdefault(name, block) is not block:
                 raise block.wrong(f"the {kind} {name} is defined twice")
         self.tables: dict[str, ConditionalTable] = {}
-        alike: dict[
-            object, DistinctRows
-        ] = {}  # The slices of a dynamic network repeat their tables.
+        alike: dict[object, DistinctRows] = {}  # A dynamic network's slices repeat their tables.
         for name in _parents_first(variables, laws):
             law, span = laws[name], Span(*self.names[name].place)
             own, *above = (tuple(variables[other].states or ()) for other in law.names)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hplp.languages.bif.blocks import Block, states_in
-from hplp_solver.errors import LimitError, Span
+from hplp_solver.errors import LimitError
 from hplp_solver.numerics.rounding import inflated
 
 SLACK = inflated(1e-6)  # A row whose total is this near to 1 is scaled to it.
@@ -49,7 +49,7 @@ def _usual_labels(parents: tuple[States, ...]) -> dict[str, int]:
 def read_rows(block: Block, size: int, parents: tuple[States, ...]) -> DistinctRows:
     shape = tuple(map(len, parents))
     if (count := math.prod(shape)) > MOST_ROWS:
-        span = Span(*block.file.place(block.offset))
+        span = block.file.span(block.offset)
         raise LimitError(f"the table of {block.names[0]} has more than {MOST_ROWS:,} rows", span)
     *entries, rest = block.body.split(";")
     entries += [rest] if rest.strip() else []

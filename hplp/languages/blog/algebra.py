@@ -14,7 +14,7 @@ from hplp.languages.blog.builder import is_assembled
 from hplp.languages.blog.calls import Call
 from hplp.languages.blog.core import Builtin
 from hplp.languages.blog.functions import Lower, check_index
-from hplp.languages.blog.parser import parse_number
+from hplp.languages.blog.parser import NUMERAL, parse_number
 from hplp.languages.blog.types import COUNTS, INTEGER, MATRIX, REAL, STRING, Type, array_of
 from hplp.languages.input_files import read_text
 from hplp_solver.errors import ModelError, Span
@@ -23,8 +23,6 @@ from hplp_solver.ir import operators
 from hplp_solver.ir.matrices import Matrix
 from hplp_solver.ir.nodes import Const, Node, Number
 from hplp_solver.ir.operators import Operator
-
-_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 
 def _on_blocks(operator: Operator) -> Lower:
@@ -167,7 +165,7 @@ def _read_rows(file: str, call: Call) -> list[list[Number]]:
             raise ModelError("this row has both commas and spaces between its numbers", span, hint)
         for word in re.finditer(r"[^\s,]+", line):
             span = Span(file, number, word.start() + 1, text)
-            if not _NUMBER.fullmatch(word[0]):
+            if not re.fullmatch(f"[+-]?{NUMERAL}", word[0]):
                 raise ModelError("this is not a number", span, "a row is numbers between spaces")
             row.append(parse_number(word[0], span))
         if rows and row and len(row) != len(rows[0]):

@@ -5,13 +5,13 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from difflib import get_close_matches
 from typing import NamedTuple
 
 from hplp.languages.blog import syntax, types
 from hplp.languages.blog.core import Function
 from hplp.languages.blog.syntax import Name, Syntax, TypeName
 from hplp.languages.blog.types import Type
+from hplp.languages.hints import suggestion
 from hplp_solver.errors import LimitError, ModelError
 
 MAX_PARAMETERS = 30
@@ -27,9 +27,7 @@ class DistinctObjects(NamedTuple):
 
 
 def unknown(what: str, name: Name, known: Iterable[str], hint: str) -> ModelError:
-    spellings = {candidate.lower(): candidate for candidate in known}
-    if nearest := get_close_matches(name.text.lower(), spellings, n=1):
-        hint = f"did you mean {spellings[nearest[0]]}?"
+    hint = suggestion(name.text, known) or hint
     return ModelError(f"unknown {what} {name.text}", name.span, hint)
 
 

@@ -50,10 +50,6 @@ def _same(call: Call, x: Node) -> Node:
     return x
 
 
-def _add(call: Call, x: Node, y: Node) -> Node:
-    return call.graph.add(x, y)
-
-
 def _subtract(call: Call, x: Node, y: Node) -> Node:
     return call.graph.subtract(x, y)
 
@@ -97,10 +93,6 @@ def _step(by: int) -> Lower:
 
 def _round(call: Call, x: Node) -> Node:
     return call.graph.apply(op.FLOOR, call.graph.linear([(1, x)], HALF))
-
-
-def _ceiling(call: Call, x: Node) -> Node:
-    return call.graph.ceiling(x)
 
 
 def _atan2(call: Call, y: Node, x: Node) -> Node:
@@ -255,7 +247,7 @@ CONVERSIONS: dict[tuple[Type, Type], Lower] = {
 }
 
 _NUMBERS = (INTEGER, REAL)
-_RING = {"+": _add, "-": _subtract, "*": _multiply}
+_RING = {"+": lambda call, x, y: call.graph.add(x, y), "-": _subtract, "*": _multiply}
 _WHOLE = {**_RING, "/": _quotient, "%": _remainder}
 _REAL = {**_RING, "/": applying(op.DIV), "%": _remainder, "^": applying(op.POW)}
 
@@ -283,7 +275,7 @@ FUNCTIONS = [
     Builtin("atan2", (REAL, REAL), REAL, _atan2),
     Builtin("round", (REAL,), INTEGER, _round),
     Builtin("floor", (REAL,), INTEGER, applying(op.FLOOR)),
-    Builtin("ceil", (REAL,), INTEGER, _ceiling),
+    Builtin("ceil", (REAL,), INTEGER, lambda c, x: c.graph.ceiling(x)),
     Builtin("toInt", (BOOLEAN,), INTEGER, _indicator),
     Builtin("toInt", (ANY,), INTEGER, _to_integer),
     Builtin("toReal", (REAL,), REAL, _same),

@@ -12,12 +12,13 @@ from typing import Any
 
 from hplp.languages.blog.checker import Checker
 from hplp.languages.blog.core import Function
-from hplp.languages.blog.declarations import Declarations, unknown
+from hplp.languages.blog.declarations import Declarations
 from hplp.languages.blog.overloads import a
 from hplp.languages.blog.parser import parse_goal
-from hplp.languages.blog.syntax import Name, Observation, Syntax
+from hplp.languages.blog.syntax import Observation, Syntax
 from hplp.languages.blog.types import ANY, BOOLEAN, COUNTS, INTEGER, REAL, STRING, TIMESTEP, Type
 from hplp.languages.data_evidence import DataEvidence
+from hplp.languages.hints import suggestion
 from hplp.languages.tables import Blank, Table
 from hplp.languages.tables.frames import as_table, plain_value
 from hplp_solver.errors import ModelError, Span
@@ -99,10 +100,8 @@ def fixed_functions(declared: Declarations, name: str, constant: bool) -> list[F
     if found := [function for function in known if function.name == name]:
         return found
     what = "fixed constant" if constant else "fixed function"
-    error = unknown(
-        what, Name(name, Span("", 1, 1)), (f.name for f in known), "declare it as fixed"
-    )
-    raise ModelError(error.problem, hint=error.hint)
+    hint = suggestion(name, (function.name for function in known)) or "declare it as fixed"
+    raise ModelError(f"unknown {what} {name}", hint=hint)
 
 
 def syntax_of(value: Any, kind: Type, span: Span, name: str, depth: int = 0) -> Syntax:

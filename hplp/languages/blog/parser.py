@@ -1,41 +1,53 @@
-"""Reads BLOG text into statements."""
+"""Reads BLOG text into statements. Keywords ignore case, and are names where no keyword can be."""
 
 from __future__ import annotations
 
 import re
-import unicodedata
-from collections.abc import Sequence
 from fractions import Fraction
-from functools import cache
-from importlib.resources import files
-from typing import Any
-
-from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
-from lark.visitors import Transformer_NonRecursive
 
 from hplp.languages.blog import syntax
 from hplp.languages.blog.powers import check_powers
 from hplp.languages.blog.syntax import Binder, Name, Syntax, TypeName
 from hplp.languages.blog.types import ANY, BOOLEAN, INTEGER, REAL, STRING
+from hplp.languages.tokens import SourceText, TokenReader
 from hplp_solver.errors import LimitError, ParseError, Span
 from hplp_solver.ir.nodes import NULL, Number
 
 MAX_DIGITS = 300
+NUMERAL = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
+_TOKEN = re.compile(
+    rf"""[\s\ufeff]+|//.*|/\*[\s\S]*?\*/|(?P<name>[^\W\d]\w*)|(?P<number>{NUMERAL})"""
+    r"""|(?P<string>"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')"""
+    r"""|(?P<unclosed>/\*[\s\S]*|["'].*)|(?P<mark>[<>=!]=|[=-]>|.)"""
+)
+# From the loosest to the tightest. As in BLOG, & and | share a level, and so do * / % and ^.
+_LEVELS = [
+    ("logic", {"=>"}),
+    ("logic", set("&|")),
+    ("compare", {"<", "<=", ">", ">=", "==", "!="}),
+    ("chain", set("+-")),
+    ("chain", set("*/%^")),
+]
+_COMPARISON, _SUM = 2, 3
+_PREFIXES = set("+-!@")
 _WORDS = {"true": (True, BOOLEAN), "false": (False, BOOLEAN), "null": (NULL, ANY)}
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f"}
-_EXPECTED = {
-    "END": "`;`", "EQUAL": "`=`", "TILDE": "`~`", "THEN": "`then`", "IN": "`in`",
-    "RPAR": "`)`", "RSQB": "`]`", "RBRACE": "`}`", "COMMA": "`,`", "BRACE": "`{`",
-}  # fmt: skip
+_HINTS = {
+    **dict.fromkeys(_LEVELS[_COMPARISON][1], "comparisons do not chain; join them with &"),
+    **dict.fromkeys("&|", "the connectives are & and |, written once"),
+    "=": "compare with ==",
+}
 
 
 def parse_program(text: str, file: str) -> list[syntax.Statement]:
-    return _parse(text, file, "program")
+    parser = _BlogParser(text, file)
+    return parser.whole(parser.program)
 
 
 def parse_goal(text: str, file: str) -> syntax.Observation:
     """An expression, or `left = right` as in an `obs` statement."""
-    return _parse(text, file, "goal")
+    parser = _BlogParser(text, file)
+    return parser.whole(parser.goal)
 
 
 def parse_number(text: str, span: Span | None) -> Number:
@@ -47,206 +59,250 @@ def parse_number(text: str, span: Span | None) -> Number:
     return value.numerator if value.denominator == 1 else value
 
 
-@cache
-def _parser() -> Lark:
-    grammar = files(__package__).joinpath("grammar.lark").read_text("utf-8")
-    return Lark(grammar, parser="lalr", start=["program", "goal"])
-
-
-def _parse(text: str, file: str, start: str) -> Any:
-    text = unicodedata.normalize("NFC", text.removeprefix("\ufeff"))  # As files are read.
-    try:
-        tree = _parser().parse(text, start)
-    except UnexpectedInput as error:
-        raise _explain(error, text, file) from None
-    return _Builder(text, file).transform(tree)
-
-
-def _explain(error: UnexpectedInput, text: str, file: str) -> ParseError:
-    span = Span(file, max(error.line, 1), max(error.column, 1), text)
-    at = error.pos_in_stream or 0
-    if "/*" in text[max(at - 1, 0) : at + 2]:
-        return ParseError("this comment never ends", span, "close it with */")
-    if not isinstance(error, UnexpectedToken):
-        if text[at] in "\"'":
-            return ParseError("this string never ends", span, "close it on the same line")
-        return ParseError(f"unexpected character {text[at]!r}", span, "remove it")
-    found = f"`{error.token}`"
-    if error.token.type == "$END":
-        found = "the end of the text"
-        span = span._replace(column=error.token.end_column or 1)
-    accepted = error.accepts
-    if "QUERY" in accepted:
-        wanted = "a statement: type, distinct, fixed, random, origin, #, obs or query"
-    elif "STRING" in accepted:
-        wanted = "an expression"
-    else:
-        names = {"NAME": "a name", "NUMBER": "a number", **_EXPECTED}
-        wanted = " or ".join(v for k, v in names.items() if k in accepted) or "an operator"
-    hint = {
-        "COMPARATOR": "comparisons do not chain; join them with &",
-        "CONNECTIVE": "the connectives are & and |, written once",
-        "EQUAL": "compare with ==",
-    }.get(error.token.type, "")
-    return ParseError(f"expected {wanted}, but found {found}", span, hint)
-
-
-class _Builder(Transformer_NonRecursive):
-    """One method for each rule of the grammar."""
-
+class _BlogParser(TokenReader):
     def __init__(self, text: str, file: str) -> None:
-        super().__init__(visit_tokens=False)
-        self.text, self.file = text, file
+        source = SourceText(text, file)
+        super().__init__(source, _TOKEN.finditer(source.text))
         self._bracketed: set[Syntax] = set()
 
-    def _call_userfunc(self, tree: Tree, new_children: Any = None) -> Any:
-        return getattr(self, tree.data)(*new_children)  # Lark's own would wrap our errors.
+    def unexpected(self, *wanted: str) -> ParseError:
+        if self.next.kind != "unclosed":
+            return super().unexpected(*wanted)
+        if self.next.text[0] == "/":
+            return ParseError("this comment never ends", self.here(), "close it with */")
+        return ParseError("this string never ends", self.here(), "close it on the same line")
 
-    def _span(self, token: Token) -> Span:
-        return Span(self.file, token.line or 1, token.column or 1, self.text)
+    def hint(self) -> str:
+        return _HINTS.get(self.next.text, "")
 
-    def _between(self, first: Token, last: Token) -> str:
-        return " ".join(self.text[first.end_pos : last.start_pos].split())
+    # Statements
 
-    def program(self, *statements: Any) -> list[syntax.Statement]:
-        return [statement for statement in statements if not isinstance(statement, Token)]
+    def program(self) -> list[syntax.Statement]:
+        statements = []
+        while self.next.kind != "end":
+            if self.next.text.lower() in ("param", "distribution"):  # BLOG itself ignores them.
+                while self.next.text not in (";", ""):
+                    self.take()
+            elif self.next.text != ";":
+                statements.append(self._statement())
+            self.expect(";")
+        return statements
 
-    def goal(self, left: Syntax, right: Syntax | None) -> syntax.Observation:
-        return syntax.Observation(" ".join(self.text.split()).removesuffix(";"), left, right)
+    def goal(self) -> syntax.Observation:
+        observation = self._observation()
+        self.accept(";")
+        return observation
 
-    def types(self, *names: Name) -> syntax.TypeDeclaration:
-        return syntax.TypeDeclaration(names)
+    def _statement(self) -> syntax.Statement:
+        if self.next.kind == "unclosed":
+            raise self.unexpected()
+        place, keyword = self.here(), self.take()
+        match keyword.text.lower():
+            case "type":
+                return syntax.TypeDeclaration(self.listed(self._name))
+            case "distinct" | "guaranteed":
+                return syntax.Distinct(self._type(), self.listed(self._object))
+            case "fixed" | "nonrandom":
+                head = self._type(), self._name(), self.arguments(self._parameter)
+                body = self._expression() if self.accept("=") else None
+                return syntax.FunctionDefinition(False, *head, body)
+            case "random":
+                head = self._type(), self._name(), self.arguments(self._parameter)
+                self.expect("=" if self.next.text == "=" else "~")
+                return syntax.FunctionDefinition(True, *head, self._expression())
+            case "origin" | "generating":
+                result, name = self._type(), self._name()
+                self.expect("(")
+                origin = syntax.Origin(result, name, self._type())
+                if self.next.kind == "name":
+                    self.take()
+                self.expect(")")
+                return origin
+            case "#":
+                name, origins = self._name(), self.arguments(lambda: (self._label(), self._name()))
+                self.expect("~")
+                return syntax.NumberStatement(name, origins, self._expression())
+            case "obs":
+                return self._observation()
+            case "query":
+                start, expression = self.next.start, self._expression()
+                return syntax.Query(self._since(start), expression)
+        hint = "start it with type, distinct, fixed, random, origin, #, obs or query"
+        raise ParseError(f"expected a statement, but found {keyword.text!r}", place, hint)
 
-    def distinct(self, kind: TypeName, *objects: tuple[Name, int | None]) -> syntax.Distinct:
-        return syntax.Distinct(kind, objects)
+    def _since(self, start: int) -> str:
+        return " ".join(self.source.text[start : self.next.start].split())
 
-    def fixed(self, *parts: Any) -> syntax.FunctionDefinition:
-        return syntax.FunctionDefinition(False, *parts)
+    def _observation(self) -> syntax.Observation:
+        start, left = self.next.start, self._expression()
+        right = self._expression() if self.accept("=") else None
+        return syntax.Observation(self._since(start), left, right)
 
-    def random(self, *parts: Any) -> syntax.FunctionDefinition:
-        return syntax.FunctionDefinition(True, *parts)
+    def _name(self) -> Name:
+        span = self.here()
+        return Name(self.take_kind("name").text, span)
 
-    def origin(self, result: TypeName, name: Name, kind: TypeName, *_: Token) -> syntax.Origin:
-        return syntax.Origin(result, name, kind)
+    def _label(self) -> Name:
+        name = self._name()
+        self.expect("=")
+        return name
 
-    def number(self, *parts: Any) -> syntax.NumberStatement:
-        return syntax.NumberStatement(*parts)
-
-    def observation(
-        self, start: Token, left: Syntax, right: Syntax | None, end: Token
-    ) -> syntax.Observation:
-        return syntax.Observation(self._between(start, end), left, right)
-
-    def query(self, start: Token, expression: Syntax, end: Token) -> syntax.Query:
-        return syntax.Query(self._between(start, end), expression)
-
-    def object(self, name: Name, length: Token | None) -> tuple[Name, int | None]:
-        if length is None:
+    def _object(self) -> tuple[Name, int | None]:
+        name = self._name()
+        if not self.accept("["):
             return name, None
+        span, length = self.here(), self.take_kind("number").text
         if not length.isdigit():
-            raise ParseError("an array's length must be a whole number", self._span(length))
-        return name, int(parse_number(length, self._span(length)))
+            raise ParseError("an array's length must be a whole number", span)
+        self.expect("]")
+        return name, int(parse_number(length, span))
 
-    def row(self, *items: Any) -> tuple[Any, ...]:
-        return items
-
-    parameters = pairs = binders = dimension = row
-
-    def origins(self, *names: Name) -> tuple[tuple[Name, Name], ...]:
-        return tuple(zip(names[::2], names[1::2], strict=True))
-
-    def binder(self, *parts: Any) -> Binder:
-        return Binder(*parts)
-
-    def type(self, name: Name, *rest: Any) -> TypeName:
-        parts = tuple(part for part in rest if part)
-        if len(rest) > 3 or any(inner.parts for part in parts for inner in part.parts):
+    def _type(self) -> TypeName:
+        name, dimensions = self._name(), 0
+        parts = self.listed(self._type) if self.accept("<") else ()
+        if parts:
+            self.expect(">")
+        while self.accept("["):
+            self.expect("]")
+            dimensions += 1
+        if len(parts) + dimensions > 3 or any(x.parts for part in parts for x in part.parts):
             raise LimitError("this type is nested too deeply", name.span, "use a simpler one")
-        return TypeName(name, parts, len(rest) - len(parts))
+        return TypeName(name, parts, dimensions)
 
-    def name(self, token: Token) -> Name:
-        return Name(str(token), self._span(token))
+    def _parameter(self) -> Binder:
+        return Binder(self._type(), self._name())
 
-    def _run(self, form: str, parts: Sequence[Any]) -> Syntax:
-        if len(parts) == 1:
-            return parts[0]
-        return Syntax(form, parts[0].span, tuple(parts[::2]), tuple(map(self.name, parts[1::2])))
+    def _binder(self) -> Binder:
+        kind, name = self._type(), self._name()
+        return Binder(kind, name, self._expression(_SUM) if self.accept("in") else None)
 
-    def logic(self, *parts: Any) -> Syntax:
-        return self._run("logic", parts)
+    # Expressions
 
-    def chain(self, *parts: Any) -> Syntax:
-        chain = self._run("chain", parts)
-        if "^" in parts[1::2]:
-            check_powers(chain, self._bracketed)
-        return chain
+    def _expression(self, level: int = 0) -> Syntax:
+        if level == len(_LEVELS):
+            return self._operand()
+        (form, marks), operands, signs = _LEVELS[level], [self._expression(level + 1)], []
+        while self.next.text in marks and not (level == _COMPARISON and signs):
+            signs.append(Name(self.next.text, self.here()))
+            self.take()
+            operands.append(self._expression(level + 1))
+        if not signs:
+            return operands[0]
+        detail = signs[0].text if level == _COMPARISON else tuple(signs)
+        run = Syntax(form, operands[0].span, tuple(operands), detail)
+        if any(sign.text == "^" for sign in signs):
+            check_powers(run, self._bracketed)
+        return run
 
-    def bracketed(self, inner: Syntax) -> Syntax:
-        self._bracketed.add(inner)
-        return inner
+    def _operand(self) -> Syntax:
+        prefixes = []
+        while self.next.text in _PREFIXES:
+            prefixes.append((self.here(), self.take().text))
+        operand = self._atom()
+        while self.next.text == "[":
+            self.take()
+            operand = Syntax("index", operand.span, (operand, self._expression()))
+            self.expect("]")
+        for span, sign in reversed(prefixes):
+            operand = Syntax("call", span, (operand,), sign)
+        return operand
 
-    def compare(self, left: Syntax, operator: Token, right: Syntax) -> Syntax:
-        return Syntax("compare", left.span, (left, right), str(operator))
+    def _atom(self) -> Syntax:
+        """`if` and the quantifiers reach as far right as they can."""
+        if self.next.kind not in ("name", "number", "string") and self.next.text not in {*"([{#"}:
+            raise self.unexpected("an expression")
+        span, (kind, text, _) = self.here(), self.take()
+        if kind == "number":
+            number_type = INTEGER if text.isdigit() else REAL
+            return Syntax("literal", span, (), (parse_number(text, span), number_type))
+        if kind == "string":
+            text = re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), text[1:-1])
+            return Syntax("literal", span, (), (text, STRING))
+        match text.lower():
+            case "(":
+                self._bracketed.add(inner := self._expression())
+                self.expect(")")
+                return inner
+            case "[" | "{":
+                closing = "]" if text == "[" else "}"
+                collection = self._collection(span, closing)
+                self.expect(closing)
+                return collection
+            case "#":
+                return _count(self._atom())
+            case "if":
+                return self._conditional(span)
+            case "case":
+                subject = self._expression()
+                self.expect("in")
+                self.expect("{")
+                pairs = self._pairs(self._expression())
+                self.expect("}")
+                return Syntax("case", span, (subject, *pairs))
+            case "forall" | "exists" as form:
+                binder = self._parameter()
+                return Syntax(form, span, (self._expression(),), (binder,))
+        if self.next.text == "(":
+            return self._call(span, text)
+        return Syntax("literal" if text in _WORDS else "name", span, (), _WORDS.get(text, text))
 
-    def prefix(self, operator: Token, operand: Syntax) -> Syntax:
-        return Syntax("call", self._span(operator), (operand,), str(operator))
+    def _call(self, span: Span, name: str) -> Syntax:
+        self.take()
+        if self.next.kind == "name" and self.peek() == "=":
+            pairs = self.listed(lambda: (self._label().text, self._expression()))
+            labels, args = zip(*pairs, strict=True)
+            call = Syntax("named", span, args, (name, labels))
+        else:
+            args = () if self.next.text == ")" else self.listed(self._expression)
+            call = Syntax("call" if args else "name", span, args, name)
+        self.expect(")")
+        return call
 
-    def index(self, array: Syntax, index: Syntax) -> Syntax:
-        return Syntax("index", array.span, (array, index))
+    def _conditional(self, span: Span) -> Syntax:
+        parts = []
+        while True:
+            parts.append(self._expression())
+            self.expect("then")
+            parts.append(self._expression())
+            if not self.accept("else"):
+                return Syntax("if", span, tuple(parts))
+            if not self.accept("if"):
+                last = self._expression()
+                return Syntax("if", span, (*parts, *(last.args if last.form == "if" else [last])))
 
-    def numeral(self, token: Token) -> Syntax:
-        span = self._span(token)
-        kind = INTEGER if token.isdigit() else REAL
-        return Syntax("literal", span, (), (parse_number(token, span), kind))
+    def _pairs(self, first: Syntax) -> tuple[Syntax, ...]:
+        parts = [first]
+        while True:
+            self.expect("->")
+            parts.append(self._expression())
+            if not self.accept(","):
+                return tuple(parts)
+            parts.append(self._expression())
 
-    def string(self, token: Token) -> Syntax:
-        text = re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), token[1:-1])
-        return Syntax("literal", self._span(token), (), (text, STRING))
-
-    def word(self, token: Token) -> Syntax:
-        if token in _WORDS:
-            return Syntax("literal", self._span(token), (), _WORDS[token])
-        return Syntax("name", self._span(token), (), str(token))
-
-    def call(self, name: Token, arguments: tuple[Syntax, ...] = ()) -> Syntax:
-        return Syntax("call" if arguments else "name", self._span(name), arguments, str(name))
-
-    def named(self, name: Token, *parts: Any) -> Syntax:
-        names = tuple(map(str, parts[::2]))
-        return Syntax("named", self._span(name), parts[1::2], (str(name), names))
-
-    def conditional(self, start: Token, *parts: Syntax) -> Syntax:
-        if len(parts) == 3 and parts[2].form == "if":
-            parts = parts[:2] + parts[2].args
-        return Syntax("if", self._span(start), parts)
-
-    def case(self, start: Token, subject: Syntax, pairs: tuple[Syntax, ...]) -> Syntax:
-        return Syntax("case", self._span(start), (subject, *pairs))
-
-    def quantifier(self, start: Token, binder: Binder, body: Syntax) -> Syntax:
-        return Syntax(start.lower(), self._span(start), (body,), (binder,))
-
-    def map(self, start: Token, pairs: tuple[Syntax, ...]) -> Syntax:
-        return Syntax("map", self._span(start), pairs)
-
-    def set(self, start: Token, members: tuple[Syntax, ...] = ()) -> Syntax:
-        return Syntax("set", self._span(start), members)
-
-    def array(self, start: Token, *rows: tuple[Syntax, ...]) -> Syntax:
+    def _collection(self, span: Span, closing: str) -> Syntax:
+        rows = [] if self.next.text == closing else [self.listed(self._expression)]
+        if rows and self.accept("for"):
+            binders = self.listed(self._binder)
+            condition = self._expression() if self.accept(":") else _true(span)
+            return Syntax("comprehension", span, (condition, *rows[0]), binders)
+        while closing == "]" and self.accept(";"):
+            rows.append(self.listed(self._expression))
         entries = tuple(entry for row in rows for entry in row)
-        return Syntax("array", self._span(start), entries, tuple(len(row) for row in rows))
+        if closing == "]":
+            return Syntax("array", span, entries, tuple(map(len, rows)))
+        if len(entries) == 1 and self.next.text == "->":
+            return Syntax("map", span, self._pairs(*entries))
+        return Syntax("set", span, entries)
 
-    def comprehension(
-        self, start: Token, heads: Sequence[Syntax], binders: Any, condition: Syntax | None
-    ) -> Syntax:
-        span = self._span(start)
-        condition = condition or Syntax("literal", span, (), _WORDS["true"])
-        return Syntax("comprehension", span, (condition, *heads), binders)
 
-    def count(self, counted: Syntax) -> Syntax:
-        span = counted.span
-        if counted.form == "name":  # A type, so count {x for T x}.
-            binder = Binder(TypeName(Name(counted.detail, span), (), 0), Name("x", span))
-            parts = Syntax("literal", span, (), _WORDS["true"]), Syntax("name", span, (), "x")
-            counted = Syntax("comprehension", span, parts, (binder,))
-        return Syntax("call", span, (counted,), "size")
+def _true(span: Span) -> Syntax:
+    return Syntax("literal", span, (), _WORDS["true"])
+
+
+def _count(counted: Syntax) -> Syntax:
+    span = counted.span
+    if counted.form == "name":  # A type, so count {x for T x}.
+        binder = Binder(TypeName(Name(counted.detail, span), (), 0), Name("x", span))
+        parts = _true(span), Syntax("name", span, (), "x")
+        counted = Syntax("comprehension", span, parts, (binder,))
+    return Syntax("call", span, (counted,), "size")

@@ -5,9 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from hplp_solver.errors import LimitError, Span
-
-MAX_NESTING = 50
+from hplp.languages.tokens import MAX_NESTING, too_deep
+from hplp_solver.errors import Span
 
 
 class Name(NamedTuple):
@@ -61,11 +60,7 @@ class Syntax:
         if self.form in ("comprehension", "exists", "forall"):
             self.depth += sum(1 + (b.source.depth if b.source else 0) for b in self.detail)
         if self.depth > MAX_NESTING:
-            raise LimitError(
-                f"this expression is nested more than {MAX_NESTING} deep",
-                self.span,
-                "move parts of it into functions",
-            )
+            raise too_deep(self.span)
 
 
 class TypeDeclaration(NamedTuple):

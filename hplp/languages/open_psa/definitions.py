@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from hplp.languages.named import suggestion
+from hplp.languages.hints import suggestion
 from hplp.languages.open_psa.document import Element
 
 EVENTS = ("gate", "basic-event", "house-event")

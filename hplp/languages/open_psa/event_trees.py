@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from operator import ge
 
-from hplp.languages.named import suggestion
+from hplp.languages.hints import suggestion
 from hplp.languages.open_psa.definitions import Definition, section, twice
 from hplp.languages.open_psa.document import Element
 from hplp.languages.open_psa.formulas import Formulas

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import mul, sub, truediv
 
-from hplp.languages.named import Outside, suggestion
+from hplp.languages.hints import suggestion
+from hplp.languages.named import Outside
 from hplp.languages.open_psa.definitions import Definition, Definitions, undefined
 from hplp.languages.open_psa.deviates import DEVIATES, deviate
 from hplp.languages.open_psa.document import Element

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 
-from hplp.languages.named import suggestion
+from hplp.languages.hints import suggestion
 from hplp.languages.open_psa.common_cause import member_events
 from hplp.languages.open_psa.definitions import REFERENCES, Definition, undefined
 from hplp.languages.open_psa.document import Element

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from hplp.languages.pclp.encoding import constant_term, data_constant
 from hplp.languages.pclp.functions import nearest
 from hplp.languages.pclp.ordering import signature
-from hplp.languages.pclp.parser import Parser
+from hplp.languages.pclp.parser import parse
 from hplp.languages.pclp.program import PclpProgram
 from hplp.languages.pclp.syntax import Call, Constant, Directive, Rule, Statement, Variable
 from hplp.languages.program import ReadsTables
@@ -36,10 +36,9 @@ def read(
     if extensions:
         problem = "a .pclp program cannot call Python distributions or functions"
         raise UnsupportedError(problem, hint="write the model as a .pl file")
-    parser = Parser()
     statements: list[Statement] = []
     for code, name in [(text, file), *(included or ())]:
-        statements += parser.parse(code.removeprefix("\ufeff"), name, "program")
+        statements += parse(code, name, "program")
     calls = _calls(statements)
     unread = {}
     for name, rows in (facts or {}).items():
@@ -62,7 +61,7 @@ def read(
             s for s in statements if type(s) is not Rule or signature(s.head) != (name, 1)
         ]
         statements.append(_fact(name, [value]))
-    program = PclpProgram(statements, parser)
+    program = PclpProgram(statements)
     return ReadsTables(program, unread) if unread else program
 
 

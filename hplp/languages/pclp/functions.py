@@ -5,9 +5,9 @@ from __future__ import annotations
 import operator
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from difflib import get_close_matches
 from typing import Any, NamedTuple
 
+from hplp.languages.hints import suggestion
 from hplp.languages.pclp.objects import Objects, RandomObject
 from hplp.languages.pclp.syntax import (
     FALSE,
@@ -49,8 +49,8 @@ class Alternatives(NamedTuple):
 
 def nearest(name: str, arity: int, known: Iterable[tuple[str, int]], prefix: str = "") -> str:
     """A hint for a predicate or function that nothing defines."""
-    match = get_close_matches(f"{name}/{arity}", [f"{n}/{a}" for n, a in known], 1)
-    return f"did you mean {prefix}{match[0]}?" if match else "define it, or check its spelling"
+    hint = suggestion(f"{prefix}{name}/{arity}", (f"{prefix}{n}/{a}" for n, a in known))
+    return hint or "define it, or check its spelling"
 
 
 def check_types(action: str, types: Sequence[Type], span: Span, numeric: bool) -> None:

@@ -4,9 +4,11 @@ import re
 from fractions import Fraction
 
 from hplp.languages.pclp.syntax import Constant
+from hplp.languages.tokens import SourceText
 from hplp_solver.errors import LimitError, ParseError, Span
 
 MAX_DIGITS = 1000
+TRUTHS = {"true": True, "false": False}
 CONTROL_NAMES = (  # noqa: SIM905 - the ASCII codes from 0, in order
     "NUL SOH STX ETX EOT ENQ ACK BEL BS HT LF VT FF CR SO SI DLE DC1 DC2 DC3 DC4 NAK SYN ETB CAN "
     "EM SUB ESC FS GS RS US SP"
@@ -26,18 +28,16 @@ INSIDE_COMMENT = re.compile(r"/\*|\*/")
 
 
 def constant(kind: str, text: str, span: Span) -> Constant:
-    """The value of a token of the grammar."""
-    if kind == "NAME":
-        return Constant("String", text)
-    if kind == "STRING":
+    """The value of a token."""
+    if kind == "name":
+        return Constant("Bool", TRUTHS[text]) if text in TRUTHS else Constant("String", text)
+    if kind == "String":
         return Constant("String", ESCAPE.sub(lambda m: _unescape(m[1], span), text[1:-1]))
-    if kind in ("TRUE", "FALSE"):
-        return Constant("Bool", kind == "TRUE")
     if len(text) > MAX_DIGITS:
         raise LimitError(f"a number has more than {MAX_DIGITS} digits", span)
-    if kind == "OBJECT":
+    if kind == "Object":
         return Constant("Object", int(text[1:]))
-    if kind == "INTEGER":
+    if kind == "Integer":
         return Constant("Integer", int(text, 10 if text.lstrip("-").isdigit() else 0))
     try:
         return Constant("Real", Fraction("".join(text.split())))
@@ -57,12 +57,9 @@ def _unescape(code: str, span: Span) -> str:
         raise ParseError(f"\\{code} is not an escape", span, "write a backslash as \\\\") from None
 
 
-def span_at(text: str, file: str, offset: int) -> Span:
-    return Span(file, text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset), text)
-
-
-def blank_comments(text: str, file: str) -> str:
+def blank_comments(source: SourceText) -> str:
     """Turns comments into spaces, so that every position stays as it is."""
+    text = source.text
     pieces, done = [], 0
     while opening := OUTSIDE_COMMENT.search(text, done):
         start, end = opening.span()
@@ -70,11 +67,8 @@ def blank_comments(text: str, file: str) -> str:
         while depth:
             mark = INSIDE_COMMENT.search(text, end)
             if not mark:
-                raise ParseError(
-                    "this comment never ends",
-                    span_at(text, file, start),
-                    "comments nest, so each /* needs a */ of its own",
-                )
+                hint = "comments nest, so each /* needs a */ of its own"
+                raise ParseError("this comment never ends", source.span(start), hint)
             depth, end = depth + (1 if mark[0] == "/*" else -1), mark.end()
         found = text[start:end]
         pieces += [text[done:start], found if found[0] == '"' else re.sub(r".", " ", found)]

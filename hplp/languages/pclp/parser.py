@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import unicodedata
-from collections.abc import Sequence
-from difflib import get_close_matches
+import re
 from fractions import Fraction
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken
-
+from hplp.languages.hints import suggestion
 from hplp.languages.pclp import literals
 from hplp.languages.pclp.syntax import (
     Addition,
@@ -28,9 +24,18 @@ from hplp.languages.pclp.syntax import (
     Variable,
     variables,
 )
-from hplp_solver.errors import LimitError, ModelError, ParseError, Span
+from hplp.languages.tokens import MAX_NESTING, SourceText, TokenReader, too_deep
+from hplp_solver.errors import ModelError, ParseError, Span
 
-MAX_NESTING = 50
+TOKEN = re.compile(
+    r"""(?P<variable>[A-Z_]\w*) | (?P<name>[^\W\d]\w*) | (?P<Object>\#[0-9]+)
+    | (?P<String>"(?:\\\s+\\|\\.|[^"\\\n])*")
+    | (?P<Real>-?[0-9]+(?:\s*/\s*[0-9]+|(?:\.[0-9]+)?[eE][-+]?[0-9]{1,3}|\.[0-9]+))
+    | (?P<Integer>-?(?:0[xX][0-9a-fA-F]+|0[oO][0-7]+|[0-9]+))
+    | (?P<mark><-|[<>/]=|\S)""",
+    re.VERBOSE,
+)
+RELATIONS = ("=", "/=", "<", "<=", ">", ">=")
 USAGE = {
     "flip": "flip(P) with P from 0.0 to 1.0",
     "norm": "norm(Mean, Sd) with a positive standard deviation",
@@ -46,19 +51,12 @@ HINTS = {
     "*": "there are no products, only sums",
     "[": "there are no lists",
 }
-TOKEN_NAMES = {"RELATION": "a comparison such as = or <", "NAME": "a name", "VARIABLE": "a value"}
 
 
-class Placed(NamedTuple):
-    """An expression with its place, which constants and variables do not keep."""
-
-    expression: Any
-    span: Span
-    depth: int = 0
-
-
-def _bare(items: Sequence[Placed]) -> tuple[Any, ...]:
-    return tuple(item.expression for item in items)
+def parse(text: str, file: str, start: str) -> Any:
+    """A "program" gives statements, a "question" a goal, and a "value" an expression."""
+    parser = _PclpParser(SourceText(text, file))
+    return parser.whole(getattr(parser, start))
 
 
 def _number(expression: Expression) -> Fraction | None:
@@ -78,133 +76,119 @@ def _faulty(problem: str, span: Span, hint: str = "") -> LawSyntax:
     return LawSyntax("faulty", (problem, span, hint))
 
 
-class _Builder(Transformer):
-    file = text = ""
+class _PclpParser(TokenReader):
+    def __init__(self, source: SourceText) -> None:
+        super().__init__(source, TOKEN.finditer(literals.blank_comments(source)))
+        self._depth = 0
 
-    def span(self, token: Any) -> Span:
-        return Span(self.file, token.line, token.column, self.text)
+    def hint(self) -> str:
+        return HINTS.get(self.next.text[:1], "")
 
-    def program(self, items: list[Statement]) -> list[Statement]:
-        return items
+    def program(self) -> list[Statement]:
+        statements = []
+        while self.next.kind != "end":
+            statements.append(self._statement())
+            self.expect(".")
+        return statements
 
-    def question(self, items: list[Goal]) -> Goal:
-        return items[0]
+    def question(self) -> Goal:
+        goal = self._goal()
+        self.accept(".")
+        return goal
 
-    def value(self, items: list[Placed]) -> Expression:
-        return items[0].expression
+    def value(self) -> Expression:
+        expression = self._sum()
+        self.accept(".")
+        return expression
 
-    def constant(self, items: list[Token]) -> Placed:
-        span = self.span(token := items[0])
-        return Placed(literals.constant(token.type, token.value, span), span)
+    def _statement(self) -> Statement:
+        if self.next.text in ("query", "evidence"):
+            return Directive(self.take().text, self._goal())
+        if self.next.text == "~":
+            return self._definition()
+        _check_head(head := self._call())
+        return Rule(head, self.listed(self._goal) if self.accept("<-") else ())
 
-    def variable(self, items: list[Token]) -> Placed:
-        return Placed(Variable(items[0].value), self.span(items[0]))
+    def _goal(self) -> Goal:
+        is_name = self.next.kind == "name" and self.next.text not in literals.TRUTHS
+        if is_name and self.peek() not in ("+", *RELATIONS):
+            return self._call()
+        span, left = self.here(), self._sum()
+        if self.next.text not in RELATIONS:
+            raise self.unexpected("a comparison such as = or <")
+        return Comparison(self.take().text, (left, self._sum()), span)
 
-    def function(self, items: list[Any]) -> Placed:
-        tilde, name, *args = items
-        span, depth = self.span(tilde), 1 + max((arg.depth for arg in args), default=0)
-        if depth > MAX_NESTING:
-            raise LimitError(f"random functions are nested more than {MAX_NESTING} deep", span)
-        return Placed(Function(name.value, _bare(args), span), span, depth)
+    def _call(self) -> Call:
+        span = self.here()
+        return Call(self.take_kind("name").text, self.arguments(self._sum), span)
 
-    def sum(self, items: list[Placed]) -> Placed:
-        if len(items) == 1:
-            return items[0]
-        span = items[0].span
-        return Placed(Addition(_bare(items), span), span, max(item.depth for item in items))
+    def _sum(self) -> Expression:
+        span, terms = self.here(), self.listed(self._term, "+")
+        return Addition(terms, span) if terms[1:] else terms[0]
 
-    def call(self, items: list[Any]) -> Call:
-        return Call(items[0].value, _bare(items[1:]), self.span(items[0]))
+    def _term(self) -> Expression:
+        if self.next.kind == "variable":
+            return Variable(self.take().text)
+        return self._function() if self.next.text == "~" else self._constant()
 
-    def comparison(self, items: list[Any]) -> Comparison:
-        left, relation, right = items
-        return Comparison(relation.value, (left.expression, right.expression), left.span)
+    def _constant(self) -> Constant:
+        if self.next.kind in ("mark", "variable", "end"):
+            raise self.unexpected("a value")
+        span, (kind, text, _) = self.here(), self.take()
+        return literals.constant(kind, text, span)
 
-    def rule(self, items: list[Any]) -> Rule:
-        _check_head(items[0])
-        return Rule(items[0], tuple(items[1:]))
+    def _function(self) -> Function:
+        span, _ = self.here(), self.take()
+        self._depth += 1
+        if self._depth > MAX_NESTING:
+            raise too_deep(span)
+        call = self._call()
+        self._depth -= 1
+        return Function(call.name, call.args, span)
 
-    def query(self, items: list[Any]) -> Directive:
-        return Directive(items[0].value, items[1])
-
-    evidence = query
-
-    def definition(self, items: list[Any]) -> Definition:
-        head, law = items[0].expression, items[1]
-        _check_head(head)
+    def _definition(self) -> Definition:
+        _check_head(head := self._function())
+        self.expect("~")
+        law = self._table() if self.next.text == "{" else _named_law(self._call())
         if law.name == "uniformOtherObject":
             for variable in variables(parent := law.parameters[0]):
                 if variable not in head.args or variable.name == "_":
                     law = _faulty(f"{variable} does not occur in {head}", parent.span)
         return Definition(head, law)
 
-    def named_law(self, items: list[Any]) -> LawSyntax:
-        name, args, span = items[0].value, _bare(items[1:]), self.span(items[0])
-        match name, [_number(arg) for arg in args]:
-            case "flip", [Fraction() as chance] if 0 <= chance <= 1:
-                return LawSyntax(name, (chance,))
-            case "norm", [Fraction() as mean, Fraction() as spread] if spread > 0:
-                return LawSyntax(name, (mean, spread))
-            case "uniformObjects", [Fraction() as size] if size > 0 and size.denominator == 1:
-                return LawSyntax(name, (int(size),))
-            case "uniformOtherObject", [None] if type(args[0]) is Function:
-                return LawSyntax(name, args)
-        if name in USAGE:
-            return _faulty(f"the parameters of {name} are not valid", span, f"write {USAGE[name]}")
-        nearest = " or ".join(get_close_matches(name, USAGE, 1) or USAGE)
-        raise ModelError(f"unknown distribution {name}", span, f"did you mean {nearest}?")
+    def _entry(self) -> tuple[Span, Fraction | None, Constant]:
+        place, weight = self.here(), _number(self._constant())
+        self.expect(":")
+        span, label = self.here(), self._constant()
+        if label.type != "String":
+            raise ModelError(f"the label {label} is not a String", span, "quote it")
+        return place, weight, label
 
-    def entry(self, items: list[Placed]) -> list[Placed]:
-        return items
-
-    def table(self, items: list[Any]) -> LawSyntax:
+    def _table(self) -> LawSyntax:
+        span, _, entries = self.here(), self.take(), self.listed(self._entry)
+        self.expect("}")
         weights: dict[Constant, Fraction] = {}
-        for number, name in items[1:]:
-            weight, label = _number(number.expression), name.expression
+        for place, weight, label in entries:
             if weight is None or weight < 0:
-                return _faulty("a weight must be a number that is not negative", number.span)
-            if label.type != "String":
-                raise ModelError(f"the label {label} is not a String", name.span, "quote it")
+                return _faulty("a weight must be a number that is not negative", place)
             weights[label] = weights.get(label, 0) + weight
         if not (total := sum(weights.values())):
-            return _faulty("all the weights are 0", self.span(items[0]))
+            return _faulty("all the weights are 0", span)
         return LawSyntax("table", tuple((label, w / total) for label, w in weights.items() if w))
 
 
-class Parser:
-    """One for each program, since it holds the text that it is reading."""
-
-    def __init__(self) -> None:
-        self._builder = _Builder(visit_tokens=False)
-        grammar = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
-        starts = ["program", "question", "value"]
-        self._lark = Lark(grammar, parser="lalr", start=starts, transformer=self._builder)
-
-    def parse(self, text: str, file: str, start: str) -> Any:
-        """A "program" gives statements, a "question" a goal, and a "value" an expression."""
-        text = unicodedata.normalize("NFC", text)  # As files are read.
-        self._builder.text, self._builder.file = text, file
-        code = literals.blank_comments(text, file)
-        try:
-            return self._lark.parse(code, start=start)
-        except UnexpectedCharacters as error:
-            at, expected, found = error.pos_in_stream or 0, error.allowed, repr(error.char)
-        except UnexpectedToken as error:
-            at, expected, found = (
-                error.token.start_pos or 0,
-                error.expected,
-                repr(error.token.value),
-            )
-            if error.token.type == "$END":
-                at, found = len(code.rstrip()), "end of the text"
-        hint = HINTS.get(code[at : at + 1]) or f"expected {self._describe(expected)}"
-        raise ParseError(
-            f"syntax error: unexpected {found}", literals.span_at(text, file, at), hint
-        )
-
-    def _describe(self, expected: set[str]) -> str:
-        marks = {
-            t.name: repr(t.pattern.value) for t in self._lark.terminals if len(t.pattern.value) < 3
-        }
-        names = {**marks, **TOKEN_NAMES}
-        return " or ".join(sorted({names[name] for name in expected if name in names})) or "the end"
+def _named_law(call: Call) -> LawSyntax:
+    name, args, span = call.name, call.args, call.span
+    match name, [_number(arg) for arg in args]:
+        case "flip", [Fraction() as chance] if 0 <= chance <= 1:
+            return LawSyntax(name, (chance,))
+        case "norm", [Fraction() as mean, Fraction() as spread] if spread > 0:
+            return LawSyntax(name, (mean, spread))
+        case "uniformObjects", [Fraction() as size] if size > 0 and size.denominator == 1:
+            return LawSyntax(name, (int(size),))
+        case "uniformOtherObject", [None] if type(args[0]) is Function:
+            return LawSyntax(name, args)
+    if name in USAGE:
+        return _faulty(f"the parameters of {name} are not valid", span, f"write {USAGE[name]}")
+    hint = suggestion(name, USAGE) or f"use {' or '.join(USAGE)}"
+    raise ModelError(f"unknown distribution {name}", span, hint)

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
-from functools import partial
 
 from hplp.languages.data_evidence import DataEvidence
 from hplp.languages.pclp.delays import Delays
 from hplp.languages.pclp.encoding import data_constant
 from hplp.languages.pclp.functions import Functions
-from hplp.languages.pclp.parser import Parser
+from hplp.languages.pclp.parser import parse
 from hplp.languages.pclp.syntax import (
     Call,
     Comparison,
@@ -41,9 +41,9 @@ from hplp_solver.ir.problem import Problem, Row
 
 
 class PclpProgram:
-    def __init__(self, statements: Sequence[Statement], parser: Parser) -> None:
+    def __init__(self, statements: Sequence[Statement]) -> None:
         rules = [statement for statement in statements if type(statement) is Rule]
-        self._parser, self._translator = parser, Translator(rules)
+        self._translator = Translator(rules)
         self._directives = [statement for statement in statements if type(statement) is Directive]
         builtins = {
             (SETTLE, 3): BuiltinPredicate(self._settle),
@@ -85,8 +85,8 @@ class PclpProgram:
 
     def _given(self, text: str) -> Goal:
         if not isinstance(text, DataEvidence):
-            return self._parser.parse(text, "<given>", "question")
-        name = self._parser.parse("~" + text.name.removeprefix("~"), "<given>", "value")
+            return parse(text, "<given>", "question")
+        name = parse("~" + text.name.removeprefix("~"), "<given>", "value")
         kind, value = self._functions.type_of(name), text.value
         if kind == "Bool" and text.truth() is not None:
             value = text.truth()
@@ -101,18 +101,15 @@ class PclpProgram:
         return list({str(d.goal): d.goal for d in self._directives if d.kind == kind}.values())
 
     def _read(self, text: str, reading: Reading) -> Goal | Expression:
-        parse = partial(self._parser.parse, text, "<query>")
         if reading == "value":
-            return parse("value")
+            return parse(text, "<query>", "value")
         try:
-            return parse("question")
-        except ParseError as error:
-            if reading == "goal":
-                raise
-            try:
-                return parse("value")
-            except ParseError:
-                raise error from None
+            return parse(text, "<query>", "question")
+        except ParseError:
+            if reading != "goal":
+                with suppress(ParseError):
+                    return parse(text, "<query>", "value")
+            raise
 
     def _rows(self, goal: Goal | Expression, attempt: Attempt) -> list[Row]:
         functions, span = self._functions, getattr(goal, "span", None)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import csv
 import io
 import os
@@ -13,14 +12,15 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
+from ftfy import guess_bytes
+
 from hplp.languages.input_files import FilePath, read_bytes
 from hplp.languages.tables import Blank, Table
 from hplp.languages.tables.cells import NO_NUMBER, Column, is_numeral, is_value
 from hplp_solver.errors import ParseError, Span
 
 SEPARATORS = "\t;|,"  # Among equals the first wins, since commas also stand in numbers and prose.
-EXCEL_ENCODINGS = ["utf_16", "cp1252"]  # "Unicode text", and plain "CSV" on Western systems.
-GARBLED = re.compile(r"[^\x00-\x7f]{4}|ƒ")  # As other scripts look when read as cp1252.
+GARBLED = re.compile(r"[^\x00-\x7f]{4}|[ƒ\x80-\x9f]")  # As other scripts look when read as cp1252.
 LINES_SAMPLED = 200
 MOST_TITLE_ROWS = 20
 INDEXED = {1}, {0, 1}  # The filled cells of a header and a row, as pandas saves one column.
@@ -71,18 +71,11 @@ def read_table(path: FilePath, censored: bool = False) -> Table:
 def _decoded(data: bytes, file: str) -> str:
     if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
         raise ParseError("this is a workbook, not text", Span(file, 1, 1), "save the sheet as CSV")
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        from charset_normalizer import from_bytes
-
-        text = str(from_bytes(data, cp_isolation=EXCEL_ENCODINGS).best() or "\0")
-        if not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and GARBLED.search(text):
-            text = "\0"
-    if "\0" in text:
+    text, encoding = guess_bytes(data)
+    if "\0" in text or ("utf" not in encoding and GARBLED.search(text)):
         problem = "the table is not text in UTF-8, UTF-16 or Windows-1252"
         raise ParseError(problem, Span(file, 1, 1), "save it as CSV UTF-8")
-    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
+    text = re.sub("\r\n?", "\n", text.removeprefix("\ufeff")).replace("\xa0", " ")
     return unicodedata.normalize("NFC", text)
 
 

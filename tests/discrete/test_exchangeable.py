@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import norm
 
 import hplp
-from hplp_solver.refinement import exchangeable, rivals
+from hplp_solver.refinement import exchangeable, race
 
 PARTS = 13
 WORLDS = np.array(list(itertools.product([False, True], repeat=PARTS)))
@@ -53,8 +53,8 @@ def masses(types, chances):
 
 @pytest.fixture
 def without_the_planner(monkeypatch):
-    monkeypatch.setattr(rivals, "HEAD_START", -(10**12))
-    monkeypatch.setattr(rivals, "TRAILING_COST", 1)
+    monkeypatch.setattr(race, "OUTSIDER_HEAD_START", -(10**12))
+    monkeypatch.setattr(race, "TRAILING_COST", 1)
     monkeypatch.setattr(exchangeable, "FIRST_WIDTH", 1)
     calls = []
     refine = exchangeable.refine

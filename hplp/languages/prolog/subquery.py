@@ -15,7 +15,7 @@ from hplp.languages.prolog.terms import Real, Term, Variable, make, make_list, r
 from hplp_solver.budget import Stopped
 from hplp_solver.errors import LimitError, UnsupportedError
 from hplp_solver.ir.params import params_in
-from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance
+from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance, tightest
 
 MAX_NESTING = 40
 MOST_WORK = 5_000_000
@@ -73,7 +73,6 @@ def _solve(
 
 def _bounds(engine: Engine, problem: Problem) -> list[Bounds]:
     from hplp_solver.refinement import refine
-    from hplp_solver.refinement.solve import tightest
 
     best, budget, most = [Bounds(0.0, 1.0)] * len(problem.queries), engine.budget, MOST_WORK
     for relative in TOLERANCES:

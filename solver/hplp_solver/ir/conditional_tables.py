@@ -8,7 +8,7 @@ for each distinct row, among which the parents select.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
@@ -65,12 +65,9 @@ def expanded(problem: Problem, budget: Budget) -> Problem:
     graph = problem.graph
     if not has_tables(graph):
         return problem
-    groups = problem.queries, problem.evidence, problem.log_weights
-    roots = [row.node for rows in groups for row in rows]
-    tables = {node: table for node in postorder(roots) if (table := table_of(node))}
-    nodes = iter(graph.substitute(roots, {n: _expand(graph, t, budget) for n, t in tables.items()}))
-    queries, evidence, weights = (tuple(r._replace(node=next(nodes)) for r in g) for g in groups)
-    return replace(problem, queries=queries, evidence=evidence, log_weights=weights)
+    roots = problem.roots()
+    new = {n: _expand(graph, table, budget) for n in postorder(roots) if (table := table_of(n))}
+    return problem.rewritten(graph.substitute(roots, new))
 
 
 def ancestry(tables: Sequence[ConditionalTable]) -> list[ConditionalTable]:

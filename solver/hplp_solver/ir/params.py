@@ -23,7 +23,7 @@ from hplp_solver.ir.nodes import (
     Var,
     postorder,
 )
-from hplp_solver.ir.problem import Problem, Row
+from hplp_solver.ir.problem import Problem
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.numerics.interval import Interval
 
@@ -42,7 +42,7 @@ class ProblemTemplate:
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        roots = [row.node for row in problem.queries + problem.evidence + problem.log_weights]
+        roots = problem.roots()
         while True:
             self.nodes = postorder(roots)
             guards = {n.guard for n in self.nodes if type(n) is Var and n.guard} - set(self.nodes)
@@ -71,14 +71,7 @@ class ProblemTemplate:
             for node, label in old.graph.labels.items()
             if node in new and type(new[node]) is not Const
         }
-
-        def rows(given: tuple[Row, ...]) -> tuple[Row, ...]:
-            return tuple(row._replace(node=new[row.node]) for row in given)
-
-        queries, evidence, weights = map(rows, (old.queries, old.evidence, old.log_weights))
-        return replace(
-            old, graph=graph, queries=queries, evidence=evidence, log_weights=weights
-        ), new
+        return replace(old.rewritten(new[root] for root in old.roots()), graph=graph), new
 
 
 def copied(graph: Graph, node: Node, new: dict[Node, Node]) -> Node:

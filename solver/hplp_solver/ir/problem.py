@@ -1,5 +1,6 @@
 """What a front end hands to the solver or a sampler, and what the solver hands back."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -23,6 +24,22 @@ class Problem:
     evidence: tuple[Row, ...] = ()  # Conditions that all hold, in the order written.
     log_weights: tuple[Row, ...] = ()  # Each multiplies a world's weight by exp(it); NULL by 0.
 
+    def roots(self) -> list[Node]:
+        return [row.node for row in self.queries + self.evidence + self.log_weights]
+
+    def rewritten(self, roots: Iterable[Node]) -> "Problem":
+        """With these nodes in the places of `roots()`."""
+        nodes, groups = iter(roots), (self.queries, self.evidence, self.log_weights)
+        rows = (tuple(row._replace(node=next(nodes)) for row in group) for group in groups)
+        return Problem(self.graph, *rows)
+
+    def query_nodes(self) -> list[Node]:
+        return [row.node for row in self.queries]
+
+    def condition(self) -> Node:
+        """All of the evidence."""
+        return self.graph.conjoin(row.node for row in self.evidence)
+
 
 class Bounds(NamedTuple):
     """The true value lies in [lower, upper]."""
@@ -38,6 +55,16 @@ class Bounds(NamedTuple):
         if self.inner is None:
             return (self.upper - self.lower) / 2 if self.lower < self.upper else 0.0
         return max(self.inner[0] - self.lower, self.upper - self.inner[1]) / 2
+
+
+def tightest(old: list[Bounds], new: list[Bounds]) -> list[Bounds]:
+    """What both say of each row, with the notes of `new`."""
+    pairs = zip(old, new, strict=True)
+    best = [b._replace(lower=max(a.lower, b.lower), upper=min(a.upper, b.upper)) for a, b in pairs]
+    if any(bounds.lower > bounds.upper for bounds in best):
+        # One of the two is wrong, so neither may be given as an answer.
+        raise AssertionError(f"bounds contradict each other: {old} and {new}")
+    return best
 
 
 class Confidence(NamedTuple):

@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING
 from hplp_solver import credal
 from hplp_solver.budget import Stopped
 from hplp_solver.conditioning.unfold import Unfolding
-from hplp_solver.distributions.terms import Terms
 from hplp_solver.ir.conditional_tables import expanded, has_tables, table_of
-from hplp_solver.ir.nodes import Const, Select, by_id
+from hplp_solver.ir.nodes import Const, CredalVar, Select, by_id, postorder
 from hplp_solver.ir.problem import CERTAIN, Bounds, Confidence, Problem, Tolerance
-from hplp_solver.refinement import explanation, rivals, solve
+from hplp_solver.refinement import explanation, solve
 from hplp_solver.refinement.companion import Companion
 from hplp_solver.refinement.expectation import DEFAULT_RELATIVE
 from hplp_solver.refinement.explanation import Step
@@ -62,9 +61,7 @@ def _on_tables(
     rows = [Bounds(0.0, 1.0)] * len(problem.queries)
     with suppress(TooWide):
         if options.method != "tree" and not problem.log_weights:
-            queries = [row.node for row in problem.queries]
-            evidence = problem.graph.conjoin(row.node for row in problem.evidence)
-            for rows in marginals(queries, evidence, options.budget):
+            for rows in marginals(problem.query_nodes(), problem.condition(), options.budget):
                 yield rows
             if all(map(tolerance.met, rows)):
                 return
@@ -84,20 +81,21 @@ def _refine(
             yield from solve.probabilities(part, close, options)
             return
         plain = as_flips(part, options.budget)
-        if (rows := _as_chain(plain, options.budget)) and all(map(close.met, rows)):
+        rows = _as_chain(plain, options.budget) if len(nodes) >= LEAST_CHAIN else None
+        if rows and all(map(close.met, rows)):
             yield rows
             return
-        planned = rivals.probabilities(plain, close, replace(options, pausing=True))
+        planned = solve.probabilities(plain, close, replace(options, pausing=True), True)
         yield from Companion(part, close, options, own, means=False).run(planned)
 
-    rows = problem.queries + problem.evidence + problem.log_weights
-    if credal.has_credal(row.node for row in rows):
+    nodes = postorder(problem.roots())
+    if CredalVar in map(type, nodes):
         return credal.refine(problem, tolerance, options.budget, ordinary, confidence)
     return ordinary(problem, tolerance, confidence)
 
 
 def _as_chain(problem: Problem, budget: Budget) -> list[Bounds] | None:
-    if problem.log_weights or len(problem.graph) < LEAST_CHAIN:
+    if problem.log_weights:
         return None
     from hplp_solver.discrete.forward import posteriors
 
@@ -113,10 +111,8 @@ def expect(
     confidence: Confidence = CERTAIN,
 ) -> Iterator[list[Bounds]]:
     """As `refine`, for each query's mean over the worlds where it is a number."""
-    problem, options = expanded(_in_scalars(problem), budget), Options(budget, workers=workers)
-    wrap = Terms(problem.graph).wrap  # A condition counts as 0 or 1.
-    rows = tuple(row._replace(node=wrap(row.node).node) for row in problem.queries)
-    problem = replace(problem, queries=rows)
+    problem = solve.as_numbers(expanded(_in_scalars(problem), budget))
+    options = Options(budget, workers=workers)
     planned = solve.means(problem, tolerance, replace(options, pausing=True))
     close = tolerance or Tolerance(relative=DEFAULT_RELATIVE)
     return Companion(problem, close, options, confidence, means=True).run(planned)

@@ -8,12 +8,12 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 
 from hplp_solver import discrete
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.discrete.signatures import Pass, Place, Result
-from hplp_solver.distributions import FLIP
 from hplp_solver.errors import UnsupportedError
 from hplp_solver.ir.nodes import Node, Var, postorder
 from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance
@@ -23,6 +23,7 @@ from hplp_solver.refinement import solve
 from hplp_solver.refinement.groups import Group, anonymous
 from hplp_solver.refinement.parameters import check_random_parameters
 from hplp_solver.refinement.session import Options, Outlook, Pausing
+from hplp_solver.refinement.thresholds import with_flips
 
 MOST_NODES, COMPILING_WORK = 1_000_000, 20_000_000
 FIRST_WIDTH, WIDER, MOST_COUNTS = 512, 8, 1 << 26  # The last is states times groups.
@@ -48,14 +49,15 @@ def refine(problem: Problem, groups: list[Group], tolerance: Tolerance, options:
     asked = list(dict.fromkeys(chain.from_iterable(outcomes)))
     laws = Problem(graph, tuple(Row("", node) for node in asked))
     alone = all(group.shape == [2] for group in groups)
-    method = (_Flips if alone else _Signatures)(problem, groups, budget)
+    parts = problem, groups, budget
+    method = partial(_as_flips, *parts) if alone else _Signatures(*parts).bounds
     error, entries, rows = FIRST_ERROR, [], [Bounds(0.0, 1.0)]
     while error > LEAST_ERROR:
         for entries in solve.probabilities(laws, Tolerance(NEGLIGIBLE, error), options):  # noqa: B007
             yield None
         found = dict(zip(asked, entries, strict=True))
         tables = [g.table([found[n] for n in ns]) for g, ns in zip(groups, outcomes, strict=True)]
-        for step in method.bounds(tables, tolerance):
+        for step in method(tables, tolerance):
             rows = step or rows
             yield step
         error /= min(max(2 * max(_excess(row, tolerance) for row in rows), LEAST_GAIN), MOST_GAIN)
@@ -66,27 +68,19 @@ def _excess(row: Bounds, tolerance: Tolerance) -> float:
     return row.halfwidth() / allowed if allowed else math.inf
 
 
-class _Flips:
+def _as_flips(
+    problem: Problem, groups: list[Group], budget: Budget, tables: list[Interval], close: Tolerance
+) -> Rounds:
     """Where no atoms share a variable, each is a flip."""
-
-    def __init__(self, problem: Problem, groups: list[Group], budget: Budget) -> None:
-        self.problem, self.budget = problem, budget
-        self.atoms = [group.classes[0][0] for group in groups]
-
-    def bounds(self, tables: list[Interval], tolerance: Tolerance) -> Rounds:
-        graph, flips = self.problem.graph, {}
-        for atom, table in zip(self.atoms, tables, strict=True):
-            rare = int(table.hi[1] < table.hi[0])  # Its complement then loses no digits.
-            mass = Mass.between(float(table.lo[rare]), float(table.hi[rare]))
-            if self.problem.evidence and mass.hi and not mass.lo:
-                raise UnsupportedError("the evidence may be impossible")
-            chance = graph.enclosed((atom, rare), *mass.fractions())
-            flip = graph.variable("an event", FLIP, [chance], atom)
-            flips[atom] = flip if rare else graph.negate(flip)
-        evidence = graph.conjoin(row.node for row in self.problem.evidence)
-        roots = [evidence, *(row.node for row in self.problem.queries)]
-        evidence, *queries = graph.substitute(roots, flips)
-        yield from discrete.refine(graph, queries, evidence, tolerance, self.budget)
+    chances = {}
+    for group, table in zip(groups, tables, strict=True):
+        rare = bool(table.hi[1] < table.hi[0])
+        mass = Mass.between(float(table.lo[int(rare)]), float(table.hi[int(rare)]))
+        if problem.evidence and mass.hi and not mass.lo:
+            raise UnsupportedError("the evidence may be impossible")
+        chances[group.classes[0][0]] = rare, *mass.fractions()
+    plain = with_flips(problem, chances)
+    return discrete.refine(plain.graph, plain.query_nodes(), plain.condition(), close, budget)
 
 
 class _Signatures:
@@ -113,11 +107,10 @@ class _Signatures:
 
     def bounds(self, tables: list[Interval], tolerance: Tolerance) -> Rounds:
         """Carries ever more states, while they and not the tables are what is lacking."""
-        graph, queries = self.problem.graph, self.problem.queries
-        evidence = graph.conjoin(row.node for row in self.problem.evidence)
+        graph, evidence = self.problem.graph, self.problem.condition()
         while True:
             rows, lacking = [], False
-            for _, query, _ in queries:
+            for query in self.problem.query_nodes():
                 masses = []
                 for case in [query] if evidence is graph.true else [query, graph.negate(query)]:
                     mass, settled = yield from self._mass(graph.conjoin([case, evidence]), tables)

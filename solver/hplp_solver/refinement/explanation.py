@@ -154,7 +154,7 @@ def explain(
     problem: Problem, tolerance: Tolerance, budget: Budget, method: str = "auto"
 ) -> list[Step]:
     """One root for each query, as refinement leaves it. Running out of budget only ends that."""
-    if credal.has_credal(row.node for row in problem.queries + problem.evidence):
+    if credal.has_credal(problem.roots()):
         raise UnsupportedError(
             "`explain` cannot show credal variables", hint="`hplp query` bounds them"
         )

@@ -110,7 +110,7 @@ def _may_observe_a_density(atoms: Sequence[Node]) -> bool:
 
 def groups_of(problem: Problem, budget: Budget) -> list[Group] | None:
     """None unless there are many atoms, in several groups, each with a small table."""
-    roots = [row.node for row in problem.queries + problem.evidence]
+    roots = problem.roots()
     if problem.log_weights or discrete.is_propositional(roots):
         return None
     nodes = postorder(roots, lambda node: type(node) in CONNECTIVES)

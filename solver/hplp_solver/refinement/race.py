@@ -1,96 +1,125 @@
-"""Runs a second plan beside the first when that one is slow to find or to converge.
+"""Runs other methods beside the first plan when that one is slow to find or to converge.
 
 Lattices are even, so heavy tails or very unlike scales defeat them, whereas boxes adapt. Fourier
-series give no digits of a tiny probability, whereas lattices do. Which plan is better
-shows only in refining them, and the bounds of both hold.
+series give no digits of a tiny probability, whereas lattices do. Which method is better shows only
+in running them, and the bounds of all hold.
 """
 
 from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from hplp_solver.budget import Stopped
 from hplp_solver.conditioning.stages import Prepared
+from hplp_solver.errors import LimitError
 from hplp_solver.integration.plan import Inversion
+from hplp_solver.ir.problem import Bounds, Tolerance, tightest
 from hplp_solver.normal_form.structure import union
 from hplp_solver.refinement.probability import Rounds
 from hplp_solver.refinement.session import Options, Session
 
-HEAD_START = 150_000  # The work that tables get before boxes join in.
-MOST_VARIABLES = 8  # With more, boxes have no chance against tables.
-PLANNING_HEAD_START = 1_000_000  # The work that the planner gets before plain boxes join in.
-MOST_PLAIN_VARIABLES = 64
+# The work that the first plan gets before another method joins in:
+OUTSIDER_HEAD_START = 50_000
+TABLE_HEAD_START = 150_000
+PLANNING_HEAD_START = 1_000_000
 INVERSION_HEAD_START = 5_000_000
-TRAILING_COST = 6  # The plan with the wider bounds gets this much less work.
+MOST_VARIABLES = 8  # With more, boxes have no chance against tables.
+MOST_PLAIN_VARIABLES = 64  # With more, plain boxes have none at all.
+TRAILING_COST = 6  # A method with wider bounds than another gets this much less work.
 
 
-@dataclass
+@dataclass(eq=False)
 class Runner:
-    session: Session
-    rounds: Rounds
+    rounds: Iterator[list[Bounds] | None]
+    session: Session | None = None  # None for a method that needs no plan of the whole problem.
     work: int = 0
+    rows: list[Bounds] | None = None  # Its latest.
     gap: float = math.inf
     stalled: bool = False
 
 
-def _rival(first: Runner, variables: int) -> Options | None:
+def _rival(first: Runner, session: Session, variables: int) -> Options | None:
     """The options of a second plan, once there is reason for one."""
-    options = first.session.options
-    if not first.session.planned:
-        slow = first.work > PLANNING_HEAD_START and not first.session.tree
-        return (
-            replace(options, method="tree") if slow and variables <= MOST_PLAIN_VARIABLES else None
-        )
-    inverting = any(type(plan) is Inversion for plan in first.session.scheduler.accounts)
-    if inverting and (first.stalled or first.work > INVERSION_HEAD_START):
+    options, accounts = session.options, session.scheduler.accounts
+    if not session.planned:
+        slow = first.work > PLANNING_HEAD_START and not session.tree
+        few = variables <= MOST_PLAIN_VARIABLES
+        return replace(options, method="tree") if slow and few else None
+    slow = first.stalled or first.work > INVERSION_HEAD_START
+    if slow and any(type(plan) is Inversion for plan in accounts):
         return replace(options, rules=options.rules - {"fourier"})
-    slow = (
-        first.work > HEAD_START
-        and first.gap < math.inf
-        and variables <= MOST_VARIABLES
-        and "tables" in options.rules
-    )
-    if slow and any(plan.tabulated for plan in first.session.scheduler.accounts):
+    slow = first.work > TABLE_HEAD_START and first.gap < math.inf
+    if slow and variables <= MOST_VARIABLES and any(plan.tabulated for plan in accounts):
         return replace(options, rules=options.rules - {"tables"})
     return None
 
 
+def _turn(runner: Runner, runners: list[Runner]) -> tuple[bool, int]:
+    """The least goes next. A planner at work promises more than the plain boxes beside it."""
+    if runner.session and runner.session.planned:
+        gaps = (0.0 if own.session and not own.session.planned else own.gap for own in runners)
+        trailing = min(gaps) < runner.gap < math.inf
+    else:
+        others = (own for own in runners if bool(own.session) != bool(runner.session))
+        trailing = any(own.gap < runner.gap for own in others)
+    finished = runner.session and runner.session.finished
+    return not finished, runner.work * (TRAILING_COST if trailing else 1)
+
+
 def race(
-    prepared: Prepared, level: int, options: Options, start: Callable[[Session], Rounds]
+    prepared: Prepared,
+    level: int,
+    options: Options,
+    start: Callable[[Session], Rounds],
+    outsider: tuple[Iterator[list[Bounds] | None], Tolerance] | None = None,
 ) -> Rounds:
+    """An `outsider` is a method that ends when it can do no better, with the tolerance to meet."""
+
     def enter(options: Options) -> Runner:
         session = Session(prepared, level, options)
-        return Runner(session, start(session))
-
-    def turn(runner: Runner) -> tuple[bool, int]:
-        """A planner at work promises more than the plain boxes beside it."""
-        best = min(other.gap if other.session.planned else 0.0 for other in runners)
-        trailing = runner.session.planned and best < runner.gap < math.inf
-        return not runner.session.finished, runner.work * (TRAILING_COST if trailing else 1)
+        return Runner(start(session), session)
 
     first, forms, budget = enter(options), prepared.forms, options.budget
+    assert first.session
     runners, entered = [first], [options]
+    ending: Exception = Stopped("precision")
+    runners += [Runner(outsider[0], work=OUTSIDER_HEAD_START)] if outsider else []
     variables = (union(map(forms.free, prepared.roots())) & ~forms.choices).bit_count()
+    runner, best, untried = min(runners, key=lambda own: own.work), None, bool(outsider)
     while True:
-        runner, before = min(runners, key=turn), budget.work
+        rows, before = None, budget.work
         try:
             rows = next(runner.rounds)
         except StopIteration as done:
-            return done.value
-        except Stopped as stop:
-            if stop.reason != "precision":
+            if runner.session:
+                return done.value
+            runners.remove(runner)
+        except (Stopped, LimitError) as error:
+            if isinstance(error, Stopped) and error.reason != "precision":
                 raise
             runners.remove(runner)
-            runner.stalled, rows = True, None
+            runner.stalled, ending = isinstance(error, Stopped), error
         runner.work += budget.work - before
         if rows is not None:
-            runner.gap = min(sum(row.upper - row.lower for row in rows), sys.float_info.max)
-        yield rows
-        if (rival := _rival(first, variables)) and rival not in entered:
+            gap = min(sum(row.upper - row.lower for row in rows), sys.float_info.max)
+            runner.rows, runner.gap = rows, gap if runner.session or gap < len(rows) else math.inf
+            leader = min([runner, *runners], key=lambda own: own.gap)  # It gives the notes.
+            rows = best = tightest(tightest(best or rows, rows), leader.rows or rows)
+            if not leader.session:
+                options.outlook.axes = 0  # The planner's wide integral is no longer what matters.
+            if outsider and not runner.session and all(map(outsider[1].met, best)):
+                yield best
+                return True
+        if (rival := _rival(first, first.session, variables)) and rival not in entered:
             entered.append(rival)
             runners.append(enter(rival))
+        untried &= runner.session is not None
+        runner = min(runners, key=lambda own: _turn(own, runners), default=first)
+        # A pause gives the envelopes a turn, so there is none just before the outsider's first.
+        if rows is not None or not untried or runner.session:
+            yield rows
         if not runners:
-            raise Stopped("precision")
+            raise ending

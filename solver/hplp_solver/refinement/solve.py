@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import dropwhile, islice
 
 from hplp_solver import discrete
 from hplp_solver.budget import Stopped
 from hplp_solver.conditioning.stages import Prepared, prepare
 from hplp_solver.distributions.terms import Terms
-from hplp_solver.errors import EvidenceError
+from hplp_solver.errors import EvidenceError, HplpError
 from hplp_solver.ir.nodes import Node, Var
-from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance
+from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance, tightest
 from hplp_solver.refinement import probability
 from hplp_solver.refinement.expectation import ANYTHING, NO_BOUND, expectations
 from hplp_solver.refinement.parameters import check_random_parameters
@@ -22,6 +22,7 @@ from hplp_solver.refinement.race import race
 from hplp_solver.refinement.session import Options, Session
 
 ALARM_ROUNDS, ALARM_WORK = 3, 20_000_000
+GROUPS_TRIAL = 2_000_000  # The work that exchangeable atoms get in one go, for first bounds.
 ENDLESS_LEVELS = 3  # Unfoldings that a mean gets to become finite.
 FRUITLESS_LEVELS = 5
 CHEAP_LEVEL = 200_000  # After a level that took less work than this, the next may be skipped.
@@ -34,15 +35,6 @@ Stage = Callable[[Prepared, int, bool], Rounds]
 def _located(error: EvidenceError, problem: Problem) -> EvidenceError:
     span = next((row.span for row in problem.evidence if row.span), None)
     return EvidenceError(error.problem, error.span or span, error.hint)
-
-
-def tightest(old: list[Bounds], new: list[Bounds]) -> list[Bounds]:
-    pairs = zip(old, new, strict=True)
-    best = [b._replace(lower=max(a.lower, b.lower), upper=min(a.upper, b.upper)) for a, b in pairs]
-    if any(bounds.lower > bounds.upper for bounds in best):
-        # One of the two is wrong, so neither may be given as an answer.
-        raise AssertionError(f"bounds contradict each other: {old} and {new}")
-    return best
 
 
 def _is_shown_possible(problem: Problem, options: Options, condition: Node) -> bool:
@@ -123,9 +115,11 @@ def _is_fruitless(level: int, before: list[Bounds], after: list[Bounds], same_mo
 
 
 def probabilities(
-    problem: Problem, tolerance: Tolerance, options: Options
+    problem: Problem, tolerance: Tolerance, options: Options, by_groups: bool = False
 ) -> Iterator[list[Bounds]]:
+    """If `by_groups`, the method for exchangeable atoms joins in where the planner is slow."""
     structured = options.method != "tree"
+    outsider = (_by_groups(problem, tolerance, options), tolerance) if by_groups else None
 
     def stage(prepared: Prepared, level: int, cautious: bool) -> Rounds:
         def start(session: Session) -> Rounds:
@@ -137,36 +131,49 @@ def probabilities(
         conditions = [node for node in prepared.roots() if node is not zero]
         if structured and weightless and discrete.is_propositional(conditions):
             return probability.propositional(prepared, tolerance, options, cautious)
-        return race(prepared, level, options, start)
+        return race(prepared, level, options, start, outsider)
 
-    nodes = [row.node for row in problem.queries + problem.evidence]
-    if structured and not problem.log_weights and discrete.is_propositional(nodes):
-        return _propositional(problem, tolerance, options)
-    return deepening(problem, options, stage, Bounds(0.0, 1.0), tolerance)
+    if structured and not problem.log_weights and discrete.is_propositional(problem.roots()):
+        # Large discrete programs skip every stage of preparation.
+        events = problem.query_nodes(), problem.condition()
+        try:
+            yield from probability.exactly(problem.graph, *events, tolerance, options.budget)
+        except EvidenceError as error:
+            raise _located(error, problem) from None
+    else:
+        yield from deepening(problem, options, stage, Bounds(0.0, 1.0), tolerance)
 
 
-def _propositional(
+def _by_groups(
     problem: Problem, tolerance: Tolerance, options: Options
-) -> Iterator[list[Bounds]]:
-    """Large discrete programs skip every stage of preparation."""
-    graph, queries = problem.graph, [row.node for row in problem.queries]
-    evidence = graph.conjoin(row.node for row in problem.evidence)
+) -> Iterator[list[Bounds] | None]:
+    from hplp_solver.refinement import exchangeable, groups  # Most runs never get here.
+
     try:
-        yield from probability.exactly(graph, queries, evidence, tolerance, options.budget)
-    except EvidenceError as error:
-        raise _located(error, problem) from None
+        if found := groups.groups_of(problem, options.budget):
+            end = options.budget.work + GROUPS_TRIAL
+            rounds = exchangeable.refine(problem, found, tolerance, options)
+            yield from dropwhile(lambda rows: not rows and options.budget.work < end, rounds)
+    except (Stopped, HplpError):  # The planner reports any mistake in the problem.
+        options.budget.check()
 
 
 def means(
     problem: Problem, tolerance: Tolerance | None, options: Options
 ) -> Iterator[list[Bounds]]:
-    wrap = Terms(problem.graph).wrap  # A condition counts as 0 or 1.
-    rows = tuple(row._replace(node=wrap(row.node).node) for row in problem.queries)
+    problem = as_numbers(problem)
 
     def stage(prepared: Prepared, level: int, cautious: bool) -> Rounds:
         def start(session: Session) -> Rounds:
-            return expectations(session, rows, prepared.norms, tolerance, cautious)
+            return expectations(session, problem.queries, prepared.norms, tolerance, cautious)
 
         return race(prepared, level, options, start)
 
-    return deepening(replace(problem, queries=rows), options, stage, ANYTHING, tolerance)
+    return deepening(problem, options, stage, ANYTHING, tolerance)
+
+
+def as_numbers(problem: Problem) -> Problem:
+    """A query that is a condition counts as 0 or 1."""
+    wrap = Terms(problem.graph).wrap
+    rows = tuple(row._replace(node=wrap(row.node).node) for row in problem.queries)
+    return replace(problem, queries=rows)

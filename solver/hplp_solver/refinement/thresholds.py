@@ -1,4 +1,4 @@
-"""Turns a formula over many independent thresholds, such as `life(P) < 8760`, into one over flips.
+"""Turns a formula over independent thresholds, such as `life(P) < 8760`, into one over flips.
 
 The planner would find each tail by itself. Here a family's tails are one array operation, and the
 discrete engine does the rest.
@@ -7,7 +7,7 @@ discrete engine does the rest.
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Mapping
 from fractions import Fraction
 
 import numpy as np
@@ -17,41 +17,45 @@ from hplp_solver.discrete.model import CONNECTIVES, constant_range, is_propositi
 from hplp_solver.distributions import FAMILIES, FLIP
 from hplp_solver.distributions.family import Family
 from hplp_solver.ir.nodes import Less, Node, Var, postorder
-from hplp_solver.ir.problem import Problem, Row
+from hplp_solver.ir.problem import Problem
 from hplp_solver.numerics.interval import Interval, outward, quiet
 
-LEAST_THRESHOLDS = 12
 LEAST_TAIL = 1e-100  # The planner follows smaller ones, and their products, in logarithms.
 THRESHOLD_WORK = 30
+
+# Bounds on the chance that an atom has this truth value: the rarer, which keeps its digits.
+Chance = tuple[bool, Fraction, Fraction]
 
 
 def as_flips(problem: Problem, budget: Budget) -> Problem:
     """The problem itself, unless that leaves it propositional."""
-    graph, rows = problem.graph, problem.queries + problem.evidence
-    if problem.log_weights or (families := _by_family(rows)) is None:
+    if problem.log_weights or (families := _by_family(problem.roots())) is None:
         return problem
-    flips: dict[Node, Node] = {}
+    chances: dict[Node, Chance] = {}
     for family, members in families.items():
         budget.check(THRESHOLD_WORK * len(members))
         if (tails := _smaller_tails(family, list(members.values()))) is None:
             return problem
         for atom, (under, lower, upper) in zip(members, tails, strict=True):
-            chance = graph.enclosed((atom, under), Fraction(lower), Fraction(upper))
-            flip = graph.variable("a threshold", FLIP, [chance], atom)
-            flips[atom] = flip if under == (type(atom.args[0]) is Var) else graph.negate(flip)
-    roots = graph.substitute([row.node for row in rows], flips)
-    if not is_propositional(roots):
-        return problem
-    rows = tuple(row._replace(node=root) for row, root in zip(rows, roots, strict=True))
-    count = len(problem.queries)
-    return replace(problem, queries=rows[:count], evidence=rows[count:])
+            chances[atom] = under == (type(atom.args[0]) is Var), Fraction(lower), Fraction(upper)
+    plain = with_flips(problem, chances)
+    return plain if is_propositional(plain.roots()) else problem
 
 
-def _by_family(rows: tuple[Row, ...]) -> dict[Family, dict[Node, list[tuple[float, float]]]] | None:
+def with_flips(problem: Problem, chances: Mapping[Node, Chance]) -> Problem:
+    """A flip in the place of each of some independent atoms."""
+    graph, flips = problem.graph, {}
+    for atom, (truth, lower, upper) in chances.items():
+        flip = graph.variable("an event", FLIP, [graph.enclosed((atom, truth), lower, upper)], atom)
+        flips[atom] = flip if truth else graph.negate(flip)
+    return problem.rewritten(graph.substitute(problem.roots(), flips))
+
+
+def _by_family(roots: list[Node]) -> dict[Family, dict[Node, list[tuple[float, float]]]] | None:
     """For each comparison, bounds on its limit and parameters. Each must have its own variable."""
-    nodes = postorder((row.node for row in rows), lambda node: type(node) in CONNECTIVES)
+    nodes = postorder(roots, lambda node: type(node) in CONNECTIVES)
     atoms = [node for node in nodes if type(node) is Less]
-    if len(atoms) < LEAST_THRESHOLDS:
+    if not atoms:
         return None
     families: dict[Family, dict[Node, list[tuple[float, float]]]] = defaultdict(dict)
     seen: set[Node] = set()
@@ -73,7 +77,7 @@ def _by_family(rows: tuple[Row, ...]) -> dict[Family, dict[Node, list[tuple[floa
 def _smaller_tails(
     family: Family, rows: list[list[tuple[float, float]]]
 ) -> list[tuple[bool, float, float]] | None:
-    """Whether it is the lower tail, and its bounds. Its complement then loses no digits."""
+    """Whether it is the lower tail, and its bounds."""
     limit, *parameters = (Interval(*ends) for ends in np.array(rows).transpose(1, 2, 0))
     for value, strict, _ in family.requirements(outward, *parameters):
         if not np.all(value.lo > 0 if strict else value.lo >= 0):

@@ -16,7 +16,7 @@ from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Node
 from hplp_solver.ir.operators import Operator
-from hplp_solver.ir.parts import support_of
+from hplp_solver.ir.parts import support_limits
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.normal_form.forms import Forms
 from hplp_solver.numerics.interval import Interval, outward, quiet
@@ -64,8 +64,8 @@ def observed(
     forms: Forms, family: Family, value: Node, parameters: Sequence[Node]
 ) -> tuple[Node, Node]:
     """The condition that `value` is in the support, and its log density there."""
-    least, most = support_of(forms.graph, family, parameters)
-    inside = [forms.less(a, b, strict=False) for a, b in ((least, value), (value, most)) if a and b]
+    limits = support_limits(forms.graph, family, value, parameters)
+    inside = [forms.less(a, b, strict=False) for a, b in limits]
     log = forms.graph.apply(observation(forms.graph, family), value, *parameters)
     return forms.conjoin(inside), log
 

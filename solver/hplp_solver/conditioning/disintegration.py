@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from hplp_solver.budget import Budget
-from hplp_solver.conditioning.equations import Equation, outermost_choice, with_option
+from hplp_solver.conditioning.equations import Equation, cases_of, outermost_choice
 from hplp_solver.conditioning.signs import Signs
 from hplp_solver.errors import LimitError, UnsupportedError
 from hplp_solver.ir.graph import number_of
@@ -21,7 +21,6 @@ from hplp_solver.ir.nodes import (
     Loop,
     Node,
     Not,
-    Number,
     Or,
     Pending,
     Select,
@@ -29,7 +28,7 @@ from hplp_solver.ir.nodes import (
     Var,
     postorder,
 )
-from hplp_solver.ir.parts import flattened, options
+from hplp_solver.ir.parts import difference_of
 from hplp_solver.normal_form.forms import ratio
 from hplp_solver.trampoline import Steps, run
 
@@ -153,37 +152,22 @@ class Disintegrator:
         else:
             switch = node if type(node) in (Cases, Select, Pending) else None
         if switch is None:
-            terms = self._difference(node)[0] if type(node) is Equal and holds else []
-            if any(term in self._dense for _, term in terms):
+            sides = holds and type(node) is Equal and difference_of(graph, node)
+            if sides and any(term in self._dense for _, term in sides[0]):
                 return (yield self._inverted(node))
             return plain
-        for when, value in options(graph, switch):
-            case = with_option(graph, node, switch, value)
-            inner = (yield self._of(case, holds)) if value is not switch else plain
+        for when, case in cases_of(graph, node, switch):
+            inner = plain if case is node else (yield self._of(case, holds))
             # Whether a lazy node is decided is a plain condition, which observes no density.
-            plainly = type(switch) is Pending
-            parts.append(
-                self._all(
-                    [
-                        Disintegration({frozenset(): when})
-                        if plainly
-                        else (yield self._of(when, True)),
-                        inner,
-                    ]
-                )
-            )
+            guard = Disintegration({frozenset(): when})
+            guard = guard if type(switch) is Pending else (yield self._of(when, True))
+            parts.append(self._all([guard, inner]))
         return self._any(parts, exclusive=True)
-
-    def _difference(self, node: Node) -> tuple[list[tuple[Number, Node]], Number]:
-        if any(
-            side.boolean or (type(side) is Const and number_of(side) is None) for side in node.args
-        ):
-            return [], 1
-        return flattened(self.graph.subtract(*node.args))
 
     def _linear(self, node: Node) -> Delta | None:
         """Solves for the newest variable that is a plain term of the equation."""
-        graph, (terms, offset) = self.graph, self._difference(node)
+        graph = self.graph
+        terms, offset = difference_of(graph, node) or ([], 0)
         for slope, variable in sorted(terms, key=lambda term: -term[1].id):
             if type(variable) is Var and variable in self._dense:
                 value = graph.linear(

@@ -9,12 +9,13 @@ from collections.abc import Collection
 from fractions import Fraction
 from typing import NamedTuple
 
+from hplp_solver.conditioning.expansion import CONSTANT, Expansion, Polynomial, monomial
 from hplp_solver.conditioning.signs import Signs
 from hplp_solver.distributions.terms import Term, Terms
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import Graph, number_of
-from hplp_solver.ir.nodes import Apply, Const, Node, Sum, Var, by_id, postorder
-from hplp_solver.ir.parts import chooses
+from hplp_solver.ir.nodes import Apply, Const, Equal, Node, Sum, Var, by_id, postorder
+from hplp_solver.ir.parts import chooses, options
 from hplp_solver.trampoline import Steps, run
 
 MOST_ROOTS = 64
@@ -33,14 +34,6 @@ class Solution(NamedTuple):
     # Where the unknown drops out, as in 0 * x + y = 1, and what is then left of the equation.
     remainders: list[tuple[Node, Node]]
     poles: list[Node]  # Where the density may be infinite, as that of x * y is at 0.
-
-
-class AffinePart(NamedTuple):
-    """slope * inner + intercept, where only `inner` depends on the unknown."""
-
-    inner: Node
-    slope: Term
-    intercept: Term
 
 
 class _UnsolvableError(Exception):
@@ -66,6 +59,38 @@ def with_option(graph: Graph, equality: Node, choice: Node, value: Node) -> Node
     return new[equality]
 
 
+def cases_of(graph: Graph, test: Node, choice: Node) -> list[tuple[Node, Node]]:
+    """For each option of the choice, the condition in which it is taken and what the test becomes.
+
+    An extreme that equals a constant has its other candidates compared with that constant.
+    """
+    found = options(graph, choice)
+    whens = [when for when, _ in found]
+    if type(choice) is Apply and type(test) is Equal and test.args[0] is choice:
+        (_, a), (_, b), value = *found, test.args[1]
+        if number_of(value) is not None:
+            rising = choice.operator.extreme > 0
+            pairs = ((b, value), (a, value)) if rising else ((value, b), (value, a))
+            whens = [graph.less(*pairs[0]), graph.less(*pairs[1], strict=False)]
+    cases = (with_option(graph, test, choice, value) for _, value in found)
+    return list(zip(whens, cases, strict=True))
+
+
+def _without_reciprocals(node: Node) -> Node:
+    """A part of the node that is 0 just where the node is."""
+    if type(node) is Sum and len(node.args) == 1 and not node.offset:
+        return node.args[0]
+    if type(node) is Apply and node.operator is op.DIV:
+        return node.args[0]
+    if type(node) is Apply and node.operator is op.MUL and any(map(_is_reciprocal, node.args)):
+        return node.args[_is_reciprocal(node.args[0])]
+    return node
+
+
+def _is_reciprocal(node: Node) -> bool:
+    return type(node) is Apply and node.operator is op.POW and number_of(node.args[1]) == -1
+
+
 class Equation:
     """The nodes in `fixed` have been observed, so they count as constants of unknown value."""
 
@@ -73,7 +98,7 @@ class Equation:
         self.signs, self.graph, self.unknown, self.fixed = signs, signs.graph, unknown, fixed
         self.ops = Terms(signs.graph)
         self._solution = Solution([], [], [])
-        self._lines: dict[Node, AffinePart] = {}
+        self._expand = Expansion(signs, self._moves, self._unopened)
 
     def solve(self, equality: Node) -> Solution | None:
         """None unless the unknown is reached through arithmetic alone."""
@@ -147,14 +172,22 @@ class Equation:
         [slope] = operator.partials(ops.apply, target, value)
         return Root(inside, value.node, graph.scale(operator.monotone, ops.node(slope)))
 
-    def _line(self, root: Node) -> AffinePart:
-        lines, ops = self._lines, self.ops
-        if root not in lines:
-            for node in postorder([root], lambda n: n not in lines and self._is_linear(n)):
-                if node not in lines and self._moves(node):
-                    found = self._line_given_arguments(node) if self._is_linear(node) else None
-                    lines[node] = found or AffinePart(node, ops.constant(1), ops.constant(0))
-        return lines[root]
+    def _unopened(self, node: Node) -> Polynomial | None:
+        """Only what is linear in the parts that depend on the unknown is multiplied out."""
+        linear = type(node) is Sum
+        if type(node) is Apply and node.operator in (op.MUL, op.DIV):
+            left, right = map(self._moves, node.args)
+            linear = left != right and (left or node.operator is op.MUL)
+        return None if linear else {monomial(node): self.graph.const(1)}
+
+    def _line(self, node: Node) -> tuple[Node, Term, Term]:
+        """The node as slope * inner + intercept, where only `inner` depends on the unknown."""
+        ops, terms = self.ops, dict(self._expand(node))
+        intercept = ops.wrap(terms.pop(CONSTANT, self.graph.const(0)))
+        if len(terms) != 1:
+            raise _UnsolvableError
+        [([(inner, _)], slope)] = terms.items()
+        return inner, ops.wrap(slope), intercept
 
     def _monomial(self, node: Node) -> Steps[tuple[Node, Term, int]]:
         """The node as factor * base ** degree."""
@@ -173,28 +206,6 @@ class Equation:
             raise _UnsolvableError
         return base, slope * a * b, m + n
 
-    def _is_linear(self, node: Node) -> bool:
-        """In those of its arguments that depend on the unknown."""
-        if type(node) is Apply and node.operator in (op.MUL, op.DIV):
-            left, right = map(self._moves, node.args)
-            return left != right and (left or node.operator is op.MUL)
-        return type(node) is Sum and self._moves(node)
-
-    def _line_given_arguments(self, node: Node) -> AffinePart | None:
-        graph, wrap = self.graph, self.ops.wrap
-        lines = {arg: self._lines[arg] for arg in node.args if self._moves(arg)}
-        inner, *others = {line.inner for line in lines.values()}
-        if others:
-            return None
-        rest = graph.const(0) if type(node) is Sum else None
-        slopes = [lines[arg].slope.node if arg in lines else rest or arg for arg in node.args]
-        intercepts = [lines[arg].intercept.node if arg in lines else arg for arg in node.args]
-        if type(node) is Sum:
-            slope = graph.linear(zip(node.weights, slopes, strict=True))
-        else:
-            slope = graph.rebuild(node, slopes)
-        return AffinePart(inner, wrap(slope), wrap(graph.rebuild(node, intercepts)))
-
     def _less(self, a: Term | int, b: Term | int) -> Node:
         low, high = self.ops.node(a), self.ops.node(b)
         evident = self.signs.positive(gap := self.graph.subtract(high, low))
@@ -209,14 +220,12 @@ class Equation:
 
     def _near_zero(self, node: Node) -> tuple[bool, bool]:
         """Whether it may have a point mass at 0, and whether it may have a density there."""
-        if not self._spans_zero(node):
+        if _is_reciprocal(node) or not self._spans_zero(node):
             return False, False
-        while (type(node) is Apply and node.operator is op.DIV) or (
-            type(node) is Sum and len(node.args) == 1 and not node.offset
-        ):
-            node = node.args[0]
         if type(node) is Const:
             return number_of(node) == 0, False
+        if node not in self.fixed and (inner := _without_reciprocals(node)) is not node:
+            return self._near_zero(inner)
 
         def opens(n: Node) -> bool:
             smooth = type(n) is Sum or (type(n) is Apply and not n.operator.integer)

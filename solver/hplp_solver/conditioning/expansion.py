@@ -9,7 +9,8 @@ from fractions import Fraction
 from hplp_solver.conditioning.signs import Signs
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import number_of
-from hplp_solver.ir.nodes import Apply, Cases, Node, Number, Select, Sum, postorder
+from hplp_solver.ir.nodes import Apply, Node, Number, Sum, postorder
+from hplp_solver.ir.parts import branches_of, tests_of, with_branches
 
 MOST_DEGREE = 4
 MOST_MONOMIALS = 64
@@ -61,8 +62,7 @@ class Expansion:
         return known[root]
 
     def _opens(self, node: Node) -> bool:
-        if type(node) in (Cases, Select):
-            tests = node.args[:1] if type(node) is Select else node.args[:-1:2]
+        if tests := tests_of(node):
             return not node.boolean and not any(map(self.inside, tests))
         return type(node) is Sum or (type(node) is Apply and node.operator in OPENED)
 
@@ -73,7 +73,7 @@ class Expansion:
             terms = [(key, w, own) for w, part in scaled for key, own in part.items()]
             return self._collected([*terms, (CONSTANT, node.offset, self.one)])
         if type(node) is not Apply:
-            return self._by_cases(node, parts)
+            return self._by_cases(node)
         if node.operator is op.MUL:
             return self._product(*parts)
         if node.operator is op.DIV:
@@ -88,15 +88,12 @@ class Expansion:
         sums = {key: self.graph.linear(group) for key, group in groups.items()}
         return {key: total for key, total in sums.items() if total is not self.zero}
 
-    def _by_cases(self, node: Node, parts: list[Polynomial]) -> Polynomial:
-        def coefficient(key: Monomial) -> Node:
-            args = [
-                arg if arg.boolean or (type(node) is Select and not index) else own.get(key, zero)
-                for index, (arg, own) in enumerate(zip(node.args, parts, strict=True))
-            ]
-            return self.graph.rebuild(node, args)
+    def _by_cases(self, node: Node) -> Polynomial:
+        parts = [self._known[branch] for branch in branches_of(node)]
 
-        zero = self.zero
+        def coefficient(key: Monomial) -> Node:
+            return with_branches(self.graph, node, (part.get(key, self.zero) for part in parts))
+
         keys = dict.fromkeys(key for part in parts for key in part)
         return self._collected((key, 1, coefficient(key)) for key in keys)
 

@@ -13,8 +13,8 @@ from hplp_solver.conditioning.signs import Signs
 from hplp_solver.distributions.terms import Term, Terms
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import number_of
-from hplp_solver.ir.nodes import Apply, Cases, Const, Node, Select, Sum
-from hplp_solver.ir.parts import flattened
+from hplp_solver.ir.nodes import Apply, Const, Node, Sum
+from hplp_solver.ir.parts import branches_of, flattened, with_branches
 
 MOST_FACTORS = 256  # Shared factors could otherwise be opened exponentially often.
 
@@ -127,15 +127,8 @@ class LogTerms(Terms):
 
     def _log_of_factor(self, node: Node) -> Node:
         graph = self.graph
-        if type(node) in (Cases, Select) and self.signs.mask(node) & self.signs.continuous:
-            keys = type(node) is Select
-            return graph.rebuild(
-                node,
-                [
-                    arg if arg.boolean or (keys and not index) else self.log(self.wrap(arg)).node
-                    for index, arg in enumerate(node.args)
-                ],
-            )
+        if (branches := branches_of(node)) and self.signs.mask(node) & self.signs.continuous:
+            return with_branches(graph, node, (self.log(self.wrap(x)).node for x in branches))
         operator = node.operator if type(node) is Apply else None
         if operator is op.EXP:
             return node.args[0]

@@ -13,12 +13,9 @@ from fractions import Fraction
 from itertools import pairwise
 
 from hplp_solver.conditioning.signs import Signs
-from hplp_solver.ir.graph import Graph, number_of
 from hplp_solver.ir.nodes import (
     Cases,
     Const,
-    Equal,
-    Less,
     Node,
     Number,
     Select,
@@ -26,7 +23,7 @@ from hplp_solver.ir.nodes import (
     Var,
     postorder,
 )
-from hplp_solver.ir.parts import conjuncts, flattened, support_of
+from hplp_solver.ir.parts import conjuncts, difference_of, flattened, states_of, tests_of
 from hplp_solver.normal_form.forms import ratio
 from hplp_solver.normal_form.structure import union
 
@@ -44,21 +41,8 @@ def _direct(roots: Sequence[Node]) -> list[Node]:
 
 def switches(roots: Sequence[Node]) -> list[Var]:
     """The variables that the choices between values read."""
-    tests = [
-        test
-        for node in _direct(roots)
-        if type(node) in (Cases, Select)
-        for test in (node.args[:1] if type(node) is Select else node.args[:-1:2])
-    ]
+    tests = [test for node in _direct(roots) for test in tests_of(node)]
     return [node for node in _direct(tests) if type(node) is Var]
-
-
-def _values(graph: Graph, variable: Var) -> range | None:
-    if variable.family.kind in ("continuous", "vector"):
-        return None
-    least, most = (x and number_of(x) for x in support_of(graph, variable.family, variable.args))
-    few = type(least) is int and type(most) is int and most - least < MOST_VALUES
-    return range(least, most + 1) if few else None  # type: ignore[arg-type, operator]
 
 
 def few_choices(signs: Signs, roots: Sequence[Node]) -> list[Var]:
@@ -70,11 +54,8 @@ def few_choices(signs: Signs, roots: Sequence[Node]) -> list[Var]:
         return []
     graph, found, size = signs.graph, [], 1
     for node in _direct(roots):
-        if (
-            type(node) is Var
-            and (values := _values(graph, node))
-            and signs.defined(node) is graph.true
-        ):
+        values = type(node) is Var and states_of(node, MOST_VALUES)
+        if type(node) is Var and values and signs.defined(node) is graph.true:
             found.append(node)
             size *= len(values)
     return found if size <= FEW_CASES else []
@@ -159,13 +140,13 @@ class Regions:
     """A variable's values if they are few, and else the intervals between its limits in `roots`."""
 
     def __init__(self, signs: Signs, variable: Var, roots: Sequence[Node]) -> None:
-        graph = self.graph = signs.graph
+        self.graph = signs.graph
         self.signs, self.variable = signs, variable
         self.points: Sequence[Number]
         self.edges: list[Number] | None = None  # Region i ends at edges[i], which it includes.
         self._runs: dict[Node, Runs] = {}
         discrete = variable.family.kind != "continuous"
-        if values := _values(graph, variable):
+        if values := states_of(variable, MOST_VALUES):
             self.points = values
             return
         limits = {found[0] for node in _direct(roots) if (found := self._limit(node))} or {0}
@@ -179,17 +160,12 @@ class Regions:
 
     def _limit(self, node: Node) -> tuple[Number, Number] | None:
         """If the node compares the variable with a constant: that, and the difference's slope."""
-        if type(node) not in (Less, Equal) or any(
-            side.boolean or (type(side) is Const and number_of(side) is None) for side in node.args
-        ):
-            return None
-        terms, offset = flattened(self.graph.subtract(*node.args))
+        terms, offset = difference_of(self.graph, node) or ([], 0)
         alone = len(terms) == 1 and terms[0][1] is self.variable
         return (ratio(-offset, terms[0][0]), terms[0][0]) if alone else None
 
     def _value(self, index: int) -> Const:
-        point = self.points[index]
-        return self.graph.const(bool(point) if self.variable.boolean else point)
+        return self.graph.const(self.points[index])
 
     def values(self, root: Node) -> list[Node]:
         """An equal node in each region."""

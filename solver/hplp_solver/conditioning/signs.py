@@ -8,7 +8,7 @@ from hplp_solver.ir import operators as op
 from hplp_solver.ir.domains import ArgumentTest
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Apply, Cases, Const, Equal, Node, Select, Sum, Var, postorder
-from hplp_solver.ir.parts import branches_of
+from hplp_solver.ir.parts import branches_of, with_branches
 from hplp_solver.normal_form.facts import Facts
 
 
@@ -77,11 +77,8 @@ class Signs(Facts):
         if node.boolean or not node.args:
             return graph.defined(node)
         parts = [self._defined[arg] for arg in node.args]
-        if type(node) is Cases:
-            return graph.cases(zip(node.args[:-1:2], parts[1::2], strict=True), parts[-1])
-        if type(node) is Select:
-            table = dict(zip(node.keys, parts[1:], strict=False))
-            return graph.select(node.args[0], table, parts[-1])
+        if branches := branches_of(node):
+            return with_branches(graph, node, map(self._defined.__getitem__, branches))
         if type(node) in (Var, Sum) or (type(node) is Apply and self.within_domain(node)):
             return graph.conjoin(parts)
         if type(node) is Apply and node.operator.domain and node.operator.numeric:

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 from hplp_solver.conditioning.density import Observed
 from hplp_solver.conditioning.logarithms import LogTerms
 from hplp_solver.conditioning.signs import Signs
 from hplp_solver.conditioning.tails import LogMass, mass_formula
-from hplp_solver.distributions.family import Family
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.nodes import Apply, Cases, Node, Select, Sum, postorder
-from hplp_solver.ir.parts import support_of
+from hplp_solver.ir.parts import branches_of, support_limits, with_branches
 
 
 class Speller:
@@ -27,10 +24,10 @@ class Speller:
             return type(node) in (Sum, Cases, Select) and not node.boolean and node not in known
 
         for node in postorder([root], combines):
-            if combines(node):
-                args = [known[arg] for arg in node.args]
-                keyed = type(node) is Select
-                known[node] = self.graph.rebuild(node, [*node.args[:keyed], *args[keyed:]])
+            if combines(node) and (branches := branches_of(node)):
+                known[node] = with_branches(self.graph, node, map(known.__getitem__, branches))
+            elif combines(node):
+                known[node] = self.graph.rebuild(node, [known[arg] for arg in node.args])
             elif node not in known:
                 known[node] = self._term(node)
         return known[root]
@@ -55,15 +52,10 @@ class Speller:
         else:
             return node
         if isinstance(node.operator, Observed):
-            needs += self._inside(node.operator.family, node.args[0], node.args[1:])
+            limits = support_limits(graph, node.operator.family, node.args[0], node.args[1:])
+            needs += [
+                graph.less(a, b, strict=False)
+                for a, b in limits
+                if not self.signs.nonnegative(graph.subtract(b, a))
+            ]
         return graph.cases([(graph.conjoin(needs), value)], graph.null)
-
-    def _inside(self, family: Family, value: Node, parameters: Iterable[Node]) -> list[Node]:
-        graph = self.graph
-        least, most = support_of(graph, family, parameters)
-        pairs = [(a, b) for a, b in ((least, value), (value, most)) if a and b]
-        return [
-            graph.less(a, b, strict=False)
-            for a, b in pairs
-            if not self.signs.nonnegative(graph.subtract(b, a))
-        ]

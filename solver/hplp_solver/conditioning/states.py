@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Cases, Const, Node, by_id
+from hplp_solver.ir.parts import branches_of, tests_of
 
 
 class States:
@@ -18,9 +19,9 @@ class States:
         """Each node comes after its arguments."""
         for node in nodes:
             if type(node) is Cases and not node.boolean:
-                values = [x for x in (*node.args[1::2], node.args[-1]) if x is not self.graph.null]
+                values = [x for x in branches_of(node) if x is not self.graph.null]
                 if len(values) > 1 and any(type(x) is not Const for x in values):
-                    tested = self._under(node.args[:-1:2])
+                    tested = self._under(tests_of(node))
                     if tested and tested is self._under(values):
                         self.found |= {tested, node}
                     self._latest[node] = node

@@ -15,13 +15,13 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from hplp_solver.budget import Budget
-from hplp_solver.conditioning.density import greatest, observation
+from hplp_solver.conditioning.density import at_most, greatest, observation
 from hplp_solver.conditioning.functions import LOG_SUM
 from hplp_solver.conditioning.spelling import Speller
 from hplp_solver.conditioning.tails import log_mass
+from hplp_solver.conditioning.thresholds import opened
 from hplp_solver.distributions.family import Family
 from hplp_solver.ir import operators as op
-from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import (
     Const,
     Equal,
@@ -35,7 +35,7 @@ from hplp_solver.ir.nodes import (
     Var,
     postorder,
 )
-from hplp_solver.ir.parts import conjuncts, flattened, options, support_of
+from hplp_solver.ir.parts import conjuncts, difference_of, options, support_of
 from hplp_solver.normal_form.forms import ratio
 from hplp_solver.normal_form.structure import components, union
 
@@ -122,7 +122,7 @@ class Summation:
         shared = variables & ~private & signs.continuous
         if not shared or not 0 < (variables & private).bit_count() <= MOST_VARIABLES:
             return pieces
-        condition = graph.conjoin(piece for piece in pieces if piece.boolean)
+        condition = self._opened(graph.conjoin(piece for piece in pieces if piece.boolean), private)
         log = graph.add(*(piece for piece in pieces if not piece.boolean))
         self._cases, self._repeated = 0, not shared & ~self._common
         try:
@@ -131,6 +131,14 @@ class Summation:
             return pieces
         useful = signs.mask(factor.log) & signs.continuous or factor.log is self.zero
         return [node for node in factor if node is not self.zero] if useful else pieces
+
+    def _opened(self, condition: Node, private: int) -> Node:
+        """With tests of private extremes and rounded values turned into tests of their inputs."""
+        mask = self.signs.mask
+        inner = postorder([condition], lambda n: n.boolean and type(n) not in (Var, Less, Equal))
+        tests = [n for n in inner if type(n) in (Less, Equal) and mask(n) & private]
+        change = {test: opened(self.graph, test, self.budget) for test in tests}
+        return self._changed(GuardedLog(condition, self.zero), change, private).condition
 
     def _summed(self, factor: GuardedLog, private: int) -> GuardedLog:
         graph, signs = self.graph, self.signs
@@ -185,9 +193,17 @@ class Summation:
             for arg in node.args:
                 if arg.boolean and type(arg) is not Const and not mask(arg) & private:
                     test = arg.args[0] if type(arg) is Not else arg
-                    yes, no = test, graph.negate(test)
-                    return [(a, {a: graph.true, b: graph.false}) for a, b in ((yes, no), (no, yes))]
+                    return [self._assuming(test, holds) for holds in (True, False)]
         return []
+
+    def _assuming(self, test: Node, holds: bool) -> tuple[Node, dict[Node, Node]]:
+        """The condition that `test` has this value, and the nodes that it settles."""
+        graph, opposite = self.graph, self.graph.negate(test)
+        settled: dict[Node, Node] = {test: graph.const(holds), opposite: graph.const(not holds)}
+        if type(test) is Less and all(self.signs.defined(x) is graph.true for x in test.args):
+            left, right = test.args
+            settled[graph.less(right, left, not test.strict)] = settled[opposite]
+        return test if holds else opposite, settled
 
     def _either(self, parts: list[tuple[Node, GuardedLog]]) -> GuardedLog:
         """For conditions that exclude each other."""
@@ -216,8 +232,10 @@ class Summation:
             raise _GiveUp
         total = GuardedLog(graph.false, self.zero)
         for condition, log in products:
-            log = self.speller(log)
+            most, log = greatest(log), self.speller(log)
             holds = graph.conjoin([condition, self.signs.defined(log)])
+            if not self.thorough and math.isfinite(most) and not math.isfinite(greatest(log)):
+                log = at_most(graph, log, most)  # Spelled out, a density has lost its bound.
             both = self._log_sum(total.log, log)
             log = graph.cases([(total.condition, graph.cases([(holds, both)], total.log))], log)
             total = GuardedLog(graph.disjoin([total.condition, holds]), log)
@@ -303,12 +321,7 @@ class Summation:
             return None
         origins, tests = set(), {}
         for test in (n for n in inner if type(n) in (Less, Equal) and signs.mask(n) & bit):
-            if any(
-                side.boolean or (type(side) is Const and number_of(side) is None)
-                for side in test.args
-            ):
-                return None
-            terms, offset = flattened(graph.subtract(*test.args))
+            terms, offset = difference_of(graph, test) or ([], 0)
             slope = sum(weight for weight, node in terms if node is variable)
             if not slope or (type(test) is Equal and not count):
                 return None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterable
+from collections.abc import Generator
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -30,7 +30,7 @@ from hplp_solver.ir.nodes import (
     by_id,
     postorder,
 )
-from hplp_solver.ir.parts import Terms, branches_of, linear_form
+from hplp_solver.ir.parts import Terms, branches_of, by_cases, linear_form
 from hplp_solver.trampoline import each, memoised
 
 NUMERIC = (Sum, Apply, Cases, Select, CredalVar)
@@ -126,7 +126,7 @@ class Constraints:
         if type(node) is Equal:
             return (yield self._open_equal(*node.args))
         if type(node) is Cases or type(node) is Select:
-            return (yield self._choose(node, branches_of(node)))
+            return (yield by_cases(graph, node, branches_of(node)))
         raise self._unsupported(node)
 
     def _rewrite_less(self, node: Less) -> Steps:
@@ -149,7 +149,7 @@ class Constraints:
         operator = compound.operator if type(compound) is Apply else None
         args = compound.args
         if type(compound) is Cases or type(compound) is Select:
-            opened = self._choose(compound, map(with_value, branches_of(compound)))
+            opened = by_cases(graph, compound, map(with_value, branches_of(compound)))
         elif operator and (values := graph.candidates(compound)):
             every = operator.extreme * weight > 0
             joined = (graph.conjoin if every else graph.disjoin)(map(with_value, values))
@@ -157,7 +157,7 @@ class Constraints:
         elif operator is operators.MUL and (factor := next(filter(branches_of, args), None)):
             other = args[args[0] is factor]
             products = (with_value(graph.multiply(value, other)) for value in branches_of(factor))
-            opened = graph.conjoin([graph.defined(other), self._choose(factor, products)])
+            opened = graph.conjoin([graph.defined(other), by_cases(graph, factor, products)])
         else:
             raise self._unsupported(compound)
         return (yield graph.conjoin([*defined, opened]))
@@ -166,7 +166,7 @@ class Constraints:
         graph = self.graph
         for a, b in ((left, right), (right, left)):
             if branches_of(a):
-                return self._choose(a, (graph.equal(value, b) for value in branches_of(a)))
+                return by_cases(graph, a, (graph.equal(value, b) for value in branches_of(a)))
         for a, b in ((left, right), (right, left)):
             if a.boolean:
                 yes, no = graph.equal(b, graph.true), graph.equal(b, graph.false)
@@ -183,19 +183,6 @@ class Constraints:
             return neither
         tie = [graph.less(left, right, strict=False), graph.less(right, left, strict=False)]
         return graph.disjoin([graph.conjoin(tie), neither])
-
-    def _choose(self, selection: Node, conditions: Iterable[Node]) -> Node:
-        """The condition that goes with the branch that a Cases or Select takes."""
-        graph = self.graph
-        *branches, result = conditions
-        if type(selection) is Select:
-            tests = [graph.equal(selection.args[0], key) for key in selection.keys]
-        else:
-            tests = list(selection.args[:-1:2])
-        for test, branch in zip(reversed(tests), reversed(branches), strict=True):
-            otherwise = graph.conjoin([graph.negate(test), result])
-            result = graph.disjoin([graph.conjoin([test, branch]), otherwise])
-        return result
 
     def _unsupported(self, node: Node) -> UnsupportedError:
         variable = self.first_variable(node)

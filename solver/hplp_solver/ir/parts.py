@@ -13,6 +13,8 @@ from hplp_solver.ir.nodes import (
     Cases,
     Const,
     CredalVar,
+    Equal,
+    Less,
     Lookup,
     Node,
     Not,
@@ -92,10 +94,39 @@ def flattened(root: Node) -> tuple[list[tuple[Number, Node]], Number]:
     return [(weights[node], node) for node in sorted(weights, key=by_id) if weights[node]], offset
 
 
+def difference_of(graph: Graph, test: Node) -> tuple[list[tuple[Number, Node]], Number] | None:
+    """The left side minus the right, flattened, if `test` compares numbers."""
+    if type(test) not in (Less, Equal) or any(
+        side.boolean or (type(side) is Const and number_of(side) is None) for side in test.args
+    ):
+        return None
+    return flattened(graph.subtract(*test.args))
+
+
 def support_of(graph: Graph, family: Family, parameters: Iterable[Node]) -> list[Node | None]:
     """The least and greatest value of a law over numbers, where it has them."""
     ends = family.support(*parameters)
     return [end if end is None or isinstance(end, Node) else graph.const(end) for end in ends]
+
+
+def support_limits(
+    graph: Graph, family: Family, value: Node, parameters: Iterable[Node]
+) -> list[tuple[Node, Node]]:
+    """Pairs (a, b), such that `value` is within the support where each a =< b."""
+    least, most = support_of(graph, family, parameters)
+    return [(a, b) for a, b in ((least, value), (value, most)) if a and b]
+
+
+def states_of(variable: Var, most: int) -> Sequence[bool | int] | None:
+    """The values of a flip or a choice, or of a count that has at most so many."""
+    if variable.family.kind in ("boolean", "index"):
+        return (False, True) if variable.boolean else range(len(variable.args))
+    if variable.family.kind != "count":
+        return None
+    ends = variable.family.support(*variable.args)
+    low, high = (number_of(end) if isinstance(end, Node) else end for end in ends)
+    few = type(low) is int and type(high) is int and high - low < most
+    return range(low, high + 1) if few else None  # type: ignore[arg-type, operator]
 
 
 def branches_of(node: Node) -> list[Node]:
@@ -103,6 +134,31 @@ def branches_of(node: Node) -> list[Node]:
     if type(node) is Cases:
         return [*node.args[1::2], node.args[-1]]
     return list(node.args[1:]) if type(node) is Select else []
+
+
+def tests_of(node: Node) -> Sequence[Node]:
+    """What decides the branch of a Cases or Select; nothing for other kinds."""
+    return node.args[:-1:2] if type(node) is Cases else node.args[: type(node) is Select]
+
+
+def with_branches(graph: Graph, choice: Node, values: Iterable[Node]) -> Node:
+    """The same Cases or Select among other values, the default last."""
+    *branches, default = values
+    if type(choice) is Select:
+        return graph.select(choice.args[0], dict(zip(choice.keys, branches, strict=True)), default)
+    return graph.cases(zip(tests_of(choice), branches, strict=True), default)
+
+
+def by_cases(graph: Graph, choice: Node, conditions: Iterable[Node]) -> Node:
+    """As `with_branches` for conditions, but in And, Or and Not alone."""
+    if type(choice) is Select:
+        tests = (when for when, _ in options(graph, choice))
+        return graph.disjoin(map(graph.conjoin, zip(tests, conditions, strict=True)))
+    *branches, result = conditions
+    for test, branch in zip(reversed(tests_of(choice)), reversed(branches), strict=True):
+        taken = graph.conjoin([test, branch])
+        result = graph.disjoin([taken, graph.conjoin([graph.negate(test), result])])
+    return result
 
 
 def chooses(node: Node) -> bool:

@@ -19,6 +19,7 @@ from hplp_solver.ir.nodes import (
     is_number,
     postorder,
 )
+from hplp_solver.ir.parts import branches_of
 from hplp_solver.numerics.interval import INF, WHOLE_LINE, Interval, outward
 
 
@@ -59,7 +60,7 @@ def _range(node: Node, ranges: dict[Node, Interval]) -> Interval:
                 INF if greatest is None else Interval.of(greatest).hi,
             )
         case Cases() | Select():
-            values = node.args[1:] if type(node) is Select else (*node.args[1::2], node.args[-1])
+            values = branches_of(node)
             numbers = [ranges[v] for v in values if type(v) is not Const or _is_numeric(v)]
             return reduce(Interval.hull, numbers) if numbers else WHOLE_LINE
     return WHOLE_LINE

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hplp_solver.conditioning.equations import Equation, Root, Solution, with_option
+from hplp_solver.conditioning.equations import Equation, Root, Solution, cases_of, with_option
 from hplp_solver.conditioning.signs import Signs
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Apply, Const, Lookup, Node, Sum, Var, postorder
@@ -120,14 +120,13 @@ def _solve(observer: Observer, node: Node, rows: Rows) -> None:
 def _by_candidate(observer: Observer, node: Node, extreme: Node, rows: Rows) -> None:
     """Picks which argument attains a maximum, minimum or absolute value, and then checks that."""
     graph = observer.graph
-    cases = [
-        (when, case, value)
-        for when, value in options(graph, extreme)
-        if (case := with_option(graph, node, extreme, value)) is not graph.false
+    cases = cases_of(graph, node, extreme)
+    shares = [
+        np.array([0 if graph.false in case else _breadth(value)])
+        for case, (_, value) in zip(cases, options(graph, extreme), strict=True)
     ]
-    shares = [np.array([_breadth(value)]) for _, _, value in cases] or [np.zeros(1)]
     picked = observer.pick(node, True, shares, rows)
-    for number, (when, case, _) in enumerate(cases):
+    for number, (when, case) in enumerate(cases):
         observer.push(case, True, own := where(rows, picked == number))
         observer.defer(partial(observer.test, when, True), own)
 

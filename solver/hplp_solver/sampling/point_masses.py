@@ -8,7 +8,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import NamedTuple
 
-from hplp_solver.conditioning.equations import with_option
+from hplp_solver.conditioning.equations import cases_of
 from hplp_solver.ir import operators
 from hplp_solver.ir.graph import Graph, number_of
 from hplp_solver.ir.nodes import And, Apply, Const, Equal, Node, Or, Sum
@@ -82,7 +82,4 @@ class _Fewest:
                 return []
         if not chooses(left) or self._traits[left].lazy:
             return []
-        return [
-            graph.conjoin([when, with_option(graph, node, left, branch)])
-            for when, branch in options(graph, left)
-        ]
+        return list(map(graph.conjoin, cases_of(graph, node, left)))

@@ -2,6 +2,7 @@ import ast
 import re
 import subprocess
 import sys
+from functools import cache
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
@@ -36,20 +37,21 @@ RANKS = {
     for rank, layer in enumerate(layers)
     for name in layer.split()
 }
+BLOCKS = "body", "orelse", "handlers", "finalbody", "cases"  # Where statements can stand.
 BANNED = ("scipy.stats.", "matplotlib.pyplot.")
 
 
+@cache
 def imports(path):
-    """What a file imports when it runs, which leaves out what only annotations need."""
-    stack = [ast.parse(path.read_text(encoding="utf-8"))]
+    """For each import: its module, its name, and whether only annotations need it."""
+    found, stack = [], [(ast.parse(path.read_text(encoding="utf-8")), False)]
     while stack:
-        node = stack.pop()
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
-        elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
-            stack += ast.iter_child_nodes(node)
+        node, typing = stack.pop()
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            found += [(getattr(node, "module", None), alias.name, typing) for alias in node.names]
+        typing |= isinstance(node, ast.If) and getattr(node.test, "id", "") == "TYPE_CHECKING"
+        stack += ((part, typing) for block in BLOCKS for part in getattr(node, block, ()))
+    return found
 
 
 def test_imports_run_one_way(root):
@@ -57,7 +59,7 @@ def test_imports_run_one_way(root):
     for folder in root / "hplp", root / "solver" / "hplp_solver":
         for path in folder.rglob("*.py"):
             own = f"{folder.name}.{path.relative_to(folder).parts[0].removesuffix('.py')}"
-            for name in imports(path):
+            for name in (f"{m}.{x}" if m else x for m, x, typing in imports(path) if not typing):
                 other = ".".join(name.split(".")[:2])
                 ours = name.partition(".")[0] in LAYERS and other != own
                 if f"{name}.".startswith(BANNED) or (ours and RANKS[other] > RANKS[own]):
@@ -79,11 +81,10 @@ def test_no_import_circle_has_more_than_two_files(root):
     places = {name: index for index, name in enumerate(paths)}
     uses = np.zeros((len(paths), len(paths)))
     for name, path in paths.items():
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            for alias in node.names if isinstance(node, ast.ImportFrom) else ():
-                used = places.get(f"{node.module}.{alias.name}", places.get(node.module))
-                if used is not None and alias.name != "__version__":
-                    uses[places[name], used] = 1
+        for module, taken, _ in imports(path):
+            used = places.get(f"{module}.{taken}", places.get(module))
+            if used is not None and taken != "__version__":
+                uses[places[name], used] = 1
     _, circles = connected_components(uses, connection="strong")
     assert not [name for name in paths if np.sum(circles == circles[places[name]]) > 2]
 

@@ -8,7 +8,9 @@ the rest of a query that is decided.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from hplp_solver.budget import Budget
@@ -25,10 +27,15 @@ FIRST_LEVEL = 3
 VANISHED = 745  # A weight whose log is this far below its peak is 0 beside that in floating point.
 
 
-def pruned(problem: Problem, budget: Budget) -> Problem:
-    """The same answers, from rows that look ahead."""
-    if not (graph := problem.graph).has_deferred:
-        return problem
+Shortcuts = dict[Node, Callable[[], Node]]
+
+
+def pruned(problem: Problem, budget: Budget) -> tuple[Problem, Shortcuts]:
+    """The same answers, from rows that look ahead.
+
+    The calls under the evidence also get expansions that reuse what looking ahead has computed.
+    """
+    graph = problem.graph
 
     def staged(test: Node, otherwise: Node) -> Node:
         calls = _calls(test)
@@ -49,7 +56,11 @@ def pruned(problem: Problem, budget: Budget) -> Problem:
         """It goes before each row that would enter the same recursion."""
         return graph.conjoin(check for call in _calls(row.node) for check in checks.get(call, ()))
 
-    return replace(
+    shortcuts: Shortcuts = {}
+    for row in (*problem.evidence, *problem.log_weights):
+        if (check := alive(row)) is not graph.true:
+            shortcuts |= _shortcuts(graph, budget, _calls(row.node), check)
+    staged_problem = replace(
         problem,
         queries=tuple(row._replace(node=staged(row.node, row.node)) for row in problem.queries),
         evidence=tuple(
@@ -60,6 +71,18 @@ def pruned(problem: Problem, budget: Budget) -> Problem:
             for row in problem.log_weights
         ),
     )
+    return staged_problem, shortcuts
+
+
+def _shortcuts(graph: Graph, budget: Budget, calls: list[Pending], check: Node) -> Shortcuts:
+    """For the calls whose first levels need no variable that `check` has not drawn."""
+    results = Unfolding(graph, FIRST_LEVEL, budget)(calls)
+    brackets, drawn, found = Brackets(graph, results), set(postorder([check])), Shortcuts()
+    for call, result in zip(calls, results, strict=True):
+        sure, doubt = brackets.of(result).sure, brackets.doubt(result)
+        if drawn.issuperset(x for x in postorder([sure, doubt]) if type(x) is Var):
+            found[call] = partial(graph.cases, [(doubt, call.expand())], sure)
+    return found
 
 
 def _calls(node: Node) -> list[Pending]:
@@ -118,7 +141,7 @@ class _Stages(NamedTuple):
         if _observes([test, *results]):
             return self.otherwise  # Looking ahead would draw what evidence has to fix.
         brackets = Brackets(graph, [test, *results])
-        inside = graph.disjoin(brackets.of(result).possible for result in results)
+        inside = graph.disjoin(map(brackets.doubt, results))
         sure, possible = brackets.of(test)
         return graph.pending(
             (self.budget, self.test, self.otherwise, level),

@@ -50,12 +50,12 @@ class Brackets:
             node, node if node.boolean or type(node) is Fixpoint else self.graph.false
         )
 
-    def _doubt(self, node: Node) -> Node:
+    def doubt(self, node: Node) -> Node:
         graph, (sure, possible) = self.graph, self.of(node)
         return graph.conjoin([possible, graph.negate(sure)]) if node.boolean else possible
 
     def _doubt_in(self, node: Node) -> Node:
-        graph, of, doubt = self.graph, self.of, self._doubt
+        graph, of, doubt = self.graph, self.of, self.doubt
         if type(node) is Pending:
             return graph.disjoin([of(node.args[0]).possible, doubt(node.args[1])])
         if type(node) is Cases:

@@ -46,7 +46,7 @@ class Chains(Method):
         super().__init__(problem, settings, budget)
 
         def try_out(plan: SamplingPlan, context: Context) -> None:
-            ChainBatch(self, plan, context, TRIAL_SIZE).step(Move(), answering=True)
+            ChainBatch(plan, context, TRIAL_SIZE).step(Move(), answering=True)
 
         _, self.plan, trial = self.attempt(0, budget, try_out)
         self._most = min(room(trial, copies=8), MOST_CHAINS)
@@ -58,7 +58,7 @@ class Chains(Method):
 
     def _run(self, n: int, plan: SamplingPlan, context: Context) -> Outcome:
         size = min(max(n // USUAL_LENGTH, LEAST_CHAINS), self._most, n)
-        batch, outcome = ChainBatch(self, plan, context, size), Outcome()
+        batch, outcome = ChainBatch(plan, context, size), Outcome()
         if not batch.start(max(n, SEARCH_DRAWS)):
             return Outcome(n).died(plan, batch.furthest)
         halves = [Halves() for _ in self.problem.queries]
@@ -103,9 +103,9 @@ class Chains(Method):
 class ChainBatch:
     """All chains make the same kind of move at once, each with random numbers of its own."""
 
-    def __init__(self, method: Method, plan: SamplingPlan, context: Context, size: int) -> None:
+    def __init__(self, plan: SamplingPlan, context: Context, size: int) -> None:
         self.plan, self.context, self.size = plan, context, size
-        self.queries = [row.node for row in method.problem.queries]
+        self.queries = [row.node for row in plan.problem.queries]
         self.trace = Trace.empty(size)
         self.answers: list[Column] = []  # Last comes the log weight of what only queries drew.
         self.origins = np.arange(size)  # Chains that start from one draw are not independent.

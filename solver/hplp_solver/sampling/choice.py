@@ -99,20 +99,12 @@ class _Chooser:
         if n := n or settings.enough:
             settings = settings._replace(n=n, ess=None, enough=None)
         kind = {"mh": Chains, "smc": Filters}.get(name, Weighting)
-        if self.problem.graph.has_deferred and (pruned := self._pruned) is not self.problem:
-            return kind(pruned, settings, self.budget)
         problem = self._without_underflow if kind is Weighting else self.problem
         return kind(problem, settings, self.budget)
 
     @cached_property
     def _lw(self) -> Weighting:
         return cast(Weighting, self._forwards("lw"))
-
-    @cached_property
-    def _pruned(self) -> Problem:
-        from hplp_solver.conditioning.pruning import pruned
-
-        return pruned(self.problem, self.budget)
 
     @cached_property
     def _nodes(self) -> list[Node]:

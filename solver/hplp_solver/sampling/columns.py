@@ -201,6 +201,17 @@ def combine(size: int, parts: Sequence[tuple[Rows, Column]]) -> Column:
     return result
 
 
+def blend(mask: np.ndarray, yes: Column, no: Column) -> Column:
+    """Like `np.where`, which is five times slower on a random mask because it branches."""
+    yes, no = unify([yes, no])
+    if yes.ndim == 3 or yes.dtype.kind == "c":
+        return np.where(mask[:, None, None] if yes.ndim == 3 else mask, yes, no)
+    ones, others = (x.view(f"u{x.itemsize}") for x in (yes, no))
+    bits = (ones ^ others) * mask
+    bits ^= others
+    return bits.view(yes.dtype)
+
+
 def equal(left: Column, right: Column) -> Column:
     """NULL equals NULL."""
     if (left.ndim == 3) != (right.ndim == 3):

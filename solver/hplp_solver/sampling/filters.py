@@ -90,7 +90,7 @@ class Filters(Method):
                 return outcome.died(plan, step)
             if ready := due.get(step):
                 self.answer(world, rows, ready, group, outcome)
-                world.release(self.problem.queries[query].node for query in ready)
+                world.release(plan.problem.queries[query].node for query in ready)
                 for query in ready:
                     del waiting[query]
         self.answer(world, rows, list(waiting), group, outcome)

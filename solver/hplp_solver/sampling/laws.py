@@ -108,6 +108,13 @@ class ParticleLaw:
             result[places] = self._log_density(take(x, places), parameters)
         return result
 
+    def mass(self, x: Column) -> Column:
+        """Of one value of a discrete variable."""
+        if self.regular and self.family.kind == "boolean":
+            [p] = self.parts[0][1]
+            return np.atleast_1d(p if x[0] else 1 - p)
+        return np.exp(self.log_density(x))
+
     def dimension(self, x: Column) -> int:
         """How many densities of one number a density of x amounts to."""
         return self.family.dimension(x) if isinstance(self.family, Multivariate) else 1
@@ -116,7 +123,7 @@ class ParticleLaw:
         family = self.family
         if family.kind == "boolean":
             [p] = parameters
-            return np.log(np.where(x, p, 1 - p))
+            return np.log(columns.blend(x, *np.atleast_1d(p, 1 - p)))
         if x.dtype.kind not in "if" or (x.ndim == 3) != (family.kind == "vector"):
             return np.array([-np.inf])
         if x.ndim == 3 and not columns.is_regular(x):

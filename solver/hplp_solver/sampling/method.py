@@ -19,7 +19,7 @@ from hplp_solver.sampling.columns import Column, Rows, spread, take
 from hplp_solver.sampling.cutoff import patience_after
 from hplp_solver.sampling.draws import Draws, plain_array
 from hplp_solver.sampling.estimates import Estimate, summarise
-from hplp_solver.sampling.plan import SamplingPlan, first_plan
+from hplp_solver.sampling.plan import SamplingPlan, pruned_plan
 from hplp_solver.sampling.point_masses import narrowed
 from hplp_solver.sampling.rare import Rarity, Tails
 from hplp_solver.sampling.tally import Sketch, Tally, Weights
@@ -110,7 +110,7 @@ class Method:
         self.problem, self.settings = problem, settings
         if settings.narrow:
             problem = narrowed(problem).problem
-        self.plan = first_plan(problem, pushing=settings.method != "rejection")
+        self.plan = pruned_plan(problem, settings.method != "rejection", budget)
         self.rarity = Rarity.for_run(settings.ess or settings.n)
 
     def chunk(self, index: int, budget: Budget) -> Outcome:
@@ -178,7 +178,7 @@ class Method:
     ) -> None:
         values, undecided = {}, {}
         for query in queries:
-            node = self.problem.queries[query].node
+            node = self.plan.problem.queries[query].node
             if world.cutoff:
                 world.cutoff.restart()
             values[query] = world.value(node, rows)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hplp_solver.budget import Budget
 from hplp_solver.distributions.vector import joined
 from hplp_solver.errors import UnsupportedError
 from hplp_solver.ir.nodes import Const, Equal, Node, Not, Var, postorder
@@ -44,6 +45,7 @@ class SamplingPlan:
     strict: bool = False
     wary: bool = False
     expansions: Mapping[Node, Iterable[Node]] = field(default_factory=dict)  # Seen in a trial.
+    shortcuts: Mapping[Node, Callable[[], Node]] = field(default_factory=dict)  # See `pruning`.
     moved: frozenset[tuple[Node, Node]] = frozenset()  # The conflicts that moved a part forward.
 
     def uses(self, node: Node) -> Sequence[Node]:
@@ -142,6 +144,7 @@ class SamplingPlan:
             world.memo.given[var] = column = world.value(value, world.memo.everyone)
             world.pins[var] = [column]
         world.users, world.uses, world.forgetful = self.users.copy(), self.uses, self.freeing
+        world.shortcuts = self.shortcuts
         if world.context.patience < math.inf and self.ground:
             world.cutoff = Cutoff(
                 world.size, world.context.patience, self.ground, world.context.budget
@@ -251,6 +254,17 @@ def first_plan(problem: Problem, pushing: bool) -> SamplingPlan:
     rows = (*problem.queries, *problem.evidence, *problem.log_weights)
     lazy = any([traits[row.node].lazy for row in rows])  # noqa: C419 - refuses every credal row
     return SamplingPlan(problem, _sorted(problem, {}), pushing, freeing=not lazy)
+
+
+def pruned_plan(problem: Problem, pushing: bool, budget: Budget) -> SamplingPlan:
+    """With rows that leave a recursion once its ranges have settled them."""
+    if not problem.graph.has_deferred:
+        return first_plan(problem, pushing)
+    from hplp_solver.conditioning.pruning import pruned
+
+    problem, shortcuts = pruned(problem, budget)
+    expansions = {call: [expand()] for call, expand in shortcuts.items()}
+    return replace(first_plan(problem, pushing), shortcuts=shortcuts, expansions=expansions)
 
 
 def _sorted(problem: Problem, heights: Mapping[Node, int]) -> tuple[Step, ...]:

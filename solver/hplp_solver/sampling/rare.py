@@ -51,8 +51,8 @@ class Alternative(NamedTuple):
 def rare_values(law: ParticleLaw, limit: float) -> list[Alternative]:
     found = []
     for value, wanted in _candidates(law):
-        p = np.exp(law.log_density(value))
-        if (rare := wanted & (p > 0) & (p < limit)).any():
+        p = law.mass(value)
+        if (rare := p < limit).any() and (rare := rare & (p > 0) & wanted).any():
             found.append(Alternative(value, rare, p))
     return found
 
@@ -67,7 +67,7 @@ def _candidates(law: ParticleLaw) -> Iterator[tuple[Column, Column]]:
         for end, inward in zip(law.family.support(*law.parts[0][1]), (1, -1), strict=True):
             if end is not None:
                 end = np.atleast_1d(end).astype(np.int64)
-                if (usual := law.log_density(end) > np.log(USUAL)).any():
+                if (usual := law.mass(end) > USUAL).any():
                     yield from ((end + inward * steps, usual) for steps in (1, 2))
 
 
@@ -77,7 +77,6 @@ class Boosted(ParticleLaw):
     def __init__(self, law: ParticleLaw, alternatives: list[Alternative], share: float) -> None:
         vars(self).update(vars(law))
         self._alternatives, self._share = alternatives, share
-        self._spent = sum((share * one.rare for one in alternatives), np.zeros(1))
 
     def draw(self, rng: np.random.Generator) -> Column:
         values = super().draw(rng)
@@ -96,11 +95,13 @@ class Boosted(ParticleLaw):
 
     def log_ratio(self, x: Column) -> Column:
         """How much likelier the proposal makes x than the law does."""
-        ratios = spread(np.log1p(-self._spent), max(len(x), len(self._spent)))
-        for value, rare, p in self._alternatives:
+        alternatives = self._alternatives
+        counts = sum((one.rare for one in alternatives), np.zeros(1, np.int16))
+        usual = np.log1p(-self._share * np.arange(len(alternatives) + 1))
+        ratios = spread(usual.take(counts), max(len(x), len(counts)))
+        for value, rare, p in alternatives:
             if len(hits := ((x == value) & rare).nonzero()[0]):
-                usual = np.log1p(-take(self._spent, hits))
-                ratios[hits] = np.logaddexp(usual, np.log(self._share) - np.log(take(p, hits)))
+                ratios[hits] = np.logaddexp(ratios[hits], np.log(self._share) - np.log(take(p, hits)))
         return ratios
 
 

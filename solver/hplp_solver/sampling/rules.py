@@ -258,7 +258,8 @@ def _outcomes(world: World, node: Node, rows: Rows) -> Steps:
             if groups.slots[0]:
                 return groups, [node.args[1]]
             inside = cache(lambda: where(rows, groups.codes == 0))
-            values = (world.enter(node, inside, node.expand), node.args[1])
+            expand = world.shortcuts.get(node, node.expand)
+            values = (world.enter(node, inside, expand), node.args[1])
         return groups, [values[slot] for slot in groups.slots.tolist()]
     groups = columns.group((yield node.args[0], rows))
     graph = world.graph
@@ -309,23 +310,28 @@ def split(world: World, node: Node, rows: Rows) -> Steps:
     return _by_branch(groups, branches, first(len(rows)))
 
 
-def _is_light(world: World, node: Node) -> bool:
-    """A linear function of one plain draw, which costs less than singling particles out does."""
-    term = node.args[0] if type(node) is Sum and len(node.args) == 1 else node
-    drawn = type(term) is Var and term.family.kind == "continuous"
-    return drawn and world.may_widen(node) and all(type(arg) is Const for arg in term.args)
+def _serves_all(world: World, branch: Node, needed: int, size: int) -> bool:
+    """Whether to ask for a branch in all of `size` particles, when only so many take it."""
+    if 2 * needed > size or type(branch) is Const or branch in world.memo.full:
+        return _worth_all(world, branch, needed, size)
+    # A linear function of one plain draw costs less than singling particles out does.
+    term = branch.args[0] if type(branch) is Sum and len(branch.args) == 1 else branch
+    light = type(term) is Var and term.family.kind == "continuous" and needed * FEW > size
+    light = term in world.memo.full or (light and all(type(arg) is Const for arg in term.args))
+    return light and world.may_widen(branch)
 
 
 def _choice(world: World, node: Node, rows: Rows) -> Steps:
     groups, branches = yield from _outcomes(world, node, rows)
+    if len(branches) == 2:
+        second = groups.codes == groups.slots[1]
+        counts = len(rows) - (count := int(np.count_nonzero(second))), count
+        if all(_serves_all(world, *pair, len(rows)) for pair in zip(branches, counts, strict=True)):
+            no, yes = yield from _arguments(branches, rows)
+            return columns.blend(second, yes, no)
     values = [branch.value for branch in branches if type(branch) is Const]
     if len(values) == len(branches) > 1:
         return groups.look_up(world.symbols.table(values))
-    if len(branches) == 2 and all(_is_light(world, branch) for branch in branches):
-        second = groups.codes == groups.slots[1]
-        if len(rows) < FEW * np.count_nonzero(second) < (FEW - 1) * len(rows):
-            no, yes = columns.unify((yield from _arguments(branches, rows)))
-            return np.where(second, yes, no)
     taken = _by_branch(groups, branches, rows)
     if len(taken) == 1:
         return (yield taken[0][0], rows)

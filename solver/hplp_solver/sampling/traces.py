@@ -49,7 +49,7 @@ def _mixed(old: Memo, new: Memo, accepted: np.ndarray) -> Memo:
     mixed = Memo(old.size)
     for key in dict.fromkeys([*old, *new]):
         if key in old.full and key in new.full:
-            mixed.full[key] = choose(accepted, new.full[key], old.full[key])
+            mixed.full[key] = columns.blend(accepted, new.full[key], old.full[key])
             continue
         for memo, wanted in ((old, ~accepted), (new, accepted)):
             if key in memo:
@@ -57,13 +57,6 @@ def _mixed(old: Memo, new: Memo, accepted: np.ndarray) -> Memo:
                 if len(places := wanted.take(rows).nonzero()[0]):
                     mixed.add(key, narrow(rows, places), take(values, places))
     return mixed
-
-
-def choose(mask: np.ndarray, yes: Column, no: Column) -> Column:
-    if yes is no:
-        return yes
-    yes, no = unify([yes, no])
-    return np.where(mask if yes.ndim == 1 else mask[:, None, None], yes, no)
 
 
 class Move(NamedTuple):
@@ -134,7 +127,7 @@ class Rerun(World):
                 self.log_ratios[own] += np.where(change == change, change, 0.0)
             if (impossible := logs == -np.inf).any():  # Rejected, but must do no harm until then.
                 self.log_ratios[where(rows, impossible & reused)] = -np.inf
-                values = choose(impossible, super().draw(var, law, rows), values)
+                values = columns.blend(impossible, super().draw(var, law, rows), values)
         assert values is not None
         logs = law.log_density(values) if logs is None else logs
         if len(places := where(first(len(rows)), ~columns.is_null(values))):

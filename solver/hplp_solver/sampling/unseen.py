@@ -71,7 +71,6 @@ def doubted(
     with ignored, budget.allowing(PROBE_WORK), np.errstate(all="ignore"):
         if survey and not _suspects(roots, survey):
             return Doubted(rows)
-        problem = run.problem if survey else problem  # It may leave loops early.
         plain = kind(problem, settings._replace(tails=run.settings.tails), budget)
         if not (places := _suspects(roots, plain.survey)):
             return Doubted(rows)

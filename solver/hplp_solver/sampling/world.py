@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -33,6 +33,7 @@ CALL_COST = 1500  # Evaluating a node at all costs as much as doing so for this 
 NEAR = 3.0  # The log of how far below its usual height a density may be and still be hit.
 NARROW = 4.0  # The log of how much more the draws spread than a narrow density does.
 TALL = 16
+MOST = 0.8, 0.3  # If this share of the particles needs a value, or a condition, all get it.
 NODE_WORK = 50  # What evaluating a node for a small batch is charged.
 SPARE_BYTES = 2000  # The most that a particle spends on lasting values that it has not asked for.
 
@@ -103,6 +104,7 @@ class World:
         self.densities: Column = np.zeros(1, np.int32)  # Among the factors of each weight.
         self.favour: Column | None = None  # The log of how much a rare value was over-proposed.
         self.deaths = 0  # Changes whenever a weight becomes 0.
+        self.shortcuts: Mapping[Node, Callable[[], Node]] = {}  # In place of `Pending.expand`.
         self.cutoff: Cutoff | None = None
         # While evidence is weighed: the particles that sit it out, with their weights so far.
         self.benched: list[tuple[Rows, Column, Column]] | None = None
@@ -184,9 +186,15 @@ class World:
             self._spent[node] = visits + 1, spent
             # Widening a tall node widens all that is under it, so it must be asked for again.
             worthwhile = spent >= self.size and (visits or self.traits[node].height <= TALL)
-            if worthwhile:
+            if worthwhile or len(rows) > MOST[node.boolean] * self.size:
                 self._spare -= 0 if node in self.users else 8 * (self.size - len(rows))
-                return self.memo.missing(node, self.memo.everyone)
+                rows = self.memo.everyone
+                missing = self.memo.missing(node, rows)
+        if len(rows) == self.size > len(missing) > MOST[True] * self.size:
+            redone = type(node) is not Var and node not in self.pins and self.may_widen(node)
+            if redone:  # Costs less than singling out the others, all the way down.
+                self.memo.drop(node)
+                return rows
         return missing
 
     def stop_widening(self) -> None:
@@ -237,8 +245,9 @@ class World:
         boosting = var in rarity.variables
         if not (boosting or context.trial) or not (found := rare_values(law, rarity.limit)):
             return self.draw(var, law, rows)
-        least = min(float(np.min(one.probability, where=one.rare, initial=1)) for one in found)
-        context.rare.setdefault(var, RareValues(len(found), least, self.step))
+        if context.trial and var not in context.rare:
+            least = min(float(np.min(x.probability, where=x.rare, initial=1)) for x in found)
+            context.rare[var] = RareValues(len(found), least, self.step)
         if not boosting or len(found) * rarity.share >= 1:
             return self.draw(var, law, rows)
         values = self.draw(var, proposal := Boosted(law, found, rarity.share), rows)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from hplp.output.digits import interval_text
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.errors import HplpError
-from hplp_solver.ir.nodes import postorder
+from hplp_solver.ir.nodes import And, Const, Equal, Less, Sum, Var, postorder
 from hplp_solver.ir.problem import Bounds, Problem, Tolerance
 from hplp_solver.sampling import Estimate
 from hplp_solver.sampling.traits import Traits
@@ -19,6 +19,8 @@ MOST_NODES = 400
 WORK = 25_000  # For probabilities, and as much for means.
 MOST_ERRORS = 5.0  # Standard errors between an estimate and the bounds.
 LEAST_HITS = 1000
+PLAIN = (Const, Sum, Equal, Less, And)
+LIGHT_TAILED = ("normal", "lognormal", "gamma", "exponential", "weibull", "uniform")
 ROUNDING = 1e-9
 
 
@@ -48,12 +50,22 @@ def _misses_little(problem: Problem, row: Estimate, mean: bool) -> bool:
 
     An unbounded model is slow to bound, so there a large effective sample size will do.
     """
+    if row.method == "vi" and not mean and _has_no_narrow_mode(problem):
+        return True
     traits = [Traits.of(problem.graph)[part.node] for part in problem.evidence]
     bounded = not (problem.log_weights or any(trait.dense[True] for trait in traits))
     hits = 0.0 if mean else row.n * math.exp(min(row.log_evidence or 0.0, 0.0))
     if any(trait.lazy for trait in traits):
         hits = max(hits, row.ess)
     return bounded and row.method in ("lw", "rejection") and hits >= LEAST_HITS
+
+
+def _has_no_narrow_mode(problem: Problem) -> bool:
+    """It takes a choice, a function or a heavy tail to hide one from the search for modes."""
+    return not problem.log_weights and all(
+        node.family.name in LIGHT_TAILED if type(node) is Var else type(node) in PLAIN
+        for node in postorder(row.node for row in problem.evidence)
+    )
 
 
 def _bounds(problem: Problem, close: Tolerance, mean: bool, budget: Budget) -> list[Bounds]:

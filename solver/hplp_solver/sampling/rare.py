@@ -101,7 +101,9 @@ class Boosted(ParticleLaw):
         ratios = spread(usual.take(counts), max(len(x), len(counts)))
         for value, rare, p in alternatives:
             if len(hits := ((x == value) & rare).nonzero()[0]):
-                ratios[hits] = np.logaddexp(ratios[hits], np.log(self._share) - np.log(take(p, hits)))
+                ratios[hits] = np.logaddexp(
+                    ratios[hits], np.log(self._share) - np.log(take(p, hits))
+                )
         return ratios
 
 

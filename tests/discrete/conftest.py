@@ -1,7 +1,38 @@
 import pytest
 
 from hplp_solver.budget import Budget
-from hplp_solver.discrete import diagrams, inference, small, worker
+from hplp_solver.discrete import bdd, diagrams, inference, plan, small, worker
+from hplp_solver.discrete.recipes import TooWide
+
+
+@pytest.fixture
+def without():
+    """Switches some of the methods off, until it is called again."""
+
+    def refuse(*_):
+        raise TooWide
+
+    changes = {
+        "modules": [
+            (plan, "simplify", lambda question, _: question),
+            (plan, "find_modules", lambda question, *_: (question, [])),
+        ],
+        "elimination": [(plan, "Elimination", refuse)],
+        "bdd": [
+            (plan, "tiny_count", lambda *_: None),
+            *((bdd.Race, name, lambda *_: iter(())) for name in ("quick", "small", "round")),
+        ],
+        "relaxation": [(inference, "Relaxation", lambda _: pytest.fail("no exact method fits"))],
+    }
+
+    def switch_off(*methods):
+        patches.undo()
+        for method in methods:
+            for change in changes[method]:
+                patches.setattr(*change)
+
+    with pytest.MonkeyPatch.context() as patches:
+        yield switch_off
 
 
 @pytest.fixture

@@ -27,14 +27,14 @@ from hplp_solver.ir.problem import Tolerance
 SEEDS = range(int(os.environ.get("HPLP_DISCRETE_SEEDS", 150)))
 
 
-def check(seed, methods=inference.METHODS, all_atoms=False):
+def check(seed, all_atoms=False, exact=True):
     graph, queries, evidence, laws = random_model(seed)
     if all_atoms:
         atoms = [atom for outcomes in laws.values() for atom in outcomes[0][0]]
         queries += [*atoms, *map(graph.negate, atoms[:2])]
     assert is_propositional([evidence, *queries])
     truths = enumerate_worlds(queries, evidence, laws)
-    steps = refine(graph, queries, evidence, Tolerance(), Budget(), methods)
+    steps = refine(graph, queries, evidence, Tolerance(), Budget())
     if truths is None:
         with pytest.raises(EvidenceError):
             assert all(bounds[:2] == (0, 1) for step in steps for bounds in step), seed
@@ -46,7 +46,7 @@ def check(seed, methods=inference.METHODS, all_atoms=False):
                 assert before[0] <= now.lower <= truth <= now.upper <= before[1], seed
             last = step
     except Stopped:
-        assert "relaxation" in methods
+        assert not exact
     for now, truth in zip(last, truths, strict=True):
         assert now.upper - now.lower <= 1e-12 * truth + 1e-320, seed
         assert truth not in (0, 1) or now.lower == now.upper, seed
@@ -63,39 +63,45 @@ def test_all_methods_together():
         check(seed)
 
 
-@pytest.mark.parametrize("methods", [{"bdd"}, {"bdd", "modules"}])
-def test_small_bdds(methods, arithmetic):
+@pytest.mark.parametrize("others", [["modules"], []])
+def test_small_bdds(others, without, arithmetic):
+    without("elimination", *others)
     for seed in SEEDS:
-        check(seed, methods)
+        check(seed)
 
 
-def test_marginals_of_inputs_in_one_sweep(arithmetic, monkeypatch):
+def test_marginals_of_inputs_in_one_sweep(arithmetic, without, monkeypatch):
     monkeypatch.setattr(counting, "WORTH_A_SWEEP", 1)
     for seed in SEEDS:
-        check(seed, {"bdd", "modules"} if seed % 2 else {"bdd"}, all_atoms=True)
+        without("elimination", *["modules"] * (seed % 2))
+        check(seed, all_atoms=True)
 
 
-def test_native_bdds_with_iterated_cycles(only_oxidd, monkeypatch):
+def test_native_bdds_with_iterated_cycles(only_oxidd, without, monkeypatch):
+    without("elimination")
     monkeypatch.setattr(cycles, "MOST_PRODUCTS", -1000)
     for seed in SEEDS:
-        check(seed, {"bdd", "modules"})
+        check(seed)
 
 
-@pytest.mark.parametrize("methods", [{"elimination"}, {"elimination", "modules"}])
+@pytest.mark.parametrize("others", [["modules"], []])
 @pytest.mark.parametrize("parents", [1, 2])
-def test_elimination(methods, parents, arithmetic, monkeypatch):
+def test_elimination(others, parents, without, arithmetic, monkeypatch):
+    without("bdd", *others)
     monkeypatch.setattr(network, "PARENTS_IN_A_LINK", parents)
     for seed in SEEDS:
         _, queries, evidence, _ = random_model(seed)
         if not any(type(node) is Loop for node in postorder([evidence, *queries])):
-            check(seed, methods, all_atoms=seed % 5 == 0)
+            check(seed, all_atoms=seed % 5 == 0)
 
 
-def test_elimination_in_slices(arithmetic, monkeypatch):
+def test_elimination_in_slices(without, arithmetic, monkeypatch):
+    without("modules")
+    monkeypatch.setattr(inference, "most_nodes", lambda _: 1e6)
     monkeypatch.setattr(junction, "DEFAULT_MEGABYTES", 5e-4)
     monkeypatch.setattr(plan, "TINY_QUESTION", 0)
     for seed in SEEDS[:60]:
-        check(seed, {"elimination", "bdd"})
+        check(seed)
 
 
 def test_relaxations_close_in_on_the_truth(monkeypatch):
@@ -108,7 +114,7 @@ def test_relaxations_close_in_on_the_truth(monkeypatch):
     monkeypatch.setattr(relaxation, "FIRST_WIDTH", 1)
     for seed in SEEDS:
         if enumerate_worlds(*random_model(seed)[1:]):
-            check(seed)
+            check(seed, exact=False)
 
 
 def test_a_beam_of_any_width_and_order_encloses_the_truth():

@@ -23,9 +23,9 @@ from hplp_solver.ir.problem import Tolerance
 HALF = Fraction(1, 2)
 
 
-def answer(graph, queries, evidence=None, methods=inference.METHODS):
+def answer(graph, queries, evidence=None):
     given = evidence or graph.true
-    return list(refine(graph, queries, given, Tolerance(relative=1e-9), Budget(), methods))[-1]
+    return list(refine(graph, queries, given, Tolerance(relative=1e-9), Budget()))[-1]
 
 
 def assert_tight(bounds, truth):
@@ -61,24 +61,26 @@ def hidden_markov_model(graph, steps, states, rng):
     return layers, graph.conjoin(seen), truths
 
 
-@pytest.mark.parametrize(("method", "states"), [("elimination", 12), ("bdd", 2)])
-def test_every_marginal_of_a_chain_with_evidence_below_the_smallest_float(method, states):
+@pytest.mark.parametrize(("other", "states"), [("bdd", 12), ("elimination", 2)])
+def test_every_marginal_of_a_chain_with_evidence_below_the_smallest_float(other, states, without):
+    without(other, "relaxation")
     graph = Graph()
     layers, evidence, truths = hidden_markov_model(graph, 32, states, random.Random(1))
-    results = answer(graph, [layer[0] for layer in layers], evidence, {method, "modules"})
+    results = answer(graph, [layer[0] for layer in layers], evidence)
     for bounds, truth in zip(results, truths, strict=True):
         assert_tight(bounds, truth)
 
 
-@pytest.mark.parametrize("method", ["elimination", "bdd"])
+@pytest.mark.parametrize("other", ["elimination", "bdd"])
 @pytest.mark.parametrize("signs", [6, 40])  # Within a long double's range, and past it.
-def test_a_hypothesis_that_falls_below_the_smallest_float_can_recover(method, signs):
+def test_a_hypothesis_that_falls_below_the_smallest_float_can_recover(other, signs, without):
+    without(other, "modules", "relaxation")
     graph = Graph()
     cause = flip(graph, "cause", Fraction(1, 3))
     sides = [cause, graph.negate(cause)]
     rare = Fraction(1, 10**200)
     seen = [graph.disjoin([sides[i < signs], flip(graph, i, rare)]) for i in range(2 * signs)]
-    [bounds] = answer(graph, [cause], graph.conjoin(seen), {method})
+    [bounds] = answer(graph, [cause], graph.conjoin(seen))
     assert_tight(bounds, Fraction(1, 3))
 
 
@@ -128,8 +130,9 @@ def test_impossible_evidence_that_no_query_depends_on():
         answer(graph, [c], graph.conjoin(map(graph.disjoin, clauses)))
 
 
-@pytest.mark.parametrize("method", ["elimination", "bdd"])
-def test_a_long_chain_without_two_failures_in_a_row(method):
+@pytest.mark.parametrize("other", ["bdd", "elimination"])
+def test_a_long_chain_without_two_failures_in_a_row(other, without):
+    without(other, "relaxation")
     graph = Graph()
     count = 3000
     parts = [flip(graph, i, HALF) for i in range(count)]
@@ -139,20 +142,22 @@ def test_a_long_chain_without_two_failures_in_a_row(method):
     fibonacci = [1, 2]
     while len(fibonacci) <= count:
         fibonacci.append(sum(fibonacci[-2:]))
-    [bounds] = answer(graph, [formula], methods={method, "modules"})
+    [bounds] = answer(graph, [formula])
     assert_tight(bounds, Fraction(fibonacci[count], 2**count))
 
 
-def test_a_choice_among_many_values():
+def test_a_choice_among_many_values(without):
     graph = Graph()
     left, right = (choice(graph, name, [Fraction(1, 40)] * 40) for name in "lr")
     same = graph.disjoin(map(graph.conjoin, zip(left, right, strict=True)))
-    for method in ("elimination", "bdd"):
-        assert_tight(answer(graph, [same], graph.disjoin(left[:7]), {method})[0], Fraction(1, 40))
+    for other in ("elimination", "bdd"):
+        without(other, "modules", "relaxation")
+        assert_tight(answer(graph, [same], graph.disjoin(left[:7]))[0], Fraction(1, 40))
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_tables_of_many_values_with_certain_and_impossible_rows(seed):
+def test_tables_of_many_values_with_certain_and_impossible_rows(seed, without):
+    without("bdd", "relaxation")
     graph, rng = Graph(), random.Random(seed)
     variables, tables = [], []
     for i in range(6):
@@ -176,13 +181,12 @@ def test_tables_of_many_values_with_certain_and_impossible_rows(seed):
     seen = max(joint, key=joint.get)[4]
     given = {world: mass for world, mass in joint.items() if world[4] == seen}
     queries = [atoms[0] for atoms in variables]
-    for i, bounds in enumerate(
-        answer(graph, queries, variables[4][seen], {"elimination", "modules"})
-    ):
+    for i, bounds in enumerate(answer(graph, queries, variables[4][seen])):
         assert_tight(bounds, sum(m for w, m in given.items() if w[i] == 0) / sum(given.values()))
 
 
-def test_queries_that_are_easy_alone_and_hard_together():
+def test_queries_that_are_easy_alone_and_hard_together(without):
+    without("relaxation")
     graph, rng = Graph(), random.Random(0)
     p = Fraction(1, 10)
     parts = [flip(graph, i, p) for i in range(80)]
@@ -190,7 +194,7 @@ def test_queries_that_are_easy_alone_and_hard_together():
     for _ in range(6):
         rng.shuffle(parts)
         queries.append(graph.disjoin(map(graph.conjoin, zip(parts[:40], parts[40:], strict=True))))
-    for bounds in answer(graph, queries, methods=inference.METHODS - {"relaxation", "beam"}):
+    for bounds in answer(graph, queries):
         assert_tight(bounds, 1 - (1 - p * p) ** 40)
 
 
@@ -222,7 +226,7 @@ def test_a_cyclic_graph_exactly():
 
 
 def test_a_graph_too_dense_for_the_memory_still_gets_useful_bounds(monkeypatch):
-    monkeypatch.setattr(inference, "DEFAULT_MEGABYTES", 0.5)
+    monkeypatch.setattr(inference, "most_nodes", lambda _: 4800)
     graph = Graph()
     query, truth = reachable_in_a_clique(graph, 12, Fraction(1, 2))
     last = (0, 1)

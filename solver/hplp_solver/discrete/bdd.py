@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import accumulate
 
 from hplp_solver.budget import Budget
 from hplp_solver.discrete.circuit import AND, Circuit
 from hplp_solver.discrete.compiler import BddCompiler, BddJob
+from hplp_solver.discrete.junction import megabytes_allowed
 from hplp_solver.discrete.orders import Order, Orders
 from hplp_solver.discrete.small import BddTable, Full, SmallManager
 from hplp_solver.discrete.worker import BYTES_PER_NODE, IDLE_MEGABYTES, Worker
 
-Cubes = dict[int, list[tuple[int, bool]]]  # An input gate as a conjunction of levels with signs.
+Cube = Sequence[tuple[int, bool]]  # A conjunction of a variable's own levels, with signs.
 
 SMALLEST_CAPACITY = 1 << 12
 FIRST_CAPACITY = 1 << 18  # OxiDD fills it in about the time that it takes to start.
@@ -33,18 +35,23 @@ class Race:
         self,
         circuit: Circuit,
         roots: Sequence[int],
-        orders: Orders,
-        encode: Callable[[Order], tuple[Cubes, int]],
+        width: Callable[[int], int],
+        cube: Callable[[int, int], Cube],
         worker: Worker,
+        orders: Orders | None = None,
     ) -> None:
-        """`encode` gives the inputs' cubes in an order, and the number of levels."""
+        """A variable takes `width` levels, in which `cube(variable, value)` spells each input."""
+        orders = orders or Orders(circuit, roots, worker.budget)
         gates = circuit.cone(roots)
         definitions = {gate: (circuit.kinds[gate] == AND, circuit.args[gate]) for gate in gates}
         stages = circuit.stages(gates)
+        inputs = [(g, at[0], cube(*at)) for g in gates if (at := circuit.inputs.get(g))]
 
         def job(order: Order) -> BddJob:
-            cubes, levels = encode(order)
-            return BddJob(stages, definitions, cubes, list(roots), levels)
+            starts = [0, *accumulate(map(width, order))]
+            first = dict(zip(order, starts, strict=False))
+            cubes = {g: [(first[v] + level, sign) for level, sign in own] for g, v, own in inputs}
+            return BddJob(stages, definitions, cubes, list(roots), starts[-1])
 
         self._job, self._orders, self._worker = job, orders, worker
         self._gates, self._tried_quick = len(gates), False
@@ -105,6 +112,12 @@ class Race:
                 if name not in names[: len(WALKS)] and self._is_decided():
                     return
 
+    def results(self, limit: float) -> Iterator[tuple[Order, BddTable]]:
+        """Yields the result of each attempt that fits, from the least room up."""
+        yield from self.small()
+        for capacity in capacities(limit, self._worker.budget):
+            yield from self.round(capacity)
+
     def _keeps_up(self, name: str) -> bool:
         rest = 1 - self._progress.get(name, 1)
         return rest <= LAGGING * (1 - self.progress) + NEAR_THE_END
@@ -116,12 +129,16 @@ class Race:
         return sum(map(self._keeps_up, self._progress)) == 1
 
 
-def capacities(most_nodes: float, budget: Budget) -> Iterator[int]:
+def most_nodes(budget: Budget) -> float:
+    return megabytes_allowed(budget) * 2**20 / BYTES_PER_NODE
+
+
+def capacities(limit: float, budget: Budget) -> Iterator[int]:
     """Growing caps on the number of nodes, up to what memory allows."""
     capacity = FIRST_CAPACITY
     while True:
         room = max(budget.megabytes_left() - IDLE_MEGABYTES, 0) * 2**20 / BYTES_PER_NODE
-        most = int(min(most_nodes, room, LARGEST_CAPACITY))
+        most = int(min(limit, room, LARGEST_CAPACITY))
         if capacity >= most:
             if most > capacity * 1.5 / GROWTH or capacity == FIRST_CAPACITY:
                 yield max(most, SMALLEST_CAPACITY)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
 
 from hplp_solver.budget import Budget
-from hplp_solver.discrete.bdd import Cubes, Race
+from hplp_solver.discrete.bdd import Cube, Race
 from hplp_solver.discrete.circuit import AND
 from hplp_solver.discrete.model import Weights, outcomes
 from hplp_solver.discrete.orders import Order, Orders
@@ -32,10 +33,9 @@ class Counter:
     def __init__(self, question: Question, weights: Weights) -> None:
         self.question, self.weights = question, weights
         circuit = question.circuit
-        self.atoms: dict[int, list[int]] = defaultdict(list)
-        for gate in circuit.cone(question.roots):
-            if gate in circuit.inputs:
-                self.atoms[circuit.inputs[gate][0]].append(gate)
+        self.values: dict[int, dict[int, int]] = defaultdict(dict)  # The place of each outcome.
+        for variable, value in filter(None, map(circuit.inputs.get, circuit.cone(question.roots))):
+            self.values[variable][value] = len(self.values[variable])
         # A pass down the evidence's BDD answers for all two-valued inputs at once.
         inputs = [q for q in question.queries if q >> 1 in circuit.inputs]
         binary = [q for q in inputs if self._outcome_count(circuit.inputs[q >> 1][0]) == 2]
@@ -48,22 +48,15 @@ class Counter:
         given = circuit.gate(AND, evidence)
         roots = [circuit.gate(AND, (q ^ sign, given)) for q in self._compiled for sign in (1, 0)]
         roots += [given] if self._swept else []
-        return Race(circuit, roots, orders, self._encode, worker)
+        return Race(
+            circuit, roots, lambda v: self._outcome_count(v) - 1, self._cube, worker, orders
+        )
 
-    def _encode(self, order: Order) -> tuple[Cubes, int]:
-        cubes: Cubes = {}
-        level = 0
-        for variable in order:
-            atoms = self.atoms[variable]
-            cubes.update((gate, []) for gate in atoms)
-            for start, middle, end in _splits(self._outcome_count(variable)):
-                for i, gate in enumerate(atoms[start:end], start):
-                    cubes[gate].append((level, i < middle))
-                level += 1
-        return cubes, level
+    def _cube(self, variable: int, value: int) -> Cube:
+        return _cubes(self._outcome_count(variable))[self.values[variable][value]]
 
     def _outcome_count(self, variable: int) -> int:
-        return min(len(self.atoms[variable]) + 1, len(self.weights[variable]))
+        return min(len(self.values[variable]) + 1, len(self.weights[variable]))
 
     def count(self, order: Order, table: BddTable, budget: Budget, precise: bool) -> list[Mass]:
         """For each query, the mass of the evidence without it and with it."""
@@ -72,7 +65,7 @@ class Counter:
         level = {}
         for variable in order:
             level[variable] = len(bits)
-            masses = outcomes(self.weights[variable], [inputs[g][1] for g in self.atoms[variable]])
+            masses = outcomes(self.weights[variable], list(self.values[variable]))
             if self._outcome_count(variable) == 2:
                 bits.append(masses[:2])
                 continue
@@ -87,13 +80,8 @@ class Counter:
             return [counts, _sweep(table, weights, sums, asked, budget)] if asked else [counts]
 
         masses = evaluate(polynomials, bits, precise)
-        pairs = dict(
-            zip(
-                [*self._compiled, *self._swept],
-                zip(masses[::2], masses[1::2], strict=True),
-                strict=True,
-            )
-        )
+        sides = zip(masses[::2], masses[1::2], strict=True)
+        pairs = dict(zip([*self._compiled, *self._swept], sides, strict=True))
         pairs.update((query, pairs[query][::-1]) for query in self._swept if query & 1)
         return [mass for query in self.question.queries for mass in pairs[query]]
 
@@ -106,6 +94,15 @@ def _splits(count: int) -> Iterator[tuple[int, int, int]]:
             middle = (start + end) // 2
             yield start, middle, end
             stack += (middle, end), (start, middle)
+
+
+@cache
+def _cubes(count: int) -> list[Cube]:
+    cubes: list[list[tuple[int, bool]]] = [[] for _ in range(count)]
+    for level, (start, middle, end) in enumerate(_splits(count)):
+        for i in range(start, end):
+            cubes[i].append((level, i < middle))
+    return list(cubes)
 
 
 def _sums(table: BddTable, weights: np.ndarray, budget: Budget) -> Scaled:

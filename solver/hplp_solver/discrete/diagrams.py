@@ -1,16 +1,19 @@
-"""Decision diagrams over opaque conditions, for planners that weigh the conditions themselves."""
+"""Decision diagrams with no complemented edges, for callers that weigh the variables themselves."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import closing
-from itertools import chain
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
 
 from hplp_solver.budget import Budget
-from hplp_solver.discrete.bdd import Cubes, Race, capacities
+from hplp_solver.discrete.bdd import Race
 from hplp_solver.discrete.circuit import Circuit, lower
-from hplp_solver.discrete.orders import Order, Orders
 from hplp_solver.discrete.small import BddTable
 from hplp_solver.discrete.worker import Worker
 from hplp_solver.ir.nodes import Node
@@ -19,11 +22,39 @@ LEAST_ROOM = 1 << 15  # In nodes.
 WORKING_ROOM = 16  # Intermediate results may be this many times the size allowed for the last.
 
 
-class Diagram(NamedTuple):
-    """A reduced, ordered BDD. Index 0 is false, 1 is true and i + 2 is nodes[i]."""
+@dataclass(frozen=True, eq=False)
+class Diagram:
+    """A reduced, ordered BDD. Node 0 is false, 1 is true, and the rest rise by level."""
 
+    variables: Sequence[Any]  # Of each level, from the top.
+    levels: np.ndarray
+    high: np.ndarray
+    low: np.ndarray
     root: int
-    nodes: list[tuple[Node, int, int]]  # Atom, index if true, index if false; children first.
+
+    @cached_property
+    def layers(self) -> dict[int, slice]:
+        """The nodes of each level that has any, deepest first."""
+        ends = [*(np.flatnonzero(np.diff(self.levels)) + 1).tolist(), len(self.levels)]
+        return {int(self.levels[start]): slice(start, end) for start, end in pairwise(ends)}
+
+    @cached_property
+    def nodes(self) -> list[tuple[Any, int, int]]:
+        """From node 2 on: its variable, and the node if that is true and if it is false."""
+        levels, high, low = (part[2:].tolist() for part in (self.levels, self.high, self.low))
+        return list(zip(map(self.variables.__getitem__, levels), high, low, strict=True))
+
+
+def without_complements(table: BddTable, root: int, variables: Sequence[Any]) -> Diagram:
+    signs = np.array([0, 1])
+    high, low = ((side[:, None] ^ signs).ravel() for side in (table.high, table.low))
+    every = Diagram(variables, np.repeat(table.levels, 2), high, low, root)
+    live = np.zeros(len(high), bool)
+    live[[0, 1, root]] = True
+    for layer in reversed(every.layers.values()):
+        live[high[layer][live[layer]]] = live[low[layer][live[layer]]] = True
+    new = np.cumsum(live) - 1
+    return Diagram(variables, every.levels[live], new[high[live]], new[low[live]], int(new[root]))
 
 
 def diagram(
@@ -38,38 +69,12 @@ def diagram(
     roots = lower(
         circuit, [formula], places.__contains__, lambda atom: circuit.input(*places[atom]), budget
     )
-
-    def atoms(order: Order) -> list[Node]:
-        return [atom for block in order for atom in blocks[block]]
-
-    def encode(order: Order) -> tuple[Cubes, int]:
-        levels = {places[atom]: level for level, atom in enumerate(atoms(order))}
-        cubes = {g: [(levels[at], True)] for g, at in circuit.inputs.items() if at in levels}
-        return cubes, len(atoms(order))
-
     with closing(Worker(budget)) as worker:
-        race = Race(circuit, roots, Orders(circuit, roots, budget), encode, worker)
-        rounds = map(race.round, capacities(LEAST_ROOM + WORKING_ROOM * max_nodes, budget))
-        for order, table in chain(race.small(), chain.from_iterable(rounds)):
+        race = Race(circuit, roots, lambda i: len(blocks[i]), lambda _, j: [(j, True)], worker)
+        for order, table in race.results(LEAST_ROOM + WORKING_ROOM * max_nodes):
             if len(table.levels) <= max_nodes + 1:
-                result = _without_complements(table, atoms(order))
-                if len(result.nodes) <= max_nodes:
+                atoms = [atom for block in order for atom in blocks[block]]
+                result = without_complements(table, table.roots[0], atoms)
+                if len(result.levels) <= max_nodes + 2:
                     return result
     return None
-
-
-def _without_complements(table: BddTable, atoms: list[Node]) -> Diagram:
-    levels, high, low = table.levels.tolist(), table.high.tolist(), table.low.tolist()
-    edges = range(2, 2 * len(levels))
-    live = set(table.roots)
-    for edge in reversed(edges):
-        if edge in live:
-            live.update((high[edge >> 1] ^ edge & 1, low[edge >> 1] ^ edge & 1))
-    index = {0: 0, 1: 1}
-    nodes: list[tuple[Node, int, int]] = []
-    for edge in edges:
-        if edge in live:
-            row, sign = divmod(edge, 2)
-            index[edge] = len(index)
-            nodes.append((atoms[levels[row]], index[high[row] ^ sign], index[low[row] ^ sign]))
-    return Diagram(index[table.roots[0]], nodes)

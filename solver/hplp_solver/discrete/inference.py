@@ -3,28 +3,27 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, nullcontext
 from functools import cache, partial
 from itertools import zip_longest
 
 from hplp_solver.budget import Budget, Stopped
-from hplp_solver.discrete.bdd import FIRST_CAPACITY, capacities
+from hplp_solver.discrete.bdd import FIRST_CAPACITY, capacities, most_nodes
 from hplp_solver.discrete.circuit import TRUE
-from hplp_solver.discrete.junction import DEFAULT_MEGABYTES
 from hplp_solver.discrete.kept import KeptPlans
 from hplp_solver.discrete.model import weighted_circuit
-from hplp_solver.discrete.plan import Decomposition, Means, Subquestion
+from hplp_solver.discrete.plan import Decomposition, Subquestion
 from hplp_solver.discrete.relaxation import Relaxation
 from hplp_solver.discrete.simplify import Question
-from hplp_solver.discrete.worker import BYTES_PER_NODE, Worker
+from hplp_solver.discrete.worker import Worker
 from hplp_solver.errors import EvidenceError
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Node
 from hplp_solver.ir.problem import Bounds, Tolerance
 from hplp_solver.numerics.mass import Mass, total
 
-METHODS = frozenset({"modules", "elimination", "bdd", "relaxation", "beam"})
+IMPOSSIBLE = "the evidence has probability 0", None, "remove or correct an observation"
 RELAXED_SHARE = 3  # A relaxation gets this many times fewer nodes than the exact attempts.
 TOO_LARGE = "the discrete choices are too entangled to compile, so only some are counted"
 # Relaxations may take this much work for each unit that exact attempts have, if those came close.
@@ -34,12 +33,7 @@ MOST_PRECISE_WORK = 1 << 20
 
 
 def refine(
-    graph: Graph,
-    queries: Sequence[Node],
-    evidence: Node,
-    tolerance: Tolerance,
-    budget: Budget,
-    methods: Collection[str] = METHODS,
+    graph: Graph, queries: Sequence[Node], evidence: Node, tolerance: Tolerance, budget: Budget
 ) -> Iterator[list[Bounds]]:
     """Ever tighter bounds on P(query | evidence), for formulas that pass `is_propositional`.
 
@@ -48,7 +42,7 @@ def refine(
     circuit, (given, *literals), weights = weighted_circuit([evidence, *queries], budget)
     question = Question(circuit, literals, [given] if given != TRUE else [])
     with closing(Worker(budget)) as worker:
-        task = question, weights, Means(budget, methods, worker)
+        task = question, weights, worker
         kept = graph.memo.get(KeptPlans)
         with kept.plan(*task) if kept else nullcontext(Decomposition(*task)) as plan:
             yield from _report(plan, tolerance)
@@ -57,9 +51,7 @@ def refine(
 def _report(plan: Decomposition, tolerance: Tolerance) -> Iterator[list[Bounds]]:
     for _ in _improve(plan, tolerance):
         if any(not mass.hi for mass in _evidence_masses(plan)):
-            raise EvidenceError(
-                "the evidence has probability 0", hint="remove or correct an observation"
-            )
+            raise EvidenceError(*IMPOSSIBLE)
         bounds = [_bounds(odds.true, odds.false) for odds in plan.odds()]
         possible = all(mass.lo for mass in _evidence_masses(plan))
         if not possible and plan.open_parts():  # Not even 0 or 1 counts as an answer yet.
@@ -84,8 +76,7 @@ def _evidence_masses(plan: Decomposition) -> Iterator[Mass]:
 
 def _improve(plan: Decomposition, tolerance: Tolerance) -> Iterator[None]:
     """Yields whenever the plan's odds may have tightened."""
-    budget = plan.means.budget
-    most = DEFAULT_MEGABYTES * 2**20 / BYTES_PER_NODE if budget.megabytes is None else math.inf
+    budget = plan.worker.budget
     relaxation = cache(Relaxation)
 
     def wanted(part: Subquestion, index: int) -> bool:
@@ -102,7 +93,7 @@ def _improve(plan: Decomposition, tolerance: Tolerance) -> Iterator[None]:
             if budget.work > end:
                 return
 
-    for capacity in capacities(most, budget):
+    for capacity in capacities(most_nodes(budget), budget):
         reported = start = budget.work
         for _ in plan.compile(capacity):
             if budget.work > reported + REPORT_WORK:

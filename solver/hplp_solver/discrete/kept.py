@@ -9,8 +9,9 @@ from typing import Any, cast
 
 from hplp_solver.budget import Budget
 from hplp_solver.discrete.model import Weights
-from hplp_solver.discrete.plan import Decomposition, Means, Odds
+from hplp_solver.discrete.plan import Decomposition, Odds
 from hplp_solver.discrete.simplify import Question
+from hplp_solver.discrete.worker import Worker
 from hplp_solver.numerics.mass import ANY
 
 MOST_PLANS = 4
@@ -37,7 +38,7 @@ class KeptPlans:
         self._lock = threading.Lock()
 
     @contextmanager
-    def plan(self, question: Question, weights: Weights, means: Means) -> Iterator[Decomposition]:
+    def plan(self, question: Question, weights: Weights, worker: Worker) -> Iterator[Decomposition]:
         """A plan is taken out while it runs, so that no two threads have it."""
         circuit = question.circuit
         lists: list[list[Any]] = [circuit.kinds, circuit.args, question.queries, question.evidence]
@@ -45,18 +46,17 @@ class KeptPlans:
             *map(tuple, lists),
             *(tuple(table.items()) for table in (circuit.inputs, circuit.cycle)),
             tuple(tuple(bool(mass.hi) for mass in masses) for masses in weights),
-            frozenset(means.methods),
         )
         with self._lock:
             plan = self._plans.pop(key, None)
         if plan:
-            cast("_CurrentBudget", plan.means.budget).use(means.budget)
+            cast("_CurrentBudget", plan.worker.budget).use(worker.budget)
             plan.weights[:] = [*weights, *[(ANY, ANY)] * len(plan.modules)]
             for part in plan.parts:
                 part.odds, part.final = [Odds(ANY, ANY)] * len(part.odds), False
         else:
-            budget = cast("Budget", _CurrentBudget(means.budget))
-            plan = Decomposition(question, weights, means._replace(budget=budget))
+            worker.budget = cast("Budget", _CurrentBudget(worker.budget))
+            plan = Decomposition(question, weights, worker)
         try:
             yield plan
         finally:

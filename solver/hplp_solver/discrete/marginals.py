@@ -15,6 +15,7 @@ import numpy as np
 
 from hplp_solver.budget import Budget
 from hplp_solver.discrete.factors import Factors, StateTest
+from hplp_solver.discrete.inference import IMPOSSIBLE, REPORT_WORK
 from hplp_solver.discrete.junction import OrderSearch
 from hplp_solver.discrete.recipes import TooWide
 from hplp_solver.errors import EvidenceError
@@ -22,10 +23,8 @@ from hplp_solver.ir.nodes import And, Node
 from hplp_solver.ir.problem import Bounds
 from hplp_solver.numerics.products import Scaled, shares
 
-IMPOSSIBLE = "the evidence has probability 0", None, "remove or correct an observation"
 WORTH_SPLITTING = 6  # Times what planning the group has cost.
 LEAST_GAIN = 3  # Times the work of the evidence alone, which every group repeats.
-REPORT_WORK = 250_000
 
 
 def marginals(queries: Sequence[Node], evidence: Node, budget: Budget) -> Iterator[list[Bounds]]:

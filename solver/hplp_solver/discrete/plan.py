@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from itertools import chain
@@ -14,7 +14,7 @@ from hplp_solver.discrete.circuit import AND, INPUT, TRUE, Circuit
 from hplp_solver.discrete.counting import Counter
 from hplp_solver.discrete.elimination import Elimination
 from hplp_solver.discrete.model import Weights, outcomes
-from hplp_solver.discrete.modules import Module, components, find_modules
+from hplp_solver.discrete.modules import components, find_modules
 from hplp_solver.discrete.orders import Order
 from hplp_solver.discrete.recipes import TooWide
 from hplp_solver.discrete.shapes import tiny_count
@@ -39,19 +39,13 @@ class Odds(NamedTuple):
     true: Mass
 
 
-class Means(NamedTuple):
-    budget: Budget
-    methods: Collection[str]
-    worker: Worker
-
-
 class Subquestion:
     """A question that shares no variable with others, though it may use a module's."""
 
     def __init__(
-        self, question: Question, weights: Weights, means: Means, variable: int | None = None
+        self, question: Question, weights: Weights, worker: Worker, variable: int | None = None
     ) -> None:
-        self.question, self.weights, self.means = question, weights, means
+        self.question, self.weights, self.worker = question, weights, worker
         self.variable = variable  # The one that stands for it, if it is a module.
         self.odds = [Odds(ANY, ANY)] * len(question.queries)
         self.count: Callable[[bool], list[Mass]] | None = None  # Once an exact method fits.
@@ -65,43 +59,40 @@ class Subquestion:
 
     @cached_property
     def _race(self) -> Race:
-        return self._counter.race(self.means.worker)
+        return self._counter.race(self.worker)
 
     @cached_property
     def _elimination(self) -> Elimination | None:
         with suppress(TooWide):
-            return Elimination(self.question, self.weights, self.means.budget)
+            return Elimination(self.question, self.weights, self.worker.budget)
         return None
 
     def compile(self, capacity: int) -> None:
         """Looks for an exact method that costs no more than a BDD of `capacity` nodes."""
-        methods = self.means.methods
         small = self._small_bdd()
         gates = len(self.question.circuit.cone(self.question.roots))
         if gates <= TINY_QUESTION and self._take_bdd(small):
             return
-        if gates >= HUGE_QUESTION and "bdd" in methods and self._take_bdd(self._race.quick()):
+        if gates >= HUGE_QUESTION and self._take_bdd(self._race.quick()):
             return
-        if "elimination" in methods and (elimination := self._elimination):
+        if elimination := self._elimination:
             if elimination.search.entries > QUICK_ENTRIES and self._take_bdd(small):
                 return
             with suppress(TooWide):
-                self.count = partial(
-                    elimination.count, elimination.plan(ENTRIES_PER_NODE * capacity)
-                )
+                plan = elimination.plan(ENTRIES_PER_NODE * capacity)
+                self.count = partial(elimination.count, plan)
                 self.work = int(elimination.search.entries)
                 return
-        if "bdd" in methods:
-            self._take_bdd(chain(small, self._race.round(capacity)))
+        self._take_bdd(chain(small, self._race.round(capacity)))
 
     def _small_bdd(self) -> Iterator[tuple[Order, BddTable]]:
-        if "bdd" in self.means.methods and not self._tried_small:
+        if not self._tried_small:
             self._tried_small = True
             yield from self._race.small()
 
     def _take_bdd(self, results: Iterator[tuple[Order, BddTable]]) -> bool:
         for order, table in results:
-            self.count = partial(self._counter.count, order, table, self.means.budget)
+            self.count = partial(self._counter.count, order, table, self.worker.budget)
             self.work = len(table.levels)
             return True
         return False
@@ -119,7 +110,7 @@ class Subquestion:
         smallest = min(len(circuit.cone(half.roots)) for half in halves)
         if smallest > WORTH_HALVING * len(circuit.cone(self.question.roots)):
             return []
-        return [Subquestion(half, self.weights, self.means) for half in halves]
+        return [Subquestion(half, self.weights, self.worker) for half in halves]
 
     def nearly_fits(self) -> bool:
         return self._race.progress > NEARLY or self._is_narrow()
@@ -135,22 +126,19 @@ class Subquestion:
 
 
 class Decomposition:
-    def __init__(self, question: Question, weights: Weights, means: Means) -> None:
-        self.weights, self.means = list(weights), means
-        budget, methods, _ = means
+    def __init__(self, question: Question, weights: Weights, worker: Worker) -> None:
+        self.weights, self.worker, budget = list(weights), worker, worker.budget
         budget.check(WORK_PER_GATE * len(question.circuit.args))
-        modules: list[Module] = []
-        if "modules" in methods:
-            question, modules = find_modules(simplify(question, budget), len(weights), budget)
+        question, modules = find_modules(simplify(question, budget), len(weights), budget)
         self.weights += [(ANY, ANY)] * len(modules)
         circuit = question.circuit
         self.modules: list[Subquestion] = []  # Each after those that it uses.
         for variable, literal, read_once in modules:
             budget.check()
-            part = Subquestion(Question(circuit, [literal], []), self.weights, means, variable)
+            part = Subquestion(Question(circuit, [literal], []), self.weights, worker, variable)
             if read_once:
                 part.count = partial(_read_once, circuit, literal, self.weights, budget)
-            elif "bdd" in methods:
+            else:
                 part.count = tiny_count(circuit, literal, self.weights)
             self.modules.append(part)
         self.tops = [self._top(component) for component in components(question, budget)]
@@ -158,10 +146,10 @@ class Decomposition:
 
     def _top(self, question: Question) -> Subquestion:
         circuit, queries, evidence = question
-        self.means.budget.check()
+        self.worker.budget.check()
         if not queries:  # It only remains to show that this evidence is possible.
             question = Question(circuit, queries := evidence[:1], evidence)
-        part = Subquestion(question, self.weights, self.means)
+        part = Subquestion(question, self.weights, self.worker)
         gate = queries[0] >> 1
         if {*queries, *evidence} == {queries[0]} and (not gate or circuit.kinds[gate] == INPUT):
             part.count = partial(_lone_literal, question, self.weights)
@@ -194,7 +182,7 @@ class Decomposition:
             if part.count is None:
                 exact = exact and part.variable is None
             elif precise or not part.final:
-                self.means.budget.check()
+                self.worker.budget.check()
                 masses = part.count(precise is not None and precise(part))
                 for index, odds in enumerate(zip(masses[::2], masses[1::2], strict=True)):
                     part.tighten(index, Odds(*odds))

@@ -14,7 +14,6 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Container, Iterator
 from decimal import Decimal
 from functools import cached_property, partial
-from typing import Protocol
 
 from hplp_solver.budget import Budget
 from hplp_solver.discrete.bdd import capacities
@@ -35,16 +34,8 @@ NODES_PER_STATE, GATE_STATES_PER_NODE = 32, 40  # What a beam takes of a cap on 
 MOST_BEAM_STEPS = 30_000_000  # Gates times variables.
 IDLE_PENALTY = 5  # The work of a step that tightens nothing counts this many times.
 
-Sides = tuple[Mass, Mass]  # Those with which an event is false and true.
-
-
-class Series(Protocol):
-    """Ever costlier bounds on one literal."""
-
-    literal: int
-
-    def step(self, capacity: int) -> list[tuple[int, Sides]] | None:
-        """Literals, each with an event that implies it; None if no further step fits."""
+# Literals, each with the odds of an event that implies it; None if no further step fits.
+Findings = list[tuple[int, Odds]] | None
 
 
 class Ladder:
@@ -59,13 +50,13 @@ class Ladder:
     def _ranking(self) -> list[int]:
         return self._rank(self.literal)
 
-    def step(self, capacity: int) -> list[tuple[int, Sides]] | None:
-        part, budget = self.part, self.part.means.budget
+    def step(self, capacity: int) -> Findings:
+        part, budget = self.part, self.part.worker.budget
         if self._kept > len(self._ranking) or capacity <= self._failed_at:
             return None
         count = max(FIRST_KEPT, math.ceil(self._kept * self._growth))
         sure = surely(part.question.circuit, self.literal, set(self._ranking[:count]), budget)
-        plan = Decomposition(sure, part.weights, part.means)
+        plan = Decomposition(sure, part.weights, part.worker)
         for cap in capacities(capacity, budget):
             deque(plan.compile(cap), maxlen=0)
         if plan.open_parts():
@@ -86,7 +77,7 @@ class Beams:
     @cached_property
     def _gaps(self) -> dict[Beam, tuple[Decimal, int]]:
         """What each order's last search left open, and the width of its next."""
-        circuit, budget = self.part.question.circuit, self.part.means.budget
+        circuit, budget = self.part.question.circuit, self.part.worker.budget
         gates = circuit.cone([self.literal])
         steps = len(gates) * sum(gate in circuit.inputs for gate in gates)
         if not 0 < steps <= MOST_BEAM_STEPS or any(gate in circuit.cycle for gate in gates):
@@ -95,7 +86,7 @@ class Beams:
         orders = [ranked[name] for name in BEAM_ORDERS if name in ranked] or list(ranked.values())
         return {Beam(circuit, self.literal, o, budget): (-UNIT, FIRST_WIDTH) for o in orders}
 
-    def step(self, capacity: int) -> list[tuple[int, Sides]] | None:
+    def step(self, capacity: int) -> Findings:
         if not self._gaps:
             return None
         beam = min(self._gaps, key=self._gaps.__getitem__)
@@ -104,13 +95,13 @@ class Beams:
             return None
         false, true = beam.count(self.part.weights, width)
         self._gaps[beam] = true.hi - true.lo, width * WIDENING
-        return [(self.literal, (false, true)), (self.literal ^ 1, (true, false))]
+        return [(self.literal, Odds(false, true)), (self.literal ^ 1, Odds(true, false))]
 
 
 class Relaxation:
     def __init__(self, part: Subquestion) -> None:
         self.part = part
-        (circuit, queries, evidence), (budget, methods, _) = part.question, part.means
+        circuit, queries, evidence = part.question
         given = circuit.gate(AND, evidence)
         # For each literal, the odds that it bounds: a query, a side, and whether from above.
         self._uses: dict[int, list[tuple[int, int, int]]] = defaultdict(list)
@@ -119,13 +110,12 @@ class Relaxation:
                 joint = circuit.gate(AND, (query ^ side ^ 1, given))
                 for sign in (0, 1):
                     self._uses[joint ^ sign].append((index, side, sign))
-        self._series: list[Series] = []
-        if "relaxation" in methods:
-            proofs = Proofs(circuit, list(self._uses), part.weights, budget)
-            for rank in proofs.best, proofs.ends, proofs.busiest:
-                self._series += (Ladder(part, literal, rank) for literal in self._uses)
-        if "beam" in methods:
-            self._series += (Beams(part, literal) for literal in self._uses if not literal & 1)
+        proofs = Proofs(circuit, list(self._uses), part.weights, part.worker.budget)
+        ranks = proofs.best, proofs.ends, proofs.busiest
+        self._series: list[Ladder | Beams] = [
+            *(Ladder(part, literal, rank) for rank in ranks for literal in self._uses),
+            *(Beams(part, literal) for literal in self._uses if not literal & 1),
+        ]
         self._spent = [0] * len(self._series)
 
     def improve(self, capacity: int, wanted: Callable[[int], bool]) -> Iterator[None]:
@@ -133,7 +123,7 @@ class Relaxation:
 
         `wanted` tells whether the query with this index needs more work.
         """
-        part, budget = self.part, self.part.means.budget
+        part, budget = self.part, self.part.worker.budget
         queue = sorted((spent, number) for number, spent in enumerate(self._spent))
         while queue:
             number = heapq.heappop(queue)[1]

@@ -17,11 +17,11 @@ from hplp_solver.discrete import Diagram, diagram
 from hplp_solver.errors import LimitError, ModelError, UnsupportedError
 from hplp_solver.ir.graph import Graph, number_of
 from hplp_solver.ir.nodes import Cases, Const, Enclosed, Node, Select, Sum, Var, postorder
-from hplp_solver.ir.parts import conjuncts, linked
+from hplp_solver.ir.parts import conjuncts
 from hplp_solver.ir.problem import Problem, Row
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.numerics.interval import Interval
-from hplp_solver.risk.events import is_connective, rewritten, unfolded
+from hplp_solver.risk.events import is_connective, linked_groups, rewritten, unfolded
 from hplp_solver.risk.outcomes import JointOutcome, Outcomes
 from hplp_solver.risk.selections import as_vote, by_cases
 from hplp_solver.risk.thresholds import discretised
@@ -65,12 +65,9 @@ def _factored(outcomes: Outcomes, formula: Node) -> Steps[Node]:
     if outcomes.is_fixed([formula]):
         return graph.add(*(p for p, [holds] in outcomes.of([formula]) if holds))
     for node in formula, graph.negate(formula):
-        parts, groups = conjuncts(graph, node), defaultdict(list)
-        for part, leader in zip(parts, linked(parts), strict=True):
-            groups[leader].append(part)
-        if len(groups) > 1:
+        if len(groups := linked_groups(conjuncts(graph, node))) > 1:
             product: Node = graph.const(1)
-            for group in groups.values():
+            for group in groups:
                 factor = yield _factored(outcomes, graph.conjoin(group))
                 product = _sum_of_products(graph, [(product, factor)])
             return product if node is formula else graph.linear([(-1, product)], 1)
@@ -79,23 +76,18 @@ def _factored(outcomes: Outcomes, formula: Node) -> Steps[Node]:
 
 def _by_diagram(outcomes: Outcomes, formula: Node) -> Node:
     known, goal = outcomes.known, outcomes.goal
-    atoms = [a for a in postorder([formula], lambda n: _is_opened(n, known)) if _is_event(a, known)]
-    groups = defaultdict(list)
-    for atom, leader in zip(atoms, linked(atoms, known), strict=True):
-        groups[leader].append(atom)
-    blocks = list(groups.values())
+
+    def is_opened(node: Node) -> bool:
+        return is_connective(node) and node not in known
+
+    atoms = [
+        a for a in postorder([formula], is_opened) if type(a) is not Const and not is_opened(a)
+    ]
+    blocks = linked_groups(atoms, known)
     if (found := diagram(formula, blocks, outcomes.budget, MOST_NODES)) is None:
         problem = f"the formula for the chance of {goal.label} has over {MOST_NODES:,} terms"
         raise LimitError(problem, goal.span, "ask for the chance of a part of it")
     return _combined(outcomes.graph, found, blocks, outcomes)
-
-
-def _is_opened(node: Node, known: set[Node]) -> bool:
-    return is_connective(node) and node not in known
-
-
-def _is_event(node: Node, known: set[Node]) -> bool:
-    return type(node) is not Const and not _is_opened(node, known)
 
 
 def _determined(graph: Graph, values: Sequence[Node]) -> set[Node]:

@@ -161,11 +161,7 @@ class _Ranker:
     """
 
     def __init__(
-        self,
-        events: Events,
-        family: SetFamily,
-        marginals: Interval,
-        close: Tolerance,
+        self, events: Events, family: SetFamily, marginals: Interval, close: Tolerance
     ) -> None:
         self._events, self._family, self._marginals, self._close = events, family, marginals, close
         self._joint: dict[tuple[int, ...], Bounds] = {}

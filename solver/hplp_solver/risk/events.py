@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -15,14 +15,7 @@ from hplp_solver.conditioning.unfold import Unfolding
 from hplp_solver.discrete.model import CONNECTIVES
 from hplp_solver.errors import UnsupportedError
 from hplp_solver.ir.graph import Graph, number_of
-from hplp_solver.ir.nodes import (
-    Const,
-    CredalVar,
-    Node,
-    Not,
-    Var,
-    postorder,
-)
+from hplp_solver.ir.nodes import Const, CredalVar, Node, Not, Var, postorder
 from hplp_solver.ir.parts import conjuncts, is_lazy, linked
 from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance
 from hplp_solver.ir.ranges import enclose
@@ -39,6 +32,14 @@ def is_connective(node: Node) -> bool:
 def atoms_under(roots: Iterable[Node]) -> list[Node]:
     nodes = postorder(roots, is_connective)
     return [node for node in nodes if not is_connective(node) and type(node) is not Const]
+
+
+def linked_groups(nodes: Sequence[Node], fixed: Iterable[Node] = ()) -> list[list[Node]]:
+    """No two groups share a random variable, other than those that are `fixed`."""
+    groups = defaultdict(list)
+    for node, leader in zip(nodes, linked(nodes, fixed), strict=True):
+        groups[leader].append(node)
+    return list(groups.values())
 
 
 def unfolded(graph: Graph, rows: Sequence[Row], budget: Budget) -> list[Node]:

@@ -35,8 +35,8 @@ class CutSetFamily:
         self._events, self._budget = events, budget
         self._nodes = [(0, 0, 0)] * 2  # Variable, with it and without it; children first.
         self._roots: list[int] = []
-        for diagram in diagrams:
-            sets, number = MinimalSets(diagram, budget), {0: 0, 1: 1}
+        for diagram, monotone in diagrams:
+            sets, number = MinimalSets(diagram, monotone, budget), {0: 0, 1: 1}
             for node, (level, high, low) in sets.reachable():
                 number[node] = len(self._nodes)
                 self._nodes.append((diagram.variables[level], number[high], number[low]))

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hplp_solver.budget import Budget, Stopped
+from hplp_solver.discrete.diagrams import Diagram
 from hplp_solver.errors import ModelError
 from hplp_solver.ir.problem import Bounds, Tolerance
 from hplp_solver.numerics.interval import INF, Interval
 from hplp_solver.numerics.rounding import widened
 from hplp_solver.risk.events import Events
-from hplp_solver.risk.trees import ModuleDiagram, fault_tree, module_diagrams
+from hplp_solver.risk.trees import fault_tree, module_diagrams
 
 FIRST_SHARE, SHARE_GROWTH, LAST_SHARE = 4, 16, 2000  # How much tighter the inputs are made.
 
@@ -56,7 +57,8 @@ def importances(events: Events, tolerance: Tolerance) -> Iterator[Importances]:
     if events.independent:
         tree = fault_tree(events.formula, events.nodes, events.budget)
         with suppress(Stopped):  # If it is too large, the solver has other methods.
-            *_, diagrams = module_diagrams(tree, len(events.nodes), events.budget)
+            *_, modules = module_diagrams(tree, len(events.nodes), events.budget)
+            diagrams = [module.diagram for module in modules]
         events.budget.check()
     share = FIRST_SHARE
     while share < LAST_SHARE:
@@ -137,9 +139,7 @@ def _to_precision(run: Iterator[Any]) -> Iterator[Any]:
 # Independent events
 
 
-def _by_passes(
-    diagrams: Sequence[ModuleDiagram], marginals: Interval, budget: Budget
-) -> Importances:
+def _by_passes(diagrams: Sequence[Diagram], marginals: Interval, budget: Budget) -> Importances:
     """One pass up through the modules for their probabilities, and one back for every event."""
     count = len(marginals.lo)
     size = count + len(diagrams)
@@ -191,19 +191,19 @@ def _totals(places: np.ndarray, terms: Interval, size: int) -> Interval:
     return widened(sums, np.bincount(places, minlength=size))
 
 
-def _upward(diagram: ModuleDiagram, weights: Interval, budget: Budget) -> Interval:
+def _upward(diagram: Diagram, weights: Interval, budget: Budget) -> Interval:
     """For each node, the probabilities of reaching false and true. Neither is a difference."""
     sums = _zeros((len(diagram.levels), 2))
     _put(sums, slice(2), Interval.point(np.eye(2)))
-    for layer in diagram.layers():
+    for level, layer in diagram.layers.items():
         budget.check()
-        own = weights[diagram.variables[diagram.levels[layer.start]]]
+        own = weights[diagram.variables[level]]
         _put(sums, layer, sums[diagram.low[layer]] * own[0] + sums[diagram.high[layer]] * own[1])
     return sums
 
 
 def _downward(
-    diagram: ModuleDiagram, weights: Interval, sums: Interval, outcomes: Interval, budget: Budget
+    diagram: Diagram, weights: Interval, sums: Interval, outcomes: Interval, budget: Budget
 ) -> tuple[Interval, Interval]:
     """For each level, P(goal) with its variable false and true, and the module's derivative.
 
@@ -217,11 +217,10 @@ def _downward(
     _put(reach, diagram.root, Interval.exact(1))
     arriving, skipping = _zeros(depth + 1), _zeros(depth)  # The goal's mass on edges, by level.
     _put(arriving, levels[diagram.root], worth[diagram.root])
-    layers = {int(levels[layer.start]): layer for layer in diagram.layers()}
     for level, variable in enumerate(diagram.variables):
         budget.check()
         _put(skipping, level, arriving[level + 1 :].map(np.sum))
-        if layer := layers.get(level):
+        if layer := diagram.layers.get(level):
             _put(reach, layer, widened(reach[layer], parents[layer]))
             flows = reach[layer, None] * weights[variable]
             _add_at(reach, children[layer], flows)

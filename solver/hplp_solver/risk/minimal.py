@@ -7,7 +7,8 @@ differences would do, can multiply its size thirtyfold.
 from __future__ import annotations
 
 from hplp_solver.budget import Budget, Stopped
-from hplp_solver.risk.trees import ModuleDiagram, most_nodes
+from hplp_solver.discrete.bdd import most_nodes
+from hplp_solver.discrete.diagrams import Diagram
 
 CALL, THEN, JOIN = range(3)
 STEPS_A_CHECK = 4096
@@ -16,13 +17,13 @@ STEPS_A_CHECK = 4096
 class MinimalSets:
     """Node 0 has no set and node 1 just the empty one. Children come before their parents."""
 
-    def __init__(self, diagram: ModuleDiagram, budget: Budget) -> None:
+    def __init__(self, diagram: Diagram, monotone: bool, budget: Budget) -> None:
         self._budget, self._most = budget, most_nodes(budget) / 2  # Each for nodes and results.
         # Level, the sets with its variable, and those without it.
         self._nodes = [(len(diagram.variables), 0, 0)] * 2
         self._unique: dict[tuple[int, int, int], int] = {}
         self._results: dict[int, int] = {}
-        self._steps, self._monotone = 0, diagram.monotone
+        self._steps, self._monotone = 0, monotone
         sets = [0, 1]
         columns = (part[2:].tolist() for part in (diagram.levels, diagram.high, diagram.low))
         for level, high, low in zip(*columns, strict=True):

@@ -118,6 +118,7 @@ class _Expected(Objective):
             from hplp_solver.tasks.flows import Flow  # SciPy's sparse arrays are slow to import.
 
             self._flow = Flow(solvers.shared, weights, self.order, solvers.budget)
+            self.most_width = max(self._flow.widest, 1)
             self.start = np.append(0.0, self._flow.start)
             size = sum(abs(float(number_of(part.utility.amount) or 0)) for part in self._parts)
             self.error += self._flow.slack * size

@@ -11,12 +11,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy.sparse import csr_array
 
-from hplp_solver.budget import Budget, Stopped
+from hplp_solver.budget import Budget
 from hplp_solver.numerics.rounding import roundoff
 from hplp_solver.tasks.buckets import ENTRIES_PER_WORK
 from hplp_solver.tasks.masses import Compiled
 
-MOST_ENTRIES = 1 << 25
+MOST_ENTRIES = 1 << 21
 UNDERFLOW = 1e-280  # Covers all that a flow of 1 can lose to it.
 
 
@@ -35,18 +35,15 @@ class Flow:
         self.start = np.bincount(places, list(weights.values()))
         # For each decision: a matrix for each value, and those of the chances down to the next.
         self._steps: dict[int, tuple[list[csr_array], list[csr_array]]] = {}
-        self._best, column = {-1: best[cut]}, -1
+        self._best, column, most = {-1: best[cut]}, -1, 1
         for (variable, edges, children), own in zip(diagram.layers, chances, strict=True):
             budget.check(200 + len(cut) // 5)
             tested = cut >= edges.start
             targets = np.tile(cut, (len(children), 1))
             targets[:, tested] = children[:, cut[tested] - edges.start]
             below, rows = np.unique(targets, return_inverse=True)
-            rows, old, shape = (
-                rows.reshape(targets.shape),
-                np.arange(len(cut)),
-                (len(below), len(cut)),
-            )
+            rows, old = rows.reshape(targets.shape), np.arange(len(cut))
+            shape = len(below), len(cut)
             if variable in masses.columns:
                 moves = [csr_array((np.ones(len(cut)), (row, old)), shape) for row in rows]
                 self._steps[column := masses.columns[variable]] = moves, []
@@ -57,7 +54,9 @@ class Flow:
                     self.start = move @ self.start
                 else:
                     self._steps[column][1].append(move)
-            cut, self._best[column] = below, best[below]
+            cut, self._best[column], most = below, best[below], max(most, len(below))
+        # The most cases whose flows can be extended at once.
+        self.widest = MOST_ENTRIES // most
         self._above, column = {}, -1  # The last decision of the BDD before each other one.
         for v in order:
             self._above[v], column = column, v if v in self._steps else column
@@ -68,8 +67,6 @@ class Flow:
             after = np.repeat(flows[:, None], size, axis=1)
             return self._bounds(after, self._above[column]), after
         moves, chances = self._steps[column]
-        if len(flows) * size * max(m.shape[0] for m in moves + chances) > MOST_ENTRIES:
-            raise Stopped("memory")
         found = np.hstack([move @ flows.T for move in moves])
         for chance in chances:
             self._budget.check(20 + found.size // ENTRIES_PER_WORK)

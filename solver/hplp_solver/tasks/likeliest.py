@@ -30,13 +30,7 @@ from hplp_solver.tasks.masses import MOST_NODES, Compiled, Eliminated, Layers, M
 from hplp_solver.tasks.network import Factor, FactorGraph
 from hplp_solver.tasks.objectives import Paths, Solved, Weighed, logarithm, values_of
 from hplp_solver.tasks.oracle import Oracle
-from hplp_solver.tasks.search import (
-    MaxSum,
-    Objective,
-    Ranking,
-    Standing,
-    Value,
-)
+from hplp_solver.tasks.search import MaxSum, Objective, Ranking, Standing, Value
 from hplp_solver.workers import Workers
 
 QUICK_ENTRIES = 2e6
@@ -46,7 +40,7 @@ QUICK_WIDTH = 300
 
 
 def probability(value: Value) -> Bounds:
-    ends = outward.exp(Interval(*map(np.float64, value))).clip(0.0, 1.0)
+    ends = outward.exp(_interval(value)).clip(0.0, 1.0)
     return Bounds(float(ends.lo), float(ends.hi))
 
 

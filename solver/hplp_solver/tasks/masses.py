@@ -8,16 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence, Set
 from contextlib import closing, suppress
-from itertools import chain
+from itertools import accumulate, pairwise
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from hplp_solver.budget import Budget
-from hplp_solver.discrete.bdd import Cubes, Race, capacities
+from hplp_solver.discrete.bdd import Cube, Race
 from hplp_solver.discrete.circuit import FALSE, Circuit, lower
 from hplp_solver.discrete.model import CONNECTIVES
-from hplp_solver.discrete.orders import Order, Orders
 from hplp_solver.discrete.recipes import TooWide
 from hplp_solver.discrete.simplify import Question, simplify
 from hplp_solver.discrete.small import BddTable
@@ -108,22 +107,18 @@ class Layers:
         circuit, literals, _ = simplify(Question(circuit, literals, []), budget)
         self.variables = variables = list(numbers)
 
-        def encode(order: Order) -> tuple[Cubes, int]:
-            levels = dict(zip(order, _levels([variables[v] for v in order]), strict=True))
-            cubes = {
-                gate: [(level, bool(value >> i & 1)) for i, level in enumerate(levels[v])]
-                for gate, (v, value) in circuit.inputs.items()
-                if v in levels
-            }
-            return cubes, sum(map(len, levels.values()))
+        widths = [max((_size(variable) - 1).bit_length(), 1) for variable in variables]
+
+        def binary(v: int, state: int) -> Cube:
+            return [(i, bool(state >> i & 1)) for i in range(widths[v])]
 
         with closing(Worker(budget)) as worker:
-            race = Race(circuit, literals, Orders(circuit, literals, budget), encode, worker)
-            rounds = map(race.round, capacities(most_nodes, budget))
-            if (found := next(chain(race.small(), chain.from_iterable(rounds)), None)) is None:
+            race = Race(circuit, literals, widths.__getitem__, binary, worker)
+            if (found := next(race.results(most_nodes), None)) is None:
                 raise TooWide
-        order, table = [variables[v] for v in found[0]], found[1]
-        layers = [_layer(table, *pair) for pair in zip(order, _levels(order), strict=True)]
+        order, table = found
+        ends = pairwise([0, *accumulate(widths[v] for v in order)])
+        layers = [_layer(table, variables[v], range(*e)) for v, e in zip(order, ends, strict=True)]
         live = np.zeros(2 * len(table.levels), bool)  # Most nodes are needed in one polarity only.
         live[[0, 1, *table.roots]] = True
         for _, edges, children in layers:
@@ -164,13 +159,6 @@ def _is_choice(variable: Var, value: Node | None) -> bool:
     finite = variable.boolean if value is None else variable.family.kind == "index"
     fixed = not any(type(node) is Var for node in postorder(variable.args))
     return finite and fixed and (value is None or type(value) is Const)
-
-
-def _levels(order: Sequence[Var]) -> Iterator[range]:
-    """A variable's state is written in binary."""
-    start = 0
-    for variable in order:
-        yield range(start, start := start + max((_size(variable) - 1).bit_length(), 1))
 
 
 def _layer(table: BddTable, variable: Var, levels: range) -> Layer:

@@ -31,7 +31,7 @@ class Objective:
     # The columns that make an assignment, with the value for each state. They fix the others.
     shown: Sequence[tuple[int, Sequence[Hashable]]]
     error = 0.0  # By how much a complete assignment's score may exceed the middle of its value.
-    least_width = 1
+    least_width, most_width = 1, math.inf  # Of a beam. A wider search goes depth first.
     start: object = 0.0  # What `extend` carries along for the empty assignment.
 
     def extend(self, column: int, states: np.ndarray, carried: np.ndarray) -> Sequence[np.ndarray]:
@@ -147,7 +147,7 @@ class Ranking:
             width = max(width, objective.least_width)
             floor = self.floor() + 4 * objective.error  # A tie is no rival.
             wanted = self.top + len(self.known) + 1
-            own = width if width <= WIDEST_BEAM * self.top else math.inf
+            own = width if width <= min(WIDEST_BEAM * self.top, objective.most_width) else math.inf
             states, scores, dropped = _beam(objective, own, wanted, floor, self.budget)
             answers = [tuple(own[row[v]] for v, own in objective.shown) for row in states.tolist()]
             fresh = [
@@ -202,19 +202,16 @@ def _beam(
         states = states if len(states) == count == 1 else states[rows]
         states[:, column], carried = values, carried[rows, values]
         if last:
-            best, best_scores = (
-                np.vstack([best, states]),
-                np.append(best_scores, scores[ranked[:count]]),
-            )
+            best = np.vstack([best, states])
+            best_scores = np.append(best_scores, scores[ranked[:count]])
             ranked = np.argsort(-best_scores, kind="stable")
             dropped = max([dropped, *best_scores[ranked[wanted:]].tolist()])
             best, best_scores = best[ranked[:wanted]], best_scores[ranked[:wanted]]
         elif count:
-            step = (
-                count
-                if width < math.inf
-                else 1 + BATCH_ENTRIES // (carried[0].size + states.shape[1])
+            batch = min(
+                1 + BATCH_ENTRIES // (carried[0].size + states.shape[1]), objective.most_width
             )
+            step = count if width < math.inf else int(batch)
             starts = reversed(range(0, count, step))
             stack += ((depth + 1, states[i : i + step], carried[i : i + step]) for i in starts)
     return best, best_scores, dropped

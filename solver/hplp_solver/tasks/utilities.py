@@ -16,12 +16,13 @@ from hplp_solver.discrete.model import is_propositional
 from hplp_solver.discrete.recipes import TooWide
 from hplp_solver.errors import EvidenceError
 from hplp_solver.ir.graph import number_of
-from hplp_solver.ir.nodes import And, Fixpoint, Lookup, Loop, Node, Not, Or, Pending, Var, postorder
-from hplp_solver.ir.parts import conjuncts
+from hplp_solver.ir.nodes import And, Fixpoint, Loop, Node, Not, Or, Var, postorder
+from hplp_solver.ir.parts import conjuncts, is_lazy
 from hplp_solver.ir.problem import Problem, Row, Tolerance
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.numerics.interval import Interval, outward, quiet
 from hplp_solver.numerics.rounding import roundoff
+from hplp_solver.risk.events import linked_groups
 from hplp_solver.risk.thresholds import discretised
 from hplp_solver.tasks.buckets import without_settled
 from hplp_solver.tasks.masses import MOST_NODES, OPEN, Compiled, Eliminated, Layers, Masses
@@ -50,12 +51,8 @@ class Solvers:
         budget: Budget,
         workers: Workers | None,
     ) -> None:
-        self.problem, self.graph, self.decisions, self.budget = (
-            problem,
-            problem.graph,
-            decisions,
-            budget,
-        )
+        self.problem, self.graph = problem, problem.graph
+        self.decisions, self.budget = decisions, budget
         self.columns: dict[Node, int] = {decision: i for i, decision in enumerate(decisions)}
 
         def oracle(given: Node, weights: tuple[Node, ...]) -> Oracle:
@@ -269,13 +266,7 @@ def _independent(solvers: Solvers) -> list[tuple[Node, set[Node] | None]]:
     if given is graph.true:
         return []
     roots = [given, *(row.node for row in problem.queries)]
-    if problem.log_weights or any(type(node) in (Pending, Lookup) for node in postorder(roots)):
+    if problem.log_weights or any(map(is_lazy, postorder(roots))):
         return [(given, None)]
-    groups: list[tuple[list[Node], set[Node]]] = []
-    for condition in conjuncts(graph, given):
-        conditions, own = [condition], _chances(solvers, condition)
-        for group in [group for group in groups if not group[1].isdisjoint(own)]:
-            groups.remove(group)
-            conditions, own = group[0] + conditions, group[1] | own
-        groups.append((conditions, own))
-    return [(graph.conjoin(conditions), own) for conditions, own in groups]
+    groups = linked_groups(conjuncts(graph, given), solvers.decisions)
+    return [(graph.conjoin(group), _chances(solvers, *group)) for group in groups]

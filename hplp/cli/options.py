@@ -28,8 +28,7 @@ def model(parser: ArgumentParser, optional: bool = False) -> None:
     parser.add_argument("--at-means", action="store_true", help=text)
 
 
-def goals(parser: ArgumentParser) -> None:
-    text = "default: the file's own queries"
+def goals(parser: ArgumentParser, text: str = "default: the file's own queries") -> None:
     parser.add_argument("goals", metavar="GOAL", nargs="*", default=[], help=text)
 
 
@@ -70,3 +69,11 @@ def formats(parser: ArgumentParser, csv: bool = True) -> None:
     either("--json", action="store_true", help="print one JSON object")
     if csv:
         either("--csv", action="store_true", help="print a table")
+
+
+def bounding(parser: ArgumentParser, default: str = " (default 1e-3)") -> None:
+    """All that steers and prints a run that narrows bounds."""
+    tolerance(parser, default)
+    confidence(parser)
+    workers(parser)
+    formats(parser)

@@ -20,6 +20,7 @@ from hplp_solver.errors import HplpError
 
 if TYPE_CHECKING:
     from hplp.questions.explanations import Explanation
+    from hplp.questions.rankings import Ranked
     from hplp.questions.sampling import Estimate, Estimates
     from hplp.questions.sweeps import Sweep
 
@@ -155,3 +156,38 @@ class ExplanationReport(Report):
 
     def text(self, arguments: Namespace) -> str:
         return str(self.results if arguments.output else self.explanation)
+
+
+@dataclass(frozen=True)
+class RankingReport(Report):
+    """Cut sets, importance, assignments or parameters. A run may stop before it has any row."""
+
+    ranked: Ranked[Any] = field(kw_only=True)
+
+    def cut_short(self, reason: Reason) -> Report:
+        return report_of(self.ranked.ended(reason))
+
+    def progress(self, elapsed: float) -> list[str]:
+        return [*str(self.ranked).splitlines()[:MOST_LINES], super().progress(elapsed)[-1]]
+
+    def document(self) -> dict[str, Any]:
+        return super().document() | self.ranked.summary()
+
+    def records(self) -> list[dict[str, Any]]:
+        return self.ranked.records()
+
+    def text(self, arguments: Namespace) -> str:
+        return str(self.ranked)
+
+    def stops(self) -> list[Reason]:
+        return [] if self.ranked.status == "converged" else [cast(Reason, self.ranked.status)]
+
+    def remarks(self) -> list[str]:
+        notes = [self.ranked.note] if self.stops() and self.ranked.note else []
+        return [printable(remark) for remark in (*notes, *getattr(self.ranked, "remarks", ()))]
+
+
+def report_of(results: Any) -> Report:
+    if not hasattr(results, "ended"):
+        return Report(results)
+    return RankingReport(Answers(results), draw=getattr(results, "save", None), ranked=results)

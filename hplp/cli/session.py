@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 from argparse import Namespace
+from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, cast
@@ -16,8 +18,10 @@ if TYPE_CHECKING:
     from hplp.cli.reports import Report
     from hplp.languages.program import Reading
     from hplp.languages.source import Source
+    from hplp.questions.answers import Answers
     from hplp.questions.grounding import Grounder, Question
     from hplp.questions.jobs import Job
+    from hplp.questions.rankings import Ranked
     from hplp.questions.sweeps import Task
 
 
@@ -27,9 +31,7 @@ class Session:
     def __init__(self, arguments: Namespace) -> None:
         self.arguments = arguments
         self.started = time.monotonic()
-        points = 1
-        for _, values in arguments.sweep or ():
-            points *= len(values)
+        points = math.prod(len(values) for _, values in arguments.sweep or ())
         self.budget = Budget(arguments.timeout * points, arguments.max_memory)
         self.report: Report | None = None  # Replaced whole, never changed.
         self.resources = ExitStack()  # Closed by the supervisor, even if the work is abandoned.
@@ -78,12 +80,21 @@ class Session:
 
     def start(self, question: Question, means: bool = False) -> Grounder:
         """Publishes the bounds that hold of anything before it reads the program."""
-        from hplp.cli.reports import Report
         from hplp.questions.bounding import unanswered
+
+        self.publish([unanswered(question, "running", means)])
+        return self.grounder()
+
+    def grounder(self) -> Grounder:
         from hplp.questions.grounding import Grounder
 
-        self.report = Report(unanswered(question, "running", means))
         return Grounder(self.source())
+
+    def publish(self, steps: Iterable[Answers | Ranked[Any]]) -> None:
+        from hplp.cli.reports import report_of
+
+        for results in steps:
+            self.report = report_of(results)
 
     def sweep(self, task: Task, waiting: Any) -> None:
         """Runs `task` at each point of --sweep; `waiting` stands in for those not yet reached."""

@@ -28,14 +28,11 @@ def _declare_bounds(parser: ArgumentParser, means: bool) -> None:
         options.goals(parser)
         _method_option(parser)
     options.sweep(parser)
-    options.tolerance(parser)
-    options.confidence(parser)
+    options.bounding(parser)
     for side in ("below", "above"):
         text = f"stop once decided; exit 0 if every answer is {side} P, else 4"
         add(f"--{side}", metavar="P", type=values.exact, help=text)
     add("--plot", metavar="PICTURE", type=values.picture, help="draw the bounds closing over time")
-    options.workers(parser)
-    options.formats(parser)
 
 
 def _bound(session: Session, means: bool) -> None:
@@ -62,10 +59,8 @@ def _bound(session: Session, means: bool) -> None:
 def _declare_explain(parser: ArgumentParser) -> None:
     options.goals(parser)
     options.tolerance(parser)
-    text, path = (
-        "write a .svg picture, a Graphviz .dot file or .txt",
-        values.output(".svg", ".dot", ".txt"),
-    )
+    text = "write a .svg picture, a Graphviz .dot file or .txt"
+    path = values.output(".svg", ".dot", ".txt")
     parser.add_argument("-o", "--output", metavar="FILE", type=path, help=text)
     options.formats(parser, csv=False)
 
@@ -83,11 +78,8 @@ def _declare_plot(parser: ArgumentParser) -> None:
     add, text = parser.add_argument, "a .png, .svg or .pdf file"
     add("goals", metavar="EXPRESSION", nargs=1)
     add("-o", "--output", metavar="PICTURE", type=values.picture, required=True, help=text)
-    options.tolerance(parser, default="")
-    options.confidence(parser)
     _method_option(parser)
-    options.workers(parser)
-    options.formats(parser)
+    options.bounding(parser, default="")
 
 
 def _plot(session: Session) -> None:

@@ -11,9 +11,8 @@ from hplp.cli.session import Session
 
 
 def _level(text: str) -> Fraction:
-    values.number("a probability strictly between 0 and 1", lambda p: 0 < p < 1)(
-        str(float(level := values.exact(text)))
-    )
+    if not 0 < float(level := values.exact(text)) < 1:
+        raise ArgumentTypeError(f"expected a probability strictly between 0 and 1, not {text!r}")
     return level
 
 
@@ -25,8 +24,8 @@ def _range(text: str) -> tuple[float, float]:
 
 
 def _declare_ranking(parser: ArgumentParser, what: str) -> None:
-    add, text = parser.add_argument, "default: the file's own query"
-    add("goals", metavar="GOAL", nargs="*", default=[], help=text)
+    options.goals(parser, "default: the file's own query")
+    add = parser.add_argument
     add("--top", metavar="N", type=values.count, default=20, help=f"list N {what} (default 20)")
     options.tolerance(parser)
     options.formats(parser)
@@ -37,14 +36,11 @@ def _one_goal(arguments: Namespace) -> str | None:
 
 
 def _cuts(session: Session) -> None:
-    from hplp.cli.rankings import publish
     from hplp.questions import rankings
-    from hplp.questions.grounding import Grounder
 
     question = session.question("goal")
-    publish(session, iter([rankings.CutSets(rankings.asked(question))]))
-    grounder = Grounder(session.source())
-    publish(session, rankings.cuts(grounder, question, session.job, session.arguments.top))
+    session.publish([rankings.CutSets(rankings.asked(question))])
+    session.publish(rankings.cuts(session.grounder(), question, session.job, session.arguments.top))
 
 
 def _declare_importance(parser: ArgumentParser) -> None:
@@ -56,14 +52,11 @@ def _declare_importance(parser: ArgumentParser) -> None:
 
 
 def _importance(session: Session) -> None:
-    from hplp.cli.rankings import publish
     from hplp.questions import rankings
-    from hplp.questions.grounding import Grounder
 
     question, top, by = session.question("goal"), session.arguments.top, session.arguments.by
-    publish(session, iter([rankings.Importance(rankings.asked(question), by=by)]))
-    grounder = Grounder(session.source())
-    publish(session, rankings.importance(grounder, question, session.job, top, by))
+    session.publish([rankings.Importance(rankings.asked(question), by=by)])
+    session.publish(rankings.importance(session.grounder(), question, session.job, top, by))
 
 
 def _declare_quantile(parser: ArgumentParser) -> None:
@@ -72,35 +65,26 @@ def _declare_quantile(parser: ArgumentParser) -> None:
     add("levels", metavar="P", nargs="+", type=_level, help="such as 0.05 0.5 0.95")
     text = "for a goal: a variable whose value its chance is given; repeatable"
     add("--over", metavar="NAME", action="append", default=[], help=text)
-    options.tolerance(parser)
-    options.confidence(parser)
-    options.workers(parser)
-    options.formats(parser)
+    options.bounding(parser)
 
 
 def _quantile(session: Session) -> None:
-    from hplp.cli.reports import Report
     from hplp.questions import inverses
-    from hplp.questions.grounding import Grounder
 
     question, levels = session.question("number"), session.arguments.levels
     question = question._replace(queries=(*(question.queries or ()), *session.arguments.over))
-    session.report = Report(inverses.unknown_quantiles(inverses.asked(question), levels, "running"))
-    for answers in inverses.quantiles(Grounder(session.source()), question, session.job, levels):
-        session.report = Report(answers)
+    session.publish([inverses.unknown_quantiles(inverses.asked(question), levels, "running")])
+    session.publish(inverses.quantiles(session.grounder(), question, session.job, levels))
 
 
 def _declare_solve(parser: ArgumentParser) -> None:
-    add, text = parser.add_argument, "default: the file's own query"
-    add("goals", metavar="GOAL", nargs="*", default=[], help=text)
+    options.goals(parser, "default: the file's own query")
+    add = parser.add_argument
     read, text = values.named(_range), "the setting to find, and where to look"
     add("--for", dest="unknown", metavar="NAME=LO:HI", type=read, required=True, help=text)
     add("--target", metavar="P", type=_level, required=True, help="the probability to reach")
     add("--whole", action="store_true", help="the setting is a count: find two adjacent ones")
-    options.tolerance(parser)
-    options.confidence(parser)
-    options.workers(parser)
-    options.formats(parser)
+    options.bounding(parser)
 
 
 def _solve_mistake(arguments: Namespace) -> str | None:
@@ -113,16 +97,15 @@ def _solve_mistake(arguments: Namespace) -> str | None:
 
 
 def _solve(session: Session) -> None:
-    from hplp.cli.reports import Report
     from hplp.questions.answers import Answers
     from hplp.questions.inverses import Unknown, solutions
 
     arguments, question = session.arguments, session.question("goal")
     name, (low, high) = arguments.unknown
     unknown = Unknown(name, low, high, arguments.whole)
-    session.report = Report(Answers([unknown.unbracketed("running")]))
-    for answer in solutions(session.source(), question, session.job, unknown, arguments.target):
-        session.report = Report(Answers([answer]))
+    session.publish([Answers([unknown.unbracketed("running")])])
+    steps = solutions(session.source(), question, session.job, unknown, arguments.target)
+    session.publish(Answers([answer]) for answer in steps)
 
 
 CUTS = Command(lambda parser: _declare_ranking(parser, "cut sets"), _cuts, _one_goal)

@@ -50,7 +50,6 @@ def _mistake(arguments: Namespace) -> str | None:
 
 def _sample(session: Session) -> None:
     from hplp.cli.reports import Report
-    from hplp.questions.grounding import Grounder
     from hplp.questions.sampling import Sampling, estimate, unsampled
     from hplp_solver.sampling import Reservoir
 
@@ -67,7 +66,7 @@ def _sample(session: Session) -> None:
         session.report, session.sampling = Report(nothing, done, total), True
 
     session.report = Report(nothing, 0, sampling.n or 1)
-    grounder, file = Grounder(session.source()), _DrawsFile(arguments.draws)
+    grounder, file = session.grounder(), _DrawsFile(arguments.draws)
     reservoir = Reservoir(max(LEAST_ROOM, 2 * (arguments.size or 0)), arguments.seed)
 
     def keep(draws: Draws) -> None:

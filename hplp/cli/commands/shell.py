@@ -18,16 +18,14 @@ def _declare(parser: ArgumentParser) -> None:
 
 
 def _run(session: Session) -> None:
-    from hplp.cli.rankings import RankingReport
-    from hplp.cli.reports import Report
+    from hplp.cli.reports import report_of
     from hplp.questions.jobs import Options
-    from hplp.questions.rankings import Ranked
     from hplp.questions.shell import Shell
 
     arguments = session.arguments
 
     def show(results: Any) -> None:
-        report = RankingReport.of(results) if isinstance(results, Ranked) else Report(results)
+        report = report_of(results)
         report.print(arguments)
         for remark in report.remarks():
             print(remark, file=sys.stderr)

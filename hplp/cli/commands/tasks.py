@@ -13,7 +13,7 @@ from hplp.cli.session import Session
 def _declare_best(parser: ArgumentParser, goals: str = "") -> None:
     add = parser.add_argument
     if goals:
-        add("goals", metavar="GOAL", nargs="*", default=[], help=f"{goals} (default: the queries)")
+        options.goals(parser, f"{goals} (default: the queries)")
     add("--top", metavar="K", type=values.count, default=1, help="list the K best (default 1)")
     options.tolerance(parser)
     options.workers(parser)
@@ -21,29 +21,24 @@ def _declare_best(parser: ArgumentParser, goals: str = "") -> None:
 
 
 def _likeliest(session: Session, everything: bool) -> None:
-    from hplp.cli.rankings import publish
     from hplp.questions.assignments import PROBABILITY, Assignments, likeliest
-    from hplp.questions.grounding import Grounder
 
-    publish(session, [Assignments(PROBABILITY, ceiling=1.0)])
-    grounder, top = Grounder(session.source()), session.arguments.top
-    publish(session, likeliest(grounder, session.question(), session.job, top, everything))
+    session.publish([Assignments(PROBABILITY, ceiling=1.0)])
+    grounder, top = session.grounder(), session.arguments.top
+    session.publish(likeliest(grounder, session.question(), session.job, top, everything))
 
 
 def _decide(session: Session) -> None:
-    from hplp.cli.rankings import publish
     from hplp.questions.assignments import UTILITY, Assignments, decide
 
-    publish(session, [Assignments(UTILITY)])
+    session.publish([Assignments(UTILITY)])
     given, top = tuple(session.arguments.given), session.arguments.top
-    publish(session, decide(session.source(), given, session.job, top))
+    session.publish(decide(session.source(), given, session.job, top))
 
 
 def _declare_learn(parser: ArgumentParser) -> None:
-    add, text = (
-        parser.add_argument,
-        "ProbLog's evidence file, or a .csv with a column for each name",
-    )
+    add = parser.add_argument
+    text = "ProbLog's evidence file, or a .csv with a column for each name"
     add("examples", metavar="EXAMPLES", nargs="?", help=f"{text} (default: the file's evidence)")
     text = "write the program with the estimates in place"
     add("-o", "--output", metavar="OUT.pl", type=values.output(), help=text)
@@ -51,14 +46,11 @@ def _declare_learn(parser: ArgumentParser) -> None:
 
 
 def _learn(session: Session) -> None:
-    from hplp.cli.rankings import publish
     from hplp.questions.learning import Learned, learn
 
-    publish(session, [Learned("parameters")])
-    arguments = session.arguments
-    publish(
-        session, learn(session.source(), arguments.examples, tuple(arguments.given), session.job)
-    )
+    session.publish([Learned("parameters")])
+    examples, given = session.arguments.examples, tuple(session.arguments.given)
+    session.publish(learn(session.source(), examples, given, session.job))
 
 
 MPE = Command(

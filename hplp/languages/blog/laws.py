@@ -176,30 +176,27 @@ def law(
     return Builtin(name, parameters, result, lower, repeats, True, pooled)
 
 
-# Families that BLOG itself lacks, with the parameters that they have in .pl programs.
-_BORROWED = {
+def of_family(name: str, family: Family) -> Builtin:
+    parameters = (REAL,) * len(family.parameters)
+    result = INTEGER if family.kind == "count" else REAL
+    return law(name, parameters, result, lambda call, *args: draw(call, family, *args))
+
+
+# These have the parameters that they have in .pl programs. BLOG itself lacks those from LogNormal.
+_PLAIN = {
+    "Gaussian": "gaussian", "UnivarGaussian": "gaussian", "Beta": "beta", "Laplace": "laplace",
+    "Exponential": "exponential", "UniformReal": "uniform", "Geometric": "geometric",
+    "NegativeBinomial": "negative_binomial",
     "LogNormal": "lognormal", "Weibull": "weibull", "Gumbel": "gumbel", "Logistic": "logistic",
     "StudentT": "student_t", "Triangular": "triangular", "InverseGamma": "inverse_gamma",
 }  # fmt: skip
-FAMILY_NAMES = _BORROWED | {  # Those that take named parameters.
-    "Gaussian": "gaussian", "UnivarGaussian": "gaussian", "Gamma": "gamma", "Beta": "beta",
-    "Exponential": "exponential", "Laplace": "laplace", "UniformReal": "uniform",
-    "UniformInt": "uniform_int", "Binomial": "binomial", "Poisson": "poisson",
-    "Geometric": "geometric", "NegativeBinomial": "negative_binomial",
+FAMILY_NAMES = _PLAIN | {  # Those that take named parameters.
+    "Gamma": "gamma", "UniformInt": "uniform_int", "Binomial": "binomial", "Poisson": "poisson",
 }  # fmt: skip
 
 LAWS = [
-    *(
-        law(title, (REAL,) * len(FAMILIES[name].parameters), REAL, _scalar(name))
-        for title, name in _BORROWED.items()
-    ),
-    law("Gaussian", (REAL, REAL), REAL, _scalar("gaussian")),
-    law("UnivarGaussian", (REAL, REAL), REAL, _scalar("gaussian")),
+    *(of_family(title, FAMILIES[name]) for title, name in _PLAIN.items()),
     law("Gamma", (REAL, REAL), REAL, _gamma),
-    law("Exponential", (REAL,), REAL, _scalar("exponential")),
-    law("Beta", (REAL, REAL), REAL, _scalar("beta")),
-    law("Laplace", (REAL, REAL), REAL, _scalar("laplace")),
-    law("UniformReal", (REAL, REAL), REAL, _scalar("uniform")),
     law("UniformInt", (INTEGER, INTEGER), INTEGER, _uniform_int),
     law("BooleanDistrib", (REAL,), BOOLEAN, _flip),
     law(
@@ -211,8 +208,6 @@ LAWS = [
     ),
     law("Binomial", (INTEGER, REAL), INTEGER, _scalar("binomial")),
     law("Poisson", (REAL,), INTEGER, _scalar("poisson"), pooled=POISSON),
-    law("Geometric", (REAL,), INTEGER, _scalar("geometric")),
-    law("NegativeBinomial", (REAL, REAL), INTEGER, _scalar("negative_binomial")),
     law("Categorical", (Type(MAP.name, (MAP.element, REAL)),), element, _categorical),
     law("UniformChoice", (SET,), element, _uniform_choice),
     law("Discrete", (MATRIX,), INTEGER, _discrete),

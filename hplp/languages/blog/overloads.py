@@ -9,15 +9,13 @@ from typing import TYPE_CHECKING
 from hplp.languages.blog import algebra, functions, laws, types
 from hplp.languages.blog.core import Builtin, Expr, Function
 from hplp.languages.blog.syntax import Name
-from hplp.languages.blog.types import ANY, BOOLEAN, INTEGER, MATRIX, REAL, Type
-from hplp_solver.distributions.family import Family
+from hplp.languages.blog.types import ANY, BOOLEAN, INTEGER, REAL, Type
 from hplp_solver.errors import ModelError
 
 if TYPE_CHECKING:
     from hplp.languages.extensions import Extensions
 
 _CONVERSIONS = functions.CONVERSIONS | algebra.CONVERSIONS
-_DRAWN = {"boolean": BOOLEAN, "continuous": REAL, "vector": MATRIX}
 
 
 def library(extensions: Extensions | None) -> dict[str, list[Builtin]]:
@@ -26,18 +24,12 @@ def library(extensions: Extensions | None) -> dict[str, list[Builtin]]:
     for builtin in (*functions.FUNCTIONS, *algebra.FUNCTIONS, *laws.LAWS):
         table[builtin.name].append(builtin)
     for name, family in extensions.distributions.items() if extensions else ():
-        table[name] = [_extra_law(name, family)]
+        table[name] = [laws.of_family(name, family)]
     for name, operator in extensions.functions.items() if extensions else ():
         result = BOOLEAN if operator.boolean else INTEGER if operator.integer else REAL
         lower = functions.applying(operator)
         table[name] = [Builtin(name, (REAL,) * n, result, lower, repeats=n > 0) for n in (0, 1)]
     return dict(table)
-
-
-def _extra_law(name: str, family: Family) -> Builtin:
-    parameters = (ANY if family.kind == "vector" else REAL,) * len(family.parameters)
-    result = _DRAWN.get(family.kind, INTEGER)
-    return laws.law(name, parameters, result, lambda call, *args: laws.draw(call, family, *args))
 
 
 def cost(expression: Expr, wanted: Type) -> int | None:

@@ -181,7 +181,8 @@ class _BlogParser(TokenReader):
     def _expression(self, level: int = 0) -> Syntax:
         if level == len(_LEVELS):
             return self._operand()
-        (form, marks), operands, signs = _LEVELS[level], [self._expression(level + 1)], []
+        (form, marks), operands = _LEVELS[level], [self._expression(level + 1)]
+        signs: list[Name] = []
         while self.next.text in marks and not (level == _COMPARISON and signs):
             signs.append(Name(self.next.text, self.here()))
             self.take()

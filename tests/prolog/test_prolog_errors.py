@@ -92,6 +92,7 @@ MISTAKES = [
 ]  # fmt: skip
 
 
+@pytest.mark.filterwarnings("ignore:.*x is never a:hplp.ModelWarning")
 @pytest.mark.parametrize(("text", "place", "words"), MISTAKES)
 def test_mistake(text, place, words):
     with pytest.raises(HplpError) as raised:

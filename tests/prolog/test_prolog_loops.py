@@ -198,3 +198,12 @@ def test_a_variable_named_by_a_counter_may_be_the_same_as_another():
     model = hplp.parse(text + "low :- sum(0, T), T < 0.")
     answer = model.query("low", eps=1e-4, risk=0, timeout=None)
     assert answer.lower <= 0.5**21 <= answer.upper
+
+
+@pytest.mark.parametrize(
+    "rest",
+    ["(B == true -> N = 0 ; n(M), N is M + 1)", "go(B, N). go(true, 0). go(false, s(M)) :- n(M)"],
+)
+def test_each_level_draws_anew_through_a_call_that_repeats(rest):
+    model = hplp.parse(f"n(N) :- sample(flip(0.5), B), {rest}. q :- n(N), (N == 2 ; N == s(s(0))).")
+    assert model.query("q", eps=1e-4).estimate == pytest.approx(1 / 8, abs=1e-4)

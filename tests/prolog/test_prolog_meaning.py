@@ -174,6 +174,7 @@ REFUSED = [
 ]  # fmt: skip
 
 
+@pytest.mark.filterwarnings("ignore:.*never holds for b:hplp.ModelWarning")
 @pytest.mark.parametrize(("program", "words"), REFUSED)
 def test_refusal(program, words):
     with pytest.raises(hplp.HplpError) as raised:

@@ -18,8 +18,10 @@ from hplp.languages.prolog.terms import (
     Real,
     Term,
     Text,
+    Variable,
     compound,
     indicator,
+    occurrences,
     signature,
     subterms,
 )
@@ -89,6 +91,7 @@ class Predicate:
         self.extensional = kind == "relation"  # Only ground facts, with numbers as probabilities.
         # What it draws with sample/2 is drawn once, and not anew for each caller.
         self.draws_once = kind == "variable" or name.endswith(SLICED)
+        self.gives_sublists = kind == "relation"  # Or else its answers are split into plain lists.
         self.first_only = False  # Solutions after a certain one are of no use.
         self.tables: dict[Key, Table] = {}
         self.spaces = self.tables, dict(self.tables), dict(self.tables)  # One for each mode.
@@ -115,6 +118,16 @@ class Predicate:
     @property
     def indexed(self) -> bool:
         return self.extensional or len(self.clauses) >= MIN_INDEXED
+
+    @cached_property
+    def inspects(self) -> set[int]:
+        """The places at which some head has more than a variable of its own."""
+        return {
+            i
+            for clause in self.clauses
+            for i, term in enumerate(clause.head)
+            if type(term) is not Variable or occurrences(*clause.head).count(term) > 1
+        }
 
     def candidates(self, key: Key, skip: tuple[int, ...] = ()) -> list[Clause]:
         """In order, the clauses whose plain arguments, except at `skip`, agree with the call's."""

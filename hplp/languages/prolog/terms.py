@@ -280,6 +280,15 @@ def rewrite(term: Term, replace: Callable[[Term], Term | None]) -> Term:
     return done[0]
 
 
+def replaced(terms: Sequence[Term], old: Term, new: Term) -> list[Term]:
+    """With `new` for the symbolic subterm `old`."""
+
+    def replace(term: Term) -> Term:
+        return term if not is_symbolic(term) else new if term == old else None
+
+    return [rewrite(term, replace) if is_symbolic(term) else term for term in terms]
+
+
 def rename(term: Term, replace: Callable[[Variable], Term]) -> Term:
     """Replaces each variable, without looking into its replacement."""
     if type(term) is not Pattern:

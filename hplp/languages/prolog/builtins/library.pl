@@ -46,11 +46,10 @@ union(Xs, Ys, Either) :- subtract(Xs, Ys, Rest), append(Rest, Ys, Either).
 
 % Lists of numbers, which may be random
 
-sum_list(Xs, Sum) :- '$fold'(Xs, +, 0, Sum).
+sum_list(Xs, Sum) :- '$chain'(Xs, +, Expression), Sum is Expression.
 sumlist(Xs, Sum) :- sum_list(Xs, Sum).
-max_list([X | Xs], Max) :- '$fold'(Xs, max, X, Max).
-min_list([X | Xs], Min) :- '$fold'(Xs, min, X, Min).
-'$fold'(Xs, Function, Start, Result) :- '$chain'(Xs, Function, Start, Expression), Result is Expression.
+max_list(Xs, Max) :- '$chain'(Xs, max, Expression), Max is Expression.
+min_list(Xs, Min) :- '$chain'(Xs, min, Expression), Min is Expression.
 
 % Random choices. Calls with the same identifier and the same lists make the same choice.
 
@@ -165,7 +164,9 @@ scanl(_, [], _, []).
 scanl(G, [A | As], V0, [V1 | Vs]) :- call(G, A, V0, V1), scanl(G, As, V1, Vs).
 findall(Template, Goal, List, Tail) :- findall(Template, Goal, Found), append(Found, Tail, List).
 bagof(Template, Goal, List) :-
-    '$witnesses'(Template, Goal, Free),
+    '$witnesses'(Template, Goal, []), findall(Template, Goal, List), length(List, N), N > 0.
+bagof(Template, Goal, List) :-
+    '$witnesses'(Template, Goal, Free), Free \== [],
     findall(Free-Template, Goal, Pairs),
     pairs_keys(Pairs, Keys), '$sort_terms'(Keys, Distinct), member(Free, Distinct),
     findall(Template, member(Free-Template, Pairs), List).

@@ -8,9 +8,12 @@ from typing import Any
 
 from hplp.languages.prolog.builtins.registry import Context, Solutions, builtin
 from hplp.languages.prolog.database import is_plain
+from hplp.languages.prolog.engine.aggregates import aggregate
+from hplp.languages.prolog.engine.sublists import first_in
 from hplp.languages.prolog.terms import (
     CONS,
     NIL,
+    NUMERIC,
     Term,
     Variable,
     has_functor,
@@ -21,6 +24,7 @@ from hplp.languages.prolog.terms import (
 )
 from hplp.languages.prolog.unification import Key
 from hplp_solver.ir.nodes import Node
+from hplp_solver.ir.tallies import count_of
 
 
 def _closed(context: Context, term: Term) -> list[Term]:
@@ -43,8 +47,10 @@ def _rivals(context: Context, wanted: Term, items: list[Term]) -> list[Term]:
     )
 
 
-@builtin(2, "member", reads=[1])
+@builtin(2, "member", reads=[1], takes=lambda _, item: first_in([item]) is None)
 def _member(context: Context, wanted: Term, items: Term) -> list[Key]:
+    if members := context.members(items):
+        return [(item, items, node) for item, node in members]
     return [(item, items) for item in _rivals(context, wanted, _closed(context, items))]
 
 
@@ -65,10 +71,11 @@ def _first_member(context: Context, wanted: Term, items: Term) -> Iterator[Any]:
         yield wanted, make_list([*listed, wanted], context.fresh()), none_yet
 
 
-@builtin(2, "length", splits="arguments", reads=[0, 1])
+@builtin(2, "length", splits="arguments", reads=[0, 1], takes=lambda *_: True)
 def _length(context: Context, listed: Term, size: Term) -> list[Key]:
-    if has_functor(listed, "$counted", 1):  # Stands for a list that findall has only counted.
-        return [(listed, listed.args[0])]
+    if members := context.members(listed):
+        count = count_of(context.engine.graph, (node for _, node in members))
+        return [(listed, context.engine.symbols.term(count))]
     items, tail = split_list(listed)
     if type(tail) is not Variable:
         return [(listed, len(context.items(listed)))]
@@ -173,10 +180,14 @@ def _without(context: Context, index: Term, listed: Term, _rest: Term) -> Soluti
     return [(index, listed, make_list(front, rest.args[1]))]
 
 
-@builtin(4, "$chain", reads=[0])
-def _chain(context: Context, items: Term, function: Term, start: Term, _term: Term) -> Solutions:
-    term = reduce(partial(make, function), context.items(items), start)
-    return [(items, function, start, term)]
+@builtin(3, "$chain", reads=[0], takes=lambda _, item: type(item) in NUMERIC)
+def _chain(context: Context, listed: Term, function: Term, _term: Term) -> Solutions:
+    """The expression that joins the items by `+`, `max` or `min`."""
+    if members := context.members(listed):
+        found = aggregate(context.engine, "sum" if function == "+" else function, members)
+        return [(listed, function, *found)] if found else []
+    items = [0] * (function == "+") + context.items(listed)
+    return [(listed, function, reduce(partial(make, function), items))] if items else []
 
 
 @builtin(3, "$witnesses")

@@ -9,6 +9,9 @@ from typing import Any
 from hplp.languages.prolog.builtins.comparing import compare, valued
 from hplp.languages.prolog.builtins.registry import Context, builtin
 from hplp.languages.prolog.builtins.sorting import FEW_ITEMS, Sorted, Sorter
+from hplp.languages.prolog.database import is_plain
+from hplp.languages.prolog.engine.machine import Engine
+from hplp.languages.prolog.engine.sublists import sublist
 from hplp.languages.prolog.engine.tables import Task
 from hplp.languages.prolog.numbers.splitting import split
 from hplp.languages.prolog.random.names import name_or_value
@@ -27,6 +30,9 @@ from hplp_solver.ir.nodes import Node
 def _sorted(sorter: Sorter, listed: Term, *fixed: Term) -> Iterator[Any]:
     """A result written as `[First | _]` spares working out the order of the rest."""
     context = sorter.context
+    if members := context.members(listed):
+        yield listed, sublist(context.engine.symbols, sorter.members(members))
+        return
     items, source = context.items(listed), context.matcher.source
     front, tail = split_list(source[-1]) if source else ([], NIL)
     if front and type(tail) is Variable and tail.name.startswith("_#") and len(items) > FEW_ITEMS:
@@ -35,12 +41,17 @@ def _sorted(sorter: Sorter, listed: Term, *fixed: Term) -> Iterator[Any]:
         yield *fixed, listed, make_list(found, tail if is_partial else NIL), *conditions
 
 
-@builtin(2, "msort", reads=[0])
+def _is_fixed(engine: Engine, item: Term) -> bool:
+    """Whether its place in the order is the same in every world."""
+    return is_plain(item) and not engine.declared.within(item)
+
+
+@builtin(2, "msort", reads=[0], takes=_is_fixed)
 def _msort(context: Context, items: Term, _result: Term) -> Iterator[Any]:
     return _sorted(Sorter(context), items)
 
 
-@builtin(2, "sort", "list_to_ord_set", reads=[0])
+@builtin(2, "sort", "list_to_ord_set", reads=[0], takes=_is_fixed)
 def _sort(context: Context, items: Term, _result: Term) -> Iterator[Any]:
     return _sorted(Sorter(context, unique=True), items)
 

@@ -10,6 +10,7 @@ from hplp.languages.prolog.database import Signature
 from hplp.languages.prolog.engine.calls import given, match
 from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.step import Step
+from hplp.languages.prolog.engine.sublists import Members, members_of
 from hplp.languages.prolog.engine.tables import State, Table, Task
 from hplp.languages.prolog.numbers.splitting import split
 from hplp.languages.prolog.random.matching import Matcher
@@ -25,7 +26,7 @@ from hplp.languages.prolog.terms import (
     split_list,
     subterms,
 )
-from hplp.languages.prolog.unification import Key, fresh, resolve
+from hplp.languages.prolog.unification import Frame, Key, fresh, resolve
 from hplp_solver.errors import LimitError, ModelError, UnsupportedError
 
 MAX_LENGTH = 2_000_000  # Of a list or an atom that a built-in makes.
@@ -36,6 +37,7 @@ Splits = Literal["none", "arguments", "discrete", "all"]
 # How a name counts that was passed in a variable and is not written in the goal. "error" is for
 # text, where either could be meant unless the program lists the name in a head.
 Passed = Literal["value", "name", "error"]
+Takes = Callable[[Engine, Term], bool]  # Asked of each item.
 
 
 class BuiltinPredicate(NamedTuple):
@@ -46,6 +48,7 @@ class BuiltinPredicate(NamedTuple):
     reads: tuple[int, ...] = ()  # The arguments that it looks at, where a name gives its value.
     passed: Passed = "value"
     generic: bool = False  # Whether it treats an unknown number as it would each of its values.
+    takes: Takes | None = None  # Whether it can work on a sublist as the first argument it reads.
 
 
 @dataclass(slots=True)
@@ -74,6 +77,11 @@ class Context:
             raise self.wrong("a list", term)
         return items
 
+    def members(self, term: Term) -> Members | None:
+        """Those of a sublist."""
+        symbols = self.engine.symbols
+        return members_of(symbols, term) if symbols.has_sublists else None
+
     def integer(self, term: Term) -> int:
         if type(term) is not int:
             raise self.wrong("an integer", term)
@@ -97,9 +105,10 @@ def builtin(
     reads: Iterable[int] = (),
     passed: Passed = "value",
     generic: bool = False,
+    takes: Takes | None = None,
 ) -> Callable[[Any], Any]:
     def register(solve: Callable[..., Solutions]) -> Callable[..., Solutions]:
-        made = BuiltinPredicate(solve, splits, tuple(reads), passed, generic)
+        made = BuiltinPredicate(solve, splits, tuple(reads), passed, generic, takes)
         BUILTINS.update({(name, arity): made for name in names})
         return solve
 
@@ -109,6 +118,14 @@ def builtin(
 class Invoke(Step):
     def __init__(self, builtin: BuiltinPredicate, terms: Sequence[Term]) -> None:
         self.builtin, self.terms = builtin, terms
+
+    def inspected(self, engine: Engine, table: Table, frame: Frame) -> Sequence[Term]:
+        if takes := self.builtin.takes:
+            place = self.builtin.reads[0]
+            members = members_of(engine.symbols, resolve(self.terms[place], frame))
+            if members and all(takes(engine, item) for item, _ in members):
+                return [term for i, term in enumerate(self.terms) if i != place]
+        return self.terms
 
     def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
         out: list[State] = []

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from hplp.languages.prolog.builtins.comparing import compare, rank, valued
 from hplp.languages.prolog.builtins.registry import Context
+from hplp.languages.prolog.engine.sublists import Members
 from hplp.languages.prolog.engine.tables import State, Task
 from hplp.languages.prolog.numbers.splitting import split
 from hplp.languages.prolog.terms import (
@@ -56,6 +57,16 @@ class Sorter:
                 for result in self._sort(list(map(self._put, items, known)), known):
                     found.append(result._replace(conditions=[*extra, *result.conditions]))
         return found
+
+    def members(self, members: Members) -> Members:
+        """Those of a sublist of plain terms, in order."""
+        if self.unique:
+            ways: dict[Term, list[Node]] = {}
+            for item, node in members:
+                ways.setdefault(item, []).append(node)
+            members = [(item, self.context.engine.graph.disjoin(own)) for item, own in ways.items()]
+        order = cmp_to_key(self.sign)
+        return sorted(members, key=lambda member: order(member[0]))
 
     def _put(self, item: Term, key: Term) -> Term:
         if not self.position:

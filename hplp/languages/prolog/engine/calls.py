@@ -20,6 +20,7 @@ from hplp.languages.prolog.terms import (
     parts,
 )
 from hplp.languages.prolog.unification import (
+    Frame,
     Ties,
     resolve,
     unify,
@@ -27,10 +28,20 @@ from hplp.languages.prolog.unification import (
 from hplp_solver.errors import ModelError
 
 
-class PredicateCall(Step):
+class CallingStep(Step):
     def __init__(self, predicate: Predicate, arguments: Arguments) -> None:
         self.predicate, self.arguments = predicate, arguments
 
+    def inspected(self, engine: Engine, table: Table, frame: Frame) -> Sequence[Term]:
+        """A ground sublist is passed on, if no head looks at it."""
+        return [
+            term
+            for i, term in enumerate(self.arguments.terms)
+            if i in self.predicate.inspects or type(resolve(term, frame)) in OPEN
+        ]
+
+
+class PredicateCall(CallingStep):
     def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State] | Lazy]:
         predicate, arguments, mode = self.predicate, self.arguments, table.mode
         known = predicate.spaces[mode].get
@@ -100,6 +111,9 @@ class MetaCall(Step):
 class Conclude(Step):
     def __init__(self, head: Arguments) -> None:
         self.head = head
+
+    def inspected(self, engine: Engine, table: Table, frame: Frame) -> Sequence[Term]:
+        return () if table.ground or table.predicate.gives_sublists else self.head.terms
 
     def run(self, engine: Engine, table: Table, states: list[State]) -> list[State]:
         new = False

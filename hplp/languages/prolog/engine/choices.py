@@ -25,7 +25,7 @@ from hplp.languages.prolog.terms import (
     make_list,
     symbols,
 )
-from hplp.languages.prolog.unification import Key, Ties, is_ground, make_key, resolve, unify
+from hplp.languages.prolog.unification import Frame, Key, Ties, is_ground, make_key, resolve, unify
 from hplp_solver.distributions import CATEGORICAL, FLIP
 from hplp_solver.distributions.choices import SLACK
 from hplp_solver.distributions.terms import check_parameters
@@ -100,6 +100,9 @@ class Choose(Step):
         self.choice, self.identity = choice, identity
         self.heads, self.probabilities = terms[: len(terms) // 2], terms[len(terms) // 2 :]
         self.fixed = all(type(term) in (int, Real) for term in self.probabilities)
+
+    def inspected(self, engine: Engine, table: Table, frame: Frame) -> Sequence[Term]:
+        return [*self.identity, *self.heads, *self.probabilities]
 
     def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
         if self.choice.chosen is None:

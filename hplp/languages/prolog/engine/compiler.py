@@ -156,7 +156,8 @@ class Compiler:
             steps += made
         origin = self.clause.origin
         if isinstance(origin, Choice):
-            steps.append(Choose(origin, self.extra, identifying(self.extra, self.goals)))
+            identity = identifying(self.extra, self.goals, self.engine.database.relations)
+            steps.append(Choose(origin, self.extra, identity))
         if isinstance(origin, Declaration):
             steps = [
                 DeclarationStart(),

@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from hplp.languages.prolog.database import Predicate
 from hplp.languages.prolog.engine.arguments import Arguments
-from hplp.languages.prolog.engine.calls import given, match
+from hplp.languages.prolog.engine.calls import CallingStep, given, match
 from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.step import Step
 from hplp.languages.prolog.engine.tables import ANSWERS, ORDER, Consumer, Denial, State, Table, Task
 from hplp.languages.prolog.numbers.splitting import split
 from hplp.languages.prolog.random.matching import Matcher
 from hplp.languages.prolog.terms import Term, Variable, is_symbolic
-from hplp.languages.prolog.unification import Ties, freeze, is_ground, resolve, unify
+from hplp.languages.prolog.unification import Frame, Ties, freeze, is_ground, resolve, unify
 from hplp_solver.errors import ModelError, UnsupportedError
 from hplp_solver.ir.nodes import Node
 
 
-class Subgoal(Step):
+class Subgoal(CallingStep):
     """A step that looks at all the solutions of a goal together."""
 
-    def __init__(self, predicate: Predicate, arguments: Arguments) -> None:
-        self.predicate, self.arguments = predicate, arguments
+    def inspected(self, engine: Engine, table: Table, frame: Frame) -> Sequence[Term]:
+        return [self.goal]
 
     def complete(self, engine: Engine, table: Table, state: State, mode: int) -> Task[Table]:
         key = self.arguments.key(state[0])
@@ -59,6 +60,8 @@ class Subgoal(Step):
 
 
 class Negation(Subgoal):
+    inspected = CallingStep.inspected
+
     def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
         out = []
         for state in states:
@@ -72,6 +75,8 @@ class Negation(Subgoal):
 
 class FirstSolution(Subgoal):
     """Takes each world's first solution. With a `flag`, it binds that to `then` or to `else`."""
+
+    inspected = CallingStep.inspected
 
     def __init__(self, predicate: Predicate, arguments: Arguments, flag: Variable | None) -> None:
         super().__init__(predicate, arguments)
@@ -145,6 +150,10 @@ class Try(Subgoal):
 class Unify(Step):
     def __init__(self, left: Term, right: Term) -> None:
         self.left, self.right = (left,), (right,)
+
+    def inspected(self, engine: Engine, table: Table, frame: Frame) -> Sequence[Term]:
+        sides = *self.left, *self.right
+        return () if any(type(resolve(term, frame)) is Variable for term in sides) else sides
 
     def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
         out = []

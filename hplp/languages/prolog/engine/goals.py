@@ -14,7 +14,6 @@ from hplp.languages.prolog.engine.collect import Collect
 from hplp.languages.prolog.engine.compiler import Compiler
 from hplp.languages.prolog.engine.control import FirstSolution, Negation, Possible, Try
 from hplp.languages.prolog.engine.step import Step
-from hplp.languages.prolog.engine.usage import only_use
 from hplp.languages.prolog.numbers.steps import Between, Compare
 from hplp.languages.prolog.random.definitions import Draw, Gensym
 from hplp.languages.prolog.random.steps import Fetch
@@ -71,18 +70,24 @@ def _disjunction(compiler: Compiler, left: Term, right: Term) -> list[Step]:
         whole = make(";", *ways)
         kept = variables(flag, *set(variables(whole)).intersection([*kept, *variables(condition)]))
         kept.sort(key=lambda variable: variable.index)
-    return [*before, PredicateCall(*compiler.apart(whole, kept))]
+    return [*before, _branch(compiler, whole, kept)]
+
+
+def _branch(compiler: Compiler, goal: Term, kept: list[Variable]) -> Step:
+    predicate, arguments = compiler.apart(goal, kept)
+    predicate.gives_sublists = True
+    return PredicateCall(predicate, arguments)
 
 
 def _test(compiler: Compiler, goal: Term, flag: Variable | None) -> Step:
     predicate, arguments = compiler.apart(goal, compiler.shared(goal))
-    predicate.first_only = True
+    predicate.first_only = predicate.gives_sublists = True
     return FirstSolution(predicate, arguments, flag)
 
 
 @_goal(2, "->")
 def _if_then(compiler: Compiler, condition: Term, then: Term) -> list[Step]:
-    return [_test(compiler, condition, None), PredicateCall(*compiler.apart(then, variables(then)))]
+    return [_test(compiler, condition, None), _branch(compiler, then, variables(then))]
 
 
 GOALS["*->", 2] = _conjunction
@@ -117,7 +122,7 @@ def _possible(compiler: Compiler, goal: Term) -> list[Step]:
 
 @_goal(2, "^")
 def _exists(compiler: Compiler, _variable: Term, goal: Term) -> list[Step]:
-    return [PredicateCall(*compiler.apart(goal, variables(goal)))]
+    return [_branch(compiler, goal, variables(goal))]
 
 
 def _try(compiler: Compiler, *args: Term) -> list[Step]:
@@ -127,11 +132,6 @@ def _try(compiler: Compiler, *args: Term) -> list[Step]:
 for _arity in range(1, 10):
     GOALS["call", _arity] = GOALS["call_nc", _arity] = lambda _, *args: [MetaCall(*args)]
     GOALS["try_call", _arity] = _try
-
-
-_REDUCTIONS = {
-    "length": "count", "sum_list": "sum", "sumlist": "sum", "max_list": "max", "min_list": "min",
-}  # fmt: skip
 
 
 def _instances(
@@ -157,12 +157,7 @@ def _collect(mode: str, compiler: Compiler, template: Term, goal: Term, result: 
         subgoal = *compiler.apart(goal, variables(template, *compiler.shared(goal))), 0
     else:
         subgoal = _instances(compiler, template, goal)
-    user, reduction = only_use(result, compiler.extra + compiler.head, compiler.goals), None
-    if user is not None and signature(user) not in compiler.engine.database.relations:
-        reduction = _REDUCTIONS.get(user.name)
-    if reduction == "count":
-        template = NIL  # Lists of the same length merge, so n + 1 cases stand for 2 ** n.
-    return [Collect(*subgoal, template, result, mode, reduction)]
+    return [Collect(*subgoal, template, result, mode)]
 
 
 @_goal(3, "aggregate_all")

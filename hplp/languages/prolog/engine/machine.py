@@ -11,6 +11,7 @@ from hplp.languages.prolog.engine import completion, feedback, recursion
 from hplp.languages.prolog.engine.facts import fact_table
 from hplp.languages.prolog.engine.horizon import Attempt
 from hplp.languages.prolog.engine.step import BATCH, Step, in_batches
+from hplp.languages.prolog.engine.sublists import COUNT_INSTEAD, expanded
 from hplp.languages.prolog.engine.tables import (
     ANSWERS,
     ORDER,
@@ -28,12 +29,14 @@ from hplp.languages.prolog.random.labels import Labels
 from hplp.languages.prolog.syntax.source import Statement
 from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import (
+    CONS,
     Compound,
     Pattern,
     Real,
     Symbolic,
     Term,
     Variable,
+    has_functor,
     occurrences,
 )
 from hplp.languages.prolog.unification import Key, is_ground
@@ -47,6 +50,7 @@ if TYPE_CHECKING:
 
 MAX_DEPTH = 320_000
 MANY = 1_024  # Answers with random numbers, at which a recursion may be doubling.
+MANY_LISTS, MANY_LEVELS = 1 << 12, 20  # So many answers, with so many levels still above.
 MAX_ANSWERS = 2_000_000
 _SMALL = frozenset({str, Compound, type(None)})
 RUNAWAY = "check that the recursion reaches its base case"
@@ -204,7 +208,7 @@ class Engine:
             self.cut(caller, (*state[1], table.gap))
         caller.deferred |= table.deferred
         if table.fresh and not table.predicate.draws_once:
-            caller.fresh = True
+            caller.draws()
 
     def _open(
         self, caller: Table, predicate: Predicate, key: Key, state: State, mode: int
@@ -245,6 +249,11 @@ class Engine:
             raise _runaway(table, f"one call has more than {MAX_ANSWERS:,} answers")
         if len(table.answers) >= MANY and Symbolic in map(type, table.answers[-1].args or ()):
             self._notice(table, branching=False)
+        if len(table.answers) >= MANY_LISTS and table.uncertain and not table.cutoff:
+            is_list = any(has_functor(term, CONS, 2) for term in table.answers[-1].args or ())
+            if is_list and table.is_nested(MANY_LEVELS):
+                problem = f"the possible lists of {table.predicate} multiply at each level"
+                raise LimitError(f"{problem}, and are too many to try", hint=COUNT_INSTEAD)
         for consumer in table.consumers or ():
             self._schedule(consumer)
 
@@ -287,6 +296,8 @@ class Engine:
         while True:
             while states:
                 table.step = step
+                if self.symbols.has_sublists:
+                    states = self._plain(table, step, states)
                 result = step.run(self, table, states)
                 if type(result) is GeneratorType:
                     result = yield from result
@@ -306,6 +317,10 @@ class Engine:
             if (batch := next(batches, None)) is None:
                 backlog.pop()
             states, step = batch or [], step.next
+
+    def _plain(self, table: Table, step: Step, states: list[State]) -> list[State]:
+        looks = ((state, step.inspected(self, table, state[0])) for state in states)
+        return [new for look in looks for new in expanded(self.symbols, self.budget, *look)]
 
     def _iterate(self, leader: Table, mark: int) -> Task[None]:
         """Feeds answers to waiting calls, round by round, while `leader` heads their cycle."""

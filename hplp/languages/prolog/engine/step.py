@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from hplp.languages.prolog.engine.tables import State, Table
 from hplp.languages.prolog.terms import Term
+from hplp.languages.prolog.unification import Frame
 
 if TYPE_CHECKING:
     from hplp.languages.prolog.database import Clause
@@ -24,6 +25,10 @@ class Step:
     def run(self, engine: Engine, table: Table, states: list[State]) -> Any:
         """Returns a list of states or a `Lazy`, or a `Task` that returns one of these."""
         raise NotImplementedError
+
+    def inspected(self, engine: Engine, table: Table, frame: Frame) -> Sequence[Term]:
+        """The terms in which it must not meet a sublist."""
+        return [self.goal]
 
     def span(self) -> Span | None:
         return self.clause.statement.span(self.goal)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 # What a table's rows are: its distinct answers; its proofs in Prolog's order, as findall needs; or
 # as many of those as it takes to tell which answer comes first in each world.
 ANSWERS, PROOFS, ORDER = range(3)
+CALLS_PER_LEVEL = 6  # Of a recursion, as far as anything looks.
 
 T = TypeVar("T")
 # A conjunction of Nodes and, within a cycle, of the Answers and Denials that have no node yet.
@@ -160,6 +161,22 @@ class Table:
         if self.cutoff is None:
             self.cutoff = TabledAnswer(self, None)
         self.cutoff.proofs.append(condition)
+
+    def draws(self) -> None:
+        """Marks its callers too at once, or a recursive call would share their open tables."""
+        table: Table | None = self
+        while table and not table.fresh:
+            table.fresh = True
+            table = None if table.predicate.draws_once else table.parent
+
+    def is_nested(self, levels: int) -> bool:
+        """Whether so many of the nearest calls that led here are to its own predicate."""
+        above = self.parent
+        for _ in range(CALLS_PER_LEVEL * levels):
+            if above is None or not levels:
+                break
+            above, levels = above.parent, levels - (above.predicate is self.predicate)
+        return not levels
 
     def any_answer(self) -> TabledAnswer:
         if self.some is None:

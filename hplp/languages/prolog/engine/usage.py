@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
+
 from hplp.languages.prolog.syntax.operators import COMPARISONS
 from hplp.languages.prolog.terms import (
     Term,
@@ -13,6 +15,9 @@ from hplp.languages.prolog.terms import (
 )
 
 _ARITHMETIC = {(name, 2) for name in (*COMPARISONS, "is")}
+_FUNCTIONS = {("is", 2), ("~=", 2), ("sort", 2), ("msort", 2)} | {
+    (name, 3) for name in ("findall", "all", "all_or_none", "include", "exclude")
+}
 
 
 def feeds_arithmetic_only(value: Term, head: list[Term], goals: list[Term]) -> bool:
@@ -35,28 +40,20 @@ def feeds_arithmetic_only(value: Term, head: list[Term], goals: list[Term]) -> b
     return True
 
 
-def identifying(heads: list[Term], goals: list[Term]) -> list[Variable]:
+def identifying(heads: list[Term], goals: list[Term], own: Container[object]) -> list[Variable]:
     """The variables whose values tell the instances of a probabilistic rule apart.
 
-    Those that `is` or `~=` sets are left out: in any one world they follow from the rest.
+    The results of functions are left out: in any one world they follow from the rest.
+    The program's `own` predicates are not known to be functions.
     """
     seen = dict.fromkeys(occurrences(*heads[: len(heads) // 2]), True)
     for goal in goals:
-        if signature(goal) in (("is", 2), ("~=", 2)):
-            source, result = goal.args[:: -1 if goal.name == "is" else 1]
-            for variable in occurrences(source):
+        if (found := signature(goal)) in _FUNCTIONS and found not in own:
+            *sources, result = goal.args[:: -1 if goal.name == "is" else 1]
+            for variable in occurrences(*sources):
                 seen.setdefault(variable, True)
             if type(result) is Variable:
                 seen.setdefault(result, False)
         for variable in variables(goal):
             seen.setdefault(variable, True)
     return [variable for variable, identifies in seen.items() if identifies]
-
-
-def only_use(result: Term, head: list[Term], goals: list[Term]) -> Term | None:
-    """The goal of two arguments that takes a collected list first, if nothing else uses it."""
-    if type(result) is not Variable or occurrences(*head, *goals).count(result) != 2:
-        return None
-    users = [goal for goal in goals if result in occurrences(goal)]
-    binary = len(users) == 2 and type(users[1]) is not Variable and len(users[1].args) == 2
-    return users[1] if binary and users[1].args[0] == result else None

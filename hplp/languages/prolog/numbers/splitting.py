@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Sequence
 
 from hplp.languages.prolog.engine.calls import given
 from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.tables import State, Table
 from hplp.languages.prolog.syntax.writer import brief
-from hplp.languages.prolog.terms import Symbolic, Term, is_symbolic, rewrite, symbols
+from hplp.languages.prolog.terms import Symbolic, replaced, symbols
 from hplp.languages.prolog.unification import Key
 from hplp_solver.distributions.terms import is_whole
 from hplp_solver.errors import LimitError, UnsupportedError
@@ -70,13 +69,6 @@ def assume(engine: Engine, state: State, test: Node) -> State | None:
     return given(engine, state, test)
 
 
-def substitute(terms: Sequence[Term], symbol: Symbolic, value: Term) -> list[Term]:
-    def replace(term: Term) -> Term:
-        return term if not is_symbolic(term) else value if term == symbol else None
-
-    return [rewrite(term, replace) if is_symbolic(term) else term for term in terms]
-
-
 def split(
     engine: Engine,
     table: Table,
@@ -101,9 +93,9 @@ def split(
             for value in values or ():
                 engine.budget.check()
                 term = engine.symbols.term(value)
-                case = substitute(frame, symbol, term), condition
+                case = replaced(frame, symbol, term), condition
                 if new := assume(engine, case, engine.symbols.test(symbol.node, value)):
-                    finer.append((tuple(substitute(known, symbol, term)), new))
+                    finer.append((tuple(replaced(known, symbol, term)), new))
         cases = finer
     return cases
 

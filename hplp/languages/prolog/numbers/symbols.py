@@ -49,6 +49,7 @@ def results(node: Node) -> tuple[Node, ...]:
 class Symbols:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
+        self.has_sublists = False  # Whether a term may hold one; see `engine.sublists`.
         self._ranges: dict[Node, Interval] = {}
         self._constant: dict[Node, bool] = {}
         self._leaves: dict[Node, Values] = {}

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from hplp.languages.prolog.database import Declaration, all_plain
 from hplp.languages.prolog.engine.arguments import Arguments
 from hplp.languages.prolog.engine.calls import match
@@ -37,6 +39,9 @@ class Define(Step):
     def __init__(self, declaration: Declaration, terms: list[Term], head: Arguments) -> None:
         self.head, self.names, self.distribution = head, terms[:-1], terms[-1]
         self._shared: GroundLaw | None = None  # A law that is the same for every instance.
+
+    def inspected(self, engine: Engine, table: Table, frame: Frame) -> Sequence[Term]:
+        return [*self.names, self.distribution]
 
     def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
         if not table.ground:
@@ -85,7 +90,7 @@ class Draw(Step):
         self.distribution, self.target = distribution, target
 
     def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
-        table.fresh = True
+        table.draws()
         out, graph = [], engine.graph
         for state in states:
             tag = _extend(engine, path_of(engine, table), self, state[0])
@@ -108,7 +113,7 @@ class Gensym(Step):
         self.base, self.target = base, target
 
     def run(self, engine: Engine, table: Table, states: list[State]) -> list[State]:
-        table.fresh = True
+        table.draws()
         out = []
         for state in states:
             if type(base := resolve(self.base, state[0])) is not str:

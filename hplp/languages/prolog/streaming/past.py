@@ -11,6 +11,7 @@ from hplp.languages import streams
 from hplp.languages.prolog.database import Choice, Clause, Declaration, Predicate, all_plain
 from hplp.languages.prolog.engine import horizon
 from hplp.languages.prolog.engine.machine import Engine
+from hplp.languages.prolog.engine.sublists import plain_rows
 from hplp.languages.prolog.engine.tables import ANSWERS, Table
 from hplp.languages.prolog.random.assembly import Value, assemble
 from hplp.languages.prolog.syntax.source import Statement
@@ -62,6 +63,7 @@ class Timed(Predicate):
         super().__init__(inner.name, inner.arity, inner.kind)
         self.inner, self.position, self.window = inner, position, Window()
         self.clauses, self.extensional = inner.clauses, False
+        self.inspects = set(range(self.arity))  # Its past has heads of its own.
 
     def candidates(self, key: Key, skip: tuple[int, ...] = ()) -> list[Clause]:
         window, time = self.window, key[self.position]
@@ -131,7 +133,7 @@ class Carrier:
         rows = [(key, None)] if variable and is_ground(key) else self._solved(predicate, key).rows
         statement = predicate.clauses[0].statement if predicate.clauses else Statement("true")
         clauses = []
-        for args, node in rows or ():
+        for args, node in plain_rows(self.engine.symbols, self.engine.budget, rows or ()):
             if not is_ground(args):
                 raise UnsupportedError(f"{brief(predicate.atom(args))} has an unbound argument")
             if node is not None and not self.handover.somewhere(node):

@@ -56,11 +56,11 @@ class Collect(Subgoal):
     def _results(self, engine: Engine, solutions: Members, frame: Frame) -> Members:
         graph, may_be_empty = engine.graph, self.mode != "all"
         uncertain = sum(node is not graph.true for _, node in solutions)
-        if uncertain > FEW_EVENTS and type(resolve(self.result, frame)) is Variable:
+        is_free = type(resolve(self.result, frame)) is Variable
+        if not uncertain or (uncertain > FEW_EVENTS and is_free):
             exists = graph.true if may_be_empty else graph.disjoin(node for _, node in solutions)
             return [(sublist(engine.symbols, solutions), exists)]
-        lists = [(sublist(engine.symbols, solutions), graph.true)] if not uncertain else None
-        lists = lists or possible_lists(engine.symbols, engine.budget, solutions)
+        lists = possible_lists(engine.symbols, engine.budget, solutions)
         return [(listed, node) for listed, node in lists if listed != NIL or may_be_empty]
 
     def _solutions(self, engine: Engine, state: State, callee: Table, frame: Frame) -> Members:

@@ -47,7 +47,7 @@ def sublist(symbols: Symbols, members: Members, tail: Term = NIL) -> Term:
 
 def members_of(symbols: Symbols, term: Term) -> Members | None:
     """None unless it is a list with an optional member."""
-    found, true = [], symbols.graph.true
+    found, true = list[tuple[Term, Node]](), symbols.graph.true
     while is_symbolic(term) or (found and term != NIL):
         if not (has_functor(term, CONS, 2) or has_functor(term, OPTIONAL, 3)):
             return None

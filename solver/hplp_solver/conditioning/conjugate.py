@@ -21,7 +21,7 @@ from hplp_solver.conditioning.logarithms import LogTerms
 from hplp_solver.conditioning.piecewise import Regions, few_choices, switches
 from hplp_solver.conditioning.spelling import Speller
 from hplp_solver.distributions.family import Family
-from hplp_solver.distributions.terms import Term
+from hplp_solver.distributions.terms import Term, factored_total
 from hplp_solver.errors import EvidenceError
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import number_of
@@ -81,7 +81,8 @@ def _beta(ops: _Terms, a: Term, b: Term, first: Term, second: Term) -> Update:
 
 
 def _log_beta_mean(ops: _Terms, a: Term, b: Term, first: Term, second: Term) -> Term:
-    steps, total, share = [number_of(x.node) or 0 for x in (a, b)], first + second, ops.constant(0)
+    steps, share = [number_of(x.node) or 0 for x in (a, b)], ops.constant(0)
+    total = ops.wrap(factored_total(ops.graph, [first.node, second.node]))
     if ops.bounded and ops.signs.varies(total.node) and max(steps) >= 1 and min(steps) >= 0:
         # One trial alone is a share of at most 1, which has no pole where both shapes are 0.
         if steps[0] < 1:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from itertools import accumulate, product
 
 from hplp_solver.budget import Budget
@@ -61,7 +61,10 @@ def require_cdf(node: Var) -> None:
 
 
 class Lowering:
-    def __init__(self, forms: Forms, budget: Budget) -> None:
+    """The counts in `unlisted` stay numbers, where others would become choices."""
+
+    def __init__(self, forms: Forms, budget: Budget, unlisted: Container[Node] = ()) -> None:
+        self._unlisted = unlisted
         self.forms, self.graph, self.budget = forms, forms.graph, budget
         self._conditions: dict[Node, Node] = {}
         self._options: dict[Node, Options] = {}
@@ -426,7 +429,7 @@ class Lowering:
             return self._plain(graph.null)
         if family in (NORMAL, GAUSSIAN) and (variance := fixed_variance(family, args[1])):
             return self._normal(node, args[0], variance)
-        if listed := forms.listed(node, args):
+        if node not in self._unlisted and (listed := forms.listed(node, args)):
             return self._merged(listed)
         if random and family.kind in ("boolean", "index"):
             return choice_by_thresholds(forms, node, args)

@@ -7,6 +7,7 @@ under any weight on the variables in `evidence`, but not the same joint law with
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -16,10 +17,11 @@ from hplp_solver.conditioning.expansion import CONSTANT, Expansion, monomial
 from hplp_solver.conditioning.signs import Signs
 from hplp_solver.conditioning.spelling import Speller
 from hplp_solver.conditioning.summation import Summation
-from hplp_solver.distributions import FLIP, GAUSSIAN, NORMAL
+from hplp_solver.distributions import BETA, FLIP, GAMMA, GAUSSIAN, NORMAL
 from hplp_solver.distributions.terms import Terms
 from hplp_solver.ir import operators as op
-from hplp_solver.ir.nodes import Less, Node, Var, postorder
+from hplp_solver.ir.graph import number_of
+from hplp_solver.ir.nodes import Less, Node, Number, Var, postorder
 from hplp_solver.normal_form.structure import atoms_of, shared_bits
 
 MOST_VARIABLES = 128  # In one comparison or choice.
@@ -50,7 +52,7 @@ def predicted(speller: Speller, query: Node, evidence: int, budget: Budget) -> N
     signs = speller.signs
     if not query.boolean or not signs.mask(query) & signs.continuous & ~evidence:
         return query
-    query = _merged_normals(signs, _averaged_chances(signs, query, evidence), evidence)
+    query = _merged_variables(signs, _averaged_chances(signs, query, evidence), evidence)
     return query if signs.mask(query) & evidence else _as_evidence(speller, query, budget)
 
 
@@ -95,24 +97,59 @@ def _as_evidence(speller: Speller, query: Node, budget: Budget) -> Node:
     return graph.variable("a prediction", FLIP, [graph.apply(op.EXP, log)], query)
 
 
-def _merged_normals(signs: Signs, query: Node, evidence: int) -> Node:
-    """Normals that one comparison alone reads, as in a contrast, add up at any variances."""
+def _merged_variables(signs: Signs, query: Node, evidence: int) -> Node:
+    """Merges the variables that one comparison alone reads, as in a contrast."""
     atoms = atoms_of([query])
     shared = evidence | shared_bits(map(signs.mask, atoms))
-    changes: dict[Node, Node] = {
-        atom: new
-        for atom in atoms
-        if type(atom) is Less and (new := _merged(signs, atom, signs.mask(atom) & ~shared))
-    }
+    changes: dict[Node, Node] = {}
+    for atom in atoms:
+        private = signs.mask(atom) & ~shared
+        if type(atom) is not Less or not 1 < private.bit_count() <= MOST_VARIABLES:
+            continue
+        if all(signs.defined(side) is signs.graph.true for side in atom.args) and (
+            new := _merged_normals(signs, atom, private) or _merged_shares(signs, atom, private)
+        ):
+            changes[atom] = new
     return signs.graph.substitute([query], changes)[0] if changes else query
 
 
-def _merged(signs: Signs, atom: Less, private: int) -> Node | None:
-    graph, ops = signs.graph, Terms(signs.graph)
-    if not 1 < private.bit_count() <= MOST_VARIABLES or any(
-        signs.defined(side) is not graph.true for side in atom.args
-    ):
+def _merged_shares(signs: Signs, atom: Less, private: int) -> Node | None:
+    """A linear form in a Dirichlet's entries has the sign of that form in independent gammas.
+
+    The entries come as a stick that is broken at beta shares, each within what is left.
+    """
+    graph, shares = signs.graph, list(signs.variables_in(private))
+    if signs.mask(atom) != private or private & signs.dependent:
         return None
+    laws = {z: [number_of(arg) or 0 for arg in z.args] for z in shares if z.family is BETA}
+    if len(laws) < len(shares) or not all(min(law) > 0 for law in laws.values()):
+        return None
+    rest, left = graph.subtract(*atom.args), max(map(sum, laws.values()))
+    shapes: dict[Number | None, Number] = defaultdict(int)  # By the entries' coefficient.
+    for z in sorted(shares, key=lambda z: -sum(laws[z])):
+        if sum(laws[z]) != left or not _expansion(signs, z)(rest).keys() <= {CONSTANT, monomial(z)}:
+            return None
+        taken, rest = (graph.substitute([rest], {z: graph.const(end)})[0] for end in (1, 0))
+        shapes[number_of(taken)] += laws[z][0]
+        left = laws[z][1]
+    shapes[number_of(rest)] += left
+    if None in shapes:
+        return None
+    terms = [(weight, graph.const(shape)) for weight, shape in shapes.items() if weight]
+    name, one = "a sum of shares", graph.const(1)
+    if len(terms) == 2:
+        (a, first), (b, second) = terms
+        total = graph.linear([(a - b, graph.variable(name, BETA, [first, second], atom))], b)
+    else:
+        total = graph.linear(
+            (w, graph.variable(name, GAMMA, [k, one], (atom, w))) for w, k in terms
+        )
+    return graph.less(total, graph.const(0), atom.strict)
+
+
+def _merged_normals(signs: Signs, atom: Less, private: int) -> Node | None:
+    """They add up at any variances."""
+    graph, ops = signs.graph, Terms(signs.graph)
     mean = graph.subtract(*atom.args)
     variance, taken = ops.constant(0), 0
     for z in sorted(signs.variables_in(private), key=lambda z: -z.id):

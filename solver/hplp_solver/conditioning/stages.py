@@ -15,9 +15,12 @@ from hplp_solver.conditioning.weighted import WeightedModel, weighted_model
 from hplp_solver.distributions.norms import growth
 from hplp_solver.errors import UnsupportedError
 from hplp_solver.ir.graph import Graph
-from hplp_solver.ir.nodes import Fixpoint, Hole, Loop, Node, Var, postorder
+from hplp_solver.ir.nodes import Apply, Fixpoint, Hole, Loop, Node, Sum, Var, postorder
+from hplp_solver.ir.parts import states_of
 from hplp_solver.ir.problem import Problem
 from hplp_solver.normal_form.forms import Forms, Task, Terms
+
+FEW_VALUES = 32
 
 
 @dataclass
@@ -75,7 +78,10 @@ def lowered(model: WeightedModel, budget: Budget) -> Prepared:
     """In normal form. A weight that is constant in every case becomes a condition on coins."""
     graph, brackets = model.graph, Brackets(model.graph, model.roots())
     forms = Forms(graph)
-    lowering = Lowering(forms, budget)
+    # A weight is one formula in a count that it reads, but would be a coin for each listed value.
+    read = postorder(model.terms, lambda node: type(node) in (Sum, Apply))
+    counts = {node for node in read if type(node) is Var and not states_of(node, FEW_VALUES)}
+    lowering = Lowering(forms, budget, counts)
     queries: list[Bracket] = []
     values: list[Node] = []
     for node in model.queries:

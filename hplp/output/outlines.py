@@ -10,7 +10,7 @@ from hplp.output.digits import interval_text
 from hplp.output.tables import shortened
 
 if TYPE_CHECKING:
-    from hplp_solver.refinement import Step
+    from hplp_solver.refinement.explanation import Step
 
 MOST_STEPS = 120
 MOST_CHILDREN = 8

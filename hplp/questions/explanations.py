@@ -19,7 +19,7 @@ from hplp_solver.budget import Stopped
 from hplp_solver.ir.problem import Bounds
 
 if TYPE_CHECKING:
-    from hplp_solver.refinement import Step
+    from hplp_solver.refinement.explanation import Step
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from hplp_solver.budget import Budget, Stopped
 from hplp_solver.ir.problem import Bounds, Tolerance
 from hplp_solver.planning import planner
 from hplp_solver.refinement import solve
-from hplp_solver.refinement.session import Options
+from hplp_solver.refinement.options import Options
 from hplp_solver.trampoline import SLICE
 
 WALK = """

@@ -14,7 +14,7 @@ from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.problem import Problem, Row, Tolerance
 from hplp_solver.refinement import solve
-from hplp_solver.refinement.session import Options
+from hplp_solver.refinement.options import Options
 
 DRAWS = {
     "normal": lambda r, n, m, s: m + s * r.standard_normal(n),

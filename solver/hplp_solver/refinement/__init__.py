@@ -1,4 +1,7 @@
-"""Guaranteed bounds on probabilities and expectations of a ground model."""
+"""Guaranteed bounds on probabilities and expectations of a ground model.
+
+The planner is imported only where it is needed, since that takes much of a small fault tree's time.
+"""
 
 from __future__ import annotations
 
@@ -7,25 +10,19 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from hplp_solver import credal
 from hplp_solver.budget import Stopped
-from hplp_solver.conditioning.unfold import Unfolding
 from hplp_solver.ir.conditional_tables import expanded, has_tables, table_of
 from hplp_solver.ir.nodes import Const, CredalVar, Select, by_id, postorder
 from hplp_solver.ir.problem import CERTAIN, Bounds, Confidence, Problem, Tolerance
-from hplp_solver.refinement import explanation, solve
+from hplp_solver.refinement import propositional
 from hplp_solver.refinement.companion import Companion
-from hplp_solver.refinement.expectation import DEFAULT_RELATIVE
-from hplp_solver.refinement.explanation import Step
-from hplp_solver.refinement.session import Options
-from hplp_solver.refinement.thresholds import as_flips
+from hplp_solver.refinement.options import Options
 
 if TYPE_CHECKING:
     from hplp_solver.budget import Budget
     from hplp_solver.ir.problem import Row
+    from hplp_solver.refinement.explanation import Step
     from hplp_solver.workers import Workers
-
-__all__ = ["Step", "expect", "explain", "refine", "values"]
 
 LEAST_CHAIN = 500  # Nodes.
 
@@ -77,19 +74,24 @@ def _refine(
     problem: Problem, tolerance: Tolerance, options: Options, confidence: Confidence
 ) -> Iterator[list[Bounds]]:
     def ordinary(part: Problem, close: Tolerance, own: Confidence) -> Iterator[list[Bounds]]:
-        if options.method == "tree":
-            yield from solve.probabilities(part, close, options)
-            return
-        plain = as_flips(part, options.budget)
-        rows = _as_chain(plain, options.budget) if len(nodes) >= LEAST_CHAIN else None
+        budget, boxes = options.budget, options.method == "tree"
+        plain = None if boxes else propositional.over_flips(part, budget)
+        rows = None if boxes or len(nodes) < LEAST_CHAIN else _as_chain(plain or part, budget)
         if rows and all(map(close.met, rows)):
             yield rows
             return
-        planned = solve.probabilities(plain, close, replace(options, pausing=True), True)
-        yield from Companion(part, close, options, own, means=False).run(planned)
+        if plain:
+            planned = propositional.refine(plain, close, budget)
+        else:
+            from hplp_solver.refinement.solve import probabilities
+
+            planned = probabilities(part, close, replace(options, pausing=not boxes), not boxes)
+        yield from planned if boxes else Companion(part, close, options, own, False).run(planned)
 
     nodes = postorder(problem.roots())
     if CredalVar in map(type, nodes):
+        from hplp_solver import credal
+
         return credal.refine(problem, tolerance, options.budget, ordinary, confidence)
     return ordinary(problem, tolerance, confidence)
 
@@ -99,8 +101,8 @@ def _as_chain(problem: Problem, budget: Budget) -> list[Bounds] | None:
         return None
     from hplp_solver.discrete.forward import posteriors
 
-    queries, evidence = ([row.node for row in own] for own in (problem.queries, problem.evidence))
-    return posteriors(problem.graph, queries, evidence, budget)
+    evidence = [row.node for row in problem.evidence]
+    return posteriors(problem.graph, problem.query_nodes(), evidence, budget)
 
 
 def expect(
@@ -111,16 +113,20 @@ def expect(
     confidence: Confidence = CERTAIN,
 ) -> Iterator[list[Bounds]]:
     """As `refine`, for each query's mean over the worlds where it is a number."""
+    from hplp_solver.refinement import expectation, solve
+
     problem = solve.as_numbers(expanded(_in_scalars(problem), budget))
     options = Options(budget, workers=workers)
     planned = solve.means(problem, tolerance, replace(options, pausing=True))
-    close = tolerance or Tolerance(relative=DEFAULT_RELATIVE)
+    close = tolerance or Tolerance(relative=expectation.DEFAULT_RELATIVE)
     return Companion(problem, close, options, confidence, means=True).run(planned)
 
 
 def explain(
     problem: Problem, tolerance: Tolerance, budget: Budget, method: str = "auto"
 ) -> list[Step]:
+    from hplp_solver.refinement import explanation
+
     return explanation.explain(_in_scalars(problem), tolerance, budget, method)
 
 
@@ -130,6 +136,8 @@ def values(problem: Problem, row: Row, budget: Budget) -> tuple[list[Const], boo
         states = [state for state in row.node.args[1:] if type(state) is Const]
         if len(states) == len(row.node.args) - 1:
             return list(dict.fromkeys(states)), True
+    from hplp_solver.conditioning.unfold import Unfolding
+
     row = expanded(_in_scalars(Problem(problem.graph, (row,))), budget).queries[0]
     unfolding = Unfolding(problem.graph, 1, budget)
     listed, complete = unfolding.values(unfolding([row.node])[0])

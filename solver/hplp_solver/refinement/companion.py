@@ -13,10 +13,9 @@ from typing import TYPE_CHECKING
 
 from hplp_solver.budget import Stopped
 from hplp_solver.errors import LimitError, UnsupportedError
-from hplp_solver.integration.boxes import MANY_AXES
 from hplp_solver.ir.nodes import postorder
 from hplp_solver.ir.problem import Bounds, Confidence, Problem, Tolerance
-from hplp_solver.refinement.session import Options
+from hplp_solver.refinement.options import Options
 
 if TYPE_CHECKING:
     from hplp_solver.envelopes.estimator import Estimator
@@ -117,8 +116,7 @@ class Companion:
 
     @cached_property
     def _start(self) -> int:
-        rows = self.problem.queries + self.problem.evidence + self.problem.log_weights
-        return START + START_PER_NODE * len(postorder(row.node for row in rows))
+        return START + START_PER_NODE * len(postorder(self.problem.roots()))
 
     def _planner_round(self, planned: Iterator[list[Bounds]]) -> bool:
         """Says whether the tolerance is still to be met."""
@@ -164,7 +162,7 @@ class Companion:
             return {planner: FAIR}
         # Chains, tables and series finish in a few long rounds, which show no progress before.
         patient = planner.work < soon and not (self._ended or self.confidence.decides)
-        if patient and self.options.outlook.axes <= 1 and self.options.outlook.planned:
+        if patient and self.options.outlook.planned and not self.options.outlook.several_axes:
             return {planner: FAIR}
         shares = {
             planner: 0.0 if self._ended else FAIR,
@@ -176,7 +174,7 @@ class Companion:
     @property
     def _is_stuck(self) -> bool:
         """Whether the planner has met an integral over too many axes."""
-        return self.options.outlook.axes >= MANY_AXES
+        return self.options.outlook.too_many_axes
 
     @property
     def _trial_share(self) -> float:

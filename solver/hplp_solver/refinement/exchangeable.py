@@ -21,9 +21,10 @@ from hplp_solver.numerics.interval import Interval
 from hplp_solver.numerics.mass import Mass
 from hplp_solver.refinement import solve
 from hplp_solver.refinement.groups import Group, anonymous
+from hplp_solver.refinement.options import Options, Outlook
 from hplp_solver.refinement.parameters import check_random_parameters
-from hplp_solver.refinement.session import Options, Outlook, Pausing
-from hplp_solver.refinement.thresholds import with_flips
+from hplp_solver.refinement.propositional import with_flips
+from hplp_solver.refinement.session import Pausing
 
 MOST_NODES, COMPILING_WORK = 1_000_000, 20_000_000
 FIRST_WIDTH, WIDER, MOST_COUNTS = 512, 8, 1 << 26  # The last is states times groups.

@@ -36,8 +36,9 @@ from hplp_solver.ir.problem import Bounds, Problem, Tolerance
 from hplp_solver.normal_form.forms import Combination
 from hplp_solver.numerics.mass import UP, float_down, float_up
 from hplp_solver.refinement import probability, solve
+from hplp_solver.refinement.options import Options
 from hplp_solver.refinement.scheduler import Amounts
-from hplp_solver.refinement.session import Options, Session
+from hplp_solver.refinement.session import Session
 from hplp_solver.refinement.wording import Wording, listed
 
 UNNAMED = {Constant: "the parts that need no integral", Range: "one range of the variable"}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -10,8 +10,6 @@ from hplp_solver import discrete
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.conditioning.stages import Prepared
 from hplp_solver.integration.plan import Plan
-from hplp_solver.ir.graph import Graph
-from hplp_solver.ir.nodes import Node
 from hplp_solver.ir.problem import Bounds, Tolerance
 from hplp_solver.normal_form.forms import Task
 from hplp_solver.numerics.mass import (
@@ -25,7 +23,8 @@ from hplp_solver.numerics.mass import (
     float_up,
     times_up,
 )
-from hplp_solver.refinement.session import UNBOUNDED_PART, Options, Pausing, Session, impossible
+from hplp_solver.refinement.propositional import exactly
+from hplp_solver.refinement.session import UNBOUNDED_PART, Pausing, Session, impossible
 
 # Yields bounds, or None for a pause. Returns whether the tolerance is met; if not, a deeper
 # unfolding may meet it.
@@ -155,21 +154,10 @@ def hybrid(session: Session, odds: list[OddsPlans], tolerance: Tolerance, cautio
         yield from session.refine(requests)
 
 
-def exactly(
-    graph: Graph, queries: list[Node], evidence: Node, tolerance: Tolerance, budget: Budget
-) -> Iterator[list[Bounds]]:
-    """For a propositional model with nothing undecided."""
-    rows: list[Bounds] = []
-    for rows in discrete.refine(graph, queries, evidence, tolerance, budget):
-        yield rows
-    if not all(map(tolerance.met, rows)):
-        raise Stopped("precision")
-
-
 def propositional(
-    prepared: Prepared, tolerance: Tolerance, options: Options, cautious: bool
+    prepared: Prepared, tolerance: Tolerance, budget: Budget, cautious: bool
 ) -> Rounds:
-    graph, budget = prepared.forms.graph, options.budget
+    graph = prepared.forms.graph
     sure, possible = prepared.sure.formula, prepared.possible.formula
     if not prepared.undecided:  # The engine itself claims nothing until the evidence is possible.
         queries = [query.sure for query in prepared.queries]

@@ -18,8 +18,9 @@ from hplp_solver.errors import LimitError
 from hplp_solver.integration.plan import Inversion
 from hplp_solver.ir.problem import Bounds, Tolerance, tightest
 from hplp_solver.normal_form.structure import union
+from hplp_solver.refinement.options import Options
 from hplp_solver.refinement.probability import Rounds
-from hplp_solver.refinement.session import Options, Session
+from hplp_solver.refinement.session import Session
 
 # The work that the first plan gets before another method joins in:
 OUTSIDER_HEAD_START = 50_000
@@ -50,10 +51,10 @@ def _rival(first: Runner, session: Session, variables: int) -> Options | None:
         return replace(options, method="tree") if slow and few else None
     slow = first.stalled or first.work > INVERSION_HEAD_START
     if slow and any(type(plan) is Inversion for plan in accounts):
-        return replace(options, rules=options.rules - {"fourier"})
+        return replace(options, rules=session.rules - {"fourier"})
     slow = first.work > TABLE_HEAD_START and first.gap < math.inf
     if slow and variables <= MOST_VARIABLES and any(plan.tabulated for plan in accounts):
-        return replace(options, rules=options.rules - {"tables"})
+        return replace(options, rules=session.rules - {"tables"})
     return None
 
 
@@ -108,8 +109,8 @@ def race(
             runner.rows, runner.gap = rows, gap if runner.session or gap < len(rows) else math.inf
             leader = min([runner, *runners], key=lambda own: own.gap)  # It gives the notes.
             rows = best = tightest(tightest(best or rows, rows), leader.rows or rows)
-            if not leader.session:
-                options.outlook.axes = 0  # The planner's wide integral is no longer what matters.
+            if not leader.session:  # The planner's wide integral is no longer what matters.
+                options.outlook.several_axes = options.outlook.too_many_axes = False
             if outsider and not runner.session and all(map(outsider[1].met, best)):
                 yield best
                 return True

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Generator, Iterable
-from dataclasses import dataclass, field
 from typing import TypeVar
 
 import numpy as np
 
-from hplp_solver.budget import Budget
 from hplp_solver.conditioning.stages import Prepared, unrolled
 from hplp_solver.errors import EvidenceError, UnsupportedError
+from hplp_solver.integration.boxes import MANY_AXES
 from hplp_solver.integration.plan import Plan
 from hplp_solver.ir.nodes import Apply, Node, postorder
 from hplp_solver.normal_form.forms import Task
@@ -21,10 +20,10 @@ from hplp_solver.planning.planner import TooHard
 from hplp_solver.planning.posteriors import posteriors
 from hplp_solver.planning.rules import RULES, new_planner
 from hplp_solver.planning.tree import plain_tree
+from hplp_solver.refinement.options import Options
 from hplp_solver.refinement.scheduler import Amounts, Scheduler
 from hplp_solver.refinement.wording import Wording
 from hplp_solver.trampoline import Steps, paced
-from hplp_solver.workers import Workers
 
 UNBOUNDED_PART = "part of the model is unbounded, and is ground only so far"
 UNBOUNDED_WEIGHT = (
@@ -34,25 +33,6 @@ UNBOUNDED_WEIGHT = (
 
 T = TypeVar("T")
 Pausing = Generator[None, None, T]  # Yields now and then, so that other work can have a turn.
-
-
-@dataclass
-class Outlook:
-    """What a run has learnt of its own prospects, for whoever shares the work with it."""
-
-    axes: int = 0  # Of the integral that last held the largest share of a gap.
-    planned: bool = False
-
-
-@dataclass(frozen=True)
-class Options:
-    budget: Budget
-    method: str = "auto"
-    workers: Workers | None = None
-    rules: frozenset[str] = RULES
-    check_parameters: bool = True
-    pausing: bool = False  # Whether to repeat the latest bounds after each slice of work.
-    outlook: Outlook = field(default_factory=Outlook)
 
 
 def impossible(needs_value: bool = False) -> EvidenceError:
@@ -85,7 +65,8 @@ class Session:
         self.undecided = prepared.undecided
         self.tree = options.method == "tree"
         tail = max(10.0 ** -(5 << min(level, 6)), 1e-300)
-        self.planner = new_planner(forms, options.budget, tail, options.rules)
+        self.rules = RULES if options.rules is None else options.rules
+        self.planner = new_planner(forms, options.budget, tail, self.rules)
         settled = self.evidence[0] == self.evidence[1]
         self.pieces = independent_tasks(forms, self.evidence[0]) if settled else []
         self._apart: dict[Task, None] = {}
@@ -132,7 +113,7 @@ class Session:
 
     def posteriors(self) -> Pausing[dict[int, tuple[Plan, Plan]]]:
         """By index, the evidence with and without each query that is best planned with others."""
-        if self.tree or self.undecided or "posteriors" not in self.options.rules:
+        if self.tree or self.undecided or "posteriors" not in self.rules:
             return {}
         queries = [sure for sure, _ in self.queries]
         evidence, _ = self.evidence_for(union(map(self.forms.free, queries)))
@@ -185,16 +166,20 @@ class Session:
     def obstacle(self, shares: Amounts) -> str:
         """Names the integral that holds the largest share of a gap."""
         if any(self.scheduler.masses[plan].hi == INFINITY for plan in self.scheduler.accounts):
-            self.options.outlook.axes = max(map(len, self.planner.axes.values()), default=0)
+            self._foresee(max(map(len, self.planner.axes.values()), default=0))
             return UNBOUNDED_WEIGHT
         if not shares:
             return UNBOUNDED_PART if self.can_deepen else ""
         plan = max(shares, key=shares.__getitem__)
         self.options.outlook.planned = True
-        self.options.outlook.axes = len(self.planner.axes.get(plan, ()))
+        self._foresee(len(self.planner.axes.get(plan, ())))
         if plan not in self._obstacles:
             self._obstacles[plan] = self._described(plan)
         return self._obstacles[plan]
+
+    def _foresee(self, axes: int) -> None:
+        outlook = self.options.outlook
+        outlook.several_axes, outlook.too_many_axes = axes > 1, axes >= MANY_AXES
 
     def _described(self, plan: Plan) -> str:
         task, _ = self.planner.origins.get(plan, (None, None))

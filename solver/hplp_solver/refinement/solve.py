@@ -16,10 +16,12 @@ from hplp_solver.ir.nodes import Node, Var
 from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance, tightest
 from hplp_solver.refinement import probability
 from hplp_solver.refinement.expectation import ANYTHING, NO_BOUND, expectations
+from hplp_solver.refinement.options import Options
 from hplp_solver.refinement.parameters import check_random_parameters
 from hplp_solver.refinement.probability import Rounds
+from hplp_solver.refinement.propositional import located
 from hplp_solver.refinement.race import race
-from hplp_solver.refinement.session import Options, Session
+from hplp_solver.refinement.session import Session
 
 ALARM_ROUNDS, ALARM_WORK = 3, 20_000_000
 GROUPS_TRIAL = 2_000_000  # The work that exchangeable atoms get in one go, for first bounds.
@@ -30,11 +32,6 @@ MOST_GROWTH = 2.2  # A level adds at most this many times as much depth as the o
 
 # Solves at one depth. The flag says that the evidence may yet turn out to need more densities.
 Stage = Callable[[Prepared, int, bool], Rounds]
-
-
-def _located(error: EvidenceError, problem: Problem) -> EvidenceError:
-    span = next((row.span for row in problem.evidence if row.span), None)
-    return EvidenceError(error.problem, error.span or span, error.hint)
 
 
 def _is_shown_possible(problem: Problem, options: Options, condition: Node) -> bool:
@@ -84,7 +81,7 @@ def deepening(
                 return
         except EvidenceError as error:
             if excess == prepared.most_excess:
-                raise _located(error, problem) from None
+                raise located(error, problem) from None
             excess += 1
             continue
         if _is_fruitless(level, before, best, roots == prepared.roots()):
@@ -130,18 +127,10 @@ def probabilities(
         weightless = prepared.sure.weight is prepared.possible.weight is zero
         conditions = [node for node in prepared.roots() if node is not zero]
         if structured and weightless and discrete.is_propositional(conditions):
-            return probability.propositional(prepared, tolerance, options, cautious)
+            return probability.propositional(prepared, tolerance, options.budget, cautious)
         return race(prepared, level, options, start, outsider)
 
-    if structured and not problem.log_weights and discrete.is_propositional(problem.roots()):
-        # Large discrete programs skip every stage of preparation.
-        events = problem.query_nodes(), problem.condition()
-        try:
-            yield from probability.exactly(problem.graph, *events, tolerance, options.budget)
-        except EvidenceError as error:
-            raise _located(error, problem) from None
-    else:
-        yield from deepening(problem, options, stage, Bounds(0.0, 1.0), tolerance)
+    return deepening(problem, options, stage, Bounds(0.0, 1.0), tolerance)
 
 
 def _by_groups(

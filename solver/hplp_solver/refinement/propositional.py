@@ -1,23 +1,26 @@
-"""Turns a formula over independent thresholds, such as `life(P) < 8760`, into one over flips.
+"""Problems that the discrete engine takes as they are, with no preparation and no planner.
 
-The planner would find each tail by itself. Here a family's tails are one array operation, and the
-discrete engine does the rest.
+Independent thresholds, such as `life(P) < 8760`, become flips for it. The planner would find each
+tail by itself, whereas here a family's tails are one array operation.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from fractions import Fraction
 
 import numpy as np
 
-from hplp_solver.budget import Budget
+from hplp_solver import discrete
+from hplp_solver.budget import Budget, Stopped
 from hplp_solver.discrete.model import CONNECTIVES, constant_range, is_propositional
 from hplp_solver.distributions import FAMILIES, FLIP
 from hplp_solver.distributions.family import Family
+from hplp_solver.errors import EvidenceError
+from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Less, Node, Var, postorder
-from hplp_solver.ir.problem import Problem
+from hplp_solver.ir.problem import Bounds, Problem, Tolerance
 from hplp_solver.numerics.interval import Interval, outward, quiet
 
 LEAST_TAIL = 1e-100  # The planner follows smaller ones, and their products, in logarithms.
@@ -27,19 +30,46 @@ THRESHOLD_WORK = 30
 Chance = tuple[bool, Fraction, Fraction]
 
 
-def as_flips(problem: Problem, budget: Budget) -> Problem:
-    """The problem itself, unless that leaves it propositional."""
-    if problem.log_weights or (families := _by_family(problem.roots())) is None:
-        return problem
+def exactly(
+    graph: Graph, queries: list[Node], evidence: Node, tolerance: Tolerance, budget: Budget
+) -> Iterator[list[Bounds]]:
+    rows: list[Bounds] = []
+    for rows in discrete.refine(graph, queries, evidence, tolerance, budget):
+        yield rows
+    if not all(map(tolerance.met, rows)):
+        raise Stopped("precision")
+
+
+def located(error: EvidenceError, problem: Problem) -> EvidenceError:
+    span = next((row.span for row in problem.evidence if row.span), None)
+    return EvidenceError(error.problem, error.span or span, error.hint)
+
+
+def refine(problem: Problem, tolerance: Tolerance, budget: Budget) -> Iterator[list[Bounds]]:
+    events = problem.query_nodes(), problem.condition()
+    try:
+        yield from exactly(problem.graph, *events, tolerance, budget)
+    except EvidenceError as error:
+        raise located(error, problem) from None
+
+
+def over_flips(problem: Problem, budget: Budget) -> Problem | None:
+    """The problem as a propositional one, if it is that but for its thresholds."""
+    nodes = postorder(problem.roots(), lambda node: type(node) in CONNECTIVES)
+    atoms = [node for node in nodes if type(node) is Less]
+    others = (node for node in nodes if type(node) is not Less and type(node) not in CONNECTIVES)
+    if problem.log_weights or not is_propositional(others):
+        return None
+    if (families := _by_family(atoms)) is None:
+        return None
     chances: dict[Node, Chance] = {}
     for family, members in families.items():
         budget.check(THRESHOLD_WORK * len(members))
         if (tails := _smaller_tails(family, list(members.values()))) is None:
-            return problem
+            return None
         for atom, (under, lower, upper) in zip(members, tails, strict=True):
             chances[atom] = under == (type(atom.args[0]) is Var), Fraction(lower), Fraction(upper)
-    plain = with_flips(problem, chances)
-    return plain if is_propositional(plain.roots()) else problem
+    return with_flips(problem, chances) if chances else problem
 
 
 def with_flips(problem: Problem, chances: Mapping[Node, Chance]) -> Problem:
@@ -51,12 +81,8 @@ def with_flips(problem: Problem, chances: Mapping[Node, Chance]) -> Problem:
     return problem.rewritten(graph.substitute(problem.roots(), flips))
 
 
-def _by_family(roots: list[Node]) -> dict[Family, dict[Node, list[tuple[float, float]]]] | None:
+def _by_family(atoms: list[Less]) -> dict[Family, dict[Node, list[tuple[float, float]]]] | None:
     """For each comparison, bounds on its limit and parameters. Each must have its own variable."""
-    nodes = postorder(roots, lambda node: type(node) in CONNECTIVES)
-    atoms = [node for node in nodes if type(node) is Less]
-    if not atoms:
-        return None
     families: dict[Family, dict[Node, list[tuple[float, float]]]] = defaultdict(dict)
     seen: set[Node] = set()
     for atom in atoms:

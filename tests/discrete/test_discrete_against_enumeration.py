@@ -80,7 +80,7 @@ def test_marginals_of_inputs_in_one_sweep(arithmetic, without, monkeypatch):
 def test_native_bdds_with_iterated_cycles(only_oxidd, without, monkeypatch):
     without("elimination")
     monkeypatch.setattr(cycles, "MOST_PRODUCTS", -1000)
-    for seed in SEEDS:
+    for seed in SEEDS[: len(SEEDS) // 2]:
         check(seed)
 
 

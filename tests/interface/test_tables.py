@@ -70,6 +70,7 @@ def test_a_saved_table_reads_as_the_clean_one(write, saved):
         ("name,n\na,1\nname,n\nb,3", "t.csv:3:1: this row repeats the header"),
         ("Plant,North\n\nid,bay\na,x\nb,y", "a title or the header"),
         ("id,p\nポンプ,1".encode("shift_jis"), "save it as CSV UTF-8"),
+        (CLEAN.encode("utf-16")[:-1], "save it as CSV UTF-8"),
         (b"PK\3\4", "workbook"),
         ("имя, вес\n насос,1\n клапан,2".encode("cp1251"), "save it as CSV UTF-8"),
         ("", "empty"),
@@ -85,6 +86,7 @@ def test_a_table_that_could_be_misread_is_refused(write, text, message):
     ("text", "rows"),
     [
         (",bay\na,x\nb,y", [("a", "x"), ("b", "y")]),
+        ("id,p\nÖlpumpe,4\nΔp,7\nλ,2\n", [("Ölpumpe", 4), ("Δp", 7), ("λ", 2)]),
         ("p\n0,5\n2\n", [(Fraction(1, 2),), (2,)]),
         ("id;p\na;1,125", [("a", Fraction(9, 8))]),
         ("n;p\n1.200;0,5", [(1200, Fraction(1, 2))]),

@@ -118,15 +118,19 @@ def test_a_mean_that_a_few_samples_decide_is_reported():
 
 @pytest.mark.parametrize("method", ["lw", "smc"])
 def test_a_large_part_that_the_trial_missed_does_not_fill_the_memory(method, monkeypatch):
-    monkeypatch.setattr(columns, "MOST_BYTES", 4 << 20)
-    model = hplp.parse(f"0.0005::rare. v ~ dirichlet({[1] * 100}) :- rare.")
-    tracemalloc.start()
-    try:
-        answer = model.sample("v", method=method, n=200_000, seed=1)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert answer.n == 200_000 and 0.0003 < answer.defined < 0.0007 and peak < 50 << 20
+    def peak(megabytes):
+        monkeypatch.setattr(columns, "MOST_BYTES", megabytes << 20)
+        tracemalloc.start()
+        try:
+            answer = model.sample("v", method=method, n=30_000, seed=1)
+            assert answer.n == 30_000 and 0.0003 < answer.defined < 0.0007
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    model = hplp.parse(f"0.0005::rare. v ~ dirichlet({[1] * 40}) :- rare.")
+    model.sample("v", method=method, n=100, seed=1)  # Imports take memory too.
+    assert peak(2) < 0.6 * peak(1000)
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -9,6 +9,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -71,12 +72,13 @@ def read_table(path: FilePath, censored: bool = False) -> Table:
 def _decoded(data: bytes, file: str) -> str:
     if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
         raise ParseError("this is a workbook, not text", Span(file, 1, 1), "save the sheet as CSV")
-    text, encoding = guess_bytes(data)
-    if "\0" in text or ("utf" not in encoding and GARBLED.search(text)):
-        problem = "the table is not text in UTF-8, UTF-16 or Windows-1252"
-        raise ParseError(problem, Span(file, 1, 1), "save it as CSV UTF-8")
-    text = re.sub("\r\n?", "\n", text.removeprefix("\ufeff")).replace("\xa0", " ")
-    return unicodedata.normalize("NFC", text)
+    with suppress(UnicodeDecodeError):  # UTF-16 that is cut off.
+        text, encoding = guess_bytes(data)
+        if "\0" not in text and ("utf" in encoding or not GARBLED.search(text)):
+            text = re.sub("\r\n?", "\n", text.removeprefix("\ufeff")).replace("\xa0", " ")
+            return unicodedata.normalize("NFC", text)
+    problem = "the table is not text in UTF-8, UTF-16 or Windows-1252"
+    raise ParseError(problem, Span(file, 1, 1), "save it as CSV UTF-8")
 
 
 def _reader(text: str, separator: str) -> Any:

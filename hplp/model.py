@@ -159,7 +159,7 @@ class Model:
     ) -> Distribution:
         """Bounds on the probability of each value of a discrete `expression`."""
         question = _one(expression, given, "number")
-        return Distribution(self._remembered(bounding.tabulate, question, options))
+        return Distribution(self._remembered(bounding.narrow, question, options, False, True))
 
     def cdf(self, expression: str, given: Evidence = (), **options: Unpack[Options]) -> Band:
         """A band that contains the distribution function of `expression`."""

@@ -10,7 +10,7 @@ from hplp.output.digits import interval_text
 from hplp.output.tables import shortened
 
 if TYPE_CHECKING:
-    from hplp_solver.refinement.explanation import Step
+    from hplp_solver.refinement.explanation import PlanStep
 
 MOST_STEPS = 120
 MOST_CHILDREN = 8
@@ -35,11 +35,11 @@ class OutlineEntry(NamedTuple):
         return f"{self.share:.0%} of the gap" if self.share >= SMALLEST_SHARE else ""
 
 
-def _share(step: Step) -> float:
+def _share(step: PlanStep) -> float:
     return step.share or 0.0
 
 
-def _largest_shares(roots: Sequence[Step]) -> dict[int, float]:
+def _largest_shares(roots: Sequence[PlanStep]) -> dict[int, float]:
     """By each step's id, the largest share of the gap at or under it."""
     largest: dict[int, float] = {}
     stack = [(root, False) for root in roots]
@@ -52,9 +52,9 @@ def _largest_shares(roots: Sequence[Step]) -> dict[int, float]:
     return largest
 
 
-def _expanded(roots: Sequence[Step]) -> dict[int, list[Step]]:
+def _expanded(roots: Sequence[PlanStep]) -> dict[int, list[PlanStep]]:
     """The children to show, by the id of their parent: most gap first, then shallowest."""
-    shown: dict[int, list[Step]] = {}
+    shown: dict[int, list[PlanStep]] = {}
     largest = _largest_shares(roots)
     queue = [(-1.0, 0, place, root) for place, root in enumerate(roots)]
     count = len(queue)
@@ -70,12 +70,12 @@ def _expanded(roots: Sequence[Step]) -> dict[int, list[Step]]:
     return shown
 
 
-def outline(roots: Sequence[Step]) -> list[OutlineEntry]:
+def outline(roots: Sequence[PlanStep]) -> list[OutlineEntry]:
     shown = _expanded(roots)
     lines: list[OutlineEntry] = []
     places: dict[int, int] = {}
 
-    def add(step: Step, depth: int, parent: int | None) -> None:
+    def add(step: PlanStep, depth: int, parent: int | None) -> None:
         text = shortened(step.text, LONGEST_TEXT)
         if id(step) in places:
             lines.append(OutlineEntry(depth, parent, step.kind, text, same_as=places[id(step)]))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from hplp.output.digits import interval_text, rounded_text
 from hplp.output.tables import Table, data_frame
 from hplp.output.values import python_value, value_text
-from hplp_solver.budget import Reason
+from hplp_solver.budget import Reason, Stopped
 from hplp_solver.ir.keys import distinct_keys
 
 if TYPE_CHECKING:
@@ -19,6 +19,20 @@ if TYPE_CHECKING:
 Status = Literal["running", "converged"] | Reason
 
 BLANK_WIDTH = 0.8  # The midpoint of wider bounds on a probability would only mislead.
+
+
+class Ending:
+    """A block that a limit may end. That is no error: `status` then names the limit."""
+
+    status: Status = "converged"
+
+    def __enter__(self) -> Ending:
+        return self
+
+    def __exit__(self, _kind: object, error: object, _traceback: object) -> bool:
+        if isinstance(error, Stopped | MemoryError):
+            self.status = error.reason if isinstance(error, Stopped) else "memory"
+        return self.status != "converged"
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from hplp.questions.answers import Answer, Answers, Status, python_value, value_text
+from hplp.questions.answers import Answer, Answers, Ending, Status, python_value, value_text
 from hplp.questions.grounding import Grounder, Question, T, only
 from hplp.questions.jobs import Claim, Job
 from hplp_solver import refinement as solver
-from hplp_solver.budget import Budget, Stopped
+from hplp_solver.budget import Budget
 from hplp_solver.errors import LimitError, ModelError, UnsupportedError
 from hplp_solver.ir.nodes import NULL, Const, Number, is_number
 from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance
@@ -44,27 +44,31 @@ def unanswered(question: Question, status: Status, means: bool) -> Answers:
 
 
 def narrow(
-    grounder: Grounder, question: Question, job: Job, means: bool = False
+    grounder: Grounder, question: Question, job: Job, means: bool = False, values: bool = False
 ) -> Iterator[Answers]:
-    """Ever tighter answers. Only the last have a status other than "running"."""
-    try:
+    """Ever tighter answers. Only the last have a status other than "running".
+
+    They are about each query's mean if `means`, and about each value of the one query if `values`.
+    """
+    with Ending() as ending:
         problem = grounder.ground(question, job.budget, tables=True)
-        if means:
-            targets = [OutputRow(row, mean=True) for row in problem.queries]
-        else:
-            targets = [t for row in problem.queries for t in spread(problem, row, job.budget)]
-    except Stopped as stop:
-        yield unanswered(question, stop.reason, means)
-    else:
+        rows = [only(problem.queries, question)] if values else problem.queries
+        expand = outcomes if values else _as_mean if means else _spread
+        targets = [target for row in rows for target in expand(problem, row, job.budget)]
+    if ending.status == "converged":
         yield from solve(problem, targets, job)
+    else:
+        yield unanswered(question, ending.status, means)
 
 
-def spread(problem: Problem, row: Row, budget: Budget) -> list[OutputRow]:
+def _as_mean(problem: Problem, row: Row, budget: Budget) -> list[OutputRow]:
+    return [OutputRow(row, mean=True)]
+
+
+def _spread(problem: Problem, row: Row, budget: Budget) -> list[OutputRow]:
     """A condition is one target, a discrete value one a value, and a continuous one its mean."""
-    if row.node.boolean:
-        return [OutputRow(row)]
     try:
-        return outcomes(problem, row, budget)
+        return [OutputRow(row)] if row.node.boolean else outcomes(problem, row, budget)
     except UnsupportedError:
         return [OutputRow(row._replace(label=f"mean of {row.label}"), mean=True)]
 
@@ -113,23 +117,19 @@ def solve(problem: Problem, targets: Sequence[OutputRow], job: Job) -> Iterator[
         part = replace(problem, queries=tuple(targets[i].row for i in places))
         own = job.confidence.part(mean, len({target.mean for target in targets}))
         steps, met = _steps(part, replace(job, confidence=own), mean)
-        ending: Status = "converged"
         try:
-            for step in steps:
-                for place, bounds in zip(places, step, strict=True):
-                    known[place] = _within(widest[place], bounds) if mean else bounds
-                if job.claim and _decided(job.claim, map(own.judged, step)):
-                    break
-                yield answers()
-        except Stopped as stop:
-            ending = stop.reason
-        except MemoryError:
-            ending = "memory"
+            with Ending() as ending:
+                for step in steps:
+                    for place, bounds in zip(places, step, strict=True):
+                        known[place] = _within(widest[place], bounds) if mean else bounds
+                    if job.claim and _decided(job.claim, map(own.judged, step)):
+                        break
+                    yield answers()
         except LimitError as error:  # The solver has merged the clauses, but the query has a place.
             span = error.span or (part.queries[0].span if len(places) == 1 else None)
             raise LimitError(error.problem, span, error.hint) from None
         for place in places:
-            statuses[place] = "converged" if met(own.judged(known[place])) else ending
+            statuses[place] = "converged" if met(own.judged(known[place])) else ending.status
     yield answers()
 
 
@@ -165,21 +165,14 @@ def _steps(
 ) -> tuple[Iterator[list[Bounds]], Callable[[Bounds], bool]]:
     """The solver's run, and a test of whether one row needs no more of it."""
     tolerance = Tolerance() if job.claim else job.tolerance
+    close = tolerance or DEFAULT_TOLERANCE
     if mean:
         steps = solver.expect(problem, tolerance, job.budget, job.workers, job.confidence)
     else:
-        steps = solver.refine(
-            problem,
-            tolerance or DEFAULT_TOLERANCE,
-            job.budget,
-            job.method,
-            job.workers,
-            job.confidence,
-        )
+        steps = solver.refine(problem, close, job.budget, job.method, job.workers, job.confidence)
     if claim := job.claim:
         return steps, lambda bounds: claim.verdict(bounds) is not None
-    met = (tolerance or DEFAULT_TOLERANCE).met
-    return steps, lambda bounds: math.isfinite(bounds.upper - bounds.lower) and met(bounds)
+    return steps, lambda bounds: math.isfinite(bounds.upper - bounds.lower) and close.met(bounds)
 
 
 def _decided(claim: Claim, step: Iterable[Bounds]) -> bool:
@@ -190,17 +183,6 @@ def _decided(claim: Claim, step: Iterable[Bounds]) -> bool:
 
 def settle(grounder: Grounder, question: Question, job: Job, means: bool = False) -> Answers:
     return last(narrow(grounder, question, job, means))
-
-
-def tabulate(grounder: Grounder, question: Question, job: Job) -> Iterator[Answers]:
-    """As `narrow`, for the probability of each value of one discrete expression."""
-    try:
-        problem = grounder.ground(question, job.budget, tables=True)
-        targets = outcomes(problem, only(problem.queries, question), job.budget)
-    except Stopped as stop:
-        yield unanswered(question, stop.reason, means=False)
-    else:
-        yield from solve(problem, targets, job)
 
 
 def last(steps: Iterator[T]) -> T:

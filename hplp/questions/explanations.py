@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from hplp.languages.source import FilePath
 from hplp.output.drawings import as_dot, as_svg, as_text
 from hplp.output.outlines import outline
-from hplp.questions.answers import Answer, Answers, Status
+from hplp.questions.answers import Answer, Answers, Ending
 from hplp.questions.bounding import DEFAULT_TOLERANCE, unanswered
 from hplp.questions.grounding import Grounder, Question
 from hplp.questions.jobs import Job
@@ -19,7 +19,7 @@ from hplp_solver.budget import Stopped
 from hplp_solver.ir.problem import Bounds
 
 if TYPE_CHECKING:
-    from hplp_solver.refinement.explanation import Step
+    from hplp_solver.refinement.explanation import PlanStep
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Explanation:
     """`roots` holds the whole plan of each answer; text and pictures show its outline."""
 
     answers: Answers
-    roots: Sequence[Step] = ()
+    roots: Sequence[PlanStep] = ()
 
     def __str__(self) -> str:
         return as_text(outline(self.roots)) if self.roots else str(self.answers)
@@ -66,19 +66,17 @@ class Explanation:
 
 def explain(grounder: Grounder, question: Question, job: Job) -> Explanation:
     tolerance = job.tolerance or DEFAULT_TOLERANCE
-    try:
+    with Ending() as ending:
         problem = grounder.ground(question, job.budget)
         roots = solver.explain(problem, tolerance, job.budget)
-    except Stopped as stop:
-        return Explanation(unanswered(question, stop.reason, means=False))
-    ending: Status = "precision"
-    try:
+    if ending.status != "converged":
+        return Explanation(unanswered(question, ending.status, means=False))
+    with Ending() as ending:
         job.budget.check()
-    except Stopped as stop:
-        ending = stop.reason
+        raise Stopped("precision")  # Short of a limit, nothing else leaves a row unfinished.
     answers = Answers()
-    for row, root in zip(problem.queries, roots, strict=True):
+    for root in roots:
         bounds = Bounds(root.lower or 0.0, 1.0 if root.upper is None else root.upper)
-        status = "converged" if tolerance.met(bounds) else ending
-        answers.append(Answer(row.label, bounds.lower, bounds.upper, status))
+        status = "converged" if tolerance.met(bounds) else ending.status
+        answers.append(Answer(root.text, *bounds[:2], status))
     return Explanation(answers, roots)

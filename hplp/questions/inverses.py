@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from hplp.languages.source import Source
 from hplp.output.digits import interval_text
-from hplp.questions.answers import Answer, Answers, Status
+from hplp.questions.answers import Answer, Answers, Ending, Status
 from hplp.questions.bounding import DEFAULT_TOLERANCE
 from hplp.questions.grounding import Grounder, Question
 from hplp.questions.jobs import Job
@@ -37,10 +37,6 @@ def probability_levels(levels: float | Iterable[float | Fraction]) -> list[Fract
         if not (isinstance(level, Real) and 0 < float(level) < 1):
             raise ValueError(f"expected a probability strictly between 0 and 1, not {level!r}")
     return [Fraction(str(level)) for level in listed]
-
-
-def _ending(error: Stopped | MemoryError) -> Status:
-    return error.reason if isinstance(error, Stopped) else "memory"
 
 
 def _filled(row: Answer, bounds: Bounds, met: bool, job: Job) -> Answer:
@@ -81,8 +77,7 @@ def quantiles(
 ) -> Iterator[Answers]:
     """Ever tighter answers. Only the last have no status "running"."""
     rows = unknown_quantiles(asked(question), levels, "running")
-    ending: Status = "converged"
-    try:
+    with Ending() as ending:
         problem = _number(grounder, question, job)
         rows = unknown_quantiles(problem.queries[0].label, levels, "running")
         search = Quantiles(problem, levels, job.tolerance, job.budget, job.workers, job.confidence)
@@ -91,9 +86,7 @@ def quantiles(
                 _filled(row, search.bounds(i), search.met(i), job) for i, row in enumerate(rows)
             )
             yield rows
-    except (Stopped, MemoryError) as stop:
-        ending = _ending(stop)
-    yield Answers(replace(r, status=ending) if r.status == "running" else r for r in rows)
+    yield Answers(replace(r, status=ending.status) if r.status == "running" else r for r in rows)
 
 
 class Unknown(NamedTuple):
@@ -151,8 +144,7 @@ def solutions(
 
     search = Crossing(probe, target, (low, high), True, whole=whole, confidence=job.confidence)
     answer = unknown.unbracketed("running")
-    ending: Status = "converged"
-    try:
+    with Ending() as ending:
         sides = [search.settle(end) for end in (low, high)]
         if sum(sides) or not all(sides):
             where = "above" if min(sides) > 0 else "below" if max(sides) < 0 else "too near"
@@ -178,8 +170,6 @@ def solutions(
             if not search.step(Tolerance() if whole else tolerance):
                 answer = replace(answer, note=answer.note or FLAT)
                 raise Stopped("precision")
-    except (Stopped, MemoryError) as stop:
-        ending = _ending(stop)
-        if answer.note == UNBRACKETED and not job.confidence.decides:
-            answer = replace(answer, note=f"{UNBRACKETED}; {SAMPLING}")
-    yield replace(answer, status=ending)
+    if answer.note == UNBRACKETED and not job.confidence.decides:
+        answer = replace(answer, note=f"{UNBRACKETED}; {SAMPLING}")
+    yield replace(answer, status=ending.status)

@@ -12,11 +12,10 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 from hplp.languages.source import FilePath
 from hplp.output.digits import interval_text, rounded_text
 from hplp.output.tables import Table, data_frame, printable, write_records
-from hplp.questions.answers import Answer, Status
+from hplp.questions.answers import Answer, Ending, Status
 from hplp.questions.bounding import DEFAULT_TOLERANCE
 from hplp.questions.grounding import Grounder, Question
 from hplp.questions.jobs import Job
-from hplp_solver.budget import Stopped
 from hplp_solver.errors import ModelError
 from hplp_solver.ir.nodes import Var, postorder
 from hplp_solver.ir.problem import Problem
@@ -51,7 +50,7 @@ class CutSet(Answer):
         return super().as_dict() | {"events": list(self.events)}
 
 
-class Range(NamedTuple):
+class MeasureRange(NamedTuple):
     lower: float
     upper: float
 
@@ -64,19 +63,19 @@ class Range(NamedTuple):
         return interval_text(lower, upper)
 
 
-UNKNOWN = Range(0.0, 1.0)
+UNKNOWN = MeasureRange(0.0, 1.0)
 
 
 @dataclass(frozen=True, kw_only=True)
 class EventImportance(Answer):
     """`lower` and `upper` repeat the measure by which the events are ranked."""
 
-    probability: Range
-    birnbaum: Range
-    criticality: Range
-    diagnostic: Range
-    raw: Range
-    rrw: Range
+    probability: MeasureRange
+    birnbaum: MeasureRange
+    criticality: MeasureRange
+    diagnostic: MeasureRange
+    raw: MeasureRange
+    rrw: MeasureRange
 
     def as_dict(self) -> dict[str, Any]:
         return super().as_dict() | {k: list(getattr(self, k)) for k in ("probability", *MEASURES)}
@@ -165,7 +164,7 @@ class CutSets(Ranked[CutSet]):
 @dataclass(frozen=True, repr=False)
 class Importance(Ranked[EventImportance]):
     by: str = field(default="criticality", kw_only=True)
-    probability: Range = UNKNOWN  # The goal's.
+    probability: MeasureRange = UNKNOWN  # The goal's.
     design_point: DesignPoint | None = None  # Estimates, if it has continuous variables.
 
     def table(self) -> Table:
@@ -208,7 +207,7 @@ class Importance(Ranked[EventImportance]):
             | {
                 f"{name}_{end}": getattr(getattr(row, name), end)
                 for name in ("probability", *MEASURES)
-                for end in Range._fields
+                for end in MeasureRange._fields
             }
             for row in self.rows
         ]
@@ -237,16 +236,11 @@ def one_row(grounder: Grounder, question: Question, job: Job) -> Problem:
 def to_the_end(first: Ranked[A], steps: Iterator[Ranked[A]]) -> Iterator[Any]:
     """Only the last has a status other than "running"."""
     latest = first
-    ending: Status = "converged"
     yield first
-    try:
+    with Ending() as ending:
         for latest in steps:
             yield latest
-    except Stopped as stop:
-        ending = stop.reason
-    except MemoryError:
-        ending = "memory"
-    yield latest.ended(ending)
+    yield latest.ended(ending.status)
 
 
 def one_condition(grounder: Grounder, question: Question, job: Job) -> Problem:
@@ -310,7 +304,7 @@ def importance(
         names = event_names(problem.graph, events.nodes)
         for found in importances(events, tolerance):
             columns: dict[str, Any] = {
-                name: list(map(Range, values.lo.tolist(), values.hi.tolist()))
+                name: list(map(MeasureRange, values.lo.tolist(), values.hi.tolist()))
                 for name, values in {
                     "probability": found.chances,
                     **found.measures._asdict(),
@@ -326,7 +320,7 @@ def importance(
                 )
                 for i in sorted(uncertain, key=lambda i: -_size(ranked[i]))[:top]
             ]  # fmt: skip
-            goal = Range(found.goal.lower, found.goal.upper)
+            goal = MeasureRange(found.goal.lower, found.goal.upper)
             yield replace(known, rows=rows, note=CREDAL * events.credal, probability=goal)
             if found.goal.lower and met.all():
                 return
@@ -350,7 +344,7 @@ def _natural(name: str) -> list[tuple[int, str]]:
     return [(len(part) * part.isdigit(), part) for part in re.split(r"(\d+)", name)]
 
 
-def _size(measure: Range) -> float:
+def _size(measure: MeasureRange) -> float:
     """An event that makes the goal less likely counts too. Rounding must not break ties."""
     finite = [end for end in measure if math.isfinite(end)] or [math.inf]
     return float(f"{abs(sum(finite) / len(finite)):.9g}")

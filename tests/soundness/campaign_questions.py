@@ -9,7 +9,7 @@ from campaign_cases import Unsound, between, real, show
 from campaign_commands import WORK, allowing, require, tally
 
 import hplp
-from hplp.questions.rankings import Range
+from hplp.questions.rankings import MeasureRange
 
 METHODS = ["auto"] * 5 + ["lw", "rejection", "mh", "smc", "hmc", "vi"]
 NUMERIC = re.compile(r"^([a-z]\w*(?:\(\d+\))?) ~ (?!\{|uniform\(\[|multi|diri|fli|fin|val)", re.M)
@@ -51,7 +51,9 @@ def split(case, rng):
         share = hplp.parse(text).query("half", (*case.given, "won"), rel_eps=1e-4, risk=0)
     if len(rows) == 2:
         ends = (sum(Fraction(getattr(row, end)) for row in rows) for end in ("lower", "upper"))
-        require(Range(*map(real, ends)), real(case.truth), case.error, "the sum of halves", case)
+        require(
+            MeasureRange(*map(real, ends)), real(case.truth), case.error, "the sum of halves", case
+        )
         least, most = (real(case.truth) * (1 + k * 1e-12) + k * case.error for k in (-1, 1))
         if share.lower * least > rows[0].upper or share.upper * most < rows[0].lower:
             raise Unsound(f"{share} given won is against {rows[0]}, for\n{case}")

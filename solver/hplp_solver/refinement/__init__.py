@@ -21,7 +21,7 @@ from hplp_solver.refinement.options import Options
 if TYPE_CHECKING:
     from hplp_solver.budget import Budget
     from hplp_solver.ir.problem import Row
-    from hplp_solver.refinement.explanation import Step
+    from hplp_solver.refinement.explanation import PlanStep
     from hplp_solver.workers import Workers
 
 LEAST_CHAIN = 500  # Nodes.
@@ -124,7 +124,7 @@ def expect(
 
 def explain(
     problem: Problem, tolerance: Tolerance, budget: Budget, method: str = "auto"
-) -> list[Step]:
+) -> list[PlanStep]:
     from hplp_solver.refinement import explanation
 
     return explanation.explain(_in_scalars(problem), tolerance, budget, method)

@@ -42,7 +42,7 @@ from hplp_solver.planning.averaging import averaged
 from hplp_solver.refinement.probability import FLOOR_SHARE, Rounds, aim
 from hplp_solver.refinement.remainder import Remainder
 from hplp_solver.refinement.scheduler import Amounts
-from hplp_solver.refinement.session import UNBOUNDED_PART, Pausing, Session, impossible
+from hplp_solver.refinement.session import UNBOUNDED_PART, Pausing, PlanSession, impossible
 
 DEFAULT_RELATIVE, DEFAULT_SPREADS = 1e-3, 1e-4
 MOST_MOVES = 12
@@ -103,7 +103,7 @@ class MeanTerm:
     means: list[Mass] = field(init=False)
     slacks: list[Decimal] = field(init=False)
 
-    def plan(self, session: Session) -> Pausing[list[Plan]]:
+    def plan(self, session: PlanSession) -> Pausing[list[Plan]]:
         if values := _listed(session.forms, self.node):
             yield from self._by_values(session, values)
         else:
@@ -111,7 +111,7 @@ class MeanTerm:
             self.sides = [(yield from self._side(session, 1)), (yield from self._side(session, -1))]
         return [*self.total, *(plan for side in self.sides for plan in side.plans)]
 
-    def _by_values(self, session: Session, values: list[tuple[Node, Number]]) -> Pausing[None]:
+    def _by_values(self, session: PlanSession, values: list[tuple[Node, Number]]) -> Pausing[None]:
         """Knowing the value simplifies the evidence, so the total too is best taken by parts."""
         plans, parts = session.planner.plans, []
         for when, _ in values:
@@ -132,7 +132,7 @@ class MeanTerm:
             shares = [height and height / length for height in heights]
             self.sides.append(Side(Mass.exact(length), mixed(shares), NIL))
 
-    def _side(self, session: Session, sign: int) -> Pausing[Side]:
+    def _side(self, session: PlanSession, sign: int) -> Pausing[Side]:
         forms, graph = session.forms, session.forms.graph
         part = forms.sum([(sign, self.node)], -sign * self.centre)
         limit, dropped = max(forms.range(part)[1], 0.0), NIL
@@ -206,7 +206,7 @@ class Mean:
 
     def __init__(
         self,
-        session: Session,
+        session: PlanSession,
         index: int,
         tolerance: Tolerance | None,
         norm: Callable[[int], float],
@@ -314,7 +314,7 @@ class Mean:
 
 
 def expectations(
-    session: Session,
+    session: PlanSession,
     rows: tuple[Row, ...],
     norms: Sequence[Callable[[int], float]],
     tolerance: Tolerance | None,

@@ -38,20 +38,20 @@ from hplp_solver.numerics.mass import UP, float_down, float_up
 from hplp_solver.refinement import probability, solve
 from hplp_solver.refinement.options import Options
 from hplp_solver.refinement.scheduler import Amounts
-from hplp_solver.refinement.session import Session
+from hplp_solver.refinement.session import PlanSession
 from hplp_solver.refinement.wording import Wording, listed
 
 UNNAMED = {Constant: "the parts that need no integral", Range: "one range of the variable"}
 
 
 @dataclass(eq=False)
-class Step:
+class PlanStep:
     kind: str
     text: str
     lower: float | None = None  # Only steps that depend on no outer variable have bounds.
     upper: float | None = None
     share: float | None = None  # Of the gap that is left in integrals.
-    children: list[Step] = field(default_factory=list)
+    children: list[PlanStep] = field(default_factory=list)
 
 
 def _kind(plan: Plan) -> str:
@@ -79,16 +79,16 @@ def _kind(plan: Plan) -> str:
 
 
 class _Teller:
-    def __init__(self, session: Session, shares: Amounts) -> None:
+    def __init__(self, session: PlanSession, shares: Amounts) -> None:
         self.session, total = session, sum(shares.values())
         self.shares = {
             plan: float(UP.divide(share, total))
             for plan, share in shares.items()
             if share.is_finite()
         }
-        self.steps: dict[Plan, Step] = {}
+        self.steps: dict[Plan, PlanStep] = {}
 
-    def tell(self, root: Plan) -> Step:
+    def tell(self, root: Plan) -> PlanStep:
         for plan in below([root], lambda plan: plan.parts() + plan.functions()):
             if plan not in self.steps:
                 self.steps[plan] = (
@@ -138,22 +138,24 @@ class _Teller:
             parts += self._parts(part) if nested else Counter([part])
         return parts
 
-    def _step(self, plan: Plan) -> Step:
-        step = Step(_kind(plan), self._text(plan), share=self.shares.get(plan))
+    def _step(self, plan: Plan) -> PlanStep:
+        step = PlanStep(_kind(plan), self._text(plan), share=self.shares.get(plan))
         if plan.closed:
             mass = self.session.scheduler.masses[plan]
             step.lower, step.upper = float_down(mass.lo), float_up(mass.hi)
         for part, copies in self._parts(plan).items():
             if part is not self.session.planner.plans.one:
                 child = self.steps.get(part) or self._step(part)
-                repeated = Step("repeat", f"{copies} equal parts, computed once", children=[child])
+                repeated = PlanStep(
+                    "repeat", f"{copies} equal parts, computed once", children=[child]
+                )
                 step.children.append(child if copies == 1 else repeated)
         return step
 
 
 def explain(
     problem: Problem, tolerance: Tolerance, budget: Budget, method: str = "auto"
-) -> list[Step]:
+) -> list[PlanStep]:
     """One root for each query, as refinement leaves it. Running out of budget only ends that."""
     if credal.has_credal(problem.roots()):
         raise UnsupportedError(
@@ -162,7 +164,7 @@ def explain(
     options, planned = Options(budget, method), []
 
     def stage(prepared: Prepared, level: int, cautious: bool) -> probability.Rounds:
-        session = Session(prepared, level, options)
+        session = PlanSession(prepared, level, options)
         planned.append((session, (yield from probability.plan_odds(session))))
         return (yield from probability.hybrid(*planned[-1], tolerance, cautious))
 
@@ -171,7 +173,7 @@ def explain(
         for found in solve.deepening(problem, options, stage, Bounds(0.0, 1.0)):
             rows = found
     roots = [
-        Step("query", row.label, bounds.lower, bounds.upper)
+        PlanStep("query", row.label, bounds.lower, bounds.upper)
         for row, bounds in zip(problem.queries, rows, strict=True)
     ]
     for session, odds in planned[-1:]:
@@ -193,7 +195,7 @@ def explain(
                 for plan, text in rails.items():
                     step = teller.tell(plan)
                     root.children.append(
-                        Step("mass", text, step.lower, step.upper, None, [step])
+                        PlanStep("mass", text, step.lower, step.upper, None, [step])
                         if own.b or len(rails) > 1
                         else step
                     )

@@ -24,7 +24,7 @@ from hplp_solver.numerics.mass import (
     times_up,
 )
 from hplp_solver.refinement.propositional import exactly
-from hplp_solver.refinement.session import UNBOUNDED_PART, Pausing, Session, impossible
+from hplp_solver.refinement.session import UNBOUNDED_PART, Pausing, PlanSession, impossible
 
 # Yields bounds, or None for a pause. Returns whether the tolerance is met; if not, a deeper
 # unfolding may meet it.
@@ -93,7 +93,7 @@ class OddsPlans(NamedTuple):
         return weights
 
 
-def plan_odds(session: Session) -> Pausing[list[OddsPlans]]:
+def plan_odds(session: PlanSession) -> Pausing[list[OddsPlans]]:
     forms, negate, odds = session.forms, session.forms.graph.negate, []
     together = yield from session.posteriors()
     for index, (sure, possible) in enumerate(session.queries):
@@ -121,7 +121,9 @@ def aim(tolerance: Tolerance, bounds: Bounds) -> float:
     return 1.8 * tolerance.allowed(size) or (bounds.upper - bounds.lower) / 30
 
 
-def hybrid(session: Session, odds: list[OddsPlans], tolerance: Tolerance, cautious: bool) -> Rounds:
+def hybrid(
+    session: PlanSession, odds: list[OddsPlans], tolerance: Tolerance, cautious: bool
+) -> Rounds:
     """If `cautious`, nothing is claimed until the evidence is known to be possible."""
     scheduler = session.scheduler
     while True:

@@ -20,7 +20,7 @@ from hplp_solver.ir.problem import Bounds, Tolerance, tightest
 from hplp_solver.normal_form.structure import union
 from hplp_solver.refinement.options import Options
 from hplp_solver.refinement.probability import Rounds
-from hplp_solver.refinement.session import Session
+from hplp_solver.refinement.session import PlanSession
 
 # The work that the first plan gets before another method joins in:
 OUTSIDER_HEAD_START = 50_000
@@ -35,14 +35,14 @@ TRAILING_COST = 6  # A method with wider bounds than another gets this much less
 @dataclass(eq=False)
 class Runner:
     rounds: Iterator[list[Bounds] | None]
-    session: Session | None = None  # None for a method that needs no plan of the whole problem.
+    session: PlanSession | None = None  # None for a method that needs no plan of the whole problem.
     work: int = 0
     rows: list[Bounds] | None = None  # Its latest.
     gap: float = math.inf
     stalled: bool = False
 
 
-def _rival(first: Runner, session: Session, variables: int) -> Options | None:
+def _rival(first: Runner, session: PlanSession, variables: int) -> Options | None:
     """The options of a second plan, once there is reason for one."""
     options, accounts = session.options, session.scheduler.accounts
     if not session.planned:
@@ -74,13 +74,13 @@ def race(
     prepared: Prepared,
     level: int,
     options: Options,
-    start: Callable[[Session], Rounds],
+    start: Callable[[PlanSession], Rounds],
     outsider: tuple[Iterator[list[Bounds] | None], Tolerance] | None = None,
 ) -> Rounds:
     """An `outsider` is a method that ends when it can do no better, with the tolerance to meet."""
 
     def enter(options: Options) -> Runner:
-        session = Session(prepared, level, options)
+        session = PlanSession(prepared, level, options)
         return Runner(start(session), session)
 
     first, forms, budget = enter(options), prepared.forms, options.budget

@@ -19,14 +19,14 @@ from hplp_solver.numerics.interval import Interval, outward, quiet
 from hplp_solver.numerics.mass import UNIT, Mass, float_up
 from hplp_solver.numerics.rounding import widened
 from hplp_solver.refinement.scheduler import Amounts
-from hplp_solver.refinement.session import Pausing, Session
+from hplp_solver.refinement.session import Pausing, PlanSession
 
 ORDERS = (2, 4, 8, 16, 32)
 ROUGH = Decimal("0.5")  # A mass that is known to this share of itself is known well enough.
 
 
 class Remainder:
-    def __init__(self, session: Session, query: Bracket, norm: Callable[[int], float]) -> None:
+    def __init__(self, session: PlanSession, query: Bracket, norm: Callable[[int], float]) -> None:
         self.session, self.query, self._norm = session, query, norm
         self.doubt = self.decided = session.planner.plans.zero
 

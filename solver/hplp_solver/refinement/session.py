@@ -54,7 +54,7 @@ def _require_enclosures(roots: list[Node]) -> None:
             raise UnsupportedError(problem, hint="use `hplp sample`")
 
 
-class Session:
+class PlanSession:
     def __init__(self, prepared: Prepared, level: int, options: Options) -> None:
         self.options, self.forms = options, prepared.forms
         forms, graph = prepared.forms, prepared.forms.graph

@@ -21,7 +21,7 @@ from hplp_solver.refinement.parameters import check_random_parameters
 from hplp_solver.refinement.probability import Rounds
 from hplp_solver.refinement.propositional import located
 from hplp_solver.refinement.race import race
-from hplp_solver.refinement.session import Session
+from hplp_solver.refinement.session import PlanSession
 
 ALARM_ROUNDS, ALARM_WORK = 3, 20_000_000
 GROUPS_TRIAL = 2_000_000  # The work that exchangeable atoms get in one go, for first bounds.
@@ -119,7 +119,7 @@ def probabilities(
     outsider = (_by_groups(problem, tolerance, options), tolerance) if by_groups else None
 
     def stage(prepared: Prepared, level: int, cautious: bool) -> Rounds:
-        def start(session: Session) -> Rounds:
+        def start(session: PlanSession) -> Rounds:
             odds = yield from probability.plan_odds(session)
             return (yield from probability.hybrid(session, odds, tolerance, cautious))
 
@@ -153,7 +153,7 @@ def means(
     problem = as_numbers(problem)
 
     def stage(prepared: Prepared, level: int, cautious: bool) -> Rounds:
-        def start(session: Session) -> Rounds:
+        def start(session: PlanSession) -> Rounds:
             return expectations(session, problem.queries, prepared.norms, tolerance, cautious)
 
         return race(prepared, level, options, start)

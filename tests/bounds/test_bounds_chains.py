@@ -7,19 +7,25 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from scipy import integrate, special, stats
+from scipy import integrate, linalg, special, stats
 
 from hplp.languages import prolog
 from hplp_solver.budget import Budget, Stopped
+from hplp_solver.distributions import GAMMA, UNIFORM
+from hplp_solver.integration import smoothing
 from hplp_solver.integration.evaluator import Evaluator
 from hplp_solver.integration.grids import Axis, Grid
+from hplp_solver.integration.placement import Spread
+from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.problem import Tolerance
-from hplp_solver.numerics import taylor
+from hplp_solver.normal_form.forms import Forms, Task
+from hplp_solver.numerics import semiring, taylor
 from hplp_solver.numerics.taylor import Taylor
 from hplp_solver.planning.planner import Planner
-from hplp_solver.planning.rules import RULES
+from hplp_solver.planning.rules import RULES, new_planner
 from hplp_solver.refinement import solve
 from hplp_solver.refinement.session import Options
+from hplp_solver.trampoline import run
 
 TOTAL = "total(0, 0). total(N, T) :- N > 0, M is N - 1, total(M, S), T is S + x(N).\n"
 ONLY = {name: RULES - ({"chain", "fourier", "rank"} - {name}) for name in ("chain", "fourier")}
@@ -163,13 +169,50 @@ def test_a_count_drawn_from_the_one_before():
     assert_encloses(bounds(text, 1e-6), special.pdtrc(3, 9 * 0.8**5), 1e-6)
 
 
-def test_a_state_of_two_real_numbers():
+def test_a_position_and_its_velocity():
     text = """a(_) ~ normal(0, 1). state(0, 0, 0).
         state(N, X, V) :- N > 0, M is N - 1, state(M, Y, W), V is W + a(N), X is Y + V.
-        q :- between(1, 9, N), state(N, X, _), X > 15."""
-    places = np.random.default_rng(0).normal(size=(9, 100_000)).cumsum(0).cumsum(0)
-    found = bounds(text, 0.02, work=700_000)
-    assert_encloses(found, (places > 15).any(0).mean(), 0.2)
+        q :- between(1, 7, N), state(N, X, _), X > 12."""
+    assert_encloses(bounds(text, 5e-3), 0.1555, 5e-3)  # By the method of Genz.
+
+
+def test_two_queues_in_tandem():
+    text = """a(_) ~ exponential(1). b(_) ~ exponential(2). leave(0, 0, 0).
+        leave(I, A, B) :- I > 0, J is I - 1, leave(J, C, D), A is C + a(I), B is max(D, A) + b(I).
+        q :- leave(7, _, B), B > 9."""
+    jobs = [(first, second) for first in range(8) for second in range(first + 1)]
+    rates = np.zeros((len(jobs), len(jobs)))  # Between the counts of jobs that each has done.
+    for index, (first, second) in enumerate(jobs):
+        for after, rate in ((first + 1, second), 1), ((first, second + 1), 2):
+            if after in jobs:
+                rates[index, [index, jobs.index(after)]] += -rate, rate
+    truth = 1 - linalg.expm(9 * rates)[0, -1]
+    assert_encloses(bounds(text, 0.01), truth, 0.01)
+
+
+@pytest.mark.parametrize("cells", [6, 48])
+@pytest.mark.parametrize(
+    ("family", "parameters", "law"),
+    [(UNIFORM, (-1, 2), stats.uniform(-1, 3)), (GAMMA, (Fraction(1, 2), 1), stats.gamma(0.5))],
+)
+def test_a_smoothed_table_encloses_its_mean_at_any_point(family, parameters, law, cells):
+    """Of 1(-1 < w < 1) exp(-(w - u) ** 2), at w = t + X, where u and t are correlated."""
+    forms, rng = Forms(graph := Graph()), np.random.default_rng(0)
+    planner, u, w = new_planner(forms, Budget(), 1e-9, RULES), graph.slot(0), graph.slot(1)
+    inside = forms.conjoin([forms.less(graph.const(-1), w), forms.less(w, graph.const(1))])
+    kernel = run(planner.plan(Task(inside, graph.scale(-1, forms.power(forms.subtract(w, u), 2)))))
+    own = run(planner.law(graph.variable("x", family, map(graph.const, parameters))))
+    points = np.array([[1, 0], [0.7, 0.5]]) @ rng.normal(size=(2, 256))
+    with np.errstate(all="ignore"):
+        domain = [Spread(row, -9, 9) for row in points]
+        table = run(smoothing.tabulate(Evaluator(Budget()), own, kernel, domain, cells))
+        found = semiring.plain(table.at(*(Taylor.flat(row, row) for row in points)))
+    (nodes, weights), (a, t) = np.polynomial.legendre.leggauss(60), points[:, :, None]
+    low, high = law.cdf(-1 - t), law.cdf(1 - t)
+    x = law.ppf(low + (high - low) * (nodes + 1) / 2)
+    truth = (np.exp(-((t + x - a) ** 2)) * (high - low)) @ weights / 2
+    assert np.all((found.lo <= truth + 1e-9) & (truth <= found.hi + 1e-9))
+    assert cells < 48 or np.median(found.hi - found.lo) < 0.02
 
 
 @pytest.mark.parametrize("whole", [(False, False), (True, False), (True, True)])

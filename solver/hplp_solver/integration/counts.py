@@ -27,8 +27,7 @@ MOST_POINTS = 1 << 20
 def _around_middle(spread: Spread) -> Axis:
     middle = float(np.median(spread.points))
     _, lo, hi = spread.within(middle - MOST_POINTS / 2, middle + MOST_POINTS / 2)
-    first = int(np.floor(lo))
-    return Axis(first, 1.0, int(np.ceil(hi)) + 1 - first, whole=True)
+    return Axis(np.arange(np.floor(lo), np.ceil(hi) + 2), whole=True)
 
 
 def _levelled(y: Taylor, axis: Axis) -> tuple[Taylor, int]:
@@ -42,14 +41,15 @@ def _levelled(y: Taylor, axis: Axis) -> tuple[Taylor, int]:
 
 def convolve(evaluator: Evaluator, plan: Convolution, spreads: Sequence[Spread]) -> Steps[Grid]:
     t, x = map(_around_middle, spreads)
-    both = Axis(t.first + x.first, 1.0, t.size + x.size - 1, whole=True)
+    both = Axis(t.edges[0] + x.edges[0] + np.arange(t.size + x.size), whole=True)
     evaluator.budget.check(TABLE_WORK + t.size * x.size // PRODUCTS_PER_WORK)
     yield
     lo, hi = x.cells()
-    if (plan.law, x) not in evaluator.measures:  # Like links of a chain share them.
-        evaluator.measures[plan.law, x] = laws.measure(evaluator, plan.law, lo - 0.5, hi + 0.5).mass
+    key = plan.law, x.edges[0], x.size
+    if key not in evaluator.measures:  # Like links of a chain share them.
+        evaluator.measures[key] = laws.measure(evaluator, plan.law, lo - 0.5, hi + 0.5).mass
     weight = evaluator.evaluate(plan.weight, [semiring.ZERO, Taylor.flat(lo, hi)])
-    masses, scale = _levelled(semiring.times(evaluator.measures[plan.law, x], weight), x)
+    masses, scale = _levelled(semiring.times(evaluator.measures[key], weight), x)
     kernel, exponent = _levelled(
         evaluator.evaluate(plan.kernel, [semiring.ZERO, Taylor.flat(*both.cells())]), both
     )

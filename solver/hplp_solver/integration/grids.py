@@ -4,52 +4,80 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from hplp_solver.integration.lookup import lattice, lattice_step
-from hplp_solver.numerics import taylor
+from hplp_solver.integration.lookup import cover, lattice, lattice_step, pyramid
+from hplp_solver.numerics import semiring, taylor
 from hplp_solver.numerics.rounding import inflated, roundoff, underflow
 from hplp_solver.numerics.taylor import Array, Taylor
+from hplp_solver.trampoline import Steps
 
 PROBES = 3  # Along each axis, a range of cells is covered by this many blocks of one size.
+CELLS_AT_ONCE = 4096
 
 
 class Axis(NamedTuple):
-    """Cell k of `size` starts at (first + k) * step. An infinite cell lies at each end."""
+    """The cells between some edges. An infinite cell lies at each end."""
 
-    first: int
-    step: float
-    size: int
-    whole: bool  # If so, a cell holds only its whole numbers, without that at its upper edge.
+    edges: Array
+    whole: bool = False  # If so, a cell holds only its whole numbers, without its upper edge.
 
     @staticmethod
     def covering(lo: float, hi: float, cells: int, whole: bool) -> Axis:
-        size = max(abs(lo), abs(hi))
-        step = lattice_step(hi - lo, size, cells)
+        step = lattice_step(hi - lo, max(abs(lo), abs(hi)), cells)
         step = 2.0 ** max(math.ceil(math.log2(step)), 0) if whole else step
         first, count = lattice(lo, hi, step)
-        return Axis(first, step, count, whole)
+        return Axis((first + np.arange(count + 1.0)) * step, whole)
+
+    @property
+    def size(self) -> int:
+        return len(self.edges) - 1
 
     def cells(self) -> tuple[Array, Array]:
-        edges = (self.first + np.arange(self.size + 1.0)) * self.step
-        last = edges - self.whole
-        return np.append(-np.inf, edges), np.append(last, np.inf)
+        return np.append(-np.inf, self.edges), np.append(self.edges - self.whole, np.inf)
 
     def span(self, x: Taylor) -> tuple[Array, Array]:
         """The first and last cell that x can be in, counting the infinite ones."""
+        lo, hi = np.fmax(x.lo, -np.inf), np.fmin(x.hi, np.inf)
         if self.whole:
-            lo, hi = np.ceil(x.lo), np.floor(x.hi)
-            lo, hi = np.minimum(lo, hi), np.maximum(lo, hi)
-        else:
-            lo, hi = x.lo - roundoff(np.abs(x.lo)), x.hi + roundoff(np.abs(x.hi))
-        return self.locate(np.fmax(lo, -np.inf)), self.locate(np.fmin(hi, np.inf))
+            lo, hi = np.minimum(np.ceil(lo), np.floor(hi)), np.maximum(np.ceil(lo), np.floor(hi))
+        return self.locate(lo), self.locate(hi)
 
     def locate(self, t: Array) -> Array:
-        return np.clip(np.floor(t / self.step) - self.first + 1, 0, self.size + 1).astype(np.intp)
+        return np.searchsorted(self.edges, t, side="right")
+
+
+def models_on(
+    axes: Sequence[Axis],
+    function: Callable[[Sequence[Taylor]], Steps[Taylor]],
+    scaled: bool,
+    shear: float = 0.0,
+) -> Steps[tuple[Taylor, int]]:
+    """A function on every cell of a grid, with one exponent for all, which is 0 unless `scaled`."""
+    shape = tuple(axis.size + 2 for axis in axes)
+    places, cells, rows = np.indices(shape).reshape(len(axes), -1), [a.cells() for a in axes], []
+    for start in range(0, places.shape[1], CELLS_AT_ONCE):
+        args = []
+        for i, (axis, (lo, hi)) in enumerate(zip(axes, cells, strict=True)):
+            here = places[i, start : start + CELLS_AT_ONCE]
+            a, b = lo[here], hi[here]
+            args.append(Taylor.flat(a, b) if axis.whole else Taylor.axis(i, a, b))
+        y = yield function(sheared(args, shear))
+        fields = [y.centre, y.radius, y.lo, y.hi, semiring.exponent_of(y)]
+        fields += [y.slopes.get(i, 0.0) for i in range(len(axes))]
+        rows.append(np.stack(np.broadcast_arrays(*fields, args[0].lo)[:-1]))
+    centre, radius, lo, hi, exponents, *slopes = np.hstack(rows).reshape(-1, *shape)
+    exponent = int(max(exponents[(slice(1, -1),) * len(axes)].max(), -1e15)) if scaled else 0
+    y = Taylor(centre, dict(enumerate(slopes)), radius, lo, hi, exponents.astype(np.int64))
+    return semiring.rescaled(y, exponent), exponent
+
+
+def sheared(args: Sequence[Taylor], shear: float) -> Sequence[Taylor]:
+    return [args[0], taylor.linear([(1.0, args[1]), (shear, args[0])])] if shear else args
 
 
 def _at_corner(nodes: Array, real: Sequence[int], corner: Sequence[int]) -> Array:
@@ -60,39 +88,43 @@ def _at_corner(nodes: Array, real: Sequence[int], corner: Sequence[int]) -> Arra
     return nodes[tuple(index)]
 
 
-def _with_coarser_levels(columns: Array, axis: int) -> tuple[Array, Array]:
-    """Appends the maxima over blocks of 2, 4, ... cells. Also gives where each level starts."""
-    levels = [np.moveaxis(columns, axis, 0)]
-    while len(level := levels[-1]) > 1:
-        level = np.concatenate([level, level[-1:]]) if len(level) % 2 else level
-        levels.append(np.maximum(level[::2], level[1::2]))
-    return np.moveaxis(np.concatenate(levels), 0, axis), np.cumsum([0, *map(len, levels)])
-
-
 class Grid:
-    """Along its real axes, within a radius of the multilinear interpolant of `nodes`."""
+    """Along its real axes, within a radius of the multilinear interpolant of `nodes`.
 
-    def __init__(self, axes: Sequence[Axis], models: Taylor, exponent: int) -> None:
-        """`models` has an entry for each cell, and a slope for each real axis."""
-        self.axes, self.exponent = axes, exponent
+    Its second axis is the second argument less `shear` times the first.
+    """
+
+    def __init__(
+        self,
+        axes: Sequence[Axis],
+        models: Taylor,
+        exponent: int,
+        shear: float = 0.0,
+        twist: Array = 0.0,
+    ) -> None:
+        """`models` has an entry for each cell, and a slope for each real axis. Each also has
+        `twist` times the product of its coordinates added."""
+        self.axes, self.exponent, self.shear = axes, exponent, shear
         self.real = [i for i, axis in enumerate(axes) if not axis.whole]
         self.corners = list(itertools.product((0, 1), repeat=len(self.real)))
         # Every column is an upper bound, so a block's entry is the maximum over its cells.
-        columns = [-models.lo, models.hi, *(self._interpolate(models) if self.real else ())]
+        columns = [-models.lo, models.hi, *(self._interpolate(models, twist) if self.real else ())]
         self.pyramid, self.starts = np.stack(columns, axis=-1), []
         for i in range(len(axes)):
-            self.pyramid, starts = _with_coarser_levels(self.pyramid, i)
+            self.pyramid, starts = pyramid(self.pyramid, i)
             self.starts.append(starts)
 
-    def _interpolate(self, models: Taylor) -> list[Array]:
+    def _interpolate(self, models: Taylor, twist: Array) -> list[Array]:
         """Sets the nodes. Gives each cell's radius, and its steepest fall and climb by axis."""
         real, padding = self.real, [(i in self.real,) * 2 for i in range(len(self.axes))]
         finite = tuple(slice(1, -1) if inner else slice(None) for inner, _ in padding)
         y = models.map(lambda field: np.broadcast_to(field, models.lo.shape)[finite])
-        planes = [
-            y.centre + sum((2 * up - 1) * y.slopes[i] for i, up in zip(real, corner, strict=True))
-            for corner in self.corners
-        ]
+        twist = np.broadcast_to(twist, models.lo.shape)[finite]
+        planes = []
+        for corner in self.corners:
+            signs = [2 * upper - 1 for upper in corner]
+            rise = sum(sign * y.slopes[i] for i, sign in zip(real, signs, strict=True))
+            planes.append(y.centre + rise + math.prod(signs) * twist)
         # Neighbouring planes do not quite meet; join them at their mean and widen each to match.
         shape = [size + (i in real) for i, size in enumerate(y.centre.shape)]
         self.nodes, shares = np.zeros(shape), np.zeros(shape)
@@ -102,11 +134,12 @@ class Grid:
         self.nodes /= shares
         ends = np.array([_at_corner(self.nodes, real, corner) for corner in self.corners])
         mismatch = np.abs(ends - planes).max(axis=0)
-        size = np.abs(ends).max(axis=0) + np.abs(y.centre) + y.reach
+        size = np.abs(ends).max(axis=0) + np.abs(y.centre) + y.reach + np.abs(twist)
         columns = [np.fmin(inflated(y.radius + mismatch) + 2 * roundoff(size), np.inf)]
         for place, i in enumerate(real):
             upper = np.array(self.corners, bool)[:, place]
-            slopes = (ends[upper] - ends[~upper]) / self.axes[i].step
+            widths = np.diff(self.axes[i].edges).reshape(-1, *(1 for _ in self.axes[i + 1 :]))
+            slopes = (ends[upper] - ends[~upper]) / widths
             slack = roundoff(np.abs(slopes).max(axis=0)) + underflow()
             columns += [slack - slopes.min(axis=0), slack + slopes.max(axis=0)]
         return [
@@ -114,13 +147,10 @@ class Grid:
         ]
 
     def _worst(self, spans: Sequence[tuple[Array, Array]]) -> Array:
-        probes = []
-        for (left, right), starts in zip(spans, self.starts, strict=True):
-            level = np.frexp(np.maximum(right - left - 1, 0) // (PROBES - 1))[1]
-            block, last = left >> level, right >> level
-            needed = int(np.max(last - block)) + 1
-            probes.append([starts[level] + np.minimum(block + k, last) for k in range(needed)])
-        blocks = (self.pyramid[index] for index in itertools.product(*probes))
+        probes = (cover(*span, own, PROBES) for span, own in zip(spans, self.starts, strict=True))
+        rows, shape = self.pyramid.reshape(-1, self.pyramid.shape[-1]), self.pyramid.shape[:-1]
+        places = (np.ravel_multi_index(index, shape) for index in itertools.product(*probes))
+        blocks = (rows.take(own, axis=0) for own in places)
         return np.moveaxis(reduce(np.maximum, blocks), -1, 0)
 
     def _value(self, cells: list[Array], point: dict[int, Array]) -> Array:
@@ -129,7 +159,8 @@ class Grid:
         for i, t in point.items():
             axis = self.axes[i]
             cells[i] = np.clip(axis.locate(t) - 1, 0, axis.size - 1)
-            fractions[i] = t / axis.step - (axis.first + cells[i])
+            start = axis.edges[cells[i]]
+            fractions[i] = (t - start) / (axis.edges[cells[i] + 1] - start)
         total = 0.0
         for corner in self.corners:
             index, share = list(cells), 1.0
@@ -140,6 +171,7 @@ class Grid:
         return total
 
     def at(self, *args: Taylor) -> Taylor:
+        args = tuple(sheared(args, -self.shear))
         spans = [axis.span(x) for axis, x in zip(self.axes, args, strict=False)]
         least, most, *rest = self._worst(spans)
         exponent = np.int64(self.exponent) if self.exponent else None

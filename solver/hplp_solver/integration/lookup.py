@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import reduce
 from typing import Protocol
 
 import numpy as np
@@ -34,6 +35,24 @@ def lattice_step(width: float, size: float, count: int) -> float:
     return math.ldexp(math.ceil(mantissa * 32), exponent - 5)
 
 
+def pyramid(columns: Array, axis: int) -> tuple[Array, Array]:
+    """Appends the maxima over blocks of 2, 4, ... cells. Also gives where each level starts."""
+    levels = [np.moveaxis(columns, axis, 0)]
+    while len(level := levels[-1]) > 1:
+        level = np.concatenate([level, level[-1:]]) if len(level) % 2 else level
+        levels.append(np.maximum(level[::2], level[1::2]))
+    joined = np.concatenate([np.moveaxis(level, 0, axis) for level in levels], axis)
+    return joined, np.cumsum([0, *map(len, levels)])
+
+
+def cover(left: Array, right: Array, starts: Array, most: int) -> list[Array]:
+    """Where in a pyramid to find at most so many blocks that cover the cells from left to right."""
+    level = np.frexp(np.maximum(right - left - 1, 0) // (most - 1))[1]
+    start, block, last = starts[level], left >> level, right >> level
+    needed = int(np.max(last - block, initial=0)) + 1
+    return [start + np.minimum(block + k, last) for k in range(needed)]
+
+
 class Table:
     """Within `radius[k]` of the line through `values[k]` and `values[k + 1]` on cell k.
 
@@ -60,12 +79,7 @@ class Table:
             for row in (slack - self.slopes, slack + self.slopes, radius)
         ]
         # Every column is an upper bound, so a block's entry is the maximum over its cells.
-        levels = [np.stack([*rows, -lo, hi], axis=1)]
-        while len(level := levels[-1]) > 1:
-            level = np.concatenate([level, level[-1:]]) if len(level) % 2 else level
-            levels.append(np.maximum(level[::2], level[1::2]))
-        self.starts = np.cumsum([0, *map(len, levels)])
-        self.pyramid = np.concatenate(levels)
+        self.pyramid, self.starts = pyramid(np.stack([*rows, -lo, hi], axis=1), 0)
 
     def _locate(self, t: Array, nudge: float) -> Array:
         """The cell that holds t, counting the infinite ones, erring towards `nudge`."""
@@ -82,12 +96,8 @@ class Table:
     def at(self, *args: Taylor) -> Taylor:
         x = args[0]
         left, right = self._locate(x.lo, -1), self._locate(x.hi, 1)
-        level = np.frexp(np.maximum(right - left - 1, 0) // (PROBES - 1))[1]
-        start, block, last = self.starts[level], left >> level, right >> level
-        worst = self.pyramid.take(start + last, axis=0)
-        for probe in range(min(PROBES - 1, int(np.max(last - block, initial=0)))):
-            places = start + np.minimum(block + probe, last)
-            worst = np.maximum(worst, self.pyramid.take(places, axis=0))
+        blocks = (self.pyramid.take(own, axis=0) for own in cover(left, right, self.starts, PROBES))
+        worst = reduce(np.maximum, blocks)
         fall, climb, radius, least, most = np.moveaxis(worst, -1, 0)
         # A nudged end may lie just past its cell, where the line may already have turned.
         radius = radius + 4 * roundoff(np.abs(x.lo) + np.abs(x.hi)) * (climb + fall)

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from hplp_solver.integration import compounds, convolution, counts, placement
+from hplp_solver.integration import compounds, convolution, counts, meshes, placement, smoothing
 from hplp_solver.integration.evaluator import Evaluator
-from hplp_solver.integration.grids import Axis, Grid
+from hplp_solver.integration.grids import Axis, Grid, models_on
 from hplp_solver.integration.lookup import Table, Tabulated
-from hplp_solver.integration.placement import Spread
+from hplp_solver.integration.placement import GRID_RATIO, Spread
 from hplp_solver.integration.plan import (
     Call,
     Compound,
@@ -27,12 +28,9 @@ from hplp_solver.integration.plan import (
     below,
     is_table,
 )
-from hplp_solver.numerics import semiring
 from hplp_solver.numerics.rounding import inflated, roundoff
-from hplp_solver.numerics.taylor import Taylor
 from hplp_solver.trampoline import Steps
 
-ROWS_AT_ONCE = 2048
 MOST_WHOLE_CELLS = 1 << 18  # Beyond this, a cell holds several whole numbers.
 
 
@@ -108,6 +106,8 @@ def _domains(evaluator: Evaluator, roots: Sequence[Plan]) -> dict[Plan, tuple[Sp
                 for law in plan.laws:
                     ask(law, spreads.of_law(law, tail))
             case Integral():
+                if plan.whole == (False, False):
+                    slots = [meshes.roomy(own, tail) for own in slots[:2]]
                 domains |= {plan: tuple(slots[: plan.arity])} if is_table(plan) else {}
                 inner = slots[: plan.arity]
                 for law in plan.laws:
@@ -133,33 +133,20 @@ def _domains(evaluator: Evaluator, roots: Sequence[Plan]) -> dict[Plan, tuple[Sp
     return domains
 
 
-def _on_axes(
-    evaluator: Evaluator, plan: Integral, axes: Sequence[Axis]
-) -> Steps[tuple[Taylor, int]]:
-    """The integral on every cell of a grid, with one exponent for all."""
-    shape = tuple(axis.size + 2 for axis in axes)
-    places, cells, rows = np.indices(shape).reshape(len(axes), -1), [a.cells() for a in axes], []
-    for start in range(0, places.shape[1], ROWS_AT_ONCE):
-        args = []
-        for i, (axis, (lo, hi)) in enumerate(zip(axes, cells, strict=True)):
-            here = places[i, start : start + ROWS_AT_ONCE]
-            a, b = lo[here], hi[here]
-            args.append(Taylor.flat(a, b) if axis.whole else Taylor.axis(i, a, b))
-        y = yield evaluator.over_grid(plan, args)
-        fields = [y.centre, y.radius, y.lo, y.hi, semiring.exponent_of(y)]
-        fields += [y.slopes.get(i, 0.0) for i in range(len(axes))]
-        rows.append(np.stack(np.broadcast_arrays(*fields, args[0].lo)[:-1]))
-    centre, radius, lo, hi, exponents, *slopes = np.hstack(rows).reshape(-1, *shape)
-    finite = exponents[(slice(1, -1),) * len(axes)]
-    exponent = 0 if plan.bounded and not evaluator.deep else int(max(finite.max(), -1e15))
-    y = Taylor(centre, dict(enumerate(slopes)), radius, lo, hi, exponents.astype(np.int64))
-    return semiring.rescaled(y, exponent), exponent
-
-
 def _tabulate(evaluator: Evaluator, plan: Integral, domain: Sequence[Spread]) -> Steps[Tabulated]:
     """Integrates over a grid for every cell of the table."""
-    whole = plan.whole or (False,)
-    cells = 2 * evaluator.resolution // placement.GRID_RATIO
+    whole, scaled = plan.whole or (False,), evaluator.deep or not plan.bounded
+    cells, integrate = 2 * evaluator.resolution // GRID_RATIO, partial(evaluator.over_grid, plan)
+    if whole == (False, False):
+        if kernel := smoothing.kernel_of(plan):
+            return (yield smoothing.tabulate(evaluator, plan.laws[0], kernel, domain, cells))
+        shear = meshes.shear(*domain)
+        domain = domain[0], meshes.sheared(*domain, shear, evaluator.tail)
+        axes = list(map(meshes.pilot, domain))
+        if cells > 2 * meshes.PILOT_CELLS:
+            rough, _ = yield models_on(axes, integrate, scaled, shear)
+            axes = meshes.fitted(axes, domain, rough.centre, cells)
+        return Grid(axes, *(yield models_on(axes, integrate, scaled, shear)), shear=shear)
     if whole == (False,) and not plan.laws:
         cells = evaluator.resolution
     most_whole = round(MOST_WHOLE_CELLS ** (1 / len(whole)))
@@ -167,7 +154,7 @@ def _tabulate(evaluator: Evaluator, plan: Integral, domain: Sequence[Spread]) ->
         Axis.covering(lo, hi, most_whole if own else cells, own)
         for (_, lo, hi), own in zip(domain, whole, strict=True)
     ]
-    y, exponent = yield _on_axes(evaluator, plan, axes)
+    y, exponent = yield models_on(axes, integrate, scaled)
     if whole != (False,):
         return Grid(axes, y, exponent)
     # Neighbouring models do not quite meet; join them halfway and widen both to match.
@@ -175,7 +162,8 @@ def _tabulate(evaluator: Evaluator, plan: Integral, domain: Sequence[Spread]) ->
     values = 0.5 * (np.append(left, right[-1]) + np.append(left[0], right))
     mismatch = np.maximum(np.abs(values[:-1] - left), np.abs(values[1:] - right))
     radius = inflated(y.radius[1:-1] + mismatch) + roundoff(np.abs(left) + np.abs(right))
-    return Table(axes[0].first, axes[0].step, values, radius, y.lo, y.hi, exponent)
+    start, step = axes[0].edges[0], axes[0].edges[1] - axes[0].edges[0]
+    return Table(round(start / step), step, values, radius, y.lo, y.hi, exponent)
 
 
 def _table(evaluator: Evaluator, plan: Plan, domain: Sequence[Spread]) -> Steps[Tabulated]:

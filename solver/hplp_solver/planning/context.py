@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from fractions import Fraction
 
 from hplp_solver.ir.nodes import Less, Node, Number, Slot, Sum, by_id, postorder
@@ -17,14 +17,17 @@ MOST_OPAQUE = 8
 Row = dict[Node, Number]
 
 
-def _rows(forms: Forms, roots: Iterable[Node], opaque: bool) -> dict[Node, Row]:
-    """A basis, by pivot, of the linear forms in which the context occurs.
+def context_rows(
+    forms: Forms, roots: Iterable[Node], opaque: bool, opened: Container[Node] = ()
+) -> list[Row]:
+    """The linear forms in which the context occurs.
 
-    They are forms over slots or, if `opaque`, over the outermost nonlinear functions of slots.
+    They are forms over slots or, if `opaque`, over the outermost nonlinear functions of slots
+    that are not `opened`.
     """
 
     def coordinate(node: Node) -> bool:
-        if opaque and forms.mask(node) == CONTEXT:
+        if opaque and forms.mask(node) == CONTEXT and node not in opened:
             return not node.boolean and type(node) is not Sum
         return type(node) is Slot
 
@@ -39,8 +42,7 @@ def _rows(forms: Forms, roots: Iterable[Node], opaque: bool) -> dict[Node, Row]:
             )
         else:
             found += [{arg: 1} for arg in node.args if coordinate(arg)]
-    rows = dict.fromkeys(tuple(row.items()) for row in found if row)
-    return echelon(map(dict, rows), MOST_OPAQUE if opaque else math.inf)
+    return list(map(dict, dict.fromkeys(tuple(row.items()) for row in found if row)))
 
 
 def echelon(rows: Iterable[Row], most: float = math.inf) -> dict[Node, Row]:
@@ -48,19 +50,19 @@ def echelon(rows: Iterable[Row], most: float = math.inf) -> dict[Node, Row]:
     basis: dict[Node, Row] = {}
     for row in rows:
         for pivot, other in basis.items():
-            row = _eliminated(row, pivot, other)
+            row = eliminated(row, pivot, other)
         if row:
             pivot = min(row, key=by_id)
             if (lead := row[pivot]) != 1:
                 row = {node: ratio(weight, lead) for node, weight in row.items()}
-            basis = {own: _eliminated(other, pivot, row) for own, other in basis.items()}
+            basis = {own: eliminated(other, pivot, row) for own, other in basis.items()}
             basis[pivot] = row
             if len(basis) > most:
                 break
     return basis
 
 
-def _eliminated(row: Row, pivot: Node, other: Row) -> Row:
+def eliminated(row: Row, pivot: Node, other: Row) -> Row:
     if not (share := row.get(pivot)):
         return row
     result = {node: row.get(node, 0) - share * other.get(node, 0) for node in row | other}
@@ -69,10 +71,10 @@ def _eliminated(row: Row, pivot: Node, other: Row) -> Row:
 
 def context_basis(forms: Forms, roots: Iterable[Node]) -> dict[Node, Row]:
     roots = list(roots)
-    opaque = _rows(forms, roots, True)
+    opaque = echelon(context_rows(forms, roots, True), MOST_OPAQUE)
     if len(opaque) <= 1:
         return opaque
-    plain = _rows(forms, roots, False)
+    plain = echelon(context_rows(forms, roots, False))
     return opaque if len(opaque) < min(len(plain), MOST_OPAQUE) else plain
 
 

@@ -6,6 +6,7 @@ They choose among plans that are all valid, so they affect speed and never a bou
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from hplp_solver.normal_form.structure import (
     commonest,
     components,
     conjuncts,
+    find_modules,
     switches_in,
     switching,
     union,
@@ -55,10 +57,23 @@ def direct_cost(case: Case) -> float:
     known, key = case.planner.costs, case.planner.likeness.key(case.task)
     if key not in known:
         forms, merged = case.forms, merged_case(case)
-        hidden = (stands_for(variable) for variable in forms.variables_in(merged.free))
-        tables = sum(forms.free(expression).bit_count() for expression in hidden if expression)
-        known[key] = planning_cost(case.task) + TABLE * tables + _boxes(merged)
+        hidden = list(filter(None, map(stands_for, forms.variables_in(merged.free))))
+        tables = TABLE * sum(forms.free(expression).bit_count() for expression in hidden)
+        tables += CELLS ** min(depth, MOST_AXES) if (depth := _braid(forms, hidden)) > 2 else 0
+        known[key] = planning_cost(case.task) + tables + _boxes(merged)
     return known[key]
+
+
+def _braid(forms: Forms, roots: list[Node]) -> int:
+    """How many times in a row strands feed each other, as two queues do. No merging parts those."""
+    nodes = postorder(roots, forms.is_random)
+    uses = Counter(arg for node in nodes for arg in node.args)
+    shared = {n for n in uses if uses[n] > 1 and forms.free(n).bit_count() > 1}
+    shared -= find_modules(forms, roots) if shared else shared
+    depths: Counter[Node] = Counter()
+    for node in nodes if shared else ():
+        depths[node] = (node in shared) + max((depths[arg] for arg in node.args), default=0)
+    return max(depths.values(), default=0)
 
 
 def _boxes(case: Case) -> float:

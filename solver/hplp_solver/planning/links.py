@@ -9,7 +9,6 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, fields
-from fractions import Fraction
 from typing import Any, NamedTuple
 
 from hplp_solver.integration.plan import (
@@ -24,12 +23,13 @@ from hplp_solver.integration.plan import (
 from hplp_solver.ir.nodes import Node, Number, Var, postorder
 from hplp_solver.ir.parts import flattened
 from hplp_solver.normal_form.facts import CONTEXT
-from hplp_solver.normal_form.forms import Forms, Task, ratio
+from hplp_solver.normal_form.forms import Task, ratio
 from hplp_solver.normal_form.structure import free_in, has_context, union
 from hplp_solver.planning.case import Case
 from hplp_solver.planning.context import Row, origin
 from hplp_solver.planning.continuation import LATER_CHANCE, LATER_WEIGHT
 from hplp_solver.planning.merged import MERGED
+from hplp_solver.planning.pairs import addition
 from hplp_solver.planning.separate import separate
 from hplp_solver.planning.stages import Stage, Staging
 from hplp_solver.trampoline import Steps, each
@@ -62,17 +62,6 @@ class StateCoordinate(NamedTuple):
     shift: Number = 0
 
 
-def _basis_in_slots(forms: Forms, link: Link, state: list[StateCoordinate]) -> list[Node]:
-    """The forms of a link's basis. A coordinate mixes its own with earlier ones at most."""
-    found: list[Node] = []
-    for index, coordinate in enumerate(state):
-        mixed = (
-            (-coordinate.row.get(p, 0), form) for p, form in zip(link.state, found, strict=False)
-        )
-        found.append(forms.sum([(coordinate.scale, forms.graph.slot(index)), *mixed]))
-    return found
-
-
 class Chain:
     def __init__(self, case: Case, staging: Staging) -> None:
         self.case, self.planner, self.forms, self.staging = case, case.planner, case.forms, staging
@@ -87,8 +76,6 @@ class Chain:
         for link in reversed(links):
             planner.charge()
             incoming = [self._coordinate(row) for row in link.state.values()]
-            if len(incoming) == 2 and not any(coordinate.whole for coordinate in incoming):
-                incoming = self._decorrelated(*incoming)
             tasks, arguments = self._tasks(link, incoming, outgoing)
             if len(incoming) == 1:
                 slot = forms.graph.slot(0)
@@ -103,12 +90,15 @@ class Chain:
             exact &= bool(incoming) or not has_context(forms, self.case.task)
             counts = union(map(forms.free, arguments)) & forms.counts & ~forms.dependent
             summed = list(forms.variables_in(counts)) if exact else []
-            if whole == (False,):
+            if whole == (False,) and len(arguments) == 1:
                 summed = self._only_step(tasks.values(), arguments)
+            reals = [c for c in (*incoming, *outgoing) if not c.whole]
+            paired = incoming and len(reals) == len(incoming) + len(outgoing) > 1 + bool(outgoing)
             functions = {}
             for entry, exits in link.ways.items():
                 parts = [(tasks[entry, target], later.get(target)) for target in exits]
-                functions[entry] = yield self._function(parts, whole, summed)
+                plan = (yield self._smoothed(parts)) if paired else None
+                functions[entry] = plan or (yield self._function(parts, whole, summed))
             later, outgoing = functions, incoming
         return next(iter(later.values()))
 
@@ -117,7 +107,7 @@ class Chain:
         the ways through the link, and the jumps between them cancel."""
         forms = self.forms
         free = union(free_in(forms, task) for task in tasks)
-        if free.bit_count() != 1 or not free & forms.continuous or len(arguments) != 1:
+        if free.bit_count() != 1 or not free & forms.continuous:
             return []
         [variable] = forms.variables_in(free)
         added = {term for _, term in flattened(arguments[0])[0]} == {variable, forms.graph.slot(0)}
@@ -126,24 +116,6 @@ class Chain:
     def _coordinate(self, row: Row) -> StateCoordinate:
         grain = self.forms.grain(self.forms.graph.linear((w, node) for node, w in row.items()))
         return StateCoordinate(row, grain or self.staging.newest_weight(row), bool(grain))
-
-    def _decorrelated(
-        self, first: StateCoordinate, second: StateCoordinate
-    ) -> list[StateCoordinate]:
-        """A grid would waste its cells on a state that keeps to a diagonal."""
-        a, b = (
-            {term: float(w) for w, term in flattened(self._meaning(c._replace(scale=1)))[0]}
-            for c in (first, second)
-        )
-        slope = sum(w * b.get(term, 0) for term, w in a.items()) / sum(w * w for w in a.values())
-        share = Fraction(f"{slope:.3g}")
-        row = {
-            n: second.row.get(n, 0) - share * first.row.get(n, 0) for n in first.row | second.row
-        }
-        return [
-            first,
-            self._coordinate({node: w for node, w in row.items() if w})._replace(whole=False),
-        ]
 
     def _meaning(self, coordinate: StateCoordinate) -> Node:
         terms = ((ratio(weight, coordinate.scale), node) for node, weight in coordinate.row.items())
@@ -158,7 +130,10 @@ class Chain:
         whole of its form, and the other nodes nothing.
         """
         forms, graph = self.forms, self.forms.graph
-        new = dict(zip(link.state, _basis_in_slots(forms, link, incoming), strict=True))
+        new = {
+            pivot: graph.scale(coordinate.scale, graph.slot(index))
+            for index, (pivot, coordinate) in enumerate(zip(link.state, incoming, strict=True))
+        }
 
         def is_local(node: Node) -> bool:
             return self.staging.is_local(node, link.first)
@@ -196,8 +171,36 @@ class Chain:
             return variable
         return self._stand_ins.setdefault((position, variable.family, variable.args), variable)
 
+    def _smoothed(self, parts: list[tuple[Task, Plan | None]]) -> Steps[Plan | None]:
+        """For a state of two real numbers: a table for each variable that is only added to one."""
+        planner, forms, plans = self.planner, self.forms, self.planner.plans
+        tasks, laters = zip(*parts, strict=True) if parts else ((), ())
+        last = union(free_in(forms, task) for task in tasks).bit_count() < 2 and not any(laters)
+        if last or not (found := addition(forms, tasks)):  # An exact leaf is better than a table.
+            return None
+        slots = list(map(forms.graph.slot, range(3)))
+        outer, meanings = planner.names, dict(zip(slots, planner.names, strict=False))
+        u, t = forms.graph.substitute(found.arguments, meanings)
+        planner.names = u, forms.graph.add(t, found.variable)
+        parts = list(zip(found.tasks, laters, strict=True))
+        kernel = (yield self._smoothed(parts)) or (
+            yield self._function(parts, (False, False), [], tabulate=False)
+        )
+        planner.names = outer
+        if kernel.closed:
+            return kernel
+        body = plans.call(kernel, [slots[0], forms.graph.add(*slots[1:])])
+        laws = ((yield planner.law(found.variable)),)
+        table = plans.make(Integral, 2, laws, body, math.inf, (False, False))
+        planner.axes.setdefault(table, (found.variable,))
+        return plans.call(table, found.arguments)
+
     def _function(
-        self, parts: list[tuple[Task, Plan | None]], whole: tuple[bool, ...], summed: list[Var]
+        self,
+        parts: list[tuple[Task, Plan | None]],
+        whole: tuple[bool, ...],
+        summed: list[Var],
+        tabulate: bool = True,
     ) -> Steps[Plan]:
         """The sum of the tasks, each with its continuation. The `summed` variables are its axes."""
         planner, forms, plans, arity = self.planner, self.forms, self.planner.plans, len(whole)
@@ -212,7 +215,8 @@ class Chain:
         planner.names = outer
         body = plans.total(terms, weighted=self.case.weighted)
         laws = tuple((yield each(map(planner.law, summed))))
-        if body.closed or not (laws or (arity and exposed) or (arity > 1 and body.tabulated)):
+        costly = (arity and exposed) or (arity > 1 and body.tabulated)
+        if body.closed or not (laws or (tabulate and costly)):
             return body
         separable = arity == len(laws) == 1 and laws[0].fixed
         if separable and (convolutions := separate(forms, plans, laws[0], body)):

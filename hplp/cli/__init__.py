@@ -15,14 +15,14 @@ def run(argv: Sequence[str]) -> int:
     """Carries out one command line and returns its exit status."""
     from hplp.cli.arguments import parse_arguments
     from hplp.cli.commands import find
-    from hplp.cli.session import Session
+    from hplp.cli.session import CommandSession
     from hplp.cli.supervisor import supervise
     from hplp.cli.terminal import showing_warnings
 
     arguments = parse_arguments(argv)
     with showing_warnings():
         if find(arguments.command).interactive:
-            arguments.run(Session(arguments))
+            arguments.run(CommandSession(arguments))
         return supervise(arguments)
 
 

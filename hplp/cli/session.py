@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from hplp.questions.sweeps import Task
 
 
-class Session:
+class CommandSession:
     """What the working thread and the supervisor share."""
 
     def __init__(self, arguments: Namespace) -> None:

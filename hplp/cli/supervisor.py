@@ -16,7 +16,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from hplp.cli import CLAIM_FAILS, INTERNAL_ERROR, INTERRUPTED, MISTAKE, STOPPED_EARLY
-from hplp.cli.session import Session
+from hplp.cli.session import CommandSession
 from hplp.cli.terminal import LiveLines
 from hplp_solver.budget import Reason, Stopped
 from hplp_solver.errors import HplpError
@@ -38,7 +38,7 @@ WHY = {
 
 
 def supervise(arguments: Namespace) -> int:
-    session = Session(arguments)
+    session = CommandSession(arguments)
     with session.resources:
         with _noting_signals() as signals:
             usual = threading.stack_size(STACK_BYTES)
@@ -87,7 +87,7 @@ def _noting_signals() -> Iterator[list[int]]:
             signal.signal(number, signal.default_int_handler)
 
 
-def _watch(session: Session, signals: list[int]) -> Reason | None:
+def _watch(session: CommandSession, signals: list[int]) -> Reason | None:
     """Waits for the work to end, or for a limit and a short grace. Returns the limit."""
     reason: Reason | None = None
     with LiveLines(sys.stderr) as live:
@@ -110,7 +110,7 @@ def _watch(session: Session, signals: list[int]) -> Reason | None:
     return "interrupted" if signals else reason
 
 
-def _limit_reached(session: Session) -> Reason | None:
+def _limit_reached(session: CommandSession) -> Reason | None:
     budget = session.budget
     if budget.seconds_left() < 0:
         return "timeout"

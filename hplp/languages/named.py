@@ -10,7 +10,7 @@ from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Node
 
 
-class Name(NamedTuple):
+class NamedPart(NamedTuple):
     is_event: bool  # Or else it has a value.
     place: tuple[str, int, int, str]  # The fields of a Span.
     states: Sequence[str | int] = ()  # The values that it can take, if the model lists them.
@@ -36,7 +36,7 @@ class Nodes(Protocol):
 
 class NamedModel(Protocol):
     @property
-    def names(self) -> Mapping[str, Name]: ...
+    def names(self) -> Mapping[str, NamedPart]: ...
 
     def set(self, name: str, value: Any) -> bool:
         """Takes a setting, if the name is one of its own."""

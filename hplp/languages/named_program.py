@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hplp.languages.data_evidence import DataEvidence
 from hplp.languages.hints import suggestion
-from hplp.languages.named import Name, NamedModel, Nodes, Outside
+from hplp.languages.named import NamedModel, NamedPart, Nodes, Outside
 from hplp.languages.program import Reading
 from hplp.languages.source import FORMATS
 from hplp_solver.budget import Budget
@@ -91,7 +91,7 @@ class NamedProgram:
         self, models: Sequence[NamedModel], prolog: Callable[[], Imports], rules: bool
     ) -> None:
         self.models, self.rules, self._load = models, rules, prolog
-        self.names: dict[str, Name] = {}
+        self.names: dict[str, NamedPart] = {}
         for model in models:
             if shared := self.names.keys() & model.names.keys():
                 span, name = Span(*model.names[min(shared)].place), min(shared)

@@ -44,6 +44,8 @@ def ground(text, seconds=None):
         ("query size({i for Integer i : i > 0});", "1:27", "bound it"),
         ("type B; origin Timestep t(B); #B(t = s) ~ 1; query #B;", "1:53", "infinite"),
         ("type T\nquery 1;", "2:1", "expected `;`"),
+        ("obsy(3) = 1;", "1:1", "expected a statement"),
+        ("query " + "(" * 5000 + "1;", "1", "nested more than 50"),
         ("query 1 < 2 < 3;", "1:13", "do not chain"),
         ("query 1; /* open", "1:10", "comment never ends"),
         ('query "open;', "1:7", "string never ends"),
@@ -56,7 +58,7 @@ def ground(text, seconds=None):
 def test_message(text, place, words):
     with pytest.raises(HplpError) as caught:
         ground(text)
-    assert str(caught.value).startswith(f"model.blog:{place}: ")
+    assert str(caught.value).startswith(f"model.blog:{place}:")
     assert words in str(caught.value)
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import hplp
 from hplp_solver.ir import matrices as mx
 
 RNG = np.random.default_rng(0)
@@ -47,3 +48,12 @@ def test_operator(operator, args, reference):
         if operator.exact:
             exact = operator.exact(*(mx.Matrix(x) if x.ndim else int(x) for x in own))
             np.testing.assert_allclose(np.array(exact, float), expected, atol=1e-12, strict=True)
+
+
+@pytest.mark.parametrize(
+    "claim",
+    ["toInt(m * 2.5) == 2", "toInt(m) == 1", "m[0][1] == 3", "sqrt([1, 2] * [5; 2]) == 3"],
+)
+def test_conversions(claim):
+    model = hplp.parse("fixed RealMatrix m = [[1; 2], [3; 4]];", "blog")
+    assert model.query(claim).lower == 1

@@ -172,3 +172,17 @@ def test_a_mistake_that_no_query_reaches_is_none():
         q <- ~a = true.
     """
     assert model(text).query("q").estimate == pytest.approx(0.25)
+
+
+@pytest.mark.parametrize(
+    ("goal", "rows"),
+    [
+        ("~c", {"~c = red": 0.25, '~c = "light blue"': 0.75}),
+        ("X = ~o", {"~o = #0": 0.5, "~o = #1": 0.5}),
+        ("f(_)", {"f(1)": 0.25, "f(2)": 0.25}),
+    ],
+)
+def test_an_open_question_has_a_row_for_each_answer(goal, rows):
+    text = '~c ~ {1: red, 3: "light blue"}. ~o ~ uniformObjects(2). e(1). e(2).'
+    found = hplp.parse(f"{text} f(X) <- e(X), ~c = red.", "pclp").query_all([goal])
+    assert {str(row).partition("  ")[0]: row.estimate for row in found} == pytest.approx(rows)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from hplp.cli import options, values
 from hplp.cli.commands import Command
-from hplp.cli.session import Session
+from hplp.cli.session import CommandSession
 
 if TYPE_CHECKING:
     from hplp.questions.answers import Answers
@@ -35,7 +35,7 @@ def _declare_bounds(parser: ArgumentParser, means: bool) -> None:
     add("--plot", metavar="PICTURE", type=values.picture, help="draw the bounds closing over time")
 
 
-def _bound(session: Session, means: bool) -> None:
+def _bound(session: CommandSession, means: bool) -> None:
     from hplp.cli.reports import Report
     from hplp.questions import bounding
 
@@ -65,7 +65,7 @@ def _declare_explain(parser: ArgumentParser) -> None:
     options.formats(parser, csv=False)
 
 
-def _explain(session: Session) -> None:
+def _explain(session: CommandSession) -> None:
     from hplp.cli.reports import ExplanationReport
     from hplp.questions.explanations import explain
 
@@ -82,7 +82,7 @@ def _declare_plot(parser: ArgumentParser) -> None:
     options.bounding(parser, default="")
 
 
-def _plot(session: Session) -> None:
+def _plot(session: CommandSession) -> None:
     from hplp.cli.reports import Report
     from hplp.questions.bands import posteriors
 

@@ -7,7 +7,7 @@ from fractions import Fraction
 
 from hplp.cli import options, values
 from hplp.cli.commands import Command
-from hplp.cli.session import Session
+from hplp.cli.session import CommandSession
 
 
 def _level(text: str) -> Fraction:
@@ -35,7 +35,7 @@ def _one_goal(arguments: Namespace) -> str | None:
     return "give one goal" if len(arguments.goals) > 1 else None
 
 
-def _cuts(session: Session) -> None:
+def _cuts(session: CommandSession) -> None:
     from hplp.questions import rankings
 
     question = session.question("goal")
@@ -51,7 +51,7 @@ def _declare_importance(parser: ArgumentParser) -> None:
     add("--plot", metavar="PICTURE", type=values.picture, help="draw that measure as bars")
 
 
-def _importance(session: Session) -> None:
+def _importance(session: CommandSession) -> None:
     from hplp.questions import rankings
 
     question, top, by = session.question("goal"), session.arguments.top, session.arguments.by
@@ -68,7 +68,7 @@ def _declare_quantile(parser: ArgumentParser) -> None:
     options.bounding(parser)
 
 
-def _quantile(session: Session) -> None:
+def _quantile(session: CommandSession) -> None:
     from hplp.questions import inverses
 
     question, levels = session.question("number"), session.arguments.levels
@@ -96,7 +96,7 @@ def _solve_mistake(arguments: Namespace) -> str | None:
     return _one_goal(arguments)
 
 
-def _solve(session: Session) -> None:
+def _solve(session: CommandSession) -> None:
     from hplp.questions.answers import Answers
     from hplp.questions.inverses import Unknown, solutions
 

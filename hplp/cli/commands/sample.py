@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from hplp.cli import options, values
 from hplp.cli.commands import Command
-from hplp.cli.session import Session
+from hplp.cli.session import CommandSession
 from hplp.output.tables import write_csv
 from hplp_solver.errors import HplpError
 
@@ -48,7 +48,7 @@ def _mistake(arguments: Namespace) -> str | None:
     return None
 
 
-def _sample(session: Session) -> None:
+def _sample(session: CommandSession) -> None:
     from hplp.cli.reports import Report
     from hplp.questions.sampling import Sampling, estimate, unsampled
     from hplp_solver.sampling import Reservoir

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from hplp.cli import MISTAKE, options
 from hplp.cli.commands import Command
-from hplp.cli.session import Session
+from hplp.cli.session import CommandSession
 from hplp_solver.errors import HplpError
 
 
@@ -17,7 +17,7 @@ def _declare(parser: ArgumentParser) -> None:
     options.formats(parser)
 
 
-def _run(session: Session) -> None:
+def _run(session: CommandSession) -> None:
     from hplp.cli.reports import report_of
     from hplp.questions.jobs import Options
     from hplp.questions.shell import Shell

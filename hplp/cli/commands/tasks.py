@@ -7,7 +7,7 @@ from functools import partial
 
 from hplp.cli import options, values
 from hplp.cli.commands import Command
-from hplp.cli.session import Session
+from hplp.cli.session import CommandSession
 
 
 def _declare_best(parser: ArgumentParser, goals: str = "") -> None:
@@ -20,7 +20,7 @@ def _declare_best(parser: ArgumentParser, goals: str = "") -> None:
     options.formats(parser)
 
 
-def _likeliest(session: Session, everything: bool) -> None:
+def _likeliest(session: CommandSession, everything: bool) -> None:
     from hplp.questions.assignments import PROBABILITY, Assignments, likeliest
 
     session.publish([Assignments(PROBABILITY, ceiling=1.0)])
@@ -28,7 +28,7 @@ def _likeliest(session: Session, everything: bool) -> None:
     session.publish(likeliest(grounder, session.question(), session.job, top, everything))
 
 
-def _decide(session: Session) -> None:
+def _decide(session: CommandSession) -> None:
     from hplp.questions.assignments import UTILITY, Assignments, decide
 
     session.publish([Assignments(UTILITY)])
@@ -45,7 +45,7 @@ def _declare_learn(parser: ArgumentParser) -> None:
     options.formats(parser)
 
 
-def _learn(session: Session) -> None:
+def _learn(session: CommandSession) -> None:
     from hplp.questions.learning import Learned, learn
 
     session.publish([Learned("parameters")])

@@ -10,7 +10,7 @@ from typing import Any
 from hplp.languages.bif.blocks import Block, File, blocks
 from hplp.languages.bif.rows import DistinctRows, read_rows
 from hplp.languages.hints import suggestion
-from hplp.languages.named import Name, Outside
+from hplp.languages.named import NamedPart, Outside
 from hplp_solver.budget import Budget
 from hplp_solver.distributions import CATEGORICAL
 from hplp_solver.errors import ModelError, Span
@@ -25,14 +25,14 @@ class BayesianNetwork:
     def __init__(self, files: Iterable[tuple[str, str]], _at_means: bool) -> None:
         variables: dict[str, Block] = {}
         laws: dict[str, Block] = {}
-        self.names: dict[str, Name] = {}
+        self.names: dict[str, NamedPart] = {}
         for block in (block for file in files for block in blocks(File(*file))):
             name, (kind, known) = block.names[0], ("table", laws)
             if block.states:
                 kind, known = "variable", variables
                 whole = all(map(INTEGER.fullmatch, block.states))
                 states = list(map(int, block.states)) if whole else block.states
-                self.names[name] = Name(False, block.file.span(block.offset), states)
+                self.names[name] = NamedPart(False, block.file.span(block.offset), states)
             if known.setdefault(name, block) is not block:
                 raise block.wrong(f"the {kind} {name} is defined twice")
         self.tables: dict[str, ConditionalTable] = {}

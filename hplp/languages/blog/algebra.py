@@ -15,7 +15,17 @@ from hplp.languages.blog.calls import Call
 from hplp.languages.blog.core import Builtin
 from hplp.languages.blog.functions import Lower, check_index
 from hplp.languages.blog.parser import NUMERAL, parse_number
-from hplp.languages.blog.types import COUNTS, INTEGER, MATRIX, REAL, STRING, Type, array_of
+from hplp.languages.blog.types import (
+    ANY,
+    COUNTS,
+    INTEGER,
+    MATRIX,
+    REAL,
+    STRING,
+    TIMESTEP,
+    Type,
+    array_of,
+)
 from hplp.languages.input_files import read_text
 from hplp_solver.errors import ModelError, Span
 from hplp_solver.ir import matrices as mx
@@ -121,6 +131,15 @@ def _first_entry(call: Call, m: Node) -> Node:
     return entry(call, m, call.build.zero, call.build.zero)
 
 
+def _to_integer(call: Call, x: Node) -> Node:
+    kind = call.expression.args[0].type
+    if kind.declared or kind in (INTEGER, TIMESTEP):
+        return x
+    if kind not in (REAL, ANY, MATRIX, COUNTS):
+        raise ModelError(f"toInt cannot convert a {kind}")
+    return call.graph.apply(operators.TRUNCATE, x if kind in (REAL, ANY) else _first_entry(call, x))
+
+
 def _only_entry(call: Call, m: Node) -> Node:
     shape = call.build.shape(m)
     if shape and shape != (1, 1):
@@ -184,6 +203,7 @@ CONVERSIONS: dict[tuple[Type, Type], Lower] = {
     (INTEGER, MATRIX): partial(assemble, 1),
     (MATRIX, REAL): _only_entry,
     (array_of(MATRIX), MATRIX): _side_by_side,
+    (array_of(COUNTS), MATRIX): _side_by_side,
 }
 
 _M, _MM, _MX, _XM = (MATRIX,), (MATRIX, MATRIX), (MATRIX, REAL), (REAL, MATRIX)
@@ -235,9 +255,7 @@ FUNCTIONS = [
     Builtin("numcols", _M, INTEGER, partial(_extent, 1)),
     Builtin("size", _M, INTEGER, lambda c, m: c.graph.multiply(_extent(0, c, m), _extent(1, c, m))),
     Builtin("toReal", _M, REAL, _first_entry),
-    Builtin(
-        "toInt", _M, INTEGER, lambda c, m: c.graph.apply(operators.TRUNCATE, _first_entry(c, m))
-    ),
+    Builtin("toInt", (ANY,), INTEGER, _to_integer),
     Builtin("loadRealMatrix", (STRING,), MATRIX, _load),
     Builtin("[]", (MATRIX, INTEGER), REAL, flat_entry),
     Builtin("[]", (COUNTS, INTEGER), INTEGER, flat_entry),

@@ -121,15 +121,6 @@ def _to_string(call: Call, x: Any) -> Node:
     return spelled(call.universe, x, call.expression.args[0].type)
 
 
-def _to_integer(call: Call, x: Node) -> Node:
-    kind = call.expression.args[0].type
-    if kind.declared or kind in (INTEGER, TIMESTEP):
-        return x
-    if kind not in (REAL, ANY):
-        raise ModelError(f"toInt cannot convert a {kind}")
-    return call.graph.apply(op.TRUNCATE, x)
-
-
 def _sum(call: Call, bag: Any) -> Node:
     total = call.sets.total._replace(kind=REAL)
     return call.sets.fold(bag, total, lambda x: x)
@@ -277,7 +268,6 @@ FUNCTIONS = [
     Builtin("floor", (REAL,), INTEGER, applying(op.FLOOR)),
     Builtin("ceil", (REAL,), INTEGER, lambda c, x: c.graph.ceiling(x)),
     Builtin("toInt", (BOOLEAN,), INTEGER, _indicator),
-    Builtin("toInt", (ANY,), INTEGER, _to_integer),
     Builtin("toReal", (REAL,), REAL, _same),
     Builtin("toString", (ANY,), STRING, _to_string),
     Builtin("isEmptyString", (STRING,), BOOLEAN, lambda c, x: c.build.equal(x, c.graph.const(""))),

@@ -56,6 +56,7 @@ _COSTS = {
     (INTEGER, MATRIX): 10,
     (MATRIX, REAL): 10,
     (Type("Array", (MATRIX,)), MATRIX): 10,
+    (Type("Array", (COUNTS,)), MATRIX): 11,
 }
 
 

@@ -7,7 +7,7 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
-from hplp.languages.named import Name, Outside
+from hplp.languages.named import NamedPart, Outside
 from hplp.languages.open_psa.definitions import Definition, Definitions, section
 from hplp.languages.open_psa.document import Element, definitions_in
 from hplp.languages.open_psa.event_trees import Walk, parts_named
@@ -34,10 +34,10 @@ class RiskModel:
             for name, phase in parts_named("define-phase", element).items():
                 several = len(found.tables["alignment"]) > 1
                 self.phases[f"{alignment}.{name}" if several else name] = phase
-        self.names: dict[str, Name] = {}
+        self.names: dict[str, NamedPart] = {}
         for scopes in found.parameters, found.events:
             for name, definition in (scopes.by_path | scopes.by_name).items():
-                self.names[name] = Name(scopes is found.events, definition.element.place)
+                self.names[name] = NamedPart(scopes is found.events, definition.element.place)
         trees = found.tables["event-tree"]
         self.sequences = parts_named("define-sequence", *trees.values())
         self.starts = {
@@ -47,7 +47,7 @@ class RiskModel:
         } or trees
         for name, sequence in self.sequences.items():
             for label in name, *(f"{start}.{name}" for start in self.starts):
-                self.names.setdefault(label, Name(True, sequence.place))
+                self.names.setdefault(label, NamedPart(True, sequence.place))
 
     def set(self, name: str, value: Any) -> bool:
         found = self.definitions.parameters.find(name) or self.definitions.events.find(name)

@@ -10,7 +10,7 @@ from hplp.languages.pclp.functions import nearest
 from hplp.languages.pclp.ordering import signature
 from hplp.languages.pclp.parser import parse
 from hplp.languages.pclp.program import PclpProgram
-from hplp.languages.pclp.syntax import Call, Constant, Directive, Rule, Statement, Variable
+from hplp.languages.pclp.syntax import Atom, Datum, Directive, LogicVar, Rule, Statement
 from hplp.languages.program import ReadsTables
 from hplp.languages.prolog.data import like
 from hplp.languages.tables import Blank, Table
@@ -56,7 +56,7 @@ def read(
             problem = f"cannot set {name}: there is no fact {name}(Value)"
             raise ModelError(problem, hint=nearest(name, 1, settable))
         defaults = [rule.head.args[0] for rule in rules if signature(rule.head) == (name, 1)]
-        value = like(value, {type(constant_term(c)) for c in defaults if type(c) is Constant})
+        value = like(value, {type(constant_term(c)) for c in defaults if type(c) is Datum})
         statements = [
             s for s in statements if type(s) is not Rule or signature(s.head) != (name, 1)
         ]
@@ -65,22 +65,22 @@ def read(
     return ReadsTables(program, unread) if unread else program
 
 
-def _calls(statements: Iterable[Statement]) -> list[Call]:
+def _calls(statements: Iterable[Statement]) -> list[Atom]:
     goals = (
         goal
         for s in statements
         for goal in (s.body if type(s) is Rule else [s.goal] if type(s) is Directive else ())
     )
-    return [goal for goal in goals if type(goal) is Call]
+    return [goal for goal in goals if type(goal) is Atom]
 
 
-def _facts(name: str, table: Table, calls: list[Call]) -> list[Rule]:
+def _facts(name: str, table: Table, calls: list[Atom]) -> list[Rule]:
     """A blank cell is allowed in a column that every call passes over with `_`."""
 
     def cell(value: Any, place: int) -> Any:
         if not isinstance(value, Blank):
             return value
-        if not calls or any(call.args[place : place + 1] != (Variable("_"),) for call in calls):
+        if not calls or any(call.args[place : place + 1] != (LogicVar("_"),) for call in calls):
             raise value.error(name)
         return ""
 
@@ -88,4 +88,4 @@ def _facts(name: str, table: Table, calls: list[Call]) -> list[Rule]:
 
 
 def _fact(name: str, row: Iterable[Any]) -> Rule:
-    return Rule(Call(name, tuple(map(data_constant, row)), Span("<facts>", 1, 1)), ())
+    return Rule(Atom(name, tuple(map(data_constant, row)), Span("<facts>", 1, 1)), ())

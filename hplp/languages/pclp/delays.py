@@ -7,7 +7,7 @@ from typing import Any
 
 from hplp.languages.pclp.encoding import Encoding, constant_term, term_constant
 from hplp.languages.pclp.functions import Functions, add_constants, compare_constants
-from hplp.languages.pclp.syntax import Addition, Constant
+from hplp.languages.pclp.syntax import Addition, Datum
 from hplp.languages.prolog.terms import OPEN, Term, Variable, occurrences
 from hplp.languages.prolog.unification import Frame, resolve, unify
 from hplp_solver.errors import LimitError, ModelError
@@ -66,7 +66,7 @@ class Delays:
         if step > 0:
             foresee(distance // step)
 
-    def _fixed(self, term: Term) -> Constant | None:
+    def _fixed(self, term: Term) -> Datum | None:
         """The value of an expression that is ground and not random."""
         if type(term) in OPEN:
             return None

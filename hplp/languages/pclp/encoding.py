@@ -9,21 +9,21 @@ from typing import Any
 from hplp.languages.pclp.syntax import (
     Addition,
     Comparison,
-    Constant,
+    Datum,
     Expression,
-    Function,
-    Variable,
+    LogicVar,
+    RandomTerm,
 )
 from hplp.languages.prolog import terms
 from hplp.languages.prolog.data import to_term
 from hplp.languages.prolog.terms import Real, Term, make
 from hplp_solver.errors import ModelError
 
-Part = Function | Addition | Comparison
+Part = RandomTerm | Addition | Comparison
 PART = "$part"  # $part(Number, Arguments...) is the numbered Part with other arguments.
 
 
-def constant_term(constant: Constant) -> Term:
+def constant_term(constant: Datum) -> Term:
     if constant.type == "Real":
         return Real(constant.value)
     if constant.type == "Object":
@@ -31,21 +31,21 @@ def constant_term(constant: Constant) -> Term:
     return make("bool", str(constant)) if constant.type == "Bool" else constant.value
 
 
-def term_constant(term: Term) -> Constant | None:
+def term_constant(term: Term) -> Datum | None:
     kind = type(term)
     if kind is int or kind is str:
-        return Constant("Integer" if kind is int else "String", term)
+        return Datum("Integer" if kind is int else "String", term)
     if kind is Real:
-        return Constant("Real", term.value)
+        return Datum("Real", term.value)
     if kind is not terms.Compound or term.name not in ("#", "bool"):
         return None
     [value] = term.args
-    return Constant("Object", value) if term.name == "#" else Constant("Bool", value == "true")
+    return Datum("Object", value) if term.name == "#" else Datum("Bool", value == "true")
 
 
-def data_constant(value: Any) -> Constant:
+def data_constant(value: Any) -> Datum:
     """A value from Python or from a table."""
-    constant = Constant("Bool", value) if type(value) is bool else term_constant(to_term(value))
+    constant = Datum("Bool", value) if type(value) is bool else term_constant(to_term(value))
     if constant is None:
         raise ModelError(f"a .pclp program has no lists such as {value!r}")
     return constant
@@ -57,10 +57,10 @@ class Encoding:
     def __init__(self) -> None:
         self.parts: list[Part] = []
 
-    def encode(self, part: Expression | Comparison, variable: Callable[[Variable], Term]) -> Term:
-        if isinstance(part, Constant):
+    def encode(self, part: Expression | Comparison, variable: Callable[[LogicVar], Term]) -> Term:
+        if isinstance(part, Datum):
             return constant_term(part)
-        if isinstance(part, Variable):
+        if isinstance(part, LogicVar):
             return variable(part)
         args = [self.encode(arg, variable) for arg in part.args]
         self.parts.append(part)
@@ -68,7 +68,7 @@ class Encoding:
 
     def decode(self, term: Term) -> Any:
         if term is None or type(term) is terms.Variable:
-            return Variable("_")
+            return LogicVar("_")
         if constant := term_constant(term):
             return constant
         number, *args = term.args

@@ -14,12 +14,12 @@ from hplp.languages.pclp.syntax import (
     TRUE,
     Addition,
     Comparison,
-    Constant,
-    Definition,
+    Datum,
+    DrawRule,
     Expression,
-    Function,
+    LogicVar,
+    RandomTerm,
     Type,
-    Variable,
     spell,
 )
 from hplp_solver.budget import Budget
@@ -37,7 +37,7 @@ RELATIONS = {
     "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
 }  # fmt: skip
 
-Outcome = Constant | RandomObject | Node  # A Node is a random Real.
+Outcome = Datum | RandomObject | Node  # A Node is a random Real.
 
 
 class Alternatives(NamedTuple):
@@ -64,12 +64,12 @@ def check_types(action: str, types: Sequence[Type], span: Span, numeric: bool) -
         raise ModelError(problem, span, "this needs Integers or Reals")
 
 
-def add_constants(terms: Sequence[Constant], span: Span) -> Constant:
+def add_constants(terms: Sequence[Datum], span: Span) -> Datum:
     check_types("add", [term.type for term in terms], span, numeric=True)
-    return Constant(terms[0].type, sum(term.value for term in terms))
+    return Datum(terms[0].type, sum(term.value for term in terms))
 
 
-def compare_constants(relation: str, left: Constant, right: Constant, span: Span) -> bool:
+def compare_constants(relation: str, left: Datum, right: Datum, span: Span) -> bool:
     _check_comparison(relation, left.type, right.type, span)
     return RELATIONS[relation](left.value, right.value)
 
@@ -80,15 +80,15 @@ def _check_comparison(relation: str, left: Type, right: Type, span: Span) -> Non
 
 
 class Functions:
-    def __init__(self, graph: Graph, definitions: Iterable[Definition]) -> None:
+    def __init__(self, graph: Graph, definitions: Iterable[DrawRule]) -> None:
         self.graph, self.objects, self.budget = graph, Objects(graph), Budget()
-        self._definitions: dict[tuple[str, int], list[Definition]] = defaultdict(list)
-        self._exact: dict[tuple[str, tuple[Any, ...]], tuple[int, Definition]] = {}
-        self._general: dict[tuple[str, int], list[tuple[int, Definition]]] = defaultdict(list)
+        self._definitions: dict[tuple[str, int], list[DrawRule]] = defaultdict(list)
+        self._exact: dict[tuple[str, tuple[Any, ...]], tuple[int, DrawRule]] = {}
+        self._general: dict[tuple[str, int], list[tuple[int, DrawRule]]] = defaultdict(list)
         for position, definition in enumerate(definitions):
             name, args = definition.head.name, definition.head.args
             self._definitions[name, len(args)].append(definition)
-            if Variable in map(type, args):
+            if LogicVar in map(type, args):
                 self._general[name, len(args)].append((position, definition))
             else:
                 self._exact[name, args] = position, definition
@@ -133,19 +133,19 @@ class Functions:
     def type_of(self, expression: Expression) -> Type:
         return self._value(expression).type
 
-    def listing(self, expression: Expression) -> list[tuple[Constant, Node]]:
+    def listing(self, expression: Expression) -> list[tuple[Datum, Node]]:
         """Each constant that an expression can equal, with the condition that it does."""
         options = []
         for outcome, when in self._value(expression).outcomes.items():
-            if isinstance(outcome, Constant):
+            if isinstance(outcome, Datum):
                 options.append((when, outcome))
             elif isinstance(outcome, RandomObject) and outcome.size <= MAX_LISTED_OBJECTS:
                 for number in range(outcome.size):
                     there = self.graph.conjoin([when, self.objects.equal(outcome, number)])
-                    options.append((there, Constant("Object", number)))
+                    options.append((there, Datum("Object", number)))
             else:
-                span = getattr(expression, "span", None)
-                raise UnsupportedError(f"{expression} has too many values to list", span)
+                span, hint = getattr(expression, "span", None), "compare it with a value"
+                raise UnsupportedError(f"{expression} has too many values to list", span, hint)
         return list(self._collect(options).items())
 
     def _value(self, expression: Expression) -> Alternatives:
@@ -154,7 +154,7 @@ class Functions:
 
     def _number(self, value: Alternatives) -> Node:
         *branches, (_, last) = [
-            (when, self.graph.const(x.value) if isinstance(x, Constant) else x)
+            (when, self.graph.const(x.value) if isinstance(x, Datum) else x)
             for x, when in value.outcomes.items()
         ]
         return self.graph.cases(branches, last)
@@ -175,7 +175,7 @@ class Functions:
                 conditions[outcome].append(when)
         return {outcome: self.graph.disjoin(whens) for outcome, whens in conditions.items()}
 
-    def _mix(self, choices: Sequence[tuple[Node, Alternatives]], use: Function) -> Alternatives:
+    def _mix(self, choices: Sequence[tuple[Node, Alternatives]], use: RandomTerm) -> Alternatives:
         types = sorted({value.type for _, value in choices})
         if len(types) > 1:
             raise ModelError(f"type error: {use} may be {' or '.join(types)}", use.span)
@@ -189,11 +189,11 @@ class Functions:
         return Alternatives(types[0], self._collect(options))
 
     def _evaluate(
-        self, expression: Expression, bound: Mapping[Variable, Any]
+        self, expression: Expression, bound: Mapping[LogicVar, Any]
     ) -> Steps[Alternatives]:
         graph = self.graph
-        if isinstance(expression, Constant | Variable):
-            outcome = bound[expression] if isinstance(expression, Variable) else expression
+        if isinstance(expression, Datum | LogicVar):
+            outcome = bound[expression] if isinstance(expression, LogicVar) else expression
             return Alternatives(getattr(outcome, "type", "Object"), {outcome: graph.true})
         args: list[Alternatives] = []
         for part in expression.args:
@@ -202,7 +202,7 @@ class Functions:
             check_types("add", [arg.type for arg in args], expression.span, numeric=True)
             total: Any = graph.add(*map(self._number, args))
             if hasattr(total, "value"):
-                total = Constant(args[0].type, total.value)
+                total = Datum(args[0].type, total.value)
             return Alternatives(args[0].type, {total: graph.true})
         combinations: list[tuple[Node, tuple[Outcome, ...]]] = [(graph.true, ())]
         for arg in args:
@@ -221,7 +221,7 @@ class Functions:
             choices.append((when, (yield self._instance(expression, outcomes))))
         return self._mix(choices, expression)
 
-    def _instance(self, use: Function, args: tuple[Outcome, ...]) -> Steps[Alternatives]:
+    def _instance(self, use: RandomTerm, args: tuple[Outcome, ...]) -> Steps[Alternatives]:
         """In each world, the value of the first instance made that has equal arguments."""
         graph, key, function = self.graph, (use.name, args), (use.name, len(args))
         if key in self._values:
@@ -249,7 +249,7 @@ class Functions:
             self._at_random[function].append(args)
         return self._values[key]
 
-    def _candidates(self, use: Function, args: tuple[Outcome, ...]) -> list[Definition]:
+    def _candidates(self, use: RandomTerm, args: tuple[Outcome, ...]) -> list[DrawRule]:
         """The definitions that may match, the last in the file first."""
         function = use.name, len(args)
         if function not in self._definitions:
@@ -260,16 +260,16 @@ class Functions:
         exact = [self._exact[use.name, args]] if (use.name, args) in self._exact else []
         return [found for _, found in sorted([*self._general[function], *exact], reverse=True)]
 
-    def _define(self, use: Function, args: tuple[Outcome, ...]) -> Steps[Alternatives]:
+    def _define(self, use: RandomTerm, args: tuple[Outcome, ...]) -> Steps[Alternatives]:
         graph, name = self.graph, "~" + spell(use.name, args)
         choices = []
         unmatched: Node = graph.true
         for definition in self._candidates(use, args):
             bound: dict[Any, Outcome] = {}
             tests = [
-                self._same(arg, bound.setdefault(part, arg) if type(part) is Variable else part)
+                self._same(arg, bound.setdefault(part, arg) if type(part) is LogicVar else part)
                 for part, arg in zip(definition.head.args, args, strict=True)
-                if part != Variable("_")
+                if part != LogicVar("_")
             ]
             if (matches := graph.conjoin(tests)) is not graph.false:
                 value = yield self._draw(name, definition, bound)
@@ -284,7 +284,7 @@ class Functions:
         return self._mix(choices, use)
 
     def _draw(
-        self, name: str, definition: Definition, bound: dict[Any, Outcome]
+        self, name: str, definition: DrawRule, bound: dict[Any, Outcome]
     ) -> Steps[Alternatives]:
         graph, (law, parameters), span = self.graph, definition.law, definition.head.span
 

@@ -3,7 +3,7 @@
 import re
 from fractions import Fraction
 
-from hplp.languages.pclp.syntax import Constant
+from hplp.languages.pclp.syntax import Datum
 from hplp.languages.tokens import SourceText
 from hplp_solver.errors import LimitError, ParseError, Span
 
@@ -27,20 +27,20 @@ OUTSIDE_COMMENT = re.compile(r'"(?:\\\s+\\|\\.|[^"\\\n])*"?|//.*|/\*')
 INSIDE_COMMENT = re.compile(r"/\*|\*/")
 
 
-def constant(kind: str, text: str, span: Span) -> Constant:
+def constant(kind: str, text: str, span: Span) -> Datum:
     """The value of a token."""
     if kind == "name":
-        return Constant("Bool", TRUTHS[text]) if text in TRUTHS else Constant("String", text)
+        return Datum("Bool", TRUTHS[text]) if text in TRUTHS else Datum("String", text)
     if kind == "String":
-        return Constant("String", ESCAPE.sub(lambda m: _unescape(m[1], span), text[1:-1]))
+        return Datum("String", ESCAPE.sub(lambda m: _unescape(m[1], span), text[1:-1]))
     if len(text) > MAX_DIGITS:
         raise LimitError(f"a number has more than {MAX_DIGITS} digits", span)
     if kind == "Object":
-        return Constant("Object", int(text[1:]))
+        return Datum("Object", int(text[1:]))
     if kind == "Integer":
-        return Constant("Integer", int(text, 10 if text.lstrip("-").isdigit() else 0))
+        return Datum("Integer", int(text, 10 if text.lstrip("-").isdigit() else 0))
     try:
-        return Constant("Real", Fraction("".join(text.split())))
+        return Datum("Real", Fraction("".join(text.split())))
     except ZeroDivisionError:
         raise ParseError("this fraction divides by zero", span) from None
 

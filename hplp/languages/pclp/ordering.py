@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from math import inf
 
-from hplp.languages.pclp.syntax import Call, Comparison, Rule, Variable, is_random, variables
+from hplp.languages.pclp.syntax import Atom, Comparison, LogicVar, Rule, is_random, variables
 
 Signature = tuple[str, int]
 
 
-def signature(call: Call) -> Signature:
+def signature(call: Atom) -> Signature:
     return call.name, len(call.args)
 
 
@@ -20,7 +20,7 @@ def call_depths(rules: Iterable[Rule]) -> dict[Signature, float]:
     for rule in rules:
         head = signature(rule.head)
         waiting.setdefault(head, set())
-        for callee in (signature(goal) for goal in rule.body if type(goal) is Call):
+        for callee in (signature(goal) for goal in rule.body if type(goal) is Atom):
             waiting.setdefault(callee, set())
             waiting[head].add(callee)
             callers[callee].add(head)
@@ -35,7 +35,7 @@ def call_depths(rules: Iterable[Rule]) -> dict[Signature, float]:
     return depths
 
 
-def ordered_calls(rule: Rule, depths: Mapping[Signature, float]) -> list[Call]:
+def ordered_calls(rule: Rule, depths: Mapping[Signature, float]) -> list[Atom]:
     """Shallow calls first, so that recursion comes last; among equals, the most bound one."""
     bound = set(variables(rule.head))
     equations = [
@@ -43,12 +43,12 @@ def ordered_calls(rule: Rule, depths: Mapping[Signature, float]) -> list[Call]:
         for goal in rule.body
         if type(goal) is Comparison and goal.relation == "=" and not is_random(goal)
         for side, other in (goal.args, goal.args[::-1])
-        if type(side) is Variable
+        if type(side) is LogicVar
     ]
     calls = [
         (goal, [set(variables(arg)) for arg in goal.args])
         for goal in rule.body
-        if type(goal) is Call
+        if type(goal) is Atom
     ]
 
     def rank(index: int) -> tuple[float, bool, int]:

@@ -10,18 +10,18 @@ from hplp.languages.hints import suggestion
 from hplp.languages.pclp import literals
 from hplp.languages.pclp.syntax import (
     Addition,
-    Call,
+    Atom,
     Comparison,
-    Constant,
-    Definition,
+    Datum,
     Directive,
+    DrawRule,
     Expression,
-    Function,
     Goal,
     LawSyntax,
+    LogicVar,
+    RandomTerm,
     Rule,
     Statement,
-    Variable,
     variables,
 )
 from hplp.languages.tokens import MAX_NESTING, SourceText, TokenReader, too_deep
@@ -60,13 +60,13 @@ def parse(text: str, file: str, start: str) -> Any:
 
 
 def _number(expression: Expression) -> Fraction | None:
-    numeric = isinstance(expression, Constant) and expression.type in ("Integer", "Real")
+    numeric = isinstance(expression, Datum) and expression.type in ("Integer", "Real")
     return Fraction(expression.value) if numeric else None  # type: ignore[union-attr]
 
 
-def _check_head(head: Call | Function) -> None:
+def _check_head(head: Atom | RandomTerm) -> None:
     for arg in head.args:
-        if type(arg) not in (Constant, Variable):
+        if type(arg) not in (Datum, LogicVar):
             hint = f"write a variable X there, and X = {arg} in a rule's body"
             raise ParseError(f"a head takes constants and variables, not {arg}", head.span, hint)
 
@@ -118,9 +118,9 @@ class _PclpParser(TokenReader):
             raise self.unexpected("a comparison such as = or <")
         return Comparison(self.take().text, (left, self._sum()), span)
 
-    def _call(self) -> Call:
+    def _call(self) -> Atom:
         span = self.here()
-        return Call(self.take_kind("name").text, self.arguments(self._sum), span)
+        return Atom(self.take_kind("name").text, self.arguments(self._sum), span)
 
     def _sum(self) -> Expression:
         span, terms = self.here(), self.listed(self._term, "+")
@@ -128,25 +128,25 @@ class _PclpParser(TokenReader):
 
     def _term(self) -> Expression:
         if self.next.kind == "variable":
-            return Variable(self.take().text)
+            return LogicVar(self.take().text)
         return self._function() if self.next.text == "~" else self._constant()
 
-    def _constant(self) -> Constant:
+    def _constant(self) -> Datum:
         if self.next.kind in ("mark", "variable", "end"):
             raise self.unexpected("a value")
         span, (kind, text, _) = self.here(), self.take()
         return literals.constant(kind, text, span)
 
-    def _function(self) -> Function:
+    def _function(self) -> RandomTerm:
         span, _ = self.here(), self.take()
         self._depth += 1
         if self._depth > MAX_NESTING:
             raise too_deep(span)
         call = self._call()
         self._depth -= 1
-        return Function(call.name, call.args, span)
+        return RandomTerm(call.name, call.args, span)
 
-    def _definition(self) -> Definition:
+    def _definition(self) -> DrawRule:
         _check_head(head := self._function())
         self.expect("~")
         law = self._table() if self.next.text == "{" else _named_law(self._call())
@@ -154,9 +154,9 @@ class _PclpParser(TokenReader):
             for variable in variables(parent := law.parameters[0]):
                 if variable not in head.args or variable.name == "_":
                     law = _faulty(f"{variable} does not occur in {head}", parent.span)
-        return Definition(head, law)
+        return DrawRule(head, law)
 
-    def _entry(self) -> tuple[Span, Fraction | None, Constant]:
+    def _entry(self) -> tuple[Span, Fraction | None, Datum]:
         place, weight = self.here(), _number(self._constant())
         self.expect(":")
         span, label = self.here(), self._constant()
@@ -167,7 +167,7 @@ class _PclpParser(TokenReader):
     def _table(self) -> LawSyntax:
         span, _, entries = self.here(), self.take(), self.listed(self._entry)
         self.expect("}")
-        weights: dict[Constant, Fraction] = {}
+        weights: dict[Datum, Fraction] = {}
         for place, weight, label in entries:
             if weight is None or weight < 0:
                 return _faulty("a weight must be a number that is not negative", place)
@@ -177,7 +177,7 @@ class _PclpParser(TokenReader):
         return LawSyntax("table", tuple((label, w / total) for label, w in weights.items() if w))
 
 
-def _named_law(call: Call) -> LawSyntax:
+def _named_law(call: Atom) -> LawSyntax:
     name, args, span = call.name, call.args, call.span
     match name, [_number(arg) for arg in args]:
         case "flip", [Fraction() as chance] if 0 <= chance <= 1:
@@ -186,7 +186,7 @@ def _named_law(call: Call) -> LawSyntax:
             return LawSyntax(name, (mean, spread))
         case "uniformObjects", [Fraction() as size] if size > 0 and size.denominator == 1:
             return LawSyntax(name, (int(size),))
-        case "uniformOtherObject", [None] if type(args[0]) is Function:
+        case "uniformOtherObject", [None] if type(args[0]) is RandomTerm:
             return LawSyntax(name, args)
     if name in USAGE:
         return _faulty(f"the parameters of {name} are not valid", span, f"write {USAGE[name]}")

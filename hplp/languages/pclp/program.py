@@ -13,16 +13,16 @@ from hplp.languages.pclp.encoding import data_constant
 from hplp.languages.pclp.functions import Functions
 from hplp.languages.pclp.parser import parse
 from hplp.languages.pclp.syntax import (
-    Call,
+    Atom,
     Comparison,
-    Constant,
-    Definition,
+    Datum,
     Directive,
+    DrawRule,
     Expression,
     Goal,
+    LogicVar,
     Rule,
     Statement,
-    Variable,
     variables,
 )
 from hplp.languages.pclp.translation import MIDWAY, REFUSE, SETTLE, SHOW, Translator
@@ -54,10 +54,10 @@ class PclpProgram:
         database = load(clauses)
         self._translator.restore_names(database)
         self._engine = new_engine(database, None, builtins)
-        definitions = (statement for statement in statements if type(statement) is Definition)
+        definitions = (statement for statement in statements if type(statement) is DrawRule)
         self._functions = Functions(self._engine.graph, definitions)
         self._delays = Delays(self._translator.encoding, self._functions)
-        self._questions: dict[Call, Question] = {}
+        self._questions: dict[Atom, Question] = {}
 
     def ground(
         self, queries: Sequence[str] | None, given: Sequence[str], reading: Reading, budget: Budget
@@ -94,7 +94,7 @@ class PclpProgram:
             value = Fraction(str(value))
         constant = data_constant(value)
         if kind == "Object" and constant.type == "Real" and constant.value.denominator == 1:
-            constant = Constant("Object", int(constant.value))
+            constant = Datum("Object", int(constant.value))
         return Comparison("=", (name, constant), name.span)
 
     def _stated(self, kind: str) -> list[Goal]:
@@ -113,7 +113,7 @@ class PclpProgram:
 
     def _rows(self, goal: Goal | Expression, attempt: Attempt) -> list[Row]:
         functions, span = self._functions, getattr(goal, "span", None)
-        if isinstance(goal, Call):
+        if isinstance(goal, Atom):
             return self._call_rows(goal, attempt)
         if not variables(goal):
             node = (
@@ -122,13 +122,13 @@ class PclpProgram:
             return [Row(str(goal), node, span)]
         if isinstance(goal, Comparison) and goal.relation == "=":
             for unknown, known in (goal.args, goal.args[::-1]):
-                if type(unknown) is Variable and not variables(known):
+                if type(unknown) is LogicVar and not variables(known):
                     listing = functions.listing(known)
                     return [Row(f"{known} = {value}", when, span) for value, when in listing]
         hint = "write a rule whose body lists the values of its variables"
         raise ModelError(f"the query {goal} is not ground", span, hint)
 
-    def _call_rows(self, call: Call, attempt: Attempt) -> list[Row]:
+    def _call_rows(self, call: Atom, attempt: Attempt) -> list[Row]:
         if call not in self._questions:
             term = self._translator.question(call)
             self._questions[call] = Question(self._engine, term, source.Statement(term), str(call))

@@ -15,7 +15,7 @@ from hplp_solver.errors import Span
 Type = Literal["Bool", "Integer", "Real", "String", "Object"]
 
 
-class Constant(NamedTuple):
+class Datum(NamedTuple):
     """1, 1.0, "1" and #1 are four different values."""
 
     type: Type
@@ -34,7 +34,7 @@ class Constant(NamedTuple):
         return f"#{self.value}" if self.type == "Object" else str(self.value).lower()
 
 
-TRUE, FALSE = Constant("Bool", True), Constant("Bool", False)
+TRUE, FALSE = Datum("Bool", True), Datum("Bool", False)
 
 
 def spell(name: str, args: Sequence[object]) -> str:
@@ -42,7 +42,7 @@ def spell(name: str, args: Sequence[object]) -> str:
 
 
 @dataclass(frozen=True)
-class Variable:
+class LogicVar:
     name: str  # Each "_" is a variable of its own.
 
     def __str__(self) -> str:
@@ -50,7 +50,7 @@ class Variable:
 
 
 @dataclass(frozen=True)
-class Function:
+class RandomTerm:
     name: str
     args: tuple[Expression, ...]
     span: Span
@@ -68,11 +68,11 @@ class Addition:
         return " + ".join(map(str, self.args))
 
 
-Expression = Constant | Variable | Function | Addition
+Expression = Datum | LogicVar | RandomTerm | Addition
 
 
 @dataclass(frozen=True)
-class Call:
+class Atom:
     name: str
     args: tuple[Expression, ...]
     span: Span
@@ -91,11 +91,11 @@ class Comparison:
         return f"{self.args[0]} {self.relation} {self.args[1]}"
 
 
-Goal = Call | Comparison
+Goal = Atom | Comparison
 
 
 class Rule(NamedTuple):
-    head: Call
+    head: Atom
     body: tuple[Goal, ...]
 
 
@@ -106,8 +106,8 @@ class LawSyntax(NamedTuple):
     parameters: tuple[Any, ...]
 
 
-class Definition(NamedTuple):
-    head: Function
+class DrawRule(NamedTuple):
+    head: RandomTerm
     law: LawSyntax
 
 
@@ -116,7 +116,7 @@ class Directive(NamedTuple):
     goal: Goal
 
 
-Statement = Rule | Definition | Directive
+Statement = Rule | DrawRule | Directive
 
 
 def parts(root: Expression | Goal) -> list[Expression | Goal]:
@@ -128,9 +128,9 @@ def parts(root: Expression | Goal) -> list[Expression | Goal]:
     return found
 
 
-def variables(root: Expression | Goal) -> list[Variable]:
-    return [part for part in parts(root) if type(part) is Variable]
+def variables(root: Expression | Goal) -> list[LogicVar]:
+    return [part for part in parts(root) if type(part) is LogicVar]
 
 
 def is_random(root: Expression | Goal) -> bool:
-    return any(type(part) is Function for part in parts(root))
+    return any(type(part) is RandomTerm for part in parts(root))

@@ -16,11 +16,11 @@ from hplp.languages.pclp.functions import nearest
 from hplp.languages.pclp.ordering import call_depths, ordered_calls, signature
 from hplp.languages.pclp.syntax import (
     Addition,
-    Call,
+    Atom,
     Comparison,
     Expression,
+    LogicVar,
     Rule,
-    Variable,
     is_random,
     variables,
 )
@@ -34,18 +34,18 @@ SETTLE = "$settle"  # $settle(ListsOfGoals, Head or MIDWAY, GoalsLeft)
 MIDWAY = "midway"
 REFUSE = "$refuse"  # $refuse(NumberOfMistake)
 SHOW = "$show"  # $show(Arguments) always holds.
-ANONYMOUS = Variable("_")
+ANONYMOUS = LogicVar("_")
 
 
 def _is_plain_fact(rule: Rule) -> bool:
-    named = [arg for arg in rule.head.args if type(arg) is Variable and arg != ANONYMOUS]
+    named = [arg for arg in rule.head.args if type(arg) is LogicVar and arg != ANONYMOUS]
     return not rule.body and len(named) == len(set(named))
 
 
 class Translator:
     def __init__(self, rules: Sequence[Rule]) -> None:
         self.encoding = Encoding()
-        self.mistakes: list[Call] = []  # They count only once grounding reaches them.
+        self.mistakes: list[Atom] = []  # They count only once grounding reaches them.
         self._depths = call_depths(rules)
         self._defined = {signature(rule.head) for rule in rules}
         self._delaying = {signature(rule.head) for rule in rules if not _is_plain_fact(rule)}
@@ -60,7 +60,7 @@ class Translator:
         args: list[Expression] = []
         body = list(rule.body)
         for arg in rule.head.args:
-            if type(arg) is Variable and arg != ANONYMOUS and arg in args:
+            if type(arg) is LogicVar and arg != ANONYMOUS and arg in args:
                 args.append(self._fresh())
                 body.append(Comparison("=", (arg, args[-1]), rule.head.span))
             else:
@@ -69,10 +69,10 @@ class Translator:
         goals = self._body(Rule(rule.head, tuple(body)), make_list(head), left)
         return make(":-", make(name, *head, left), joined(goals))
 
-    def question(self, call: Call) -> Term:
+    def question(self, call: Atom) -> Term:
         """A goal whose first conjunct shows the arguments, and which leaves nothing waiting."""
         args = tuple(self._fresh() if arg == ANONYMOUS else arg for arg in call.args)
-        rule = Rule(Call("", (), call.span), (Call(call.name, args, call.span),))
+        rule = Rule(Atom("", (), call.span), (Atom(call.name, args, call.span),))
         self._depths.setdefault(signature(call), 0)
         goals = self._body(rule, NIL, NIL)
         if not variables(call):
@@ -94,8 +94,8 @@ class Translator:
         problem = f"undefined predicate {call.name}/{len(call.args)}"
         return ModelError(problem, call.span, nearest(*signature(call), self._defined))
 
-    def _fresh(self) -> Variable:
-        return Variable(f"_#{next(self._numbers)}")
+    def _fresh(self) -> LogicVar:
+        return LogicVar(f"_#{next(self._numbers)}")
 
     def _term(self, part: Expression | Comparison) -> Term:
         return self.encoding.encode(

@@ -207,3 +207,40 @@ def test_a_variable_named_by_a_counter_may_be_the_same_as_another():
 def test_each_level_draws_anew_through_a_call_that_repeats(rest):
     model = hplp.parse(f"n(N) :- sample(flip(0.5), B), {rest}. q :- n(N), (N == 2 ; N == s(s(0))).")
     assert model.query("q", eps=1e-4).estimate == pytest.approx(1 / 8, abs=1e-4)
+
+
+COUNTED = "n(I, I) :- stops(I). n(I, N) :- \\+ stops(I), J is I + 1, n(J, N)."
+
+
+@pytest.mark.parametrize(
+    ("text", "truth"),
+    [
+        (f"0.001::stops(_). {COUNTED} q(X) :- n(1, A), n(7, B), X is 3 * A - B.", 1994),
+        ("q(N) :- sample(flip(0.3), B), (B == true -> q(X), q(Y), N is X + Y + 1 ; N = 1).", 2.5),
+        (
+            "x(_) ~ exponential(1). q(X) :- d(0, X). d(I, X) :- X is x(I), X > 3."
+            " d(I, X) :- x(I) =< 3, J is I + 1, d(J, X).",
+            4,
+        ),
+    ],
+)
+def test_the_mean_of_a_memoryless_loop_comes_from_one_level(text, truth):
+    answer = hplp.parse(text).expect("q(X)", eps=1e-3, timeout=20)
+    assert answer.status == "converged" and answer.lower <= truth <= answer.upper
+
+
+@pytest.mark.parametrize(
+    "stops",
+    [
+        "0.5::h(_). stops(I) :- h(I), J is I + 1, h(J).",
+        "0.5::h(_). stops(I) :- h(I), I > 3.",
+        "0.5::h(_). 0.5::broken. stops(I) :- h(I) ; broken.",
+        "0.5::h(_, _). stops(I) :- h(I, 2), h(1, I).",
+    ],
+)
+def test_levels_that_differ_or_overlap_are_not_taken_for_one(stops):
+    grounder = Grounder(Source(f"{stops} {COUNTED}", "f.pl", "pl"))
+    problem = grounder.ground(Question(("n(1, N)",), (), "number"), Budget())
+    outlines = [getattr(node, "outline", None) for node in postorder(problem.roots())]
+    [renewal] = [outline.renewal for outline in outlines if outline and outline.renewal]
+    assert renewal() is None

@@ -165,6 +165,15 @@ class Lookup(Node):
     branch: Callable[[Const], Node]  # Memoised.
 
 
+class Renewal(NamedTuple):
+    """One level of a loop that cannot fail, and whose levels are independent and alike."""
+
+    success: Node  # Of the call whose result this describes.
+    added: Node  # The result, less what it takes from the results of the level's own calls.
+    leak: Node  # 1 less the weights of those.
+    margin: Node  # 1 less the number of the calls, or the sizes of their weights if that is more.
+
+
 class Outline(NamedTuple):
     """What is proved of a number before it is ground."""
 
@@ -175,6 +184,7 @@ class Outline(NamedTuple):
     # For an order p, at least E[|value| ** p] ** (1 / p) under the prior, where the value matters.
     # It is infinite if it rests on a clause at one of the given places, whose law has changed.
     norm: Callable[[int, Container[Span | None]], float] | None = None
+    renewal: Callable[[], Renewal | None] | None = None
 
 
 class Pending(Node):

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from hplp_solver.budget import Stopped
@@ -113,13 +114,20 @@ def expect(
     confidence: Confidence = CERTAIN,
 ) -> Iterator[list[Bounds]]:
     """As `refine`, for each query's mean over the worlds where it is a number."""
-    from hplp_solver.refinement import expectation, solve
+    from hplp_solver.refinement import expectation, renewal, solve
 
     problem = solve.as_numbers(expanded(_in_scalars(problem), budget))
     options = Options(budget, workers=workers)
-    planned = solve.means(problem, tolerance, replace(options, pausing=True))
-    close = tolerance or Tolerance(relative=expectation.DEFAULT_RELATIVE)
-    return Companion(problem, close, options, confidence, means=True).run(planned)
+
+    def general(part: Problem, aim: Tolerance | None, own: Confidence) -> Iterator[list[Bounds]]:
+        planned = solve.means(part, aim, replace(options, pausing=True))
+        close = aim or Tolerance(relative=expectation.DEFAULT_RELATIVE)
+        return Companion(part, close, options, own, means=True).run(planned)
+
+    if not problem.graph.has_deferred or problem.evidence or problem.log_weights:
+        return general(problem, tolerance, confidence)
+    solvers = (partial(general, own=own) for own in (CERTAIN, confidence))
+    return renewal.means(problem, tolerance, *solvers)
 
 
 def explain(

@@ -165,7 +165,7 @@ def _publish(graph: Graph, attempt: Attempt, table: Table) -> None:
             gap = graph.conjoin([gap, graph.negate(rows[0][1] or graph.true)])
         if gap is not graph.false:
             table.gap, table.attempt = gap, attempt
-            attempt.answers += len(rows)
+            attempt.charge(len(rows), sum(len(answer.proofs) for answer in table.answers))
     if table.deferred:
         table.attempt = attempt
     table.rows, table.final = rows, table.attempt is None and not table.fresh

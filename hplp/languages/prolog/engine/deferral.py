@@ -167,7 +167,10 @@ class DeferredCall:
         graph, part = self.owner.engine.graph, (shape, position)
         if position is not None:
             outline = outline._replace(
-                norm=partial(stopping.norm, self.summary, self.key, position)
+                norm=partial(stopping.norm, self.summary, self.key, position),
+                renewal=lambda: stopping.renewal(
+                    self.summary, self.key, position, self.parts[shape, None]
+                ),
             )
         self.parts[part] = graph.deferred(
             (self, part), outline, position is None, lambda: self._expansion[part]

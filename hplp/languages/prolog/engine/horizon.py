@@ -21,6 +21,7 @@ SHALLOW_WORK = 2_000  # Charged calls in all.
 PROBE = 100
 PROBE_WORK = 10_000
 LARGE = 2_000  # Answers, in a grounding that should grow gently.
+PROOFS_PER_CALL = 8  # That cost as much.
 MAX_FORESIGHT = 200_000
 
 
@@ -69,6 +70,11 @@ class Attempt:
         if self.work > self.cap or (self.probe and spent > self.depth):
             raise _TooMuchError(call)
         return spent <= self.depth
+
+    def charge(self, answers: int, proofs: int) -> None:
+        """For a table that was cut off. Where results combine, proofs far outnumber calls."""
+        self.answers += answers
+        self.work += 0 if self.probe else proofs // PROOFS_PER_CALL
 
     def foresee(self, rounds: int) -> None:
         """A counter is `rounds` short of the limit that it is compared with."""

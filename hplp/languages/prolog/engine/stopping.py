@@ -8,17 +8,18 @@ the sum over n of q ** (n / 2p) times the 2p-norm of what level n adds, whatever
 from __future__ import annotations
 
 import math
-from collections.abc import Container
+from collections import defaultdict
+from collections.abc import Container, Iterator
 
 from hplp.languages.prolog.engine.exclusion import common
 from hplp.languages.prolog.engine.summaries import Entry, Summary, shape_of
 from hplp.languages.prolog.random.definitions import starts_at
-from hplp.languages.prolog.terms import symbols
+from hplp.languages.prolog.terms import is_symbolic, parts, signature, symbols
 from hplp.languages.prolog.unification import Key
 from hplp_solver.distributions.norms import Growth, growth, least_chance
 from hplp_solver.errors import Span
 from hplp_solver.ir.graph import number_of
-from hplp_solver.ir.nodes import Node, Var, postorder
+from hplp_solver.ir.nodes import CredalVar, Node, Number, Pending, Renewal, Var, postorder
 from hplp_solver.ir.parts import conjuncts, flattened
 from hplp_solver.numerics.rounding import inflated
 
@@ -27,10 +28,9 @@ def norm(
     summary: Summary, key: Key, position: int, order: int, changed: Container[Span | None]
 ) -> float:
     """Of the result at `position` less its base, taken as 0 where the call fails."""
-    engine, entry = summary.engine, summary.entries[shape_of(key)]
-    if len(entry.outputs) != 1 or any(shape_of(own) != shape_of(key) for own, _ in entry.calls):
+    if (loop := _loop(summary, key)) is None:
         return math.inf
-    loop = _Loop(summary, entry)
+    engine, entry = summary.engine, loop.entry
     if not (chance := loop.stopping_chance(changed)) or not (
         increments := loop.increments(position)
     ):
@@ -49,6 +49,33 @@ def norm(
         return inflated(sum(s.size for s in sizes) * math.factorial(degree) / rest ** (degree + 1))
     except ArithmeticError:
         return math.inf
+
+
+def renewal(summary: Summary, key: Key, position: int, success: Node) -> Renewal | None:
+    from hplp_solver.regions import negligible  # Most programs never need it.
+
+    if (loop := _loop(summary, key)) is None:
+        return None
+    graph, guards, values = loop.graph, [], []
+    for (added, weights), (_, node) in zip(loop.parts(position), loop.entry.rows, strict=True):
+        literals = conjuncts(graph, node or graph.true)
+        guards.append(graph.conjoin(x for x in literals if x not in loop.successes))
+        spread = max(len(loop.successes.intersection(literals)), sum(map(abs, weights)))
+        values.append((added, graph.const(1 - sum(weights)), graph.const(1 - spread)))
+    columns = (zip(guards, own, strict=True) for own in zip(*values, strict=True))
+    nodes = [graph.cases(branches, graph.const(0)) for branches in columns]
+    if not loop.is_memoryless(postorder([*guards, *nodes])):
+        return None
+    ends = negligible(graph, graph.negate(graph.disjoin(guards)), summary.engine.budget)
+    return Renewal(success, *nodes) if ends else None
+
+
+def _loop(summary: Summary, key: Key) -> _Loop | None:
+    """If all its calls, and all its answers, have one shape."""
+    entry = summary.entries[shape_of(key)]
+    if len(entry.outputs) != 1 or any(shape_of(own) != shape_of(key) for own, _ in entry.calls):
+        return None
+    return _Loop(summary, entry)
 
 
 class _Loop:
@@ -78,6 +105,17 @@ class _Loop:
         named = [flattened(symbol.node)[0] for symbol in symbols(variable.name)]
         return any(named == [[(1, self.entry.generic[i].node)]] for i in self.counters)
 
+    def is_memoryless(self, nodes: list[Node]) -> bool:
+        """Whether these read no argument, and no variable that another level could read."""
+        places: dict[object, set[Key]] = defaultdict(set)  # x(I) and x(I + 1) would overlap.
+        for node in nodes:
+            if type(node) in (Pending, CredalVar) or (type(node) is Var and not self.is_own(node)):
+                return False
+            if type(node) is Var and type(node.tag) is not int:
+                args = parts(node.name)[1]
+                places[signature(node.name)].add(tuple(is_symbolic(a) and a for a in args))
+        return all(len(own) == 1 for own in places.values())
+
     def stopping_chance(self, changed: Container[Span | None]) -> float:
         """At most the probability, whatever came before, that a level makes no further call."""
         graph = self.graph
@@ -94,16 +132,20 @@ class _Loop:
         usable = (p for coin, p in chances if self.is_own(coin) and coin.span not in changed)
         return max(usable, default=0.0)
 
+    def parts(self, position: int) -> Iterator[tuple[Node, list[Number]]]:
+        """What each answer adds to the results of its calls, and the weights of those."""
+        later, base = self.results[position], self.outputs[position].base
+        for args, _ in self.entry.rows:
+            increase = self.summary.increase(self.entry.generic, base, args[position])
+            terms, offset = flattened(increase)
+            added = self.graph.linear(((w, x) for w, x in terms if x not in later), offset)
+            yield added, [weight for weight, node in terms if node in later]
+
     def increments(self, position: int) -> list[Node] | None:
         """What each answer adds to the next level's result, if it does not also magnify that."""
-        found, later, base = [], self.results[position], self.outputs[position].base
-        for args, _ in self.entry.rows:
-            terms, offset = flattened(
-                self.summary.increase(self.entry.generic, base, args[position])
-            )
-            found.append(self.graph.linear(((w, x) for w, x in terms if x not in later), offset))
-            if sum(max(weight, -weight) for weight, node in terms if node in later) > 1:
-                return None
+        found = [added for added, _ in self.parts(position)]
+        if any(sum(map(abs, weights)) > 1 for _, weights in self.parts(position)):
+            return None
         nodes = postorder(found)
         chosen = (n for n in nodes if type(n) is Var and symbols(n.name) and not self.is_own(n))
         return found if self.lazy.isdisjoint(nodes) and not any(chosen) else None

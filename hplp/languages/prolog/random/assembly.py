@@ -22,6 +22,8 @@ from hplp_solver.errors import ModelError, Span
 from hplp_solver.ir.graph import Graph, number_of
 from hplp_solver.ir.nodes import And, Const, Equal, Less, Node, Not
 
+FEW_TESTS = 200  # To look at in a condition, which may hold the whole history of a chain.
+
 
 class Value(NamedTuple):
     node: Node
@@ -188,7 +190,7 @@ def _depends_on_name(clause: Clause) -> bool:
 
 def _are_exclusive(conditions: list[Node]) -> bool:
     """Whether tests of the same things against different values evidently keep them apart."""
-    groups = [[_tests(condition) for condition in conditions]]
+    groups = [[_tests(condition, FEW_TESTS + 4 * len(conditions)) for condition in conditions]]
     while groups:
         group = groups.pop()
         for subject in group[0]:
@@ -203,7 +205,7 @@ def _are_exclusive(conditions: list[Node]) -> bool:
     return True
 
 
-def _tests(condition: Node) -> dict[Node, object]:
+def _tests(condition: Node, most: int) -> dict[Node, object]:
     """The values that a conjunction fixes, as far as a short look shows."""
     found: dict[Node, object] = {}
     queue = [condition]
@@ -214,6 +216,6 @@ def _tests(condition: Node) -> dict[Node, object]:
         found[node] = True
         if type(node) is Equal and type(node.args[1]) is Const:
             found[node.args[0]] = node.args[1]
-        elif type(node) is And and len(queue) < 200:
+        elif type(node) is And and len(queue) < most:
             queue += node.args
     return found

@@ -3,8 +3,10 @@
 import math
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from typing import NamedTuple
+from operator import eq
+from typing import NamedTuple, TypeVar
 
 import command_benchmark
 import filter_benchmark
@@ -20,6 +22,8 @@ from structure_models import MODELS
 from timing import Row, Section, Settings, figure, trace
 
 import hplp
+
+Answer = TypeVar("Answer")
 
 BLOG_RATE = 81_000  # Samples a second on sampler_benchmark's diagnosis model, as recorded.
 # No rule of the planner simplifies this, so the time goes into splitting boxes.
@@ -115,40 +119,43 @@ def sampling(_: Settings) -> Iterator[Row]:
             yield Row(name, rate, recorded, figure(n / ours / BLOG_RATE))
 
 
-def _speed_up(task: str, one: float, two: float, right: bool) -> Row:
-    return Row(task, f"{figure(two)} s", f"{figure(one)} s", figure(one / two), right)
+def _timed(job: Callable[[int], Answer], jobs: int) -> tuple[float, Answer]:
+    start = time.perf_counter()
+    answer = job(jobs)
+    return time.perf_counter() - start, answer
 
 
-def _bounds_on_two_cores() -> Row:
-    load, eps = partial(hplp.parse, TANGLE), TANGLE_EPS
-    times, answers = [], []
-    for jobs in (1, 2):
-        start = time.perf_counter()
-        answers.append(load().query("q", eps=eps, timeout=3 * JOB_SECONDS, jobs=jobs))
-        times.append(time.perf_counter() - start)
-    task = f"bounds on three tangled normals, to ±{figure(eps)}"
-    overlap = max(answer.lower for answer in answers) <= min(answer.upper for answer in answers)
-    if any(answer.status != "converged" for answer in answers):
-        return Row(task, answers[1].status, answers[0].status, "", overlap)
-    return _speed_up(task, *times, overlap)
+def _speed_up(
+    task: str, job: Callable[[int], Answer], agree: Callable[[Answer, Answer], bool]
+) -> Row:
+    """Cores that share a cache or a host slow each other, so two separate runs set the limit."""
+    (one, alone), (two, shared) = _timed(job, 1), _timed(job, 2)
+    with ProcessPoolExecutor(2) as pool:
+        limit = sum(one / seconds for seconds, _ in pool.map(_timed, [job] * 2, [1] * 2))
+    cells = f"{figure(two)} s", f"{figure(one)} s", f"{figure(one / two)} of {figure(limit)}"
+    return Row(task, *cells, agree(alone, shared))
 
 
-def _samples_on_two_cores() -> Row:
-    """The job is the number of samples that one core draws in about `JOB_SECONDS`."""
-    case = Case(10, 0.01, 30)
-    pilot = case.load().sample(case.goal, n=10**10, seed=1, timeout=JOB_SECONDS / 10)
-    n = max(int(float(f"{10 * pilot.n:.1e}")), 100_000)
-    times, estimates = [], set()
-    for jobs in (1, 2):
-        start = time.perf_counter()
-        estimates.add(case.load().sample(case.goal, n=n, seed=1, jobs=jobs).estimate)
-        times.append(time.perf_counter() - start)
-    return _speed_up(f"diagnosis, {figure(n / 1e6)} million samples", *times, len(estimates) == 1)
+def _bound(jobs: int) -> hplp.Answer:
+    return hplp.parse(TANGLE).query("q", eps=TANGLE_EPS, timeout=3 * JOB_SECONDS, jobs=jobs)
+
+
+def _overlap(a: hplp.Answer, b: hplp.Answer) -> bool:
+    return a.status == b.status == "converged" and max(a.lower, b.lower) <= min(a.upper, b.upper)
+
+
+def _estimate(case: Case, n: int, jobs: int) -> float:
+    return case.load().sample(case.goal, n=n, seed=1, jobs=jobs).estimate
 
 
 def cores(_: Settings) -> Iterator[Row]:
-    for measure in (_bounds_on_two_cores, _samples_on_two_cores):
-        yield measure()
+    yield _speed_up(f"bounds on three tangled normals, to ±{figure(TANGLE_EPS)}", _bound, _overlap)
+    case = Case(10, 0.01, 30)
+    pilot = case.load().sample(case.goal, n=10**10, seed=1, timeout=JOB_SECONDS / 10)
+    n = max(int(float(f"{10 * pilot.n:.1e}")), 100_000)  # One core takes about JOB_SECONDS.
+    yield _speed_up(
+        f"diagnosis, {figure(n / 1e6)} million samples", partial(_estimate, case, n), eq
+    )
 
 
 SMALL, LARGE = (f"size {size}" for size in structure_benchmark.SIZES)
@@ -169,7 +176,9 @@ SECTIONS = {
     "numpyro": numpyro_benchmark.SECTION,
     "sampling": Section(("Sampling", "samples a second", "peer", "times faster"), sampling),
     "filter": Section(("Filtering", "a step", "NumPy by hand", "times faster"), filtering),
-    "cores": Section(("Two cores", "`--jobs 2`", "one core", "times faster"), cores),
+    "cores": Section(
+        ("Two cores", "`--jobs 2`", "one core", "times faster, of the machine's limit"), cores
+    ),
     "scaling": Section((f"Scaling, to {GOAL}", SMALL, f"hplp at {LARGE}", "times longer"), scaling),
     "commands": command_benchmark.SECTION,
 }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -112,7 +113,6 @@ def _comparisons(body: Plan) -> Iterator[tuple[Node, Interval]]:
 
 class Spreads:
     def __init__(self) -> None:
-        self._rng = np.random.default_rng(0)
         self._shapes: dict[Law, Shape] = {}
         self._spreads: dict[tuple[Law, float], Spread] = {}
         self._merged: dict[float, dict[Node, Spread]] = {}  # Nested merges share their parts.
@@ -120,6 +120,10 @@ class Spreads:
         self.ranges: dict[Plan, list[Spread]] = {}  # Of the variables of inner integrals.
         self._jumps: dict[Plan, Array] = {}
         self._pivots: dict[Plan, list[Array]] = {}
+
+    @cached_property
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng(0)
 
     def quantiles(self, law: Law, tails: Array, upper: bool) -> Array:
         values = (float(value.lo) for value in law.values or ())

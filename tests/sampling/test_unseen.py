@@ -6,6 +6,7 @@ import pytest
 from scipy.special import expit, ndtr
 
 import hplp
+from hplp_solver.budget import Stopped
 
 READING = r"y ~ normal(10, 1) :- fault. y ~ normal(0, 1) :- \+ fault. evidence(y ~= 6.5)."
 ENDLESS = """0.5::more(_). fault :- from(0). from(N) :- hot(N).
@@ -101,6 +102,42 @@ def test_rejection_proposes_tails():
     answer = hplp.parse(text).sample("fault", method="rejection", seed=1)
     truth = 0.9 * ndtr(-5) / (0.9 * ndtr(-5) + 1e-5)
     assert not answer.warnings and abs(answer.estimate - truth) < 4 * answer.stderr < 0.01
+
+
+# Each makes a fault about as rare as 1e-14, which a reading of 9.4 then makes likely.
+TOGETHER = {
+    "coins": ("0.018::a(_). fault :- \\+ (between(1, 8, I), \\+ a(I)).", 0.018**8),
+    "counted": (
+        """x(_) ~ normal(0, 1). d(I) ~ val(1) :- x(I) > 3.4. d(I) ~ val(0) :- x(I) =< 3.4.
+        fault :- d(1) + d(2) + d(3) + d(4) > 3.5.""",
+        ndtr(-3.4) ** 4,
+    ),
+}
+FAR = READING.replace("10", "14").replace("6.5", "9.4")
+
+
+@pytest.mark.parametrize("name", TOGETHER)
+@pytest.mark.parametrize("options", [{}, {"filtering": True}])
+def test_several_rare_things_at_once(name, options):
+    text, chance = TOGETHER[name]
+    answer = hplp.parse(text + FAR).sample("fault", n=5000, seed=1, **options)
+    summed = name == "coins" and not options
+    assert abs(answer.estimate - expit(math.log(chance) + 14 * 9.4 - 98)) < 4 * answer.stderr
+    assert not answer.warnings if summed else "rare case" in answer.warnings[-1]
+
+
+def test_a_run_that_is_stopped_is_still_checked():
+    def stop(done, total):
+        if done:
+            raise Stopped("timeout")
+
+    answer = hplp.parse(CASES["sum"][0]).sample("fault", seed=1, progress=stop)
+    assert answer.status == "timeout" and "rare case" in answer.warnings[-1]
+
+
+def test_a_case_that_the_evidence_rules_out_gets_no_warning():
+    text = f"0.5::a. 0.5::b. fault :- a, b. evidence(\\+ a). {FAR}"
+    assert not hplp.parse(text).sample("b", filtering=True, n=5000, seed=1).warnings
 
 
 def test_a_threshold_that_cannot_matter_gets_no_warning():

@@ -19,11 +19,11 @@ from hplp_solver.sampling.method import (
     TRIAL_SIZE,
     UNSETTLED,
     Method,
-    Outcome,
     Settings,
     room,
     share,
 )
+from hplp_solver.sampling.outcomes import Outcome, Samples
 from hplp_solver.sampling.plan import SamplingPlan
 from hplp_solver.sampling.proposals import Proposals
 from hplp_solver.sampling.rhat import Halves
@@ -60,7 +60,7 @@ class Chains(Method):
         size = min(max(n // USUAL_LENGTH, LEAST_CHAINS), self._most, n)
         batch, outcome = ChainBatch(plan, context, size), Outcome()
         if not batch.start(max(n, SEARCH_DRAWS)):
-            return Outcome(n).died(plan, batch.furthest)
+            return Outcome(n, plan.fatal(batch.furthest))
         halves = [Halves() for _ in self.problem.queries]
         buffer: list[list[Column]] = []
         # After a stop, the caller asks the budget again, and keeps these samples.
@@ -96,7 +96,9 @@ class Chains(Method):
         chains = np.tile(np.arange(batch.size), len(buffer))[: n - into.n]
         *values, logs, densities = (column[: len(chains)] for column in whole)
         groups = batch.origins[chains] % GROUPS
-        self.record_chains(batch.context, values, logs, densities, chains, groups, into)
+        samples = Samples(len(chains), dict(enumerate(values)), logs, densities, groups, chains)
+        self.record(batch.context, samples, into)
+        into.n += len(chains)
         buffer.clear()
 
 

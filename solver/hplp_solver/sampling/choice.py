@@ -170,6 +170,8 @@ class _Chooser:
 
     def _may_hide_weight(self, survey: Context) -> bool:
         """Whether draws from the prior could miss much of the answer, where a density would not."""
+        if self.settings.doubted:
+            return True
         if any(type(node) is Lookup and _is_unbounded(node.args[0]) for node in self._nodes):
             return False
         if self._has_rare_threshold(survey):

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
-from itertools import zip_longest
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
@@ -21,13 +20,13 @@ from hplp_solver.regions import satisfiable
 from hplp_solver.sampling.choice import start
 from hplp_solver.sampling.columns import Oversized
 from hplp_solver.sampling.draws import Draws
-from hplp_solver.sampling.estimates import LEAST_ESS, Estimate, Status, summarise
+from hplp_solver.sampling.estimates import LEAST_ESS, Estimate, Status
 from hplp_solver.sampling.filters import Filters
-from hplp_solver.sampling.method import Method, Outcome, Settings
+from hplp_solver.sampling.method import Method, Settings
+from hplp_solver.sampling.outcomes import Outcome
 from hplp_solver.sampling.point_masses import narrowed
-from hplp_solver.sampling.tally import Sketch, Tally
 from hplp_solver.sampling.traits import Traits
-from hplp_solver.sampling.unseen import MOST_STEERED, doubted
+from hplp_solver.sampling.unseen import doubted
 from hplp_solver.sampling.weighting import Weighting
 
 if TYPE_CHECKING:
@@ -39,6 +38,7 @@ METHODS = ("auto", "lw", "rejection", "mh", "smc", "hmc", "vi")
 USUAL_SAMPLES, USUAL_ESS = 100_000, 10_000
 MOST_SAMPLES = 10**9  # For a run that stops at an effective sample size,
 MOST_FRUITLESS = 2_000_000  # and for one in which no sample has met the evidence.
+MOST_STEERED = 2_000_000  # Samples of a run that proposes tails, if nothing says how many.
 MOST_GROWTH = 4  # The samples grow by at most this factor between two looks at their ESS.
 GOOD_RHAT = 1.05
 UNANIMOUS_EXCESS = 4  # So many dependent samples that all agree count for one.
@@ -76,27 +76,30 @@ def sample(
     budget = budget or Budget()
     attempt = partial(_attempt, problem, budget, keep, progress, workers, recipe)
     run, rows = attempt(settings)
-    if run is None or filtering or any(row.status != "converged" or row.undecided for row in rows):
+    if run is None or any(row.undecided or not row.n for row in rows):
         return rows
-    rows, tails = doubted(problem, run, rows, partial(_whole, budget), budget)
-    name = run.name if isinstance(run, Filters) or method == "rejection" else "lw"
-    if not tails or keep or method not in ("auto", name):  # Draws cannot be taken back.
-        return rows
-    enough = MOST_STEERED if n is None and ess is None else None
-    steered = settings._replace(method=name, forwards=True, tails=tails)
-    with suppress(HplpError):  # Parameters may be invalid that far out.
-        run, again = attempt(steered._replace(n=enough or settings.n, enough=None))
-        sound = all(row.status == "converged" and not row.warnings for row in again)
-        if run and sound and not (isinstance(run, Filters) and run.static):
-            return doubted(problem, run, again, partial(_whole, budget), budget).rows
-    return rows
-
-
-def _whole(budget: Budget, run: Method) -> list[Estimate]:
-    total, problem = Outcome(), run.problem
-    for index in range(run.chunks):
-        _merge(run.chunk(index, budget), total, latest_rhat=False)
-    return _estimates(run, total, "converged", bool(problem.evidence or problem.log_weights))
+    stopped = rows[0].status != "converged"
+    found, tails = doubted(problem, run, rows, Budget(LAST_SECONDS) if stopped else budget)
+    if found == rows or stopped or keep:  # Draws cannot be taken back.
+        return found
+    forwards = isinstance(run, Filters | Weighting)
+    name = run.name if forwards else "lw"
+    summable = method == "auto" and isinstance(run, Weighting) and not run.plan.ground
+    retries = [settings._replace(doubted=True)] * summable
+    if tails and tails.suffice(min(settings.n, MOST_STEERED)) and method in ("auto", name):
+        enough = MOST_STEERED if n is None and ess is None else settings.n
+        retries.append(
+            settings._replace(method=name, n=enough, enough=None, forwards=True, tails=tails)
+        )
+    for retry in retries:
+        with suppress(HplpError):  # Parameters may be invalid that far out.
+            run, again = attempt(retry)
+            sound = all(row.status == "converged" and not row.warnings for row in again)
+            if run and sound and not (isinstance(run, Filters) and run.static):
+                found = doubted(problem, run, again, budget).rows
+                if found == again:
+                    break
+    return found
 
 
 def _attempt(
@@ -118,7 +121,7 @@ def _attempt(
         report(0, due)
         with closing(_outcomes(problem, settings, budget, workers, recipe)) as outcomes:
             for count, (run, outcome) in enumerate(outcomes, 1):
-                _merge(outcome, total, latest_rhat=not run.chunks_per_task)
+                run.merge(outcome, total)
                 for draws in outcome.draws if keep else ():
                     keep(draws)  # type: ignore[misc]
                 if total.n >= due and run.settings.ess and count >= run.least_chunks:
@@ -145,7 +148,7 @@ def _attempt(
         return None, [Estimate(row.label, status, 0, 0.0) for row in problem.queries]
     if status == "converged" and len({query for query, _ in total.tallies}) < len(problem.queries):
         raise _no_sample(problem, settings.method, total)
-    return run, _estimates(run, total, status, bool(problem.evidence or problem.log_weights))
+    return run, run.estimates(total, status)
 
 
 def _last_resort(problem: Problem, settings: Settings, total: Outcome) -> Method | None:
@@ -158,7 +161,7 @@ def _last_resort(problem: Problem, settings: Settings, total: Outcome) -> Method
         with suppress(Stopped, Oversized):
             run = Weighting(problem, settings, budget)
             for index in range(run.chunks):
-                _merge(outcome := run.chunk(index, budget), total, latest_rhat=False)
+                run.merge(outcome := run.chunk(index, budget), total)
                 total.draws += outcome.draws
     return run
 
@@ -166,7 +169,7 @@ def _last_resort(problem: Problem, settings: Settings, total: Outcome) -> Method
 def _samples_due(run: Method, total: Outcome) -> int:
     """How many samples in all the ESS asked for will take, going by those so far."""
     wanted, shortfall = run.settings.ess or 0.0, 0.0
-    for row in _estimates(run, total, "converged", False):
+    for row in run.estimates(total):
         if not row.n:
             return min(MOST_GROWTH * total.n, MOST_FRUITLESS)
         ess = row.ess
@@ -179,31 +182,6 @@ def _samples_due(run: Method, total: Outcome) -> int:
             shortfall = max(shortfall, (row.rhat**2 - 1) / (GOOD_RHAT**2 - 1))
     enough = run.settings.enough or MOST_SAMPLES
     return min(math.ceil(total.n * min(shortfall, MOST_GROWTH)), enough)
-
-
-def _estimates(run: Method, total: Outcome, status: Status, observed: bool) -> list[Estimate]:
-    problem = run.problem
-    groups: list[list[Tally]] = [[] for _ in problem.queries]
-    for (query, _), tally in total.tallies.items():
-        groups[query].append(tally)
-    log_evidence = None
-    if run.normalised and groups and groups[0] and observed and not total.unweighed:
-        counted = [tally for tally in groups[0] if tally.densities == total.densities]
-        logs = [tally.scale + math.log(tally.sums[0] / total.n) for tally in counted]
-        log_evidence = float(np.logaddexp.reduce(logs))
-    estimates = []
-    for query, (row, tallies, rhat) in enumerate(zip_longest(problem.queries, groups, total.rhats)):
-        found = Estimate(row.label, status, 0, 0.0, method=run.name)
-        if tallies:
-            warnings = tuple(sorted(total.warnings))
-            found = replace(
-                found, n=total.n, rhat=rhat, warnings=warnings, log_evidence=log_evidence
-            )
-            with np.errstate(all="ignore"):
-                sketch = total.sketches.get(query)
-                found = summarise(found, row.node, tallies, sketch, run.independent)
-        estimates.append(found)
-    return estimates
 
 
 def _settings(
@@ -258,23 +236,8 @@ def _seek_point_masses(
     return settings, math.inf if satisfiable(problem.graph, evidence, budget) is False else least
 
 
-def _merge(outcome: Outcome, total: Outcome, latest_rhat: bool) -> None:
-    with np.errstate(all="ignore"):
-        for (query, group), tally in outcome.tallies.items():
-            total.add(query, group, tally)
-        for query, sketch in outcome.sketches.items():
-            total.sketches[query] = total.sketches.get(query, Sketch()).plus(sketch)
-    worst = [] if latest_rhat else list(map(max, total.rhats, outcome.rhats))
-    total.rhats = worst or outcome.rhats or total.rhats
-    if outcome.fatal_row and outcome.fatal_step >= total.fatal_step:
-        total.fatal_step, total.fatal_row = outcome.fatal_step, outcome.fatal_row
-    total.warnings |= outcome.warnings
-    total.unweighed |= outcome.unweighed
-    total.n += outcome.n
-
-
 def _no_sample(problem: Problem, method: str, total: Outcome) -> EvidenceError:
-    row = total.fatal_row or (*problem.log_weights, *problem.evidence)[-1]
+    row = total.fatal[1] if total.fatal else (*problem.log_weights, *problem.evidence)[-1]
     hint = "`hplp query` answers under rare evidence, and tells if it is impossible"
     if method == "rejection":
         hint = f"the method lw can weigh what rejection never hits; {hint}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,7 +14,8 @@ from hplp_solver.ir.problem import Problem
 from hplp_solver.sampling.columns import Column, Rows, spread, take
 from hplp_solver.sampling.laws import ParticleLaw
 from hplp_solver.sampling.memo import Memo
-from hplp_solver.sampling.method import GROUPS, TRIAL_SIZE, Method, Outcome, Settings, room, share
+from hplp_solver.sampling.method import GROUPS, TRIAL_SIZE, Method, Settings, room, share
+from hplp_solver.sampling.outcomes import Outcome
 from hplp_solver.sampling.plan import SamplingPlan
 from hplp_solver.sampling.tally import systematic
 from hplp_solver.sampling.traces import Move, Rerun, Trace, can_shift
@@ -34,12 +36,13 @@ class Filters(Method):
         self.static: list[Var] = []
         self._due: dict[int, list[int]] = {}
         self._forgetting = range(0)
-        try_out = partial(self.attempt, 0, budget, partial(self._filter, TRIAL_SIZE, 0), TRIAL_SIZE)
+        try_out = partial(self.attempt, 0, budget, partial(self.batch, TRIAL_SIZE), TRIAL_SIZE)
         self.trial, self.plan, trial = try_out()
         if trial.expansions:
             self.plan = self.plan.reordered(trial.expansions)
             self.trial, self.plan, trial = try_out()
-        born, self.survey = self.plan.births, trial
+        self.suspect(trial)
+        born = self.plan.births
         static = static_parameters(self.plan, born)
         self.static = [] if self.trial.is_cut_off else static  # A move needs every weight.
         if settings.filtering:
@@ -65,16 +68,16 @@ class Filters(Method):
 
     def chunk(self, index: int, budget: Budget) -> Outcome:
         size = share(self.settings.n, self.chunks, index)
-        work, samples = partial(self._filter, size, index % GROUPS), (index + 1) * size
+        work, samples = partial(self.batch, size, group=index % GROUPS), (index + 1) * size
         return self.attempt(index + 1, budget, work, None if self.static else samples)[0]
 
-    def _filter(self, size: int, group: int, plan: SamplingPlan, context: Context) -> Outcome:
+    def batch(self, size: int, plan: SamplingPlan, context: Context, group: int = 0) -> Outcome:
         outcome, waiting = Outcome(size), dict.fromkeys(range(len(self.problem.queries)))
         due = self._due
         if due and plan.steps is not self.plan.steps:
             due = _due_steps(plan, plan.births)
         world: World
-        if self.static:
+        if self.static and not context.pretended:
             world = Remembering(context, plan, Trace.empty(size), 0)
         else:
             plan.prepare(world := World(context, size, plan.eagerness("adaptive")))
@@ -87,7 +90,7 @@ class Filters(Method):
             if step in self._forgetting:
                 world.log_weights = _normalised(world.log_weights, rows, size)
             if not len(rows := plan.take_in(world, step, rows)):
-                return outcome.died(plan, step)
+                return replace(outcome, fatal=plan.fatal(step))
             if ready := due.get(step):
                 self.answer(world, rows, ready, group, outcome)
                 world.release(plan.problem.queries[query].node for query in ready)

@@ -4,32 +4,33 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import reduce
+from itertools import count
 from operator import or_
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from hplp_solver.budget import Budget
-from hplp_solver.ir.nodes import Node
-from hplp_solver.ir.problem import Problem, Row
-from hplp_solver.sampling import columns
-from hplp_solver.sampling.columns import Column, Rows, spread, take
-from hplp_solver.sampling.cutoff import patience_after
-from hplp_solver.sampling.draws import Draws, plain_array
-from hplp_solver.sampling.estimates import Estimate, summarise
+from hplp_solver.ir.nodes import Node, Var
+from hplp_solver.ir.problem import Problem
+from hplp_solver.sampling.columns import Column, Rows, take
+from hplp_solver.sampling.cutoff import PATIENCE, patience_after
+from hplp_solver.sampling.estimates import Estimate, Status
+from hplp_solver.sampling.outcomes import Outcome, Samples
 from hplp_solver.sampling.plan import SamplingPlan, pruned_plan
 from hplp_solver.sampling.point_masses import narrowed
 from hplp_solver.sampling.rare import Rarity, Tails
-from hplp_solver.sampling.tally import Sketch, Tally, Weights
-from hplp_solver.sampling.traits import is_continuous
+from hplp_solver.sampling.tally import Tally
+from hplp_solver.sampling.traits import reached
 from hplp_solver.sampling.world import Conflict, Context, World
 
 T = TypeVar("T")
 
 TRIAL_SIZE = 256
 RARE_SEARCHES = 3
+LEAST_TRIES = 2  # Particles of a trial that must have reached a condition for it to be a suspect.
+PROBE_HASTE = 4  # A loop that is pretended to go on may not end.
 LARGEST_CHUNK = 1 << 16
 CHUNK_BYTES = 96 << 20
 GROUPS = 64  # Dependent samples are tallied in up to this many independent groups.
@@ -51,45 +52,7 @@ class Settings(NamedTuple):
     most: int = 1 << 30  # Particles in a batch, whatever the trial shows.
     haste: float = 1  # By how much sooner than usual particles are cut off.
     tails: Tails | None = None
-    pretended: frozenset[Node] = frozenset()  # See `unseen`.
-
-
-@dataclass
-class Outcome:
-    """What one chunk has found."""
-
-    n: int = 0
-    tallies: dict[tuple[int, int], Tally] = field(default_factory=dict)  # By query and group.
-    sketches: dict[int, Sketch] = field(default_factory=dict)  # By query.
-    draws: list[Draws] = field(default_factory=list)
-    rhats: list[float] = field(default_factory=list)
-    warnings: set[str] = field(default_factory=set)
-    unweighed: bool = False  # Whether a particle was cut off in the evidence.
-    fatal_step: int = 0  # Where the last particle died, if all did,
-    fatal_row: Row | None = None  # and the evidence there.
-
-    def died(self, plan: SamplingPlan, step: int) -> Outcome:
-        self.fatal_step, self.fatal_row = step, plan.steps[step][-1].row
-        return self
-
-    @property
-    def densities(self) -> float:
-        """The fewest that any sample has; infinite if none met the evidence."""
-        return min((tally.densities for tally in self.tallies.values()), default=math.inf)
-
-    @property
-    def is_cut_off(self) -> bool:
-        return any(tally.undecided for tally in self.tallies.values())
-
-    def add(self, query: int, group: int, tally: Tally) -> None:
-        self.tallies[query, group] = self.tallies.get((query, group), Tally()).plus(tally)
-
-
-class Replay(NamedTuple):
-    """A trial of the queries on posterior points, and their means there if some tests flip."""
-
-    survey: Context
-    means: Callable[[frozenset[Node], Budget], list[float]]
+    doubted: bool = False  # Whether a run forwards may have missed something rare.
 
 
 class Method:
@@ -101,34 +64,74 @@ class Method:
     has_searched = False  # Whether it was led to every rare threshold and narrow branch.
     trial: Outcome  # Of a method that runs the model forwards,
     survey: Context  # and what else that trial has seen.
-    replay: Replay | None = None
     chunks: int
     least_chunks = 1  # Fewer give no standard error to stop on.
     chunks_per_task = 1  # 0 if each chunk continues the one before, so that workers cannot help.
 
     def __init__(self, problem: Problem, settings: Settings, budget: Budget) -> None:
         self.problem, self.settings = problem, settings
+        self.is_observed = bool(problem.evidence or problem.log_weights)
         if settings.narrow:
             problem = narrowed(problem).problem
         self.plan = pruned_plan(problem, settings.method != "rejection", budget)
         self.rarity = Rarity.for_run(settings.ess or settings.n)
+        self.suspects: dict[Node, int] = {}  # Numbered, since workers have nodes of their own.
+        self.crossed: set[Node] = set()
 
     def chunk(self, index: int, budget: Budget) -> Outcome:
         raise NotImplementedError
 
-    def pilot(self, budget: Budget) -> float:
-        """Runs every chunk, and gives the least effective sample size of any query."""
+    def batch(self, size: int, plan: SamplingPlan, context: Context) -> Outcome:
+        """Runs that many particles side by side."""
+        raise NotImplementedError
+
+    def outcome(self, budget: Budget) -> Outcome:
+        """Of all the chunks."""
         total = Outcome()
         for index in range(self.chunks):
-            for key, tally in self.chunk(index, budget).tallies.items():
-                total.add(*key, tally)
-        sizes = []
-        for query, row in enumerate(self.problem.queries):
-            if not (groups := [tally for (own, _), tally in total.tallies.items() if own == query]):
-                return 0.0
-            blank = Estimate(row.label, "converged", 0, 0.0)
-            sizes.append(summarise(blank, row.node, groups, None, self.independent).ess)
-        return min(sizes, default=math.inf)
+            self.merge(self.chunk(index, budget), total)
+        return total
+
+    def merge(self, outcome: Outcome, total: Outcome) -> None:
+        total.merge(outcome, continued=not self.chunks_per_task)
+        self.crossed.update(x for x, number in self.suspects.items() if number in outcome.crossed)
+
+    def pilot(self, budget: Budget) -> float:
+        """Runs every chunk, and gives the least effective sample size of any query."""
+        return min((row.ess for row in self.estimates(self.outcome(budget))), default=math.inf)
+
+    def estimates(self, total: Outcome, status: Status = "converged") -> list[Estimate]:
+        evidence = total.log_evidence() if self.normalised and self.is_observed else None
+        blank = Estimate("", status, 0, 0.0, method=self.name, log_evidence=evidence)
+        return total.estimates(self.problem, blank, self.independent)
+
+    def suspect(self, survey: Context) -> None:
+        """Takes the trial's conditions that went one way, under the evidence or a mean."""
+        self.survey, problem = survey, self.problem
+        found = [
+            place
+            for place, (no, yes) in survey.sightings.items()
+            if no + yes >= LEAST_TRIES and not (yes and (no or type(place) is Var))
+            if not survey.traits[place].dense[True]
+        ]
+        means = (row for row in problem.queries if not row.node.boolean)
+        roots = [row.node for row in (*problem.evidence, *problem.log_weights, *means)]
+        under = reached(roots, survey.expansions) if found else ()
+        self.suspects = {place: i for i, place in enumerate(x for x in found if x in under)}
+
+    def suspects_left(self) -> list[Node]:
+        """Those that no chunk so far has seen go the other way."""
+        return [place for place in self.suspects if place not in self.crossed]
+
+    def probe(self, places: Sequence[Node], chance: float, size: int, budget: Budget) -> Outcome:
+        """Gives each place that chance. Particles in which one goes the other way are group 1."""
+
+        def pretend(plan: SamplingPlan, context: Context) -> Outcome:
+            context.pretended, context.chance = dict(zip(places, count())), chance
+            context.patience = PATIENCE / PROBE_HASTE
+            return self.batch(size, plan, context)
+
+        return self.attempt(1, budget, pretend)[0]
 
     def attempt(
         self,
@@ -146,7 +149,7 @@ class Method:
         while True:
             rng = generator(self.settings.seed, stream)
             context = Context(self.problem.graph, rng, budget, not stream, self.rarity)
-            context.tails, context.pretended = self.settings.tails, self.settings.pretended
+            context.tails, context.suspects = self.settings.tails, self.suspects
             if samples is not None:
                 context.patience = patience_after(samples) / self.settings.haste
             try:
@@ -176,88 +179,46 @@ class Method:
     def answer(
         self, world: World, rows: Rows, queries: Sequence[int], group: int, into: Outcome
     ) -> None:
-        values, undecided = {}, {}
+        values, undecided, cutoff = {}, {}, world.cutoff
         for query in queries:
             node = self.plan.problem.queries[query].node
-            if world.cutoff:
-                world.cutoff.restart()
+            if cutoff:
+                cutoff.restart()
             values[query] = world.value(node, rows)
-            if world.cutoff and world.cutoff.refused:
-                undecided[query] = take(world.cutoff.undecided(node, world.expansions), rows)
+            if cutoff and cutoff.refused and not world.context.pretended:
+                undecided[query] = take(cutoff.undecided(node, world.expansions), rows)
+                into.unweighed |= bool(cutoff.unweighed[rows].any())
         world.measure()
-        logs, densities = take(world.log_weights, rows), take(world.densities, rows)
-        if world.cutoff and world.cutoff.refused:
-            into.unweighed |= bool(world.cutoff.unweighed[rows].any())
-        self.record(world.context, values, len(rows), logs, densities, group, into, None, undecided)
+        groups = world.pretending if world.context.pretended else np.array([group])
+        parts = (take(x, rows) for x in (world.log_weights, world.densities, groups))
+        self.record(world.context, Samples(len(rows), values, *parts), into, undecided)
 
     def record(
         self,
         context: Context,
-        values: dict[int, Column],
-        size: int,
-        log_weights: Column,
-        densities: Column,
-        group: int,
+        samples: Samples,
         into: Outcome,
-        chains: np.ndarray | None = None,
         undecided: Mapping[int, Column] = {},
     ) -> None:
         """`undecided` has, for some queries, the samples that were cut off. No draw keeps those."""
-        everyone = Weights(size, log_weights, densities)
-        into.warnings |= context.warnings
-        for query, column in values.items():
-            weights = everyone
-            if (unknown := undecided.get(query)) is not None and unknown.any():
-                into.add(
-                    query, group, Tally.unfinished(Weights.among(unknown, log_weights, densities))
-                )
-                if unknown.all():
-                    continue
-                weights = Weights.among(~unknown, log_weights, densities)
-                column = take(column, (~unknown).nonzero()[0])
-            continuous = _continuous(self.problem.queries[query].node, context)
-            into.add(query, group, tally := Tally.of(column, weights, context.symbols, continuous))
-            if tally.table is None and column.ndim == 1:
-                sketch = Sketch.of(column, weights)
-                into.sketches[query] = into.sketches.get(query, Sketch()).plus(sketch)
-        if self.settings.keep:
-            kept = spread(~reduce(or_, undecided.values(), np.zeros(1, bool)), size).nonzero()[0]
-            labels = tuple(row.label for row in self.problem.queries)
-            arrays = (take(x, kept) for x in (*values.values(), log_weights, densities))
-            if len(kept):
-                *plain, logs, counts = (plain_array(a, len(kept), context.symbols) for a in arrays)
-                into.draws.append(Draws(labels, tuple(plain), logs, counts, chains))
-
-    def record_chains(
-        self,
-        context: Context,
-        values: Sequence[Column],
-        log_weights: Column,
-        densities: Column,
-        chains: np.ndarray,
-        groups: np.ndarray,
-        into: Outcome,
-    ) -> None:
-        """Sample i comes from `chains[i]`, which is in the independent group `groups[i]`."""
-        found = columns.group(groups)
-        for group, places in zip(found.values.tolist(), found.places(), strict=True):
-            *own, logs, counts = (take(x, places) for x in (*values, log_weights, densities))
-            self.record(
-                context,
-                dict(enumerate(own)),
-                len(places),
-                logs,
-                counts,
-                group,
-                into,
-                chains[places],
-            )
-        into.n += len(chains)
-
-
-def _continuous(node: Node, context: Context) -> bool:
-    trait = context.traits[node]
-    return trait.continuous or (trait.lazy and is_continuous([node], context.expansions))
+        into.crossed |= {
+            number
+            for place, number in self.suspects.items()
+            if context.sightings.get(place, (0, 0))[not self.survey.sightings[place][True]]
+        }
+        whole = {query: x for query, x in samples.values.items() if query not in undecided}
+        into.record(self.problem, context, samples._replace(values=whole))
+        for query, unknown in undecided.items():
+            own = samples._replace(values={query: samples.values[query]})
+            if unknown.any():
+                weights = own.among(unknown.nonzero()[0]).weights()
+                into.add(query, int(samples.groups[0]), Tally.unfinished(weights))
+            if not unknown.all():
+                into.record(self.problem, context, own.among((~unknown).nonzero()[0]))
+        if self.settings.keep and undecided:
+            samples = samples.among((~reduce(or_, undecided.values())).nonzero()[0])
+        if self.settings.keep and samples.size:
+            into.draws.append(samples.draws(self.problem, context.symbols))
 
 
 def generator(seed: int, stream: int) -> np.random.Generator:

@@ -218,7 +218,7 @@ def _compare(observer: Observer, node: Node, rows: Rows) -> None:
     for part in _operands(world, node, failed, set()) if len(failed) else ():
         if is_continuous([part], world.expansions):
             loose = ~_pinned(world, part, failed) & ~is_null(world.value(part, failed))
-            if loose.any():
+            if (loose & ~take(world.pretending, failed)).any():  # Pretence may contradict itself.
                 hidden = not (observer.wary or world.traits[part].continuous)
                 raise Conflict("hidden" if hidden else "drawn", part)
     world.kill(failed)

@@ -136,6 +136,9 @@ class SamplingPlan:
                 found[var] = node, value
         return {node: (var, value) for var, (node, value) in found.items()}
 
+    def fatal(self, step: int) -> tuple[int, Row]:
+        return step, self.steps[step][-1].row
+
     def eagerness(self, preferred: Eagerness) -> Eagerness:
         return "strict" if self.strict else preferred
 

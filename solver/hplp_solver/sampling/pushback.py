@@ -325,7 +325,7 @@ class Observer:
         if len(rows) < len(fixed):
             value = take(value, fixed.searchsorted(rows))
         law = self._law(var, rows)
-        weights = world.log_density(law, value)
+        weights = world.log_density(law, value, rows)
         if weights.max() == np.inf:
             raise UnsupportedError(
                 f"the density of {var.name} is infinite at its observed value",

@@ -22,6 +22,7 @@ MOST_HITS = 25_000  # No rare value needs proposing more often than this.
 TOTAL_SHARE = 0.3  # Of the particles, for all rare values together. It bounds the weights.
 LEAST_GAIN = 4.0  # A proposal is worth its weights if it draws a value this many times as often.
 USUAL = 0.9  # A count with this much mass at one end has rare values next to it.
+LEAST_PROPOSALS = 2000  # Samples in which all the variables of one comparison are in their tails.
 LEAST_DEPTH, MOST_DEPTH = 4.0, 70.0  # Tails are proposed from a mass of e^-4 down to e^-70.
 
 
@@ -115,7 +116,12 @@ class Tails(NamedTuple):
     """Proposes both tails of continuous variables, evenly in the logarithm of their depth."""
 
     declarations: Collection[Hashable]
-    variables: float  # How many of them a particle has.
+    variables: float  # How many of them a particle has,
+    causes: int  # and the most that one comparison reads.
+
+    def suffice(self, samples: int) -> bool:
+        hits = samples * self.variables * (TOTAL_SHARE / self.variables) ** self.causes
+        return hits >= LEAST_PROPOSALS
 
     def applies(self, law: ParticleLaw) -> bool:
         plain = law.regular and not any(map(np.ndim, law.parts[0][1]))

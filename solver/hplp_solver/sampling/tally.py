@@ -66,11 +66,6 @@ class Weights:
         self.squares = self.values * self.values
         self.sums = self.sums_in(np.ones(1, bool))
 
-    @staticmethod
-    def among(mask: np.ndarray, log_weights: Column, densities: Column) -> Weights:
-        places = mask.nonzero()[0]
-        return Weights(len(places), take(log_weights, places), take(densities, places))
-
     def sums_in(self, mask: np.ndarray) -> np.ndarray:
         """The sum of the weights, and of their squares, where a mask holds."""
         both = self.values, self.squares

@@ -1,14 +1,14 @@
 """Asks whether something that no sample has seen could change an answer.
 
-A small run pretends that it has happened: a comparison that always went one way goes the other,
-comparisons hold together, or a narrow density is hit. What n samples miss has a probability of up
-to about 1 / n, so that run's weights and values, over n, tell how far the answer could move.
+A suspect is a condition that always went one way, or a narrow density that was never hit. However
+many rare things it takes, what n samples miss has a probability of up to about 1 / n. A small run
+gives each suspect that probability, and its weights and values tell how far the answer could move.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -17,28 +17,43 @@ import numpy as np
 
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.errors import HplpError
-from hplp_solver.ir.nodes import And, Const, Less, Lookup, Node, Not, Pending, Var, postorder
-from hplp_solver.ir.problem import Problem
+from hplp_solver.ir.nodes import (
+    Apply,
+    Const,
+    Equal,
+    Less,
+    Lookup,
+    Node,
+    Pending,
+    Sum,
+    Var,
+    postorder,
+)
+from hplp_solver.ir.problem import Problem, Row
 from hplp_solver.ir.ranges import enclose
-from hplp_solver.regions import satisfiable
+from hplp_solver.sampling.choice import start
 from hplp_solver.sampling.columns import Oversized
-from hplp_solver.sampling.estimates import LEAST_ESS, Estimate
+from hplp_solver.sampling.estimates import LEAST_ESS, Estimate, summarise
 from hplp_solver.sampling.filters import Filters
 from hplp_solver.sampling.method import Method, Settings
-from hplp_solver.sampling.rare import TOTAL_SHARE, Tails, has_tails
-from hplp_solver.sampling.traits import has_density, reached
+from hplp_solver.sampling.outcomes import Outcome
+from hplp_solver.sampling.rare import Tails, has_tails
+from hplp_solver.sampling.tally import Tally
+from hplp_solver.sampling.traits import Traits, has_density, reached
 from hplp_solver.sampling.weighting import Weighting
 from hplp_solver.sampling.world import Context
 
-PROBE_SIZE, PROBE_WORK = 2048, 3e6
-LEAST_TRIES = 8  # Particles of a trial that must have reached a place for it to count.
+PROBE_SIZE, ASKING_SIZE = 2048, 8192
+PROOF_WORK = 1e6  # For showing that suspects cannot happen.
 MOST_ERRORS = 3.0  # Standard errors by which the answer may move.
 MOST_CAUSES = 2  # Variables of a comparison, if proposing their tails is to reach its other side.
-LEAST_PROPOSALS = 2000  # Samples in which all the variables of one comparison are in their tails.
-MOST_STEERED = 2_000_000  # Samples of a run that proposes tails, if nothing says how many.
 UNSEEN = (
     "No sample may have reached a rare case of {}, which could move {} by up to {:.2g}. "
     "Use `hplp {}`."
+)
+UNCHECKED = (
+    "The run ended before it had checked for rare cases that no sample reached, so the estimate "
+    "may be far off. Allow more time."
 )
 
 
@@ -47,154 +62,182 @@ class Doubted(NamedTuple):
     tails: Tails | None = None  # What another run should propose to see it.
 
 
-def doubted(
-    problem: Problem,
-    run: Method,
-    rows: list[Estimate],
-    estimates: Callable[[Method], list[Estimate]],
-    budget: Budget,
-) -> Doubted:
-    means = [row.node for row in problem.queries if not row.node.boolean]
-    roots = [*(row.node for row in (*problem.evidence, *problem.log_weights)), *means]
-    if means and run.replay:
-        rows = _replayed(run, rows, budget)
-    if not roots or run.has_searched:
-        return Doubted(rows)
-    survey = getattr(run, "survey", None)
-    if not (survey or any(type(node) in (Less, Lookup, Pending) for node in postorder(roots))):
-        return Doubted(rows)
-    name = run.name if isinstance(run, Filters | Weighting) else "lw"
-    settings = Settings(name, PROBE_SIZE, run.settings.seed, filtering=False, keep=False)
-    kind = Filters if name == "smc" else Weighting
-    # A pretended world need not make sense, so its errors are not the model's.
-    ignored = suppress(Stopped, HplpError, Oversized, MemoryError)
-    with ignored, budget.allowing(PROBE_WORK), np.errstate(all="ignore"):
-        if survey and not _suspects(roots, survey):
-            return Doubted(rows)
-        plain = kind(problem, settings._replace(tails=run.settings.tails), budget)
-        if not (places := _suspects(roots, plain.survey)):
-            return Doubted(rows)
-        evidence, before = rows[0].log_evidence, rows
-        if evidence is None and (problem.evidence or problem.log_weights):
-            first = estimates(plain)[0]
-            if first.ess < LEAST_ESS:  # The weights say nothing, but the prior shows what means do.
-                plain = kind(replace(problem, evidence=(), log_weights=()), settings, budget)
-                before = estimates(plain)
-            evidence = first.log_evidence
-        lucky = kind(plain.problem, settings._replace(pretended=frozenset(places)), budget)
-        names = _names(places, plain.survey)
-        found = [
-            _widened(row, old, new, evidence, len(places), run.independent, names)
-            for row, old, new in zip(rows, before, estimates(lucky), strict=True)
-        ]
-        tails = _tails(places, plain.survey, run.settings.n) if found != rows else None
-        return Doubted(found, tails)
+def doubted(problem: Problem, run: Method, rows: list[Estimate], budget: Budget) -> Doubted:
+    try:
+        # A pretended world need not make sense, so its errors are not the model's.
+        with suppress(HplpError, Oversized, MemoryError), np.errstate(all="ignore"):
+            forwards = isinstance(run, Filters | Weighting)
+            chance = 1 / min(row.n if forwards or run.independent else row.ess for row in rows)
+            found = _probed(run, run.suspects_left(), rows, chance, budget)
+            if forwards or not _has_tests(problem, run.has_searched):
+                return found
+            return _probed_forwards(problem, run, rows := found.rows, chance, budget)
+    except Stopped:
+        rows = [replace(row, warnings=(*row.warnings, UNCHECKED)) for row in rows]
     return Doubted(rows)
 
 
-def _replayed(run: Method, rows: list[Estimate], budget: Budget) -> list[Estimate]:
-    """Chains cross a threshold that only a mean depends on no more often than it occurs."""
-    assert run.replay
-    survey, means = run.replay
-    roots = [row.node for row in run.problem.queries if not row.node.boolean]
-    with suppress(Stopped, HplpError), budget.allowing(PROBE_WORK):
-        if places := _suspects(roots, survey):
-            shifts = np.subtract(means(frozenset(places), budget), means(frozenset(), budget))
-            return [
-                _warned(row, float(abs(shift)) * len(places) / row.ess, _names(places, survey))
-                for row, shift in zip(rows, shifts, strict=True)
-            ]
-    return rows
+def _has_tests(problem: Problem, searched: bool) -> bool:
+    means = (row for row in problem.queries if not row.node.boolean)
+    nodes = postorder(row.node for row in (*problem.evidence, *problem.log_weights, *means))
+    if searched:
+        traits = Traits.of(problem.graph)
+        return any(_is_step(node, traits) for node in nodes)
+    return any(type(node) in (Less, Lookup, Pending) for node in nodes)
 
 
-def _suspects(roots: Sequence[Node], survey: Context) -> list[Node]:
-    sightings = survey.sightings.items()
-    found = [
-        place
-        for place, (no, yes) in sightings
-        if (not yes and no >= LEAST_TRIES)
-        or (type(place) is Less and not no and yes >= LEAST_TRIES)
-    ]
-    if not found:
-        return []
+def _is_step(node: Node, traits: Traits) -> bool:
+    """A test of a count, say of thresholds that are crossed. No slope leads a search there."""
+    computed = type(node) in (Less, Equal) and any(type(x) in (Sum, Apply) for x in node.args)
+    return computed and not any(traits[side].continuous for side in node.args)
+
+
+def _probed_forwards(
+    problem: Problem, run: Method, rows: list[Estimate], chance: float, budget: Budget
+) -> Doubted:
+    """Likelihood weighting stands in for a method that does not show what its evidence met."""
+    settings = Settings("lw", PROBE_SIZE, run.settings.seed, filtering=False, keep=False)
+    other = Weighting(problem, settings, budget)
+    if other.pilot(budget) < LEAST_ESS and rows[0].log_evidence is None:
+        # The weights say nothing, but the prior shows what means do.
+        other = Weighting(replace(problem, evidence=(), log_weights=()), settings, budget)
+        other.pilot(budget)
+    places = other.suspects_left()
+    if not run.settings.forwards:  # It has summed over what is discrete.
+        places = [place for place in places if _causes(place, other.survey)]
+    if run.has_searched:
+        places = [place for place in places if _is_step(place, other.survey.traits)]
+    found = _probed(other, places, rows, chance, budget)
+    if found.rows == rows or not (tests := [place for place in places if place.boolean]):
+        return found
+    # The method may well have reached what the stand-in has not.
+    asking = replace(problem, queries=tuple(Row("", test) for test in tests))
+    again = start(asking, run.settings._replace(n=ASKING_SIZE, ess=None, keep=False), budget)
+    for test, row in zip(tests, again.estimates(again.outcome(budget)), strict=True):
+        if row.n and row.estimate != bool(other.survey.sightings[test][True]):
+            places.remove(test)
+    return _probed(other, places, rows, chance, budget)
+
+
+def _probed(
+    run: Method, places: list[Node], rows: list[Estimate], chance: float, budget: Budget
+) -> Doubted:
+    if not (places and (places := _plausible(places, run)) and _may_matter(run, rows, chance)):
+        return Doubted(rows)
+    found = _widened(run, places, rows, chance, budget)
+    if found != rows and (possible := _possible(places, run, budget)) != places:
+        places = possible
+        found = _widened(run, places, rows, chance, budget) if places else rows
+    return Doubted(found, _tails(places, run.survey) if found != rows else None)
+
+
+def _may_matter(run: Method, rows: list[Estimate], chance: float) -> bool:
+    """Where no weight exceeds 1, a probability moves by at most the chance over the evidence's."""
+    problem = run.problem
+    if problem.log_weights or not problem.evidence or run.trial.densities:
+        return True
+    return any(
+        row.mean is not None
+        or row.log_evidence is None
+        or chance > MOST_ERRORS * (row.stderr or 0.0) * math.exp(row.log_evidence)
+        for row in rows
+    )
+
+
+def _plausible(places: list[Node], run: Method) -> list[Node]:
+    survey = run.survey
     if survey.tails:  # Proposals that have crossed one instance of a threshold reach them all.
-        crossed = {_form(x, survey) for x, n in sightings if min(n) and _is_reachable(x, survey)}
-        found = [place for place in found if _form(place, survey) not in crossed]
-    under = reached(roots, survey.expansions)
-    return [place for place in found if place in under and _may_happen(place, survey)]
+        crossed = {x for x, counts in survey.sightings.items() if min(counts)} | run.crossed
+        forms = {_form(x, survey) for x in crossed if _is_reachable(x, survey)}
+        places = [x for x in places if type(x) in (Less, Var) and _form(x, survey) not in forms]
+    return [x for x in places if type(x) is not Less or survey.traits[x].lazy or _overlaps(x)]
+
+
+def _overlaps(test: Node) -> bool:
+    left, right = map(enclose, test.args)
+    return left.hi >= right.lo and right.hi >= left.lo
+
+
+def _possible(places: list[Node], run: Method, budget: Budget) -> list[Node]:
+    """Leaves out conditions that logic and the evidence allow only one way."""
+    from hplp_solver.regions import satisfiable
+
+    survey, impossible = run.survey, set()
+    graph, traits = survey.graph, survey.traits
+    parts = [part.node for step in run.plan.steps for part in step if not part.factor]
+    given = [part for part in parts if not (traits[part].lazy or traits[part].dense[True])]
+    with suppress(Stopped), budget.allowing(PROOF_WORK):
+        for place in places:
+            if place.boolean and not traits[place].lazy:
+                unseen = graph.negate(place) if survey.sightings[place][True] else place
+                if satisfiable(graph, graph.conjoin([unseen, *given]), budget) is False:
+                    impossible.add(place)
+    return [place for place in places if place not in impossible]
 
 
 def _form(place: Node, survey: Context) -> Hashable:
     return *map(type, (place, *place.args)), frozenset(x.span for x in _causes(place, survey))
 
 
-def _may_happen(place: Node, survey: Context) -> bool:
-    if type(place) is And:  # As a narrow band, or two thresholds at once.
-        parts = [part.args[0] if type(part) is Not else part for part in place.args]
-        tests = [x for x in parts if type(x) is Less and not survey.traits[x].lazy]
-        if survey.traits[place].lazy or sum(bool(_causes(x, survey)) for x in tests) < 2:
-            return False
-        return satisfiable(survey.graph, place, survey.budget) is not False
-    if type(place) is Var or survey.traits[place].lazy:
-        return bool(_causes(place, survey))
-    left, right = map(enclose, place.args)
-    return left.hi > right.lo and right.hi > left.lo and bool(_causes(place, survey))
-
-
 def _causes(place: Node, survey: Context) -> list[Var]:
-    """The continuous variables that a comparison or an observed density depends on."""
+    """The continuous variables that a condition or an observed density depends on."""
     under = reached(place.args, survey.expansions)
     return [node for node in under if type(node) is Var and has_density(node)]
 
 
 def _is_reachable(place: Node, survey: Context) -> bool:
-    causes = _causes(place, survey)
+    causes = _causes(place, survey) if type(place) is Less else []
     fixed = all(has_tails(var) and all(type(x) is Const for x in var.args) for var in causes)
-    return type(place) is not Var and fixed and len(causes) <= MOST_CAUSES
+    return fixed and 0 < len(causes) <= MOST_CAUSES
 
 
-def _tails(places: Sequence[Node], survey: Context, samples: int) -> Tails | None:
+def _tails(places: Sequence[Node], survey: Context) -> Tails | None:
     """All instances of a declaration count, since a recursion goes deeper than the trial did."""
-    reachable = [place for place in places if _is_reachable(place, survey)]
-    spans = frozenset(var.span for place in reachable for var in _causes(place, survey))
-    drawn = {var for place in survey.sightings for var in _causes(place, survey)}
-    count = sum(survey.draws[var] for var in drawn if var.span in spans) / max(
-        survey.draws.values()
-    )
-    count, causes = max(count, 1.0), max((len(_causes(x, survey)) for x in reachable), default=0)
-    proposals = min(samples, MOST_STEERED) * count * (TOTAL_SHARE / count) ** causes
-    return Tails(spans, count) if spans and proposals >= LEAST_PROPOSALS else None
-
-
-def _names(places: Sequence[Node], survey: Context) -> str:
-    names = sorted({str(var.name) for place in places[:3] for var in _causes(place, survey)})
-    return ", ".join(names[:3]) + " and others" * (len(names) > 3 or len(places) > 3)
+    if not (causes := [_causes(x, survey) for x in places if _is_reachable(x, survey)]):
+        return None
+    spans = frozenset(var.span for variables in causes for var in variables)
+    draws = sum(number for var, number in survey.draws.items() if var.span in spans)
+    count = max(draws / max(survey.draws.values(), default=1), 1.0)
+    return Tails(spans, count, max(map(len, causes)))
 
 
 def _widened(
-    row: Estimate,
-    before: Estimate,
-    lucky: Estimate,
-    log_evidence: float | None,
-    places: int,
-    independent: bool,
-    names: str,
-) -> Estimate:
-    if not (row.n and lucky.n):
-        return row
-    weighed = lucky.log_evidence is not None and log_evidence is not None
-    gain = lucky.log_evidence - log_evidence if weighed else 0.0  # type: ignore[operator]
-    # Each particle pretends about one of the places.
-    log_odds = gain + math.log(places / (row.n if independent else row.ess))
-    shift = _distance(before, lucky) * math.exp(-np.logaddexp(0, -log_odds))
-    return _warned(row, shift, names)
+    run: Method, places: list[Node], rows: list[Estimate], chance: float, budget: Budget
+) -> list[Estimate]:
+    probe, found = run.probe(places, chance, PROBE_SIZE, budget), []
+    for query, row in enumerate(rows):
+        shift = 0.0
+        if lucky := probe.tallies.get((query, True)):
+            odds = np.exp(_log_odds(run, probe, lucky, probe.tallies.get((query, False)), row))
+            if row.mean is None:  # All that is unseen together has the chance of one suspect.
+                odds = max(odds - 2 * chance * len(places), odds / len(places))
+            node, blank = run.problem.queries[query].node, Estimate("", row.status, 0, 0.0)
+            shift = _distance(row, summarise(blank, node, [lucky], None, True)) / (1 + 1 / odds)
+        if shift > MOST_ERRORS * (row.stderr or 0.0):
+            command = "query" if row.mean is None else "expect"
+            warning = UNSEEN.format(_names(places, run.survey), row.query, shift, command)
+            row = replace(row, stderr=float(shift), warnings=(*row.warnings, warning))
+        found.append(row)
+    return found
 
 
-def _warned(row: Estimate, shift: float, names: str) -> Estimate:
-    if not shift > MOST_ERRORS * (row.stderr or 0.0):
-        return row
-    warning = UNSEEN.format(names, row.query, shift, "query" if row.mean is None else "expect")
-    return replace(row, stderr=shift, warnings=(*row.warnings, warning))
+def _log_odds(
+    run: Method, probe: Outcome, lucky: Tally, plain: Tally | None, row: Estimate
+) -> float:
+    """Of the particles that have pretended, against the others."""
+    if plain and plain.densities != lucky.densities:
+        return math.copysign(math.inf, plain.densities - lucky.densities)
+    total = lucky.scale + math.log(lucky.sums[0])
+    if row.log_evidence is not None and (run.problem.evidence or run.problem.log_weights):
+        return total - math.log(probe.n) - row.log_evidence
+    return total - plain.scale - math.log(plain.sums[0]) if plain else math.inf
+
+
+def _names(places: Sequence[Node], survey: Context) -> str:
+    under = reached((arg for place in places for arg in place.args), survey.expansions)
+    found = [node for node in under if type(node) is Var]
+    names = sorted({str(var.name) for var in [*filter(has_density, found)] or found})
+    return ", ".join(names[:3]) + " and others" * (len(names) > 3)
 
 
 def _distance(one: Estimate, other: Estimate) -> float:

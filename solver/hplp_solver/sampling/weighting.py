@@ -12,11 +12,11 @@ from hplp_solver.sampling.method import (
     LARGEST_CHUNK,
     TRIAL_SIZE,
     Method,
-    Outcome,
     Settings,
     room,
     share,
 )
+from hplp_solver.sampling.outcomes import Outcome
 from hplp_solver.sampling.plan import SamplingPlan
 from hplp_solver.sampling.world import Context, World
 
@@ -33,12 +33,12 @@ class Weighting(Method):
     def __init__(self, problem: Problem, settings: Settings, budget: Budget) -> None:
         super().__init__(problem, settings, budget)
         self.name = settings.method
-        try_out = partial(self.attempt, 0, budget, partial(self._weigh, TRIAL_SIZE), TRIAL_SIZE)
+        try_out = partial(self.attempt, 0, budget, partial(self.batch, TRIAL_SIZE), TRIAL_SIZE)
         self.trial, self.plan, trial = try_out()
         if trial.expansions and room(trial) < LARGEST_CHUNK and not self.trial.is_cut_off:
             self.plan = replace(self.plan, expansions=trial.expansions)  # Frees within those too.
             _, self.plan, trial = try_out()
-        self.survey = trial
+        self.suspect(trial)
         # Where a particle is little work, a longer chunk spreads the cost of the calls.
         size = LIGHT_CHUNK if trial.peak <= LIGHT_BYTES else room(trial)
         if problem.graph.has_deferred:
@@ -63,9 +63,9 @@ class Weighting(Method):
             return self.trial
         index += 1 - self._tried
         size = share(self._rest, self.chunks - self._tried, index - 1)
-        return self.attempt(index, budget, partial(self._weigh, size), index * size)[0]
+        return self.attempt(index, budget, partial(self.batch, size), index * size)[0]
 
-    def _weigh(self, size: int, plan: SamplingPlan, context: Context) -> Outcome:
+    def batch(self, size: int, plan: SamplingPlan, context: Context) -> Outcome:
         world = World(context, size, plan.eagerness("adaptive"))
         plan.prepare(world)
         rows = world.memo.everyone
@@ -73,7 +73,7 @@ class Weighting(Method):
             rows = plan.take_in(world, step, rows)
             if not len(rows):
                 world.measure()
-                return Outcome(size).died(plan, step)
+                return Outcome(size, plan.fatal(step))
             # A loop leaves many scattered values, which cost more to move than they save.
             if len(rows) <= CROWDED * world.size and not world.graph.has_deferred:
                 world.select(rows)

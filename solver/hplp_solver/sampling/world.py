@@ -13,7 +13,7 @@ import numpy as np
 from hplp_solver.budget import Budget
 from hplp_solver.errors import ModelError
 from hplp_solver.ir.graph import Graph
-from hplp_solver.ir.nodes import And, Const, Less, Node, Var
+from hplp_solver.ir.nodes import And, Const, Equal, Less, Node, Or, Var
 from hplp_solver.sampling import rules
 from hplp_solver.sampling.arithmetic import is_clipped
 from hplp_solver.sampling.columns import SMALL_BATCH, Column, Oversized, Rows, Symbols, spread, take
@@ -29,6 +29,7 @@ from hplp_solver.sampling.traits import TINY_SHAPES, Traits, has_density
 # a particle do not depend on the other particles. "strict": not at all.
 Eagerness = Literal["adaptive", "steady", "strict"]
 
+TESTS = (Less, Equal, And, Or)
 CALL_COST = 1500  # Evaluating a node at all costs as much as doing so for this many more particles.
 NEAR = 3.0  # The log of how far below its usual height a density may be and still be hit.
 NARROW = 4.0  # The log of how much more the draws spread than a narrow density does.
@@ -67,12 +68,14 @@ class Context:
         self.graph, self.rng, self.budget, self.trial = graph, rng, budget, trial
         self.rarity = rarity
         self.underflowed = False  # Whether a draw has been rounded to an end of its support.
-        # In a trial: how often a comparison failed and held, or a density was missed and hit.
+        # How often a condition failed and held, or a narrow density was missed and hit.
         self.sightings: dict[Node, tuple[int, int]] = {}
+        self.suspects: Collection[Node] = ()  # After the trial, only these are watched.
         self.draws: Counter[Var] = Counter()  # In a trial.
         self.patience = math.inf  # See `cutoff`.
         self.tails: Tails | None = None
-        self.pretended: Collection[Node] = ()  # See `unseen`.
+        self.pretended: Mapping[Node, int] = {}  # Numbered places that go the other way by chance.
+        self.chance = 0.0
         self.rare: dict[Var, RareValues] = {}  # Those that a trial has come across.
         self.traits = Traits.of(graph)
         self.symbols = Symbols()
@@ -90,9 +93,6 @@ class Context:
         (no, yes), count = self.sightings.get(node, (0, 0)), int(np.count_nonzero(holds))
         self.sightings[node] = no + len(holds) - count, yes + count
 
-    def pretends(self, size: int) -> Column:
-        return self.side_rng.random(size) * len(self.pretended) < 1
-
 
 class World:
     def __init__(self, context: Context, size: int, eagerness: Eagerness) -> None:
@@ -105,6 +105,8 @@ class World:
         self.favour: Column | None = None  # The log of how much a rare value was over-proposed.
         self.deaths = 0  # Changes whenever a weight becomes 0.
         self.shortcuts: Mapping[Node, Callable[[], Node]] = {}  # In place of `Pending.expand`.
+        self.pretending: Column = np.zeros(1, bool)  # See `unseen`.
+        self._tickets: Column | None = None
         self.cutoff: Cutoff | None = None
         # While evidence is weighed: the particles that sit it out, with their weights so far.
         self.benched: list[tuple[Rows, Column, Column]] | None = None
@@ -203,28 +205,39 @@ class World:
 
     def compute(self, node: Node, rows: Rows) -> Steps:
         steps = rules.RULES[type(node)](self, node, rows)
-        watched = type(node) in (Less, And) and (
-            self.context.trial or node in self.context.pretended
-        )
-        return self._watched(node, len(rows), steps) if watched else steps
+        context = self.context
+        watched = type(node) in TESTS and (context.trial or node in context.suspects)
+        return self._watched(node, rows, steps) if watched else steps
 
-    def _watched(self, test: Node, size: int, steps: Steps) -> Steps:
-        holds, context = (yield from steps), self.context
-        context.sight(test, spread(holds, size))
-        return holds ^ context.pretends(size) if test in context.pretended else holds
+    def _watched(self, test: Node, rows: Rows, steps: Steps) -> Steps:
+        holds = yield from steps
+        self.context.sight(test, spread(holds, len(rows)))
+        return holds ^ self._pretend(test, rows) if test in self.context.pretended else holds
 
-    def log_density(self, law: ParticleLaw, value: Column) -> Column:
+    def _pretend(self, place: Node, rows: Rows) -> Column:
+        """Where it goes the other way. Half the particles have the ticket of one place."""
+        context, count = self.context, 2 * len(self.context.pretended)
+        if self._tickets is None:
+            self._tickets = context.side_rng.integers(count, size=self.size)
+        picked = take(self._tickets, rows) == context.pretended[place]
+        self.pretending = spread(self.pretending, self.size)
+        if len(new := where(rows, picked & ~self.pretending[rows])):
+            self._proposed(new, -np.log([count * context.chance]))
+            self.pretending[new] = True
+        return picked
+
+    def log_density(self, law: ParticleLaw, value: Column, rows: Rows) -> Column:
         """Of an observed value. A trial notes where it lies amid the draws, yet none comes near."""
         logs, var, context = law.log_density(value), law.var, self.context
         if self.cutoff and self.cutoff.refused and has_density(var):
             peak = np.max(law.log_density(law.draw(context.side_rng))) / law.dimension(value)
             self.cutoff.peak = max(self.cutoff.peak, float(peak))
-        watched = context.trial or var in context.pretended
+        watched = context.trial or var in context.suspects
         if not (watched and len(logs) > 1 and law.regular and has_tails(var)):
             return logs
         usual = law.log_density(draws := law.draw(context.side_rng))
         if var in context.pretended:
-            return np.where(context.pretends(law.size), usual, logs)
+            return np.where(self._pretend(var, rows), usual, logs)
         narrow = (
             usual.max() + np.log(np.ptp(np.sort(draws)[[law.size // 4, 3 * law.size // 4]]))
             > NARROW
@@ -262,7 +275,9 @@ class World:
 
     def reject(self, rows: Rows) -> bool:
         """Whether invalid parameters in these rows are the sampler's doing, and no mistake."""
-        return bool(self.cutoff and self.cutoff.cut[rows].all())
+        if pretended := bool(take(self.pretending, rows).all()):
+            self.kill(rows)
+        return pretended or bool(self.cutoff and self.cutoff.cut[rows].all())
 
     def draw(self, var: Var, law: ParticleLaw, rows: Rows) -> Column:
         self.drawn_at.setdefault(var, self.step)
@@ -320,12 +335,13 @@ class World:
         """Makes particle i a copy of the living particle parents[i]."""
         self.measure()
         self.memo, self.size, self.deaths = self.memo.descendants(parents), len(parents), 0
-        self.log_weights, self.densities = (
-            totals if len(totals) == 1 else totals.take(parents)
-            for totals in (self.log_weights, self.densities)
+        self.log_weights, self.densities, self.pretending = (
+            column if len(column) == 1 else column.take(parents)
+            for column in (self.log_weights, self.densities, self.pretending)
         )
         if self.favour is not None and len(self.favour) > 1:
             self.favour = self.favour.take(parents)
+        self._tickets = None  # Copies of one particle go on to pretend different things.
         if self.cutoff:
             self.cutoff.select(parents)
 

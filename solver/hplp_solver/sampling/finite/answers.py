@@ -5,7 +5,6 @@ from __future__ import annotations
 import heapq
 from collections import defaultdict
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,18 +14,14 @@ from hplp_solver.sampling.columns import Column
 from hplp_solver.sampling.finite.mixture import normalised
 from hplp_solver.sampling.finite.summing import PathLink
 from hplp_solver.sampling.finite.target import MOST_FLOATS, Target
-from hplp_solver.sampling.method import Method, Replay, Settings
+from hplp_solver.sampling.method import TRIAL_SIZE, Method, Settings
+from hplp_solver.sampling.outcomes import Outcome, Samples
 from hplp_solver.sampling.plan import SamplingPlan
 from hplp_solver.sampling.world import Context, World
 
 RARE = 1e-3
 RARE_SHARE = 0.1  # Of the samples, for rare paths, which a mean may depend on.
 UNSET = -np.inf
-
-
-class Answered(NamedTuple):
-    values: list[Column]
-    log_weights: Column  # Of rare values that were favoured.
 
 
 class Backward:
@@ -117,28 +112,26 @@ class OnPoints(Method):
         means = postorder(row.node for row in self.problem.queries if not row.node.boolean)
         summed = any(type(node) is Var and node.family.kind != "continuous" for node in means)
         self.backward = Backward(target, favouring=summed)
-        self.batch = min(target.batch, self.backward.batch, settings.most)
-        self._tried = False
+        self.is_observed = target.is_observed
+        self.room = min(target.batch, self.backward.batch, settings.most)
+        self._tried: np.ndarray | None = None  # The points of the trial.
 
-    def answers(self, points: np.ndarray, stream: int, budget: Budget) -> tuple[Answered, Context]:
-        if not self._tried:
-            trial = points[:, np.arange(256) % points.shape[1]]
-            _, self.plan, seen = self.attempt(0, budget, partial(self._answer, trial))
-            self._tried, self.replay = True, Replay(seen, partial(self._means, trial))
+    def answers(self, points: np.ndarray, stream: int, budget: Budget) -> tuple[Samples, Context]:
+        if self._tried is None:
+            self._tried = points[:, np.arange(TRIAL_SIZE) % points.shape[1]]
+            _, self.plan, seen = self.attempt(0, budget, partial(self._answer, self._tried))
+            self.suspect(seen)
         found, _, context = self.attempt(stream, budget, partial(self._answer, points))
         context.warnings |= self.warnings
         return found, context
 
-    def _means(self, points: np.ndarray, pretended: frozenset[Node], budget: Budget) -> list[float]:
-        def means(plan: SamplingPlan, context: Context) -> list[float]:
-            context.pretended = pretended
-            values = self._answer(points, plan, context).values
-            numbers = (x[np.isfinite(x)] if x.dtype.kind in "if" else x[:0] for x in values)
-            return [float(x.mean()) if len(x) else 0.0 for x in numbers]
+    def batch(self, size: int, plan: SamplingPlan, context: Context) -> Outcome:
+        assert self._tried is not None
+        outcome, points = Outcome(size), self._tried[:, np.arange(size) % TRIAL_SIZE]
+        outcome.record(self.problem, context, self._answer(points, plan, context))
+        return outcome
 
-        return self.attempt(1, budget, means)[0]
-
-    def _answer(self, points: np.ndarray, plan: SamplingPlan, context: Context) -> Answered:
+    def _answer(self, points: np.ndarray, plan: SamplingPlan, context: Context) -> Samples:
         world = World(context, points.shape[1], plan.eagerness("adaptive"))
         plan.prepare(world)
         self.backward.draw(world, points)
@@ -148,4 +141,6 @@ class OnPoints(Method):
                 world.memo.add(var, everyone, _typed(var, row) if var in target.kept else row)
         values = [world.value(row.node, everyone) for row in self.problem.queries]
         world.measure()
-        return Answered(values, world.log_weights)
+        return Samples(
+            world.size, dict(enumerate(values)), world.log_weights, groups=world.pretending
+        )

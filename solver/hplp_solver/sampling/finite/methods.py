@@ -23,7 +23,8 @@ from hplp_solver.sampling.finite.mixture import (
     normalised,
 )
 from hplp_solver.sampling.finite.target import Particles
-from hplp_solver.sampling.method import GROUPS, UNSETTLED, Outcome, Settings, generator
+from hplp_solver.sampling.method import GROUPS, UNSETTLED, Settings, generator
+from hplp_solver.sampling.outcomes import Outcome
 from hplp_solver.sampling.rhat import Halves
 from hplp_solver.sampling.tally import systematic
 
@@ -53,7 +54,7 @@ class ImportanceSampler(OnPoints):
         super().__init__(mixture.target, settings, budget)
         self._mixture = mixture
         needed = 1.05 * (settings.ess or math.inf) / max(pilot.efficiency, 1e-9)
-        self._size = int(min(LARGEST_STEP, self.batch, max(needed / 2, 1024)))
+        self._size = int(min(LARGEST_STEP, self.room, max(needed / 2, 1024)))
         self.chunks = -(-settings.n // self._size)
 
     def chunk(self, index: int, budget: Budget) -> Outcome:
@@ -65,8 +66,8 @@ class ImportanceSampler(OnPoints):
             if len(alive := (logs > -np.inf).nonzero()[0]):
                 points = particles.points[:, alive]
                 found, context = self.answers(points, 2 * index + 3, self.target.budget)
-                values, logs = dict(enumerate(found.values)), logs[alive] + found.log_weights
-                self.record(context, values, len(alive), logs, np.zeros(1, int), 0, outcome)
+                found = found._replace(log_weights=logs[alive] + found.log_weights)
+                self.record(context, found, outcome)
         return outcome
 
 
@@ -161,7 +162,7 @@ class Moving(OnPoints):
         population.sweep(self._gibbs)
         if self._jumping and (self._jumping >= LEAST_JUMPS or self._sweeps % SELDOM == 0):
             if self._spare.shape[1] < len(population):  # Draws from the prior cost less in bulk.
-                count = max(min(SWEEPS * len(population), self.batch), len(population))
+                count = max(min(SWEEPS * len(population), self.room), len(population))
                 self._spare = self._mixture.draw(population.rng, count)
             points, self._spare = np.split(self._spare, [len(population)], axis=1)
             rate = population.jump(self._mixture, points)
@@ -199,15 +200,12 @@ class Moving(OnPoints):
             return Outcome(min(len(chains), most)), []
         points[:, dead] = points[:, [dead.argmin()]]  # A query may have no value at such a point.
         found, context = self.answers(points, stream, Budget())
-        values = [spread(column, len(chains)) for column in found.values]
         weights = logs[chains] + found.log_weights
-        places = (weights[:most] > -np.inf).nonzero()[0]
-        if len(places):
-            own, chains = [column[places] for column in values], chains[places]
-            zero = np.zeros(1, int)
-            self.record_chains(context, own, weights[places], zero, chains, groups[chains], outcome)
+        found = found._replace(log_weights=weights, groups=groups[chains], chains=chains)
+        if len(places := (weights[:most] > -np.inf).nonzero()[0]):
+            self.record(context, found.among(places), outcome)
         outcome.n = len(weights[:most])
-        return outcome, values
+        return outcome, [spread(column, len(chains)) for column in found.values.values()]
 
 
 class Ensemble(Moving):
@@ -219,7 +217,7 @@ class Ensemble(Moving):
         super().__init__(mixture, pilot, settings, budget)
         self._count = CHAINS if self.target.tape.size < LIGHT_TAPE else FEWEST_CHAINS
         long = settings.n / self._count if settings.ess is None else 0
-        self._length = int(max(min(max(SWEEPS, long / SWEEPS), self.batch / self._count), 2))
+        self._length = int(max(min(max(SWEEPS, long / SWEEPS), self.room / self._count), 2))
         self.chunks = -(-settings.n // (self._length * self._count))
         self._halves = [Halves() for _ in self.problem.queries]
         self._done: dict[int, Outcome] = {}
@@ -264,10 +262,10 @@ class Tempering(Moving):
         super().__init__(mixture, pilot, settings, budget)
         self._islands = min(ISLANDS, settings.n)
         # With few particles for its dimensions, an island's estimate of the evidence is wild.
-        size = min(ISLAND_SIZE + 2 * len(self.target.inputs), self.batch // ISLANDS // LEAST_SWEEPS)
+        size = min(ISLAND_SIZE + 2 * len(self.target.inputs), self.room // ISLANDS // LEAST_SWEEPS)
         self._size = max(min(size, settings.n // (ISLANDS * LEAST_SWEEPS)), LEAST_SWEEPS)
         total = self._islands * self._size
-        self._length = max(min(SWEEPS, self.batch // total, -(-settings.n // total)), 1)
+        self._length = max(min(SWEEPS, self.room // total, -(-settings.n // total)), 1)
         self.chunks = -(-settings.n // (self._length * total))
 
     def chunk(self, index: int, budget: Budget) -> Outcome:

@@ -60,6 +60,7 @@ class Target:
     ) -> None:
         self.graph = graph = model.graph
         self.budget, self.log_scale = budget, model.log_scale
+        self.is_observed = bool(problem.evidence or problem.log_weights)
         self.coordinates = coordinates = Coordinates(
             graph, set(postorder([model.condition, *model.terms]))
         )

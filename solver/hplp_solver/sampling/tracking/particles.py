@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
@@ -19,14 +18,14 @@ from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Node, Var, postorder
 from hplp_solver.ir.problem import Problem
 from hplp_solver.sampling.columns import Column, Oversized, Rows, spread, take
-from hplp_solver.sampling.estimates import LEAST_ESS, Estimate, summarise
+from hplp_solver.sampling.estimates import LEAST_ESS, Estimate
 from hplp_solver.sampling.method import generator
+from hplp_solver.sampling.outcomes import Outcome, Samples
 from hplp_solver.sampling.plan import SamplingPlan, first_plan
 from hplp_solver.sampling.rare import Rarity
-from hplp_solver.sampling.tally import Sketch, Tally, Weights, systematic
+from hplp_solver.sampling.tally import systematic
 from hplp_solver.sampling.tracking import liu_west
 from hplp_solver.sampling.tracking.handover import Handover, Held
-from hplp_solver.sampling.traits import is_continuous
 from hplp_solver.sampling.world import Conflict, Context, World
 
 ISLANDS, LEAST_ISLAND = 20, 50
@@ -134,28 +133,13 @@ class ParticleSet:
     def estimates(self, problem: Problem, budget: Budget) -> list[Estimate]:
         world = self._copy(None, QUERIES, budget)
         rows = self.world.living(world.memo.everyone)
-        logs, none = spread(take(self.world.log_weights, rows), len(rows)), np.zeros(1, np.int32)
-        cuts = rows.searchsorted(np.linspace(0, world.size, self.islands + 1).round()).tolist()
-        groups = [slice(a, b) for a, b in pairwise(cuts) if b > a]
-        weights = [Weights(part.stop - part.start, logs[part], none) for part in groups]
-        found = []
-        for label, node, _ in problem.queries:
-            column = world.value(node, rows)
-            continuous = is_continuous([node], world.expansions)
-            tallies = [
-                Tally.of(column[part] if len(column) > 1 else column, w, world.symbols, continuous)
-                for part, w in zip(groups, weights, strict=True)
-            ]
-            sketch = None
-            if column.ndim == 1 and any(tally.table is None for tally in tallies):
-                sketch = Sketch.of(column, Weights(len(rows), logs, none))
-            blank = Estimate(
-                label, "converged", world.size, 0.0,
-                warnings=(*self._doubts(), *sorted(self.warnings | world.context.warnings)),
-                method="liu-west" if self.moved else "filter", log_evidence=self.log_evidence,
-            )  # fmt: skip
-            found.append(summarise(blank, node, tallies, sketch, independent=False))
-        return found
+        values = {query: world.value(row.node, rows) for query, row in enumerate(problem.queries)}
+        logs, islands = take(self.world.log_weights, rows), rows // (world.size // self.islands)
+        outcome = Outcome(world.size, warnings=set(self.warnings))
+        outcome.record(problem, world.context, Samples(len(rows), values, logs, groups=islands))
+        name = "liu-west" if self.moved else "filter"
+        blank = Estimate("", "converged", 0, 0.0, method=name, log_evidence=self.log_evidence)
+        return outcome.estimates(problem, replace(blank, warnings=(*self._doubts(),)), False)
 
     def _doubts(self) -> Iterator[str]:
         if self.collapse and (ago := self.steps - self.collapse[0]) < RECOVERY:

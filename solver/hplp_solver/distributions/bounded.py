@@ -5,7 +5,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,7 @@ from hplp_solver.distributions.scalar import (
     Scalar,
     image,
     log_gamma_ratio,
+    past_peak,
     rising_mean,
     share,
     within,
@@ -29,7 +32,10 @@ from hplp_solver.numerics.rounding import BELOW_ONE
 
 
 class OnInterval(Scalar):
-    """The first and last parameters are the ends of the support."""
+    """The parameters are points, in order from end to end, so the law can be mirrored."""
+
+    _cdf: Callable[..., Interval]
+    _inverse_cdf: Callable[..., np.ndarray]
 
     def requirements(self, ops: Arithmetic, *parameters: Any) -> list[Requirement]:
         width = parameters[-1] - parameters[0]
@@ -40,6 +46,14 @@ class OnInterval(Scalar):
 
     def _norm(self, order: int, *parameters: Interval) -> Interval:
         return outward.abs(parameters[0].hull(parameters[-1]))
+
+    def _tail(self, x: Interval, upper: bool, log: bool, *points: Interval) -> Interval:
+        mass = self._cdf(-x, *(-p for p in points[::-1])) if upper else self._cdf(x, *points)
+        return outward.log(mass) if log else mass
+
+    def _quantile(self, tail: np.ndarray, upper: bool, *points: float) -> np.ndarray:
+        sign = -1 if upper else 1
+        return sign * self._inverse_cdf(tail, *(sign * p for p in points[::sign]))
 
 
 class Uniform(OnInterval):
@@ -56,8 +70,8 @@ class Uniform(OnInterval):
     def noise(self, ops: Arithmetic, lo: Any, hi: Any) -> Noise:
         return Noise(self, (ops.constant(0), ops.constant(1)), lambda z: lo + (hi - lo) * z)
 
-    def _tail(self, x: Interval, upper: bool, lo: Interval, hi: Interval) -> Interval:
-        return share(hi - x, x - lo) if upper else share(x - lo, hi - x)
+    def _cdf(self, x: Interval, lo: Interval, hi: Interval) -> Interval:
+        return share(x - lo, hi - x)
 
     def _slopes(self, x: Interval, lo: Interval, hi: Interval) -> tuple[Any, Any]:
         return x.hi <= hi.lo, x.lo >= lo.hi
@@ -67,8 +81,8 @@ class Uniform(OnInterval):
         reach = hi.clip(x.lo, INF) - lo.clip(-INF, x.hi)
         return within(-outward.log(reach), x, lo, hi)
 
-    def _quantile(self, tail: np.ndarray, upper: bool, lo: float, hi: float) -> np.ndarray:
-        return hi - (hi - lo) * tail if upper else lo + (hi - lo) * tail
+    def _inverse_cdf(self, tail: np.ndarray, lo: float, hi: float) -> np.ndarray:
+        return lo + (hi - lo) * tail
 
 
 class Triangular(OnInterval):
@@ -94,12 +108,7 @@ class Triangular(OnInterval):
         height = ops.minimum(ramp(x - lo, mode - lo), ramp(hi - x, hi - mode))
         return ops.log(2 * height / (hi - lo))
 
-    def _tail(
-        self, x: Interval, upper: bool, lo: Interval, mode: Interval, hi: Interval
-    ) -> Interval:
-        if upper:
-            return self._tail(-x, False, -hi, -mode, -lo)
-
+    def _cdf(self, x: Interval, lo: Interval, mode: Interval, hi: Interval) -> Interval:
         rise, fall = share(x - lo, mode - x), share(x - mode, hi - x)
         past = (fall * (2 - fall)).meet(1 - outward.square(1 - fall))
         mass = share(mode - lo, hi - mode) * outward.square(rise)
@@ -120,11 +129,7 @@ class Triangular(OnInterval):
         height = outward.minimum(ramp(x - lo, mode - x), ramp(hi - x, x - mode))
         return within(outward.log(2 * height) - outward.log(hi - lo), x, lo, hi)
 
-    def _quantile(
-        self, tail: np.ndarray, upper: bool, lo: float, mode: float, hi: float
-    ) -> np.ndarray:
-        if upper:
-            return -self._quantile(tail, False, -hi, -mode, -lo)
+    def _inverse_cdf(self, tail: np.ndarray, lo: float, mode: float, hi: float) -> np.ndarray:
         left = lo + np.sqrt(tail * (hi - lo) * (mode - lo))
         return np.where(left < mode, left, hi - np.sqrt((1 - tail) * (hi - lo) * (hi - mode)))
 
@@ -148,13 +153,8 @@ class Beta(Scalar):
         """x * (1 - x) * density / a is the first term of a positive series for the CDF."""
         return 1 / (x * (1 - x)).clip(0.0, 1.0)
 
-    def _tail(
-        self, x: Interval, upper: bool, a: Interval, b: Interval, log: bool = False
-    ) -> Interval:
+    def _tail(self, x: Interval, upper: bool, log: bool, a: Interval, b: Interval) -> Interval:
         return special.beta(b, a, 1 - x, x, log) if upper else special.beta(a, b, x, 1 - x, log)
-
-    def _log_tail(self, x: Interval, upper: bool, a: Interval, b: Interval) -> Interval:
-        return self._tail(x, upper, a, b, log=True)
 
     def _slopes(self, x: Interval, a: Interval, b: Interval) -> tuple[Any, Any]:
         def slope(end: Any) -> Interval:
@@ -170,8 +170,15 @@ class Beta(Scalar):
         def turn() -> Interval:  # The mode, or the lowest point of a U.
             return share(outward.abs(a - 1), outward.abs(b - 1))
 
-        value = image(lambda t: self.log_density(outward, t, a, b), x.clip(0.0, 1.0), turn)
-        return within(value, x, 0, 1)
+        def at(t: Interval) -> Interval:
+            # Its slope in a is log(t) + digamma(a + b) - digamma(a), below log(t) + b / (a - 1).
+            def given(own: Interval) -> Interval:
+                density = partial(self.log_density, outward, t, own)
+                return past_peak(density, b, lambda: 1 - own / outward.log1p(-t))
+
+            return past_peak(given, a, lambda: 1 - b / outward.log(t))
+
+        return within(image(at, x.clip(0.0, 1.0), turn), x, 0, 1)
 
     def _norm(self, order: int, a: Interval, b: Interval) -> Interval:
         most = Interval.point(a.hi)

@@ -16,6 +16,7 @@ from hplp_solver.distributions.scalar import PROBABILITY, Scalar
 from hplp_solver.numerics.interval import INF, Interval, outward
 
 SLACK = 10**9  # Computed weights may miss a total of 1 by one part in this many.
+LEAST_BYTEWISE = 4000  # Fewer flips are drawn sooner as doubles.
 
 
 class Categorical(CountFamily):
@@ -86,7 +87,7 @@ class Flip(Categorical):
         return 0, 1
 
     def sample(self, rng: np.random.Generator, size: int, p: Any) -> np.ndarray:
-        if np.ndim(p) or size < 4000:
+        if np.ndim(p) or size < LEAST_BYTEWISE:
             return rng.random(size) < p
         # Compares a uniform number with p a byte at a time: the first nearly always decides.
         first = rng.integers(0, 2**64, -(-size // 8), np.uint64).view(np.uint8)[:size]

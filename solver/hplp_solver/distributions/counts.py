@@ -19,6 +19,7 @@ from hplp_solver.distributions.scalar import (
     PROBABILITY,
     REAL,
     Scalar,
+    first_where,
     image,
     rising_mean,
     share,
@@ -32,6 +33,8 @@ from hplp_solver.numerics.interval import INF, Interval, outward, quiet
 EXACT = 2.0**53  # Doubles hold every whole number up to this.
 MOST_DRAWN = 1e13  # NumPy's samplers lose their accuracy on larger means,
 MOST_INTEGER = 1e18  # and its integers end a little after this.
+FEW_EDGES = 20  # A pass for each is quicker than a table.
+MOST_TABLED_MEAN, LEAST_TABLED_DRAWS = 30, 2000  # Where a table beats NumPy's Poisson sampler.
 
 
 def whole_numbers(x: Interval) -> Interval:
@@ -50,8 +53,8 @@ def _plus(a: Interval, b: Any) -> Interval:
 def invert(cumulative: Any, rng: np.random.Generator, size: int) -> np.ndarray:
     """Counts the `cumulative` probabilities, floats or arrays, that a uniform draw passes."""
     u, edges = rng.random(size), len(cumulative)
-    if edges < 20 or np.ndim(cumulative[-1]):
-        count: Any = np.zeros(size, np.int8 if edges < 20 else np.int32)
+    if edges < FEW_EDGES or np.ndim(cumulative[-1]):
+        count: Any = np.zeros(size, np.int8 if edges < FEW_EDGES else np.int32)
         for edge in cumulative:
             count += (u >= edge).view(np.int8)
         return count
@@ -100,7 +103,7 @@ class CountFamily(Scalar):
         """The value of the last parameter that gives k the most mass."""
         raise NotImplementedError
 
-    def _tail(self, x: Interval, upper: bool, *parameters: Interval, log: bool = False) -> Interval:
+    def _tail(self, x: Interval, upper: bool, log: bool, *parameters: Interval) -> Interval:
         k = outward.floor(x)
         least, greatest = self._ends(*parameters)
         value = self._whole_tail(k.clip(least.lo, INF), upper, log, *parameters)
@@ -112,9 +115,6 @@ class CountFamily(Scalar):
             np.where(full[0], one, np.where(empty[1], zero, value.lo))[()],
             np.where(empty[0], zero, np.where(full[1], one, value.hi))[()],
         )
-
-    def _log_tail(self, x: Interval, upper: bool, *parameters: Interval) -> Interval:
-        return self._tail(x, upper, *parameters, log=True)
 
     def _log_mass(self, k: Interval, *parameters: Interval) -> Interval:
         """Over whole numbers k in the support."""
@@ -141,18 +141,14 @@ class CountFamily(Scalar):
         least, greatest = (float(end.lo) for end in self._ends(*points))
 
         def reached(k: Any) -> Any:
-            mass = self._tail(Interval.point(k), upper, *points)
+            mass = self._tail(Interval.point(k), upper, False, *points)
             return mass.lo <= tail if upper else mass.hi >= tail
 
         span = 16.0
         while least + span < min(greatest, EXACT) and not np.all(reached(least + span)):
             span *= 16
-        below, above = np.full(tail.shape, least - 1), np.full(tail.shape, least + span)
-        for _ in range(int(math.log2(span)) + 1):
-            middle = np.ceil((below + above) / 2)
-            done = reached(middle)
-            below, above = np.where(done, below, middle), np.where(done, middle, above)
-        return np.minimum(above, greatest)
+        found = first_where(lambda steps: reached(least + steps), -1, int(span))
+        return np.minimum(least + found, greatest)
 
 
 class Poisson(CountFamily):
@@ -161,7 +157,7 @@ class Poisson(CountFamily):
     domains = (NON_NEGATIVE,)
 
     def sample(self, rng: np.random.Generator, size: int, mean: Any) -> np.ndarray:
-        if np.ndim(mean) or mean > 30 or size < 2000:
+        if np.ndim(mean) or mean > MOST_TABLED_MEAN or size < LEAST_TABLED_DRAWS:
             return rng.poisson(self._drawable(mean), size)
         # The table runs on until what is left is far below the spacing of uniform doubles.
         ratios = mean / np.arange(1, 20 + mean + 10 * math.sqrt(mean))
@@ -266,10 +262,7 @@ class Geometric(CountFamily):
         return ops.log(p) + ops.xlogy(x, 1 - p)
 
     def _whole_tail(self, k: Interval, upper: bool, log: bool, p: Interval) -> Interval:
-        hazard = (k + 1) * -outward.log1p(-p)
-        if log:
-            return -hazard if upper else outward.log(exponential_tail(hazard, False))
-        return exponential_tail(hazard, upper)
+        return exponential_tail((k + 1) * -outward.log1p(-p), upper, log)
 
     def _mode(self, p: Interval) -> Interval:
         return Interval.exact(0)

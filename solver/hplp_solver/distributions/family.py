@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -138,3 +138,15 @@ class Family:
     def quantile(self, tail: np.ndarray, upper: bool, *parameters: float) -> np.ndarray:
         """About where the lower or upper tail has this mass. It places cells; no bound uses it."""
         raise NotImplementedError
+
+
+class BuiltIn(Family):
+    """Its class has one instance, so that it keeps its identity when it is sent to a worker."""
+
+    only: ClassVar[Family]
+
+    def __init__(self) -> None:
+        type(self).only = self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (type(self), "only")

@@ -40,11 +40,8 @@ class Lognormal(Scalar):
     def summit(self, x: Interval) -> Interval:
         return outward.log(x)
 
-    def _tail(self, x: Interval, upper: bool, mu: Interval, sigma: Interval) -> Interval:
-        return NORMAL._tail(outward.log(x), upper, mu, sigma)
-
-    def _log_tail(self, x: Interval, upper: bool, mu: Interval, sigma: Interval) -> Interval:
-        return NORMAL._log_tail(outward.log(x), upper, mu, sigma)
+    def _tail(self, x: Interval, upper: bool, log: bool, *parameters: Interval) -> Interval:
+        return NORMAL._tail(outward.log(x), upper, log, *parameters)
 
     def _mode(self, mu: Interval, sigma: Interval) -> Interval:
         return outward.exp(mu - outward.square(sigma))

@@ -5,7 +5,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,24 +17,25 @@ from hplp_solver.distributions.scalar import (
     LEAST_DRAW,
     POSITIVE,
     log_gamma_ratio,
+    past_peak,
     rising_mean,
     vanishing,
 )
 from hplp_solver.distributions.scaled import LocationScale
 from hplp_solver.numerics import special
-from hplp_solver.numerics.interval import INF, Interval, outward
+from hplp_solver.numerics.interval import INF, VAST, Interval, outward
 
 
-def exponential_tail(t: Interval, upper: bool) -> Interval:
-    """A tail of the standard exponential at t >= 0."""
-    return outward.exp(-t) if upper else -outward.expm1(-t)
-
-
-def exponential_log_tail(t: Interval, log_t: Interval, upper: bool) -> Interval:
-    """Takes log(t) too, which has the digits where t underflows."""
+def exponential_tail(
+    t: Interval, upper: bool, log: bool, log_t: Callable[[], Interval] | None = None
+) -> Interval:
+    """Of the standard exponential at t >= 0. `log_t` gives log(t), where t may have underflowed."""
     if upper:
-        return -t
-    return outward.log(exponential_tail(t, False)).meet(log_t - Interval(0.0, t.hi))
+        return -t if log else outward.exp(-t)
+    mass = -outward.expm1(-t)
+    if not log:
+        return mass
+    return outward.log(mass).meet((log_t() if log_t else outward.log(t)) - Interval(0.0, t.hi))
 
 
 class Exponential(LocationScale):
@@ -65,11 +68,8 @@ class Exponential(LocationScale):
     def _z_log_density_range(self, z: Interval) -> Interval:
         return -z
 
-    def _z_tail(self, z: Interval, upper: bool) -> Interval:
-        return exponential_tail(z, upper)
-
-    def _z_log_tail(self, z: Interval, upper: bool) -> Interval:
-        return exponential_log_tail(z, outward.log(z), upper)
+    def _z_tail(self, z: Interval, upper: bool, log: bool) -> Interval:
+        return exponential_tail(z, upper, log)
 
     def _z_norm(self, order: int) -> Interval:
         return rising_mean(1, order)
@@ -119,11 +119,9 @@ class Weibull(ShapeAndScale):
     def _z_mode(self, shape: Interval) -> Interval:
         return outward.power((1 - 1 / shape).clip(0.0, 1.0), 1 / shape)
 
-    def _z_tail(self, z: Interval, upper: bool, shape: Interval) -> Interval:
-        return exponential_tail(_hazard(z, shape), upper)
-
-    def _z_log_tail(self, z: Interval, upper: bool, shape: Interval) -> Interval:
-        return exponential_log_tail(_hazard(z, shape), shape * outward.log(z), upper)
+    def _z_tail(self, z: Interval, upper: bool, log: bool, shape: Interval) -> Interval:
+        hazard = Interval.where((z.hi == 0) | (z.lo == INF), z, outward.power(z, shape))
+        return exponential_tail(hazard, upper, log, lambda: shape * outward.log(z))
 
     def _z_norm(self, order: int, shape: Interval) -> Interval:
         return outward.exp(outward.lgamma(1 + order / shape) / order)
@@ -133,10 +131,6 @@ class Weibull(ShapeAndScale):
 
     def _z_quantile(self, tail: np.ndarray, upper: bool, shape: float) -> np.ndarray:
         return EXPONENTIAL._z_quantile(tail, upper) ** (1 / shape)
-
-
-def _hazard(z: Interval, shape: Interval) -> Interval:
-    return Interval.where((z.hi == 0) | (z.lo == INF), z, outward.power(z, shape))
 
 
 class Gamma(ShapeAndScale):
@@ -152,17 +146,18 @@ class Gamma(ShapeAndScale):
     def _z_log_density(self, ops: Arithmetic, z: Any, shape: Any) -> Any:
         return ops.xlogy(shape - 1, z) - z - ops.lgamma(shape)
 
+    def _z_log_density_at(self, z: Interval, shape: Interval) -> Interval:
+        # Its slope in the shape is log(z) - digamma(shape), and digamma(z + 1) > log(z).
+        return past_peak(partial(super()._z_log_density_at, z), shape, lambda: z + 1)
+
     def _z_mode(self, shape: Interval) -> Interval:
         return (shape - 1).clip(0.0, INF)
 
     def _z_crest(self, z: Interval, shape: Interval) -> Interval:
         return shape
 
-    def _z_tail(self, z: Interval, upper: bool, shape: Interval) -> Interval:
-        return special.gamma(shape, z, upper)
-
-    def _z_log_tail(self, z: Interval, upper: bool, shape: Interval) -> Interval:
-        return special.gamma(shape, z, upper, log=True)
+    def _z_tail(self, z: Interval, upper: bool, log: bool, shape: Interval) -> Interval:
+        return special.gamma(shape, z, upper, log)
 
     def _z_norm(self, order: int, shape: Interval) -> Interval:
         return rising_mean(shape.hi, order)
@@ -186,13 +181,14 @@ class InverseGamma(ShapeAndScale):
     name = "inverse_gamma"
 
     def _z_sample(self, rng: np.random.Generator, size: int, shape: Any) -> np.ndarray:
-        return 1 / np.maximum(rng.standard_gamma(shape, size), LEAST_DRAW)
+        return 1 / GAMMA._z_sample(rng, size, shape)
 
     def _z_log_density(self, ops: Arithmetic, z: Any, shape: Any) -> Any:
         return -(shape + 1) * ops.log(z) - 1 / z - ops.lgamma(shape)
 
     def _z_log_density_at(self, z: Interval, shape: Interval) -> Interval:
-        return vanishing(super()._z_log_density_at(z, shape), z.hi == 0)
+        value = past_peak(partial(super()._z_log_density_at, z), shape, lambda: 1 / z + 1)
+        return vanishing(value, z.hi == 0)
 
     def _z_mode(self, shape: Interval) -> Interval:
         return 1 / (shape + 1)
@@ -200,21 +196,14 @@ class InverseGamma(ShapeAndScale):
     def _z_crest(self, z: Interval, shape: Interval) -> Interval:
         return 1 / shape
 
-    def _z_tail(self, z: Interval, upper: bool, shape: Interval) -> Interval:
-        return special.gamma(shape, _inverse(z), not upper)
-
-    def _z_log_tail(self, z: Interval, upper: bool, shape: Interval) -> Interval:
-        return special.gamma(shape, _inverse(z), not upper, log=True)
+    def _z_tail(self, z: Interval, upper: bool, log: bool, shape: Interval) -> Interval:
+        return special.gamma(shape, Interval.where(z.hi == 0, INF, 1 / z), not upper, log)
 
     def _z_norm(self, order: int, shape: Interval) -> Interval:
-        return 1 / rising_mean((shape - order).clip(0.0, 1e300).lo, order)
+        return 1 / rising_mean((shape - order).clip(0.0, VAST).lo, order)
 
     def _z_log_inverse_moment(self, order: Interval, shape: Interval) -> Interval | None:
         return log_gamma_ratio(shape + order, shape)
 
     def _z_quantile(self, tail: np.ndarray, upper: bool, shape: float) -> np.ndarray:
         return 1 / GAMMA._z_quantile(tail, not upper, shape)
-
-
-def _inverse(z: Interval) -> Interval:
-    return Interval.where(z.hi == 0, INF, 1 / z)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from hplp_solver.distributions.family import Arithmetic
-from hplp_solver.distributions.positive import exponential_log_tail, exponential_tail
+from hplp_solver.distributions.positive import exponential_tail
 from hplp_solver.distributions.scalar import (
     POSITIVE,
     REAL,
@@ -23,7 +23,8 @@ from hplp_solver.distributions.scalar import (
 from hplp_solver.distributions.scaled import LocationScale, Symmetric
 from hplp_solver.numerics import special
 from hplp_solver.numerics.interval import INF, Interval, outward
-from hplp_solver.numerics.rounding import widened
+
+LEAST_DF, NEARLY_NORMAL_DF = 1e-300, 1e6  # Past the second, differences of lgamma lose digits.
 
 
 def _exponential_tails_norm(order: int) -> Interval:
@@ -121,11 +122,7 @@ class Logistic(Symmetric):
         return super()._z_crest(z) * Interval(1.5434046384182, 1.5434046384183)  # z tanh(z/2) = 1
 
     def _z_cdf(self, z: Interval, log: bool) -> Interval:
-        if not log:
-            return 1 / (1 + outward.exp(-z))
-        moderate = z.clip(-700.0, INF)  # Below this, the log is z to within rounding.
-        beyond = (z + 700).clip(-INF, 0.0)
-        return widened(beyond - outward.log1p(outward.exp(-moderate)))
+        return -outward.softplus(-z) if log else outward.sigmoid(z)
 
     def _z_norm(self, order: int) -> Interval:
         return _exponential_tails_norm(order)
@@ -162,7 +159,7 @@ class StudentT(Symmetric):
         def at(t: Interval, high: bool) -> Interval:
             # The tails thin as df grows, towards the normal's.
             heavy = (t.lo < 0) == high
-            nu = Interval.point(np.clip(np.where(heavy, df.lo, df.hi), 1e-300, limit))
+            nu = Interval.point(np.clip(np.where(heavy, df.lo, df.hi), LEAST_DF, limit))
             square = outward.square(t)
             half = nu.map(lambda n: n / 2)
             both = special.beta(
@@ -175,16 +172,16 @@ class StudentT(Symmetric):
                 value = Interval.where(t.lo < 0, both / 2, 1 - both / 2)
             if np.any(beyond := ~heavy & (df.hi > limit)):
                 value = Interval.where(beyond, NORMAL._z_cdf(t, log), value)
-            flat = heavy & (df.lo < 1e-300) & np.isfinite(t.lo)  # Half the mass is at each end.
+            flat = heavy & (df.lo < LEAST_DF) & np.isfinite(t.lo)  # Half the mass is at each end.
             return Interval.where(flat, outward.log(0.5) if log else 0.5, value)
 
-        if is_narrow(z) and np.all((df.lo == df.hi) & (df.lo > 1e-300) & (df.lo <= limit)):
+        if is_narrow(z) and np.all((df.lo == df.hi) & (df.lo > LEAST_DF) & (df.lo <= limit)):
             return at(z, False)
         return Interval(at(Interval.point(z.lo), False).lo, at(Interval.point(z.hi), True).hi)
 
     def _z_norm(self, order: int, df: Interval) -> Interval:
         # Z is a normal over the root of a gamma variable, and its moments fall as df grows.
-        nu = Interval.point(np.minimum(df.lo, 1e6))
+        nu = Interval.point(np.minimum(df.lo, NEARLY_NORMAL_DF))
         log_moment = outward.lgamma((nu - order) / 2) - outward.lgamma(nu / 2)
         return NORMAL._z_norm(order) * outward.sqrt(nu / 2) * outward.exp(log_moment / order)
 
@@ -215,11 +212,8 @@ class Gumbel(LocationScale):
         right = Interval(1.3499764854011, 1.3499764854012)
         return Interval.where(z.hi > 0, right, Interval(-0.8064659942364, -0.8064659942363))
 
-    def _z_tail(self, z: Interval, upper: bool) -> Interval:
-        return exponential_tail(outward.exp(-z), not upper)
-
-    def _z_log_tail(self, z: Interval, upper: bool) -> Interval:
-        return exponential_log_tail(outward.exp(-z), -z, not upper)
+    def _z_tail(self, z: Interval, upper: bool, log: bool) -> Interval:
+        return exponential_tail(outward.exp(-z), not upper, log, lambda: -z)
 
     def _z_norm(self, order: int) -> Interval:
         return _exponential_tails_norm(order)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hplp_solver.distributions.family import Arithmetic, Family, Kind, Requirement
+from hplp_solver.distributions.family import Arithmetic, BuiltIn, Kind, Requirement
 from hplp_solver.numerics.interval import INF, Interval, outward, quiet
 from hplp_solver.numerics.rounding import roundoff
 from hplp_solver.numerics.sums import bounded_sum
@@ -33,17 +33,11 @@ PROBABILITY = ValidRange(0, 1, False, "be between 0 and 1")
 POSITIVE_PROBABILITY = ValidRange(0, 1, True, "be above 0 and at most 1")
 
 
-class Scalar(Family):
-    """Subclasses see parameters clipped to their domains, and both tails through one method."""
+class Scalar(BuiltIn):
+    """Subclasses see parameters clipped to their domains. One method gives both tails, or logs."""
 
     kind: Kind = "continuous"
     domains: tuple[ValidRange, ...]
-
-    def __init__(self) -> None:
-        _INSTANCES[type(self)] = self
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _instance, (type(self),)  # Families are compared by identity, in workers too.
 
     def requirements(self, ops: Arithmetic, *parameters: Any) -> list[Requirement]:
         found = []
@@ -60,16 +54,16 @@ class Scalar(Family):
         return [p if d is REAL else p.clip(d.lo, d.hi) for p, d in pairs]
 
     def cdf(self, x: Interval, *parameters: Interval) -> Interval:
-        return self._tail(x, False, *self._clipped(parameters)).clip(0.0, 1.0)
+        return self._tail(x, False, False, *self._clipped(parameters)).clip(0.0, 1.0)
 
     def sf(self, x: Interval, *parameters: Interval) -> Interval:
-        return self._tail(x, True, *self._clipped(parameters)).clip(0.0, 1.0)
+        return self._tail(x, True, False, *self._clipped(parameters)).clip(0.0, 1.0)
 
     def log_cdf(self, x: Interval, *parameters: Interval) -> Interval:
-        return self._log_tail(x, False, *self._clipped(parameters)).clip(-INF, 0.0)
+        return self._tail(x, False, True, *self._clipped(parameters)).clip(-INF, 0.0)
 
     def log_sf(self, x: Interval, *parameters: Interval) -> Interval:
-        return self._log_tail(x, True, *self._clipped(parameters)).clip(-INF, 0.0)
+        return self._tail(x, True, True, *self._clipped(parameters)).clip(-INF, 0.0)
 
     def log_density_range(self, x: Interval, *parameters: Interval) -> Interval:
         return self._log_density_range(x, *self._clipped(parameters))
@@ -89,11 +83,8 @@ class Scalar(Family):
         # A positive parameter can round to 0, by which Python's own floats refuse to divide.
         return self._quantile(np.asarray(tail, float), upper, *map(np.float64, parameters))
 
-    def _tail(self, x: Interval, upper: bool, *parameters: Interval) -> Interval:
+    def _tail(self, x: Interval, upper: bool, log: bool, *parameters: Interval) -> Interval:
         raise NotImplementedError
-
-    def _log_tail(self, x: Interval, upper: bool, *parameters: Interval) -> Interval:
-        return outward.log(self._tail(x, upper, *parameters))
 
     def _mode(self, *parameters: Interval) -> Interval:
         """The density never falls before this point, and never rises after it."""
@@ -115,13 +106,6 @@ class Scalar(Family):
         raise NotImplementedError
 
 
-_INSTANCES: dict[type, Family] = {}
-
-
-def _instance(kind: type) -> Family:
-    return _INSTANCES[kind]
-
-
 @quiet
 def is_narrow(x: Interval) -> bool:
     """Whether x is no wider than rounding makes a number."""
@@ -138,6 +122,26 @@ def image(
         return function(x)
     points = Interval.point(x.lo), Interval.point(x.hi), turn().clip(x.lo, x.hi)
     return reduce(Interval.hull, map(function, points))
+
+
+def past_peak(
+    log_density: Callable[[Interval], Interval], shape: Interval, peak: Callable[[], Interval]
+) -> Interval:
+    """Over a range of shapes, which may have no end: no density rises with it beyond `peak()`."""
+    value = log_density(shape)
+    if not np.any(shape.hi == INF):
+        return value
+    before = log_density(shape.clip(-INF, np.maximum(shape.lo, peak().hi)))
+    return Interval(value.lo, np.minimum(value.hi, before.hi))
+
+
+def first_where(holds: Callable[[Any], Any], below: Any, above: Any) -> np.ndarray:
+    """Bisects the integers in (below, above] for many tests at once, each false and then true."""
+    for _ in range((above - below - 1).bit_length()):
+        middle = below // 2 + above // 2 + (below % 2 | above % 2)  # The sum could overflow.
+        found = holds(middle)
+        below, above = np.where(found, below, middle), np.where(found, middle, above)
+    return above
 
 
 def vanishing(value: Interval, where: Any) -> Interval:

@@ -32,10 +32,7 @@ class LocationScale(Scalar):
     def _z_log_density(self, ops: Arithmetic, z: Any, *shapes: Any) -> Any:
         raise NotImplementedError
 
-    def _z_tail(self, z: Interval, upper: bool, *shapes: Interval) -> Interval:
-        raise NotImplementedError
-
-    def _z_log_tail(self, z: Interval, upper: bool, *shapes: Interval) -> Interval:
+    def _z_tail(self, z: Interval, upper: bool, log: bool, *shapes: Interval) -> Interval:
         raise NotImplementedError
 
     def _z_mode(self, *shapes: Interval) -> Interval:
@@ -85,13 +82,9 @@ class LocationScale(Scalar):
             z = Interval.where(infinite, x, z)
         return (z.clip(0.0, INF) if self.positive else z), shapes
 
-    def _tail(self, x: Interval, upper: bool, *parameters: Interval) -> Interval:
+    def _tail(self, x: Interval, upper: bool, log: bool, *parameters: Interval) -> Interval:
         z, shapes = self._standardise(x, *parameters)
-        return self._z_tail(z, upper, *shapes)
-
-    def _log_tail(self, x: Interval, upper: bool, *parameters: Interval) -> Interval:
-        z, shapes = self._standardise(x, *parameters)
-        return self._z_log_tail(z, upper, *shapes)
+        return self._z_tail(z, upper, log, *shapes)
 
     def _mode(self, *parameters: Interval) -> Interval:
         location, scale, *shapes = self._split(outward, *parameters)
@@ -132,11 +125,8 @@ class Symmetric(LocationScale):
     def _z_inverse_cdf(self, tail: np.ndarray, *shapes: float) -> np.ndarray:
         raise NotImplementedError
 
-    def _z_tail(self, z: Interval, upper: bool, *shapes: Interval) -> Interval:
-        return self._z_cdf(-z if upper else z, False, *shapes)
-
-    def _z_log_tail(self, z: Interval, upper: bool, *shapes: Interval) -> Interval:
-        return self._z_cdf(-z if upper else z, True, *shapes)
+    def _z_tail(self, z: Interval, upper: bool, log: bool, *shapes: Interval) -> Interval:
+        return self._z_cdf(-z if upper else z, log, *shapes)
 
     def _z_quantile(self, tail: np.ndarray, upper: bool, *shapes: float) -> np.ndarray:
         z = self._z_inverse_cdf(tail, *shapes)

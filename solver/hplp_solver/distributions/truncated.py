@@ -10,7 +10,7 @@ import numpy as np
 
 from hplp_solver.distributions import CATEGORICAL, UNIFORM, UNIFORM_INT
 from hplp_solver.distributions.family import Arithmetic, Family, Requirement
-from hplp_solver.distributions.scalar import REAL, Scalar, within
+from hplp_solver.distributions.scalar import REAL, Scalar, first_where, within
 from hplp_solver.distributions.tails import log_between, middle, tail
 from hplp_solver.distributions.terms import Term, Terms, check_parameters, is_whole
 from hplp_solver.errors import ModelError
@@ -137,10 +137,10 @@ class Truncated(Scalar):
 
     # Enclosures
 
-    def _ends(self, parameters: Sequence[Interval]) -> tuple[Sequence[Interval], Any, Any]:
-        """As `split`, but the range leaves out its lower end, and no cut is one at infinity."""
+    def _ends(self, parameters: Sequence[Interval], closed: bool = False) -> tuple[Any, ...]:
+        """As `split`, but no cut is one at infinity. Unless `closed`, the lower end is left out."""
         own, lo, hi = self.split(parameters)
-        if self.left and self.kind == "count":
+        if self.left and self.kind == "count" and not closed:
             lo = (lo - 0.5).map(np.floor)
         return own, lo or Interval.point(-INF), hi or Interval.point(INF)
 
@@ -150,7 +150,7 @@ class Truncated(Scalar):
             return log_between(self.base, lo, hi, *own)
         return self.base.log_sf(lo, *own) if self.left else self.base.log_cdf(hi, *own)
 
-    def _log_tail(self, x: Interval, upper: bool, *parameters: Interval) -> Interval:
+    def _tail(self, x: Interval, upper: bool, log: bool, *parameters: Interval) -> Interval:
         own, lo, hi = self._ends(parameters)
         below = log_between(self.base, lo, outward.minimum(x, hi), *own)
         above = log_between(self.base, outward.maximum(x, lo), hi, *own)
@@ -158,17 +158,11 @@ class Truncated(Scalar):
         # part / (part + rest) is exactly 0 and 1 beyond the ends, and has x once in each.
         share = -outward.softplus(rest - part)
         share = Interval.where(rest.hi == -INF, 0, Interval.where(part.hi == -INF, -INF, share))
-        return Interval.where((rest.hi == -INF) & (part.hi == -INF), Interval(-INF, 0.0), share)
-
-    def _tail(self, x: Interval, upper: bool, *parameters: Interval) -> Interval:
-        return outward.exp(self._log_tail(x, upper, *parameters))
-
-    def _closed_ends(self, parameters: Sequence[Interval]) -> tuple[Any, Interval, Interval]:
-        own, lo, hi = self.split(parameters)
-        return own, lo or Interval.point(-INF), hi or Interval.point(INF)
+        share = Interval.where((rest.hi == -INF) & (part.hi == -INF), Interval(-INF, 0.0), share)
+        return share if log else outward.exp(share)
 
     def _log_density_range(self, x: Interval, *parameters: Interval) -> Interval:
-        own, lo, hi = self._closed_ends(parameters)
+        own, lo, hi = self._ends(parameters, closed=True)
         inside = x.clip(lo.lo, hi.hi)
         ratio = self.base.log_density_range(inside, *own) - self.log_mass(*parameters)
         most = 0.0
@@ -184,11 +178,10 @@ class Truncated(Scalar):
         return within(ratio.clip(-INF, most), x, lo, hi)
 
     def _slopes(self, x: Interval, *parameters: Interval) -> tuple[Any, Any]:
-        own, lo, hi = self._closed_ends(parameters)
+        own, lo, hi = self._ends(parameters, closed=True)
         rises, falls = self.base._slopes(x, *own)
-        return (rises & (x.hi <= hi.lo)) | (x.hi < lo.lo), (falls & (x.lo >= lo.hi)) | (
-            x.lo > hi.hi
-        )
+        before, after = x.hi < lo.lo, x.lo > hi.hi
+        return (rises & (x.hi <= hi.lo)) | before, (falls & (x.lo >= lo.hi)) | after
 
     def _norm(self, order: int, *parameters: Interval) -> Interval:
         own = self.split(parameters)[0]
@@ -231,7 +224,7 @@ class Truncated(Scalar):
             x = np.where(right, *sides) if np.ndim(right) else list(sides)[not right]
         else:
             x = self._bisected(target, right, own)
-        ends = self._closed_ends(points)
+        ends = self._ends(points, closed=True)
         return np.clip(x, ends[1].lo, ends[2].hi)
 
     def _bisected(self, target: np.ndarray, right: Any, own: Sequence[Interval]) -> np.ndarray:
@@ -240,15 +233,13 @@ class Truncated(Scalar):
         def value(rank: np.ndarray) -> np.ndarray:
             return np.copysign(np.abs(rank).view(float), rank)  # Doubles sort as their bits do.
 
-        above = np.full(np.shape(target), np.float64(HUGE).view(np.int64))
-        below = -above
-        for _ in range(64):
-            rank = below // 2 + above // 2 + (below % 2 & above % 2)
-            x = Interval.point(value(rank))
-            passed = np.any(right) and right & (self.base.log_sf(x, *own).hi <= target)
-            passed |= np.any(~right) and ~right & (self.base.log_cdf(x, *own).hi >= target)
-            below, above = np.where(passed, below, rank), np.where(passed, rank, above)
-        return value(above)
+        def passed(rank: np.ndarray) -> Any:
+            x = Interval.point(value(np.asarray(rank, np.int64)))
+            found = np.any(right) and right & (self.base.log_sf(x, *own).hi <= target)
+            return found | (np.any(~right) and ~right & (self.base.log_cdf(x, *own).hi >= target))
+
+        most = int(np.float64(HUGE).view(np.int64))
+        return value(first_where(passed, -most, most))
 
 
 @cache

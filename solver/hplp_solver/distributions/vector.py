@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from hplp_solver.distributions.family import Arithmetic, Family, Kind, Requirement
+from hplp_solver.distributions.family import Arithmetic, BuiltIn, Family, Kind, Requirement
 from hplp_solver.errors import ModelError
 from hplp_solver.ir import matrices
 from hplp_solver.ir.graph import Graph, number_of
@@ -24,6 +24,7 @@ from hplp_solver.numerics.rounding import roundoff
 
 IMPOSSIBLE = np.array([-np.inf])
 SLACK = 1e-9  # Rounding may keep shares this far from summing to 1, and a matrix from symmetry.
+LEAST_PLAIN_SHAPE = 0.1  # A gamma variable of a smaller one underflows, but its logarithm does not.
 
 
 def pack(graph: Graph, rows: Sequence[Sequence[Node]]) -> Node:
@@ -123,12 +124,9 @@ def _log_determinant(m: np.ndarray) -> np.ndarray:
     return np.linalg.slogdet(m)[1]
 
 
-class Multivariate(Family):
+class Multivariate(BuiltIn):
     kind: Kind = "vector"
     continuous = True
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _named, (self.name,)
 
     def dimension(self, x: np.ndarray) -> int:
         """How many numbers in x vary freely."""
@@ -226,9 +224,8 @@ class Dirichlet(Simplex):
     def sample(self, rng: np.random.Generator, size: int, alphas: Any) -> np.ndarray:
         alphas = _vector(alphas)
         shape = (size, alphas.shape[1])
-        if alphas.min() >= 0.1:
+        if alphas.min() >= LEAST_PLAIN_SHAPE:
             return _shares(rng.standard_gamma(alphas, shape)[:, :, None])[:, :, None]
-        # A gamma variable of a small shape underflows, but its logarithm does not.
         logs = np.log(rng.standard_gamma(alphas + 1, shape))
         logs -= rng.standard_exponential(shape) / alphas
         return _shares(np.exp(logs - logs.max(axis=1, keepdims=True))[:, :, None])[:, :, None]
@@ -371,7 +368,3 @@ VECTOR_FAMILIES: dict[str, Family] = {
         InverseWishart,
     )
 }
-
-
-def _named(name: str) -> Family:
-    return VECTOR_FAMILIES[name]

@@ -20,6 +20,8 @@ from hplp_solver.numerics import taylor
 from hplp_solver.numerics.interval import Interval
 from hplp_solver.numerics.taylor import Array, Taylor
 
+MOST_CONSTANT = 1e290
+
 
 class Truth(NamedTuple):
     """A condition holds on the whole cell where `sure`, and nowhere on it unless `possible`."""
@@ -33,11 +35,11 @@ def constant(node: Node) -> Any:
     if type(node) is Const and node.boolean:
         return Truth(np.bool_(node.value), np.bool_(node.value))
     value = enclose(node)
-    return Taylor.flat(value.lo, value.hi)
+    return Taylor.over(value)
 
 
 def as_float(number: Number) -> float:
-    if number and not 1e-290 < max(number, -number) < 1e290:
+    if number and not 1 / MOST_CONSTANT < max(number, -number) < MOST_CONSTANT:
         raise LimitError(
             "a constant in a constraint lies outside 1e-290 to 1e290", hint="change the units"
         )
@@ -58,7 +60,7 @@ def value_of(node: Node, args: list[Any]) -> Any:
             return Truth(~args[0].possible, ~args[0].sure)
         case And() | Or():
             join = np.logical_and if type(node) is And else np.logical_or
-            return Truth(*(reduce(join, rail) for rail in zip(*args, strict=True)))
+            return Truth(*(reduce(join, side) for side in zip(*args, strict=True)))
         case Cases():
             return _cases(args)
         case Apply():
@@ -105,7 +107,7 @@ def _apply(node: Apply, args: list[Taylor]) -> Taylor:
     if operator is operators.POW:
         log = _multiply(args[1], _smooth(operators.LOG, args[0]))
         return _within(_smooth(operators.EXP, log), image, args[0].lo > 0)
-    return Taylor.flat(image.lo, image.hi)
+    return Taylor.over(image)
 
 
 def _log_sum(image: Interval, a: Taylor, b: Taylor) -> Taylor:
@@ -119,7 +121,7 @@ def _log_sum(image: Interval, a: Taylor, b: Taylor) -> Taylor:
 def _within(x: Taylor, image: Interval, valid: Array = np.True_) -> Taylor:
     """Both enclosures; where not `valid`, `image` alone."""
     both = Taylor(x.centre, x.slopes, x.radius, np.fmax(x.lo, image.lo), np.fmin(x.hi, image.hi))
-    return both if valid.all() else taylor.choose(valid, both, Taylor.flat(image.lo, image.hi))
+    return both if valid.all() else taylor.choose(valid, both, Taylor.over(image))
 
 
 def _multiply(a: Taylor, b: Taylor) -> Taylor:
@@ -129,7 +131,7 @@ def _multiply(a: Taylor, b: Taylor) -> Taylor:
 
 def _smooth(operator: operators.Operator, x: Taylor) -> Taylor:
     span = operator.clipped(x.range)  # The value matters only where x is in the domain.
-    x = x if operator.total else Taylor(x.centre, x.slopes, x.radius, span.lo, span.hi)
+    x = x if operator.total else x.within(span)
     first, last, image = (on_intervals(operator, part) for part in (span.lo, span.hi, span))
     slope, bend = operator.slope(span, image), operator.curvature(span, image)
     return taylor.chord(x, first, last, slope, bend, image)

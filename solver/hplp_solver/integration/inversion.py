@@ -20,13 +20,15 @@ from hplp_solver.integration.characteristic import Characteristic
 from hplp_solver.integration.evaluator import Evaluator
 from hplp_solver.integration.plan import Inversion
 from hplp_solver.numerics.mass import ANY, Mass
-from hplp_solver.numerics.rounding import centred, inflated, roundoff
+from hplp_solver.numerics.rounding import centred, inflated, roundoff, underflow
 from hplp_solver.numerics.sums import bounded_sum
 from hplp_solver.numerics.taylor import Array
 from hplp_solver.trampoline import Steps
 
 FIRST_CELLS, MOST_CELLS = 200, 1 << 17
 FIRST_GAP, LEAST_GAP = 1e-3, 1e-12
+SPARE_CELLS, MOST_GROWTH = 1.15, 30  # Factors on the cells that the next round seems to need.
+STALLED = 0.7  # A round that leaves this share of the gap is the last.
 CUT_SHARE = 0.03  # Of the gap, for each of the things that are left out.
 MOST_FREQUENCIES = 1 << 21
 RADII = np.round(4 * 2 ** (np.arange(28) / 2)).astype(int)  # Of the shells of frequencies.
@@ -67,7 +69,9 @@ def beyond_radii(
     along = 2 / np.pi * np.log(RADII[1:] / RADII[:-1])
     others = (1 + 2 / np.pi * (1 + np.log(RADII[1:]))) ** (size - 1)
     shells = bounds.max(axis=1) * np.append(size * along * others, ALL_COEFFICIENTS**size)
-    return inflated(np.cumsum(shells[::-1])[::-1]) + 1e-290
+    return inflated(np.cumsum(shells[::-1])[::-1]) + underflow(
+        ALL_COEFFICIENTS**size * len(RADII) * len(columns)
+    )
 
 
 def radius_for(beyond: Array, size: int, allowed: float) -> int:
@@ -100,10 +104,10 @@ class Inverter:
     def refine(self, evaluator: Evaluator, target: Decimal, stale: bool) -> Steps[None]:
         self.rounds += 1
         before, self._aim = self._gap, max(min(float(target), self._gap / 2), LEAST_GAP)
-        growth = min(1.15 * math.sqrt(self._gap / self._aim), 30)
+        growth = min(SPARE_CELLS * math.sqrt(self._gap / self._aim), MOST_GROWTH)
         self._cells = min(int(self._cells * growth), MOST_CELLS)
         yield self.evaluate(evaluator)
-        self.exhausted = self._gap > 0.7 * before
+        self.exhausted = self._gap > STALLED * before
 
     def evaluate(self, evaluator: Evaluator) -> Steps[None]:
         plan, size, allowed = self.plan, len(self.plan.limits), CUT_SHARE * self._aim

@@ -18,6 +18,10 @@ from hplp_solver.numerics.rounding import inflated, widened
 from hplp_solver.numerics.taylor import Array, Taylor
 
 UNDERFLOW = 1e-200
+VAGUE_TAIL = 0.25  # A tail known no better than this is also bounded through the other.
+NEAR_ONE = 0.99  # Past it, the upper tail has more digits.
+PADDED_SHARE = 0.2  # Of the cells. If the tails' pads dominate in more, the density is integrated.
+FINE_REACH = 0.5  # A log density that varies less over a cell serves as its weight.
 
 
 class TailEvaluator(Protocol):
@@ -82,7 +86,7 @@ def _merged_tail(evaluator: TailEvaluator, law: Law, x: Taylor, upper: bool) -> 
     result = taylor.choose(x.lo >= law.support.hi, over, result)
     # Past the end of its table a tail near 1 may be vague, but the other tail is known to be small.
     plain = semiring.plain(result)
-    if not (lost := np.asarray(plain.hi - plain.lo > 0.25)).any():
+    if not (lost := np.asarray(plain.hi - plain.lo > VAGUE_TAIL)).any():
         return result
     ends = (np.broadcast_to(end, lost.shape)[lost] for end in (x.lo, x.hi))
     opposite = evaluator.evaluate(other, [Taylor.flat(*ends)])
@@ -104,12 +108,12 @@ def tail(
     if not law.fixed:
         function = law.family.sf if upper else law.family.cdf
         image = function(Interval(lo, hi), *(parameter.range for parameter in parameters))
-        return Taylor.flat(image.lo, image.hi)
+        return Taylor.over(image)
     sloped = bool(x.slopes) and not law.discrete
     at_lo, at_hi, density, exponent = _profile(law, lo, hi, upper, evaluator.deep, sloped)
     image = Interval(at_hi.lo, at_lo.hi) if upper else Interval(at_lo.lo, at_hi.hi)
     if not sloped:
-        return Taylor.flat(image.lo, image.hi, exponent)
+        return Taylor.over(image, exponent)
     trend = law.family.trend(x.range, *law.values or ())
     slope, bend = (-density, -trend) if upper else (density, trend)
     result = taylor.chord(x, at_lo, at_hi, slope, bend, image)
@@ -126,7 +130,7 @@ def between(
         return tail(evaluator, law, x, upper, parameters)
 
     under = side(low, False)
-    right = semiring.plain(under).lo > 0.99
+    right = semiring.plain(under).lo > NEAR_ONE
     from_left = None if right.all() else semiring.minus(side(high, False), under)
     if from_left is not None and not right.any():
         return from_left
@@ -141,9 +145,7 @@ def measure(evaluator: TailEvaluator, law: Law, lo: Array, hi: Array) -> Measure
         mass = semiring.plain(mass)
         wobble = 2 * semiring.plain(tail(evaluator, law, Taylor.axis(0, lo, hi), False)).radius
         lean = np.fmin(inflated(2 * wobble / mass.lo), 1.0)
-        return Measure(
-            Taylor.flat(mass.lo, mass.hi), Interval(-lean, lean), np.fmin(wobble, mass.hi)
-        )
+        return Measure(Taylor.over(mass.range), Interval(-lean, lean), np.fmin(wobble, mass.hi))
     right = lo >= evaluator.median(law)
     rows = np.zeros((4, *np.shape(lo)))
     exponent = None
@@ -165,14 +167,12 @@ def measure(evaluator: TailEvaluator, law: Law, lo: Array, hi: Array) -> Measure
     least = np.fmax(least, semiring.below(np.where(np.isfinite(width), thin * width, 0.0)))
     most = np.fmin(most, semiring.above(thick * width, thick > 0))
     inside = thin > 0
-    if exponent is None and np.sum(
-        inside & (most - least > most * ((thick - thin) / thick) ** 2)
-    ) > 0.2 * np.size(lo):
-        # The tails' pads now dominate, and the density's own model has the smaller error.
+    padded = inside & (most - least > most * ((thick - thin) / thick) ** 2)
+    if exponent is None and np.sum(padded) > PADDED_SHARE * np.size(lo):
         assert law.log_density is not None
         slots = [
             Taylor.axis(0, lo, hi),
-            *(Taylor.flat(value.lo, value.hi) for value in law.values or ()),
+            *(Taylor.over(value) for value in law.values or ()),
         ]
         model = semiring.exp(evaluator.evaluate(law.log_density, slots))
         mean = semiring.plain(taylor.averaged(model, {0: Interval(0.0, 0.0)}))
@@ -202,7 +202,7 @@ def conditional_measure(
     log = evaluator.evaluate(law.log_density, [x, *parameters])
     image = law.family.log_density_range(x.range, *(parameter.range for parameter in parameters))
     width = hi - lo
-    fine = np.isfinite(image.lo) & (log.reach < 0.5) & ((width == 1) | (not law.discrete))
+    fine = np.isfinite(image.lo) & (log.reach < FINE_REACH) & ((width == 1) | (not law.discrete))
     smooth = semiring.times(semiring.exp(log), Taylor.over(widened(width)))
     lean = np.where(fine, 0.0, 1.0)
     if law.discrete and (width == 1).all():  # The mass itself, which is cheaper than two tails.

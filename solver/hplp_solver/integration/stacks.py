@@ -32,19 +32,14 @@ def value_of(evaluate: Evaluate, operator: Operator, args: Sequence[Taylor]) -> 
         slope, image = Interval(slopes.lo[0], slopes.hi[1]), Interval(values.lo[1], values.hi[0])
         return taylor.chord(x, values[0], values[1], slope, 1, image)
     assert isinstance(operator, Stack)
-    args = list(map(_within, args, operator.extents))
+    # Rounding may have lost a sign that a quotient or a scale depends on.
+    args = [x.within(x.range.clip(*ends)) for x, ends in zip(args, operator.extents, strict=True)]
     model = without_remainder_axes(evaluate(operator.formula, args))
     return (
         _checked(model, operator.law, operator.rows, args)
         if operator.law and operator.rows
         else model
     )
-
-
-def _within(x: Taylor, extent: tuple[float, float]) -> Taylor:
-    """Rounding may have lost a sign that a quotient or a scale depends on."""
-    span = x.range.clip(*extent)
-    return Taylor(x.centre, x.slopes, x.radius, span.lo, span.hi)
 
 
 def _shape(values: Sequence[Taylor]) -> tuple[int, ...]:

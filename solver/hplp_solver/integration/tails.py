@@ -14,21 +14,20 @@ from hplp_solver.ir.operators import Operator
 from hplp_solver.ir.record import on_intervals
 from hplp_solver.numerics import taylor
 from hplp_solver.numerics.interval import INF, WHOLE_LINE, Interval, outward
+from hplp_solver.numerics.rounding import around, centred
 from hplp_solver.numerics.taylor import Array, Taylor
-
-LEAST_STEP = 1e-5  # Of a secant, relative to the shape. Shorter ones are mostly rounding.
 
 
 def _plane(
-    value: Interval, terms: Sequence[tuple[Interval, Taylor, Array]], image: Interval
+    value: Taylor, terms: Sequence[tuple[Interval, Taylor, Array]], image: Interval
 ) -> Taylor:
     """value + the sum of slope * (x - point), which is also known to lie in `image`."""
-    parts = [(1.0, Taylor.flat(value.lo, value.hi))]
+    parts = [(1.0, value)]
     for slope, x, point in terms:
         step = taylor.linear([(1.0, x)], -point)
-        parts.append((1.0, taylor.multiply(Taylor.flat(slope.lo, slope.hi), step, -INF, INF)))
+        parts.append((1.0, taylor.multiply(Taylor.over(slope), step, -INF, INF)))
     total = taylor.linear(parts)
-    return Taylor(total.centre, total.slopes, total.radius, image.lo, image.hi).narrowed().settled()
+    return total.within(image).narrowed().settled()
 
 
 def concave(operator: Operator, args: Sequence[Taylor]) -> Taylor:
@@ -50,7 +49,7 @@ def concave(operator: Operator, args: Sequence[Taylor]) -> Taylor:
     finite = reduce(np.logical_and, (np.isfinite(x.hi - x.lo) for x in args))
     value = Interval(np.where(finite, below, -INF), np.where(finite, above.hi, INF))
     image = on_intervals(operator, *(x.range for x in args))
-    return _plane(value, list(zip(middles, args, points, strict=True)), image)
+    return _plane(Taylor.over(value), list(zip(middles, args, points, strict=True)), image)
 
 
 def log_rising(operator: Operator, start: Taylor, steps: Taylor) -> Taylor:
@@ -61,76 +60,58 @@ def log_rising(operator: Operator, start: Taylor, steps: Taylor) -> Taylor:
     first, last = (on_intervals(operator, end, steps.range) for end in ends)
     steep, gentle = (operator.partials(on_intervals, None, end, steps.range)[0] for end in ends)
     slope = Interval(np.maximum(gentle.lo, 0.0), steep.hi)
-    x = Taylor(start.centre, start.slopes, start.radius, span.lo, span.hi)
+    x = start.within(span)
     return taylor.chord(x, first, last, slope, -1, Interval(first.lo, last.hi))
 
 
+def _convex(function: Callable[..., Interval], args: Sequence[Taylor]) -> Taylor:
+    """A convex function of positive arguments, from its values at the corners and the centre.
+
+    Less any plane, it is highest at a corner. And as the centre lies halfway between each point and
+    its mirror image, no point is further below the centre than that corner is above it.
+    """
+    varying = [i for i, x in enumerate(args) if x.slopes]
+    centres, radii = zip(*(centred(args[i].range) for i in varying), strict=True)
+    sides = list(map(around, centres, radii))
+
+    def at(point: Sequence[Array]) -> Interval:
+        given = dict(zip(varying, map(Interval.point, point), strict=True))
+        return function(*(given.get(i, x.range) for i, x in enumerate(args)))
+
+    corners = list(product(*((side.lo, side.hi) for side in sides)))
+    values, terms = list(map(at, corners)), []
+    for place, (i, centre, side) in enumerate(zip(varying, centres, sides, strict=True)):
+        ends = [corner[place] for corner in corners]
+        rise = sum(y.hi if end is side.hi else -y.hi for y, end in zip(values, ends, strict=True))
+        slope = Interval.point(np.nan_to_num(2 * rise / len(ends) / (side.hi - side.lo)))
+        values = [
+            y - slope * (Interval.point(end) - centre) for y, end in zip(values, ends, strict=True)
+        ]
+        terms.append((slope, args[i], centre))
+    top = reduce(np.maximum, (y.hi for y in values))
+    usable = reduce(np.logical_and, ((side.lo > 0) & (side.hi < INF) for side in sides))
+    value = Interval((2 * at(centres) - top).lo, top)
+    return _plane(Taylor.over(Interval.where(usable, value, WHOLE_LINE)), terms, WHOLE_LINE)
+
+
+def _log_beta(a: Interval, b: Interval) -> Interval:
+    return outward.lgamma(a) + outward.lgamma(b) - outward.lgamma(a + b)
+
+
 def log_tail(family: Family, upper: bool, x: Taylor, *parameters: Taylor) -> Taylor:
-    """Of a continuous law, by the mean value theorem in x, and in a gamma or beta shape."""
+    """Of a continuous law, by the mean value theorem in x, and by convexity in the shapes."""
     tail = family.log_sf if upper else family.log_cdf
     ranges = [parameter.range for parameter in parameters]
-    image = tail(x.range, *ranges)
-    hazard = outward.exp(family.log_density_range(x.range, *ranges) - image)
-    terms = [(-hazard if upper else hazard, x, x.range.mid())]
+    image, middle = tail(x.range, *ranges), x.range.mid()
+    there = partial(tail, Interval.point(middle))
     if family is GAMMA and parameters[0].slopes:
-        terms.append((_gamma_slope(tail, x.range, *ranges), parameters[0], ranges[0].mid()))
-    if family is BETA and any(parameter.slopes for parameter in parameters):
-        mirror = family.log_cdf if upper else family.log_sf  # 1 - X has the shapes swapped.
-        slopes = (
-            _beta_slope(tail, x.range, *ranges),
-            _beta_slope(mirror, 1 - x.range, *ranges[::-1]),
-        )
-        terms += [
-            (slope, own, own.range.mid()) for slope, own in zip(slopes, parameters, strict=True)
-        ]
-    points = [Interval.point(point) for _, _, point in terms]
-    return _plane(tail(*points, *ranges[len(terms) - 1 :]), terms, image)
-
-
-def _secants(
-    low: Callable[[Array], Interval], high: Callable[[Array], Interval], shape: Interval
-) -> tuple[Interval, Interval]:
-    """The slopes of `low` just below a range of shapes, and of `high` just above it."""
-    step = np.maximum((shape.hi - shape.lo) / 8, LEAST_STEP * shape.hi)
-    below, above = np.maximum(shape.lo - step, shape.lo / 2), shape.hi + step
-    left, right = (
-        (function(last) - function(first)) / (Interval.point(last) - first)
-        for function, first, last in ((low, below, shape.lo), (high, shape.hi, above))
-    )
-    return left, right
-
-
-def _gamma_slope(
-    tail: Callable[..., Interval], x: Interval, shape: Interval, scale: Interval
-) -> Interval:
-    """The derivative in the shape is E[log X | the tail] - digamma(shape), which rises with x.
-
-    It falls with the shape: log X has a log-concave density, so a cut lowers its variance.
-    """
-
-    def at(z: Array, own: Array) -> Interval:
-        return tail(*map(Interval.point, (z, own, 1.0)))
-
-    z = x / scale
-    most, least = _secants(partial(at, z.hi), partial(at, z.lo), shape)
-    usable = (z.lo > 0) & (shape.lo > 0) & np.isfinite(z.hi + shape.hi)
-    return Interval.where(usable, Interval(least.lo, most.hi), WHOLE_LINE)
-
-
-def _beta_slope(tail: Callable[..., Interval], x: Interval, a: Interval, b: Interval) -> Interval:
-    """The derivative in a is E[log X | the tail] - E[log X]. Both rise with a and fall with b.
-
-    The first also rises with x, and is the derivative of the tail before it is normalised.
-    """
-
-    def unnormalised(end: Array, second: Array, first: Array) -> Interval:
-        end, first, second = map(Interval.point, (end, first, second))
-        return tail(end, first, second) + outward.lgamma(first) - outward.lgamma(first + second)
-
-    def mean_log(first: Array, second: Array) -> Interval:
-        return outward.digamma(first) - outward.digamma(Interval.point(first) + second)
-
-    least, most = _secants(partial(unnormalised, x.lo, b.hi), partial(unnormalised, x.hi, b.lo), a)
-    slope = Interval(least.lo, most.hi) - Interval(mean_log(a.lo, b.hi).lo, mean_log(a.hi, b.lo).hi)
-    usable = (x.lo > 0) & (x.hi < 1) & (a.lo > 0) & (b.lo > 0) & np.isfinite(a.hi + b.hi)
-    return Interval.where(usable, slope, WHOLE_LINE)
+        # The second derivative is what a cut takes off the variance of log X, which is log-concave.
+        value = -_convex(lambda shape: -there(shape, ranges[1]), parameters[:1])
+    elif family is BETA and any(parameter.slopes for parameter in parameters):
+        # The tail is a ratio of two integrals, and the log of each is convex by Hoelder.
+        part = _convex(lambda a, b: there(a, b) + _log_beta(a, b), parameters)
+        value = taylor.linear([(1.0, part), (-1.0, _convex(_log_beta, parameters))])
+    else:
+        value = Taylor.over(there(*ranges))
+    hazard = outward.exp(family.log_density_range(x.range, *ranges) - image)
+    return _plane(value, [(-hazard if upper else hazard, x, middle)], image)

@@ -19,6 +19,7 @@ EPS = 2.0**-52
 TINY = sys.float_info.min  # The smallest normal double: it covers any underflow.
 HUGE = sys.float_info.max
 INF = math.inf
+VAST = 1e300  # A cap that leaves room to add many such numbers.
 
 # Empirical pads, tested against mpmath like those in special.py.
 ELEMENTARY_PAD = 8 * EPS  # exp, log, powers and trigonometry, relative to the result.

@@ -52,14 +52,6 @@ class Scaled(NamedTuple):
     def reshape(self, shape: Sequence[int]) -> Scaled:
         return Scaled(self.values.reshape(shape), self.exponent, self.roundings)
 
-    def rescaled(self) -> Scaled:
-        if self.values.dtype == object:
-            return self
-        shift = int(np.frexp(self.values.max())[1])
-        if abs(shift) < 32:
-            return self
-        return Scaled(np.ldexp(self.values, -shift), self.exponent + shift, self.roundings)
-
 
 def evaluate(
     polynomials: Callable[[np.ndarray], list[Scaled]],

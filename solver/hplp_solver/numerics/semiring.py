@@ -10,12 +10,14 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from hplp_solver.numerics import taylor
-from hplp_solver.numerics.interval import TINY, Interval, outward
+from hplp_solver.numerics.interval import TINY, VAST, Interval, outward
 from hplp_solver.numerics.rounding import inflated, roundoff, widened
 from hplp_solver.numerics.taylor import ROUNDING, Array, Taylor
 
 LOG_TWO = outward.log(Interval.point(2.0))
 LEAST_EXPONENT = -(2**50)
+MOST_SHIFT = 4000  # It takes any double to 0 or infinity.
+LOG_OF_NOTHING = -1e200  # Finite, so that sums with an unbounded log are not NaN.
 ZERO, ONE = Taylor.flat(0.0, 0.0), Taylor.flat(1.0, 1.0)
 
 
@@ -33,10 +35,10 @@ def exponent_of(x: Taylor) -> Array:
 
 def rescaled(x: Taylor, exponent: Array) -> Taylor:
     """The same value, written with another exponent."""
-    shift = np.clip(exponent_of(x) - exponent, -4000, 4000).astype(np.int32)
+    shift = np.clip(exponent_of(x) - exponent, -MOST_SHIFT, MOST_SHIFT).astype(np.int32)
     shift = np.where(x.hi > 0, shift, 0)
     slopes = {axis: np.ldexp(slope, shift) for axis, slope in x.slopes.items()}
-    lo, hi = np.minimum(below(np.ldexp(x.lo, shift)), 1e300), above(np.ldexp(x.hi, shift), x.hi > 0)
+    lo, hi = np.minimum(below(np.ldexp(x.lo, shift)), VAST), above(np.ldexp(x.hi, shift), x.hi > 0)
     return Taylor(
         np.ldexp(x.centre, shift), slopes, np.ldexp(x.radius, shift) + TINY, lo, hi, exponent
     )
@@ -166,9 +168,9 @@ def log_scale(exponent: Array) -> Interval:
 def exp(log: Taylor) -> Taylor:
     exponent = exponent_near(log.range)
     scale = log_scale(exponent)
-    x = taylor.linear([(1.0, log), (-1.0, Taylor.flat(scale.lo, scale.hi))])
+    x = taylor.linear([(1.0, log), (-1.0, Taylor.over(scale))])
     at_lo, at_hi = outward.exp(Interval.point(x.lo)), outward.exp(Interval.point(x.hi))
-    image = Interval(np.minimum(at_lo.lo, 1e300), np.where(log.hi > -np.inf, at_hi.hi, 0.0))
+    image = Interval(np.minimum(at_lo.lo, VAST), np.where(log.hi > -np.inf, at_hi.hi, 0.0))
     result = taylor.chord(x, at_lo, at_hi, Interval(at_lo.lo, at_hi.hi), 1, image)
     result.exponent = exponent
     return result
@@ -176,9 +178,11 @@ def exp(log: Taylor) -> Taylor:
 
 def log(x: Taylor) -> Taylor:
     at_lo, at_hi = outward.log(Interval.point(x.lo)), outward.log(Interval.point(x.hi))
-    image = Interval(np.where(x.lo > 0, at_lo.lo, -np.inf), np.where(x.hi > 0, at_hi.hi, -1e200))
+    image = Interval(
+        np.where(x.lo > 0, at_lo.lo, -np.inf), np.where(x.hi > 0, at_hi.hi, LOG_OF_NOTHING)
+    )
     result = taylor.chord(x, at_lo, at_hi, 1 / x.range, -1, image)
     if x.exponent is None:
         return result
     scale = log_scale(x.exponent)
-    return taylor.linear([(1.0, result), (1.0, Taylor.flat(scale.lo, scale.hi))])
+    return taylor.linear([(1.0, result), (1.0, Taylor.over(scale))])

@@ -10,17 +10,20 @@ import numpy as np
 
 from hplp_solver.numerics.interval import INF, Interval, outward
 
-MAX_TERMS = 200
+MOST_TERMS = 200
+NEGLIGIBLE = 1e-13  # Of the sum.
 
 
 def _log_sum(ratio: Callable[[int], Interval]) -> Interval:
-    first = ratio(0).magnitude()
-    slowest = np.max(first, where=first < 1, initial=0.05)
-    total = Interval(0.0, INF)
-    for k in range(min(MAX_TERMS, int(-30 / np.log(slowest))), -1, -1):
+    """Stops once no entry has terms that both fall and matter."""
+    total, partial, term = Interval(0.0, INF), Interval.exact(0), Interval.exact(1)
+    for k in range(MOST_TERMS):
         step = ratio(k)
-        limit = 1 / (1 - step.clip(0.0, 1.0))
-        total = (1 + step * total).meet(Interval(0.0, limit.hi))
+        rest = term * Interval(0.0, (1 / (1 - step.clip(0.0, 1.0))).hi)
+        total = total.meet(partial + rest)
+        if k and not np.any((step.magnitude() < 1) & (rest.magnitude() > NEGLIGIBLE * partial.lo)):
+            break
+        partial, term = partial + term, term * step
     return outward.log(total)
 
 

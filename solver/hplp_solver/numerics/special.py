@@ -57,6 +57,7 @@ PADS = {
     "gammainc": Pad(_gamma_ulps, 1e-300, (1e-10, 1e12)),
     "betainc": Pad(_beta_ulps, 1e-240, (1e-10, 1e9)),
 }
+CLOSE, CLOSE_NORMAL = 1e-13, 1e-11  # Relative widths that are not worth a further evaluation.
 NEWTON_STEPS = 6
 LEAST_SPREAD = 1e-12  # Below it the pads of lgamma hide the root.
 LARGE_SHAPE = 1e5  # Past this SciPy's gamma integral is wrong, and Temme's expansion serves.
@@ -91,7 +92,7 @@ def normal(z: Interval) -> Interval:
         # The log of the integral has slope below 1 + max(-z, 0), which saves a second call.
         growth = np.asarray((z.hi - z.lo) * (1 + np.maximum(-z.lo, 0)))
         hi = np.asarray(result.hi * (1 + 1.001 * growth))
-        wide = ~(growth < 1e-11)
+        wide = ~(growth < CLOSE_NORMAL)
         if wide.any():
             end = np.broadcast_to(z.hi, wide.shape)[wide]
             hi[wide] = _padded("ndtr", ndtr(end), end).hi
@@ -140,9 +141,7 @@ def weibull_root(spread: Any) -> Any:
     from scipy.special import digamma, gammaln
 
     t = np.sqrt(spread) + spread
-    near_zero = (
-        np.sqrt(6 * spread) / np.pi
-    )  # Rounding hides the function there, but not its series.
+    near_zero = np.sqrt(6 * spread) / np.pi  # Rounding hides the function, but not its series.
     for _ in range(NEWTON_STEPS):
         excess = gammaln(1 + 2 * t) - 2 * gammaln(1 + t) - spread
         t = t - excess / (2 * (digamma(1 + 2 * t) - digamma(1 + t)))
@@ -183,7 +182,7 @@ def _monotone(
     flat = [np.asarray(end, float).ravel() for end in ends]
     lows, highs = flat[: len(lows)], flat[len(lows) :]
     result = at(*lows)
-    close = growth.ravel() < 1e-13
+    close = growth.ravel() < CLOSE
     result.hi = np.where(close, np.minimum(result.hi * (1 + 1.01 * growth.ravel()), 1), result.hi)
     apart = ~close & reduce(np.logical_or, map(np.not_equal, lows, highs))
     if apart.any():
@@ -202,7 +201,7 @@ def _completed(
     """Fills in where SciPy's value is of no use, from series for this tail or its complement."""
     if not tested.all():
         value = Interval.where(tested, value, Interval(0.0, 1.0))
-    far = ~(ends[0] | ends[1]) & (~tested | (log & (value.lo < 1e13 * floor)))
+    far = ~(ends[0] | ends[1]) & (~tested | (log & (value.lo < floor / CLOSE)))
     result = outward.log(value) if log else value
     if far.any():
         bound = log_tail(far, False)

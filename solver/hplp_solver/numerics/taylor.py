@@ -18,6 +18,7 @@ from hplp_solver.numerics.rounding import inflated, roundoff
 
 Array = Any  # An ndarray or a NumPy scalar; everything here broadcasts.
 ROUNDING = 8 * EPS  # Covers the few operations behind a centre or slope, relative to their terms.
+NOISE, LEAST_RADIUS = 16 * ROUNDING, 1e-290  # A radius this small is no reason to drop the slopes.
 
 
 class Taylor:
@@ -79,6 +80,10 @@ class Taylor:
         centre, radius, lo, hi = map(function, (self.centre, self.radius, self.lo, self.hi))
         return Taylor(centre, slopes, radius, lo, hi, exponent)
 
+    def within(self, image: Interval) -> Taylor:
+        """With this range in place of its own."""
+        return Taylor(self.centre, self.slopes, self.radius, image.lo, image.hi, self.exponent)
+
     def narrowed(self) -> Taylor:
         """With its range cut down to what the model allows."""
         reach = self.reach + EPS * np.abs(self.centre)
@@ -88,9 +93,8 @@ class Taylor:
 
     def settled(self) -> Taylor:
         """With the model replaced by the range wherever that says more."""
-        good = (
-            self.radius <= 0.5 * (self.hi - self.lo) + ROUNDING * 16 * np.abs(self.centre) + 1e-290
-        )
+        noise = NOISE * np.abs(self.centre) + LEAST_RADIUS
+        good = self.radius <= 0.5 * (self.hi - self.lo) + noise
         good = good & np.isfinite(self.reach + self.centre)
         return (
             self if good.all() else choose(good, self, Taylor.flat(self.lo, self.hi, self.exponent))

@@ -44,7 +44,6 @@ class Update(NamedTuple):
     family: Family
     parameters: tuple[Term, Term]
     log_mean: Term  # Of that weight, under the prior.
-    log_peak: Term  # Its greatest value, where A and B are positive.
     proper: tuple[Term, ...]  # The mean is finite just where all of these are positive.
 
 
@@ -63,8 +62,7 @@ def _gamma(ops: _Terms, a: Term, b: Term, shape: Term, rate: Term) -> Update:
     """For z ** a * exp(-b * z)."""
     log_mean = _log_rising(ops, shape, a) - a * ops.log(rate + b)
     log_mean -= shape * ops.apply(op.LOG1P, b / rate)
-    peak = ops.xlogy(a, a / b) - a if number_of(a.node) != 0 else a
-    return Update(laws.GAMMA, (shape + a, 1 / (rate + b)), log_mean, peak, (shape + a, rate + b))
+    return Update(laws.GAMMA, (shape + a, 1 / (rate + b)), log_mean, (shape + a, rate + b))
 
 
 def _inverse_gamma(ops: _Terms, a: Term, b: Term, shape: Term, scale: Term) -> Update:
@@ -75,9 +73,8 @@ def _inverse_gamma(ops: _Terms, a: Term, b: Term, shape: Term, scale: Term) -> U
 def _beta(ops: _Terms, a: Term, b: Term, first: Term, second: Term) -> Update:
     """For z ** a * (1 - z) ** b."""
     log_mean = _log_beta_mean(ops, a, b, first, second)
-    peak = ops.xlogy(a, a / (a + b)) + ops.xlogy(b, b / (a + b))
     shapes = first + a, second + b
-    return Update(laws.BETA, shapes, log_mean, peak, shapes)
+    return Update(laws.BETA, shapes, log_mean, shapes)
 
 
 def _log_beta_mean(ops: _Terms, a: Term, b: Term, first: Term, second: Term) -> Term:
@@ -99,7 +96,7 @@ def _normal(ops: _Terms, a: Term, b: Term, mean: Term, variance: Term) -> Update
     squares = ops.square(potential) / precision - ops.square(mean) / variance
     log_mean = (squares - ops.log(variance * precision)) / 2
     parameters = potential / precision, 1 / precision
-    return Update(laws.GAUSSIAN, parameters, log_mean, -ops.square(a) / (4 * b), (precision,))
+    return Update(laws.GAUSSIAN, parameters, log_mean, (precision,))
 
 
 def _with_log(power: int) -> Callable[[_Terms, Term], tuple[Monomial, Monomial]]:
@@ -291,16 +288,6 @@ class Collapse:
                     "weaken the factor, or bound the variable",
                 )
             raise _NoClosedFormError
-        log, peak = update.log_mean.node, update.log_peak.node
-        if self.bounded and signs.varies(log) and not signs.mask(peak) and peak is not graph.null:
-            usable = math.isfinite(most := signs.range(peak)[1]) and self._peaks(z, statistics)
-            log = at_most(graph, log, most) if usable else log
         parameters = map(ops.node, update.parameters)
-        return log, graph.variable(z.name, update.family, parameters, (z, "posterior"), z.span)
-
-    def _peaks(self, z: Var, statistics: list[Node]) -> bool:
-        """Whether the weight has a summit, as that of observations has."""
-        a, b = (self.signs.range(x) for x in statistics)
-        if PRIORS[z.family].statistics is _logs:
-            return min(a[0], b[0]) >= 0
-        return b[1] < 0 and (a[1] <= 0 if z.family is laws.INVERSE_GAMMA else a[0] >= 0)
+        posterior = graph.variable(z.name, update.family, parameters, (z, "posterior"), z.span)
+        return update.log_mean.node, posterior

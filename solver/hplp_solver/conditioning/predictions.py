@@ -17,12 +17,13 @@ from hplp_solver.conditioning.expansion import CONSTANT, Expansion, monomial
 from hplp_solver.conditioning.signs import Signs
 from hplp_solver.conditioning.spelling import Speller
 from hplp_solver.conditioning.summation import Summation
+from hplp_solver.conditioning.thresholds import opened
 from hplp_solver.distributions import BETA, FLIP, GAMMA, GAUSSIAN, NORMAL
 from hplp_solver.distributions.terms import Terms
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Less, Node, Number, Var, postorder
-from hplp_solver.normal_form.structure import atoms_of, shared_bits
+from hplp_solver.normal_form.structure import atoms_of, shared_bits, union
 
 MOST_VARIABLES = 128  # In one comparison or choice.
 LEAST_LOG, MOST_LOG = 600, 1e-3  # Beyond these, a chance or its complement would lose digits.
@@ -52,7 +53,8 @@ def predicted(speller: Speller, query: Node, evidence: int, budget: Budget) -> N
     signs = speller.signs
     if not query.boolean or not signs.mask(query) & signs.continuous & ~evidence:
         return query
-    query = _merged_variables(signs, _averaged_chances(signs, query, evidence), evidence)
+    query = _merged_normals(signs, _averaged_chances(signs, query, evidence), evidence)
+    query = _merged_shares(signs, query, evidence, budget)
     return query if signs.mask(query) & evidence else _as_evidence(speller, query, budget)
 
 
@@ -97,59 +99,65 @@ def _as_evidence(speller: Speller, query: Node, budget: Budget) -> Node:
     return graph.variable("a prediction", FLIP, [graph.apply(op.EXP, log)], query)
 
 
-def _merged_variables(signs: Signs, query: Node, evidence: int) -> Node:
-    """Merges the variables that one comparison alone reads, as in a contrast."""
-    atoms = atoms_of([query])
-    shared = evidence | shared_bits(map(signs.mask, atoms))
-    changes: dict[Node, Node] = {}
-    for atom in atoms:
-        private = signs.mask(atom) & ~shared
-        if type(atom) is not Less or not 1 < private.bit_count() <= MOST_VARIABLES:
-            continue
-        if all(signs.defined(side) is signs.graph.true for side in atom.args) and (
-            new := _merged_normals(signs, atom, private) or _merged_shares(signs, atom, private)
-        ):
-            changes[atom] = new
-    return signs.graph.substitute([query], changes)[0] if changes else query
-
-
-def _merged_shares(signs: Signs, atom: Less, private: int) -> Node | None:
-    """A linear form in a Dirichlet's entries has the sign of that form in independent gammas.
+def _merged_shares(signs: Signs, query: Node, evidence: int, budget: Budget) -> Node:
+    """Linear forms in a Dirichlet's entries have the signs of those forms in independent gammas.
 
     The entries come as a stick that is broken at beta shares, each within what is left.
     """
-    graph, shares = signs.graph, list(signs.variables_in(private))
-    if signs.mask(atom) != private or private & signs.dependent:
-        return None
-    laws = {z: [number_of(arg) or 0 for arg in z.args] for z in shares if z.family is BETA}
-    if len(laws) < len(shares) or not all(min(law) > 0 for law in laws.values()):
-        return None
-    rest, left = graph.subtract(*atom.args), max(map(sum, laws.values()))
-    shapes: dict[Number | None, Number] = defaultdict(int)  # By the entries' coefficient.
-    for z in sorted(shares, key=lambda z: -sum(laws[z])):
-        if sum(laws[z]) != left or not _expansion(signs, z)(rest).keys() <= {CONSTANT, monomial(z)}:
-            return None
-        taken, rest = (graph.substitute([rest], {z: graph.const(end)})[0] for end in (1, 0))
-        shapes[number_of(taken)] += laws[z][0]
+    graph, free = signs.graph, signs.variables_in(signs.mask(query) & ~evidence & ~signs.dependent)
+    laws = {z: [number_of(arg) or 0 for arg in z.args] for z in free if z.family is BETA}
+    if not 1 < len(laws) <= MOST_VARIABLES or not all(min(law) > 0 for law in laws.values()):
+        return query
+    bits, formula = union(signs.bits[z] for z in laws), opened(graph, query, budget)
+    reading = [atom for atom in atoms_of([formula]) if signs.mask(atom) & bits]
+    atoms = [x for x in reading if type(x) is Less and not signs.mask(x) & ~bits]
+    sides = (side for atom in atoms for side in atom.args)
+    if len(atoms) < len(reading) or any(signs.defined(x) is not graph.true for x in sides):
+        return query
+    rests, left = [graph.subtract(*atom.args) for atom in atoms], max(map(sum, laws.values()))
+    shapes: dict[tuple[Node, ...], Number] = defaultdict(int)  # By an entry's coefficients.
+    for z in sorted(laws, key=lambda z: -sum(laws[z])):
+        lines = map(_expansion(signs, z), rests)
+        if sum(laws[z]) != left or any(line.keys() - {CONSTANT, monomial(z)} for line in lines):
+            return query
+        taken, rests = (graph.substitute(rests, {z: graph.const(end)}) for end in (1, 0))
+        shapes[tuple(taken)] += laws[z][0]
         left = laws[z][1]
-    shapes[number_of(rest)] += left
-    if None in shapes:
-        return None
-    terms = [(weight, graph.const(shape)) for weight, shape in shapes.items() if weight]
-    name, one = "a sum of shares", graph.const(1)
-    if len(terms) == 2:
-        (a, first), (b, second) = terms
-        total = graph.linear([(a - b, graph.variable(name, BETA, [first, second], atom))], b)
+    shapes[tuple(rests)] += left
+    shapes.pop((zero := graph.const(0),) * len(atoms), None)
+    if any(number_of(x) is None for row in shapes for x in row):
+        return query
+    name, sizes = "a sum of shares", list(map(graph.const, shapes.values()))
+    if len(sizes) == 2:
+        parts = [share := graph.variable(name, BETA, sizes, query), graph.linear([(-1, share)], 1)]
     else:
-        total = graph.linear(
-            (w, graph.variable(name, GAMMA, [k, one], (atom, w))) for w, k in terms
-        )
-    return graph.less(total, graph.const(0), atom.strict)
+        one = graph.const(1)
+        parts = [graph.variable(name, GAMMA, [k, one], (query, i)) for i, k in enumerate(sizes)]
+    changes: dict[Node, Node] = {}
+    for i, atom in enumerate(atoms):
+        total = graph.add(*map(graph.multiply, (row[i] for row in shapes), parts))
+        changes[atom] = graph.less(total, zero, atom.strict)
+    return graph.substitute([formula], changes)[0]
 
 
-def _merged_normals(signs: Signs, atom: Less, private: int) -> Node | None:
-    """They add up at any variances."""
+def _merged_normals(signs: Signs, query: Node, evidence: int) -> Node:
+    """Normals that one comparison alone reads, as in a contrast, add up at any variances."""
+    atoms = atoms_of([query])
+    shared = evidence | shared_bits(map(signs.mask, atoms))
+    changes: dict[Node, Node] = {
+        atom: new
+        for atom in atoms
+        if type(atom) is Less and (new := _merged(signs, atom, signs.mask(atom) & ~shared))
+    }
+    return signs.graph.substitute([query], changes)[0] if changes else query
+
+
+def _merged(signs: Signs, atom: Less, private: int) -> Node | None:
     graph, ops = signs.graph, Terms(signs.graph)
+    if not 1 < private.bit_count() <= MOST_VARIABLES or any(
+        signs.defined(side) is not graph.true for side in atom.args
+    ):
+        return None
     mean = graph.subtract(*atom.args)
     variance, taken = ops.constant(0), 0
     for z in sorted(signs.variables_in(private), key=lambda z: -z.id):

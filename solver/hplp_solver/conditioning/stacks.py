@@ -318,17 +318,4 @@ class _Summed:
         x, own = next(iter(slopes.items()), (graph.const(0), offsets * 0))
         top = float(own.hi.max())  # Taken out, it leaves a function that falls.
         rest = graph.apply(LogSumExp.of(offsets, (own - top).clip(-INF, 0.0)), x)
-        return graph.apply(op.EXP, graph.add(self._plus(shared, Fraction(top), x), rest))
-
-    def _plus(self, node: Node, weight: Number, x: Node) -> Node:
-        """node + weight * x, with x written once if the node is a multiple of it."""
-        graph = self.graph
-        terms, offset = flattened(node)
-        factors: list[Node] = [graph.const(weight)]
-        rest = []
-        for own, term in terms:
-            if type(term) is Apply and term.operator is op.MUL and x in term.args:
-                factors.append(graph.scale(own, term.args[term.args[0] is x]))
-            else:
-                rest.append((own, term))
-        return graph.linear([*rest, (1, graph.multiply(x, graph.add(*factors)))], offset)
+        return graph.apply(op.EXP, graph.add(shared, graph.scale(Fraction(top), x), rest))

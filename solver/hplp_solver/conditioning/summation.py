@@ -122,7 +122,7 @@ class Summation:
         shared = variables & ~private & signs.continuous
         if not shared or not 0 < (variables & private).bit_count() <= MOST_VARIABLES:
             return pieces
-        condition = self._opened(graph.conjoin(piece for piece in pieces if piece.boolean), private)
+        condition = graph.conjoin(opened(graph, x, self.budget) for x in pieces if x.boolean)
         log = graph.add(*(piece for piece in pieces if not piece.boolean))
         self._cases, self._repeated = 0, not shared & ~self._common
         try:
@@ -131,14 +131,6 @@ class Summation:
             return pieces
         useful = signs.mask(factor.log) & signs.continuous or factor.log is self.zero
         return [node for node in factor if node is not self.zero] if useful else pieces
-
-    def _opened(self, condition: Node, private: int) -> Node:
-        """With tests of private extremes and rounded values turned into tests of their inputs."""
-        mask = self.signs.mask
-        inner = postorder([condition], lambda n: n.boolean and type(n) not in (Var, Less, Equal))
-        tests = [n for n in inner if type(n) in (Less, Equal) and mask(n) & private]
-        change = {test: opened(self.graph, test, self.budget) for test in tests}
-        return self._changed(GuardedLog(condition, self.zero), change, private).condition
 
     def _summed(self, factor: GuardedLog, private: int) -> GuardedLog:
         graph, signs = self.graph, self.signs

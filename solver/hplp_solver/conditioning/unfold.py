@@ -7,30 +7,25 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 
 from hplp_solver.budget import Budget
 from hplp_solver.conditioning.lower import require_cdf
 from hplp_solver.errors import LimitError, UnsupportedError
-from hplp_solver.ir.graph import Graph, number_of
+from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import (
     And,
-    Apply,
-    Cases,
-    Const,
     Lookup,
     Node,
     Pending,
-    Select,
     Sum,
     Var,
     by_id,
     postorder,
 )
 from hplp_solver.ir.ranges import enclose
+from hplp_solver.ir.values import Listing, ValueSets
 from hplp_solver.trampoline import Steps, run
 
 MOST_VALUES = 100_000
@@ -40,92 +35,42 @@ FIRST_CALLS = 3  # The same for deferred calls, whose ranges say much of what li
 CALLS_PER_DEPTH = 30  # A recursion that branches goes less deep, so that it grows as fast.
 
 
-class Values(NamedTuple):
-    listed: frozenset[Const]
-    complete: bool
+class _Likeliest(ValueSets):
+    """Of an unbounded count, it lists the likeliest values. What it cannot list is an error."""
 
+    def __init__(self, graph: Graph, level: int) -> None:
+        super().__init__(graph, MOST_VALUES)
+        self.level = level
 
-def values_of(graph: Graph, root: Node, level: int, known: dict[Node, Values]) -> Values:
-    """The values that an unfolded discrete node can take; of unbounded counts, the likeliest."""
-
-    def inputs(node: Node) -> Sequence[Node]:
-        if node.boolean or (type(node) is Var and node.family.kind != "count"):
-            return ()
-        if type(node) is Var:
-            return [end for end in node.family.support(*node.args) if isinstance(end, Node)]
-        if type(node) is Cases:
-            return [*node.args[1::2], node.args[-1]]
-        return node.args[1:] if type(node) in (Select, Pending) else node.args
-
-    def visit(node: Node) -> Steps[Values]:
-        if node not in known:
-            parts = []
-            for arg in inputs(node):
-                parts.append((yield visit(arg)))
-            known[node] = _values(graph, node, parts, level)
-        return known[node]
-
-    return run(visit(root))
-
-
-def _values(graph: Graph, node: Node, parts: list[Values], level: int) -> Values:
-    complete = all(part.complete for part in parts) and type(node) is not Pending
-    if type(node) is Const or node.boolean:
-        return Values(frozenset([node] if type(node) is Const else [graph.true, graph.false]), True)
-    if type(node) in (Cases, Select, Pending):
-        return Values(frozenset().union(*(part.listed for part in parts)), complete)
-    if type(node) is Var and node.family.kind in ("index", "count"):
-        whole, finite = _whole_values(node, parts, level)
-        _check_count(whole.stop - whole.start)
-        undefined = [] if graph.defined(node) is graph.true else [graph.null]
-        return Values(frozenset([*map(graph.const, whole), *undefined]), complete and finite)
-    listed: set[Node] = set()
-    if type(node) is Sum:
-        listed = {graph.const(node.offset)}
-        for weight, part in zip(node.weights, parts, strict=True):
-            _check_count(len(listed) * len(part.listed) // 10)
-            listed = {graph.linear([(1, a), (weight, b)]) for a in listed for b in part.listed}
-    elif type(node) is Apply:
-        _check_count(math.prod(len(part.listed) for part in parts))
-        listed = {graph.rebuild(node, args) for args in product(*(part.listed for part in parts))}
-    constants = frozenset(value for value in listed if type(value) is Const)
-    if type(node) not in (Sum, Apply) or len(constants) < len(listed):
+    def otherwise(self, node: Node, too_many: bool) -> Listing:
+        if too_many:
+            problem = f"bounds would have to list more than {MOST_VALUES:,} values"
+            raise LimitError(problem, hint="use `hplp sample`")
+        if type(node) is Pending:
+            return self.listed(node.args[1])._replace(complete=False)
+        if type(node) is Var and node.family.kind == "count":
+            found = self.counted(node, self._likeliest(node))
+            return Listing(found.listed if found else (), complete=False)
         what = f"{node.name} is continuous" if type(node) is Var else "a value is irrational"
         raise UnsupportedError(
             f"bounds need a list of values here, but {what}",
             node.span if type(node) is Var else None,
             "compare it with a limit, or use `hplp sample`",
         )
-    return Values(constants, complete)
 
+    def listed(self, node: Node) -> Listing:
+        values = self.of(node)
+        assert values
+        return values
 
-def _check_count(count: int) -> None:
-    if count > MOST_VALUES:
-        raise LimitError(
-            f"bounds would have to list more than {MOST_VALUES:,} values", hint="use `hplp sample`"
-        )
-
-
-def _whole_values(node: Var, ends: list[Values], level: int) -> tuple[range, bool]:
-    if node.family.kind == "index":
-        return range(len(node.args)), True
-    require_cdf(node)
-    least, most = node.family.support(*node.args)
-    numbers = [
-        n for end in ends for value in end.listed if (n := number_of(value)) is not None
-    ] or [0]
-    first = math.ceil(min(numbers)) if isinstance(least, Node) else least
-    if most is not None:
-        return range(
-            first, (math.floor(max(numbers)) if isinstance(most, Node) else most) + 1
-        ), True
-    parameters = [enclose(arg) for arg in node.args]
-    if any(not parameter.hi - parameter.lo < 1e-6 for parameter in parameters):
-        return range(first, first + (12 << level)), False
-    tail = np.array([max(10.0 ** -(4 << min(level, 8)), 1e-300)])
-    return range(
-        first, int(node.family.quantile(tail, True, *(float(p.lo) for p in parameters))[0]) + 2
-    ), False
+    def _likeliest(self, count: Var) -> range:
+        require_cdf(count)
+        first, parameters = math.ceil(enclose(count).lo), [enclose(arg) for arg in count.args]
+        if any(not parameter.hi - parameter.lo < 1e-6 for parameter in parameters):
+            return range(first, first + (FIRST_DEPTH << self.level))
+        tail = np.array([max(10.0 ** -(4 << min(self.level, 8)), 1e-300)])
+        last = count.family.quantile(tail, True, *(float(p.lo) for p in parameters))[0]
+        return range(first, int(last) + 2)
 
 
 def _goes_on(call: Pending) -> bool:
@@ -143,7 +88,7 @@ class Unfolding:
         self._done: dict[Node, Node] = {}
         self._earlier: dict[Node, Node] = {}
         self._open: set[Node] = set()
-        self._values: dict[Node, Values] = {}
+        self.values = _Likeliest(graph, level).listed
         self._circular = False
         self._expanded: dict[Node, bool] = {}  # Of deferred calls.
 
@@ -159,9 +104,6 @@ class Unfolding:
             if not self._circular:
                 break
         return unfolded
-
-    def values(self, node: Node) -> Values:
-        return values_of(self.graph, node, self.level, self._values)
 
     def _undecided(self, node: Node) -> Node:
         graph = self.graph

@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable
 from fractions import Fraction
 from functools import partial, reduce
-from itertools import product
 
 from hplp.languages.prolog.terms import Real, Symbolic, Term
 from hplp.languages.prolog.unification import Ties
@@ -16,34 +15,26 @@ from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import Graph, number_of
 from hplp_solver.ir.nodes import (
     NULL,
-    Apply,
-    Cases,
     Const,
     CredalVar,
     Node,
     Param,
     Pending,
     Select,
-    Sum,
     Var,
     is_number,
     postorder,
 )
+from hplp_solver.ir.parts import branches_of, with_branches
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.ir.tallies import FEW_EVENTS, Tally, at_least
+from hplp_solver.ir.values import Listing, ValueSets
 from hplp_solver.numerics.interval import Interval
 
 MAX_VALUES = 100_000
 MOST_GATES = 4_000  # A larger vote over discrete events stays a sum, which the planner counts.
 Values = dict[Node, None]  # An ordered set.
 Candidates = list[tuple[Node, Node]]  # Numbers, each after the condition under which it is one.
-
-
-def results(node: Node) -> tuple[Node, ...]:
-    """The nodes among which a selection chooses."""
-    if type(node) is Select:
-        return node.args[1:]
-    return (*node.args[1::2], node.args[-1]) if type(node) is Cases else ()
 
 
 class Symbols:
@@ -54,6 +45,7 @@ class Symbols:
         self._constant: dict[Node, bool] = {}
         self._leaves: dict[Node, Values] = {}
         self._values: dict[Node, Values | None] = {}
+        self._sets = _WholeNumbers(graph, self._ranges)
         self._tests: dict[Node, dict[Node, Node]] = {}
         self._numeric: dict[Node, Node] = {}
         self._extremes: dict[Node, tuple[bool, Candidates]] = {}
@@ -172,7 +164,7 @@ class Symbols:
             if (
                 is_index
                 and default is not graph.null
-                and all(type(v) is Const for v in results(node))
+                and all(type(v) is Const for v in branches_of(node))
             ):
                 table = dict(zip(node.keys, values, strict=True))
                 for key in map(graph.const, range(len(index.args))):
@@ -189,7 +181,7 @@ class Symbols:
                 known[node] = {} if node.value is NULL else {node: None}
             elif node.boolean:
                 known[node] = {graph.true: None, graph.false: None}
-            elif parts := results(node):
+            elif parts := branches_of(node):
                 found = {leaf: None for part in parts for leaf in known[part]}
                 others = [leaf for leaf in found if type(leaf) is not Const]
                 for leaf in others[1:]:
@@ -219,13 +211,8 @@ class Symbols:
         for node in self._selections(root, known):
             if (new := replace(node)) or node.boolean:
                 known[node] = new or node
-            elif type(node) is Select:
-                known[node] = graph.rebuild(
-                    node, [node.args[0], *(known[r] for r in results(node))]
-                )
-            elif type(node) is Cases:
-                branches = [(condition, known[value]) for condition, value in node.branches()]
-                known[node] = graph.cases(branches, known[node.args[-1]])
+            elif branches := branches_of(node):
+                known[node] = with_branches(graph, node, map(known.__getitem__, branches))
             else:
                 known[node] = node
         return known[root]
@@ -238,45 +225,26 @@ class Symbols:
             node = stack.pop()
             if node not in known and node not in found:
                 found.add(node)
-                stack += () if node.boolean else results(node)
+                stack += () if node.boolean else branches_of(node)
         return sorted(found, key=lambda node: node.id)
 
     def values(self, root: Node) -> Values | None:
         """The constants that `root` can equal and perhaps others, if there are few enough."""
-        known = self._values
-        if root not in known:
-            for node in postorder(
-                [root], lambda n: not (n in known or n.boolean or type(n) is Var)
-            ):
-                if node not in known:
-                    known[node] = self._values_given_arguments(node)
-        return known[root]
+        if root not in self._values:
+            found = self._sets.of(root)
+            self._values[root] = found and {x: None for x in found.listed if x.value is not NULL}
+        return self._values[root]
 
-    def _values_given_arguments(self, node: Node) -> Values | None:
-        graph = self.graph
-        if type(node) is Const or node.boolean:
-            return self.leaves(node)
-        inputs = results(node) or (node.args if type(node) in (Sum, Apply) else ())
-        options = [values for part in inputs if (values := self._values[part]) is not None]
-        if not inputs or len(options) < len(inputs):
-            return self._whole_values(node)
-        if results(node):
-            return {value: None for values in options for value in values}
-        if type(node) is Sum:
-            totals = {node.offset}
-            for weight, values in zip(node.weights, options, strict=True):
-                if len(totals) * len(values) > 10 * MAX_VALUES:
-                    return self._whole_values(node)
-                totals = {t + weight * v.value for t in totals for v in values}  # type: ignore[attr-defined]
-            return dict.fromkeys(map(graph.const, sorted(totals)))
-        if math.prod(map(len, options)) > MAX_VALUES:
-            return self._whole_values(node)
-        found = dict.fromkeys(graph.rebuild(node, args) for args in product(*options))
-        found.pop(graph.null, None)
-        return found if all(type(value) is Const for value in found) else None
 
-    def _whole_values(self, node: Node) -> Values | None:
-        lo, hi = self.range(node)
-        if hi - lo <= MAX_VALUES and is_whole(node):
-            return dict.fromkeys(map(self.graph.const, range(math.ceil(lo), math.floor(hi) + 1)))
+class _WholeNumbers(ValueSets):
+    """Where values cannot be listed from those of the arguments, a range may serve."""
+
+    def __init__(self, graph: Graph, ranges: dict[Node, Interval]) -> None:
+        super().__init__(graph, MAX_VALUES)
+        self._ranges = ranges
+
+    def otherwise(self, node: Node, too_many: bool) -> Listing | None:
+        extent = enclose(node, self._ranges)
+        if extent.hi - extent.lo < MAX_VALUES and is_whole(node):
+            return self.counted(node, range(math.ceil(extent.lo), math.floor(extent.hi) + 1))
         return None

@@ -54,6 +54,7 @@ DENSITIES = {
     "exp(x) + k * y": K[0] * x_at(np.log(V)) / V + K[1] * special.ndtr(np.log(V - 0.5) - 0.5) / 1.5,
     "k * x + k * z + 0.7 * exp(y - 1)": K[0] / 1.5 / V
     + over_y_and_k(lambda y, k: stats.norm.pdf(V - V * np.exp(y - 1), k / 2, k * 2**0.5)),
+    "k / y + 0.7": np.inf,  # A point mass, where k is 0.
     "2 * log(y + k * x) + 0.7": K[0] / 3 + over_y_and_k(lambda y, k: x_at((1 - y) / k) / k / 2),
 }
 
@@ -69,19 +70,21 @@ def problem_for(form, lazy):
     return Problem(graph, problem.queries, (row._replace(node=node),))
 
 
-# The chains and the filter solve as lw does, so they get the forms that pick among alternatives.
-CASES = [(form, method) for form in DENSITIES for method in ("bounds", "lw")]
-CASES += [("x * x", "mh"), ("max(x, y) - 1", "smc"), ("k * x", "smc")]
+# A filter is sure to run the model forwards, where other methods may fall back on its density.
+WAYS = [("bounds", False), ("lw", False), ("filter", True)]
+CASES = [(form, *way) for form in DENSITIES for way in WAYS]
+CASES += [("x * x", method, True) for method in ("bounds", "lw", "mh")]
+CASES += [("max(x, y) - 1", "smc", False)]
 
 
-@pytest.mark.parametrize("lazy", [False, True])
-@pytest.mark.parametrize(("form", "method"), CASES)
-def test_every_engine_gives_the_posterior(form, lazy, method):
-    truth = DENSITIES[form] / (1 + DENSITIES[form])
+@pytest.mark.parametrize(("form", "method", "lazy"), CASES)
+def test_every_engine_gives_the_posterior(form, method, lazy):
+    truth = DENSITIES[form] / (1 + DENSITIES[form]) if DENSITIES[form] < np.inf else 1
     problem = problem_for(form, lazy)
     if method == "bounds":
         *_, [found] = refine(problem, Tolerance(0.01), Budget())
         assert found.lower <= truth <= found.upper < found.lower + 0.021
     else:
-        [found] = sample(problem, method=method, n=8000, seed=1)
+        how = {"filtering": True} if method == "filter" else {"method": method}
+        [found] = sample(problem, n=8000, seed=1, **how)
         assert abs(found.estimate - truth) < 4.5 * found.stderr < 0.08

@@ -157,7 +157,7 @@ class Equation:
         if node.operator is op.POW and not self._moves(first):
             return self._exponent(first, last, target)
         if node.operator is op.DIV:
-            return self._quotient(first, last, target)
+            return self._quotient(node, root)
         if not node.operator.inverse:
             raise _UnsolvableError
         return [(first, self._inverted(node.operator, target))]
@@ -260,13 +260,16 @@ class Equation:
                 self._solution.remainders.append((flat, rest))
         return Root(graph.true, (target / factor).node, self._size(factor))
 
-    def _quotient(self, top: Node, bottom: Node, target: Term) -> list[tuple[Node, Root]]:
+    def _quotient(self, node: Apply, outer: Root) -> list[tuple[Node, Root]]:
         """Solves top - target * bottom = 0, whose slope is `bottom` times the quotient's."""
-        graph, wrap = self.graph, self.ops.wrap
-        cleared = graph.subtract(top, graph.multiply(target.node, bottom))
+        graph, wrap, (top, bottom) = self.graph, self.ops.wrap, node.args
+        cleared = graph.subtract(top, graph.multiply(outer.value, bottom))
         if not self._moves(cleared):  # As for c / x = 0, or (x + 1) / x = 1.
-            if self._spans_zero(cleared):
+            has_mass, has_density = self._near_zero(cleared)
+            if has_density:
                 raise _UnsolvableError
+            rest = graph.conjoin([graph.equal(cleared, graph.const(0)), graph.defined(node)])
+            self._solution.remainders.extend([(outer.condition, rest)] * has_mass)
             return []
         size = graph.divide(graph.const(1), self._size(wrap(bottom)))
         return [(cleared, Root(graph.true, graph.const(0), size))]

@@ -6,7 +6,7 @@ import heapq
 import math
 import sys
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator
 from fractions import Fraction
 
 from hplp_solver.budget import Budget
@@ -79,23 +79,18 @@ class Information:
                 other[z] = other.get(z, 0) + a * slope
         return terms, offset, variance
 
-    def sparsest_first(self, variables: set[Node]) -> Sequence[Node]:
-        """A minimum-degree order, computed on the pattern alone."""
-        links = {x: set(row) - {x} for x, row in self.precision.items()}
-        heap, order = [(len(links[x]), -x.id, x) for x in variables], []
+    def sparsest_first(self, variables: set[Node]) -> Iterator[Node]:
+        """A minimum-degree order. The caller eliminates each before it asks for the next."""
+        rows = self.precision
+        heap = [(len(rows[x]), -x.id, x) for x in variables]
         heapq.heapify(heap)
         while heap:
             degree, _, x = heapq.heappop(heap)
-            if x in links and degree == len(links[x]):
-                order.append(x)
-                near = links.pop(x)
+            if x in rows and degree == len(rows[x]):
+                near = variables.intersection(rows[x]) - {x}
+                yield x
                 for y in near:
-                    before = len(links[y])
-                    links[y] |= near
-                    links[y] -= {x, y}
-                    if y in variables and len(links[y]) != before:
-                        heapq.heappush(heap, (len(links[y]), -y.id, y))
-        return order
+                    heapq.heappush(heap, (len(rows[y]), -y.id, y))
 
 
 def condition(

@@ -4,6 +4,8 @@ import gc
 import os
 import sys
 
+from hplp.languages import collector
+
 YOUNG_OBJECTS = 200_000  # Models are millions of small objects that live to the end.
 # glibc hands each freed array back to the system, and the next one faults its pages in again.
 # By environment variable: the number of the `mallopt` parameter, and its value.
@@ -19,6 +21,7 @@ def tune() -> None:
     # Idle BLAS threads slow start-up and compete with --jobs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(YOUNG_OBJECTS, 20, 20)
+    collector.freezes = 2  # Its first program, as read and as ground.
     if sys.platform == "linux":
         import ctypes
 

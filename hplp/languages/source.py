@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from hplp.languages import collector
 from hplp.languages.input_files import FilePath, read_bytes, read_text
 from hplp.languages.tables import Table
 from hplp.languages.tables.frames import as_table, plain_value
@@ -72,6 +73,7 @@ class Source:
             at_means=self.at_means if at_means is None else at_means,
         )
 
+    @collector.paused()
     def read(self) -> Program:
         extensions = None
         if self.distributions or self.functions:

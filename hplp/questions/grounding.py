@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from hplp.languages import collector
 from hplp.languages.data_evidence import data_evidence
 from hplp.languages.program import Reading
 from hplp.languages.source import Source
@@ -96,7 +97,8 @@ class Grounder:
         if question not in self._problems:
             self._program = self._program or self.source.read()
             start = self.relay.work
-            problem = self._program.ground(*question, self.relay)
+            with collector.paused():
+                problem = self._program.ground(*question, self.relay)
             if self.templates:
                 self.templates.costs[question] = self.relay.work - start
             if "chance" in problem.graph.memo:

@@ -11,8 +11,8 @@ from hplp.languages.prolog.database import Database
 from hplp.languages.prolog.loader import load
 from hplp.languages.prolog.program import Program
 from hplp.languages.prolog.syntax.parser import parse_program
-from hplp.languages.prolog.syntax.source import Source
 from hplp.languages.prolog.tabular import fit_tables
+from hplp.languages.tokens import SourceText
 
 if TYPE_CHECKING:
     from hplp.languages.extensions import Extensions
@@ -39,5 +39,5 @@ def read(
 
 
 def read_database(files: Iterable[tuple[str, str]], facts: Mapping[str, Iterable[Any]]) -> Database:
-    statements = [statement for pair in files for statement in parse_program(Source(*pair))]
+    statements = [statement for pair in files for statement in parse_program(SourceText(*pair))]
     return load(statements + python_facts(facts))

@@ -20,7 +20,7 @@ from hplp.languages.prolog.terms import (
     split_list,
     variables,
 )
-from hplp_solver.errors import LimitError, ModelError
+from hplp_solver.errors import ModelError
 from hplp_solver.ir.nodes import Node
 from hplp_solver.ir.problem import Row
 from hplp_solver.risk.chance import chance
@@ -28,7 +28,6 @@ from hplp_solver.risk.chance import chance
 if TYPE_CHECKING:
     from hplp.languages.prolog.engine.machine import Engine
 
-MAX_NESTING = 40
 HINT = "write chance(top, [rate(pump), rate(valve)]), or rate(_) for all of its instances"
 
 
@@ -54,12 +53,4 @@ def chance_of(engine: Engine, statement: Statement, goal: Term, listing: Term) -
         return row, [value.node for value in listed]
 
     key = chance_of, goal, listing
-    if key not in engine.memo:
-        if engine.nesting >= MAX_NESTING:
-            raise LimitError(f"chances and subqueries nest more than {MAX_NESTING} deep")
-        engine.nesting += 1
-        try:
-            engine.memo[key] = chance(engine.graph, *horizon.first(ground), engine.budget)
-        finally:
-            engine.nesting -= 1
-    return engine.memo[key]
+    return engine.inner(key, lambda: chance(engine.graph, *horizon.first(ground), engine.budget))

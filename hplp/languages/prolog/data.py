@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any
 
 from hplp.languages.prolog.database import Clause, Database, Predicate, nearest
-from hplp.languages.prolog.syntax.source import Source, Statement
+from hplp.languages.prolog.syntax.source import Statement
 from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import (
     Compound,
@@ -24,6 +24,7 @@ from hplp.languages.prolog.terms import (
 )
 from hplp.languages.tables import Blank, Table
 from hplp.languages.tables.frames import as_table
+from hplp.languages.tokens import SourceText
 from hplp_solver.errors import ModelError, ParseError, Span
 
 EMPTY_TABLE = "$empty_table"
@@ -55,7 +56,7 @@ def is_blank(term: Term) -> bool:
     return type(term) is Compound and term.name == BLANK
 
 
-class TableRows(Source):
+class TableRows(SourceText):
     """The source of a table's facts. The offset of each is the place of its row."""
 
     def __init__(self, name: str, table: Table, given: bool) -> None:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Literal
 from hplp.languages.prolog.syntax.source import Statement
 from hplp.languages.prolog.terms import (
     CONS,
+    NIL,
     SLICED,
     Compound,
     Real,
@@ -22,7 +23,9 @@ from hplp.languages.prolog.terms import (
     compound,
     indicator,
     occurrences,
+    operands,
     signature,
+    split_list,
     subterms,
 )
 from hplp.languages.prolog.unification import Key, picker
@@ -54,6 +57,15 @@ class Declaration:
     names: tuple[Term, ...]
     distribution: Term
     credal: dict[Key, list[Node]] = field(default_factory=dict)  # Each instance's variables.
+
+
+def listed_pairs(law: Term) -> list[Key] | None:
+    """The weights and values of `{W: V, ...}` or `finite([W: V, ...])`, if all are spelt out."""
+    if signature(law) not in (("{}", 1), ("finite", 1)):
+        return None
+    items, tail = (operands(*law.args, ","), NIL) if law.name == "{}" else split_list(*law.args)
+    is_whole = tail == NIL and all(signature(item) == (":", 2) for item in items)
+    return [item.args for item in items] if is_whole else None
 
 
 @dataclass(eq=False, slots=True)
@@ -187,15 +199,18 @@ class Database:
         for predicate in chain(self.relations.values(), self.variables.values()):
             yield from predicate.clauses
 
+    def terms(self) -> Iterator[Term]:
+        """Every body, and every argument of a head."""
+        return (term for clause in self.clauses() for term in (*clause.head, clause.body))
+
     def mentions(self, found: Signature) -> bool:
         """Whether this functor stands in some body, or inside the arguments of some head."""
-        terms = (term for clause in self.clauses() for term in (*clause.head, clause.body))
-        return any(signature(term) == found for term in subterms(terms, bool))
+        return any(signature(term) == found for term in subterms(self.terms(), bool))
 
     @cached_property
     def constants(self) -> set[Term]:
         """What the clauses spell out. Recursion that stays among these terms is finite."""
-        found = {term for clause in self.clauses() for term in (*clause.head, clause.body)}
+        found = set(self.terms())
         nested = [term for term in found if type(term) not in _ATOMIC]
         return found.union(t for t in subterms(nested, lambda _: True) if type(t) in _ATOMIC)
 

@@ -10,7 +10,7 @@ from hplp.languages.prolog.data import EMPTY_TABLE, csv_facts
 from hplp.languages.prolog.database import ASKING, Database, nearest
 from hplp.languages.prolog.syntax.operators import is_declared
 from hplp.languages.prolog.syntax.parser import parse_program
-from hplp.languages.prolog.syntax.source import Source, Statement
+from hplp.languages.prolog.syntax.source import Statement
 from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import (
     CONS,
@@ -27,6 +27,7 @@ from hplp.languages.prolog.terms import (
     split_list,
     subterms,
 )
+from hplp.languages.tokens import SourceText
 from hplp_solver.errors import ModelError, UnsupportedError
 
 # These set up another engine, or ask for what always holds here.
@@ -72,8 +73,8 @@ class Directives:
     def __init__(self, database: Database) -> None:
         self.database = database
         self.loaded: set[str] = set()
-        self.modules: set[Source | None] = set()
-        self.dc_sources: set[Source | None] = set()  # Those that set DC up.
+        self.modules: set[SourceText | None] = set()
+        self.dc_sources: set[SourceText | None] = set()  # Those that set DC up.
         self.copies: bool | None = None  # Whether DC is told to copy values to the next slice.
         self.drivers: list[Statement] = []  # Goals that would run another engine's experiment.
 
@@ -173,7 +174,7 @@ class Directives:
         if (real := os.path.realpath(path)) in self.loaded:
             return []
         self.loaded.add(real)
-        return parse_program(Source(read_text(_existing(path)), path))
+        return parse_program(SourceText(read_text(_existing(path)), path))
 
     def check(self) -> None:
         """Once everything is loaded."""

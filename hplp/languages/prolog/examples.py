@@ -18,10 +18,11 @@ from hplp.languages.prolog.engine import horizon
 from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.rows import Question
 from hplp.languages.prolog.syntax.parser import parse_goal, parse_program
-from hplp.languages.prolog.syntax.source import Source, Statement
+from hplp.languages.prolog.syntax.source import Statement
 from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import OPEN, Real, Term, make, signature
 from hplp.languages.tables import Blank, Censored, Table
+from hplp.languages.tokens import SourceText
 from hplp_solver.errors import HplpError, ModelError, Span
 from hplp_solver.ir.nodes import Const, Node, is_number, postorder
 from hplp_solver.tasks.examples import Example, Measurement
@@ -59,7 +60,7 @@ class ExampleReader:
 
     def evidence_file(self, text: str, file: str) -> list[Example]:
         """Lines of dashes separate the examples."""
-        source = Source(text, file)
+        source = SourceText(text, file)
         ends = [match.start() for match in SEPARATOR.finditer(source.text)]
         source.text = SEPARATOR.sub(lambda match: " " * len(match[0]), source.text)
         statements = parse_program(source)
@@ -120,7 +121,7 @@ class ExampleReader:
         for spelling in name, name.lower():
             with suppress(HplpError):
                 if signature(term) not in known:
-                    term = parse_goal(Source(spelling, "<column>")).term
+                    term = parse_goal(SourceText(spelling, "<column>")).term
         if (found := signature(term)) not in known or type(term) in OPEN:
             hint = nearest(*(found or (name.lower(), 0)), known) or "remove the column"
             file = f" of {span.file}" if span else ""

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 from hplp.languages.prolog.engine.horizon import Attempt
+from hplp.languages.prolog.engine.tables import disjoined
 from hplp.languages.prolog.random.assembly import may_overlap
 from hplp.languages.prolog.rows import RESULT, Found, Question, free_variables
 from hplp.languages.prolog.syntax.writer import brief
@@ -48,13 +51,13 @@ class _Values:
         question, graph = self.question, self.question.graph
         goal = make(",", question.term, make("is", RESULT, self.wanted))
         rows, gap = question.solve(goal, [*self.others, RESULT], attempt)
-        options: dict[Term, dict[Node, list[Node]]] = {}
+        options: dict[Term, list[tuple[Node, Node]]] = defaultdict(list)
         for args, node in rows:
-            values = options.setdefault(question.instance(self.others, args), {})
-            values.setdefault(question.engine.symbols.node(args[-1]), []).append(node)
+            value = question.engine.symbols.node(args[-1])
+            options[question.instance(self.others, args)].append((value, node))
         nodes = {}
-        for instance, values in options.items():
-            conditions = list(map(graph.disjoin, values.values()))
+        for instance, pairs in options.items():
+            conditions = list((values := disjoined(graph, pairs)).values())
             if may_overlap(question.engine, conditions, graph.true) is not False:
                 several = f"{brief(self.wanted)} may have several values in the same world"
                 raise _mistake(question, f"in {brief(instance)}, {several}")

@@ -66,10 +66,8 @@ class Imports(Outside):
         return self.nodes(budget)[number].node(name, budget, alone=False)
 
     def condition(self, name: str) -> Node | None:
-        if name not in self._events:
-            return None
-        graph, rows = self.engine.graph, self._solve(self._events[name]).rows
-        return graph.disjoin(node or graph.true for _, node in rows or ())
+        predicate = self._events.get(name)
+        return self._solve(predicate).holds(self.engine.graph) if predicate else None
 
     def value(self, name: str) -> Node | None:
         if name not in self._values:

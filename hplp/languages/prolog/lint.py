@@ -27,6 +27,7 @@ from hplp.languages.prolog.terms import (
     Term,
     Text,
     Variable,
+    goals_in,
     has_functor,
     indicator,
     occurrences,
@@ -69,7 +70,7 @@ class Linter:
                 break
 
     def check_goal(self, statement: Statement) -> None:
-        self._check([*_goals([statement.term])], statement)
+        self._check([*goals_in([statement.term], _GOALS)], statement)
 
     def check_observed(self, statement: Statement) -> None:
         """A value that came as data, and that its variable never has."""
@@ -86,7 +87,7 @@ class Linter:
             asks = (predicate.name, predicate.arity) in ASKING
             for clause in predicate.clauses if asks or not predicate.extensional else ():
                 if clause.statement.source and not (clause.library or clause.position):
-                    yield clause, [*_goals([*clause.head[:asks], clause.body])]
+                    yield clause, [*goals_in([*clause.head[:asks], clause.body], _GOALS)]
 
     def _check(self, goals: list[Term], statement: Statement) -> None:
         enough = self._doubts + MOST_DOUBTS
@@ -157,7 +158,7 @@ class Linter:
             return
         text, what = _spelling(arg), indicator(*place[0])
         problem, span = f"{what} never holds for {brief(arg)}", statement.span(arg)
-        if others := [text] * (text in domain) or self.domains.spellings(place, text):
+        if others := self._spelt(place, text):
             raise ModelError(problem, span, f"it is spelt {brief(others[0])} there")
         if type(arg) is not str:
             return
@@ -235,20 +236,8 @@ class Linter:
                 return self._doubt(problem, statement.span(name), hint)
 
     def _spelt(self, place: Place, text: str) -> list[str]:
-        return [text] * (text in (self.domains.at(place) or ())) or self.domains.spellings(
-            place, text
-        )
-
-
-def _goals(terms: list[Term]) -> Iterator[Term]:
-    """The calls and tests inside control constructs."""
-    stack = terms[::-1]
-    while stack:
-        goal = stack.pop()
-        if (inner := _GOALS.get(signature(goal))) is None:
-            yield goal
-        else:
-            stack += (goal.args[i] for i in reversed(inner))
+        is_there = text in (self.domains.at(place) or ())
+        return [text] if is_there else self.domains.spellings(place, text)
 
 
 def _spelling(term: Term) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from hplp.languages.prolog import checks, observations, scope, slices
 from hplp.languages.prolog.database import Choice, Clause, Database, Declaration, Predicate
 from hplp.languages.prolog.directives import Directives
-from hplp.languages.prolog.syntax.operators import COMPARISONS, EQUALITIES, NECKS
+from hplp.languages.prolog.syntax.operators import COMPARISONS, EQUALITIES, NECKS, NEGATIONS
 from hplp.languages.prolog.syntax.precedence import AGGREGATE
 from hplp.languages.prolog.syntax.source import Statement
 from hplp.languages.prolog.syntax.writer import brief
@@ -103,11 +103,12 @@ class _Loader:
 
     def _define(self, head: Term, clause: Clause) -> None:
         database = self.database
-        if signature(head) in (("\\+", 1), ("not", 1)):
+        if signature(head) in NEGATIONS:
             database, head = self.denials, head.args[0]
         _check_head(head, "a clause's head")
         name, clause.head = parts(head)
-        if any(has_functor(arg, AGGREGATE, 2) for arg in clause.head):
+        is_nested = type(head) is not str and head.depth > 1
+        if is_nested and any(has_functor(arg, AGGREGATE, 2) for arg in clause.head):
             _aggregate(clause)
         database.relation(name, len(clause.head)).add(clause)
 

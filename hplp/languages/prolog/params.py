@@ -6,10 +6,17 @@ arithmetic that ends in a probability, a parameter of a law, or a comparison wit
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Set
+from collections.abc import Set
 
 from hplp.languages.program import ReadsTables
-from hplp.languages.prolog.database import Choice, Clause, Database, Declaration, Predicate
+from hplp.languages.prolog.database import (
+    Choice,
+    Clause,
+    Database,
+    Declaration,
+    Predicate,
+    listed_pairs,
+)
 from hplp.languages.prolog.program import Program
 from hplp.languages.prolog.syntax.operators import COMPARISONS
 from hplp.languages.prolog.syntax.source import Statement
@@ -19,18 +26,17 @@ from hplp.languages.prolog.terms import (
     Symbolic,
     Term,
     Variable,
+    goals_in,
     has_functor,
-    operands,
     parts,
     signature,
-    split_list,
     subterms,
     variables,
 )
 from hplp_solver.distributions import FAMILIES
 from hplp_solver.ir.operators import SPELLINGS
 
-CONTROL = {(",", 2), (";", 2), ("->", 2), ("\\+", 1), ("not", 1)}
+CONTROL = {(name, 2): (0, 1) for name in (",", ";", "->")} | {("\\+", 1): (0,), ("not", 1): (0,)}
 # These mean the same on nodes as on numbers, whether those are integers or floats.
 ARITHMETIC = {"+", "-", "*", "/", "**", "^", "min", "max", "abs", *SPELLINGS}
 
@@ -66,15 +72,6 @@ def _qualifies(database: Database, name: str) -> bool:
     return True
 
 
-def _goals(body: Term) -> Iterator[Term]:
-    stack = [body]
-    while stack:
-        if signature(goal := stack.pop()) in CONTROL:
-            stack += reversed(goal.args)
-        else:
-            yield goal
-
-
 class _Flow:
     """Follows the value of one setting through one clause."""
 
@@ -85,7 +82,7 @@ class _Flow:
         self.seen: set[Variable] = set()
 
     def stays_in(self, predicate: Predicate, clause: Clause) -> bool:
-        for goal in _goals(clause.body):
+        for goal in goals_in([clause.body], CONTROL):
             if not self._allows(goal):
                 return False
             self.seen.update(variables(goal))
@@ -138,14 +135,8 @@ class _Flow:
         if self._is_free(law) or type(law) is Variable:
             return self._is_free(law)
         name, args = parts(law)
-        if name in ("{}", "finite") and len(args) == 1:
-            items = operands(args[0], ",") if name == "{}" else split_list(args[0])[0]
-            return bool(items) and all(
-                has_functor(item, ":", 2)
-                and self._is_arithmetic(item.args[0])
-                and self._is_free(item.args[1])
-                for item in items
-            )
+        if pairs := listed_pairs(law):
+            return all(self._is_arithmetic(p) and self._is_free(value) for p, value in pairs)
         if name == "truncated":
             return self._is_law(args[0]) and all(map(self._is_arithmetic, args[1:]))
         family = FAMILIES.get(name)

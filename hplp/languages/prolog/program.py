@@ -19,8 +19,9 @@ from hplp.languages.prolog.factors import factor_rows
 from hplp.languages.prolog.goal_values import goal_values
 from hplp.languages.prolog.lint import Linter
 from hplp.languages.prolog.rows import Question
+from hplp.languages.prolog.syntax.operators import NEGATIONS
 from hplp.languages.prolog.syntax.parser import parse_goal
-from hplp.languages.prolog.syntax.source import Source, Statement
+from hplp.languages.prolog.syntax.source import Statement
 from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import (
     CONS,
@@ -35,6 +36,7 @@ from hplp.languages.prolog.terms import (
     split_list,
     variables,
 )
+from hplp.languages.tokens import SourceText
 from hplp_solver.budget import Budget
 from hplp_solver.errors import LimitError, ModelError, UnsupportedError
 from hplp_solver.ir.nodes import Const
@@ -43,8 +45,6 @@ from hplp_solver.ir.problem import Problem, Row
 if TYPE_CHECKING:
     from hplp.languages.extensions import Extensions
     from hplp.languages.prolog.random.declared import Declared
-
-_NEGATIONS = {("\\+", 1), ("not", 1)}
 
 
 class Program:
@@ -104,7 +104,7 @@ class Program:
                 self.linter.check_observed(statement)
             return self._question(statement.term, statement)
         if (text, file) not in self._questions:
-            statement = parse_goal(Source(text, file), sliced := self.engine.database.sliced)
+            statement = parse_goal(SourceText(text, file), sliced := self.engine.database.sliced)
             statement = slices.typed(statement, sliced) if sliced else statement
             label = " ".join(text.strip().removesuffix(".").splitlines())
             check_bar(statement.term, statement)
@@ -121,6 +121,8 @@ class Program:
         if reading in ("value", "number") and is_goal and not declared:
             return goal_values(question, attempt) or question.goal_rows(attempt)
         as_value = reading == "value" or (reading != "goal" and bool(is_value) and not is_goal)
+        if as_value and attempt.deferrals:
+            attempt.deferrals.means = True
         return question.value_rows(attempt) if as_value else question.goal_rows(attempt)
 
     def _stated(
@@ -160,7 +162,7 @@ class Program:
         questions = []
         for (goal,), statement in self._stated("query", 1, attempt):
             check_bar(goal, statement)
-            negated = signature(goal) in _NEGATIONS
+            negated = signature(goal) in NEGATIONS
             question = self._question(make("\\+", *goal.args) if negated else goal, statement)
             if negated and type(goal) is Pattern and self._is_atom(goal.args[0]):
                 # As in ProbLog, this asks about each instance of the atom.
@@ -182,7 +184,7 @@ class Program:
                     statement.span(),
                     f"to observe a value, write evidence({brief(make('~=', goal, truth))})",
                 )
-            if truth == "false" and signature(goal) in _NEGATIONS:
+            if truth == "false" and signature(goal) in NEGATIONS:
                 [goal], truth = goal.args, "true"
             if truth != "none":
                 every = self._is_atom(goal)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from hplp.languages.prolog.engine import horizon
 from hplp.languages.prolog.engine.horizon import Attempt
 from hplp.languages.prolog.engine.machine import Engine
+from hplp.languages.prolog.engine.tables import disjoined
 from hplp.languages.prolog.random.vectors import observable, packed
 from hplp.languages.prolog.syntax.source import Statement
 from hplp.languages.prolog.syntax.writer import brief, write
@@ -32,10 +33,8 @@ from hplp_solver.ir.nodes import Node
 from hplp_solver.ir.problem import Row
 
 # How many of a goal's first arguments keep their variables to themselves.
-_LOCAL = {("\\+", 1): 1, ("not", 1): 1, ("forall", 2): 2, ("findall_forward", 3): 2}
-_LOCAL |= {("\\=", 2): 2}
-_LOCAL |= {(name, 3): 2 for name in ("findall", "all", "all_or_none", "aggregate_all")}
-_LOCAL |= {("atleast", 2): 2}
+_LOCAL = {("\\+", 1): 1, ("not", 1): 1} | {(name, 2): 2 for name in ("forall", "\\=", "atleast")}
+_LOCAL |= {(n, 3): 2 for n in ("findall", "findall_forward", "all", "all_or_none", "aggregate_all")}
 _CONNECTIVES = {(",", 2), (";", 2), ("->", 2), ("*->", 2)}
 RESULT = Variable("_#result")
 
@@ -99,7 +98,7 @@ class Question:
         rows, gap = self.solve(goal, free, attempt)
         vague = {i for args, _ in rows for i, arg in enumerate(args) if self._is_random(arg)}
         uncertain = any(node is not self.graph.true for _, node in rows)
-        merged: dict[Term, list[Node]] = {}
+        instances = []
         for args, node in rows:
             self.engine.budget.check()
             known = tuple(None if i in vague else arg for i, arg in enumerate(args))
@@ -113,10 +112,8 @@ class Question:
                     self.statement.span(),
                     "bind its variables in the query, or in the bodies of its clauses",
                 )
-            merged.setdefault(instance, []).append(node)
-        return Found(
-            {term: self.graph.disjoin(nodes) for term, nodes in merged.items()}, gap, attempt
-        )
+            instances.append((instance, node))
+        return Found(disjoined(self.graph, instances), gap, attempt)
 
     def _is_random(self, term: Term) -> bool:
         is_constant = self.engine.symbols.is_constant

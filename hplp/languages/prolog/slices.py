@@ -13,7 +13,7 @@ from itertools import groupby
 from hplp.languages.prolog.database import Clause, Database, Declaration, Predicate, Signature
 from hplp.languages.prolog.syntax.operators import INFIX, NECKS, PREFIX
 from hplp.languages.prolog.syntax.parser import parse_program
-from hplp.languages.prolog.syntax.source import Source, Statement
+from hplp.languages.prolog.syntax.source import Statement
 from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import (
     SLICED,
@@ -34,6 +34,7 @@ from hplp.languages.prolog.terms import (
     subterms,
     unsliced,
 )
+from hplp.languages.tokens import SourceText
 from hplp_solver.errors import HplpError, ModelError, UnsupportedError
 
 NOW, NEXT = Variable("t#"), Variable("t+1#")  # They print as `t` and `t+1`.
@@ -135,7 +136,7 @@ def translate(statements: Iterable[Statement], names: frozenset[str]) -> list[St
     """Reads their sources again, now that it is known where a colon starts a slice."""
     again: list[Statement] = []
     for source, group in groupby(statements, lambda statement: statement.source):
-        again += parse_program(source, names) if type(source) is Source else group
+        again += parse_program(source, names) if type(source) is SourceText else group
     again = [statement._replace(term=unwrapped(statement.term, names)) for statement in again]
     defined = {signature(head) for statement in again for head, _ in _heads(statement.term)}
     translated = []

@@ -11,13 +11,12 @@ from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.enumeration import exact_answers
 from hplp.languages.prolog.rows import Question
 from hplp.languages.prolog.syntax.source import Statement
-from hplp.languages.prolog.terms import Real, Term, Variable, make, make_list, rename, variables
+from hplp.languages.prolog.terms import Real, Term, Variable, rename, variables
 from hplp_solver.budget import Stopped
-from hplp_solver.errors import LimitError, UnsupportedError
+from hplp_solver.errors import UnsupportedError
 from hplp_solver.ir.params import params_in
 from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance, tightest
 
-MAX_NESTING = 40
 MOST_WORK = 5_000_000
 QUICK_WORK = 50_000  # An inner query that takes no more is run again to more digits,
 MOST_EXTRA_WORK = 1_000_000  # with this much each time.
@@ -33,17 +32,10 @@ def answers(
 ) -> list[tuple[Term, Term]]:
     """Each instance of `goal`, with its probability."""
     own = {v: Variable(f"_#{i}") for i, v in enumerate(variables(goal, *evidence))}
-    key = (answers, rename(make("-", goal, make_list(evidence)), own.__getitem__))
-    if key not in engine.memo:
-        if engine.nesting >= MAX_NESTING:
-            raise LimitError(f"subqueries nest more than {MAX_NESTING} deep")
-        engine.nesting += 1
-        try:
-            terms = [rename(term, own.__getitem__) for term in (goal, *evidence)]
-            engine.memo[key] = _solve(engine, statement, terms[0], terms[1:])
-        finally:
-            engine.nesting -= 1
-    return [(rename(instance, lambda _: fresh()), p) for instance, p in engine.memo[key]]
+    goal, *evidence = (rename(term, own.__getitem__) for term in (goal, *evidence))
+    key = answers, goal, *evidence
+    found = engine.inner(key, lambda: _solve(engine, statement, goal, evidence))
+    return [(rename(instance, lambda _: fresh()), p) for instance, p in found]
 
 
 def _solve(

@@ -5,7 +5,7 @@ An atom is a `str` and an integer an `int`. Bindings live in frames (see `unific
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -82,7 +82,8 @@ class Structure:
 
     def __eq__(self, other: object) -> bool:
         pairs: list[tuple[Term, Term]] = [(self, other)]
-        for left, right in _drain(pairs):
+        while pairs:
+            left, right = pairs.pop()
             if left is right:
                 continue
             if not isinstance(left, Structure):
@@ -116,11 +117,6 @@ class Pattern(Structure):
 
 OPEN = frozenset({Variable, Pattern})
 NUMERIC = frozenset({int, Real, Symbolic})
-
-
-def _drain(stack: list[Any]) -> Iterator[Any]:
-    while stack:
-        yield stack.pop()
 
 
 def compound(name: str, args: tuple[Term, ...], at: int = -1) -> Term:
@@ -215,8 +211,9 @@ def split_list(term: Term) -> tuple[list[Term], Term]:
 def operands(term: Term, operator: str) -> list[Term]:
     """The leaves of a tree of one binary operator, such as the goals of a conjunction."""
     found, stack = [], [term]
-    for part in _drain(stack):
-        if has_functor(part, operator, 2):
+    while stack:
+        part = stack.pop()
+        if isinstance(part, Structure) and part.name == operator and len(part.args) == 2:
             stack += reversed(part.args)
         else:
             found.append(part)
@@ -239,6 +236,16 @@ def subterms(terms: Iterable[Term], descend: Callable[[Term], bool]) -> Iterator
         yield term
         if isinstance(term, Structure) and descend(term):
             stack += reversed(term.args)
+
+
+def goals_in(terms: Sequence[Term], control: Mapping[Any, Sequence[int]]) -> Iterator[Term]:
+    """The calls and tests. `control` has the places of the goals inside each construct."""
+    stack = list(reversed(terms))
+    while stack:
+        if (inner := control.get(signature(goal := stack.pop()))) is None:
+            yield goal
+        else:
+            stack += (goal.args[i] for i in reversed(inner))
 
 
 def occurrences(*terms: Term) -> list[Variable]:

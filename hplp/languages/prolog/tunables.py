@@ -9,10 +9,9 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import NamedTuple
 
-from hplp.languages.prolog.database import Choice, Clause, Declaration
+from hplp.languages.prolog.database import Choice, Clause, Declaration, listed_pairs
 from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.numbers.functions import FUNCTIONS, Evaluable
-from hplp.languages.prolog.syntax.source import Source
 from hplp.languages.prolog.syntax.tokens import TOKEN
 from hplp.languages.prolog.syntax.writer import brief, write
 from hplp.languages.prolog.terms import (
@@ -27,13 +26,13 @@ from hplp.languages.prolog.terms import (
     make,
     make_list,
     occurrences,
-    operands,
     rename,
     rewrite,
     signature,
     split_list,
     subterms,
 )
+from hplp.languages.tokens import SourceText
 from hplp_solver.distributions import FAMILIES
 from hplp_solver.errors import ModelError
 from hplp_solver.ir.nodes import Node
@@ -118,12 +117,10 @@ def open_tunables(engine: Engine) -> list[Tuned]:
 
 def _sites(origin: Choice | Declaration) -> tuple[list[TunableSite], list[Term]]:
     if isinstance(origin, Choice):
-        pairs = list(zip(origin.probabilities, origin.heads, strict=True))
-        return [site for p, head in pairs for site in _within(p, head, "")], [p for p, _ in pairs]
+        heads = zip(origin.probabilities, origin.heads, strict=True)
+        return [site for p, head in heads for site in _within(p, head, "")], [*origin.probabilities]
     law, name = origin.distribution, origin.names[0]
-    if has_functor(law, "{}", 1) or has_functor(law, "finite", 1):
-        items = operands(law.args[0], ",") if law.name == "{}" else split_list(law.args[0])[0]
-        pairs = [item.args for item in items if has_functor(item, ":", 2)]
+    if pairs := listed_pairs(law):
         sites = [site for p, value in pairs for site in _within(p, make("~=", name, value), "")]
         return sites, [p for p, _ in pairs]
     return _parameters(law, name), []
@@ -180,7 +177,7 @@ def _tunable(engine: Engine, _step: object, number: int, place: int, instance: T
 FUNCTIONS["$tunable", 3] = Evaluable(None, None, _tunable)
 
 
-def filled_in(source: Source, found: list[Tuned], values: Mapping[Key, Fraction]) -> str:
+def filled_in(source: SourceText, found: list[Tuned], values: Mapping[Key, Fraction]) -> str:
     """The text with the values in place. A clause with variables gets a copy for each instance."""
     text = source.text
     for tuned in reversed([own for own in found if own.clause.statement.source is source]):

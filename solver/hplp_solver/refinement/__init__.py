@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from hplp_solver.workers import Workers
 
 LEAST_CHAIN = 500  # Nodes.
+LISTED_LEVEL = 4  # Deferred calls start shallow, and this lists the values of 20 of them.
 
 
 def refine(
@@ -147,6 +148,6 @@ def values(problem: Problem, row: Row, budget: Budget) -> tuple[list[Const], boo
     from hplp_solver.conditioning.unfold import Unfolding
 
     row = expanded(_in_scalars(Problem(problem.graph, (row,))), budget).queries[0]
-    unfolding = Unfolding(problem.graph, 1, budget)
+    unfolding = Unfolding(problem.graph, LISTED_LEVEL if problem.graph.has_deferred else 1, budget)
     listed, complete = unfolding.values(unfolding([row.node])[0])
     return sorted(listed, key=by_id), complete

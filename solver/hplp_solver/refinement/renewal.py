@@ -40,8 +40,10 @@ class _Split(NamedTuple):
 
 def _split(problem: Problem, root: Node) -> _Split | None:
     graph = problem.graph
-    results = (node for node in postorder([root]) if type(node) is Pending and node.outline)
-    loops = {r: loop for r in results if r.outline.renewal and (loop := r.outline.renewal())}
+    outlines = ((node, node.outline) for node in postorder([root]) if type(node) is Pending)
+    loops: dict[Node, Renewal] = {
+        node: loop for node, own in outlines if own and own.renewal and (loop := own.renewal())
+    }
     # A loop with a positive margin ends, and so succeeds, with probability 1.
     [root] = graph.substitute([root], {loop.success: graph.true for loop in loops.values()})
     terms, offset = flattened(root)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from hplp.languages.prolog.builtins.comparing import compare, rank, valued
 from hplp.languages.prolog.builtins.registry import Context
 from hplp.languages.prolog.engine.sublists import Members
-from hplp.languages.prolog.engine.tables import State, Task
+from hplp.languages.prolog.engine.tables import State, Task, disjoined
 from hplp.languages.prolog.numbers.splitting import split
 from hplp.languages.prolog.terms import (
     NUMERIC,
@@ -61,10 +61,7 @@ class Sorter:
     def members(self, members: Members) -> Members:
         """Those of a sublist of plain terms, in order."""
         if self.unique:
-            ways: dict[Term, list[Node]] = {}
-            for item, node in members:
-                ways.setdefault(item, []).append(node)
-            members = [(item, self.context.engine.graph.disjoin(own)) for item, own in ways.items()]
+            members = list(disjoined(self.context.engine.graph, members).items())
         order = cmp_to_key(self.sign)
         return sorted(members, key=lambda member: order(member[0]))
 

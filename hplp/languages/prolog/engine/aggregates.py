@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from fractions import Fraction
 
 from hplp.languages.prolog.database import Predicate
@@ -11,7 +10,8 @@ from hplp.languages.prolog.engine.calls import MetaCall, given
 from hplp.languages.prolog.engine.control import Subgoal
 from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.step import Step
-from hplp.languages.prolog.engine.tables import ANSWERS, State, Table, Task
+from hplp.languages.prolog.engine.sublists import Members
+from hplp.languages.prolog.engine.tables import ANSWERS, State, Table, Task, disjoined
 from hplp.languages.prolog.numbers.arithmetic import Value
 from hplp.languages.prolog.numbers.steps import compare
 from hplp.languages.prolog.random.matching import Matcher
@@ -34,10 +34,8 @@ from hplp_solver.ir.nodes import Node, Var
 from hplp_solver.ir.parts import flattened
 from hplp_solver.ir.tallies import count_of
 
-Solutions = Sequence[tuple[Term, Node]]  # Each with the condition under which it is one.
 
-
-def aggregate(engine: Engine, kind: str, solutions: Solutions) -> tuple[Term, Node] | None:
+def aggregate(engine: Engine, kind: str, solutions: Members) -> tuple[Term, Node] | None:
     """The count, sum, max or min of the solutions that hold, and where there is one."""
     graph, arithmetic = engine.graph, engine.arithmetic
     if kind == "count":
@@ -94,10 +92,8 @@ def instances(engine: Engine, table: Table, hidden: int) -> list[tuple[Key, Node
 
     Two with symbolic numbers are one instance in the worlds where those are equal.
     """
-    graph, alike = engine.graph, dict[Key, list[Node]]()
-    for args, node in table.rows or ():
-        alike.setdefault((None,) * hidden + args[hidden:], []).append(node or graph.true)
-    rows = [(args, graph.disjoin(nodes)) for args, nodes in alike.items()]
+    graph, blank = engine.graph, (None,) * hidden
+    rows = list(disjoined(graph, ((blank + a[hidden:], n) for a, n in table.rows or ())).items())
     varying = {i for args, _ in rows for i, arg in enumerate(args) if is_symbolic(arg)}
     if not varying:
         return rows
@@ -158,5 +154,5 @@ class AtLeast(Step):
             callee = yield from engine.call(table, predicate, Arguments(terms).key(state[0]), state)
             if callee.rows is None:
                 return None
-            events.append(engine.graph.disjoin(n or engine.graph.true for _, n in callee.rows))
+            events.append(callee.holds(engine.graph))
         return events

@@ -30,20 +30,20 @@ class Arguments:
     def __init__(self, terms: Sequence[Term], template: Frame | None = None) -> None:
         """Constants get slots in the clause's `template` frame, so one lookup makes a key."""
         self.terms = terms
-        self._pick = None
+        self._pick = self._constant = None
+        if OPEN.isdisjoint(map(type, terms)):
+            self._constant = tuple(terms)
+            return
         own = [term.index for term in terms if type(term) is Variable]
-        if not own and Pattern not in map(type, terms):
-            constant = tuple(terms)
-            self._pick = lambda frame: constant
-        elif template is not None and Pattern not in map(type, terms) and len(set(own)) == len(own):
+        if template is not None and Pattern not in map(type, terms) and len(set(own)) == len(own):
             self._slots = [_slot(term, template) for term in terms]
             self._pick = picker(self._slots)
 
     def key(self, frame: Frame) -> Key:
-        if self._pick is not None:
-            key = self._pick(frame)
-            if OPEN.isdisjoint(map(type, key)):
-                return key
+        if self._constant is not None:
+            return self._constant
+        if self._pick is not None and OPEN.isdisjoint(map(type, key := self._pick(frame))):
+            return key
         return make_key(self.terms, frame)
 
     def bind(self, state: State, callee: Table, rows: Rows, out: list[State]) -> None:

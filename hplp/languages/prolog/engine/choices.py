@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from fractions import Fraction
-from functools import cached_property
 
 from hplp.languages.prolog.database import Choice
 from hplp.languages.prolog.engine.calls import given
@@ -99,6 +98,7 @@ class Choose(Step):
     def __init__(self, choice: Choice, terms: list[Term], identity: list[Variable]) -> None:
         self.choice, self.identity = choice, identity
         self.heads, self.probabilities = terms[: len(terms) // 2], terms[len(terms) // 2 :]
+        self._span: Span | None = None
         self.fixed = all(type(term) in (int, Real) for term in self.probabilities)
 
     def inspected(self, engine: Engine, table: Table, frame: Frame) -> Sequence[Term]:
@@ -107,7 +107,7 @@ class Choose(Step):
     def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
         if self.choice.chosen is None:
             self.choice.chosen = {}
-        out, chosen = [], self.choice.chosen
+        out, chosen, self._span = [], self.choice.chosen, self._span or self.span()
         for whole in states:
             key = make_key(self.identity, whole[0])
             cases = [(key, whole)]
@@ -125,10 +125,6 @@ class Choose(Step):
                 if new := given(engine, state, *needs, chosen[key][self.clause.position]):
                     out.append(new)
         return out
-
-    @cached_property
-    def _span(self) -> Span | None:
-        return self.span()
 
     def _constant(self, engine: Engine, name: Term) -> Sequence[Node]:
         """Checked once for all the clauses and instances that have these probabilities."""

@@ -44,7 +44,7 @@ class Code:
             self.head.append(
                 (term, term.index if type(term) is Variable and term not in seen else -1)
             )
-            seen.update(occurrences(term))
+            seen.update(occurrences(term) if type(term) in OPEN else ())
 
     def enter(self, engine: Engine, table: Table) -> State | None:
         frame = self.template[:]
@@ -156,7 +156,8 @@ class Compiler:
             steps += made
         origin = self.clause.origin
         if isinstance(origin, Choice):
-            identity = identifying(self.extra, self.goals, self.engine.database.relations)
+            own = self.engine.database.relations
+            identity = identifying(self.extra, self.goals, own) if self._slots else []
             steps.append(Choose(origin, self.extra, identity))
         if isinstance(origin, Declaration):
             steps = [
@@ -166,8 +167,9 @@ class Compiler:
             ]
         else:
             steps.append(Conclude(self.arguments(self.head)))
-        for step, following in zip(steps, [*steps[1:], steps[-1]], strict=True):
-            step.clause, step.next = self.clause, following
+        following = steps[-1]
+        for step in reversed(steps):
+            step.clause, step.next, following = self.clause, following, step
         return Code(self.head, self.template, steps[0])
 
     def steps(self, goal: Term) -> list[Step]:

@@ -54,8 +54,8 @@ class Subgoal(CallingStep):
             return state
         graph = engine.graph
         if callee.value is None:
-            nodes = [node or graph.true for _, node in callee.rows]
-            callee.value = graph.negate(graph.disjoin([*nodes, callee.gap or graph.false]))
+            either = [callee.holds(graph), callee.gap or graph.false]
+            callee.value = graph.negate(graph.disjoin(either))
         return given(engine, state, callee.value)
 
 

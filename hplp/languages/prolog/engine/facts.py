@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from hplp.languages.prolog.database import Choice, Clause, Predicate
-from hplp.languages.prolog.engine.tables import ANSWERS, Table
+from hplp.languages.prolog.engine.tables import ANSWERS, Table, disjoined
 from hplp.languages.prolog.numbers.symbols import Symbols
 from hplp.languages.prolog.unification import Key
 from hplp_solver.budget import Budget
@@ -23,11 +23,7 @@ def fact_table(
         elif (node := _fact(symbols, budget, clause)) is not graph.false:
             rows.append((clause.head, None if node is graph.true else node))
     if mode == ANSWERS and len(rows) > 1 and len(dict(rows)) < len(rows):
-        merged: dict[Key, list[Node]] = {}
-        for args, proof in rows:
-            merged.setdefault(args, []).append(proof or graph.true)
-        nodes = map(graph.disjoin, merged.values())
-        rows = [(a, None if n is graph.true else n) for a, n in zip(merged, nodes, strict=True)]
+        rows = [(a, None if n is graph.true else n) for a, n in disjoined(graph, rows).items()]
     table.rows, table.final = rows, True
     return table
 

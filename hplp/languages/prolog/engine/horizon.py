@@ -43,6 +43,7 @@ class Deferring(Protocol):
     """See `deferral.Deferrals`. It takes tables."""
 
     predicates: set[Any]
+    means: bool
 
     def adopt_above(self, call: Any) -> bool: ...
 

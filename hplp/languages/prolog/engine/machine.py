@@ -19,6 +19,7 @@ from hplp.languages.prolog.engine.tables import (
     Condition,
     Consumer,
     State,
+    T,
     Table,
     Task,
 )
@@ -52,6 +53,7 @@ MAX_DEPTH = 320_000
 MANY = 1_024  # Answers with random numbers, at which a recursion may be doubling.
 MANY_LISTS, MANY_LEVELS = 1 << 12, 20  # So many answers, with so many levels still above.
 MAX_ANSWERS = 2_000_000
+MAX_NESTING = 40
 _SMALL = frozenset({str, Compound, type(None)})
 RUNAWAY = "check that the recursion reaches its base case"
 
@@ -101,7 +103,7 @@ class Engine:
         self.budget = Budget()
         self.attempt = Attempt(0, 0, 0)
         self.memo: dict[Hashable, Any] = {}  # What built-ins remember, each under its own key.
-        self.nesting = 0  # Of subqueries.
+        self._nesting = 0  # Of subqueries.
         self._unfinished: list[Table] = []
         self._code: dict[Clause, ClauseCode] = {}
         self._agenda: list[Consumer] = []
@@ -141,6 +143,18 @@ class Engine:
                 table.predicate.spaces[table.mode].pop(table.key, None)
             del self._unfinished[mark:], self._agenda[waiting:]
             self.attempt = outer
+
+    def inner(self, key: Hashable, solve: Callable[[], T]) -> T:
+        """The remembered result of a subquery or a chance."""
+        if key not in self.memo:
+            if self._nesting >= MAX_NESTING:
+                raise LimitError(f"chances and subqueries nest more than {MAX_NESTING} deep")
+            self._nesting += 1
+            try:
+                self.memo[key] = solve()
+            finally:
+                self._nesting -= 1
+        return self.memo[key]
 
     @staticmethod
     def _solved(table: Table) -> Table:

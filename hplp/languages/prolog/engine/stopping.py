@@ -60,7 +60,7 @@ def renewal(summary: Summary, key: Key, position: int, success: Node) -> Renewal
     for (added, weights), (_, node) in zip(loop.parts(position), loop.entry.rows, strict=True):
         literals = conjuncts(graph, node or graph.true)
         guards.append(graph.conjoin(x for x in literals if x not in loop.successes))
-        spread = max(len(loop.successes.intersection(literals)), sum(map(abs, weights)))
+        spread = max(len(loop.successes.intersection(literals)), _size(weights))
         values.append((added, graph.const(1 - sum(weights)), graph.const(1 - spread)))
     columns = (zip(guards, own, strict=True) for own in zip(*values, strict=True))
     nodes = [graph.cases(branches, graph.const(0)) for branches in columns]
@@ -68,6 +68,10 @@ def renewal(summary: Summary, key: Key, position: int, success: Node) -> Renewal
         return None
     ends = negligible(graph, graph.negate(graph.disjoin(guards)), summary.engine.budget)
     return Renewal(success, *nodes) if ends else None
+
+
+def _size(weights: list[Number]) -> Number:
+    return sum(max(weight, -weight) for weight in weights)
 
 
 def _loop(summary: Summary, key: Key) -> _Loop | None:
@@ -144,7 +148,7 @@ class _Loop:
     def increments(self, position: int) -> list[Node] | None:
         """What each answer adds to the next level's result, if it does not also magnify that."""
         found = [added for added, _ in self.parts(position)]
-        if any(sum(map(abs, weights)) > 1 for _, weights in self.parts(position)):
+        if any(_size(weights) > 1 for _, weights in self.parts(position)):
             return None
         nodes = postorder(found)
         chosen = (n for n in nodes if type(n) is Var and symbols(n.name) and not self.is_own(n))

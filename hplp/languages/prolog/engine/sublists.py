@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from hplp.languages.prolog.engine.tables import Rows, State
+from hplp.languages.prolog.engine.tables import Rows, State, disjoined
 from hplp.languages.prolog.numbers.symbols import Symbols
 from hplp.languages.prolog.terms import (
     CONS,
@@ -94,16 +94,16 @@ def possible_lists(symbols: Symbols, budget: Budget, members: Members) -> Member
     free = {item for (item, node), tied in pairs if not (tied or node is graph.true)}
     lists: dict[Term, Node] = {NIL: graph.true}  # Reversed, so that they share their tails.
     for (item, node), tied in zip(members, related, strict=True):
-        grown: dict[Term, list[Node]] = {}
+        grown: Members = []
         for items, before in lists.items():
             budget.check()
             for longer, test in (compound(CONS, (item, items)), node), (items, graph.negate(node)):
                 if (both := graph.conjoin([before, test])) is graph.false:
                     continue
                 if not tied or satisfiable(graph, both, budget) is not False:
-                    grown.setdefault(longer, []).append(both)
-        if max(len(grown), 1 << len(free)) > MAX_LISTS:
+                    grown.append((longer, both))
+        lists = disjoined(graph, grown)
+        if max(len(lists), 1 << len(free)) > MAX_LISTS:
             problem = f"these uncertain solutions make more than {MAX_LISTS:,} possible lists"
             raise LimitError(problem, hint=COUNT_INSTEAD)
-        lists = {items: graph.disjoin(nodes) for items, nodes in grown.items()}
     return [(make_list(split_list(items)[0][::-1]), node) for items, node in lists.items()]

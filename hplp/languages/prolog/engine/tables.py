@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from hplp.languages.prolog.engine.horizon import Attempt
 from hplp.languages.prolog.unification import Frame, Key
 from hplp_solver.errors import Span
+from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Node
 
 if TYPE_CHECKING:
@@ -35,14 +36,13 @@ class CallSite(Protocol):
     def span(self) -> Span | None: ...
 
 
+@dataclass(eq=False, slots=True)
 class TabledAnswer:
-    __slots__ = ("args", "certain", "node", "proofs", "table")
-
-    def __init__(self, table: Table, args: Key | None) -> None:
-        self.table, self.args = table, args
-        self.proofs: list[Condition] = []
-        self.certain = False
-        self.node: Node | None = None  # Known once the table is complete.
+    table: Table
+    args: Key | None
+    proofs: list[Condition] = field(default_factory=list)
+    certain: bool = False
+    node: Node | None = None  # Known once the table is complete.
 
 
 class Denial(NamedTuple):
@@ -64,74 +64,45 @@ class Consumer:
     scheduled: bool = False
 
 
+@dataclass(eq=False, slots=True, repr=False)
 class Table:
-    __slots__ = (
-        "answers",
-        "attempt",
-        "consumers",
-        "cutoff",
-        "deferred",
-        "depth",
-        "done",
-        "doubt",
-        "final",
-        "flat",
-        "found",
-        "frame",
-        "fresh",
-        "gap",
-        "ground",
-        "index",
-        "key",
-        "low",
-        "lows",
-        "mode",
-        "parent",
-        "path",
-        "predicate",
-        "rows",
-        "site",
-        "some",
-        "spent",
-        "step",
-        "uncertain",
-        "value",
-    )  # fmt: skip
+    predicate: Predicate
+    key: Key
+    mode: int
+    ground: bool
 
-    def __init__(self, predicate: Predicate, key: Key, mode: int, ground: bool) -> None:
-        self.predicate, self.key, self.mode, self.ground = predicate, key, mode, ground
+    # While it is evaluated.
+    found: dict[Key | None, TabledAnswer] | None = None
+    answers: list[TabledAnswer] = field(default_factory=list)
+    consumers: list[Consumer] | None = None
+    step: CallSite | None = None  # The step that is running.
+    index: int = 0  # Its place among the unfinished tables.
+    low: int = 0  # The earliest of those that it needs.
+    done: bool = False  # Further proofs would change nothing.
+    uncertain: bool = False
+    some: TabledAnswer | None = None  # Stands for "it has an answer".
+    cutoff: TabledAnswer | None = None  # Becomes `gap`.
 
-        # While it is evaluated.
-        self.found: dict[Key | None, TabledAnswer] | None = None
-        self.answers: list[TabledAnswer] = []
-        self.consumers: list[Consumer] | None = None
-        self.step: CallSite | None = None  # The step that is running.
-        self.index = self.low = 0  # Its place among unfinished tables; the earliest that it needs.
-        self.done = False  # Further proofs would change nothing.
-        self.uncertain = False
-        self.some: TabledAnswer | None = None  # Stands for "it has an answer".
-        self.cutoff: TabledAnswer | None = None  # Becomes `gap`.
+    # How it was reached.
+    parent: Table | None = None
+    site: CallSite | None = None
+    frame: Frame | None = None
+    depth: int = 0  # In calls. One that holds on to a large new term counts as several.
+    doubt: int = 0  # How many calls on the way here were made under an uncertain condition.
+    spent: int = 0  # How many of them may belong to an endless recursion.
+    lows: list[float] | None = None  # Each argument's least size along the recursion.
+    fresh: bool = False  # It draws anew on every call, so it is never reused.
+    path: int | None = None
 
-        # How it was reached.
-        self.parent: Table | None = None
-        self.site: CallSite | None = None
-        self.frame: Frame | None = None
-        self.depth = 0  # In calls. One that holds on to a large new term counts as several.
-        self.doubt = 0  # How many calls on the way here were made under an uncertain condition.
-        self.spent = 0  # How many of them may belong to an endless recursion.
-        self.lows: list[float] | None = None  # Each argument's least size along the recursion.
-        self.fresh = False  # It draws anew on every call, so it is never reused.
-        self.path: int | None = None
-
-        # Once it is complete. A row's node is None where the answer is certain.
-        self.rows: list[tuple[Key, Node | None]] | None = None
-        self.flat = True  # Its answers' arguments are ground or None.
-        self.deferred = False  # Its rows rest on deferred calls, so they serve one attempt only.
-        self.final = False  # Every later call may use it.
-        # A row's node implies that its answer holds, and where `gap` is false the rows are exact.
-        self.gap: Node | None = None
-        self.attempt: Attempt | None = None
-        self.value: Any = None  # What a step has worked out from the rows.
+    # Once it is complete. A row's node is None where the answer is certain.
+    rows: list[tuple[Key, Node | None]] | None = None
+    flat: bool = True  # Its answers' arguments are ground or None.
+    deferred: bool = False  # Its rows rest on deferred calls, so they serve one attempt only.
+    final: bool = False  # Every later call may use it.
+    # A row's node implies that its answer holds, and where `gap` is false the rows are exact.
+    gap: Node | None = None
+    attempt: Attempt | None = None
+    value: Any = None  # What a step has worked out from the rows.
 
     def add(self, args: Key, condition: Condition) -> bool:
         """Records a proof, and tells whether its answer is new."""
@@ -178,7 +149,19 @@ class Table:
             above, levels = above.parent, levels - (above.predicate is self.predicate)
         return not levels
 
+    def holds(self, graph: Graph) -> Node:
+        """Where it has an answer, once it is complete."""
+        return graph.disjoin([node or graph.true for _, node in self.rows or ()])
+
     def any_answer(self) -> TabledAnswer:
         if self.some is None:
             self.some = TabledAnswer(self, None)
         return self.some
+
+
+def disjoined(graph: Graph, pairs: Iterable[tuple[T, Node | None]]) -> dict[T, Node]:
+    """Each key once, with the condition that one of its own holds."""
+    ways: dict[T, list[Node]] = {}
+    for key, node in pairs:
+        ways.setdefault(key, []).append(node or graph.true)
+    return {key: graph.disjoin(nodes) for key, nodes in ways.items()}

@@ -68,4 +68,4 @@ def _condition(engine: Engine, reader: Reader, clause: Clause, region: Term) -> 
     table = yield from engine.call(reader.table, predicate, (), reader.state)
     if table.rows is None or table.gap is not None:
         raise ModelError("a region cannot depend on a recursive goal", hint="write its comparisons")
-    return engine.graph.disjoin([node or engine.graph.true for _, node in table.rows])
+    return table.holds(engine.graph)

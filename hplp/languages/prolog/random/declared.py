@@ -10,7 +10,14 @@ from copy import copy
 from functools import cached_property
 from typing import NamedTuple
 
-from hplp.languages.prolog.database import ASKING, Database, Declaration, Predicate, Signature
+from hplp.languages.prolog.database import (
+    ASKING,
+    Database,
+    Declaration,
+    Predicate,
+    Signature,
+    listed_pairs,
+)
 from hplp.languages.prolog.numbers.arithmetic import Arithmetic
 from hplp.languages.prolog.terms import (
     NIL,
@@ -20,7 +27,6 @@ from hplp.languages.prolog.terms import (
     Term,
     Variable,
     has_functor,
-    operands,
     signature,
     split_list,
     subterms,
@@ -207,14 +213,7 @@ def _listed_values(law: Term) -> list[Term] | None:
     """The values of a distribution that spells them all out."""
     if has_functor(law, "val", 1):
         return list(law.args)
-    if has_functor(law, "{}", 1):
-        items = operands(law.args[0], ",")
-    elif has_functor(law, "finite", 1) or has_functor(law, "uniform", 1):
+    if has_functor(law, "uniform", 1):
         items, tail = split_list(law.args[0])
-        if tail != NIL:
-            return None
-        if law.name == "uniform":
-            return items
-    else:
-        return None
-    return [item.args[1] if has_functor(item, ":", 2) else Variable() for item in items]
+        return items if tail == NIL else None
+    return (pairs := listed_pairs(law)) and [value for _, value in pairs]

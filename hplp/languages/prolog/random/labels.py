@@ -48,8 +48,7 @@ class Labels:
     def _tested(self) -> dict[str, set[Signature]]:
         """For each atom, the variables that the program compares with it."""
         found = defaultdict(set)
-        terms = (term for clause in self.database.clauses() for term in (*clause.head, clause.body))
-        for part in subterms(terms, bool):
+        for part in subterms(self.database.terms(), bool):
             if signature(part) in _TESTS and type(part.args[1]) is str:
                 variable = signature(part.args[0])
                 if variable in self.database.variables:

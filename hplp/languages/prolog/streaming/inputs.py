@@ -10,7 +10,7 @@ from hplp.languages.prolog.data import is_blank, python_facts
 from hplp.languages.prolog.database import Database, Signature, nearest
 from hplp.languages.prolog.streaming.timing import Timing
 from hplp.languages.prolog.syntax.parser import parse_goal
-from hplp.languages.prolog.syntax.source import Source, Statement
+from hplp.languages.prolog.syntax.source import Statement
 from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import (
     OPEN,
@@ -25,12 +25,13 @@ from hplp.languages.prolog.terms import (
     signature,
     subterms,
 )
+from hplp.languages.tokens import SourceText
 from hplp_solver.errors import ModelError
 
 
 def parsed(text: str, file: str, database: Database) -> Statement:
     """A goal; for evidence given as data, its name."""
-    source = Source(text.name if isinstance(text, DataEvidence) else text, file)
+    source = SourceText(text.name if isinstance(text, DataEvidence) else text, file)
     statement = parse_goal(source, database.sliced)
     if not database.sliced:
         return statement
@@ -91,7 +92,7 @@ def _with_action(row: Statement, database: Database) -> Statement:
     if database.sliced and has_functor(row.term, "action", 1):
         [cell] = row.term.args
         if type(cell) is str and cell.endswith(")"):
-            inner = parse_goal(Source(cell, "<facts>")).term
+            inner = parse_goal(SourceText(cell, "<facts>")).term
             return row._replace(term=compound("action", (inner,)))
     return row
 

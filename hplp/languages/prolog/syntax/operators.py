@@ -34,6 +34,7 @@ DECLARATIONS = dict.fromkeys(
     ["dynamic", "discontiguous", "multifile", "table", "initialization"], 1150
 )
 NECKS = frozenset({":-", "<-", ":="})
+NEGATIONS = frozenset({("\\+", 1), ("not", 1)})
 EQUALITIES = ("=", "\\=", "==", "\\==")
 COMPARISONS = frozenset({"<", ">", "=<", "<=", ">=", "=:=", "=\\="})
 

@@ -11,26 +11,27 @@ from typing import Any
 
 from hplp.languages.prolog.syntax import literals
 from hplp.languages.prolog.syntax.precedence import MisplacedError, build, classify, mistake
-from hplp.languages.prolog.syntax.source import Source, Statement
-from hplp.languages.prolog.syntax.tokens import FACT, LEAVES, TOKEN, Item
-from hplp.languages.prolog.terms import Term, Text, Variable, compound
+from hplp.languages.prolog.syntax.source import Statement
+from hplp.languages.prolog.syntax.tokens import LEAVES, PLAIN_CLAUSE, PLAIN_GOAL, TOKEN, Item
+from hplp.languages.prolog.terms import Term, Text, Variable, compound, joined
+from hplp.languages.tokens import SourceText
 from hplp_solver.errors import HplpError, LimitError
 
 MAX_NESTING = 10_000
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
 
 
-def parse_program(source: Source, sliced: Container[str] = ()) -> list[Statement]:
+def parse_program(source: SourceText, sliced: Container[str] = ()) -> list[Statement]:
     """A colon after one of the `sliced` functors starts a time slice."""
     return _parse(source, sliced, is_goal=False)
 
 
-def parse_goal(source: Source, sliced: Container[str] = ()) -> Statement:
+def parse_goal(source: SourceText, sliced: Container[str] = ()) -> Statement:
     """One term, with or without its full stop."""
     return _parse(source, sliced, is_goal=True)[0]
 
 
-def _parse(source: Source, sliced: Container[str], is_goal: bool) -> list[Statement]:
+def _parse(source: SourceText, sliced: Container[str], is_goal: bool) -> list[Statement]:
     parser = _Parser(source.text, sliced)
     try:
         found = [parser.goal()] if is_goal else parser.clauses()
@@ -61,11 +62,15 @@ class _Parser:
 
     def clauses(self) -> Iterator[tuple[Term, int]]:
         while True:
-            if fact := FACT.match(self.text, self.position):
-                self.position, at = fact.end(), fact.start(1 if fact[1] else 2)
-                term = self._term("FLAT", fact[2], fact.start(2))
-                if fact[1]:
-                    term = compound("::", (self._term("NUMBER", fact[1], at), term), at)
+            if plain := PLAIN_CLAUSE.match(self.text, self.position):
+                self.position, at = plain.end(), plain.start(1 if plain[1] else 2)
+                term = self._term("FLAT", plain[2], plain.start(2))
+                if plain[1]:
+                    term = compound("::", (self._term("NUMBER", plain[1], at), term), at)
+                if plain[3]:
+                    goals = PLAIN_GOAL.finditer(self.text, *plain.span(3))
+                    body = joined([self._term("FLAT", goal[0], goal.start()) for goal in goals])
+                    term = compound(":-", (term, body), at)
                 yield term, at
                 continue
             items, stopped = self._items()
@@ -127,7 +132,7 @@ class _Parser:
 
     def _term(self, kind: str, text: str, at: int) -> Term:
         try:
-            if kind != "FLAT":
+            if kind != "FLAT" or text[-1] != ")":
                 return Variable(f"_#{at}") if text == "_" else self.leaves[text]
             name, _, args = text[:-1].partition("(")
             return compound(name, tuple(map(self.leaves.__getitem__, args.split(","))), at)

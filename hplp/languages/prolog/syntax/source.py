@@ -1,36 +1,20 @@
-"""Source texts, and the statements that a parser finds in them."""
+"""The statements that a parser finds in a text."""
 
 from __future__ import annotations
 
 import re
-import unicodedata
-from bisect import bisect_right
-from functools import cached_property
 from typing import NamedTuple
 
 from hplp.languages.prolog.terms import Structure, Term
+from hplp.languages.tokens import SourceText
 from hplp_solver.errors import Span
-
-
-class Source:
-    def __init__(self, text: str, file: str) -> None:
-        self.text = unicodedata.normalize("NFC", text.removeprefix("\ufeff"))  # As files are read.
-        self.file = file
-
-    @cached_property
-    def _line_starts(self) -> list[int]:
-        return [0, *(match.end() for match in re.finditer("\n", self.text))]
-
-    def span(self, offset: int) -> Span:
-        line = bisect_right(self._line_starts, offset)
-        return Span(self.file, line, offset - self._line_starts[line - 1] + 1, self.text)
 
 
 class Statement(NamedTuple):
     """A clause or directive as one term, whose variables have names."""
 
     term: Term
-    source: Source | None = None
+    source: SourceText | None = None
     offset: int = 0
 
     def span(self, part: Term = None) -> Span | None:

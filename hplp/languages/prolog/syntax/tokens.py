@@ -36,9 +36,12 @@ LEAVES = frozenset({"FLAT", "WORD", "NUMBER", "QUOTED", "STRING"})
 _SPACE = r"(?:\s+|%[^\n]*|/\*[\s\S]*?\*/)*+"
 TOKEN = re.compile(_SPACE + "(?:" + "|".join(f"(?P<{k}>{v})" for k, v in _PATTERNS.items()) + ")")
 
-# Data comes by the hundred thousand, so a fact such as `0.3::edge(a, 7).` is read at one go.
-FACT = re.compile(
-    rf"\s*(?:([0-9]+(?:\.[0-9]+)?(?:e-[0-9]+)?) ?:: ?)?([a-z]\w*\({_SIMPLE}(?:, ?{_SIMPLE})*\))\.\s"
+# Generated clauses come by the hundred thousand, so one such as `0.3::a(7) :- b, c(x).` is read at
+# one go.
+PLAIN_GOAL = re.compile(rf"(?!(?:{_OPERATOR}|not)\b)[a-z]\w*+(?:\({_SIMPLE}(?:, ?{_SIMPLE})*\))?")
+PLAIN_CLAUSE = re.compile(
+    rf"\s*(?:([0-9]+(?:\.[0-9]+)?(?:e-[0-9]+)?) ?:: ?)?({PLAIN_GOAL.pattern})"
+    rf"(?: ?:- ?({PLAIN_GOAL.pattern}(?:, ?{PLAIN_GOAL.pattern})*+))?\.\s"
 )
 
 

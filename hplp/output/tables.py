@@ -26,7 +26,7 @@ def shortened(text: str, longest: int) -> str:
     return printable(text)
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
 

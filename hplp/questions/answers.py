@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from hplp.output.digits import interval_text, rounded_text
-from hplp.output.tables import Table, data_frame
+from hplp.output.tables import TextTable, data_frame
 from hplp.output.values import python_value, value_text
 from hplp_solver.budget import Reason, Stopped
 from hplp_solver.ir.keys import distinct_keys
@@ -111,8 +111,8 @@ class Answer:
 
 
 class Answers(list[Answer]):
-    def table(self) -> Table:
-        return Table(["query", "estimate", "bounds", ""], [answer.cells() for answer in self])
+    def table(self) -> TextTable:
+        return TextTable(["query", "estimate", "bounds", ""], [answer.cells() for answer in self])
 
     def to_pandas(self) -> DataFrame:
         """A row for each answer, with the columns of the JSON rows."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from hplp.output.digits import interval_text
-from hplp.output.tables import Table
+from hplp.output.tables import TextTable
 from hplp.output.values import value_text
 from hplp.questions.answers import Answer, Status
 from hplp.questions.bounding import DEFAULT_TOLERANCE
@@ -62,7 +62,7 @@ class Assignments(Ranked[Assignment]):
     def _names(self) -> list[str]:
         return list(dict.fromkeys(name for row in self.rows for name in row.assignment))
 
-    def table(self) -> Table:
+    def table(self) -> TextTable:
         """A column for each assignment, and a line for each name."""
         lines = [
             [name, *(value_text(row.assignment.get(name, "-")) for row in self.rows)]
@@ -74,7 +74,7 @@ class Assignments(Ranked[Assignment]):
         if self.goal == PROBABILITY and any(row.upper < SMALLEST_SHOWN for row in self.rows):
             logs = filter(None, (row.log_probability for row in self.rows))
             lines.append(["its logarithm", *(interval_text(*ends) for ends in logs)])
-        return Table(["", *(f"#{i + 1}" for i in range(len(self.rows)))], lines)
+        return TextTable(["", *(f"#{i + 1}" for i in range(len(self.rows)))], lines)
 
     def caption(self) -> str:
         return f"the highest {self.goal}" if self.rows else "no assignment yet"

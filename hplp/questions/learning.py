@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from hplp.languages.input_files import FilePath, read_text
 from hplp.languages.source import Source, language_of
-from hplp.output.tables import Table
+from hplp.output.tables import TextTable
 from hplp.questions.answers import Status
 from hplp.questions.jobs import Job
 from hplp.questions.rankings import Ranked, to_the_end
@@ -79,12 +79,12 @@ class Learned(Ranked[Any]):
         with open(path, "w", encoding="utf-8") as stream:
             stream.write(text)
 
-    def table(self) -> Table:
+    def table(self) -> TextTable:
         rows = [
             [row.query, f"{row.estimate:.6g}", "-" if row.stderr is None else f"{row.stderr:.2g}"]
             for row in self.rows
         ]
-        return Table(["parameter", "estimate", "stderr"], rows)
+        return TextTable(["parameter", "estimate", "stderr"], rows)
 
     def caption(self) -> str:
         if self.log_likelihood is None:

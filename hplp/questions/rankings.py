@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from hplp.languages.source import FilePath
 from hplp.output.digits import interval_text, rounded_text
-from hplp.output.tables import Table, data_frame, printable, write_records
+from hplp.output.tables import TextTable, data_frame, printable, write_records
 from hplp.questions.answers import Answer, Ending, Status
 from hplp.questions.bounding import DEFAULT_TOLERANCE
 from hplp.questions.grounding import Grounder, Question
@@ -105,7 +105,7 @@ class Ranked(Generic[A]):
         rows = [replace(r, status=status) if r.status == "running" else r for r in self.rows]
         return replace(self, rows=rows, status=status if self.status == "running" else self.status)
 
-    def table(self) -> Table:
+    def table(self) -> TextTable:
         raise NotImplementedError
 
     def caption(self) -> str:
@@ -126,7 +126,7 @@ class Ranked(Generic[A]):
         with open(path, "w", encoding="utf-8", newline="") as stream:
             write_records(stream, self.records())
 
-    def _sections(self) -> list[tuple[str, Table]]:
+    def _sections(self) -> list[tuple[str, TextTable]]:
         return [(self.caption(), self.table())]
 
     def __repr__(self) -> str:
@@ -143,11 +143,11 @@ class Ranked(Generic[A]):
 class CutSets(Ranked[CutSet]):
     count: int | None = None  # Of all minimal cut sets; None if the run stopped before it knew.
 
-    def table(self) -> Table:
+    def table(self) -> TextTable:
         """The events come last, since their lists differ most in length."""
         cells = [row.cells() for row in self.rows]
         rows = [[p, f"{bounds} {remark}".strip(), events] for events, p, bounds, remark in cells]
-        return Table(["probability", "bounds", "events"], rows)
+        return TextTable(["probability", "bounds", "events"], rows)
 
     def caption(self) -> str:
         if self.count is None:
@@ -167,13 +167,13 @@ class Importance(Ranked[EventImportance]):
     probability: MeasureRange = UNKNOWN  # The goal's.
     design_point: DesignPoint | None = None  # Estimates, if it has continuous variables.
 
-    def table(self) -> Table:
+    def table(self) -> TextTable:
         columns = "probability", *MEASURES
         rows = [
             [row.query, *(str(getattr(row, name)) for name in columns), row.cells()[-1]]
             for row in self.rows
         ]
-        return Table(["event", *columns, ""], rows)
+        return TextTable(["event", *columns, ""], rows)
 
     def caption(self) -> str:
         lower, upper = self.probability
@@ -193,13 +193,13 @@ class Importance(Ranked[EventImportance]):
             }
         return found | super().summary()
 
-    def _sections(self) -> list[tuple[str, Table]]:
+    def _sections(self) -> list[tuple[str, TextTable]]:
         if not (point := self.design_point):
             return super()._sections()
         rows = [[name, f"{x:.4g}", f"{share:.1%}"] for name, x, share in point.coordinates]
         where = f"about {point.distance:.3g} standard deviations out"
         caption = f"design point, {where if point.distance else 'at the medians'} {ESTIMATES}"
-        return [*super()._sections(), (caption, Table(["variable", "value", "share"], rows))]
+        return [*super()._sections(), (caption, TextTable(["variable", "value", "share"], rows))]
 
     def records(self) -> list[dict[str, Any]]:
         return [

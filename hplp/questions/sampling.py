@@ -9,7 +9,7 @@ from dataclasses import fields
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hplp.output.digits import rounded_text
-from hplp.output.tables import Table, data_frame
+from hplp.output.tables import TextTable, data_frame
 from hplp.output.values import python_value, value_text
 from hplp.questions.crosscheck import crosschecked
 from hplp.questions.grounding import Grounder, Question, Recipe
@@ -97,8 +97,8 @@ def _figures(value: Any, error: float) -> str:
 
 
 class Estimates(list[Estimate]):
-    def table(self) -> Table:
-        return Table(["query", "estimate", "", ""], [row for e in self for row in e.cells()])
+    def table(self) -> TextTable:
+        return TextTable(["query", "estimate", "", ""], [row for e in self for row in e.cells()])
 
     def to_pandas(self) -> DataFrame:
         """A row for each estimate, with the columns of the JSON rows and one for each quantile."""

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from hplp.languages.source import FilePath, Source
 from hplp.languages.tables.frames import plain_value
-from hplp.output.tables import Table, data_frame, write_records
+from hplp.output.tables import TextTable, data_frame, write_records
 from hplp.output.values import value_text
 from hplp.questions.answers import Answers
 from hplp.questions.grounding import Grounder
@@ -63,14 +63,14 @@ class Sweep(list[Point]):
     def save(self, path: FilePath) -> None:
         self.figure().savefig(path)
 
-    def table(self) -> Table:
+    def table(self) -> TextTable:
         header = [*self[0].settings, *self[0].results.table().header] if self else []
         rows = [
             [*map(value_text, settings.values()), *row]
             for settings, results in self
             for row in results.table().rows
         ]
-        return Table(header, rows)
+        return TextTable(header, rows)
 
     def __str__(self) -> str:
         return self.table().text()

@@ -1,5 +1,6 @@
 """Random ground models against their direct simulation, and the planner against plain boxes."""
 
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -52,17 +53,22 @@ def test_expectations_hold_the_simulated_mean():
     assert finite > 20
 
 
+def last_bounds(seed, **options):
+    world, query, given, _ = model(seed)
+    try:
+        return world.rounds(query, given, eps=1e-4, most=2, **options)[-1]
+    except EvidenceError:
+        assert simulated(query.draws, given) is None
+        return None
+
+
+by_default = cache(last_bounds)
+
+
 @pytest.mark.parametrize(
     "options", [*({"rules": RULES - {rule}} for rule in sorted(RULES)), {"method": "tree"}]
 )
 def test_bounds_overlap_with_any_rule_switched_off(options):
     for seed in range(200, 220):
-        world, query, given, _ = model(seed)
-        try:
-            full, other = (
-                world.rounds(query, given, eps=1e-4, most=2, **o)[-1] for o in ({}, options)
-            )
-        except EvidenceError:
-            assert simulated(query.draws, given) is None
-        else:
+        if (full := by_default(seed)) and (other := last_bounds(seed, **options)):
             assert max(full.lower, other.lower) <= min(full.upper, other.upper), seed

@@ -370,7 +370,7 @@ def filtered(rng):
     """After each step the filter is near the truth about this slice or the next, or it warns."""
     writer = _writer(rng)
     model, close = writer.model, []
-    stated = rng.choice([0, rng.randint(0, model.last)])
+    stated = rng.choice([0, rng.randrange(model.last)])
     text = writer.text(range(stated + 1))
     try:
         tracker = hplp.parse(text, writer.language).filter(PARTICLES, seed=1)

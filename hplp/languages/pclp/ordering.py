@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from graphlib import CycleError, TopologicalSorter
 from math import inf
 
 from hplp.languages.pclp.syntax import Atom, Comparison, LogicVar, Rule, is_random, variables
@@ -15,23 +17,15 @@ def signature(call: Atom) -> Signature:
 
 def call_depths(rules: Iterable[Rule]) -> dict[Signature, float]:
     """The height of each predicate's call graph: 0 for facts, infinite if it reaches a cycle."""
-    waiting: dict[Signature, set[Signature]] = defaultdict(set)
-    callers: dict[Signature, set[Signature]] = defaultdict(set)
+    order: TopologicalSorter[Signature] = TopologicalSorter()
     for rule in rules:
-        head = signature(rule.head)
-        waiting.setdefault(head, set())
-        for callee in (signature(goal) for goal in rule.body if type(goal) is Atom):
-            waiting.setdefault(callee, set())
-            waiting[head].add(callee)
-            callers[callee].add(head)
-    depths = {predicate: inf if callees else 0 for predicate, callees in waiting.items()}
-    ready = [predicate for predicate, callees in waiting.items() if not callees]
-    for callee in ready:  # Grows while it is read, in order of depth.
-        for caller in callers[callee]:
-            waiting[caller].remove(callee)
-            if not waiting[caller]:
-                depths[caller] = depths[callee] + 1
-                ready.append(caller)
+        order.add(signature(rule.head), *(signature(x) for x in rule.body if type(x) is Atom))
+    with suppress(CycleError):  # It still gives all that reaches no cycle.
+        order.prepare()
+    depths: dict[Signature, float] = defaultdict(lambda: inf)
+    for depth, ready in enumerate(iter(order.get_ready, ())):
+        depths |= dict.fromkeys(ready, depth)
+        order.done(*ready)
     return depths
 
 

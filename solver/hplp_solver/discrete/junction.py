@@ -58,7 +58,7 @@ class OrderSearch:
         self._best = next(self._source) or self._best
         self.spent += self._budget.work - before + len(self._scopes) + 1
 
-    def plan(self, asked: Collection[int], most_entries: float = LONGEST_RUN) -> Slices:
+    def plan(self, asked: Collection[int], most_entries: float) -> Slices:
         """Raises `TooWide` if no order is found that fits in memory and in `most_entries`."""
         while self.entries < LUCKIEST * most_entries:
             at_stake = min(self.entries, most_entries) / CLIQUE_ENTRIES_PER_WORK

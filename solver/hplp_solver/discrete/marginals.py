@@ -16,7 +16,7 @@ import numpy as np
 from hplp_solver.budget import Budget
 from hplp_solver.discrete.factors import Factors, StateTest
 from hplp_solver.discrete.inference import IMPOSSIBLE, REPORT_WORK
-from hplp_solver.discrete.junction import OrderSearch
+from hplp_solver.discrete.junction import LONGEST_RUN, OrderSearch
 from hplp_solver.discrete.recipes import TooWide
 from hplp_solver.errors import EvidenceError
 from hplp_solver.ir.nodes import And, Node
@@ -27,8 +27,10 @@ WORTH_SPLITTING = 6  # Times what planning the group has cost.
 LEAST_GAIN = 3  # Times the work of the evidence alone, which every group repeats.
 
 
-def marginals(queries: Sequence[Node], evidence: Node, budget: Budget) -> Iterator[list[Bounds]]:
-    """Yields as groups of queries are answered. Raises `TooWide` if some do not fit."""
+def marginals(
+    queries: Sequence[Node], evidence: Node, budget: Budget, most: float = LONGEST_RUN
+) -> Iterator[list[Bounds]]:
+    """Yields as groups of queries are answered. Raises `TooWide` past `most` entries for one."""
     given, stack = [], [evidence]
     while stack:
         node = stack.pop()
@@ -56,7 +58,7 @@ def marginals(queries: Sequence[Node], evidence: Node, budget: Budget) -> Iterat
 
     for group in groups.plan({test.variable for test in tests} - found.keys()):
         try:
-            found |= group.run()
+            found |= group.run(most)
         except TooWide:
             continue
         if budget.work > reported + REPORT_WORK:
@@ -145,9 +147,9 @@ class QueryGroup:
         self.search = OrderSearch(groups.factors.sizes, self.scopes, groups.budget)
         self.asked: set[int] = set()
 
-    def run(self) -> dict[int, Scaled]:
+    def run(self, most: float) -> dict[int, Scaled]:
         factors = self.groups.factors
-        plan = self.search.plan(self.asked)
+        plan = self.search.plan(self.asked, most)
         tables = [factors.tables[v] for v in self.members]
         tables = [table._replace(values=table.values.squeeze()) for table in tables]
         for dtype in float, np.longdouble:

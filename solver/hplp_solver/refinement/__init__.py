@@ -12,6 +12,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from hplp_solver.budget import Stopped
+from hplp_solver.errors import EvidenceError
 from hplp_solver.ir.conditional_tables import expanded, has_tables, table_of
 from hplp_solver.ir.nodes import Const, CredalVar, Select, by_id, postorder
 from hplp_solver.ir.problem import CERTAIN, Bounds, Confidence, Problem, Tolerance
@@ -79,6 +80,8 @@ def _refine(
         budget, boxes = options.budget, options.method == "tree"
         plain = None if boxes else propositional.over_flips(part, budget)
         rows = None if boxes or len(nodes) < LEAST_CHAIN else _as_chain(plain or part, budget)
+        if not (rows or boxes or plain) and len(nodes) >= LEAST_CHAIN:
+            rows = _as_network(part, budget)
         if rows and all(map(close.met, rows)):
             yield rows
             return
@@ -105,6 +108,15 @@ def _as_chain(problem: Problem, budget: Budget) -> list[Bounds] | None:
 
     evidence = [row.node for row in problem.evidence]
     return posteriors(problem.graph, problem.query_nodes(), evidence, budget)
+
+
+def _as_network(problem: Problem, budget: Budget) -> list[Bounds] | None:
+    from hplp_solver.discrete.tabulation import by_tables
+
+    try:
+        return by_tables(problem, budget)
+    except EvidenceError as error:
+        raise propositional.located(error, problem) from None
 
 
 def expect(

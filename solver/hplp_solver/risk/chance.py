@@ -23,7 +23,7 @@ from hplp_solver.ir.ranges import enclose
 from hplp_solver.numerics.interval import Interval
 from hplp_solver.risk.events import is_connective, linked_groups, rewritten, unfolded
 from hplp_solver.risk.outcomes import JointOutcome, Outcomes
-from hplp_solver.risk.selections import as_vote, by_cases
+from hplp_solver.risk.selections import as_vote, split_on
 from hplp_solver.risk.thresholds import discretised
 from hplp_solver.trampoline import Steps, run
 
@@ -112,11 +112,8 @@ def _lifted(outcomes: Outcomes, atom: Node) -> Node:
         return formula
     for node in reversed(postorder([atom], lambda n: n not in known)):
         if type(node) in (Cases, Select) and node not in known and outcomes.unknowns([node]):
-            break
-    else:
-        return atom
-    kept = {n: n for n in known}
-    return by_cases(graph, node, lambda v: graph.substitute([atom], kept | {node: v})[0])
+            return split_on(graph, atom, node, known)
+    return atom
 
 
 def _combined(graph: Graph, found: Diagram, blocks: list[list[Node]], outcomes: Outcomes) -> Node:

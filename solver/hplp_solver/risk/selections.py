@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from hplp_solver.budget import Budget
-from hplp_solver.ir.graph import Graph, number_of
+from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import (
     Cases,
     Const,
@@ -19,21 +19,16 @@ from hplp_solver.ir.nodes import (
     Var,
     postorder,
 )
-from hplp_solver.ir.parts import flattened, options
+from hplp_solver.ir.parts import branches_of, by_cases, difference_of, flattened
 from hplp_solver.ir.tallies import Tally, at_least
 
 MOST_SELECTIONS = 3  # In one test. Each multiplies the number of tests that it becomes.
 
 
-def by_cases(graph: Graph, selection: Node, then: Callable[[Node], Node]) -> Node:
-    """The condition that `then` holds of whichever value a Cases or Select node takes."""
-    return graph.disjoin(graph.conjoin([when, then(x)]) for when, x in options(graph, selection))
-
-
 def opened(graph: Graph, atom: Node, budget: Budget) -> Node:
     """The same condition in terms of the events within it, or else the atom itself."""
     if type(atom) in (Cases, Select):
-        return by_cases(graph, atom, lambda value: value)
+        return by_cases(graph, atom, branches_of(atom))
     if type(atom) is Equal:
         left, right = atom.args
         if left.boolean and right.boolean:
@@ -42,7 +37,7 @@ def opened(graph: Graph, atom: Node, budget: Budget) -> Node:
         if type(right) in (Cases, Select) and left.boolean:
             left, right = right, left
         if type(left) in (Cases, Select) and (type(right) is Const or right.boolean):
-            return by_cases(graph, left, lambda value: graph.equal(value, right))
+            return by_cases(graph, left, (graph.equal(x, right) for x in branches_of(left)))
     if type(atom) is not Less and type(atom) is not Equal:
         return atom
     if formula := as_vote(graph, atom, budget):
@@ -52,14 +47,19 @@ def opened(graph: Graph, atom: Node, budget: Budget) -> Node:
     nameless = [n for n in nodes if type(n) in (Cases, Select) and n not in graph.labels]
     if not 0 < len(nameless) <= MOST_SELECTIONS:
         return atom
-    return by_cases(graph, nameless[-1], lambda v: graph.substitute([atom], {nameless[-1]: v})[0])
+    return split_on(graph, atom, nameless[-1])
+
+
+def split_on(graph: Graph, atom: Node, selection: Node, kept: Iterable[Node] = ()) -> Node:
+    """The atom for each value of a selection within it. The nodes in `kept` are not entered."""
+    same = {node: node for node in kept}
+    cases = (graph.substitute([atom], same | {selection: x})[0] for x in branches_of(selection))
+    return by_cases(graph, selection, cases)
 
 
 def as_vote(graph: Graph, atom: Node, budget: Budget, fixed: Container[Node] = ()) -> Node | None:
     """A formula for a test on a weighted count of conditions, if the atom is one."""
-    if type(atom) is not Less and type(atom) is not Equal:
-        return None
-    if any(type(side) is Const and number_of(side) is None for side in atom.args):
+    if not difference_of(graph, atom):
         return None
     if any(node in fixed for node in postorder(atom.args, lambda n: type(n) is Sum)):
         return None

@@ -17,29 +17,16 @@ from hplp_solver.distributions.family import Family
 from hplp_solver.distributions.tails import tail
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import Graph, number_of
-from hplp_solver.ir.nodes import Apply, Cases, Const, Equal, Less, Node, Select, Var, postorder
-from hplp_solver.ir.parts import flattened, options, support_of
+from hplp_solver.ir.nodes import Apply, Equal, Less, Node, Var, postorder
+from hplp_solver.ir.parts import branches_of, by_cases, difference_of, flattened, states_of
 from hplp_solver.trampoline import Steps, each, run
 
 MOST_STATES = 256  # A count with more values than this is not listed.
 MOST_UNSORTED = 4  # Limits that are not numbers, for which every order must be allowed for.
 
 
-def states_of(graph: Graph, variable: Var) -> Sequence[bool | int] | None:
-    """The values of a variable that has few."""
-    if variable.family.kind in ("boolean", "index"):
-        return (False, True) if variable.boolean else range(len(variable.args))
-    if variable.family.kind != "count":
-        return None
-    ends = support_of(graph, variable.family, variable.args)
-    least, most = (number_of(end) if end else None for end in ends)
-    if type(least) is int and type(most) is int and most - least < MOST_STATES:
-        return range(least, most + 1)
-    return None
-
-
 def unlisted(graph: Graph, roots: Sequence[Node]) -> list[Var]:
-    return [n for n in postorder(roots) if type(n) is Var and states_of(graph, n) is None]
+    return [n for n in postorder(roots) if type(n) is Var and states_of(n, MOST_STATES) is None]
 
 
 def discretised(
@@ -103,14 +90,14 @@ class _Tests:
         def with_value(value: Node) -> Steps[Node]:
             return self._compare(graph.substitute([test], {subject: value})[0])
 
-        if type(subject) in (Cases, Select):
-            conditions, values = zip(*options(graph, subject), strict=True)
-            parts = yield from each(map(with_value, values))
-            return graph.disjoin(map(graph.conjoin, zip(conditions, parts, strict=True)))
-        if any(type(side) is Const and number_of(side) is None for side in test.args):
+        if branches_of(subject):
+            return by_cases(
+                graph, subject, (yield from each(map(with_value, branches_of(subject))))
+            )
+        if not (difference := difference_of(graph, test)):
             absent = graph.null in test.args and type(subject) is Var
             return graph.negate(graph.defined(subject)) if absent else test
-        weighted, offset = flattened(graph.subtract(*test.args))
+        weighted, offset = difference
         weight = Fraction(sum(w for w, term in weighted if term is subject))
         if type(test) is Less and type(subject) is Apply and subject.operator.extreme:
             parts = yield from each(map(with_value, graph.candidates(subject)))

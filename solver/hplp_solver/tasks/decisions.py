@@ -18,9 +18,10 @@ from hplp_solver.budget import Budget, Stopped
 from hplp_solver.errors import EvidenceError
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Var
+from hplp_solver.ir.parts import states_of
 from hplp_solver.ir.problem import Bounds, Problem, Tolerance
 from hplp_solver.numerics.interval import Interval, up
-from hplp_solver.risk.thresholds import states_of
+from hplp_solver.risk.thresholds import MOST_STATES
 from hplp_solver.tasks.masses import OPEN
 from hplp_solver.tasks.network import Factor
 from hplp_solver.tasks.search import (
@@ -80,7 +81,7 @@ def best_decisions(
 class _Expected(Objective):
     def __init__(self, solvers: Solvers, parts: Sequence[UtilityTerm]) -> None:
         graph, decisions, budget = solvers.graph, solvers.decisions, solvers.budget
-        values = [list(map(graph.const, states_of(graph, d) or ())) for d in decisions]
+        values = [list(map(graph.const, states_of(d, MOST_STATES) or ())) for d in decisions]
         self.sizes = [*map(len, values), 1]  # The last makes a search of no decisions too.
         self.shown, self._parts = list(enumerate(values)), parts
         self._wide: list[UtilityTerm] = []

@@ -21,9 +21,8 @@ from hplp_solver.errors import Span, UnsupportedError
 from hplp_solver.ir.conditional_tables import table_of
 from hplp_solver.ir.graph import Graph, number_of
 from hplp_solver.ir.nodes import Apply, Const, Node, Number, Pending, is_number, postorder
-from hplp_solver.ir.parts import branches_of, conjuncts, is_lazy
+from hplp_solver.ir.parts import branches_of, by_cases, conjuncts, is_lazy
 from hplp_solver.ir.problem import Problem, Row
-from hplp_solver.risk.selections import by_cases
 from hplp_solver.risk.thresholds import discretised, unlisted
 
 DATUM = object()  # In a pattern, any number.
@@ -82,8 +81,8 @@ def _constants(graph: Graph, root: Node) -> set[Number | None]:
 
 def _measured(graph: Graph, subject: Node, value: Node) -> Node:
     """That it has this value. One that stands for data is none of the subject's `_constants`."""
-    if branches_of(subject):
-        return by_cases(graph, subject, lambda branch: _measured(graph, branch, value))
+    if branches := branches_of(subject):
+        return by_cases(graph, subject, (_measured(graph, x, value) for x in branches))
     if type(subject) is Apply and (own := graph.candidates(subject)):  # As of competing risks.
         relation = "=<" if subject.operator.extreme > 0 else ">="
         within = [holds(graph, x, relation, value) for x in own]

@@ -15,16 +15,17 @@ from hplp_solver.budget import Budget, Stopped
 from hplp_solver.conditioning.weighted import weighted_model
 from hplp_solver.discrete.junction import megabytes_allowed
 from hplp_solver.discrete.recipes import TooWide
+from hplp_solver.discrete.tabulation import tabulated
 from hplp_solver.distributions import CATEGORICAL
 from hplp_solver.distributions.terms import invalid
 from hplp_solver.errors import EvidenceError, LimitError, UnsupportedError
 from hplp_solver.ir.conditional_tables import table_of
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Const, Lookup, Node, Pending, Var, postorder
-from hplp_solver.ir.parts import conjuncts, flattened
+from hplp_solver.ir.parts import conjuncts, flattened, states_of
 from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance
 from hplp_solver.numerics.interval import Interval, outward
-from hplp_solver.risk.thresholds import discretised, states_of
+from hplp_solver.risk.thresholds import MOST_STATES, discretised
 from hplp_solver.tasks.buckets import Buckets, order_for, without_settled
 from hplp_solver.tasks.masses import MOST_NODES, Compiled, Eliminated, Layers, Masses
 from hplp_solver.tasks.network import Factor, FactorGraph
@@ -133,6 +134,10 @@ def _finite_models(problem: Problem, budget: Budget) -> Iterator[_Model]:
                 raise TooWide from None
             roots, most_excess = model.roots(), model.most_excess
         roots = discretised(graph, roots, budget)
+        if len(roots) == len(rows) + 1:
+            with suppress(TooWide):
+                found = tabulated(graph, [*roots[:-1], *conjuncts(graph, roots[-1])], budget)
+                roots = [*found[: len(rows)], graph.conjoin(found[len(rows) :])]
         logs = roots[len(rows) + 1 :]
         parts = [graph.scale(*part) for log in logs if log.args for part in flattened(log)[0]]
         given = graph.false if graph.null in logs else roots[len(rows)]
@@ -218,7 +223,7 @@ class _Finite:
         shown, ties = [], []
         for query in queries:
             variable: Node
-            if type(query) is Var and (states := states_of(graph, query)):
+            if type(query) is Var and (states := states_of(query, MOST_STATES)):
                 variable, values = query, list(map(graph.const, states))
             else:
                 try:

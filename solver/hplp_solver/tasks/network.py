@@ -23,8 +23,9 @@ from hplp_solver.ir import nodes as ir
 from hplp_solver.ir.conditional_tables import ConditionalTable, ancestry, table_of
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Node, Var, postorder
+from hplp_solver.ir.parts import states_of
 from hplp_solver.numerics.rounding import roundoff
-from hplp_solver.risk.thresholds import states_of
+from hplp_solver.risk.thresholds import MOST_STATES
 from hplp_solver.tasks.disjunctions import grouped
 from hplp_solver.tasks.weights import Logarithms, ValueWeight, weights_of
 
@@ -195,7 +196,7 @@ class FactorGraph:
 
     def _draw(self, variable: Var, args: list[View]) -> View:
         graph = self.graph
-        if (states := states_of(graph, variable)) is None:
+        if (states := states_of(variable, MOST_STATES)) is None:
             raise TooWide
         values: list[Node] = list(map(graph.const, states))
         if variable in self._free:

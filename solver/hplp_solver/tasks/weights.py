@@ -16,10 +16,11 @@ from hplp_solver.discrete.recipes import TooWide
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import Graph, number_of
 from hplp_solver.ir.nodes import Apply, Const, Enclosed, Node, Sum, Var, postorder
+from hplp_solver.ir.parts import states_of
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.numerics.interval import Interval, outward
 from hplp_solver.numerics.rounding import roundoff
-from hplp_solver.risk.thresholds import states_of
+from hplp_solver.risk.thresholds import MOST_STATES
 
 MOST_EXCESS = 1e-9  # Weights may miss a total of 1 by this much, as they may elsewhere.
 
@@ -35,7 +36,7 @@ def weights_of(graph: Graph, variable: Var, parameters: Sequence[Node]) -> list[
     """For each of `states_of` the variable."""
     if variable.family.kind == "count":
         mass, spell = observation(graph, variable.family), Speller(Signs(graph))
-        values = map(graph.const, states_of(graph, variable) or ())
+        values = map(graph.const, states_of(variable, MOST_STATES) or ())
         return [ValueWeight(spell(graph.apply(mass, value, *parameters)), True) for value in values]
     nodes = list(parameters)
     numbers = [number for number in map(number_of, nodes) if number is not None]

@@ -8,10 +8,11 @@ from campaign_commands import allowing
 from scipy import special, stats
 
 import hplp
-from hplp_solver.distributions import BETA, GAMMA
+from hplp_solver.distributions import BETA, FAMILIES, GAMMA, arrays
 from hplp_solver.distributions.norms import growth
 from hplp_solver.integration.tails import log_tail
 from hplp_solver.ir.graph import Graph
+from hplp_solver.numerics.interval import Interval
 from hplp_solver.numerics.taylor import Taylor
 
 
@@ -98,3 +99,26 @@ def test_a_count_that_stops_an_endless_loop_bounds_its_mean(test, mean):
     model = hplp.parse(f"k(_) ~ poisson(1). {rules} v ~ val(N) :- n(0, N).")
     answer = model.expect("v", eps=0.5, timeout=None)
     assert answer.lower <= mean <= answer.upper < mean + 1
+
+
+@pytest.mark.parametrize("family", [f for f in FAMILIES.values() if f.sharpens], ids=str)
+def test_no_shape_fits_two_unequal_values(family):
+    rng = np.random.default_rng(0)
+    x, y = values = rng.uniform(0.01, 0.99, (2, 5000))
+    shape, other = 10 ** rng.uniform(-2, 2, (2, 5000))
+    logs = family.log_density(arrays, values, shape, other)
+    most = np.log(shape * family.steepness(Interval.point(values)).hi)
+    assert np.all((logs - most).sum(axis=0) <= shape * np.log(4 * x * y / (x + y) ** 2) + 1e-9)
+
+
+def test_a_shape_and_a_scale_that_both_have_heavy_tails():
+    data = np.random.default_rng(0).gamma(2.5, 10, 30).round(1)
+    model = hplp.parse("k ~ lognormal(1, 1). s ~ lognormal(2, 1). t(_) ~ gamma(k, s).")
+    steps = (np.arange(-150, 150) + 0.5) / 50
+    k, s = np.exp(1 + steps)[:, None], np.exp(2 + steps)
+    logs = sum(stats.gamma.logpdf(x, k, 0, s) for x in data) - (steps**2 + steps[:, None] ** 2) / 2
+    with allowing(3_000_000):
+        given = [f"t({i}) ~= {x}" for i, x in enumerate(data)]
+        answer = model.query("log(k) > 1", given, eps=1e-2, risk=0, timeout=None)
+    truth = special.softmax(logs)[150:].sum()
+    assert answer.status == "converged" and answer.lower - 1e-3 <= truth <= answer.upper + 1e-3

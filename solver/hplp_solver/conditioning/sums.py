@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hplp_solver.conditioning.density import NEGLIGIBLE_LOG, Observed
+from hplp_solver.distributions.family import Family
 from hplp_solver.ir.nodes import Node, Number, Slot, postorder
 from hplp_solver.ir.operators import Operator
 from hplp_solver.ir.ranges import enclose
-from hplp_solver.numerics.interval import INF, Interval, quiet
+from hplp_solver.numerics.interval import INF, Interval, outward, quiet
 from hplp_solver.numerics.rows import ELEMENTS_AT_ONCE, log_sum_exp
 from hplp_solver.numerics.sums import bounded_sum
 
@@ -161,11 +162,29 @@ def _stack_range(
     return Interval(np.minimum(image.lo, image.hi), np.maximum(image.hi, NEGLIGIBLE_LOG))
 
 
+def _most_at_large_shapes(family: Family, rows: Rows, args: Sequence[Interval]) -> Any:
+    """Each row alone could be fitted ever better, but the least and the greatest cannot both be."""
+    if not set(rows.slots).isdisjoint(postorder(rows.nodes[1:])):
+        return INF
+    x = enclose(rows.nodes[0], dict(zip(rows.slots, rows.columns, strict=True)))
+    least, most = Interval.point(np.min(x.hi)), Interval.point(np.max(x.lo))
+    steepness = family.steepness(x)
+    if not (steepness and 0 < np.min(x.lo) <= least.lo < most.lo):
+        return INF
+    decay = outward.log(outward.square(least + most) / (4 * least * most)) * rows.counts.lo.min()
+    shape = enclose(rows.nodes[1], dict(zip(rows.shared, args, strict=True)))
+    best = (rows.size / decay).clip(shape.lo, shape.hi)  # The bound is concave in the shape.
+    constant = bounded_sum(rows.counts * outward.log(steepness))
+    return (constant + rows.size * outward.log(best) - decay * best).hi
+
+
 def law_range(law: Operator, rows: Rows, args: Sequence[Interval]) -> Interval:
     """Of a sum of log densities or log masses, from that of each."""
     each = law.interval
     assert each
     total = rows.total(each, args)
+    if isinstance(law, Observed) and law.family.sharpens:
+        return Interval(total.lo, np.fmin(total.hi, _most_at_large_shapes(law.family, rows, args)))
     has_summit = isinstance(law, Observed) and law.family.summit(Interval.exact(1)) is not None
     if not has_summit or not set(rows.slots).isdisjoint(postorder(rows.nodes[-1:])):
         return total

@@ -138,6 +138,7 @@ class Beta(Scalar):
     name = "beta"
     parameters = ("first shape", "second shape")
     domains = (POSITIVE, POSITIVE)
+    sharpens = True
 
     def support(self, *parameters: Any) -> tuple[Any, Any]:
         return 0, 1

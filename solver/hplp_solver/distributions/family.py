@@ -58,6 +58,9 @@ class Family:
     kind: Kind
     parameters: tuple[str, ...]
     whole: tuple[int, ...] = ()  # The positions of parameters that must be whole numbers.
+    # Whether the first parameter is a shape k that cannot grow large on unequal values: at x and y
+    # together, the bound from `steepness` holds with a further (4 x y / (x + y) ** 2) ** k.
+    sharpens = False
 
     def __repr__(self) -> str:
         return self.name

@@ -84,7 +84,7 @@ EXPONENTIAL = Exponential()
 class ShapeAndScale(LocationScale):
     parameters = ("shape", "scale")
     domains = (POSITIVE, POSITIVE)
-    positive = True
+    positive = sharpens = True
 
     def steepness(self, x: Interval) -> Interval:
         """x * density / shape is t ** a * exp(-t) / a! for some t and a, which is at most 1."""

@@ -173,13 +173,16 @@ def factored_total(graph: Graph, nodes: Sequence[Node]) -> Node:
             weights[graph.const(term.offset)] += weight
             todo += [(weight * own, arg) for own, arg in zip(term.weights, term.args, strict=True)]
             continue
-        if type(term) is Apply and term.operator is op.MUL:
-            twin = graph.multiply(term.args[0], graph.linear([(-1, term.args[1])], 1))
-            if weights.get(twin) == weight:
+        is_product = type(term) is Apply and term.operator is op.MUL
+        for common, share in (term.args, term.args[::-1]) if is_product else ():
+            pair = common, graph.linear([(-1, share)], 1)
+            twins = [graph.multiply(a, b) for a, b in (pair, pair[::-1])]
+            if twin := next((x for x in twins if weights.get(x) == weight), None):
                 del weights[twin]
-                todo.append((weight, term.args[0]))
-                continue
-        weights[term] += weight
+                todo.append((weight, common))
+                break
+        else:
+            weights[term] += weight
     return graph.linear((weight, term) for term, weight in weights.items())
 
 

@@ -18,9 +18,10 @@ from hplp_solver.integration.parallel import (
     Pipeline,
     shared_out,
 )
+from hplp_solver.integration.placement import FIRST_TAIL
 from hplp_solver.integration.plan import Integral
 from hplp_solver.numerics import semiring
-from hplp_solver.numerics.interval import TINY, Interval
+from hplp_solver.numerics.interval import TINY, VAST, Interval
 from hplp_solver.numerics.mass import ANY, UNBOUNDED, UP, Mass
 from hplp_solver.numerics.rounding import underflow, widened
 from hplp_solver.numerics.sums import bounded_sum
@@ -33,6 +34,10 @@ STORED_ENDS = 1 << 20  # Beyond this, boxes are split depth first and only their
 LEAST_SHARED_STEPS = 1 << 17  # Boxes times steps. Fewer are done sooner than sent to workers.
 MOST_GROWTH, ROUND_BOXES = 12, 1500  # A round multiplies the boxes by this, or makes this many.
 MOST_PARTS = 64  # Of one box in one round, along one axis.
+UNBOUNDED_PARTS, WILD_PARTS = 4.0, 8  # Along an axis of such a box.
+MOST_GAIN, MOST_ORDER = 1e30, 18  # They keep the estimate of the boxes needed finite.
+AIM, MOST_KEPT = 0.9, 0.8  # A pass aims at this share of the target, and at most this of the gap.
+PASS_GROWTH, FIRST_BATCH, BATCH_GROWTH = 3, 64, 8
 DIVE_BOXES = 1 << 15  # Made at once in a dive.
 BLAME_WEIGHT = 1e3  # How far blame for a box's gap outweighs an axis's sheer width.
 STAKE_OF_BEST, LEAST_STAKE = 0.02, 0.003  # So that an axis that shows no gain is split in the end.
@@ -41,6 +46,7 @@ GOLDEN_RATIO = 0.6180339887  # Its multiples spread evenly.
 PROBED_BOXES = 2048
 MANY_AXES = 4  # From here on a box is split along one axis at a time.
 MOST_STRIDES = 8  # The parts of an infinite side.
+STRIDE, LEAST_STRIDE = 0.25, 0.6  # The first: of the distance from the median, and of the scale.
 BATCH_WORK = 500_000  # Of the dives between two reports; enough to share among workers.
 ENDS_PER_WORK = 3  # Splitting, weighing and summing, apart from the integrand.
 WILD = 20  # A box is wild if its upper end is this many doublings above every lower end.
@@ -61,9 +67,11 @@ class Cells(NamedTuple):
 
     def scaled(self, unit: Array) -> tuple[Array, Array]:
         """Both ends as multiples of 2 ** unit."""
-        shift = np.clip(self.exponent - unit, -4000, 4000).astype(np.int32)
+        shift = np.clip(self.exponent - unit, -semiring.MOST_SHIFT, semiring.MOST_SHIFT).astype(
+            np.int32
+        )
         low, high = np.ldexp(self.low, shift), np.ldexp(self.high, shift)
-        return np.clip(low - underflow(), 0.0, 1e300), high + underflow(self.high > 0)
+        return np.clip(low - underflow(), 0.0, VAST), high + underflow(self.high > 0)
 
     def gaps(self, unit: Array) -> Array:
         low, high = self.scaled(unit)
@@ -137,16 +145,15 @@ def split(
         a, b, parts, pivot = a[parent], b[parent], parts[parent], pivot[parent]
         start = a + (b - a) * (index / parts)
         if not np.isfinite(start).all():  # Infinite cells shed pieces of doubling width.
-            stride = np.maximum(
-                0.25 * np.abs(np.where(np.isinf(a), b, a) - median), max(0.6 * scale, law.discrete)
-            )
+            distance = np.abs(np.where(np.isinf(a), b, a) - median)
+            stride = np.maximum(STRIDE * distance, max(LEAST_STRIDE * scale, law.discrete))
             start = np.where(np.isinf(b), a + stride * (2.0**index - 1), start)
             start = np.where(np.isinf(a), b - stride * (2.0 ** (parts - index) - 1), start)
         start = np.where(np.isnan(pivot), start, pivot)
         start = np.floor(start) + 0.5 if law.discrete else start
         if (lost := np.isnan(start) & (index > 0)).any():  # The parts must cover their box.
             start = np.where(np.isin(parent, parent[lost]), b, start)
-        start = np.where(index == 0, a, np.clip(np.clip(start, -1e300, 1e300), a, b))
+        start = np.where(index == 0, a, np.clip(np.clip(start, -VAST, VAST), a, b))
         end = np.where(index == parts - 1, b, np.roll(start, -1))
         kept = start < end
         parent = parent[kept]
@@ -244,7 +251,7 @@ class Boxes:
         self._unit = 0
         self._grain = math.inf  # Finite once boxes are no longer stored.
         self._queue: Array = np.empty(0, int)  # The boxes still to be split to that grain.
-        self._batch = 64
+        self._batch = FIRST_BATCH
         self._pipeline: Pipeline | None = None  # Holds the rest of the queue.
 
     @property
@@ -261,7 +268,7 @@ class Boxes:
         if self.cells is None:
             size = len(self.plan.laws)
             if size < MANY_AXES:
-                corners = evaluator.spreads.grid(self.plan, FIRST_BOXES[size], 1e-9)
+                corners = evaluator.spreads.grid(self.plan, FIRST_BOXES[size], FIRST_TAIL)
             else:
                 corners = evaluator.spreads.staircase(self.plan, STORED_ENDS)
             self._store((yield measure(evaluator, self.plan, *corners)))
@@ -286,7 +293,7 @@ class Boxes:
             yield self.evaluate(evaluator) if stale else None
             return
         gaps, order = cells.gaps(self._unit), size / (size + 2)
-        goal = max(float(UP.divide(target, Mass.between(1.0, 1.0, self._unit).hi)), 1e-30)
+        goal = max(float(UP.divide(target, Mass.between(1.0, 1.0, self._unit).hi)), 1 / MOST_GAIN)
         if self.full or math.isfinite(self._grain):
             yield self._dive(evaluator, gaps, goal)
             return
@@ -294,18 +301,16 @@ class Boxes:
         finite = np.isfinite(gaps)
         claims = np.where(finite, gaps, 0.0) ** order
         limit = min(max(MOST_GROWTH * len(gaps), ROUND_BOXES), STORED_ENDS // size)
-        needed = claims.sum() * min(claims.sum() / goal, 1e20) ** (min(size, 20) / 2)
-        wanted = np.where(
-            finite, claims * (min(needed, limit) / (claims.sum() + TINY)), 4.0 ** min(size, 3)
-        )
-        chosen = (wanted > 1.2 ** min(size, 3)) | ((gaps >= 0.5 * gaps.max()) & (gaps > 0))
+        needed = claims.sum() * min(claims.sum() / goal, MOST_GAIN) ** (min(size, MOST_ORDER) / 2)
+        axes, shares = min(size, MANY_AXES - 1), min(needed, limit) / (claims.sum() + TINY)
+        wanted = np.where(finite, claims * shares, UNBOUNDED_PARTS**axes)
+        chosen = (wanted > (1 + ROUND_DOWN) ** axes) | ((gaps >= gaps.max() / 2) & (gaps > 0))
         wild = _wild(cells) if not self.plan.bounded and size < MANY_AXES else []
         if len(wild):  # The gaps of the others would vanish beside the wildest, round after round.
             chosen = np.isin(np.arange(len(gaps)), wild)
             endless = np.isinf(cells.hi - cells.lo).any(axis=0)
-            wanted = np.where(
-                endless, 2.0**size, np.clip(ROUND_BOXES / len(wild), 2**size, 8**size)
-            )
+            parts = np.clip(ROUND_BOXES / len(wild), 2**size, WILD_PARTS**size)
+            wanted = np.where(endless, 2.0**size, parts)
         if not chosen.any():
             self.exhausted = True
             yield self.evaluate(evaluator) if stale else None
@@ -320,7 +325,7 @@ class Boxes:
         self._store(_joined(kept, children))
 
     def _dive(self, evaluator: Evaluator, gaps: Array, goal: float) -> Steps[None]:
-        """A slice of a pass over the stored boxes; each pass does about three times the work."""
+        """A slice of a pass over the stored boxes; each pass does `PASS_GROWTH` times the work."""
         assert self.cells is not None
         cells, size = self.cells, len(self.plan.laws)
         if not len(self._queue):
@@ -328,13 +333,11 @@ class Boxes:
                 self.exhausted = True
                 return
             grain = min(self._grain, float(gaps @ gaps / gaps.sum()))
-            enough = min(0.9 * goal / gaps.sum(), 0.8) ** ((size + 2) / 2)
-            self._grain = grain * max(enough, 3 ** -(1 + 2 / size))
-            self._queue = np.flatnonzero(gaps > 2 * self._grain)
-            self._queue = self._queue[
-                np.argsort(self._queue * GOLDEN_RATIO % 1)
-            ]  # Evens out batches.
-            self._batch, self._pipeline = max(self._batch // 3, 1), None
+            enough = min(AIM * goal / gaps.sum(), MOST_KEPT) ** ((size + 2) / 2)
+            self._grain = grain * max(enough, PASS_GROWTH ** -(1 + 2 / size))
+            wide = np.flatnonzero(gaps > 2 * self._grain)
+            self._queue = wide[np.argsort(wide * GOLDEN_RATIO % 1)]  # Evens out batches.
+            self._batch, self._pipeline = max(self._batch // PASS_GROWTH, 1), None
         job, started = partial(dive, grain=self._grain, unit=self._unit), evaluator.budget.work
         # It is put back only with the queue: an interruption must not leave the two out of step.
         pipeline, self._pipeline = self._pipeline, None
@@ -347,14 +350,14 @@ class Boxes:
             totals = yield job(evaluator, self.plan, own.lo, own.hi)
         batch = self._queue[: totals.shape[1]]
         low, high = cells.take(batch).scaled(self._unit)
-        cells.low[batch], cells.high[batch] = (
-            np.maximum(low, totals[0]),
-            np.minimum(high, totals[1]),
-        )
+        cells.low[batch] = np.maximum(low, totals[0])
+        cells.high[batch] = np.minimum(high, totals[1])
         cells.exponent[batch] = self._unit
         self._queue, self._pipeline = self._queue[len(batch) :], pipeline
         pace = BATCH_WORK / max(evaluator.budget.work - started, 1)
-        self._batch = max(int(len(batch) * min(pace, 8)), 1) if len(self._queue) else self._batch
+        self._batch = (
+            max(int(len(batch) * min(pace, BATCH_GROWTH)), 1) if len(self._queue) else self._batch
+        )
         self._store(cells)
 
     def _shares(self, cells: Cells, workers: Workers) -> Iterator[Corners]:

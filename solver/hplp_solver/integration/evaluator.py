@@ -31,11 +31,15 @@ from hplp_solver.integration.plan import (
 )
 from hplp_solver.ir.nodes import Apply, Less, Node, Slot
 from hplp_solver.numerics import semiring, taylor
+from hplp_solver.numerics.interval import TINY
 from hplp_solver.numerics.mass import Mass
 from hplp_solver.numerics.taylor import Array, Taylor
 from hplp_solver.trampoline import Steps, run
 
 CHUNK = 8192  # Cells at once: enough to hide NumPy's overhead, few enough to stay in cache.
+LEAST_CHUNK = 64
+NEARLY_SURE = 0.999  # Past it, a chance has fewer digits than its complement.
+ENDLESS_MOVE = 1e30  # What an infinite axis counts for, in sharing out blame.
 STEP_WORK, CELLS_PER_WORK = 40, 20  # What one step costs: a fixed part, and a part for its cells.
 LIVE_FLOATS = 1 << 23
 MOST_NESTED_GRIDS = 28  # NumPy broadcasts at most 32 axes, and no run would finish so many.
@@ -130,7 +134,7 @@ class Evaluator:
     def chunk(self, plan: Plan, axes: int) -> int:
         """How many cells to evaluate at once."""
         arrays = self.schedule(plan).peak * (6 + min(axes, 4)) + 8 * axes
-        return int(np.clip(LIVE_FLOATS // arrays, 64, CHUNK))
+        return int(np.clip(LIVE_FLOATS // arrays, LEAST_CHUNK, CHUNK))
 
     def evaluate(self, root: Item, slots: Sequence[Taylor]) -> Taylor:
         schedule = self.schedule(root)
@@ -235,7 +239,7 @@ class Evaluator:
     @staticmethod
     def _mix(chance: Taylor, yes: Taylor, no: Taylor, rest: Taylor | None = None) -> Taylor:
         if rest is not None:
-            likely = semiring.plain(chance).lo > 0.999
+            likely = semiring.plain(chance).lo > NEARLY_SURE
             chance = taylor.choose(likely, rest, chance)
             yes, no = taylor.choose(likely, no, yes), taylor.choose(likely, yes, no)
         return semiring.mix(chance, yes, no)
@@ -245,9 +249,10 @@ class Evaluator:
         if self.blame is not None and cause.slopes:
             infinite = ~np.isfinite(cause.radius)
             moves = {
-                i: np.where(infinite & (s == 0), 1e30, np.abs(s)) for i, s in cause.slopes.items()
+                i: np.where(infinite & (s == 0), ENDLESS_MOVE, np.abs(s))
+                for i, s in cause.slopes.items()
             }
-            total = sum(moves.values()) + 1e-300
+            total = sum(moves.values()) + TINY
             for axis, move in moves.items():
                 self.blame[axis] = self.blame.get(axis, 0.0) + amount * move / total
 

@@ -20,10 +20,13 @@ from hplp_solver.numerics.taylor import Array
 
 POINTS = 256
 GRID_RATIO = 12  # A nested grid costs its size squared, so it is this much coarser than a lattice.
-MOST_COUNT_CELLS = 4096
+MOST_COUNT_CELLS = MOST_CUT_BOXES = 4096
 MARGIN = 0.01  # Of a range, kept beyond a threshold that cuts it short.
-JUMP_STEPS = 32  # More roundings than a threshold goes through.
+JUMP_STEPS, LEAST_ROOM = 32, 1e-280  # More than rounding moves a threshold by.
 SHORT_OF_MEETING = 1e-9  # Of the way, so that rounding cannot undo a decided comparison.
+FIRST_TAIL, TYPICAL_TAIL = 1e-9, 1e-6  # The mass beyond the first boxes, and beyond typical values.
+SPARE_REACH = 1.05  # A sum's tails may be a little heavier than a normal's.
+CORE, EVEN_SPAN = 1.5, 12  # In a law's scale: cells are even this far out, or on so short a range.
 LARGEST = 1e150
 
 
@@ -57,7 +60,7 @@ def fixed(value: float) -> Spread:
 
 
 def union(spreads: Sequence[Spread]) -> Spread:
-    points = np.choose(np.arange(POINTS) % len(spreads[:30]), [s.points for s in spreads[:30]])
+    points = np.array([s.points for s in spreads])[np.arange(POINTS) % len(spreads), range(POINTS)]
     return Spread(points, min(s.lo for s in spreads), max(s.hi for s in spreads))
 
 
@@ -67,7 +70,7 @@ def total(terms: Sequence[tuple[float, Spread]], offset: float, tail: float) -> 
     ends = np.array([sorted((w * term.lo, w * term.hi)) for w, term in terms])
     means = np.array([w * term.points.mean() for w, term in terms])
     reach = np.sqrt(np.square(ends - means[:, None]).sum(axis=0))
-    down, up = np.maximum(reach, 1.05 * deviations(tail) * np.std(points))
+    down, up = np.maximum(reach, SPARE_REACH * deviations(tail) * np.std(points))
     least, most = offset + ends.sum(axis=0)
     return Spread(points, max(least, np.mean(points) - down), min(most, np.mean(points) + up))
 
@@ -134,7 +137,7 @@ class Spreads:
             if law.fixed and not law.merged:
                 points = self.quantiles(law, (np.arange(POINTS) + 0.5) / POINTS, False)
             else:
-                points = np.sort(self.of_law(law, 1e-6).points)
+                points = np.sort(self.of_law(law, TYPICAL_TAIL).points)
             points = np.nan_to_num(points, posinf=LARGEST, neginf=-LARGEST)
             low, median, high = points[[POINTS // 6, POINTS // 2, -POINTS // 6]]
             scale = max((high - low) / 2, abs(median) * 1e-12) or 1.0
@@ -242,7 +245,9 @@ class Spreads:
         kept = x.within(left - t.hi, right - t.lo).within(
             min(core.lo, near - t.hi), max(core.hi, far - t.lo)
         )
-        room = 0.02 * (kept.hi - kept.lo + t.hi - t.lo)  # Keeps clear of the end of a support.
+        room = (
+            2 * MARGIN * (kept.hi - kept.lo + t.hi - t.lo)
+        )  # Keeps clear of the end of a support.
         return t, x.within(kept.lo - room, kept.hi + room)
 
     def cuts(self, body: Plan, slot: int) -> Array:
@@ -261,7 +266,7 @@ class Spreads:
         if operand not in self._jumps:
             found = (_threshold(x, float(limit.lo), {0: 0.0}) for x, limit in _comparisons(operand))
             points = np.array([threshold[2] for threshold in found if threshold])
-            room = roundoff(np.abs(points), JUMP_STEPS) + 1e-280
+            room = roundoff(np.abs(points), JUMP_STEPS) + LEAST_ROOM
             self._jumps[operand] = np.append(points - room, points + room)
         return self._jumps[operand]
 
@@ -289,13 +294,13 @@ class Spreads:
 
     def staircase(self, plan: Integral, most_ends: int) -> tuple[Array, Array]:
         """Boxes that cover many axes: each in turn keeps its median's cell and sheds the others."""
-        lo, hi = (corner[:, 0] for corner in self.grid(plan, 1, 1e-9, most_cuts=0))
+        lo, hi = (corner[:, 0] for corner in self.grid(plan, 1, FIRST_TAIL, most_cuts=0))
         boxes: list[Array] = []
         for axis in sorted(range(len(lo)), key=lambda i: not len(self.cuts(plan.body, i))):
             if (len(boxes) + len(self.pivots(plan)[axis])) * len(lo) > most_ends:
                 break
             law = plan.laws[axis]
-            edges = self.edges(law, 1, 1e-9, self.pivots(plan)[axis])
+            edges = self.edges(law, 1, FIRST_TAIL, self.pivots(plan)[axis])
             kept = np.searchsorted(edges[1:-1], self.shape(law).median)
             for shed in np.delete(np.arange(len(edges) - 1), kept):
                 lo[axis], hi[axis] = edges[shed : shed + 2]
@@ -317,11 +322,11 @@ class Spreads:
             inner = np.empty(0)
         elif law.discrete and hi - lo < count:
             inner = np.arange(math.floor(lo) - 1, hi + 1)
-        elif np.isfinite(law.support.hi - law.support.lo) and hi - lo < 12 * scale:
+        elif np.isfinite(law.support.hi - law.support.lo) and hi - lo < EVEN_SPAN * scale:
             inner = np.linspace(law.support.lo, law.support.hi, count + 1)
         else:
-            ends = np.arcsinh((np.array([lo, hi]) - median) / (1.5 * scale))
-            inner = median + 1.5 * scale * np.sinh(np.linspace(ends[0], ends[1], count - 1))
+            ends = np.arcsinh((np.array([lo, hi]) - median) / (CORE * scale))
+            inner = median + CORE * scale * np.sinh(np.linspace(ends[0], ends[1], count - 1))
         points = np.concatenate([inner, list(cuts)])
         least, most = float(law.support.lo), float(law.support.hi)
         if law.discrete:
@@ -331,7 +336,7 @@ class Spreads:
         )
 
     def grid(
-        self, plan: Integral, count: int, tail: float, most_cuts: int = 4096
+        self, plan: Integral, count: int, tail: float, most_cuts: int = MOST_CUT_BOXES
     ) -> tuple[Array, Array]:
         """The lower and upper corners of about `count` boxes that cover an integral's variables."""
         size = len(plan.laws)

@@ -23,6 +23,8 @@ def weighted_sum(counts: np.ndarray, x: Taylor) -> Taylor:
     radius = total(x.radius + slack * (np.abs(x.centre) + x.reach)) * (1 + slack) + TINY
     lo = np.fmax(total(x.lo - slack * np.abs(x.lo)) - TINY, -INF)
     hi = np.fmin(total(x.hi + slack * np.abs(x.hi)) + TINY, INF)
+    if np.any((lo < 0) & (hi > 0)):  # Its sign may be all that a quotient has.
+        lo = np.where(np.min(x.lo, axis=0) >= 0, np.fmax(lo, 0.0), lo)
     slopes = {axis: total(slope) for axis, slope in x.slopes.items()}
     return Taylor(total(x.centre), slopes, radius, lo, hi).narrowed()
 

@@ -9,6 +9,7 @@ infinite or NaN; both mean "unknown". Callers silence NumPy's floating-point war
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -144,12 +145,9 @@ def linear(terms: Sequence[tuple[Array, Taylor]], offset: Array = 0.0) -> Taylor
     centre = lo = hi = offset
     radius: Array = TINY
     size = lo_size = hi_size = abs(offset)
-    for weight, term in terms:
-        low, high = (
-            (term.lo, term.hi)
-            if (weight if type(weight) is float else np.min(weight)) > 0
-            else (term.hi, term.lo)
-        )
+    rising = [(weight if type(weight) is float else np.min(weight)) > 0 for weight, _ in terms]
+    for (weight, term), rises in zip(terms, rising, strict=True):
+        low, high = (term.lo, term.hi) if rises else (term.hi, term.lo)
         low, high, middle = weight * low, weight * high, weight * term.centre
         centre, lo, hi = centre + middle, lo + low, hi + high
         lo_size, hi_size = lo_size + np.abs(low), hi_size + np.abs(high)
@@ -157,6 +155,11 @@ def linear(terms: Sequence[tuple[Array, Taylor]], offset: Array = 0.0) -> Taylor
         size = size + np.abs(middle) + abs(weight) * term.reach
     lo = np.fmax(lo - (rounding * lo_size + TINY), -np.inf)  # fmax turns inf - inf into -inf.
     hi = np.fmin(hi + (rounding * hi_size + TINY), np.inf)
+    if (np.fmin(lo_size, hi_size) < 2 * TINY).any():  # Its sign may be all that a quotient has.
+        signed = [x.range if up else -x.range for (_, x), up in zip(terms, rising, strict=True)]
+        least = reduce(np.minimum, (x.lo for x in signed), offset)
+        most = reduce(np.maximum, (x.hi for x in signed), offset)
+        lo, hi = np.where(least >= 0, np.fmax(lo, 0), lo), np.where(most <= 0, np.fmin(hi, 0), hi)
     result = Taylor(centre, combine_slopes(terms), inflated(radius) + rounding * size, lo, hi)
     return result.narrowed() if len(terms) > 1 else result
 

@@ -107,6 +107,12 @@ def test_rejection_proposes_tails():
 # Each makes a fault about as rare as 1e-14, which a reading of 9.4 then makes likely.
 TOGETHER = {
     "coins": ("0.018::a(_). fault :- \\+ (between(1, 8, I), \\+ a(I)).", 0.018**8),
+    "product": (
+        """d(_) ~ finite([0.982: 0, 0.018: 1]). all(0, 1).
+        all(N, P) :- N > 0, M is N - 1, all(M, Q), P is Q * d(N).
+        z ~ normal(14 * P, 1) :- all(8, P). fault :- all(8, P), P > 0. evidence(z ~= 9.4).""",
+        0.018**8,
+    ),
     "counted": (
         """x(_) ~ normal(0, 1). d(I) ~ val(1) :- x(I) > 3.4. d(I) ~ val(0) :- x(I) =< 3.4.
         fault :- d(1) + d(2) + d(3) + d(4) > 3.5.""",
@@ -120,8 +126,8 @@ FAR = READING.replace("10", "14").replace("6.5", "9.4")
 @pytest.mark.parametrize("options", [{}, {"filtering": True}])
 def test_several_rare_things_at_once(name, options):
     text, chance = TOGETHER[name]
-    answer = hplp.parse(text + FAR).sample("fault", n=5000, seed=1, **options)
-    summed = name == "coins" and not options
+    answer = hplp.parse(text + FAR * (name != "product")).sample("fault", n=5000, seed=1, **options)
+    summed = name != "counted" and not options
     assert abs(answer.estimate - expit(math.log(chance) + 14 * 9.4 - 98)) < 4 * answer.stderr
     assert not answer.warnings if summed else "rare case" in answer.warnings[-1]
 

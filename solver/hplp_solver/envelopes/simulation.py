@@ -12,7 +12,7 @@ from hplp_solver.ir.problem import Problem
 from hplp_solver.numerics.interval import Interval
 from hplp_solver.sampling.columns import spread
 from hplp_solver.sampling.rare import Rarity
-from hplp_solver.sampling.world import Context, World
+from hplp_solver.sampling.world import ChunkContext, World
 
 LEAST_BATCH, MOST_BATCH, MOST_BYTES = 1 << 12, 1 << 17, 1 << 26
 # In units of work:
@@ -58,7 +58,7 @@ class Simulation:
         )
         budget.check(work)
         self._work += work
-        context = Context(self._graph, self._tools.rng, budget, False, Rarity())
+        context = ChunkContext(self._graph, self._tools.rng, budget, False, Rarity())
         world = World(context, size, "adaptive")
         rows = np.flatnonzero(spread(world.value(self._evidence, world.memo.everyone), size))
         self._drawn, self._kept = self._drawn + size, self._kept + len(rows)

@@ -15,7 +15,7 @@ from hplp_solver.ir.nodes import NULL, Sum
 from hplp_solver.ir.operators import Operator
 from hplp_solver.numerics.rounding import BELOW_ONE as BELOW_ONE
 from hplp_solver.sampling import columns, whole
-from hplp_solver.sampling.columns import TIE, Column, Symbols
+from hplp_solver.sampling.columns import TIE, Column, SymbolCodes
 
 # These turn NaN into NaN by themselves.
 SCALAR = frozenset(operators.OPERATORS) - {operators.POW}
@@ -27,7 +27,7 @@ CLIPPED = LEAST_DRAW * 1e10
 class RunningTotal:
     """Adds up a Sum one term at a time, so that no term need be kept."""
 
-    def __init__(self, node: Sum, symbols: Symbols, discrete: bool) -> None:
+    def __init__(self, node: Sum, symbols: SymbolCodes, discrete: bool) -> None:
         self._symbols, self._discrete = symbols, discrete
         self._terms = len(node.args)
         self._total = symbols.column(node.offset)
@@ -86,7 +86,7 @@ def snap(values: Column, size: Column) -> Column:
     return np.where(np.abs(short - values) <= TIE / 4 * size, short, values)
 
 
-def less(left: Column, right: Column, strict: bool, symbols: Symbols, rounded: bool) -> Column:
+def less(left: Column, right: Column, strict: bool, symbols: SymbolCodes, rounded: bool) -> Column:
     if not left.dtype.kind == right.dtype.kind == "i":
         left, right = symbols.numbers(left), symbols.numbers(right)
         if rounded and len(left) < len(right):  # Shifting the constant side costs nothing.
@@ -102,14 +102,16 @@ def _shifted(x: Column, up: bool) -> Column:
     return (np.maximum if up else np.minimum)(larger, x * (1 - TIE), out=larger)
 
 
-def apply(operator: Operator, args: Sequence[Column], symbols: Symbols, discrete: bool) -> Column:
+def apply(
+    operator: Operator, args: Sequence[Column], symbols: SymbolCodes, discrete: bool
+) -> Column:
     result = _in_floats(operator, args, symbols, discrete)
     plain = discrete and operator.numeric and all(arg.dtype.kind in "bif" for arg in args)
     return whole.repaired(operator, args, result) if plain and args else result
 
 
 def _in_floats(
-    operator: Operator, args: Sequence[Column], symbols: Symbols, discrete: bool
+    operator: Operator, args: Sequence[Column], symbols: SymbolCodes, discrete: bool
 ) -> Column:
     if operator in SCALAR:
         numbers = [symbols.numbers(arg) for arg in args]
@@ -148,7 +150,7 @@ def out_of_range(result: Column, first: Column, operator: Operator) -> bool:
     return bool(lost.any() or np.isinf(result).any())
 
 
-def _on_arrays(operator: Operator, args: Sequence[Column], symbols: Symbols) -> Column:
+def _on_arrays(operator: Operator, args: Sequence[Column], symbols: SymbolCodes) -> Column:
     ready = [
         arg
         if (arg.ndim == 3 or arg.dtype == bool) and not operator.numeric
@@ -163,7 +165,7 @@ def _on_arrays(operator: Operator, args: Sequence[Column], symbols: Symbols) -> 
     return result
 
 
-def _exactly(operator: Operator, args: Sequence[Column], symbols: Symbols) -> Column:
+def _exactly(operator: Operator, args: Sequence[Column], symbols: SymbolCodes) -> Column:
     """Calls the operator once for each combination of values that occurs."""
     size = max(map(len, args))
     combinations = np.zeros(size, np.intp)

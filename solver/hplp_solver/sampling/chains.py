@@ -14,21 +14,13 @@ from hplp_solver.ir.nodes import Var
 from hplp_solver.ir.problem import Problem
 from hplp_solver.sampling import columns
 from hplp_solver.sampling.columns import Column, spread, unify
-from hplp_solver.sampling.method import (
-    GROUPS,
-    TRIAL_SIZE,
-    UNSETTLED,
-    Method,
-    Settings,
-    room,
-    share,
-)
+from hplp_solver.sampling.method import GROUPS, TRIAL_SIZE, UNSETTLED, Method, Settings, room, share
 from hplp_solver.sampling.outcomes import Outcome, Samples
 from hplp_solver.sampling.plan import SamplingPlan
 from hplp_solver.sampling.proposals import Proposals
 from hplp_solver.sampling.rhat import Halves
 from hplp_solver.sampling.traces import Move, Rerun, Trace
-from hplp_solver.sampling.world import Context
+from hplp_solver.sampling.world import ChunkContext
 
 USUAL_BATCH, LARGEST_BATCH = 1 << 18, 1 << 21  # Samples from one set of chains.
 LEAST_CHAINS, MOST_CHAINS = 128, 2048
@@ -45,7 +37,7 @@ class Chains(Method):
     def __init__(self, problem: Problem, settings: Settings, budget: Budget) -> None:
         super().__init__(problem, settings, budget)
 
-        def try_out(plan: SamplingPlan, context: Context) -> None:
+        def try_out(plan: SamplingPlan, context: ChunkContext) -> None:
             ChainBatch(plan, context, TRIAL_SIZE).step(Move(), answering=True)
 
         _, self.plan, trial = self.attempt(0, budget, try_out)
@@ -56,7 +48,7 @@ class Chains(Method):
         n = share(self.settings.n, self.chunks, index)
         return self.attempt(index + 1, budget, partial(self._run, n))[0]
 
-    def _run(self, n: int, plan: SamplingPlan, context: Context) -> Outcome:
+    def _run(self, n: int, plan: SamplingPlan, context: ChunkContext) -> Outcome:
         size = min(max(n // USUAL_LENGTH, LEAST_CHAINS), self._most, n)
         batch, outcome = ChainBatch(plan, context, size), Outcome()
         if not batch.start(max(n, SEARCH_DRAWS)):
@@ -105,9 +97,9 @@ class Chains(Method):
 class ChainBatch:
     """All chains make the same kind of move at once, each with random numbers of its own."""
 
-    def __init__(self, plan: SamplingPlan, context: Context, size: int) -> None:
+    def __init__(self, plan: SamplingPlan, context: ChunkContext, size: int) -> None:
         self.plan, self.context, self.size = plan, context, size
-        self.queries = [row.node for row in plan.problem.queries]
+        self.queries = plan.problem.query_nodes()
         self.trace = Trace.empty(size)
         self.answers: list[Column] = []  # Last comes the log weight of what only queries drew.
         self.origins = np.arange(size)  # Chains that start from one draw are not independent.

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, cast
 
@@ -25,7 +24,6 @@ from hplp_solver.sampling.method import TRIAL_SIZE, Method, Settings
 from hplp_solver.sampling.plan import SamplingPlan, first_plan
 from hplp_solver.sampling.traits import Traits, has_density, may_underflow, reached
 from hplp_solver.sampling.weighting import Weighting
-from hplp_solver.sampling.world import Context
 
 if TYPE_CHECKING:
     from hplp_solver.sampling.finite.choice import FinitePosterior
@@ -48,6 +46,12 @@ def start(problem: Problem, settings: Settings, budget: Budget) -> Method:
 def _is_unbounded(node: Node) -> bool:
     count = type(node) is Var and node.family.kind == "count" and isinstance(node.family, Scalar)
     return count and node.family.support(*node.args)[1] is None  # type: ignore[attr-defined]
+
+
+def _has_rare_threshold(run: Method) -> bool:
+    """Whether the evidence or a mean hangs on a comparison that always went one way."""
+    sides = (side for place in run.suspects if type(place) is Less for side in place.args)
+    return any(run.survey.traits[side].continuous for side in sides)
 
 
 class _Chooser:
@@ -78,12 +82,12 @@ class _Chooser:
             return self._automatic() if name == "auto" else self._weighting()
         if name == "smc" and self._is_series():
             run = self._forwards(name)
-            if not (self._has_rare_threshold(run.survey) and self.posterior):
+            if not (_has_rare_threshold(run) and self.posterior):
                 return run
         wanted = name in ("hmc", "vi")
         if self.posterior and (wanted or (self.posterior.feasible and self._suits_gibbs)):
             return self.posterior.method(settings)
-        if name in ("hmc", "vi"):
+        if wanted:
             assert self._refusal
             if not isinstance(self._refusal, UnsupportedError):
                 raise self._refusal
@@ -108,7 +112,7 @@ class _Chooser:
 
     @cached_property
     def _nodes(self) -> list[Node]:
-        return postorder([*self.evidence, *(row.node for row in self.problem.queries)])
+        return postorder(self.problem.roots())
 
     @cached_property
     def _underflows(self) -> bool:
@@ -118,19 +122,13 @@ class _Chooser:
     def _without_underflow(self) -> Problem:
         """With logarithms in the place of tiny variables, unless evidence may fix one."""
         problem, traits = self.problem, Traits.of(self.problem.graph)
-        rows = (*problem.queries, *problem.evidence, *problem.log_weights)
-        if not self._underflows or any(traits[row.node].lazy for row in rows):
+        if not self._underflows or self._plan.ground:
             return problem
         if any(traits[node].dense[True] for node in self.evidence):
             return problem
         from hplp_solver.sampling.finite.coordinates import Coordinates
 
-        rewrite = Coordinates(problem.graph, only_tiny=True)
-        parts = {
-            name: tuple(row._replace(node=rewrite([row.node])[0]) for row in getattr(problem, name))
-            for name in ("queries", "evidence", "log_weights")
-        }
-        return replace(problem, **parts)  # type: ignore[arg-type]
+        return problem.rewritten(Coordinates(problem.graph, only_tiny=True)(problem.roots()))
 
     @cached_property
     def posterior(self) -> FinitePosterior | None:
@@ -152,32 +150,22 @@ class _Chooser:
         plan = self._plan
         return len(plan.steps) >= LONG_LIFE and not static_parameters(plan, plan.births)
 
-    def _has_rare_threshold(self, survey: Context) -> bool:
-        """Whether the evidence or a mean hangs on a comparison that always went one way."""
-        lopsided = {
-            test
-            for test, counts in survey.sightings.items()
-            if type(test) is Less and not min(counts)
-            if any(survey.traits[side].continuous for side in test.args)
-        }
-        means = [row.node for row in self.problem.queries if not row.node.boolean]
-        return bool(lopsided and lopsided & reached([*self.evidence, *means], survey.expansions))
-
     @cached_property
     def _observes_densities(self) -> bool:
         traits = Traits.of(self.problem.graph)
         return bool(self.problem.log_weights) or any(traits[x].dense[True] for x in self.evidence)
 
-    def _may_hide_weight(self, survey: Context) -> bool:
+    def _may_hide_weight(self) -> bool:
         """Whether draws from the prior could miss much of the answer, where a density would not."""
         if self.settings.doubted:
             return True
         if any(type(node) is Lookup and _is_unbounded(node.args[0]) for node in self._nodes):
             return False
-        if self._has_rare_threshold(survey):
+        if _has_rare_threshold(self._lw):
             return True
         if self._underflows and self._without_underflow is self.problem:
             return True
+        survey = self._lw.survey
         traits, under = survey.traits, reached(self.evidence, survey.expansions)
         if sum(survey.rare[var].least < VERY_RARE for var in survey.rare.keys() & under) > 1:
             return True  # Several may be needed at once.
@@ -191,25 +179,20 @@ class _Chooser:
         hidden = any(traits[arg].continuous for n in readers for arg in n.args)
         return chooses and hidden and self._observes_densities
 
-    def _misses_little(self, run: Method) -> bool:
+    def _misses_little(self) -> bool:
         """Where no weight exceeds 1 and the evidence is common, what is rare matters little."""
         goals = all(row.node.boolean for row in self.problem.queries)
-        if not goals or self._observes_densities or self._underflows:
+        if not (goals and self.evidence) or self._observes_densities or self._underflows:
             return False
-        trial = run.trial
-        weights = [tally.sums[0] * math.exp(tally.scale) for tally in trial.tallies.values()]
-        return bool(self.evidence and max(weights, default=0) >= GOOD_EFFICIENCY * trial.n)
+        evidence = self._lw.trial.log_evidence()
+        return evidence is not None and evidence >= math.log(GOOD_EFFICIENCY)
 
     def _weighting(self) -> Method:
-        run = self._lw
-        hides = not self._misses_little(run) and self._may_hide_weight(run.survey)
-        posterior = hides and self.posterior
-        if not (posterior and posterior.feasible):
-            return run
-        if not posterior.has_gradients_or_is_exact:
-            return run
-        hidden = self._underflows or posterior.is_hidden_from(run.settings.n)
-        return posterior.method(self.settings) if hidden else run
+        posterior = not self._misses_little() and self._may_hide_weight() and self.posterior
+        if not (posterior and posterior.feasible and posterior.has_gradients_or_is_exact):
+            return self._lw
+        hidden = self._underflows or posterior.is_hidden_from(self._lw.settings.n)
+        return posterior.method(self.settings) if hidden else self._lw
 
     @cached_property
     def _efficiency(self) -> float:
@@ -224,7 +207,7 @@ class _Chooser:
         if not (self._is_series() and asks_of_the_end(self._plan)):
             return None
         run = self._forwards("smc")
-        return None if self._has_rare_threshold(run.survey) else run
+        return None if _has_rare_threshold(run) else run
 
     def _automatic(self) -> Method:
         if len(self.evidence) > LONG_SERIES and (filters := self._filters()):
@@ -236,7 +219,7 @@ class _Chooser:
                 efficiency = self._efficiency
             self.budget.check()
             good = GOOD_EFFICIENCY if self._observes_densities else FAIR_EFFICIENCY
-            if efficiency and efficiency >= good and not self._may_hide_weight(self._lw.survey):
+            if efficiency and efficiency >= good and not self._may_hide_weight():
                 return self._lw
         posterior = self.posterior if self.posterior and self.posterior.feasible else None
         if posterior and posterior.has_gradients_or_is_exact:

@@ -5,7 +5,7 @@ A first axis of length 1 stands for every particle. The array's type says what i
     bool       truth values
     signed     whole numbers
     float      numbers, with NaN for NULL
-    unsigned   codes of `Symbols`
+    unsigned   codes of `SymbolCodes`
     complex    a mixture: a number, or 1j * (code + 1)
     3 axes     matrices, padded with NaN where their shapes differ; NULL is all NaN
 """
@@ -45,7 +45,7 @@ class Oversized(Exception):  # noqa: N818 - a signal to use smaller batches, not
         return max(self.args[0], SMALL_BATCH)
 
 
-class Symbols:
+class SymbolCodes:
     """Turns constants into columns and back, numbering symbols as they come."""
 
     def __init__(self) -> None:

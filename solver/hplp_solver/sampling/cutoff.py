@@ -21,7 +21,7 @@ from hplp_solver.sampling.traits import reached
 PATIENCE = 12_000  # For the last few particles, in a run of up to
 USUAL_SAMPLES = 10_000  # this many samples. Beyond that it grows with their square root,
 MOST_GROWTH = 16  # up to this factor.
-CROWD = 6  # The patience grows by this much with the odds that a particle is still inside.
+CROWD = 2  # The patience grows by this much with the odds that a particle is still inside.
 ARGUMENTS = 4  # So many count as one more node.
 UNTRACKED = 1 / 8  # Of the patience. Most batches need less, so no particle's own work is noted.
 

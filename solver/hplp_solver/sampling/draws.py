@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from hplp_solver.ir.nodes import NULL
-from hplp_solver.sampling.columns import Column, Symbols, by_shape, has_symbols, spread, unify
+from hplp_solver.sampling.columns import Column, SymbolCodes, by_shape, has_symbols, spread, unify
 from hplp_solver.sampling.estimates import value_text
 from hplp_solver.sampling.tally import systematic
 
@@ -136,7 +136,7 @@ def _has_objects(column: Any) -> bool:
     return isinstance(column, np.ndarray) and column.dtype == object
 
 
-def plain_array(column: Column, size: int, symbols: Symbols) -> np.ndarray:
+def plain_array(column: Column, size: int, symbols: SymbolCodes) -> np.ndarray:
     """A column that means the same without its table of symbols."""
     column = spread(column, size)
     if has_symbols(column):

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import closing, suppress
 from dataclasses import replace
-from functools import partial
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from hplp_solver.budget import Budget, Stopped, keep_memory
 from hplp_solver.errors import EvidenceError, HplpError, UnsupportedError
+from hplp_solver.ir.nodes import postorder
+from hplp_solver.ir.parts import is_lazy
 from hplp_solver.ir.problem import Problem, Row
 from hplp_solver.regions import satisfiable
 from hplp_solver.sampling.choice import start
@@ -25,13 +26,10 @@ from hplp_solver.sampling.filters import Filters
 from hplp_solver.sampling.method import Method, Settings
 from hplp_solver.sampling.outcomes import Outcome
 from hplp_solver.sampling.point_masses import narrowed
-from hplp_solver.sampling.traits import Traits
 from hplp_solver.sampling.unseen import doubted
 from hplp_solver.sampling.weighting import Weighting
 
 if TYPE_CHECKING:
-    from collections.abc import Generator
-
     from hplp_solver.workers import Workers
 
 METHODS = ("auto", "lw", "rejection", "mh", "smc", "hmc", "vi")
@@ -44,7 +42,7 @@ GOOD_RHAT = 1.05
 UNANIMOUS_EXCESS = 4  # So many dependent samples that all agree count for one.
 SWAMPED = 10  # Standard errors. If more than that is undecided, the ESS hardly matters.
 # For a run that is stopped with no samples yet:
-LAST_SAMPLES, LAST_HASTE, LAST_SECONDS = 2048, 8, 1.0
+LAST_SAMPLES, LAST_HASTE, LAST_SECONDS = 2048, 16, 1.0
 MISSED_POINT_MASS = (
     "An observed value may come from a point mass that no sample reached. That would outweigh "
     "all these samples, however rare it is. Use `hplp query`."
@@ -73,97 +71,119 @@ def sample(
     `recipe`, which must pickle, and make no difference to the result.
     """
     settings = _settings(method, n, ess, seed, filtering, keep is not None)
-    budget = budget or Budget()
-    attempt = partial(_attempt, problem, budget, keep, progress, workers, recipe)
-    run, rows = attempt(settings)
+    driver = Driver(problem, budget or Budget(), keep, progress, workers, recipe)
+    run, rows = driver.attempt(settings)
+    if stopped := any(row.status != "converged" for row in rows):
+        driver = driver._replace(budget=Budget(LAST_SECONDS), workers=None)
+        if run is None and rows[0].status != "memory" and not filtering:
+            run, rows = driver.last_resort(settings, rows)
     if run is None or any(row.undecided or not row.n for row in rows):
         return rows
-    stopped = rows[0].status != "converged"
-    found, tails = doubted(problem, run, rows, Budget(LAST_SECONDS) if stopped else budget)
+    found, tails = doubted(problem, run, rows, driver.budget)
     if found == rows or stopped or keep:  # Draws cannot be taken back.
         return found
-    forwards = isinstance(run, Filters | Weighting)
-    name = run.name if forwards else "lw"
     summable = method == "auto" and isinstance(run, Weighting) and not run.plan.ground
     retries = [settings._replace(doubted=True)] * summable
+    name = run.name if isinstance(run, Filters | Weighting) else "lw"
     if tails and tails.suffice(min(settings.n, MOST_STEERED)) and method in ("auto", name):
-        enough = MOST_STEERED if n is None and ess is None else settings.n
-        retries.append(
-            settings._replace(method=name, n=enough, enough=None, forwards=True, tails=tails)
-        )
+        steered = settings._replace(method=name, enough=None, forwards=True, tails=tails)
+        retries.append(steered if n or ess else steered._replace(n=MOST_STEERED))
     for retry in retries:
         with suppress(HplpError):  # Parameters may be invalid that far out.
-            run, again = attempt(retry)
+            run, again = driver.attempt(retry)
             sound = all(row.status == "converged" and not row.warnings for row in again)
             if run and sound and not (isinstance(run, Filters) and run.static):
-                found = doubted(problem, run, again, budget).rows
+                found = doubted(problem, run, again, driver.budget).rows
                 if found == again:
                     break
     return found
 
 
-def _attempt(
-    problem: Problem,
-    budget: Budget,
-    keep: Callable[[Draws], None] | None,
-    progress: Callable[[int, int], None] | None,
-    workers: Workers | None,
-    recipe: Callable[[], Problem] | None,
-    settings: Settings,
-) -> tuple[Method | None, list[Estimate]]:
-    total = Outcome()
-    status: Status = "converged"
-    missing, report = math.inf, progress or (lambda done, n: None)
-    run, due = None, int(min(settings.ess or math.inf, settings.n))
-    try:
-        keep_memory()
-        settings, missing = _seek_point_masses(problem, settings, budget)
-        report(0, due)
-        with closing(_outcomes(problem, settings, budget, workers, recipe)) as outcomes:
-            for count, (run, outcome) in enumerate(outcomes, 1):
-                run.merge(outcome, total)
-                for draws in outcome.draws if keep else ():
-                    keep(draws)  # type: ignore[misc]
-                if total.n >= due and run.settings.ess and count >= run.least_chunks:
-                    due = _samples_due(run, total)
-                    if total.n >= due:
-                        report(total.n, total.n)
-                        break
-                report(total.n, min(max(due, total.n), run.settings.n))
-                if total.n < settings.n:
-                    budget.check()
-    except Stopped as stop:
-        status = stop.reason
-    except KeyboardInterrupt:
-        status = "interrupted"
-    except MemoryError:
-        status = "memory"
-    if run is None and status in ("timeout", "interrupted"):
-        run = _last_resort(problem, settings, total)
-        for draws in total.draws if keep else ():
-            keep(draws)  # type: ignore[misc]
-    if total.densities > missing:
-        total.warnings.add(MISSED_POINT_MASS)
-    if run is None:
-        return None, [Estimate(row.label, status, 0, 0.0) for row in problem.queries]
-    if status == "converged" and len({query for query, _ in total.tallies}) < len(problem.queries):
-        raise _no_sample(problem, settings.method, total)
-    return run, run.estimates(total, status)
+class Driver(NamedTuple):
+    problem: Problem
+    budget: Budget
+    keep: Callable[[Draws], None] | None
+    progress: Callable[[int, int], None] | None
+    workers: Workers | None
+    recipe: Callable[[], Problem] | None
 
+    def attempt(self, settings: Settings) -> tuple[Method | None, list[Estimate]]:
+        problem, total = self.problem, Outcome()
+        status: Status = "converged"
+        missing, report = math.inf, self.progress or (lambda done, n: None)
+        run, due = None, int(min(settings.ess or math.inf, settings.n))
+        try:
+            keep_memory()
+            settings, missing = _seek_point_masses(problem, settings, self.budget)
+            report(0, due)
+            with closing(self._outcomes(settings)) as outcomes:
+                for count, (run, outcome) in enumerate(outcomes, 1):
+                    run.merge(outcome, total)
+                    if self.keep:
+                        for draws in outcome.draws:
+                            self.keep(draws)
+                    if total.n >= due and run.settings.ess and count >= run.least_chunks:
+                        due = _samples_due(run, total)
+                        if total.n >= due:
+                            report(total.n, total.n)
+                            break
+                    report(total.n, min(max(due, total.n), run.settings.n))
+                    if total.n < settings.n:
+                        self.budget.check()
+        except Stopped as stop:
+            status = stop.reason
+        except KeyboardInterrupt:
+            status = "interrupted"
+        except MemoryError:
+            status = "memory"
+        if total.densities > missing:
+            total.warnings.add(MISSED_POINT_MASS)
+        if run is None:
+            return None, [Estimate(row.label, status, 0, 0.0) for row in problem.queries]
+        rows = run.estimates(total, status)
+        if status == "converged" and not all(row.n for row in rows):
+            raise _no_sample(problem, settings.method, total)
+        return run, rows
 
-def _last_resort(problem: Problem, settings: Settings, total: Outcome) -> Method | None:
-    """If a loop has taken all the time, a few samples that are cut off early can still answer."""
-    traits, run = Traits.of(problem.graph), None
-    rows = (*problem.queries, *problem.evidence, *problem.log_weights)
-    if not settings.filtering and any(traits[row.node].lazy for row in rows):
-        size, budget = min(settings.n, LAST_SAMPLES), Budget(LAST_SECONDS)
-        settings = settings._replace(method="lw", n=size, ess=None, haste=LAST_HASTE)
-        with suppress(Stopped, Oversized):
-            run = Weighting(problem, settings, budget)
-            for index in range(run.chunks):
-                run.merge(outcome := run.chunk(index, budget), total)
-                total.draws += outcome.draws
-    return run
+    def last_resort(
+        self, settings: Settings, blank: list[Estimate]
+    ) -> tuple[Method | None, list[Estimate]]:
+        """If a loop has taken all the time, a few samples that are cut off early still answer."""
+        if any(map(is_lazy, postorder(self.problem.roots()))):
+            size = min(settings.n, LAST_SAMPLES)
+            hasty = Settings("lw", size, settings.seed, keep=settings.keep, forwards=True)
+            with suppress(EvidenceError):
+                run, rows = self.attempt(hasty._replace(haste=LAST_HASTE))
+                return run, [replace(row, status=blank[0].status) for row in rows]
+        return None, blank
+
+    def _outcomes(self, settings: Settings) -> Generator[tuple[Method, Outcome], None, None]:
+        """If a chunk outgrows its memory, the samples still due come from smaller ones."""
+        due = settings.n
+        while due:
+            run = start(self.problem, settings, self.budget)
+            try:
+                with closing(self._chunks(run)) as outcomes:
+                    for outcome in outcomes:
+                        due -= outcome.n
+                        yield run, outcome
+                return
+            except Oversized as signal:
+                due -= settings.n - run.settings.n
+                seed = settings.seed + (1 << 128)
+                settings = run.settings._replace(n=due, seed=seed, most=signal.room)
+
+    def _chunks(self, run: Method) -> Generator[Outcome, None, None]:
+        done, step, budget = 0, run.chunks_per_task, self.budget
+        workers = self.workers if step else None
+        while done < run.chunks and not (workers and self.recipe and workers.ready(__name__)):
+            yield run.chunk(done, budget)
+            done += 1
+        if workers and self.recipe:
+            left = range(done, run.chunks)
+            tasks = ((left[i : i + step], budget.seconds_left()) for i in range(0, len(left), step))
+            for outcomes in workers.stream(Share(run, budget, self.recipe), tasks):
+                yield from outcomes
 
 
 def _samples_due(run: Method, total: Outcome) -> int:
@@ -225,15 +245,15 @@ def _seek_point_masses(
 
     def densities(problem: Problem) -> float:
         problem = replace(problem, queries=(Row("true", problem.graph.true),))
-        trial = Settings("smc", 1, settings.seed, filtering=False, keep=False)
+        trial = Settings("smc", 1, settings.seed)
         return Filters(problem, trial, budget).trial.densities
 
     if (by_chance := densities(problem)) <= least:
         return settings, math.inf
     if (by_design := densities(narrow)) < math.inf:
         return settings._replace(narrow=by_design < by_chance), math.inf
-    evidence = problem.graph.conjoin(row.node for row in narrow.evidence)
-    return settings, math.inf if satisfiable(problem.graph, evidence, budget) is False else least
+    impossible = satisfiable(problem.graph, narrow.condition(), budget) is False
+    return settings, math.inf if impossible else least
 
 
 def _no_sample(problem: Problem, method: str, total: Outcome) -> EvidenceError:
@@ -246,46 +266,6 @@ def _no_sample(problem: Problem, method: str, total: Outcome) -> EvidenceError:
         row.span,
         hint,
     )
-
-
-def _outcomes(
-    problem: Problem,
-    settings: Settings,
-    budget: Budget,
-    workers: Workers | None,
-    recipe: Callable[[], Problem] | None,
-) -> Generator[tuple[Method, Outcome], None, None]:
-    """If a chunk outgrows its memory, the samples still due come from a run with smaller ones."""
-    due = settings.n
-    while due:
-        run = start(problem, settings, budget)
-        try:
-            with closing(_chunks(run, budget, workers, recipe)) as outcomes:
-                for outcome in outcomes:
-                    due -= outcome.n
-                    yield run, outcome
-            return
-        except Oversized as signal:
-            due -= settings.n - run.settings.n
-            settings = run.settings._replace(n=due, seed=settings.seed + (1 << 128))
-            settings = settings._replace(most=signal.room)
-
-
-def _chunks(
-    run: Method, budget: Budget, workers: Workers | None, recipe: Callable[[], Problem] | None
-) -> Generator[Outcome, None, None]:
-    done, workers = 0, workers if run.chunks_per_task else None
-    while done < run.chunks and not (workers and recipe and workers.ready(__name__)):
-        yield run.chunk(done, budget)
-        done += 1
-    if workers and recipe:
-        for outcomes in workers.stream(Share(run, budget, recipe), _shares(run, done, budget)):
-            yield from outcomes
-
-
-def _shares(run: Method, start: int, budget: Budget) -> Iterator[tuple[range, float]]:
-    for first in range(start, run.chunks, run.chunks_per_task):
-        yield range(first, min(first + run.chunks_per_task, run.chunks)), budget.seconds_left()
 
 
 class Share:

@@ -15,7 +15,7 @@ from hplp_solver.budget import Reason
 from hplp_solver.ir.keys import distinct_keys
 from hplp_solver.ir.nodes import NULL, Const, Node
 from hplp_solver.ir.ranges import enclose
-from hplp_solver.sampling.tally import Key, Sketch, Tally
+from hplp_solver.sampling.tally import Key, SampleTally, Sketch
 from hplp_solver.sampling.whole import LARGE
 
 Status = Reason | Literal["converged"]
@@ -85,23 +85,25 @@ def _finite(value: Any) -> Any:
 class Errors:
     """Standard errors: from the weights if all samples are independent, else by the jackknife."""
 
-    def __init__(self, groups: Sequence[Tally], independent: bool) -> None:
-        self.total = reduce(Tally.plus, groups)
+    def __init__(self, groups: Sequence[SampleTally], independent: bool) -> None:
+        self.total = reduce(SampleTally.plus, groups)
         self.ess = float(self.total.sums[0] ** 2 / self.total.sums[1])
         self.numeric = any(first.weight for first, _ in self.total.moments.values())
         self.effective_groups = math.inf
-        self._others: list[Tally] | None = None
+        self._others: list[SampleTally] | None = None
         if not independent:
             groups = [group for group in groups if group.densities == self.total.densities]
             if self.numeric:  # The mean's error is the one reported, and tables are slow to merge.
                 groups = [replace(group, table=None) for group in groups]
             shares = [g.sums[0] * math.exp(g.scale - self.total.scale) for g in groups]
             self.effective_groups = sum(shares) ** 2 / sum(share**2 for share in shares)
-            before = accumulate(groups[:-1], Tally.plus, initial=Tally())
-            after = list(accumulate(groups[:0:-1], Tally.plus, initial=Tally()))[::-1]
-            self._others = list(map(Tally.plus, before, after)) if len(groups) > 1 else []
+            before = accumulate(groups[:-1], SampleTally.plus, initial=SampleTally())
+            after = list(accumulate(groups[:0:-1], SampleTally.plus, initial=SampleTally()))[::-1]
+            self._others = list(map(SampleTally.plus, before, after)) if len(groups) > 1 else []
 
-    def of(self, figure: Callable[[Tally], Any], spread: Any, weighted: Any) -> tuple[float, float]:
+    def of(
+        self, figure: Callable[[SampleTally], Any], spread: Any, weighted: Any
+    ) -> tuple[float, float]:
         """The largest standard error of a figure's entries, and the ESS that it amounts to."""
         if self._others is None:
             stderr = float(np.max(weighted, initial=0))
@@ -121,7 +123,11 @@ class Errors:
 
 
 def summarise(
-    blank: Estimate, node: Node, groups: Sequence[Tally], sketch: Sketch | None, independent: bool
+    blank: Estimate,
+    node: Node,
+    groups: Sequence[SampleTally],
+    sketch: Sketch | None,
+    independent: bool,
 ) -> Estimate:
     """Fills in the figures of an estimate that has its label, status and R-hat."""
     errors = Errors(groups, independent)
@@ -267,7 +273,7 @@ def _doubts(found: Estimate, errors: Errors) -> Iterator[str]:
         )
 
 
-def _shares(tally: Tally, keys: Sequence[Any]) -> np.ndarray:
+def _shares(tally: SampleTally, keys: Sequence[Any]) -> np.ndarray:
     return np.array([(tally.table or {}).get(key, (0,))[0] for key in keys]) / tally.sums[0]
 
 

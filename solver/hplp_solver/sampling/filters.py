@@ -19,7 +19,7 @@ from hplp_solver.sampling.outcomes import Outcome
 from hplp_solver.sampling.plan import SamplingPlan
 from hplp_solver.sampling.tally import systematic
 from hplp_solver.sampling.traces import Move, Rerun, Trace, can_shift
-from hplp_solver.sampling.world import Context, World
+from hplp_solver.sampling.world import ChunkContext, World
 
 LEAST_FILTERS, USUAL_FILTERS, USUAL_SIZE = 10, 20, 10_000
 LONG_LIFE = 8  # What is still used this many steps after it was drawn is a static parameter.
@@ -59,7 +59,7 @@ class Filters(Method):
         self.chunks = max(usual, -(-settings.n // largest))
         self.least_chunks = LEAST_FILTERS
 
-    def _rare_count(self, context: Context) -> int:
+    def _rare_count(self, context: ChunkContext) -> int:
         """Resampling renews the particles, so each step has the whole share for rare values."""
         counts: Counter[int] = Counter()
         for number, _, step in context.rare.values():
@@ -71,7 +71,9 @@ class Filters(Method):
         work, samples = partial(self.batch, size, group=index % GROUPS), (index + 1) * size
         return self.attempt(index + 1, budget, work, None if self.static else samples)[0]
 
-    def batch(self, size: int, plan: SamplingPlan, context: Context, group: int = 0) -> Outcome:
+    def batch(
+        self, size: int, plan: SamplingPlan, context: ChunkContext, group: int = 0
+    ) -> Outcome:
         outcome, waiting = Outcome(size), dict.fromkeys(range(len(self.problem.queries)))
         due = self._due
         if due and plan.steps is not self.plan.steps:
@@ -149,7 +151,7 @@ def _children(logs: Column, densities: Column, size: int) -> Column:
 class Remembering(Rerun):
     """A filter that keeps its past, so that moves can spread the static parameters out again."""
 
-    def __init__(self, context: Context, plan: SamplingPlan, trace: Trace, steps: int) -> None:
+    def __init__(self, context: ChunkContext, plan: SamplingPlan, trace: Trace, steps: int) -> None:
         super().__init__(context, plan, trace, Move())
         self._past: list[tuple[Memo, np.ndarray]] | None = []  # Draws, and who descends from them.
         self._drawn = Memo(self.size)
@@ -215,8 +217,8 @@ def static_parameters(plan: SamplingPlan, born: dict[Node, int]) -> list[Var]:
 
 def asks_of_the_end(plan: SamplingPlan) -> bool:
     """Whether the queries read only the last states, of which a filter still has many."""
-    born, queries = plan.births, [row.node for row in plan.problem.queries]
-    read = postorder(queries, lambda node: node not in born)
+    born = plan.births
+    read = postorder(plan.problem.query_nodes(), lambda node: node not in born)
     steps = [born[node] for node in read if node in born and node.args]
     return min(steps, default=0) >= len(plan.steps) - MEMORY
 

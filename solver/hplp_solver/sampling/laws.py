@@ -13,13 +13,15 @@ from hplp_solver.distributions.vector import Multivariate
 from hplp_solver.errors import HplpError, ModelError
 from hplp_solver.ir.nodes import Var
 from hplp_solver.sampling import columns, whole
-from hplp_solver.sampling.columns import Column, Rows, Symbols, spread, take
+from hplp_solver.sampling.columns import Column, Rows, SymbolCodes, spread, take
 
 
 class ParticleLaw:
     """A variable's distribution in `size` particles. `parts` covers those where it is defined."""
 
-    def __init__(self, var: Var, parameters: Sequence[Column], size: int, symbols: Symbols) -> None:
+    def __init__(
+        self, var: Var, parameters: Sequence[Column], size: int, symbols: SymbolCodes
+    ) -> None:
         self.var, self.family, self.size = var, var.family, size
         self.parts: list[tuple[Rows | None, list[Any]]] = []  # None stands for every particle.
         self.faults: list[tuple[Rows, ModelError]] = []  # Where the parameters are invalid.

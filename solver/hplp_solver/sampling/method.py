@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from hplp_solver.budget import Budget
-from hplp_solver.ir.nodes import Node, Var
+from hplp_solver.ir.nodes import Node
 from hplp_solver.ir.problem import Problem
 from hplp_solver.sampling.columns import Column, Rows, take
 from hplp_solver.sampling.cutoff import PATIENCE, patience_after
@@ -21,9 +21,9 @@ from hplp_solver.sampling.outcomes import Outcome, Samples
 from hplp_solver.sampling.plan import SamplingPlan, pruned_plan
 from hplp_solver.sampling.point_masses import narrowed
 from hplp_solver.sampling.rare import Rarity, Tails
-from hplp_solver.sampling.tally import Tally
+from hplp_solver.sampling.tally import SampleTally
 from hplp_solver.sampling.traits import reached
-from hplp_solver.sampling.world import Conflict, Context, World
+from hplp_solver.sampling.world import ChunkContext, Conflict, World
 
 T = TypeVar("T")
 
@@ -43,8 +43,8 @@ class Settings(NamedTuple):
     method: str
     n: int  # With `ess`, the most samples.
     seed: int
-    filtering: bool
-    keep: bool
+    filtering: bool = False
+    keep: bool = False
     ess: float | None = None  # Sampling ends once every query has this effective sample size.
     enough: int | None = None  # The samples that a method draws unless it is told otherwise.
     forwards: bool = False  # Whether it is settled that `method` runs the model forwards.
@@ -63,7 +63,7 @@ class Method:
     normalised = True  # Whether the mean weight estimates the probability of the evidence.
     has_searched = False  # Whether it was led to every rare threshold and narrow branch.
     trial: Outcome  # Of a method that runs the model forwards,
-    survey: Context  # and what else that trial has seen.
+    survey: ChunkContext  # and what else that trial has seen.
     chunks: int
     least_chunks = 1  # Fewer give no standard error to stop on.
     chunks_per_task = 1  # 0 if each chunk continues the one before, so that workers cannot help.
@@ -81,7 +81,7 @@ class Method:
     def chunk(self, index: int, budget: Budget) -> Outcome:
         raise NotImplementedError
 
-    def batch(self, size: int, plan: SamplingPlan, context: Context) -> Outcome:
+    def batch(self, size: int, plan: SamplingPlan, context: ChunkContext) -> Outcome:
         """Runs that many particles side by side."""
         raise NotImplementedError
 
@@ -105,18 +105,16 @@ class Method:
         blank = Estimate("", status, 0, 0.0, method=self.name, log_evidence=evidence)
         return total.estimates(self.problem, blank, self.independent)
 
-    def suspect(self, survey: Context) -> None:
+    def suspect(self, survey: ChunkContext) -> None:
         """Takes the trial's conditions that went one way, under the evidence or a mean."""
-        self.survey, problem = survey, self.problem
+        self.survey = survey
         found = [
             place
             for place, (no, yes) in survey.sightings.items()
-            if no + yes >= LEAST_TRIES and not (yes and (no or type(place) is Var))
+            if no + yes >= LEAST_TRIES and not (yes and (no or not place.boolean))
             if not survey.traits[place].dense[True]
         ]
-        means = (row for row in problem.queries if not row.node.boolean)
-        roots = [row.node for row in (*problem.evidence, *problem.log_weights, *means)]
-        under = reached(roots, survey.expansions) if found else ()
+        under = reached(sensitive(self.problem), survey.expansions) if found else ()
         self.suspects = {place: i for i, place in enumerate(x for x in found if x in under)}
 
     def suspects_left(self) -> list[Node]:
@@ -126,7 +124,7 @@ class Method:
     def probe(self, places: Sequence[Node], chance: float, size: int, budget: Budget) -> Outcome:
         """Gives each place that chance. Particles in which one goes the other way are group 1."""
 
-        def pretend(plan: SamplingPlan, context: Context) -> Outcome:
+        def pretend(plan: SamplingPlan, context: ChunkContext) -> Outcome:
             context.pretended, context.chance = dict(zip(places, count())), chance
             context.patience = PATIENCE / PROBE_HASTE
             return self.batch(size, plan, context)
@@ -137,9 +135,9 @@ class Method:
         self,
         stream: int,
         budget: Budget,
-        work: Callable[[SamplingPlan, Context], T],
+        work: Callable[[SamplingPlan, ChunkContext], T],
         samples: float | None = None,
-    ) -> tuple[T, SamplingPlan, Context]:
+    ) -> tuple[T, SamplingPlan, ChunkContext]:
         """Does `work` with a stream of random numbers, planning again until nothing conflicts.
 
         Stream 0 is the trial. It is done again if it finds rare values, which may lead to others.
@@ -148,7 +146,7 @@ class Method:
         plan, searches = self.plan, 0 if stream else RARE_SEARCHES
         while True:
             rng = generator(self.settings.seed, stream)
-            context = Context(self.problem.graph, rng, budget, not stream, self.rarity)
+            context = ChunkContext(self.problem.graph, rng, budget, not stream, self.rarity)
             context.tails, context.suspects = self.settings.tails, self.suspects
             if samples is not None:
                 context.patience = patience_after(samples) / self.settings.haste
@@ -162,7 +160,7 @@ class Method:
                 return result, plan, context
             searches -= 1
 
-    def _boost(self, trial: Context) -> bool:
+    def _boost(self, trial: ChunkContext) -> bool:
         """Whether the trial has found further values to propose."""
         if not trial.rare:
             return False
@@ -173,7 +171,7 @@ class Method:
         self.rarity = rarity._replace(variables={*rarity.variables, *further})
         return True
 
-    def _rare_count(self, context: Context) -> int:
+    def _rare_count(self, context: ChunkContext) -> int:
         return sum(rare.number for rare in context.rare.values())
 
     def answer(
@@ -195,7 +193,7 @@ class Method:
 
     def record(
         self,
-        context: Context,
+        context: ChunkContext,
         samples: Samples,
         into: Outcome,
         undecided: Mapping[int, Column] = {},
@@ -212,7 +210,7 @@ class Method:
             own = samples._replace(values={query: samples.values[query]})
             if unknown.any():
                 weights = own.among(unknown.nonzero()[0]).weights()
-                into.add(query, int(samples.groups[0]), Tally.unfinished(weights))
+                into.add(query, int(samples.groups[0]), SampleTally.unfinished(weights))
             if not unknown.all():
                 into.record(self.problem, context, own.among((~unknown).nonzero()[0]))
         if self.settings.keep and undecided:
@@ -221,11 +219,17 @@ class Method:
             into.draws.append(samples.draws(self.problem, context.symbols))
 
 
+def sensitive(problem: Problem) -> list[Node]:
+    """The evidence and the means: under these, something rare can move an answer far."""
+    means = (row for row in problem.queries if not row.node.boolean)
+    return [row.node for row in (*problem.evidence, *problem.log_weights, *means)]
+
+
 def generator(seed: int, stream: int) -> np.random.Generator:
     return np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed, spawn_key=(stream,))))
 
 
-def room(trial: Context, copies: float = 1) -> int:
+def room(trial: ChunkContext, copies: float = 1) -> int:
     """How many particles fit in memory at once, going by a trial run."""
     return int(np.clip(CHUNK_BYTES / max(trial.peak * copies, 1), 32, LARGEST_CHUNK))
 

@@ -11,12 +11,12 @@ import numpy as np
 
 from hplp_solver.ir.problem import Problem, Row
 from hplp_solver.sampling import columns
-from hplp_solver.sampling.columns import Column, Rows, Symbols, take
+from hplp_solver.sampling.columns import Column, Rows, SymbolCodes, take
 from hplp_solver.sampling.draws import Draws, plain_array
 from hplp_solver.sampling.estimates import Estimate, summarise
-from hplp_solver.sampling.tally import Sketch, Tally, Weights
+from hplp_solver.sampling.tally import SampleTally, Sketch, Weights
 from hplp_solver.sampling.traits import is_continuous
-from hplp_solver.sampling.world import Context
+from hplp_solver.sampling.world import ChunkContext
 
 
 class Samples(NamedTuple):
@@ -41,7 +41,7 @@ class Samples(NamedTuple):
     def weights(self) -> Weights:
         return Weights(self.size, self.log_weights, self.densities)
 
-    def draws(self, problem: Problem, symbols: Symbols) -> Draws:
+    def draws(self, problem: Problem, symbols: SymbolCodes) -> Draws:
         arrays = (*self.values.values(), self.log_weights, self.densities)
         *plain, logs, counts = (plain_array(array, self.size, symbols) for array in arrays)
         labels = tuple(row.label for row in problem.queries)
@@ -52,7 +52,7 @@ class Samples(NamedTuple):
 class Outcome:
     n: int = 0
     fatal: tuple[int, Row] | None = None  # The step and evidence where all particles had died.
-    tallies: dict[tuple[int, int], Tally] = field(default_factory=dict)  # By query and group.
+    tallies: dict[tuple[int, int], SampleTally] = field(default_factory=dict)  # By query and group.
     sketches: dict[int, Sketch] = field(default_factory=dict)  # By query.
     draws: list[Draws] = field(default_factory=list)  # Merging leaves these out.
     rhats: list[float] = field(default_factory=list)
@@ -69,10 +69,10 @@ class Outcome:
     def is_cut_off(self) -> bool:
         return any(tally.undecided for tally in self.tallies.values())
 
-    def add(self, query: int, group: int, tally: Tally) -> None:
-        self.tallies[query, group] = self.tallies.get((query, group), Tally()).plus(tally)
+    def add(self, query: int, group: int, tally: SampleTally) -> None:
+        self.tallies[query, group] = self.tallies.get((query, group), SampleTally()).plus(tally)
 
-    def record(self, problem: Problem, context: Context, samples: Samples) -> None:
+    def record(self, problem: Problem, context: ChunkContext, samples: Samples) -> None:
         self.warnings |= context.warnings
         parts = [(group, part, part.weights()) for group, part in samples.by_group()]
         everyone = parts[0][2] if len(parts) == 1 else samples.weights()
@@ -81,7 +81,7 @@ class Outcome:
             real = trait.continuous or (trait.lazy and is_continuous([node], context.expansions))
             tabled = True
             for group, part, weights in parts:
-                tally = Tally.of(part.values[query], weights, context.symbols, real)
+                tally = SampleTally.of(part.values[query], weights, context.symbols, real)
                 self.add(query, group, tally)
                 tabled &= tally.table is not None
             if column.ndim == 1 and not tabled:
@@ -115,7 +115,7 @@ class Outcome:
 
     def estimates(self, problem: Problem, blank: Estimate, independent: bool) -> list[Estimate]:
         """`blank` has what all rows share."""
-        groups: list[list[Tally]] = [[] for _ in problem.queries]
+        groups: list[list[SampleTally]] = [[] for _ in problem.queries]
         for (query, _), tally in self.tallies.items():
             groups[query].append(tally)
         warnings, found = (*blank.warnings, *sorted(self.warnings)), []

@@ -71,7 +71,7 @@ class SamplingPlan:
     @property
     def roots(self) -> list[Node]:
         parts = [part.node for step in self.steps for part in step]
-        return parts + [row.node for row in self.problem.queries]
+        return parts + self.problem.query_nodes()
 
     @cached_property
     def ground(self) -> frozenset[Node] | None:
@@ -254,8 +254,7 @@ class SamplingPlan:
 
 def first_plan(problem: Problem, pushing: bool) -> SamplingPlan:
     traits = Traits.of(problem.graph)
-    rows = (*problem.queries, *problem.evidence, *problem.log_weights)
-    lazy = any([traits[row.node].lazy for row in rows])  # noqa: C419 - refuses every credal row
+    lazy = any([traits[node].lazy for node in problem.roots()])  # noqa: C419 - refuses any credal
     return SamplingPlan(problem, _sorted(problem, {}), pushing, freeing=not lazy)
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hplp_solver.sampling import columns
-from hplp_solver.sampling.columns import Column, Symbols, spread, take
+from hplp_solver.sampling.columns import Column, SymbolCodes, spread, take
 
 MOST_VALUES = 10_000  # A number with more outcomes than this gets no table.
 SKETCH_SIZE = 2048  # Quantiles from a sketch are off by about one in this many in rank.
@@ -78,7 +78,7 @@ class Weights:
 
 
 @dataclass
-class Tally:
+class SampleTally:
     """All weights are in units of exp(scale), and each figure is kept for squared weights too."""
 
     densities: float = math.inf
@@ -89,14 +89,16 @@ class Tally:
     undecided: float = 0.0  # The part of sums[0] that was cut off, and has no value.
 
     @staticmethod
-    def unfinished(weights: Weights) -> Tally:
-        return Tally(weights.densities, weights.scale, weights.sums, undecided=weights.sums[0])
+    def unfinished(weights: Weights) -> SampleTally:
+        return SampleTally(
+            weights.densities, weights.scale, weights.sums, undecided=weights.sums[0]
+        )
 
     @staticmethod
-    def of(column: Column, weights: Weights, symbols: Symbols, continuous: bool) -> Tally:
+    def of(column: Column, weights: Weights, symbols: SymbolCodes, continuous: bool) -> SampleTally:
         if weights.places is not None:
             column = take(column, weights.places)
-        tally = Tally(weights.densities, weights.scale, weights.sums)
+        tally = SampleTally(weights.densities, weights.scale, weights.sums)
         if column.dtype == bool:
             hits = weights.sums if column.all() else weights.sums_in(column)
             tally.table = {(True, False): np.maximum(weights.sums - hits, 0), (True, True): hits}
@@ -138,7 +140,7 @@ class Tally:
         first = Moments.of(x, w, sums[0])
         self.moments[x.shape[1:]] = first, first if len(w) == 1 else Moments.of(x, w2, sums[1])
 
-    def plus(self, other: Tally) -> Tally:
+    def plus(self, other: SampleTally) -> SampleTally:
         if self.densities != other.densities or not other.sums[0]:
             return other if other.densities < self.densities else self
         scale = max(self.scale, other.scale)
@@ -156,7 +158,7 @@ class Tally:
             moments[shape] = a.plus(b, own[0], others[0]), a2.plus(b2, own[1], others[1])
         sums = self.sums * own + other.sums * others
         undecided = self.undecided * own[0] + other.undecided * others[0]
-        return Tally(self.densities, scale, sums, table, moments, undecided)
+        return SampleTally(self.densities, scale, sums, table, moments, undecided)
 
 
 class Sketch(NamedTuple):

@@ -19,7 +19,7 @@ from hplp_solver.sampling.laws import ParticleLaw
 from hplp_solver.sampling.memo import Memo, first, narrow, where
 from hplp_solver.sampling.plan import SamplingPlan
 from hplp_solver.sampling.traits import has_density
-from hplp_solver.sampling.world import Context, World
+from hplp_solver.sampling.world import ChunkContext, World
 
 
 class Trace(NamedTuple):
@@ -76,7 +76,7 @@ class Move(NamedTuple):
 class Rerun(World):
     """Particles that take their variables from a trace, as far as it has them."""
 
-    def __init__(self, context: Context, plan: SamplingPlan, old: Trace, move: Move) -> None:
+    def __init__(self, context: ChunkContext, plan: SamplingPlan, old: Trace, move: Move) -> None:
         super().__init__(context, old.values.size, plan.eagerness("steady"))
         self.plan, self.old, self.move = plan, old, move
         self.values, self.log_priors = Memo(self.size), Memo(self.size)

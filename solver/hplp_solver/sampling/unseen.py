@@ -1,8 +1,8 @@
 """Asks whether something that no sample has seen could change an answer.
 
-A suspect is a condition that always went one way, or a narrow density that was never hit. However
-many rare things it takes, what n samples miss has a probability of up to about 1 / n. A small run
-gives each suspect that probability, and its weights and values tell how far the answer could move.
+A suspect is a condition that always went one way, a product that was always 0, or a narrow density
+that was never hit. However many rare things it takes, n samples may miss what has a chance of
+1 / n. A small run gives each suspect that chance, which shows how far the answer could move.
 """
 
 from __future__ import annotations
@@ -17,31 +17,21 @@ import numpy as np
 
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.errors import HplpError
-from hplp_solver.ir.nodes import (
-    Apply,
-    Const,
-    Equal,
-    Less,
-    Lookup,
-    Node,
-    Pending,
-    Sum,
-    Var,
-    postorder,
-)
+from hplp_solver.ir.nodes import Apply, Const, Equal, Less, Node, Sum, Var, postorder
+from hplp_solver.ir.parts import is_lazy
 from hplp_solver.ir.problem import Problem, Row
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.sampling.choice import start
 from hplp_solver.sampling.columns import Oversized
 from hplp_solver.sampling.estimates import LEAST_ESS, Estimate, summarise
 from hplp_solver.sampling.filters import Filters
-from hplp_solver.sampling.method import Method, Settings
+from hplp_solver.sampling.method import Method, Settings, sensitive
 from hplp_solver.sampling.outcomes import Outcome
 from hplp_solver.sampling.rare import Tails, has_tails
-from hplp_solver.sampling.tally import Tally
+from hplp_solver.sampling.tally import SampleTally
 from hplp_solver.sampling.traits import Traits, has_density, reached
 from hplp_solver.sampling.weighting import Weighting
-from hplp_solver.sampling.world import Context
+from hplp_solver.sampling.world import ChunkContext
 
 PROBE_SIZE, ASKING_SIZE = 2048, 8192
 PROOF_WORK = 1e6  # For showing that suspects cannot happen.
@@ -78,12 +68,8 @@ def doubted(problem: Problem, run: Method, rows: list[Estimate], budget: Budget)
 
 
 def _has_tests(problem: Problem, searched: bool) -> bool:
-    means = (row for row in problem.queries if not row.node.boolean)
-    nodes = postorder(row.node for row in (*problem.evidence, *problem.log_weights, *means))
-    if searched:
-        traits = Traits.of(problem.graph)
-        return any(_is_step(node, traits) for node in nodes)
-    return any(type(node) in (Less, Lookup, Pending) for node in nodes)
+    nodes, traits = postorder(sensitive(problem)), Traits.of(problem.graph)
+    return any(_is_step(x, traits) if searched else type(x) is Less or is_lazy(x) for x in nodes)
 
 
 def _is_step(node: Node, traits: Traits) -> bool:
@@ -96,7 +82,7 @@ def _probed_forwards(
     problem: Problem, run: Method, rows: list[Estimate], chance: float, budget: Budget
 ) -> Doubted:
     """Likelihood weighting stands in for a method that does not show what its evidence met."""
-    settings = Settings("lw", PROBE_SIZE, run.settings.seed, filtering=False, keep=False)
+    settings = Settings("lw", PROBE_SIZE, run.settings.seed)
     other = Weighting(problem, settings, budget)
     if other.pilot(budget) < LEAST_ESS and rows[0].log_evidence is None:
         # The weights say nothing, but the prior shows what means do.
@@ -175,23 +161,23 @@ def _possible(places: list[Node], run: Method, budget: Budget) -> list[Node]:
     return [place for place in places if place not in impossible]
 
 
-def _form(place: Node, survey: Context) -> Hashable:
+def _form(place: Node, survey: ChunkContext) -> Hashable:
     return *map(type, (place, *place.args)), frozenset(x.span for x in _causes(place, survey))
 
 
-def _causes(place: Node, survey: Context) -> list[Var]:
+def _causes(place: Node, survey: ChunkContext) -> list[Var]:
     """The continuous variables that a condition or an observed density depends on."""
     under = reached(place.args, survey.expansions)
     return [node for node in under if type(node) is Var and has_density(node)]
 
 
-def _is_reachable(place: Node, survey: Context) -> bool:
+def _is_reachable(place: Node, survey: ChunkContext) -> bool:
     causes = _causes(place, survey) if type(place) is Less else []
     fixed = all(has_tails(var) and all(type(x) is Const for x in var.args) for var in causes)
     return fixed and 0 < len(causes) <= MOST_CAUSES
 
 
-def _tails(places: Sequence[Node], survey: Context) -> Tails | None:
+def _tails(places: Sequence[Node], survey: ChunkContext) -> Tails | None:
     """All instances of a declaration count, since a recursion goes deeper than the trial did."""
     if not (causes := [_causes(x, survey) for x in places if _is_reachable(x, survey)]):
         return None
@@ -222,7 +208,7 @@ def _widened(
 
 
 def _log_odds(
-    run: Method, probe: Outcome, lucky: Tally, plain: Tally | None, row: Estimate
+    run: Method, probe: Outcome, lucky: SampleTally, plain: SampleTally | None, row: Estimate
 ) -> float:
     """Of the particles that have pretended, against the others."""
     if plain and plain.densities != lucky.densities:
@@ -233,7 +219,7 @@ def _log_odds(
     return total - plain.scale - math.log(plain.sums[0]) if plain else math.inf
 
 
-def _names(places: Sequence[Node], survey: Context) -> str:
+def _names(places: Sequence[Node], survey: ChunkContext) -> str:
     under = reached((arg for place in places for arg in place.args), survey.expansions)
     found = [node for node in under if type(node) is Var]
     names = sorted({str(var.name) for var in [*filter(has_density, found)] or found})

@@ -8,17 +8,10 @@ from functools import partial
 
 from hplp_solver.budget import Budget
 from hplp_solver.ir.problem import Problem
-from hplp_solver.sampling.method import (
-    LARGEST_CHUNK,
-    TRIAL_SIZE,
-    Method,
-    Settings,
-    room,
-    share,
-)
+from hplp_solver.sampling.method import LARGEST_CHUNK, TRIAL_SIZE, Method, Settings, room, share
 from hplp_solver.sampling.outcomes import Outcome
 from hplp_solver.sampling.plan import SamplingPlan
-from hplp_solver.sampling.world import Context, World
+from hplp_solver.sampling.world import ChunkContext, World
 
 CROWDED = 0.8  # The dead are cleared away once no more than this share of particles is alive.
 LIGHT_BYTES, LIGHT_CHUNK = 16, 1 << 18
@@ -56,6 +49,7 @@ class Weighting(Method):
         """A run of `n` samples that needs no trial of its own."""
         run = copy(self)
         run._divide(n, n)
+        run.crossed = set()
         return run
 
     def chunk(self, index: int, budget: Budget) -> Outcome:
@@ -65,7 +59,7 @@ class Weighting(Method):
         size = share(self._rest, self.chunks - self._tried, index - 1)
         return self.attempt(index, budget, partial(self.batch, size), index * size)[0]
 
-    def batch(self, size: int, plan: SamplingPlan, context: Context) -> Outcome:
+    def batch(self, size: int, plan: SamplingPlan, context: ChunkContext) -> Outcome:
         world = World(context, size, plan.eagerness("adaptive"))
         plan.prepare(world)
         rows = world.memo.everyone

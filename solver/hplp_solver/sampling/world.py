@@ -13,10 +13,19 @@ import numpy as np
 from hplp_solver.budget import Budget
 from hplp_solver.errors import ModelError
 from hplp_solver.ir.graph import Graph
-from hplp_solver.ir.nodes import And, Const, Equal, Less, Node, Or, Var
+from hplp_solver.ir.nodes import And, Apply, Const, Equal, Less, Node, Or, Var
+from hplp_solver.ir.ranges import enclose
 from hplp_solver.sampling import rules
 from hplp_solver.sampling.arithmetic import is_clipped
-from hplp_solver.sampling.columns import SMALL_BATCH, Column, Oversized, Rows, Symbols, spread, take
+from hplp_solver.sampling.columns import (
+    SMALL_BATCH,
+    Column,
+    Oversized,
+    Rows,
+    SymbolCodes,
+    spread,
+    take,
+)
 from hplp_solver.sampling.cutoff import Cutoff
 from hplp_solver.sampling.laws import ParticleLaw
 from hplp_solver.sampling.memo import Memo, where
@@ -29,7 +38,7 @@ from hplp_solver.sampling.traits import TINY_SHAPES, Traits, has_density
 # a particle do not depend on the other particles. "strict": not at all.
 Eagerness = Literal["adaptive", "steady", "strict"]
 
-TESTS = (Less, Equal, And, Or)
+WATCHED = (Less, Equal, And, Or, Apply)
 CALL_COST = 1500  # Evaluating a node at all costs as much as doing so for this many more particles.
 NEAR = 3.0  # The log of how far below its usual height a density may be and still be hit.
 NARROW = 4.0  # The log of how much more the draws spread than a narrow density does.
@@ -59,7 +68,7 @@ class RareValues(NamedTuple):
     step: int
 
 
-class Context:
+class ChunkContext:
     """What the worlds of one chunk share."""
 
     def __init__(
@@ -78,7 +87,7 @@ class Context:
         self.chance = 0.0
         self.rare: dict[Var, RareValues] = {}  # Those that a trial has come across.
         self.traits = Traits.of(graph)
-        self.symbols = Symbols()
+        self.symbols = SymbolCodes()
         self.constants: dict[Node, Column] = {}
         self.expansions: dict[Node, dict[Node, None]] = {}  # The branches that particles reached.
         self.warnings: set[str] = set()
@@ -95,7 +104,7 @@ class Context:
 
 
 class World:
-    def __init__(self, context: Context, size: int, eagerness: Eagerness) -> None:
+    def __init__(self, context: ChunkContext, size: int, eagerness: Eagerness) -> None:
         self.context, self.size, self.eagerness = context, size, eagerness
         self.graph, self.traits, self.symbols = context.graph, context.traits, context.symbols
         self.expansions = context.expansions
@@ -206,13 +215,20 @@ class World:
     def compute(self, node: Node, rows: Rows) -> Steps:
         steps = rules.RULES[type(node)](self, node, rows)
         context = self.context
-        watched = type(node) in TESTS and (context.trial or node in context.suspects)
+        watched = type(node) in WATCHED and (context.trial or node in context.suspects)
         return self._watched(node, rows, steps) if watched else steps
 
-    def _watched(self, test: Node, rows: Rows, steps: Steps) -> Steps:
-        holds = yield from steps
-        self.context.sight(test, spread(holds, len(rows)))
-        return holds ^ self._pretend(test, rows) if test in self.context.pretended else holds
+    def _watched(self, node: Node, rows: Rows, steps: Steps) -> Steps:
+        """A number counts as true where it is not 0."""
+        values = yield from steps
+        if values.ndim == 1 and values.dtype.kind in "bif":
+            self.context.sight(node, spread(values, len(rows)))
+        if node not in self.context.pretended:
+            return values
+        if node.boolean:
+            return values ^ self._pretend(node, rows)
+        most = float(enclose(node).hi)
+        return np.where(self._pretend(node, rows), most if most < math.inf else 1, values)
 
     def _pretend(self, place: Node, rows: Rows) -> Column:
         """Where it goes the other way. Half the particles have the ticket of one place."""

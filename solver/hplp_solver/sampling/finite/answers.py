@@ -17,7 +17,7 @@ from hplp_solver.sampling.finite.target import MOST_FLOATS, Target
 from hplp_solver.sampling.method import TRIAL_SIZE, Method, Settings
 from hplp_solver.sampling.outcomes import Outcome, Samples
 from hplp_solver.sampling.plan import SamplingPlan
-from hplp_solver.sampling.world import Context, World
+from hplp_solver.sampling.world import ChunkContext, World
 
 RARE = 1e-3
 RARE_SHARE = 0.1  # Of the samples, for rare paths, which a mean may depend on.
@@ -116,7 +116,9 @@ class OnPoints(Method):
         self.room = min(target.batch, self.backward.batch, settings.most)
         self._tried: np.ndarray | None = None  # The points of the trial.
 
-    def answers(self, points: np.ndarray, stream: int, budget: Budget) -> tuple[Samples, Context]:
+    def answers(
+        self, points: np.ndarray, stream: int, budget: Budget
+    ) -> tuple[Samples, ChunkContext]:
         if self._tried is None:
             self._tried = points[:, np.arange(TRIAL_SIZE) % points.shape[1]]
             _, self.plan, seen = self.attempt(0, budget, partial(self._answer, self._tried))
@@ -125,13 +127,13 @@ class OnPoints(Method):
         context.warnings |= self.warnings
         return found, context
 
-    def batch(self, size: int, plan: SamplingPlan, context: Context) -> Outcome:
+    def batch(self, size: int, plan: SamplingPlan, context: ChunkContext) -> Outcome:
         assert self._tried is not None
         outcome, points = Outcome(size), self._tried[:, np.arange(size) % TRIAL_SIZE]
         outcome.record(self.problem, context, self._answer(points, plan, context))
         return outcome
 
-    def _answer(self, points: np.ndarray, plan: SamplingPlan, context: Context) -> Samples:
+    def _answer(self, points: np.ndarray, plan: SamplingPlan, context: ChunkContext) -> Samples:
         world = World(context, points.shape[1], plan.eagerness("adaptive"))
         plan.prepare(world)
         self.backward.draw(world, points)

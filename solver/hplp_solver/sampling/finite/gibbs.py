@@ -7,7 +7,6 @@ import numpy as np
 from hplp_solver.ir.nodes import Node, postorder
 from hplp_solver.ir.parts import flattened
 from hplp_solver.ir.tape import Tape
-from hplp_solver.sampling.finite.summing import domain
 from hplp_solver.sampling.finite.target import Target
 
 
@@ -55,7 +54,7 @@ class Gibbs:
     def _proposal(self, row: int, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         var = self._target.kept[row - self._target.size]
         if var.family.kind != "count":
-            return rng.integers(len(domain(var) or ()), size=len(values))
+            return rng.integers(2 if var.boolean else len(var.args), size=len(values))
         # The prior's spread is the longest step, and the posterior's may be any fraction of it.
         longest = np.ptp(self._target.survey[row]) / 2 + 1
         steps = np.ceil(

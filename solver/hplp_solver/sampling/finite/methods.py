@@ -16,7 +16,7 @@ from hplp_solver.sampling.finite.kernels import MOST_LEAPS, Population
 from hplp_solver.sampling.finite.lowering import IMPOSSIBLE
 from hplp_solver.sampling.finite.mixture import (
     Mixture,
-    Pilot,
+    PilotRun,
     effective_size,
     largest_power,
     log_total,
@@ -50,7 +50,9 @@ GOOD_JUMPS, FEW_LEAPS = 0.3, 4
 class ImportanceSampler(OnPoints):
     independent = True
 
-    def __init__(self, mixture: Mixture, pilot: Pilot, settings: Settings, budget: Budget) -> None:
+    def __init__(
+        self, mixture: Mixture, pilot: PilotRun, settings: Settings, budget: Budget
+    ) -> None:
         super().__init__(mixture.target, settings, budget)
         self._mixture = mixture
         needed = 1.05 * (settings.ess or math.inf) / max(pilot.efficiency, 1e-9)
@@ -74,7 +76,9 @@ class ImportanceSampler(OnPoints):
 class Moving(OnPoints):
     """What chains and tempered SMC share: a population that is led to the posterior, and moves."""
 
-    def __init__(self, mixture: Mixture, pilot: Pilot, settings: Settings, budget: Budget) -> None:
+    def __init__(
+        self, mixture: Mixture, pilot: PilotRun, settings: Settings, budget: Budget
+    ) -> None:
         super().__init__(mixture.target, settings, budget)
         self._mixture, self._pilot, self._efficiency = mixture, pilot, pilot.efficiency
         self._population: Population | None = None
@@ -213,7 +217,9 @@ class Ensemble(Moving):
 
     normalised = False
 
-    def __init__(self, mixture: Mixture, pilot: Pilot, settings: Settings, budget: Budget) -> None:
+    def __init__(
+        self, mixture: Mixture, pilot: PilotRun, settings: Settings, budget: Budget
+    ) -> None:
         super().__init__(mixture, pilot, settings, budget)
         self._count = CHAINS if self.target.tape.size < LIGHT_TAPE else FEWEST_CHAINS
         long = settings.n / self._count if settings.ess is None else 0
@@ -258,7 +264,9 @@ class Ensemble(Moving):
 class Tempering(Moving):
     """Islands of particles, each weighted by its estimate of the evidence. A chunk starts anew."""
 
-    def __init__(self, mixture: Mixture, pilot: Pilot, settings: Settings, budget: Budget) -> None:
+    def __init__(
+        self, mixture: Mixture, pilot: PilotRun, settings: Settings, budget: Budget
+    ) -> None:
         super().__init__(mixture, pilot, settings, budget)
         self._islands = min(ISLANDS, settings.n)
         # With few particles for its dimensions, an island's estimate of the evidence is wild.

@@ -30,7 +30,7 @@ class Component(NamedTuple):
     wanted: bool = False  # By a query, however little mass it has.
 
 
-class Pilot(NamedTuple):
+class PilotRun(NamedTuple):
     particles: Particles
     log_weights: np.ndarray
     shares: np.ndarray  # For each component and last the prior: its share of each point.
@@ -95,15 +95,15 @@ class Mixture:
         logs = particles.joint - log_total(self.log_parts(particles))
         return np.where(particles.possible & np.isfinite(logs), logs, -np.inf)
 
-    def pilot(self, rng: np.random.Generator, least: int = LEAST_PILOT) -> Pilot:
+    def pilot(self, rng: np.random.Generator, least: int = LEAST_PILOT) -> PilotRun:
         sizes = PILOT_PER_AXIS * self.target.size, PILOT_PER_COMPONENT * len(self.components)
         count = min(max(least, *sizes), self.target.batch)
         particles = self.target.at(self.draw(rng, count))
         parts = self.log_parts(particles)
         shares = np.nan_to_num(np.exp(parts - log_total(parts)))
-        return Pilot(particles, self.log_weights(particles), shares)
+        return PilotRun(particles, self.log_weights(particles), shares)
 
-    def refitted(self, pilot: Pilot, by_gradient: bool | None) -> Mixture:
+    def refitted(self, pilot: PilotRun, by_gradient: bool | None) -> Mixture:
         """With the masses that the pilot shows. Unless None, the components move as well."""
         masses = pilot.shares[:-1] @ pilot.weights
         if not masses.sum() > 0:
@@ -120,7 +120,7 @@ class Mixture:
                     components[place] = self._stepped(index, pilot, slopes)
         return Mixture(self.target, components, masses[kept], pilot.shares[-1] @ pilot.weights)
 
-    def _stepped(self, index: int, pilot: Pilot, slopes: np.ndarray | None) -> Component:
+    def _stepped(self, index: int, pilot: PilotRun, slopes: np.ndarray | None) -> Component:
         """Matches moments, or regresses the gradient on the point: a natural-gradient step."""
         centre, root, _ = component = self.components[index]
         own = ((pilot.shares[index] > 0.5) & (pilot.log_weights > -np.inf)).nonzero()[0]
@@ -146,7 +146,7 @@ class Mixture:
 
 def fitted(
     target: Target, components: list[Component], rng: np.random.Generator
-) -> tuple[Mixture, Pilot]:
+) -> tuple[Mixture, PilotRun]:
     """The best proposal that was found, and a pilot run from it."""
     mixture = Mixture(target, components)
     pilot = mixture.pilot(rng)
@@ -165,7 +165,7 @@ def fitted(
     return mixture, pilot
 
 
-def _gain(old: Mixture, before: Pilot, new: Mixture, after: Pilot) -> float:
+def _gain(old: Mixture, before: PilotRun, new: Mixture, after: PilotRun) -> float:
     """By how much the divergence from the posterior falls, judged on the draws of both.
 
     A proposal that has lost a mode would look perfect on its own draws.

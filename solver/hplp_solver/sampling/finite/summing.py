@@ -17,7 +17,7 @@ from hplp_solver.budget import Budget
 from hplp_solver.errors import UnsupportedError
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import And, Cases, Const, Node, Number, Or, Select, Sum, Var, postorder
-from hplp_solver.ir.parts import flattened
+from hplp_solver.ir.parts import flattened, states_of
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.normal_form.structure import components
 from hplp_solver.sampling.finite.coordinates import Coordinates
@@ -64,16 +64,6 @@ class _TooLarge(Exception):  # noqa: N818 - a signal to keep the variables, not 
 
 class _Undecided(Exception):  # noqa: N818 - a signal to branch, not a mistake
     pass
-
-
-def domain(var: Var) -> Sequence[bool | int] | None:
-    if var.family.kind in ("boolean", "index"):
-        return (False, True) if var.boolean else range(len(var.args))
-    ends = var.family.support(*var.args) if var.family.kind == "count" else (None, None)
-    least, most = (number_of(end) if isinstance(end, Node) else end for end in ends)
-    if least is None or most is None or most - least >= MOST_VALUES:
-        return None
-    return range(int(least), int(most) + 1)
 
 
 class Summer:
@@ -227,7 +217,8 @@ class Summer:
         defined = graph.conjoin(map(signs.defined, parameters))
         if defined is not graph.true:
             yield graph.false if var.boolean else graph.null, self._weight(graph.negate(defined))
-        for value in map(graph.const, domain(var) or () if defined is not graph.false else ()):
+        states = states_of(var, MOST_VALUES) if defined is not graph.false else None
+        for value in map(graph.const, states or ()):
             if (key := (var.family, value, parameters)) not in self._masses:
                 mass = self.coordinates.log_mass(var.family, value, parameters)
                 self._masses[key] = graph.cases([(defined, mass)], graph.null)

@@ -17,15 +17,15 @@ from hplp_solver.conditioning.weighted import WeightedModel
 from hplp_solver.distributions.scalar import Scalar
 from hplp_solver.errors import UnsupportedError
 from hplp_solver.ir.nodes import Apply, Cases, Node, Var, postorder
-from hplp_solver.ir.parts import conjuncts, flattened, options, support_of
+from hplp_solver.ir.parts import conjuncts, flattened, options, states_of, support_limits
 from hplp_solver.ir.problem import Problem
 from hplp_solver.ir.tape import Tape
 from hplp_solver.sampling.columns import spread
 from hplp_solver.sampling.finite.coordinates import Coordinates, Unbounded
 from hplp_solver.sampling.finite.lowering import HARD, IMPOSSIBLE, TapeForm
-from hplp_solver.sampling.finite.summing import Summer, domain
+from hplp_solver.sampling.finite.summing import MOST_VALUES, Summer
 from hplp_solver.sampling.rare import Rarity
-from hplp_solver.sampling.world import Context, World
+from hplp_solver.sampling.world import ChunkContext, World
 
 SURVEY = 256  # Draws from the prior that show what is rare, and the scale of things.
 MOST_FLOATS = 1 << 22  # In the points of one batch.
@@ -66,8 +66,7 @@ class Target:
         )
         self.signs = signs = coordinates.signs
         condition, *queries = coordinates([model.condition, *model.queries])
-        rows = (row._replace(node=x) for row, x in zip(problem.queries, queries, strict=True))
-        self.problem = Problem(graph, tuple(rows))
+        self.problem = Problem(graph, problem.queries).rewritten(queries)
         pieces = [*conjuncts(graph, condition), *map(coordinates.term, model.terms)]
         thresholds = self._rare_thresholds(queries, rng)
         variables = [n for n in postorder([*pieces, *thresholds]) if type(n) is Var]
@@ -103,7 +102,7 @@ class Target:
         variables = [var for var in variables if var not in settings]
         self.reals = [var for var in variables if var.family.kind == "continuous"]
         coordinates.detach(self.reals)
-        summed = {var: None for var in variables if domain(var)}
+        summed = {var: None for var in variables if states_of(var, MOST_VALUES)}
         kept = {var for var in variables if var.family.kind != "continuous" and var not in summed}
         priors = [*map(coordinates.log_prior, self.reals), *map(self._log_mass, _ordered(kept))]
         joint = Summer(coordinates, self.budget)([*priors, *pieces], summed, self._log_mass)
@@ -111,7 +110,7 @@ class Target:
         summed = {var: None for var in summed if var not in joint.kept}
         self.priors = Summer(coordinates, self.budget)(priors, summed, None).terms
         self.joints, self.kept = joint.terms, _ordered(kept | joint.kept)
-        asked = set(postorder(row.node for row in self.problem.queries))
+        asked = set(postorder(self.problem.query_nodes()))
         self.ends = [end for end, own in joint.ends if own & asked]
         self.loose = np.array([i for i, z in enumerate(self.reals) if z in loose], int)
         self.log_scales = [coordinates.detached(loose[self.reals[i]][1]) for i in self.loose]
@@ -128,8 +127,8 @@ class Target:
         graph, mass = self.graph, self.coordinates.log_mass(var.family, var, var.args)
         if var.family.kind != "count":
             return mass
-        least, most = support_of(graph, var.family, var.args)  # A Gibbs step may overshoot these.
-        inside = [graph.less(a, b, False) for a, b in ((least, var), (var, most)) if a and b]
+        limits = support_limits(graph, var.family, var, var.args)  # A Gibbs step may overshoot.
+        inside = [graph.less(low, high, False) for low, high in limits]
         return graph.cases([(graph.conjoin(inside), mass)], graph.null)
 
     def _flat(self, terms: Sequence[Node]) -> Node:
@@ -140,7 +139,7 @@ class Target:
         return Tape(lowered, [*self.inputs, self.form.stiffness])
 
     def _world(self, rng: np.random.Generator, size: int) -> World:
-        world = World(Context(self.graph, rng, self.budget, False, Rarity()), size, "adaptive")
+        world = World(ChunkContext(self.graph, rng, self.budget, False, Rarity()), size, "adaptive")
         world.memo.given = {w: np.ones(1) for w, _ in self.coordinates.looseness.values()}
         return world
 

@@ -26,7 +26,7 @@ from hplp_solver.sampling.rare import Rarity
 from hplp_solver.sampling.tally import systematic
 from hplp_solver.sampling.tracking import liu_west
 from hplp_solver.sampling.tracking.handover import Handover, Held
-from hplp_solver.sampling.world import Conflict, Context, World
+from hplp_solver.sampling.world import ChunkContext, Conflict, World
 
 ISLANDS, LEAST_ISLAND = 20, 50
 MOST_PARTICLES = 5_000_000
@@ -81,14 +81,14 @@ class ParticleSet:
         if n > MOST_PARTICLES:
             raise LimitError(f"a filter has at most {MOST_PARTICLES:,} particles")
         islands = min(max(n // LEAST_ISLAND, 2), ISLANDS)
-        context = Context(Graph(), generator(seed, 0), Budget(), False, Rarity())
+        context = ChunkContext(Graph(), generator(seed, 0), Budget(), False, Rarity())
         return ParticleSet(seed, islands, World(context, -(-n // islands) * islands, "adaptive"))
 
     def rng(self, purpose: int) -> np.random.Generator:
         return generator(self.seed, len(PURPOSES) * self.steps + purpose)
 
-    def context(self, graph: Graph, purpose: int, budget: Budget, rarity: Rarity) -> Context:
-        return Context(graph, self.rng(purpose), budget, False, rarity)
+    def context(self, graph: Graph, purpose: int, budget: Budget, rarity: Rarity) -> ChunkContext:
+        return ChunkContext(graph, self.rng(purpose), budget, False, rarity)
 
     def _copy(self, parents: Rows | None, purpose: int, budget: Budget) -> World:
         """A world in which more can be drawn, while this one stays as it is."""

@@ -1,4 +1,4 @@
-"""Fits the cells of a table of two real numbers to where its mass and its curvature are.
+"""Fits the cells of a table of real numbers to where its mass and its curvature are.
 
 All of this is estimation: it affects speed, and never a bound.
 """
@@ -20,6 +20,7 @@ TAIL_MASS, TAIL_POWER = 0.02, 3  # Beyond the typical values, mass is taken to f
 EVEN_SHARE = 0.15  # Of the cells, which are spread as the pilot's are.
 MOST_ASPECT = 2.0  # How many times more cells than usual one axis may take from the other.
 CORRELATED = 0.4
+WIDEST_EVEN = 60  # In standard deviations.
 
 
 def _scale(spread: Spread) -> tuple[float, float]:
@@ -51,12 +52,18 @@ def sheared(first: Spread, second: Spread, share: float, tail: float) -> Spread:
     return roomy(placement.total([(1, second), (-share, first)], 0, tail), tail)
 
 
-def pilot(spread: Spread) -> Axis:
+def is_skewed(spread: Spread) -> bool:
+    """Whether even cells would nearly all lie in the tails."""
+    return spread.hi - spread.lo > WIDEST_EVEN * _scale(spread)[1]
+
+
+def pilot(spread: Spread, cells: int = PILOT_CELLS) -> Axis:
     """Even cells among the typical values, and growing ones beyond."""
     middle, scale = _scale(spread)
     ends = np.array([min(spread.lo, middle), max(spread.hi, middle)])
-    ends = np.arcsinh((ends - middle) / scale) + np.array([-0.01, 0.01])
-    return Axis(np.unique(middle + scale * np.sinh(np.linspace(*ends, PILOT_CELLS + 1))))
+    ends = np.arcsinh((ends - middle) / scale)
+    steps = np.linspace(ends[0] - 0.01, ends[1] + 0.01, cells + 1)
+    return Axis(np.unique(middle + scale * np.sinh(steps)))
 
 
 def _masses(axis: Axis, spread: Spread) -> Array:

@@ -113,7 +113,7 @@ def _smoothed(
     value += kinks @ area
     # Between them, a convex part lies under its chord and a concave part over it.
     under, over = np.maximum(kinks, 0.0) @ sag, np.maximum(-kinks, 0.0) @ sag
-    jumping = sum(map(np.abs, jumps))
+    jumping = np.abs(jumps).sum(axis=0)
     variation = jumping.sum(axis=1) + 2 * np.abs(rise).sum(axis=1)
     heights = (np.abs(kernel.centre) + kernel.reach).sum(axis=1)
     by_row = law.error * variation + roundoff(4 * heights, w.size) + underflow(steps)
@@ -232,7 +232,8 @@ def tabulate(
         fine, heights = _without_jumps(
             fine,
             lambda *args: semiring.rescaled(run(on_cells(args)), exponent),
-            *sheared([column, cells_of_w], shear),
+            column,
+            sheared([column, cells_of_w], shear)[1],
             gaps,
         )
         size = (np.abs(fine.centre) + fine.reach + fine.hi).max(axis=1, keepdims=True)

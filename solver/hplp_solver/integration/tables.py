@@ -141,12 +141,16 @@ def _tabulate(evaluator: Evaluator, plan: Integral, domain: Sequence[Spread]) ->
         if kernel := smoothing.kernel_of(plan):
             return (yield smoothing.tabulate(evaluator, plan.laws[0], kernel, domain, cells))
         shear = meshes.shear(*domain)
-        domain = domain[0], meshes.sheared(*domain, shear, evaluator.tail)
+        domain = domain[0], meshes.sheared(domain[0], domain[1], shear, evaluator.tail)
         axes = list(map(meshes.pilot, domain))
         if cells > 2 * meshes.PILOT_CELLS:
             rough, _ = yield models_on(axes, integrate, scaled, shear)
             axes = meshes.fitted(axes, domain, rough.centre, cells)
-        return Grid(axes, *(yield models_on(axes, integrate, scaled, shear)), shear=shear)
+        y, exponent = yield models_on(axes, integrate, scaled, shear)
+        return Grid(axes, y, exponent, shear)
+    if whole == (False,) and meshes.is_skewed(domain[0]):
+        axes = [meshes.pilot(domain[0], cells if plan.laws else evaluator.resolution)]
+        return Grid(axes, *(yield models_on(axes, integrate, scaled)))
     if whole == (False,) and not plan.laws:
         cells = evaluator.resolution
     most_whole = round(MOST_WHOLE_CELLS ** (1 / len(whole)))

@@ -45,4 +45,4 @@ class Likeness:
                 return node.operator
             case Less():
                 return node.strict
-        return type(node)
+        return type(node).__name__

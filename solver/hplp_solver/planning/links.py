@@ -179,7 +179,7 @@ class Chain:
         if last or not (found := addition(forms, tasks)):  # An exact leaf is better than a table.
             return None
         slots = list(map(forms.graph.slot, range(3)))
-        outer, meanings = planner.names, dict(zip(slots, planner.names, strict=False))
+        outer, meanings = planner.names, dict[Node, Node](zip(slots, planner.names, strict=False))
         u, t = forms.graph.substitute(found.arguments, meanings)
         planner.names = u, forms.graph.add(t, found.variable)
         parts = list(zip(found.tasks, laters, strict=True))

@@ -12,7 +12,7 @@ from hplp_solver.ir.nodes import Apply, Less, Node, Not, Number, Sum, Var, posto
 from hplp_solver.ir.parts import flattened
 from hplp_solver.normal_form.facts import CONTEXT
 from hplp_solver.normal_form.forms import Combination, Forms, Task, Terms, ratio, split, terms_of
-from hplp_solver.normal_form.structure import components, has_context, shared_bits, union
+from hplp_solver.normal_form.structure import atoms_of, components, has_context, shared_bits, union
 from hplp_solver.numerics.interval import Interval
 from hplp_solver.planning.case import Case
 from hplp_solver.planning.closed_forms import added_up
@@ -20,7 +20,6 @@ from hplp_solver.planning.invert import invert
 from hplp_solver.planning.merged import MERGED
 
 FEW_VARIABLES = 4
-MOST_FACTORS = 1000
 
 Parents = dict[Node, list[tuple[Node, Number]]]  # With the weight in a sum, else 0.
 
@@ -196,37 +195,46 @@ def _beside_others(forms: Forms, node: Node, parents: Parents) -> bool:
 
 
 def take_logs(case: Case) -> Task:
-    """A bound on a product of independent positive factors is a bound on a sum."""
+    """Bounds on products of independent positive factors are bounds on sums."""
     forms, task = case.forms, case.task
-    atom = task.formula.args[0] if type(task.formula) is Not else task.formula
-    if type(atom) is not Less or task.weight is not forms.zero:
+    atoms = atoms_of([task.formula])
+    if not case.plain or (len(atoms) > 1 and case.free.bit_count() <= FEW_VARIABLES):
         return task
-    (_, product), *context = terms_of(atom.args[0])[0]
-    if any(forms.free(node) for _, node in context) or type(product) is not Apply:
-        return task
-    factors: Terms = []
-    stack: Terms = [(1, product)]
-    while stack and len(factors) < MOST_FACTORS:
-        power, node = stack.pop()
+    limits: list[tuple[Less, Node, Node]] = []
+    for atom in atoms:
+        if type(atom) is not Less:
+            return task
+        (_, product), *context = terms_of(atom.args[0])[0]
+        if any(forms.free(node) for _, node in context):
+            return task
+        bound = forms.sum([(1, atom.args[1]), *((-w, node) for w, node in context)])
+        limits.append((atom, product, bound))
+
+    def parts(node: Node) -> Terms:
+        """Its factors, with their powers."""
         if type(node) is Apply and node.operator is op.MUL:
-            stack += [(power, arg) for arg in node.args]
-        elif (
-            type(node) is Apply
-            and node.operator is op.POW
-            and (own := number_of(node.args[1]))
-            and forms.range(node.args[0])[0] >= 0
-        ):
-            stack.append((power * own, node.args[0]))
-        else:
-            factors.append((power, node))
-    random = [node for _, node in factors if forms.is_random(node)]
-    positive = all(forms.is_positive(node) for _, node in factors)
-    if stack or len(random) < 2 or not positive or shared_bits(map(forms.free, random)):
+            return [(1, arg) for arg in node.args]
+        power = type(node) is Apply and node.operator is op.POW and number_of(node.args[1])
+        return [(power, node.args[0])] if power and forms.range(node.args[0])[0] >= 0 else []
+
+    products = [product for _, product, _ in limits]
+    nodes = postorder(products, lambda node: bool(parts(node)))
+    used = dict.fromkeys([*products, *(part for node in nodes for _, part in parts(node))])
+    factors = [node for node in used if not parts(node)]
+    masks = [mask for mask in map(forms.free, factors) if mask]
+    joined = any(sum(forms.is_random(part) for _, part in parts(node)) > 1 for node in nodes)
+    if len(masks) < 2 or not joined or shared_bits(masks):
         return task
-    bound = forms.sum([(1, atom.args[1]), *((-w, node) for w, node in context)])
-    total = forms.sum((power, _logarithm(forms, node)) for power, node in factors)
-    less = forms.less(total, forms.apply(op.LOG, bound), atom.strict)
-    return forms.substitute(task, {atom: forms.conjoin([forms.less(forms.zero, bound), less])})
+    if not all(map(forms.is_positive, factors)):
+        return task
+    logs = {node: _logarithm(forms, node) for node in factors}
+    for node in filter(parts, nodes):
+        logs[node] = forms.sum((power, logs[part]) for power, part in parts(node))
+    new: dict[Node, Node] = {}
+    for atom, product, bound in limits:
+        less = forms.less(logs[product], forms.apply(op.LOG, bound), atom.strict)
+        new[atom] = forms.conjoin([forms.less(forms.zero, bound), less])
+    return forms.substitute(task, new)
 
 
 def _logarithm(forms: Forms, node: Node) -> Node:

@@ -71,6 +71,7 @@ SIMPLIFICATIONS: list[tuple[str | None, Rule]] = [
     (None, _rewriting(lambda case: invert.invert(case.forms, case.task))),
     (None, leaves.thresholds),
     ("compile", compiling.diagram),
+    ("merge", _on_sites(merge.take_logs)),
 ]
 STRATEGIES: list[tuple[str | None, Strategy]] = [
     ("fourier", fourier.offer),
@@ -80,7 +81,6 @@ STRATEGIES: list[tuple[str | None, Strategy]] = [
 ]
 DIRECT: list[tuple[str | None, Rule]] = [
     ("merge", _on_sites(merge.inline_sums)),
-    ("merge", _on_sites(merge.take_logs)),
     ("merge", _on_sites(merge.merge)),
     ("paths", _on_sites(invert.distribute_extremes)),
     (None, integrate.eliminate),

@@ -77,7 +77,7 @@ class Staging:
                     parents[arg].append(node)
                     missing[node] += 1
         terms: dict[Node, Iterator[Node]] = {}
-        heap, placed = [(0, 0, start.id, start)], 0
+        heap, placed = [(0, (0, 0), start.id, start)], 0
         while heap:
             node = part = heapq.heappop(heap)[-1]
             if node in stage_of:
@@ -85,7 +85,7 @@ class Staging:
             if type(node) is Sum:
                 rest = terms.setdefault(node, iter(sorted(node.args, key=by_id)))
                 part = next(arg for arg in rest if arg in missing and arg not in stage_of)
-                heapq.heappush(heap, (0, 0, node.id, node))
+                heapq.heappush(heap, (0, (0, 0), node.id, node))
             earlier, placed = placed, placed | free(part)
             stage = Stage(rough=type(node) in (Sum, Var) and not self.forms.smooth(part))
             found = postorder([part], lambda n: n in missing and n not in stage_of)
@@ -101,10 +101,9 @@ class Staging:
                         (ready if complete else touched).append(parent)
             for parent in touched:
                 if parent not in stage_of and parent not in terms:
-                    lacking = (free(parent) & ~placed).bit_count()
-                    heapq.heappush(
-                        heap, (self.abreast * len(self.stages), lacking, parent.id, parent)
-                    )
+                    lacking = free(parent) & ~placed  # Of two alike, the older variable is next.
+                    size = lacking.bit_count(), lacking.bit_length()
+                    heapq.heappush(heap, (self.abreast * len(self.stages), size, parent.id, parent))
             stage.nonlinear = any(type(n) is not Sum and free(n) & earlier for n in stage.nodes)
             self.stages.append(stage)
 

@@ -20,7 +20,7 @@ from hplp_solver.errors import ModelError, UnsupportedError
 from hplp_solver.ir.conditional_tables import table_of
 from hplp_solver.ir.nodes import Const, Lookup, Pending, Var, postorder
 from hplp_solver.ir.problem import Problem, Row
-from hplp_solver.tasks.search import Standing, Value
+from hplp_solver.tasks.search import Score, Standing
 
 if TYPE_CHECKING:
     from hplp.languages.source import Source
@@ -107,7 +107,7 @@ def _listed(
     measure: str,
     subjects: Sequence[Subject],
     standing: Standing,
-    ends: Callable[[Value], Sequence[Any]],
+    ends: Callable[[Score], Sequence[Any]],
 ) -> Assignments:
     rows = []
     status: Status = "converged" if standing.converged else "running"
@@ -123,7 +123,7 @@ def _listed(
             )
         )
     none_left = measure == PROBABILITY and standing.ceiling == -math.inf
-    ceiling = 0.0 if none_left else float(ends(Value(standing.ceiling, standing.ceiling))[1])
+    ceiling = 0.0 if none_left else float(ends(Score(standing.ceiling, standing.ceiling))[1])
     note = NOTHING_YET if not rows else "" if standing.proved else UNPROVED.format(ceiling)
     return Assignments(measure, rows, "running", note, ceiling)
 

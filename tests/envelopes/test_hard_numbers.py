@@ -12,7 +12,7 @@ from hplp_solver.budget import Stopped
 from hplp_solver.envelopes import integrals
 from hplp_solver.envelopes.confidence import BatchTally, ConfidenceSequence
 from hplp_solver.numerics.interval import Interval
-from hplp_solver.refinement import companion, solve
+from hplp_solver.refinement import companion, propositional, solve
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -26,6 +26,7 @@ def without_the_planner(monkeypatch):
         yield
 
     monkeypatch.setattr(solve, "probabilities", refuse)
+    monkeypatch.setattr(propositional, "refine", refuse)
 
 
 def total(term, count):

@@ -15,7 +15,7 @@ from hplp_solver.budget import Budget
 from hplp_solver.discrete import junction, tensors
 from hplp_solver.discrete.model import weighted_circuit
 from hplp_solver.discrete.network import Network
-from hplp_solver.discrete.simplify import Question
+from hplp_solver.discrete.simplify import CircuitQuery
 
 
 def random_network(seed):
@@ -202,5 +202,5 @@ def test_a_network_written_as_rules_stays_as_narrow_as_its_tables():
     program = prolog.read("\n".join(rules), "<text>")
     problem = program.ground(["v(I, S)"], [], "goal", Budget())
     circuit, roots, weights = weighted_circuit([row.node for row in problem.queries], Budget())
-    network = Network(Question(circuit, roots, []), lambda v: len(weights[v]), Budget())
+    network = Network(CircuitQuery(circuit, roots, []), lambda v: len(weights[v]), Budget())
     assert [len(variable.recipe.patterns) for variable in network.variables] == [2] * 6

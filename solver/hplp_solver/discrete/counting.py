@@ -14,7 +14,7 @@ from hplp_solver.discrete.bdd import Cube, Race
 from hplp_solver.discrete.circuit import AND
 from hplp_solver.discrete.model import Weights, outcomes
 from hplp_solver.discrete.orders import Order, Orders
-from hplp_solver.discrete.simplify import Question
+from hplp_solver.discrete.simplify import CircuitQuery
 from hplp_solver.discrete.small import BddTable
 from hplp_solver.discrete.worker import Worker
 from hplp_solver.numerics.mass import Mass, total
@@ -30,7 +30,7 @@ class Counter:
     A variable with k outcomes takes k - 1 levels: the splits of a balanced tree over them.
     """
 
-    def __init__(self, question: Question, weights: Weights) -> None:
+    def __init__(self, question: CircuitQuery, weights: Weights) -> None:
         self.question, self.weights = question, weights
         circuit = question.circuit
         self.values: dict[int, dict[int, int]] = defaultdict(dict)  # The place of each outcome.

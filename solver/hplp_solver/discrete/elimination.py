@@ -8,7 +8,7 @@ from hplp_solver.budget import Budget
 from hplp_solver.discrete.junction import OrderSearch, Slices
 from hplp_solver.discrete.model import Weights, outcomes
 from hplp_solver.discrete.network import Network
-from hplp_solver.discrete.simplify import Question
+from hplp_solver.discrete.simplify import CircuitQuery
 from hplp_solver.numerics.mass import Mass
 from hplp_solver.numerics.products import Scaled, evaluate
 
@@ -16,7 +16,7 @@ from hplp_solver.numerics.products import Scaled, evaluate
 class Elimination:
     """Making one raises `TooWide` if the circuit is no network with small tables."""
 
-    def __init__(self, question: Question, weights: Weights, budget: Budget) -> None:
+    def __init__(self, question: CircuitQuery, weights: Weights, budget: Budget) -> None:
         self.weights, self.budget = weights, budget
         self.network = Network(
             question, lambda v: sum(bool(mass.hi) for mass in weights[v]), budget

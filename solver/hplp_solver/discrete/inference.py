@@ -15,7 +15,7 @@ from hplp_solver.discrete.kept import KeptPlans
 from hplp_solver.discrete.model import weighted_circuit
 from hplp_solver.discrete.plan import Decomposition, Subquestion
 from hplp_solver.discrete.relaxation import Relaxation
-from hplp_solver.discrete.simplify import Question
+from hplp_solver.discrete.simplify import CircuitQuery
 from hplp_solver.discrete.worker import Worker
 from hplp_solver.errors import EvidenceError
 from hplp_solver.ir.graph import Graph
@@ -23,7 +23,11 @@ from hplp_solver.ir.nodes import Node
 from hplp_solver.ir.problem import Bounds, Tolerance
 from hplp_solver.numerics.mass import Mass, total
 
-IMPOSSIBLE = "the evidence has probability 0", None, "remove or correct an observation"
+IMPOSSIBLE = (
+    "the evidence is impossible: it has probability 0",
+    None,
+    "remove or correct an observation",
+)
 RELAXED_SHARE = 3  # A relaxation gets this many times fewer nodes than the exact attempts.
 TOO_LARGE = "the discrete choices are too entangled to compile, so only some are counted"
 # Relaxations may take this much work for each unit that exact attempts have, if those came close.
@@ -40,7 +44,7 @@ def refine(
     It returns once they meet the tolerance, or are exact up to rounding.
     """
     circuit, (given, *literals), weights = weighted_circuit([evidence, *queries], budget)
-    question = Question(circuit, literals, [given] if given != TRUE else [])
+    question = CircuitQuery(circuit, literals, [given] if given != TRUE else [])
     with closing(Worker(budget)) as worker:
         task = question, weights, worker
         kept = graph.memo.get(KeptPlans)

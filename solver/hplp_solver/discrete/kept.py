@@ -10,7 +10,7 @@ from typing import Any, cast
 from hplp_solver.budget import Budget
 from hplp_solver.discrete.model import Weights
 from hplp_solver.discrete.plan import Decomposition, Odds
-from hplp_solver.discrete.simplify import Question
+from hplp_solver.discrete.simplify import CircuitQuery
 from hplp_solver.discrete.worker import Worker
 from hplp_solver.numerics.mass import ANY
 
@@ -38,7 +38,9 @@ class KeptPlans:
         self._lock = threading.Lock()
 
     @contextmanager
-    def plan(self, question: Question, weights: Weights, worker: Worker) -> Iterator[Decomposition]:
+    def plan(
+        self, question: CircuitQuery, weights: Weights, worker: Worker
+    ) -> Iterator[Decomposition]:
         """A plan is taken out while it runs, so that no two threads have it."""
         circuit = question.circuit
         lists: list[list[Any]] = [circuit.kinds, circuit.args, question.queries, question.evidence]

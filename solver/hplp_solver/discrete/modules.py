@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from hplp_solver.budget import Budget
 from hplp_solver.discrete.circuit import INPUT, TRUE, Circuit
-from hplp_solver.discrete.simplify import Copy, Question
+from hplp_solver.discrete.simplify import CircuitQuery, Copy
 from hplp_solver.ir.modules import leaders, visits
 
 
@@ -47,8 +47,8 @@ class Units:
 
 
 def find_modules(
-    question: Question, variables: int, budget: Budget
-) -> tuple[Question, list[Module]]:
+    question: CircuitQuery, variables: int, budget: Budget
+) -> tuple[CircuitQuery, list[Module]]:
     """The question over new variables, numbered from `variables`, and their modules in order."""
     old = question.circuit
     units = Units(old, question.roots, budget)
@@ -104,13 +104,13 @@ def find_modules(
     return question.mapped(new, copy.read), modules
 
 
-def components(question: Question, budget: Budget) -> list[Question]:
+def components(question: CircuitQuery, budget: Budget) -> list[CircuitQuery]:
     """Questions that share no variable, and together have all the queries and evidence."""
     if len(question.roots) == 1:
         return [question]
     units = Units(question.circuit, question.roots, budget)
     leader = leaders(units.below, (units.unit[root >> 1] for root in question.roots))
-    parts: dict[int, Question] = defaultdict(lambda: Question(question.circuit, [], []))
+    parts: dict[int, CircuitQuery] = defaultdict(lambda: CircuitQuery(question.circuit, [], []))
     home = {root: parts[leader[units.unit[root >> 1]]] for root in question.roots}
     for query in dict.fromkeys(question.queries):
         home[query].queries.append(query)

@@ -18,7 +18,7 @@ from hplp_solver.budget import Budget
 from hplp_solver.discrete.circuit import INPUT
 from hplp_solver.discrete.definitions import define
 from hplp_solver.discrete.recipes import RuleShape, TableRecipe, TooWide, recipe
-from hplp_solver.discrete.simplify import Question
+from hplp_solver.discrete.simplify import CircuitQuery
 
 RETRIES = 4
 SIBLINGS = 4  # The latest variables with the same parents that a head may join.
@@ -51,7 +51,7 @@ class NetworkVariable:
 
 
 class Network:
-    def __init__(self, question: Question, size: Callable[[int], int], budget: Budget) -> None:
+    def __init__(self, question: CircuitQuery, size: Callable[[int], int], budget: Budget) -> None:
         """`size` gives the number of possible values of each of the circuit's variables."""
         self.circuit, self._budget = question.circuit, budget
         gates = self.circuit.cone(question.roots)

@@ -18,7 +18,7 @@ from hplp_solver.discrete.modules import components, find_modules
 from hplp_solver.discrete.orders import Order
 from hplp_solver.discrete.recipes import TooWide
 from hplp_solver.discrete.shapes import tiny_count
-from hplp_solver.discrete.simplify import Question, simplify
+from hplp_solver.discrete.simplify import CircuitQuery, simplify
 from hplp_solver.discrete.small import BddTable
 from hplp_solver.discrete.worker import Worker
 from hplp_solver.numerics.mass import ALL, ANY, NONE, Mass, total
@@ -43,7 +43,7 @@ class Subquestion:
     """A question that shares no variable with others, though it may use a module's."""
 
     def __init__(
-        self, question: Question, weights: Weights, worker: Worker, variable: int | None = None
+        self, question: CircuitQuery, weights: Weights, worker: Worker, variable: int | None = None
     ) -> None:
         self.question, self.weights, self.worker = question, weights, worker
         self.variable = variable  # The one that stands for it, if it is a module.
@@ -105,7 +105,7 @@ class Subquestion:
         queries = sorted(queries)
         middle = len(queries) // 2
         halves = [
-            Question(circuit, half, evidence) for half in (queries[:middle], queries[middle:])
+            CircuitQuery(circuit, half, evidence) for half in (queries[:middle], queries[middle:])
         ]
         smallest = min(len(circuit.cone(half.roots)) for half in halves)
         if smallest > WORTH_HALVING * len(circuit.cone(self.question.roots)):
@@ -126,7 +126,7 @@ class Subquestion:
 
 
 class Decomposition:
-    def __init__(self, question: Question, weights: Weights, worker: Worker) -> None:
+    def __init__(self, question: CircuitQuery, weights: Weights, worker: Worker) -> None:
         self.weights, self.worker, budget = list(weights), worker, worker.budget
         budget.check(WORK_PER_GATE * len(question.circuit.args))
         question, modules = find_modules(simplify(question, budget), len(weights), budget)
@@ -135,7 +135,7 @@ class Decomposition:
         self.modules: list[Subquestion] = []  # Each after those that it uses.
         for variable, literal, read_once in modules:
             budget.check()
-            part = Subquestion(Question(circuit, [literal], []), self.weights, worker, variable)
+            part = Subquestion(CircuitQuery(circuit, [literal], []), self.weights, worker, variable)
             if read_once:
                 part.count = partial(_read_once, circuit, literal, self.weights, budget)
             else:
@@ -144,11 +144,11 @@ class Decomposition:
         self.tops = [self._top(component) for component in components(question, budget)]
         self._queries = question.queries
 
-    def _top(self, question: Question) -> Subquestion:
+    def _top(self, question: CircuitQuery) -> Subquestion:
         circuit, queries, evidence = question
         self.worker.budget.check()
         if not queries:  # It only remains to show that this evidence is possible.
-            question = Question(circuit, queries := evidence[:1], evidence)
+            question = CircuitQuery(circuit, queries := evidence[:1], evidence)
         part = Subquestion(question, self.weights, self.worker)
         gate = queries[0] >> 1
         if {*queries, *evidence} == {queries[0]} and (not gate or circuit.kinds[gate] == INPUT):
@@ -208,7 +208,7 @@ def _sides(circuit: Circuit, literal: int, weights: Weights) -> list[Mass]:
     return [true, false] if literal & 1 else [false, true]
 
 
-def _lone_literal(question: Question, weights: Weights, precise: bool) -> list[Mass]:
+def _lone_literal(question: CircuitQuery, weights: Weights, precise: bool) -> list[Mass]:
     false, true = _sides(question.circuit, question.queries[0], weights)
     return [NONE if question.evidence else false, true]
 

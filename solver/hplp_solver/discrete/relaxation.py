@@ -22,7 +22,7 @@ from hplp_solver.discrete.circuit import AND, FALSE, INPUT, TRUE, Circuit
 from hplp_solver.discrete.orders import Orders
 from hplp_solver.discrete.plan import Decomposition, Odds, Subquestion
 from hplp_solver.discrete.rankings import Proofs
-from hplp_solver.discrete.simplify import Question
+from hplp_solver.discrete.simplify import CircuitQuery
 from hplp_solver.numerics.mass import ANY, NIL, UNIT, Mass
 
 FIRST_KEPT = 12
@@ -142,7 +142,7 @@ class Relaxation:
             yield
 
 
-def surely(old: Circuit, root: int, kept: Container[int], budget: Budget) -> Question:
+def surely(old: Circuit, root: int, kept: Container[int], budget: Budget) -> CircuitQuery:
     """The event that `root` holds whatever the values of the variables that are not kept."""
     new = Circuit()
     sure = {FALSE: FALSE, TRUE: TRUE}
@@ -180,4 +180,4 @@ def surely(old: Circuit, root: int, kept: Container[int], budget: Budget) -> Que
                 sure[2 * stage + sign] = new.input(*old.inputs[stage]) ^ sign if known else FALSE
             else:
                 sure[2 * stage + sign] = connect(old.kinds[stage] ^ sign, stage, sign)
-    return Question(new, [sure[root]], [])
+    return CircuitQuery(new, [sure[root]], [])

@@ -11,7 +11,7 @@ from hplp_solver.discrete.circuit import AND, FALSE, INPUT, OR, TRUE, Circuit
 from hplp_solver.discrete.cycles import unwind
 
 
-class Question(NamedTuple):
+class CircuitQuery(NamedTuple):
     """Literals of a circuit: each of `queries`, given all of `evidence`."""
 
     circuit: Circuit
@@ -22,8 +22,8 @@ class Question(NamedTuple):
     def roots(self) -> list[int]:
         return self.evidence + self.queries
 
-    def mapped(self, circuit: Circuit, read: Callable[[int], int]) -> Question:
-        return Question(circuit, list(map(read, self.queries)), list(map(read, self.evidence)))
+    def mapped(self, circuit: Circuit, read: Callable[[int], int]) -> CircuitQuery:
+        return CircuitQuery(circuit, list(map(read, self.queries)), list(map(read, self.evidence)))
 
 
 class Copy:
@@ -47,7 +47,7 @@ class Copy:
             self.image[stage] = self.new.gate(old.kinds[stage], map(self.read, old.args[stage]))
 
 
-def simplify(question: Question, budget: Budget) -> Question:
+def simplify(question: CircuitQuery, budget: Budget) -> CircuitQuery:
     if question.circuit.cycle:
         if question.evidence:
             question = _assume_evidence(question, budget)
@@ -57,7 +57,7 @@ def simplify(question: Question, budget: Budget) -> Question:
     return _pair_companions(_flatten(question, budget), budget)
 
 
-def _unwind_cycles(question: Question, budget: Budget) -> Question:
+def _unwind_cycles(question: CircuitQuery, budget: Budget) -> CircuitQuery:
     old = question.circuit
     gates = old.cone(question.roots)
     outputs = {root >> 1 for root in question.roots}
@@ -76,7 +76,7 @@ def _unwind_cycles(question: Question, budget: Budget) -> Question:
     return question.mapped(copy.new, copy.read)
 
 
-def _assume_evidence(question: Question, budget: Budget) -> Question:
+def _assume_evidence(question: CircuitQuery, budget: Budget) -> CircuitQuery:
     """Lists the evidence's conjuncts, and puts constants wherever else they are used."""
     old = question.circuit
     known = {TRUE}
@@ -110,10 +110,10 @@ def _assume_evidence(question: Question, budget: Budget) -> Question:
                 evidence[copy.read(literal)] = None
                 copy.image[gate] = TRUE ^ literal & 1
     evidence.pop(TRUE, None)
-    return Question(copy.new, list(map(copy.read, question.queries)), list(evidence))
+    return CircuitQuery(copy.new, list(map(copy.read, question.queries)), list(evidence))
 
 
-def _flatten(question: Question, budget: Budget) -> Question:
+def _flatten(question: CircuitQuery, budget: Budget) -> CircuitQuery:
     """Merges each gate into its only user, where they are of one kind."""
     old = question.circuit
     gates = old.cone(question.roots)
@@ -155,7 +155,7 @@ def _flatten(question: Question, budget: Budget) -> Question:
     return question.mapped(copy.new, copy.read)
 
 
-def _pair_companions(question: Question, budget: Budget) -> Question:
+def _pair_companions(question: CircuitQuery, budget: Budget) -> CircuitQuery:
     """Gives a gate of their own to inputs that several gates use, always together and alike."""
     old = question.circuit
     gates = old.cone(question.roots)

@@ -144,7 +144,7 @@ class _Tables:
             raise TooWide
         weights = [1 - weights[0], *weights] if draw.boolean else weights
         total = sum(weights)
-        if abs(total - 1) > SLACK or any(w and w < SMALLEST_FLOAT_WEIGHT for w in weights):
+        if abs(total - 1) > SLACK or min(filter(None, weights)) < Fraction(SMALLEST_FLOAT_WEIGHT):
             raise TooWide  # The other methods report a mistake, or count in decimals.
         for i, weight in enumerate(weights):
             [value] = graph.substitute([cell], {draw: graph.const(bool(i) if draw.boolean else i)})

@@ -14,7 +14,7 @@ from itertools import combinations, islice
 from typing import NamedTuple
 
 from hplp_solver.budget import Stopped
-from hplp_solver.discrete.simplify import Question
+from hplp_solver.discrete.simplify import CircuitQuery
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Const, Equal, Less, Node, Not, Number
 from hplp_solver.ir.problem import Bounds, Tolerance
@@ -105,7 +105,7 @@ def cut_sets(events: Events, top: int, tolerance: Tolerance) -> Iterator[SetRank
 
 
 def _without_diagram(
-    events: Events, tree: Question, top: int, tolerance: Tolerance
+    events: Events, tree: CircuitQuery, top: int, tolerance: Tolerance
 ) -> Iterator[tuple[list[RankedSet], bool]]:
     """Ever longer lists, since each set may take seconds."""
     from hplp_solver.risk.maxsat import MaxSatFamily

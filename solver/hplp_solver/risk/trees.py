@@ -11,7 +11,7 @@ from hplp_solver.discrete.bdd import FIRST_CAPACITY, HOPELESS, Race, capacities,
 from hplp_solver.discrete.circuit import Circuit, lower
 from hplp_solver.discrete.diagrams import Diagram, without_complements
 from hplp_solver.discrete.modules import find_modules
-from hplp_solver.discrete.simplify import Question, simplify
+from hplp_solver.discrete.simplify import CircuitQuery, simplify
 from hplp_solver.discrete.small import BddTable
 from hplp_solver.discrete.worker import Worker
 from hplp_solver.ir.nodes import Node, Not
@@ -29,7 +29,7 @@ class ModuleDiagram(NamedTuple):
     monotone: bool
 
 
-def fault_tree(formula: Node, events: Sequence[Node], budget: Budget) -> Question:
+def fault_tree(formula: Node, events: Sequence[Node], budget: Budget) -> CircuitQuery:
     """The formula as a simplified circuit, whose variables are numbered as the events."""
     circuit = Circuit()
     literals = {
@@ -37,7 +37,7 @@ def fault_tree(formula: Node, events: Sequence[Node], budget: Budget) -> Questio
         for i, event in enumerate(events)
     }
     roots = lower(circuit, [formula], literals.__contains__, literals.__getitem__, budget)
-    return simplify(Question(circuit, roots, []), budget)
+    return simplify(CircuitQuery(circuit, roots, []), budget)
 
 
 def _is_coherent(circuit: Circuit, root: int, negated: Container[int]) -> bool:
@@ -47,7 +47,9 @@ def _is_coherent(circuit: Circuit, root: int, negated: Container[int]) -> bool:
     return all(a & 1 == (inputs[a >> 1][0] in negated) for a in literals)
 
 
-def module_diagrams(tree: Question, events: int, budget: Budget) -> Iterator[list[ModuleDiagram]]:
+def module_diagrams(
+    tree: CircuitQuery, events: int, budget: Budget
+) -> Iterator[list[ModuleDiagram]]:
     """Ends with each module after those that it uses, and the whole tree last.
 
     Before that it yields an empty list whenever it seems that they may never fit.

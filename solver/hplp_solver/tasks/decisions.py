@@ -21,6 +21,7 @@ from hplp_solver.ir.nodes import Var
 from hplp_solver.ir.parts import states_of
 from hplp_solver.ir.problem import Bounds, Problem, Tolerance
 from hplp_solver.numerics.interval import Interval, up
+from hplp_solver.refinement.propositional import located
 from hplp_solver.risk.thresholds import MOST_STATES
 from hplp_solver.tasks.masses import OPEN
 from hplp_solver.tasks.network import Factor
@@ -29,8 +30,8 @@ from hplp_solver.tasks.search import (
     MaxSum,
     Objective,
     Ranking,
+    Score,
     Standing,
-    Value,
     children,
 )
 from hplp_solver.tasks.utilities import Counted, Solvers, Utility, UtilityTerm, parts_of
@@ -61,16 +62,15 @@ def best_decisions(
     def make() -> Objective:
         return _Expected(solvers, parts)
 
-    def close(value: Value) -> bool:
+    def close(value: Score) -> bool:
         return value.upper <= value.lower or tolerance.met(Bounds(*value))
 
     for _ in ranking.improve(cache(make) if fixed else make):
         leaders, ceiling = ranking.leaders(), ranking.ceiling()
         if not leaders and ceiling == -math.inf:
-            span = next((row.span for row in problem.evidence if row.span), None)
-            hint = "correct an observation"
-            raise EvidenceError("the evidence has probability 0 under every strategy", span, hint)
-        proved = bool(leaders) and close(Value(ranking.floor(), ceiling))
+            text = "the evidence has probability 0 under every strategy"
+            raise located(EvidenceError(text, hint="correct an observation"), problem)
+        proved = bool(leaders) and close(Score(ranking.floor(), ceiling))
         converged = proved and all(close(value) for _, value in leaders)
         yield Standing(leaders, ceiling, proved, converged)
         if converged:
@@ -136,13 +136,13 @@ class _Expected(Objective):
             total = sum((part.bounds(cases) for part in self._wide), total)
         return np.where(scores > -np.inf, total.hi.reshape(scores.shape), -np.inf), after
 
-    def enclose(self, answers: Sequence[Assignment], scores: Sequence[float]) -> list[Value]:
+    def enclose(self, answers: Sequence[Assignment], scores: Sequence[float]) -> list[Score]:
         return self._values(answers, finer=False)
 
-    def tighten(self, answers: Sequence[Assignment]) -> list[Value]:
+    def tighten(self, answers: Sequence[Assignment]) -> list[Score]:
         return self._values(answers, finer=True)
 
-    def _values(self, answers: Sequence[Assignment], finer: bool) -> list[Value]:
+    def _values(self, answers: Sequence[Assignment], finer: bool) -> list[Score]:
         if not answers:
             return []
         states = np.array([[*(own.index(a[v]) for v, own in self.shown), 0] for a in answers])
@@ -150,4 +150,4 @@ class _Expected(Objective):
         barred = np.any([own.hi == -np.inf for own in ends], axis=0)
         total = sum(ends, Interval.point(np.zeros(len(states))))
         lows, highs = (np.where(barred, -np.inf, end).tolist() for end in (total.lo, total.hi))
-        return list(map(Value, lows, highs))
+        return list(map(Score, lows, highs))

@@ -13,6 +13,7 @@ import numpy as np
 from hplp_solver import refinement
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.conditioning.weighted import weighted_model
+from hplp_solver.discrete.inference import IMPOSSIBLE
 from hplp_solver.discrete.junction import megabytes_allowed
 from hplp_solver.discrete.recipes import TooWide
 from hplp_solver.discrete.tabulation import tabulated
@@ -25,13 +26,14 @@ from hplp_solver.ir.nodes import Const, Lookup, Node, Pending, Var, postorder
 from hplp_solver.ir.parts import conjuncts, flattened, states_of
 from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance
 from hplp_solver.numerics.interval import Interval, outward
+from hplp_solver.refinement.propositional import located
 from hplp_solver.risk.thresholds import MOST_STATES, discretised
 from hplp_solver.tasks.buckets import Buckets, order_for, without_settled
 from hplp_solver.tasks.masses import MOST_NODES, Compiled, Eliminated, Layers, Masses
 from hplp_solver.tasks.network import Factor, FactorGraph
 from hplp_solver.tasks.objectives import Paths, Solved, Weighed, logarithm, values_of
 from hplp_solver.tasks.oracle import Oracle
-from hplp_solver.tasks.search import MaxSum, Objective, Ranking, Standing, Value
+from hplp_solver.tasks.search import MaxSum, Objective, Ranking, Score, Standing
 from hplp_solver.workers import Workers
 
 QUICK_ENTRIES = 2e6
@@ -40,7 +42,7 @@ ENTRIES_PER_MEGABYTE = 1e5
 QUICK_WIDTH = 300
 
 
-def probability(value: Value) -> Bounds:
+def probability(value: Score) -> Bounds:
     ends = outward.exp(_interval(value)).clip(0.0, 1.0)
     return Bounds(float(ends.lo), float(ends.hi))
 
@@ -50,18 +52,18 @@ def likeliest(
 ) -> Iterator[Standing]:
     """In logarithms. A value of None is any that is not listed. Ends once converged."""
 
-    def close(value: Value) -> bool:
+    def close(value: Score) -> bool:
         relative = value.upper - value.lower <= math.log1p(2 * tolerance.relative)
         return value.upper <= value.lower or relative or tolerance.met(probability(value))
 
     for ranking, evidence in _rankings(problem, top, tolerance, budget, workers):
 
-        def given(value: Value, evidence: Value = evidence) -> Value:
+        def given(value: Score, evidence: Score = evidence) -> Score:
             ends = _interval(value) - _interval(evidence)
-            return Value(min(float(ends.lo), 0.0), min(float(ends.hi), 0.0))
+            return Score(min(float(ends.lo), 0.0), min(float(ends.hi), 0.0))
 
         leaders = [(assignment, given(value)) for assignment, value in ranking.leaders()]
-        rivals = Value(ranking.floor(), ranking.ceiling())
+        rivals = Score(ranking.floor(), ranking.ceiling())
         proved = bool(leaders) and (
             close(rivals) if not tolerance.absolute else close(given(rivals))
         )
@@ -77,13 +79,13 @@ def _most_entries(budget: Budget) -> float:
     return megabytes_allowed(budget) * ENTRIES_PER_MEGABYTE
 
 
-def _interval(value: Value) -> Interval:
+def _interval(value: Score) -> Interval:
     return Interval(*map(np.float64, value))
 
 
 def _rankings(
     problem: Problem, top: int, tolerance: Tolerance, budget: Budget, workers: Workers | None
-) -> Iterator[tuple[Ranking, Value]]:
+) -> Iterator[tuple[Ranking, Score]]:
     """Each with the log mass of the evidence, on the same scale."""
     with suppress(TooWide):
         for model in _finite_models(problem, budget):
@@ -95,12 +97,11 @@ def _rankings(
                 for _ in finite.bound_evidence(tolerance):
                     yield ranking, finite.evidence(ranking)
                 return
-        span = next((row.span for row in problem.evidence if row.span), None)
-        raise EvidenceError("the evidence has probability 0", span, "correct an observation")
+        raise located(EvidenceError(*IMPOSSIBLE), problem)
     ranking = Ranking(top, budget)
     objective = Solved(problem, Oracle(problem, tolerance, budget, workers), budget)
     for _ in ranking.improve(lambda: objective):
-        yield ranking, Value(0.0, 0.0)
+        yield ranking, Score(0.0, 0.0)
 
 
 class _Model(NamedTuple):
@@ -150,16 +151,16 @@ class _Finite:
 
     def __init__(self, graph: Graph, model: _Model, budget: Budget) -> None:
         self.graph, self.model, self.budget = graph, model, budget
-        self._mass = Value(-math.inf, math.inf if model.terms else 0.0)
+        self._mass = Score(-math.inf, math.inf if model.terms else 0.0)
         self._exact = False
 
-    def evidence(self, ranking: Ranking) -> Value:
+    def evidence(self, ranking: Ranking) -> Score:
         return self._mass._replace(lower=max(self._mass.lower, ranking.leaders()[0][1].lower))
 
     def _measure(self, masses: Masses) -> None:
         """The evidence is the last of their conditions."""
         logs, error = masses(np.zeros((1, 0), int))
-        self._mass, self._exact = Value(logs[0, -1] - error, logs[0, -1] + error), True
+        self._mass, self._exact = Score(logs[0, -1] - error, logs[0, -1] + error), True
 
     def bound_evidence(self, tolerance: Tolerance) -> Iterator[None]:
         if not (self._exact or self.model.terms):

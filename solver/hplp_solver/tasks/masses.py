@@ -18,7 +18,7 @@ from hplp_solver.discrete.bdd import Cube, Race
 from hplp_solver.discrete.circuit import FALSE, Circuit, lower
 from hplp_solver.discrete.model import CONNECTIVES
 from hplp_solver.discrete.recipes import TooWide
-from hplp_solver.discrete.simplify import Question, simplify
+from hplp_solver.discrete.simplify import CircuitQuery, simplify
 from hplp_solver.discrete.small import BddTable
 from hplp_solver.discrete.worker import Worker
 from hplp_solver.errors import LimitError
@@ -104,7 +104,7 @@ class Layers:
             return type(node) not in CONNECTIVES and type(node) is not Const
 
         literals = lower(circuit, roots, is_atom, atom, budget)
-        circuit, literals, _ = simplify(Question(circuit, literals, []), budget)
+        circuit, literals, _ = simplify(CircuitQuery(circuit, literals, []), budget)
         self.variables = variables = list(numbers)
 
         widths = [max((_size(variable) - 1).bit_length(), 1) for variable in variables]

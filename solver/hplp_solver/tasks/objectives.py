@@ -16,7 +16,7 @@ from hplp_solver.numerics.interval import Interval, outward, quiet
 from hplp_solver.numerics.rounding import roundoff
 from hplp_solver.tasks.masses import OPEN, Compiled, Masses
 from hplp_solver.tasks.oracle import Oracle
-from hplp_solver.tasks.search import Assignment, Objective, Value, children
+from hplp_solver.tasks.search import Assignment, Objective, Score, children
 
 FEW_ASSIGNMENTS = 32  # So many are all valued at once.
 
@@ -80,9 +80,9 @@ def values_of(problem: Problem, row: Row, budget: Budget) -> tuple[list[Const], 
 
 
 @quiet
-def logarithm(bounds: Bounds) -> Value:
+def logarithm(bounds: Bounds) -> Score:
     ends = outward.log(Interval(*map(np.float64, bounds[:2])))
-    return Value(float(ends.lo), float(ends.hi)) if bounds.upper else Value(-math.inf, -math.inf)
+    return Score(float(ends.lo), float(ends.hi)) if bounds.upper else Score(-math.inf, -math.inf)
 
 
 class Solved(Objective):
@@ -114,8 +114,8 @@ class Solved(Objective):
             scores = np.reshape([logarithm(bounds).upper for bounds in found], scores.shape)
         return scores, scores
 
-    def enclose(self, answers: Sequence[Assignment], scores: Sequence[float]) -> list[Value]:
+    def enclose(self, answers: Sequence[Assignment], scores: Sequence[float]) -> list[Score]:
         return list(map(logarithm, self._oracle(map(self._condition, answers))))
 
-    def tighten(self, answers: Sequence[Assignment]) -> list[Value]:
+    def tighten(self, answers: Sequence[Assignment]) -> list[Score]:
         return list(map(logarithm, self._oracle(map(self._condition, answers), finer=True)))

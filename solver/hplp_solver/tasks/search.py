@@ -38,21 +38,21 @@ class Objective:
         """The scores, and what to carry along, by row of `states` and by state of the column."""
         raise NotImplementedError
 
-    def enclose(self, answers: Sequence[Assignment], scores: Sequence[float]) -> list[Value]:
-        return [Value(s - 2 * self.error - roundoff(abs(s), len(self.order)), s) for s in scores]
+    def enclose(self, answers: Sequence[Assignment], scores: Sequence[float]) -> list[Score]:
+        return [Score(s - 2 * self.error - roundoff(abs(s), len(self.order)), s) for s in scores]
 
-    def tighten(self, answers: Sequence[Assignment]) -> list[Value]:
+    def tighten(self, answers: Sequence[Assignment]) -> list[Score]:
         """Better bounds than `enclose` gave, or none."""
         return []
 
 
-class Value(NamedTuple):
+class Score(NamedTuple):
     lower: float
     upper: float
 
 
 class Standing(NamedTuple):
-    leaders: list[tuple[Assignment, Value]]
+    leaders: list[tuple[Assignment, Score]]
     ceiling: float  # On every other assignment.
     proved: bool  # That none of those is better by more than the tolerance.
     converged: bool  # That, and the leaders' bounds meet it.
@@ -112,9 +112,9 @@ class MaxSum(Objective):
         loss = carried[:, None] + gain
         return self.best + loss * (1 - roundoff(1.0, len(self.order))) + self.error, loss
 
-    def enclose(self, answers: Sequence[Assignment], scores: Sequence[float]) -> list[Value]:
+    def enclose(self, answers: Sequence[Assignment], scores: Sequence[float]) -> list[Score]:
         slack = 2 * roundoff(1.0, len(self.order))
-        return [Value(s - 2 * self.error - slack * abs(self.best - s), s) for s in scores]
+        return [Score(s - 2 * self.error - slack * abs(self.best - s), s) for s in scores]
 
 
 class Ranking:
@@ -122,10 +122,10 @@ class Ranking:
 
     def __init__(self, top: int, budget: Budget) -> None:
         self.top, self.budget = top, budget
-        self.known: dict[Assignment, Value] = {}
+        self.known: dict[Assignment, Score] = {}
         self.beyond = math.inf
 
-    def leaders(self) -> list[tuple[Assignment, Value]]:
+    def leaders(self) -> list[tuple[Assignment, Score]]:
         possible = [pair for pair in self.known.items() if pair[1].upper > -math.inf]
         return sorted(possible, key=lambda pair: -sum(pair[1]))[: self.top]
 
@@ -170,10 +170,10 @@ class Ranking:
             elif self.known == before:
                 return
 
-    def _note(self, answers: list[Assignment], values: list[Value]) -> None:
+    def _note(self, answers: list[Assignment], values: list[Score]) -> None:
         for answer, new in zip(answers, values, strict=True):
             lower, upper = self.known.get(answer, new)
-            self.known[answer] = Value(max(lower, new.lower), min(upper, new.upper))
+            self.known[answer] = Score(max(lower, new.lower), min(upper, new.upper))
 
 
 def _beam(

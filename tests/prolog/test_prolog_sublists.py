@@ -23,6 +23,9 @@ MAKERS = """
 PARTS = [3, 1, 4, 2]
 USES = {
     "length(D, N), N >= 2": lambda d: len(d) >= 2,
+    "D == [] ; length(D, 4)": lambda d: len(d) in (0, 4),
+    "[] \\= D, \\+ D = []": bool,
+    "findall(N, (failed(_, E), length(E, N)), [2, 2, 2])": lambda d: len(d) == 2,
     "size(D, 2)": lambda d: len(d) == 2,
     "D = [_, 4|_]": lambda d: d[1:2] == [4],
     "E = [0|D], E \\= [0]": bool,
@@ -41,7 +44,7 @@ USES = {
 def test_every_use_of_a_sublist_agrees_with_enumeration(monkeypatch, maker):
     monkeypatch.setattr(collect, "FEW_EVENTS", 0)
     monkeypatch.setattr(feedback, "LONG_LIST", 0)
-    rules = "".join(f"q({i}) :- failed({maker}, D), {use}.\n" for i, use in enumerate(USES))
+    rules = "".join(f"q({i}) :- failed({maker}, D), ({use}).\n" for i, use in enumerate(USES))
     model = hplp.parse(f"P::down(I) :- P is I / 10. parts({PARTS}). {MAKERS} {rules}")
     for i, (use, holds) in enumerate(USES.items()):
         truth = sum(
@@ -56,7 +59,8 @@ def test_every_use_of_a_sublist_agrees_with_enumeration(monkeypatch, maker):
     "count",
     [
         "failed(found, D), sort(D, S), length(S, N)",
-        "failed(kept, D), length(D, N)",
+        "failed(kept, D), (D == [] -> N = 0 ; length(D, N))",
+        "findall(M, (failed(included, D), length(D, M)), [N])",
         "parts(L), partition(down, L, D, U), length(D, N), length(U, _)",
         "parts(L), (setof(P, (member(P, L), down(P)), D) -> true ; D = []), length(D, N)",
         "parts(L), maplist(flag, L, Fs), sum_list(Fs, N)",

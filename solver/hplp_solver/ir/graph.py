@@ -279,6 +279,8 @@ class Graph:
     def defined(self, root: Node) -> Node:
         """The condition that `root` is not NULL; plain true wherever that is evident."""
         known = self._defined
+        if root in known:
+            return known[root]
         for node in postorder([root], lambda n: n not in known and not n.boolean):
             if node not in known:
                 known[node] = self._defined_given_arguments(node)

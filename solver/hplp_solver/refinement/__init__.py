@@ -78,10 +78,11 @@ def _refine(
 ) -> Iterator[list[Bounds]]:
     def ordinary(part: Problem, close: Tolerance, own: Confidence) -> Iterator[list[Bounds]]:
         budget, boxes = options.budget, options.method == "tree"
-        plain = None if boxes else propositional.over_flips(part, budget)
-        rows = None if boxes or len(nodes) < LEAST_CHAIN else _as_chain(plain or part, budget)
-        if not (rows or boxes or plain) and len(nodes) >= LEAST_CHAIN:
-            rows = _as_network(part, budget)
+        long = not boxes and len(nodes) >= LEAST_CHAIN
+        rows = _as_chain(part, budget) if long else None
+        if not (rows and all(map(close.met, rows))):
+            plain = None if boxes else propositional.over_flips(part, budget)
+            rows = _as_chain(plain, budget) if long and plain and plain is not part else None
         if rows and all(map(close.met, rows)):
             yield rows
             return

@@ -148,6 +148,8 @@ class Try(Subgoal):
 
 
 class Unify(Step):
+    compares = True
+
     def __init__(self, left: Term, right: Term) -> None:
         self.left, self.right = (left,), (right,)
 
@@ -185,8 +187,13 @@ class Approach(Step):
 class Relate(Approach):
     r"""`\=`, and with `identity` also `==` and `\==`. Symbolic numbers are compared by value."""
 
+    compares = True
+
     def __init__(self, left: Term, right: Term, wanted: bool, identity: bool) -> None:
         self.left, self.right, self.wanted, self.identity = left, right, wanted, identity
+
+    def inspected(self, engine: Engine, table: Table, frame: Frame) -> Sequence[Term]:
+        return self.left, self.right
 
     def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
         out, graph, declared = [], engine.graph, engine.database.variables

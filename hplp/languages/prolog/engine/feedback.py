@@ -26,13 +26,12 @@ LONG_LIST = 10  # The possible lists of a shorter recursion are few enough to ke
 def join_answers(symbols: Symbols, table: Table) -> None:
     """For a table outside any cycle, once it has all its proofs."""
     answers = table.answers
-    if table.mode != ANSWERS or table.cutoff or table.deferred or not table.flat:
-        return
-    if len(answers) > MOST_WAYS:
+    if table.cutoff or table.deferred or not table.flat or len(answers) > MOST_WAYS:
         return
     free = [i for i, term in enumerate(table.key) if term is None]
     outputs = [(i, answer.args[i]) for answer in answers if answer.args for i in free]
-    if numbers := {i for i, term in outputs if type(term) is Symbolic}:
+    numbers = {i for i, term in outputs if type(term) is Symbolic}
+    if numbers and table.mode == ANSWERS:
         earlier: set[Node] = symbols.graph.memo.setdefault((join_answers, table.predicate), set())
         _join(symbols, table, sorted(numbers), earlier)
         for term in (answer.args[i] for answer in answers if answer.args for i in numbers):
@@ -52,6 +51,8 @@ def _join(symbols: Symbols, table: Table, places: list[int], earlier: set[Node] 
         rest = tuple(term for i, term in enumerate(answer.args or ()) if i not in places)
         groups.setdefault(rest, []).append(answer)
     graph = symbols.graph
+    if table.mode != ANSWERS and len(groups) > 1:  # Joining would change the order of proofs.
+        return
     for group in groups.values():
         proofs = [proof for answer in group for proof in answer.proofs]
         if len(group) < 2 or len(proofs) > MOST_WAYS or any(answer.certain for answer in group):

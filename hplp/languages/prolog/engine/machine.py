@@ -333,7 +333,7 @@ class Engine:
             states, step = batch or [], step.next
 
     def _plain(self, table: Table, step: Step, states: list[State]) -> list[State]:
-        looks = ((state, step.inspected(self, table, state[0])) for state in states)
+        looks = ((state, step.inspected(self, table, state[0]), step.compares) for state in states)
         return [new for look in looks for new in expanded(self.symbols, self.budget, *look)]
 
     def _iterate(self, leader: Table, mark: int) -> Task[None]:

@@ -21,6 +21,7 @@ class Step:
     next: Step
     clause: Clause
     goal: Term = None
+    compares = False  # Whether it only compares the two terms that it inspects.
 
     def run(self, engine: Engine, table: Table, states: list[State]) -> Any:
         """Returns a list of states or a `Lazy`, or a `Task` that returns one of these."""

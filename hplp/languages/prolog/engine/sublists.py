@@ -60,8 +60,18 @@ def first_in(terms: Iterable[Term]) -> Term | None:
     return next((t for t in subterms(terms, is_symbolic) if has_functor(t, OPTIONAL, 3)), None)
 
 
-def expanded(symbols: Symbols, budget: Budget, state: State, terms: Sequence[Term]) -> list[State]:
+def expanded(
+    symbols: Symbols, budget: Budget, state: State, terms: Sequence[Term], compared: bool = False
+) -> list[State]:
     """The state in each case of the sublists in `terms`."""
+    sides = [resolve(term, state[0]) for term in terms] if compared else []
+    if NIL in sides and has_functor(old := sides[sides[0] == NIL], OPTIONAL, 3):
+        # Where it has a member, it differs from the empty list as it stands.
+        some = symbols.graph.disjoin(node for _, node in members_of(symbols, old) or ())
+        empty = replaced([resolve(term, state[0]) for term in state[0]], old, NIL)
+        return [(state[0], (*state[1], some)), (empty, (*state[1], symbols.graph.negate(some)))]
+    if NIL in sides:
+        return [state]
     done, waiting = [], [state]
     while waiting:
         frame, condition = waiting.pop()

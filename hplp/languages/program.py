@@ -10,7 +10,8 @@ from hplp_solver.ir.problem import Problem
 
 # How to read a query's text: as a goal, as an expression, or as whichever of the two it is.
 # "number" is like "either", but a goal with one numeric variable stands for that variable.
-Reading = Literal["goal", "value", "either", "number"]
+# "sampled" is like "either" too. Both ground loops over whole numbers one step at a time.
+Reading = Literal["goal", "value", "either", "number", "sampled"]
 
 
 class Program(Protocol):

@@ -128,6 +128,7 @@ def estimate(
     keep: Callable[[sampler.Draws], None] | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Estimates:
+    question = question._replace(reading="sampled")
     try:
         problem = grounder.ground(question, job.budget)
     except Stopped as stop:

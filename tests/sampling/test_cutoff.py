@@ -85,6 +85,14 @@ def test_an_unfinished_reading_may_be_hit_exactly():
     covers(hplp.parse(text).sample("sound", method="lw", n=1000, seed=1), sound / (sound + 1e-5))
 
 
+def test_a_reading_of_a_walk_over_whole_numbers(monkeypatch):
+    monkeypatch.setattr("hplp_solver.sampling.cutoff.PATIENCE", 10_000)
+    text = f"{FAIR} y ~ normal(T, 1) :- walk(1, 0, T). evidence(y ~= 3)."
+    answer, weights = hplp.parse(text).sample("third", n=2000, seed=1), norm.pdf(3, TIMES) * CHANCES
+    assert answer.undecided is None  # Long walks have no weight.
+    assert abs(answer.estimate - weights[TIMES % 3 == 0].sum() / weights.sum()) < 4 * answer.stderr
+
+
 def test_a_long_loop_with_a_light_tail_is_not_cut_off(monkeypatch):
     monkeypatch.setattr("hplp_solver.sampling.cutoff.PATIENCE", 1000)  # Half of what it takes.
     text = """random Boolean stops(Integer i) ~ BooleanDistrib(0.01);

@@ -78,7 +78,8 @@ class Program:
             return Problem(self.engine.graph, tuple(rows), tuple(evidence), weights)
 
         try:
-            return horizon.first(ground, Deferrals(self.engine, means=reading == "number"))
+            means = reading in ("number", "sampled")
+            return horizon.first(ground, Deferrals(self.engine, means))
         except RecursionError:
             problem = "names of random variables or goals are nested too deeply inside each other"
             raise LimitError(problem, hint="fetch the inner values one at a time") from None

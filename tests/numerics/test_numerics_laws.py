@@ -285,3 +285,15 @@ def test_truncated_enclosures_hold_over_boxes(name):
     for method, truth in ((family.cdf, cdf), (family.density, density / np.maximum(mass, 1e-6))):
         found = method(x, *boxes, *map(Interval.point, ends))
         assert np.all(((found.lo - 1e-7 <= truth) & (truth <= found.hi + 1e-7))[mass > 1e-6])
+
+
+def test_every_entry_of_a_vector_that_is_drawn_whole_can_be_observed():
+    model = hplp.parse("0.5::f. w ~ dirichlet([1, 0.25]) :- f. w ~ dirichlet([2, 0.25]) :- \\+ f.")
+    found = model.sample("f", given=["w ~= [0.4, 0.6]"], n=20_000, seed=1, method="lw")
+    assert found.estimate == pytest.approx(2 / 3, abs=0.02)
+
+
+def test_an_isotropic_normal_is_bounded_entry_by_entry():
+    text = "random RealMatrix v ~ IsotropicMultivarGaussian([1; 2], 2.0); query v[0] + v[1] > 5.0;"
+    [answer] = hplp.parse(text, "blog").query_all()
+    assert answer.lower <= 0.158655253931457 <= answer.upper < 0.1587

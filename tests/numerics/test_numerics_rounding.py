@@ -103,4 +103,4 @@ def test_the_reach_of_a_model_with_very_many_axes():
 def test_a_sum_keeps_its_sign_down_to_zero():
     x, crossing = Taylor.flat([0.0, 0.0], [1.0, 1.0]), Taylor.flat([0.0, -1e-300], [1.0, 1.0])
     total = taylor.linear([(2.0, x), (1e-300, crossing)])
-    assert total.lo[0] == 0 > total.lo[1] and taylor.linear([(-1.0, x)]).hi[0] == 0
+    assert total.lo[0] == 0 > total.lo[1] and taylor.linear([(-1.0, -x)]).lo[0] == 0

@@ -155,11 +155,9 @@ def linear(terms: Sequence[tuple[Array, Taylor]], offset: Array = 0.0) -> Taylor
         size = size + np.abs(middle) + abs(weight) * term.reach
     lo = np.fmax(lo - (rounding * lo_size + TINY), -np.inf)  # fmax turns inf - inf into -inf.
     hi = np.fmin(hi + (rounding * hi_size + TINY), np.inf)
-    if (np.fmin(lo_size, hi_size) < 2 * TINY).any():  # Its sign may be all that a quotient has.
-        signed = [x.range if up else -x.range for (_, x), up in zip(terms, rising, strict=True)]
-        least = reduce(np.minimum, (x.lo for x in signed), offset)
-        most = reduce(np.maximum, (x.hi for x in signed), offset)
-        lo, hi = np.where(least >= 0, np.fmax(lo, 0), lo), np.where(most <= 0, np.fmin(hi, 0), hi)
+    if np.fmin.reduce(lo_size, None, initial=1.0) < 2 * TINY:  # A quotient may need its sign.
+        lows = (x.lo if up else -x.hi for (_, x), up in zip(terms, rising, strict=True))
+        lo = np.where(reduce(np.minimum, lows, offset) >= 0, np.fmax(lo, 0.0), lo)
     result = Taylor(centre, combine_slopes(terms), inflated(radius) + rounding * size, lo, hi)
     return result.narrowed() if len(terms) > 1 else result
 

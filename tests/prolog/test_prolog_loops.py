@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 
 import hplp
@@ -244,3 +245,15 @@ def test_levels_that_differ_or_overlap_are_not_taken_for_one(stops):
     outlines = [getattr(node, "outline", None) for node in postorder(problem.roots())]
     [renewal] = [outline.renewal for outline in outlines if outline and outline.renewal]
     assert renewal() is None
+
+
+def test_a_stock_policy_that_is_declared_week_by_week():
+    model = hplp.parse("""d(_) ~ gamma(4, 1). s(0) ~ val(20).
+        s(T) ~ val(s(S) + 15 - d(T)) :- T > 0, S is T - 1, s(S) < 8.
+        s(T) ~ val(s(S) - d(T)) :- T > 0, S is T - 1.""")
+    stock, rng = np.full(100_000, 20.0), np.random.default_rng(0)
+    for _ in range(12):
+        stock += 15 * (stock < 8) - rng.gamma(4, 1, len(stock))
+    answer = model.query("s(12) < 3", eps=2e-3, timeout=20)
+    assert answer.status == "converged"
+    assert answer.estimate == pytest.approx(np.mean(stock < 3), abs=4e-3)

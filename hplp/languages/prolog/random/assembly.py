@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from hplp.languages.prolog.checks import hidden
 from hplp.languages.prolog.database import Clause, all_plain
-from hplp.languages.prolog.engine.exclusion import common
+from hplp.languages.prolog.engine.exclusion import chosen, common
 from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.tables import Table
 from hplp.languages.prolog.random.names import undeclared
@@ -20,7 +20,7 @@ from hplp_solver.distributions import Family
 from hplp_solver.distributions.terms import check_parameters
 from hplp_solver.errors import ModelError, Span
 from hplp_solver.ir.graph import Graph, number_of
-from hplp_solver.ir.nodes import And, Const, Equal, Less, Node, Not
+from hplp_solver.ir.nodes import And, Const, Equal, Less, Node, Not, Sum
 
 FEW_TESTS = 200  # To look at in a condition, which may hold the whole history of a chain.
 
@@ -106,15 +106,22 @@ def _first_of(graph: Graph, branches: list[tuple[Node, Node]]) -> Node:
     """Where thresholds choose the branch, what they all need besides stays outside the choice.
 
     In a chain that is the existence of the last state, which would bring in its whole history.
+    The terms that sums share stay outside too, so that the chain is a running sum.
     """
+    if len(branches) < 2:
+        return graph.cases(branches, graph.null)
     needs = [when.args if type(when) is And else (when,) for when, _ in branches]
-    if len(branches) < 2 or not (shared := common(needs)):
+    shared, values = common(needs), [value for _, value in branches]
+    tests = [[x for x in own if x not in shared and x is not graph.true] for own in needs]
+    atoms = (x.args[0] if type(x) is Not else x for own in tests for x in own)
+    sums = all(type(value) is Sum for value in values)
+    if not (shared or sums) or any(type(atom) is not Less for atom in atoms):
         return graph.cases(branches, graph.null)
-    tests = [[x for x in own if x not in shared] for own in needs]
-    if any(type(x.args[0] if type(x) is Not else x) is not Less for own in tests for x in own):
-        return graph.cases(branches, graph.null)
-    guards, values = list(map(graph.conjoin, tests)), [value for _, value in branches]
-    choice = graph.cases(zip(guards[:-1], values[:-1], strict=True), values[-1])
+    guards = list(map(graph.conjoin, tests))
+    if sums:
+        choice = chosen(graph, [([g], value) for g, value in zip(guards, values, strict=True)])
+    else:
+        choice = graph.cases(zip(guards[:-1], values[:-1], strict=True), values[-1])
     return graph.cases([(graph.conjoin([*shared, graph.disjoin(guards)]), choice)], graph.null)
 
 

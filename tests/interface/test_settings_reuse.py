@@ -1,5 +1,7 @@
 """A model that reuses its grounding under other settings answers as a fresh one does."""
 
+import random
+
 import numpy as np
 import pytest
 
@@ -48,9 +50,9 @@ REGROUND = [
 ]
 
 
-def outcome(make):
+def outcome(make, *question):
     try:
-        return [(a.query, a.lower, a.upper) for a in make().query_all(timeout=10)]
+        return [(a.query, a.lower, a.upper) for a in make().query_all(*question, timeout=10)]
     except hplp.HplpError as error:
         return str(error)
 
@@ -64,6 +66,28 @@ def test_other_settings_give_what_a_fresh_model_gives(text, monkeypatch):
     monkeypatch.setattr(Source, "read", lambda source: reads.append(1) or read(source))
     assert [outcome(lambda s=s: model.but(settings={"s": s})) for s in VALUES] == fresh
     assert (len(reads) < len(VALUES)) == (text in REUSED)
+
+
+TWO_SETTINGS = [
+    "y(I) ~ weibull(1.5, S) :- a(A), S is A * I. P::k :- b(P). q :- b(B), y(5) < B, k.",
+    "y(_) ~ normal(0, 1). z ~ gamma(2, 1). q :- a(A), b(B), (y(5) > A, y(5) < B ; A * z < B).",
+    "m ~ normal(A, 2) :- a(A). y(_) ~ normal(m, B) :- b(B). q :- m > 1.",
+    "r ~ gamma(A, B) :- a(A), b(B). y(_) ~ poisson(r). q :- r > 1.",
+]
+
+
+@pytest.mark.parametrize("rules", TWO_SETTINGS)
+def test_no_digit_depends_on_what_was_asked_before(rules):
+    """The values change signs, leave supports and swap thresholds, and some come twice."""
+    text, rng = "a(1). b(1). " + rules, random.Random(rules)
+    model = hplp.parse(text)
+    for _ in range(10):
+        settings = {name: rng.choice([-1, 0, 1, 1, rng.randint(1, 300) / 100]) for name in "ab"}
+        given = {"y(1)": rng.choice([1, 2])}
+        reused = outcome(lambda s=settings: model.but(settings=s), "q", given)
+        assert reused == outcome(lambda s=settings: hplp.parse(text, settings=s), "q", given)
+        given = {f"y({rng.randint(1, 3)})": rng.randint(1, 9)}
+        assert outcome(lambda: model, "q", given) == outcome(lambda: hplp.parse(text), "q", given)
 
 
 def test_a_sweep_reuses_the_grounding_beside_a_setting_that_decides_it():

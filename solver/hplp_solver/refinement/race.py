@@ -25,7 +25,7 @@ from hplp_solver.refinement.session import PlanSession
 # The work that the first plan gets before another method joins in:
 OUTSIDER_HEAD_START = 50_000
 TABLE_HEAD_START = 150_000
-PLANNING_HEAD_START = 1_000_000
+PLANNING_HEAD_START = 1_000_000  # For each query.
 INVERSION_HEAD_START = 5_000_000
 MOST_VARIABLES = 8  # With more, boxes have no chance against tables.
 MOST_PLAIN_VARIABLES = 64  # With more, plain boxes have none at all.
@@ -46,7 +46,7 @@ def _rival(first: Runner, session: PlanSession, variables: int) -> Options | Non
     """The options of a second plan, once there is reason for one."""
     options, accounts = session.options, session.scheduler.accounts
     if not session.planned:
-        slow = first.work > PLANNING_HEAD_START and not session.tree
+        slow = first.work > PLANNING_HEAD_START * len(session.queries) and not session.tree
         few = variables <= MOST_PLAIN_VARIABLES
         return replace(options, method="tree") if slow and few else None
     slow = first.stalled or first.work > INVERSION_HEAD_START

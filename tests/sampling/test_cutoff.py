@@ -111,6 +111,12 @@ def test_a_count_with_a_heavy_tail():
     covers(answer, np.mean(2 * u**2 / (1 + u**2)))
 
 
+def test_a_recursion_with_many_answers_is_cut_off_between_groundings():
+    text = """step(_) ~ uniform([-1, 1]). at(0, 1). third :- at(T, 0), T mod 3 =:= 0.
+        at(J, Y) :- at(I, X), X > 0, Y is X + step(I), J is I + 1."""
+    covers(hplp.parse(text).sample("third", n=1000, seed=1), THIRD)
+
+
 def test_chains_refuse():
     with pytest.raises(hplp.UnsupportedError, match="stay in a loop"):
         hplp.parse(FAIR).sample("third", method="mh", seed=1)

@@ -126,6 +126,20 @@ def test_a_seed_gives_the_same_answer_with_any_workers(builder, method, monkeypa
         assert sample(recipe(), **options, workers=workers, recipe=recipe) == alone
 
 
+def test_workers_keep_the_chunks_before_one_that_is_too_large(builder, monkeypatch):
+    monkeypatch.setattr("hplp_solver.workers.PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("hplp_solver.sampling.columns.MOST_BYTES", 1 << 16)
+
+    def recipe():
+        g = builder()
+        return g.problem([g.var("x", "normal", 0, 1)])
+
+    alone = sample(recipe(), method="lw", n=20_000, seed=5)
+    with ThreadPoolExecutor(2) as pool:
+        options = {"workers": Workers(lambda: pool, 2, Budget()), "recipe": recipe}
+        assert sample(recipe(), method="lw", n=20_000, seed=5, **options) == alone
+
+
 def test_an_interrupt_keeps_what_was_gathered(g):
     def interrupt(done, n):
         if done > 1000:

@@ -182,8 +182,10 @@ class Driver(NamedTuple):
         if workers and self.recipe:
             left = range(done, run.chunks)
             tasks = ((left[i : i + step], budget.seconds_left()) for i in range(0, len(left), step))
-            for outcomes in workers.stream(Share(run, budget, self.recipe), tasks):
+            for outcomes, signal in workers.stream(Share(run, budget, self.recipe), tasks):
                 yield from outcomes
+                if signal:
+                    raise signal
 
 
 def _samples_due(run: Method, total: Outcome) -> int:
@@ -278,7 +280,8 @@ class Share:
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_home": None}
 
-    def __call__(self, work: tuple[range, float]) -> list[Outcome]:
+    def __call__(self, work: tuple[range, float]) -> tuple[list[Outcome], Oversized | None]:
+        """Chunks before one that is too large still count, as they would without workers."""
         chunks, seconds = work
         if self._home and self._home[0] == threading.get_ident():
             _, run, budget = self._home
@@ -289,4 +292,10 @@ class Share:
             if run is None or run.settings != self.settings or run.problem != problem:
                 run = start(problem, self.settings, budget)
                 problem.graph.memo[Share] = run
-        return [run.chunk(index, budget) for index in chunks]
+        outcomes: list[Outcome] = []
+        try:
+            for index in chunks:
+                outcomes.append(run.chunk(index, budget))
+        except Oversized as signal:
+            return outcomes, signal
+        return outcomes, None

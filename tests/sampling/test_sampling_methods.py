@@ -140,6 +140,10 @@ def test_workers_keep_the_chunks_before_one_that_is_too_large(builder, monkeypat
         assert sample(recipe(), method="lw", n=20_000, seed=5, **options) == alone
 
 
+def test_a_problem_without_queries_has_no_rows(g):
+    assert sample(g.problem([], [g.var("coin", "flip", 0.3)]), seed=1) == []
+
+
 def test_an_interrupt_keeps_what_was_gathered(g):
     def interrupt(done, n):
         if done > 1000:

@@ -77,7 +77,7 @@ def sample(
         driver = driver._replace(budget=Budget(LAST_SECONDS), workers=None)
         if run is None and rows[0].status != "memory" and not filtering:
             run, rows = driver.last_resort(settings, rows)
-    if run is None or any(row.undecided or not row.n for row in rows):
+    if run is None or not rows or any(row.undecided or not row.n for row in rows):
         return rows
     found, tails = doubted(problem, run, rows, driver.budget)
     if found == rows or stopped or keep:  # Draws cannot be taken back.

@@ -206,3 +206,15 @@ def test_the_mean_of_a_goal_is_that_of_its_numeric_variable():
     assert model.expect("c").estimate == pytest.approx(0.25)
     with pytest.raises(hplp.HplpError, match="several values"):
         model.expect("many(N)")
+
+
+@pytest.mark.parametrize(
+    ("left", "operator", "right", "truth"),
+    [("a", "\\=", "p", 1 / 3), ("a", "\\==", "p + 1", 1 / 3), ("a", "=", "d(_)", 1 / 2)],
+)
+def test_either_side_of_a_comparison_may_be_the_name(left, operator, right, truth):
+    model = hplp.parse("""0.5::c. a ~ uniform(1:3). p ~ uniform(1:2) :- c.
+        d(I) ~ uniform(1:2) :- between(1, 2, I).""")
+    for one, other in (left, right), (right, left):
+        answer = model.query(f"\\+ \\+ {one} {operator} {other}", eps=1e-9)
+        assert answer.estimate == pytest.approx(truth)

@@ -32,7 +32,7 @@ from hplp.languages.prolog.builtins.registry import BuiltinPredicate, Context, S
 from hplp.languages.prolog.engine import horizon
 from hplp.languages.prolog.engine.horizon import Attempt
 from hplp.languages.prolog.engine.procedures import new_engine
-from hplp.languages.prolog.rows import Question
+from hplp.languages.prolog.rows import TermQuestion
 from hplp.languages.prolog.syntax import source
 from hplp.languages.prolog.terms import Term, make_list, split_list
 from hplp_solver.budget import Budget
@@ -57,7 +57,7 @@ class PclpProgram:
         definitions = (statement for statement in statements if type(statement) is DrawRule)
         self._functions = Functions(self._engine.graph, definitions)
         self._delays = Delays(self._translator.encoding, self._functions)
-        self._questions: dict[Atom, Question] = {}
+        self._questions: dict[Atom, TermQuestion] = {}
 
     def ground(
         self, queries: Sequence[str] | None, given: Sequence[str], reading: Reading, budget: Budget
@@ -131,7 +131,9 @@ class PclpProgram:
     def _call_rows(self, call: Atom, attempt: Attempt) -> list[Row]:
         if call not in self._questions:
             term = self._translator.question(call)
-            self._questions[call] = Question(self._engine, term, source.Statement(term), str(call))
+            self._questions[call] = TermQuestion(
+                self._engine, term, source.Statement(term), str(call)
+            )
         question, graph = self._questions[call], self._engine.graph
         if not variables(call):
             node = question.condition(question.some, question.some(attempt), question.term)

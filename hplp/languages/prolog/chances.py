@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from hplp.languages.prolog.engine import horizon
 from hplp.languages.prolog.engine.horizon import Attempt
-from hplp.languages.prolog.rows import Question
+from hplp.languages.prolog.rows import TermQuestion
 from hplp.languages.prolog.syntax.source import Statement
 from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import (
@@ -46,10 +46,10 @@ def chance_of(engine: Engine, statement: Statement, goal: Term, listing: Term) -
     def ground(attempt: Attempt) -> tuple[Row, list[Node]]:
         listed = []
         for name in names:
-            question = Question(engine, name, statement)
+            question = TermQuestion(engine, name, statement)
             is_goal = engine.procedures.is_goal(name)
             listed += question.goal_rows(attempt) if is_goal else question.value_rows(attempt)
-        [row] = Question(engine, goal, statement).evidence_rows(attempt)
+        [row] = TermQuestion(engine, goal, statement).evidence_rows(attempt)
         return row, [value.node for value in listed]
 
     key = chance_of, goal, listing

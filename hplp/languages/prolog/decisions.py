@@ -10,7 +10,7 @@ from hplp.languages.prolog.database import Choice
 from hplp.languages.prolog.engine import horizon
 from hplp.languages.prolog.engine.horizon import Attempt
 from hplp.languages.prolog.program import Program
-from hplp.languages.prolog.rows import RESULT, Found, Question
+from hplp.languages.prolog.rows import RESULT, Found, TermQuestion
 from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import NUMERIC, Real, Term, Variable, joined, make
 from hplp_solver.errors import ModelError
@@ -69,7 +69,7 @@ def gains(program: Program) -> list[Gain]:
     ]
 
     def ground(attempt: Attempt) -> list[Gain]:
-        question = Question(engine, joined(steps), statement)
+        question = TermQuestion(engine, joined(steps), statement)
         rows, gap = question.solve(question.term, [GOAL, RESULT], attempt)
         question.finite(Found({}, gap, attempt), "utility/2")
         stated: dict[Term, list[tuple[Term, Node]]] = defaultdict(list)
@@ -80,7 +80,7 @@ def gains(program: Program) -> list[Gain]:
             stated[goal].append((amount, condition))
         found = []
         for goal, amounts in stated.items():
-            for row in Question(engine, goal, statement).goal_rows(attempt):
+            for row in TermQuestion(engine, goal, statement).goal_rows(attempt):
                 for amount, condition in amounts:
                     remark, holds = "", graph.conjoin([condition, row.node])
                     if len(amounts) == 1 and holds is not row.node and _is_problog(condition):

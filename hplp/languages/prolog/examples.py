@@ -16,7 +16,7 @@ from hplp.languages.prolog.data import like, to_term
 from hplp.languages.prolog.database import nearest
 from hplp.languages.prolog.engine import horizon
 from hplp.languages.prolog.engine.machine import Engine
-from hplp.languages.prolog.rows import Question
+from hplp.languages.prolog.rows import TermQuestion
 from hplp.languages.prolog.syntax.parser import parse_goal, parse_program
 from hplp.languages.prolog.syntax.source import Statement
 from hplp.languages.prolog.syntax.writer import brief
@@ -44,7 +44,7 @@ class ExampleReader:
 
     def _nodes(self, term: Term, statement: Statement) -> list[Node]:
         if term not in self._subjects:
-            question = Question(self.engine, term, statement)
+            question = TermQuestion(self.engine, term, statement)
             if self._is_variable(term):
                 rows = horizon.first(question.value_rows)
             else:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from hplp.languages.prolog.engine.horizon import Attempt
-from hplp.languages.prolog.rows import RESULT, Found, Question, free_variables
+from hplp.languages.prolog.rows import RESULT, Found, TermQuestion, free_variables
 from hplp.languages.prolog.terms import (
     NUMERIC,
     Structure,
@@ -24,7 +24,7 @@ from hplp_solver.ir.problem import Row
 _LOG_OF_ZERO = "$log_of_zero"
 
 
-def factor_rows(question: Question, attempt: Attempt, body: Term, weight: Term) -> list[Row]:
+def factor_rows(question: TermQuestion, attempt: Attempt, body: Term, weight: Term) -> list[Row]:
     """A row for each ground instance of the goal, with its weight where it holds."""
     graph, free = question.graph, variables(*free_variables(question.term), *free_variables(body))
     steps = [

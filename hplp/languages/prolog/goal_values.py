@@ -7,7 +7,7 @@ from collections import defaultdict
 from hplp.languages.prolog.engine.horizon import Attempt
 from hplp.languages.prolog.engine.tables import disjoined
 from hplp.languages.prolog.random.assembly import may_overlap
-from hplp.languages.prolog.rows import RESULT, Found, Question, free_variables
+from hplp.languages.prolog.rows import RESULT, Found, TermQuestion, free_variables
 from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import NUMERIC, Term, Variable, is_symbolic, make, signature
 from hplp_solver.errors import ModelError
@@ -15,7 +15,7 @@ from hplp_solver.ir.nodes import Node
 from hplp_solver.ir.problem import Row
 
 
-def goal_values(question: Question, attempt: Attempt) -> list[Row] | None:
+def goal_values(question: TermQuestion, attempt: Attempt) -> list[Row] | None:
     """A row for each instance of the goal's other variables. None if no variable is numeric."""
     free = [v for v in free_variables(question.term) if not v.name.startswith("_#")]
     if not free:
@@ -44,7 +44,7 @@ def goal_values(question: Question, attempt: Attempt) -> list[Row] | None:
 
 
 class _Values:
-    def __init__(self, question: Question, others: list[Variable], wanted: Variable) -> None:
+    def __init__(self, question: TermQuestion, others: list[Variable], wanted: Variable) -> None:
         self.question, self.others, self.wanted = question, others, wanted
 
     def find(self, attempt: Attempt) -> Found:
@@ -65,6 +65,6 @@ class _Values:
         return Found(nodes, gap, attempt)
 
 
-def _mistake(question: Question, problem: str) -> ModelError:
+def _mistake(question: TermQuestion, problem: str) -> ModelError:
     hint = "ask about one number, or use `query` for the probability of each instance"
     return ModelError(problem, question.statement.span(), hint)

@@ -18,7 +18,7 @@ from hplp.languages.prolog.engine.procedures import new_engine
 from hplp.languages.prolog.factors import factor_rows
 from hplp.languages.prolog.goal_values import goal_values
 from hplp.languages.prolog.lint import Linter
-from hplp.languages.prolog.rows import Question
+from hplp.languages.prolog.rows import TermQuestion
 from hplp.languages.prolog.syntax.operators import NEGATIONS
 from hplp.languages.prolog.syntax.parser import parse_goal
 from hplp.languages.prolog.syntax.source import Statement
@@ -50,7 +50,7 @@ if TYPE_CHECKING:
 class Program:
     def __init__(self, database: Database, extensions: Extensions | None = None) -> None:
         self.engine, self.extensions = new_engine(database, extensions), extensions
-        self._questions: dict[Term, Question] = {}
+        self._questions: dict[Term, TermQuestion] = {}
         self.linter: Linter | None = None
 
     def lint(self, declared: Declared) -> None:
@@ -93,12 +93,12 @@ class Program:
             problem = f"the directive {goal} is uncertain, and would have no effect"
             raise ModelError(problem, directive.span(), hint)
 
-    def _each(self, question: Question) -> list[Question]:
+    def _each(self, question: TermQuestion) -> list[TermQuestion]:
         if not has_functor(question.term, CONS, 2):
             return [question]
         return [self._question(goal, question.statement) for goal in _goals(question.term)]
 
-    def _typed(self, text: str, file: str) -> Question:
+    def _typed(self, text: str, file: str) -> TermQuestion:
         if isinstance(text, DataEvidence):
             statement = observed_goal(text, self.engine.database)
             if self.linter:
@@ -111,10 +111,12 @@ class Program:
             check_bar(statement.term, statement)
             if self.linter:
                 self.linter.check_goal(statement)
-            self._questions[text, file] = Question(self.engine, statement.term, statement, label)
+            self._questions[text, file] = TermQuestion(
+                self.engine, statement.term, statement, label
+            )
         return self._questions[text, file]
 
-    def _rows(self, question: Question, reading: Reading, attempt: Attempt) -> list[Row]:
+    def _rows(self, question: TermQuestion, reading: Reading, attempt: Attempt) -> list[Row]:
         engine, term = self.engine, question.term
         declared = signature(term) in engine.database.variables
         is_value = declared or type(term) in NUMERIC or engine.arithmetic.function(signature(term))
@@ -152,14 +154,14 @@ class Program:
             return found
         return [((goal,), statement) for (term,), statement in found for goal in _goals(term)]
 
-    def _question(self, term: Term, statement: Statement) -> Question:
+    def _question(self, term: Term, statement: Statement) -> TermQuestion:
         """Kept, so that asking again gives the same nodes."""
         key = term, statement.source, statement.offset
         if key not in self._questions:
-            self._questions[key] = Question(self.engine, term, statement)
+            self._questions[key] = TermQuestion(self.engine, term, statement)
         return self._questions[key]
 
-    def _own_queries(self, attempt: Attempt) -> list[Question]:
+    def _own_queries(self, attempt: Attempt) -> list[TermQuestion]:
         questions = []
         for (goal,), statement in self._stated("query", 1, attempt):
             check_bar(goal, statement)

@@ -59,7 +59,7 @@ def free_variables(goal: Term) -> list[Variable]:
     return variables(*found)
 
 
-class Question:
+class TermQuestion:
     """A goal or expression, with the statement that asks it."""
 
     def __init__(self, engine: Engine, term: Term, statement: Statement, text: str = "") -> None:

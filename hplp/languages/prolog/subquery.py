@@ -9,7 +9,7 @@ from hplp.languages.prolog.engine import horizon
 from hplp.languages.prolog.engine.horizon import Attempt
 from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.enumeration import exact_answers
-from hplp.languages.prolog.rows import Question
+from hplp.languages.prolog.rows import TermQuestion
 from hplp.languages.prolog.syntax.source import Statement
 from hplp.languages.prolog.terms import Real, Term, Variable, rename, variables
 from hplp_solver.budget import Stopped
@@ -41,7 +41,7 @@ def answers(
 def _solve(
     engine: Engine, statement: Statement, goal: Term, evidence: list[Term]
 ) -> list[tuple[Term, Term]]:
-    question = Question(engine, goal, statement)
+    question = TermQuestion(engine, goal, statement)
 
     def ground(attempt: Attempt) -> tuple[list[Term], Problem]:
         found = question.each(attempt)
@@ -51,7 +51,9 @@ def _solve(
             )
         nodes = [question.condition(question.each, found, term) for term in found.nodes]
         queries = tuple(Row(question.text, node, statement.span()) for node in nodes)
-        given = [r for e in evidence for r in Question(engine, e, statement).evidence_rows(attempt)]
+        given = [
+            r for e in evidence for r in TermQuestion(engine, e, statement).evidence_rows(attempt)
+        ]
         return list(found.nodes), Problem(engine.graph, queries, tuple(given))
 
     instances, problem = horizon.first(ground)

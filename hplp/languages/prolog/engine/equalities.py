@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from hplp.languages.prolog.database import nearest
 from hplp.languages.prolog.engine.compiler import Compiler
-from hplp.languages.prolog.engine.control import Negation, Relate, Unify
+from hplp.languages.prolog.engine.control import Relate, Unify
 from hplp.languages.prolog.engine.step import Fault, Step
 from hplp.languages.prolog.engine.usage import feeds_arithmetic_only
 from hplp.languages.prolog.numbers.steps import Compare, Is
@@ -23,7 +23,6 @@ from hplp.languages.prolog.terms import (
     make,
     signature,
     subterms,
-    variables,
 )
 from hplp_solver.errors import ModelError
 
@@ -36,12 +35,6 @@ def _is_random(compiler: Compiler, term: Term) -> bool:
 def observe(compiler: Compiler, name: Term, value: Term, strict: bool = False) -> list[Step]:
     symbolic = feeds_arithmetic_only(value, compiler.head, compiler.goals)
     return [Observe(name, value, symbolic, strict=strict)]
-
-
-def _differs(compiler: Compiler, name: Term, value: Term) -> list[Step]:
-    """It needs the value, so it fails where the variable does not exist."""
-    exists = Observe(name, compiler.temporary(), symbolic=True, exists=True)
-    return [exists, Negation(*compiler.apart(make("~=", name, value), variables(name, value)))]
 
 
 def relate(operator: str, compiler: Compiler, left: Term, right: Term) -> list[Step]:
@@ -88,7 +81,7 @@ def _is_written(compiler: Compiler, left: Term, right: Term) -> bool:
 
 def as_values(operator: str, compiler: Compiler, name: Term, value: Term) -> list[Step]:
     if operator[0] == "\\":
-        return _differs(compiler, name, value)
+        return [Observe(name, value, symbolic=True, differs=True)]
     return observe(compiler, name, value, strict=True)
 
 

@@ -25,7 +25,7 @@ from hplp_solver.ir.nodes import And, Const, Equal, Less, Node, Not, Sum
 FEW_TESTS = 200  # To look at in a condition, which may hold the whole history of a chain.
 
 
-class Value(NamedTuple):
+class RandomValue(NamedTuple):
     node: Node
     exists: Node  # Where it has a value, and the grounding of that value is complete.
     floats: frozenset[int] = frozenset()  # Whole values that the program writes as 4.0.
@@ -66,7 +66,7 @@ class GroundLaw(NamedTuple):
         return node if exists is graph.defined(node) else graph.cases([(exists, node)], graph.null)
 
 
-def assemble(engine: Engine, table: Table) -> Value:
+def assemble(engine: Engine, table: Table) -> RandomValue:
     """The value of the name whose declarations `table` holds: the first that applies wins."""
     graph, name = engine.graph, table.predicate.atom(table.key)
     if not table.rows and table.gap is None and not _matches_a_head(table):
@@ -99,7 +99,7 @@ def assemble(engine: Engine, table: Table) -> Value:
     if type(node) is not Const:
         graph.labels.setdefault(node, name)
     exists = graph.conjoin([graph.defined(node), graph.negate(table.gap or graph.false)])
-    return Value(node, exists, frozenset().union(*(law.floats for law, _ in laws)))
+    return RandomValue(node, exists, frozenset().union(*(law.floats for law, _ in laws)))
 
 
 def _first_of(graph: Graph, branches: list[tuple[Node, Node]]) -> Node:

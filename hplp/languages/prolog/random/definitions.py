@@ -12,7 +12,7 @@ from hplp.languages.prolog.engine.step import Step
 from hplp.languages.prolog.engine.tables import State, Table, Task
 from hplp.languages.prolog.numbers.splitting import split
 from hplp.languages.prolog.random import credal
-from hplp.languages.prolog.random.assembly import GroundLaw, Value
+from hplp.languages.prolog.random.assembly import GroundLaw, RandomValue
 from hplp.languages.prolog.random.laws import Reader, weighted_items
 from hplp.languages.prolog.random.matching import Matcher
 from hplp.languages.prolog.syntax.writer import brief
@@ -100,7 +100,7 @@ class Draw(Step):
             node = law.variable(engine, name, self.span(), guard)
             if law.family and law.values and node.args:
                 graph.labels.setdefault(node, name)
-            value = Value(node, graph.defined(node), law.floats)
+            value = RandomValue(node, graph.defined(node), law.floats)
             target = resolve(self.target, state[0])
             out += yield from Matcher(engine, table).deliver(state, value, target, symbolic=False)
         return out

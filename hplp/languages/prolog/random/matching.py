@@ -9,7 +9,7 @@ from hplp.languages.prolog.engine.calls import given, match
 from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.tables import State, Table, Task
 from hplp.languages.prolog.numbers.splitting import assume, is_discrete
-from hplp.languages.prolog.random.assembly import Value
+from hplp.languages.prolog.random.assembly import RandomValue
 from hplp.languages.prolog.random.names import label_or_name, name_or_value
 from hplp.languages.prolog.random.values import instances, read
 from hplp.languages.prolog.syntax.writer import brief
@@ -130,7 +130,7 @@ class Matcher:
         return [(resolve(slot, each[0]), each) for each in found]
 
     def deliver(
-        self, state: State, value: Value, target: Term, symbolic: bool
+        self, state: State, value: RandomValue, target: Term, symbolic: bool
     ) -> Task[list[State]]:
         """Unifies `target` with a value. Only a number ever stays symbolic."""
         engine, symbols, node = self.engine, self.engine.symbols, value.node
@@ -163,7 +163,7 @@ class Matcher:
                     out += yield from inner.unify(new, target, term, by_value=True)
         return list(filter(None, out))
 
-    def _is_computed(self, value: Value, target: Term) -> bool:
+    def _is_computed(self, value: RandomValue, target: Term) -> bool:
         """Whether the right side is an expression or a variable, and not just one of the values."""
         declared, symbols = self.engine.declared, self.engine.symbols
         if type(target) in OPEN or not (declared.is_name(target) or declared.is_expression(target)):

@@ -13,7 +13,7 @@ from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.tables import State, Table, Task
 from hplp.languages.prolog.numbers import arithmetic
 from hplp.languages.prolog.numbers.splitting import assume, continuous, outcomes
-from hplp.languages.prolog.random.assembly import Value, assemble
+from hplp.languages.prolog.random.assembly import RandomValue, assemble
 from hplp.languages.prolog.random.names import nonexistent, not_a_value, random_part
 from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import (
@@ -102,7 +102,7 @@ def _declared(
     return list(filter(None, (match(engine, state, name.args, row) for row in dict.fromkeys(rows))))
 
 
-def value_of(engine: Engine, table: Table, name: Term, state: State) -> Task[Value]:
+def value_of(engine: Engine, table: Table, name: Term, state: State) -> Task[RandomValue]:
     """The value of a ground name. A random part inside the name selects among variables."""
     graph = engine.graph
     predicate: Predicate = engine.database.variables[parts(name)[0], len(parts(name)[1])]
@@ -113,12 +113,12 @@ def value_of(engine: Engine, table: Table, name: Term, state: State) -> Task[Val
     if part is None:
         callee = yield from _declarations(engine, table, name, state)
         if callee.gap is graph.true:
-            return Value(graph.null, graph.false)
+            return RandomValue(graph.null, graph.false)
         if callee.value is None:
             callee.value = assemble(engine, callee)
         return callee.value
     if type(part) is Symbolic:
-        key = Value(part.node, graph.true)
+        key = RandomValue(part.node, graph.true)
     else:
         key = yield from value_of(engine, table, part, state)
     options = outcomes(engine, table, key.node, state)
@@ -139,10 +139,10 @@ def value_of(engine: Engine, table: Table, name: Term, state: State) -> Task[Val
         defaults = graph.null, graph.false
     node = graph.select(key.node, nodes, defaults[0])  # type: ignore[arg-type]
     present = graph.select(key.node, exists, defaults[1])  # type: ignore[arg-type]
-    return Value(node, graph.conjoin([key.exists, present]), floats)
+    return RandomValue(node, graph.conjoin([key.exists, present]), floats)
 
 
-def needed_value(engine: Engine, table: Table, name: Term, state: State) -> Task[Value]:
+def needed_value(engine: Engine, table: Table, name: Term, state: State) -> Task[RandomValue]:
     """A name that has a value in no world is taken for a slip, which would drop a whole clause."""
     value = yield from value_of(engine, table, name, state)
     if value.node is engine.graph.null:
@@ -161,9 +161,9 @@ class _Application(NamedTuple):
 
 def evaluate(
     engine: Engine, table: Table, term: Term, state: State, needs: list[Node]
-) -> Task[arithmetic.Value]:
+) -> Task[arithmetic.RandomValue]:
     """Adds to `needs` the conditions under which the variables in the expression exist."""
-    values: list[arithmetic.Value] = []
+    values: list[arithmetic.RandomValue] = []
     stack = [resolve(term, state[0])]
     while stack:
         term = stack.pop()
@@ -201,7 +201,7 @@ def evaluate(
     return values[0]
 
 
-def _number(engine: Engine, name: Term, value: Value) -> arithmetic.Value:
+def _number(engine: Engine, name: Term, value: RandomValue) -> arithmetic.RandomValue:
     if others := engine.symbols.non_numbers(value.node):
         shown = brief(engine.symbols.term(others[0]))
         raise ModelError(
@@ -216,7 +216,7 @@ def _number(engine: Engine, name: Term, value: Value) -> arithmetic.Value:
 
 def read(
     engine: Engine, table: Table, term: Term, state: State, needed: bool = False
-) -> Task[Value]:
+) -> Task[RandomValue]:
     """The value of a random variable of any type, or of an arithmetic expression."""
     if signature(term) in engine.database.variables and type(term) is not Pattern:
         return (yield from (needed_value if needed else value_of)(engine, table, term, state))
@@ -225,4 +225,4 @@ def read(
     node, graph = engine.arithmetic.node(number), engine.graph
     whole_float = type(number) is not int and type(number_of(node)) is int
     floats = frozenset([int(number)] if whole_float and not isinstance(number, Node) else [])
-    return Value(node, graph.conjoin([*needs, graph.defined(node)]), floats)
+    return RandomValue(node, graph.conjoin([*needs, graph.defined(node)]), floats)

@@ -13,7 +13,7 @@ from hplp.languages.prolog.engine import horizon
 from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.sublists import plain_rows
 from hplp.languages.prolog.engine.tables import ANSWERS, Table
-from hplp.languages.prolog.random.assembly import Value, assemble
+from hplp.languages.prolog.random.assembly import RandomValue, assemble
 from hplp.languages.prolog.syntax.source import Statement
 from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import (
@@ -96,7 +96,7 @@ class Carrier:
     def __init__(self, engine: Engine, handover: Handover) -> None:
         self.engine, self.handover, self.graph = engine, handover, handover.graph
         self._heirs: dict[Predicate, Timed] = {}
-        self.values: list[tuple[Predicate, Key, Value]] = []
+        self.values: list[tuple[Predicate, Key, RandomValue]] = []
 
     def record(self, predicate: Predicate, heir: Timed, time: int) -> PastPredicate:
         """`heir` stands for the predicate in the next step."""
@@ -156,7 +156,9 @@ class Carrier:
         table, name = self._solved(predicate, key), predicate.atom(key)
         value = table.value = table.value or assemble(self.engine, table)
         node = self._value(value.node, name)
-        self.values.append((predicate, key, Value(node, self.graph.defined(node), value.floats)))
+        self.values.append(
+            (predicate, key, RandomValue(node, self.graph.defined(node), value.floats))
+        )
         return self.graph.defined(node)
 
     def _value(self, node: Node, name: Term) -> Node:

@@ -14,7 +14,7 @@ from hplp.languages.prolog.data_evidence import observed_goal
 from hplp.languages.prolog.database import ASKING, Choice, Clause, Database, Predicate, Signature
 from hplp.languages.prolog.engine import horizon
 from hplp.languages.prolog.program import Program
-from hplp.languages.prolog.rows import Question
+from hplp.languages.prolog.rows import TermQuestion
 from hplp.languages.prolog.streaming import inputs
 from hplp.languages.prolog.streaming.past import Carrier, PastPredicate, Timed, Window, respelled
 from hplp.languages.prolog.streaming.timing import Positions, timing_of
@@ -174,14 +174,14 @@ class PrologSlice(Program):
         self._activate(budget, looking_ahead=True)
         return self.ground(queries, (), "either", budget)
 
-    def _typed(self, text: str, file: str) -> Question:
+    def _typed(self, text: str, file: str) -> TermQuestion:
         database, timing = self.engine.database, self.layout.timing
         statement = (file == "<given>" and self._given[text]) or inputs.parsed(text, file, database)
         term = inputs.in_time(statement.term, self.time, database, timing)
         if isinstance(text, DataEvidence):
             statement = observed_goal(DataEvidence(write(term), text.value), database)
             return self._question(statement.term, statement)
-        return Question(self.engine, term, statement, " ".join(text.split()).removesuffix("."))
+        return TermQuestion(self.engine, term, statement, " ".join(text.split()).removesuffix("."))
 
     def following(
         self, given: Sequence[Any], facts: Any, handover: Handover, budget: Budget

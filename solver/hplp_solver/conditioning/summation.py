@@ -21,6 +21,7 @@ from hplp_solver.conditioning.spelling import Speller
 from hplp_solver.conditioning.tails import log_mass
 from hplp_solver.conditioning.thresholds import opened
 from hplp_solver.distributions.family import Family
+from hplp_solver.distributions.terms import factored_total
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.nodes import (
     Const,
@@ -258,12 +259,13 @@ class Summation:
         parts = []
         for rest, own in chances.items():
             if (part := self._summed(rest, private)).condition is not graph.false:
-                log = self.zero if len(own) == len(weights) else self._log_chance(graph.add(*own))
+                log = self.zero if len(own) == len(weights) else self._log_chance(own)
                 parts.append((GuardedLog(graph.true, log), part))
         return parts
 
-    def _log_chance(self, chance: Node) -> Node:
+    def _log_chance(self, weights: list[Node]) -> Node:
         ops = self.speller.ops
+        chance = factored_total(self.graph, weights) if len(weights) > 1 else weights[0]
         log = ops.log(ops.wrap(chance)).node
         evident = self.thorough or math.isfinite(greatest(log))  # log a - log(a + b) is not.
         return log if evident else self.graph.apply(op.MIN, log, self.zero)

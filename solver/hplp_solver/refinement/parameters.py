@@ -7,10 +7,11 @@ from functools import cache, partial
 
 from hplp_solver import regions
 from hplp_solver.budget import Budget
+from hplp_solver.conditioning.signs import Signs
 from hplp_solver.distributions.terms import invalid
 from hplp_solver.errors import ModelError
 from hplp_solver.ir.graph import Graph
-from hplp_solver.ir.nodes import Const, Node, Var
+from hplp_solver.ir.nodes import Const, Less, Node, Var
 
 
 def check_random_parameters(
@@ -18,11 +19,15 @@ def check_random_parameters(
 ) -> None:
     """`is_possible` tries to show that a condition has positive probability given the evidence."""
     alarms: dict[Node, tuple[Var, str]] = {}
+    signs = Signs(graph)
     broken = cache(partial(invalid, graph))  # Observations share their parameters.
     for variable in variables:
         fixed = all(type(arg) is Const for arg in variable.args)
         if not fixed and variable.family.kind != "vector":
             for wrong, text in broken(variable.family, variable.args):
+                at_most_zero = type(wrong) is Less and wrong.args[1] is graph.const(0)
+                if at_most_zero and signs.positive(wrong.args[0]):
+                    continue  # As for the root of a variance, which is 0 with probability 0.
                 alarm = graph.conjoin([variable.guard or graph.true, wrong])
                 alarms.setdefault(alarm, (variable, text))
     for alarm, (variable, text) in alarms.items():

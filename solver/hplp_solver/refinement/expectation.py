@@ -64,8 +64,11 @@ def _size_of(forms: Forms, weight: Node) -> tuple[float, int]:
     return moments.log_root_mean_square(forms, weight), 2
 
 
-def _listed(forms: Forms, node: Node) -> list[tuple[Node, Number]]:
-    """Each value with its condition, if one choice picks among a few numbers."""
+def _listed(forms: Forms, node: Node, evidence: Task) -> list[tuple[Node, Number]]:
+    """Each value with its condition, if one choice picks among numbers.
+
+    They must be few if the evidence needs an integral for each.
+    """
     if (
         type(node) is not Cases
         or forms.mask(node).bit_count() != 1
@@ -74,7 +77,8 @@ def _listed(forms: Forms, node: Node) -> list[tuple[Node, Number]]:
         return []
     options = [(when, number_of(value)) for when, value in forms.options(node)]
     numbers = [(when, value) for when, value in options if value is not None]
-    return numbers if len(numbers) == len(options) <= MOST_LISTED else []
+    cheap = len(options) <= MOST_LISTED or not free_in(forms, evidence) & ~forms.choices
+    return numbers if cheap and len(numbers) == len(options) else []
 
 
 class Side(NamedTuple):
@@ -104,7 +108,7 @@ class MeanTerm:
     slacks: list[Decimal] = field(init=False)
 
     def plan(self, session: PlanSession) -> Pausing[list[Plan]]:
-        if values := _listed(session.forms, self.node):
+        if values := _listed(session.forms, self.node, self.evidence[1]):
             yield from self._by_values(session, values)
         else:
             self.total = yield from session.plans(self.evidence)

@@ -29,6 +29,7 @@ PLANNING_HEAD_START = 1_000_000  # For each query.
 INVERSION_HEAD_START = 5_000_000
 MOST_VARIABLES = 8  # With more, boxes have no chance against tables.
 MOST_PLAIN_VARIABLES = 64  # With more, plain boxes have none at all.
+MOST_PLAIN_VALUES = 64  # Of one choice.
 TRAILING_COST = 6  # A method with wider bounds than another gets this much less work.
 
 
@@ -42,13 +43,19 @@ class Runner:
     stalled: bool = False
 
 
+def _is_narrow(session: PlanSession) -> bool:
+    """Plain boxes spell a choice out by thresholds, at a cost of its values squared or more."""
+    forms = session.forms
+    return all(len(x.args) <= MOST_PLAIN_VALUES for x in forms.variables_in(forms.choices))
+
+
 def _rival(first: Runner, session: PlanSession, variables: int) -> Options | None:
     """The options of a second plan, once there is reason for one."""
     options, accounts = session.options, session.scheduler.accounts
     if not session.planned:
         slow = first.work > PLANNING_HEAD_START * len(session.queries) and not session.tree
         few = variables <= MOST_PLAIN_VARIABLES
-        return replace(options, method="tree") if slow and few else None
+        return replace(options, method="tree") if slow and few and _is_narrow(session) else None
     slow = first.stalled or first.work > INVERSION_HEAD_START
     if slow and any(type(plan) is Inversion for plan in accounts):
         return replace(options, rules=session.rules - {"fourier"})

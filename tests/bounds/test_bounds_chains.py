@@ -131,6 +131,16 @@ def test_like_links_are_planned_once(monkeypatch):
     assert tasks(80) == tasks(20)
 
 
+def test_unlike_sums_of_losses_do_not_share_a_plan():
+    text = """0.5::hit(_, _). size(R, _) ~ exponential(R). total(_, 0, 0).
+        loss(R, N) ~ val(size(R, N)) :- hit(R, N). loss(R, N) ~ val(0) :- \\+ hit(R, N).
+        total(R, N, T) :- N > 0, M is N - 1, total(R, M, S), T is S + loss(R, N).
+        q :- total(1, 6, A), A > 2, total(3, 6, B), B > 2."""
+    hits = np.arange(1, 7)
+    tails = [stats.binom.pmf(hits, 6, 0.5) @ special.gammaincc(hits, 2 * rate) for rate in (1, 3)]
+    assert_encloses(bounds(text, 1e-3), math.prod(tails), 1e-3)
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_chains_of_counts_are_exact(seed):
     """States of one or two counts, with random dynamics and a random test at each step."""

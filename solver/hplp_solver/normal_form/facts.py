@@ -79,7 +79,7 @@ class Facts:
 
     def _admit(self, node: Node) -> None:
         kind = type(node)
-        parts = [CONTEXT] if kind is Slot else [self._masks[arg] for arg in node.args]
+        parts: list[Packed] = [CONTEXT] if kind is Slot else [self._masks[x] for x in node.args]
         if type(node) is Var:
             self.variables.append(node)
             place = self.bits.places[node] = len(self.variables)
@@ -113,7 +113,9 @@ class Facts:
 
     def is_random(self, node: Node) -> bool:
         """Whether it has a free variable, without the cost of unpacking them."""
-        return type(known := self.packed(node)) is not int or known > CONTEXT
+        known = self._masks.get(node)
+        self.effort += 1
+        return (self.packed(node) if known is None else known) not in (0, CONTEXT)
 
     def shared(self, nodes: Collection[Node]) -> int:
         """The free variables that more than one of the nodes has."""

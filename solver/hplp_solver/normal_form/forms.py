@@ -237,8 +237,10 @@ class Forms(Facts):
 
     def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
         self.effort += REBUILD_EFFORT
-        if tuple(args) == node.args:
-            return node
+        return node if tuple(args) == node.args else self.built(node, args)
+
+    def built(self, node: Node, args: Sequence[Node]) -> Node:
+        """The node's operation on arguments in normal form. It need not be in that form itself."""
         match node:
             case And():
                 return self.conjoin(args)

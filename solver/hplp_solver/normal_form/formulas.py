@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
+
 from hplp_solver.distributions.terms import Terms
-from hplp_solver.ir.nodes import Apply, Node, Sum, postorder
+from hplp_solver.ir.nodes import Apply, Cases, Node, Sum, postorder
 from hplp_solver.ir.record import Formula
 from hplp_solver.normal_form.forms import Forms
 
 
 def in_normal_form(forms: Forms, function: Formula, operand: Node) -> Node:
     ops = Terms(forms.graph)
-    formula = ops.node(function(ops.apply, ops.wrap(operand)))
+    return normalised(forms, ops.node(function(ops.apply, ops.wrap(operand))), [operand])
+
+
+def normalised(forms: Forms, root: Node, parts: Container[Node]) -> Node:
+    """Arithmetic on conditions, variables and `parts` that are in normal form already."""
 
     def opens(node: Node) -> bool:
-        return type(node) in (Sum, Apply) and node is not operand
+        return type(node) in (Sum, Apply, Cases) and node not in parts
 
     new: dict[Node, Node] = {}
-    for node in filter(opens, postorder([formula], opens)):
-        args = [new.get(arg, arg) for arg in node.args]
-        if type(node) is Sum:
-            new[node] = forms.sum(zip(node.weights, args, strict=True), node.offset)
-        elif type(node) is Apply:
-            new[node] = forms.apply(node.operator, *args)
-    return new.get(formula, formula)
+    for node in filter(opens, postorder([root], opens)):
+        new[node] = forms.built(node, [new.get(arg, arg) for arg in node.args])
+    return new.get(root, root)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
 from hplp_solver.conditioning.expansion import CONSTANT, Expansion, Monomial, monomial
 from hplp_solver.conditioning.predictions import MEANS
@@ -11,8 +10,9 @@ from hplp_solver.conditioning.signs import Signs
 from hplp_solver.distributions import EXPONENTIAL, GAMMA, GAUSSIAN
 from hplp_solver.distributions.terms import Term, Terms
 from hplp_solver.ir import operators as op
-from hplp_solver.ir.nodes import Apply, Cases, Node, Sum, Var, postorder
+from hplp_solver.ir.nodes import Apply, Node, Var
 from hplp_solver.normal_form.forms import Forms
+from hplp_solver.normal_form.formulas import normalised
 from hplp_solver.planning.moments import norm
 
 MOST_VARIABLES = 256  # In one expression.
@@ -52,13 +52,13 @@ class _Averaging:
         ):
             return None
         if list(nodes) == [monomial(self.variable)]:  # Its own form has the tighter range.
-            mean = _normal_form(self.forms, nodes[monomial(self.variable)], self.variable.args)
+            mean = normalised(self.forms, nodes[monomial(self.variable)], self.variable.args)
             return self.forms.replace([node], {self.variable: mean})[0]
         one = graph.const(1)
         total = graph.add(
             *(graph.multiply(c, nodes.get(key, one)) for key, c in polynomial.items())
         )
-        return _normal_form(self.forms, total, [])
+        return normalised(self.forms, total, [])
 
     def _mean(self, key: Monomial) -> Term | None:
         ops, variable, family = self.ops, self.variable, self.variable.family
@@ -93,17 +93,3 @@ class _Averaging:
         return ops.exp(
             log_factor + ops.lgamma(shape + power) - ops.lgamma(shape) + power * ops.log(scale)
         )
-
-
-def _normal_form(forms: Forms, root: Node, parts: Sequence[Node]) -> Node:
-    """Of arithmetic on conditions, variables and `parts` that are in normal form already."""
-    new: dict[Node, Node] = {part: part for part in parts}
-    for node in postorder([root], lambda n: n not in parts and type(n) in (Sum, Apply, Cases)):
-        args = [new.get(arg, arg) for arg in node.args]
-        if type(node) is Sum and node not in new:
-            new[node] = forms.sum(zip(node.weights, args, strict=True), node.offset)
-        elif type(node) is Apply and node not in new:
-            new[node] = forms.apply(node.operator, *args)
-        elif type(node) is Cases and node not in new:
-            new[node] = forms.graph.rebuild(node, args)
-    return new.get(root, root)

@@ -25,11 +25,18 @@ from hplp_solver.normal_form.structure import commonest, switches_in, switching,
 from hplp_solver.numerics.interval import Interval
 from hplp_solver.numerics.mass import ALL, NIL, NONE, UP, Mass
 from hplp_solver.planning.case import Case
-from hplp_solver.planning.cost import Offer, direct_cost, planning_cost, switching_thresholds
+from hplp_solver.planning.cost import (
+    Ceiling,
+    Offer,
+    direct_cost,
+    planning_cost,
+    switching_thresholds,
+)
 from hplp_solver.trampoline import Steps
 
 MOST_VALUES = 400
 FEW_DECIDED = 6
+MODEST = 10_000_000  # A search that costs less is not worth a second thought on the way down.
 HEAVIEST_LOG = 1e6  # Beyond this weight, the values that are left out would swamp the rest.
 LOPSIDED = 1.5  # What a split multiplies the work by if only one of its parts is left to integrate.
 
@@ -45,7 +52,7 @@ class CaseSplit(NamedTuple):
     rest: Mass = NONE
 
 
-def offer(case: Case, ceiling: float) -> Offer | None:
+def offer(case: Case, ceiling: Ceiling) -> Offer | None:
     """The one branching rule: splits if the parts cost less than `ceiling` in all."""
     if case.sites and 0 < len(case.decided) <= FEW_DECIDED:  # The outer integral settles them.
         return Offer(0, on_decided(case))
@@ -53,18 +60,25 @@ def offer(case: Case, ceiling: float) -> Offer | None:
     for allowed in dict.fromkeys([case.site_choices or choices, choices]):
         if not (split := _next_split(case, allowed)):
             break
-        if ceiling == math.inf:
+        if ceiling() == math.inf:
             return Offer(0, _planned(case, split))
-        if (
-            "branch" in case.planner.switches
-            and (cost := _probe(case, split, allowed, ceiling)) < ceiling
-        ):
-            return Offer(cost, _planned(case, split))
+        if "branch" in case.planner.switches and (found := _probe(case, split, allowed, ceiling())):
+            cost, depth = found
+            return Offer(cost, _planned(case, split, allowed, depth if cost < MODEST else 1))
     return None
 
 
-def _probe(case: Case, split: CaseSplit | None, allowed: int, ceiling: float) -> float:
-    """Knuth's estimate of a search tree from one path, which ends once it is cheap enough.
+def committed(case: Case) -> Steps[Plan | None]:
+    """Goes on as a probe of an earlier task did, without estimating again at every level."""
+    allowed, depth = case.planner.committed.pop(case.task, (0, 0))
+    split = _next_split(case, allowed) if depth and case.sites else None
+    return (yield _planned(case, split, allowed, depth)) if split else None
+
+
+def _probe(
+    case: Case, split: CaseSplit | None, allowed: int, ceiling: float
+) -> tuple[float, int] | None:
+    """Knuth's estimate of a search tree from one path, and the depth at which that is cheap enough.
 
     A part that needs no further split is a leaf, so a loop's paths add up and do not multiply.
     """
@@ -84,8 +98,8 @@ def _probe(case: Case, split: CaseSplit | None, allowed: int, ceiling: float) ->
             break
         due = not split or depth.bit_count() == 1  # Estimates are dear, so they grow rarer.
         if due and (cost := (branches + leaves) * direct_cost(case)) < ceiling:
-            return cost
-    return math.inf
+            return cost, depth
+    return None
 
 
 def _next_split(case: Case, choices: int) -> CaseSplit | None:
@@ -101,7 +115,7 @@ def _next_split(case: Case, choices: int) -> CaseSplit | None:
     if free & choices:
         first = _exit(case, choices) if case.sites else 0
         variable = _busiest(forms, case.task, first or free & choices)
-        return _on_values(case, variable, _choice_values(forms, case.task, variable), NONE)
+        return _on_values(case, variable, _choice_values(forms, case.task, variable))
     return (_on_threshold(case) or _on_count(case, free)) if case.sites else None
 
 
@@ -135,7 +149,7 @@ def _on_threshold(case: Case) -> CaseSplit | None:
         for ends in (lo, limit), (limit, hi):
             part = graph.variable(variable.name, UNIFORM, map(graph.const, ends), variable)
             values.append((part, Mass.exact(Fraction(ends[1] - ends[0]) / (hi - lo))))
-        return _on_values(case, variable, values, NONE)
+        return _on_values(case, variable, values)
     parts = []
     for literal, value in (atom, graph.true), (graph.negate(atom), graph.false):
         formula, weight = forms.substitute(case.task, {atom: value})
@@ -143,7 +157,7 @@ def _on_threshold(case: Case) -> CaseSplit | None:
     return CaseSplit([(ALL, part) for part in parts], len(parts), parts)
 
 
-def _on_values(case: Case, variable: Var, values: Values, rest: Mass) -> CaseSplit:
+def _on_values(case: Case, variable: Var, values: Values, rest: Mass = NONE) -> CaseSplit:
     def given(value: Node) -> Task:
         return case.forms.substitute(case.task, {variable: value})
 
@@ -164,7 +178,8 @@ def _on_weight(case: Case) -> CaseSplit:
     return CaseSplit([(ALL, part) for part in parts], len(parts), parts)
 
 
-def _planned(case: Case, split: CaseSplit) -> Steps[Plan]:
+def _planned(case: Case, split: CaseSplit, allowed: int = 0, depth: int = 1) -> Steps[Plan]:
+    """The parts are split on the `allowed` choices in turn, down to this depth in all."""
     planner, plans = case.planner, case.planner.plans
     planner.truncated |= split.rest != NONE
     masses: dict[Task, Mass] = defaultdict(lambda: NONE)
@@ -174,8 +189,14 @@ def _planned(case: Case, split: CaseSplit) -> Steps[Plan]:
         yield
     terms = [plans.constant(split.rest)]
     for part, mass in masses.items():
+        if depth > 1:
+            planner.committed[part] = allowed, depth - 1
         terms.append(plans.product([plans.constant(mass), (yield planner.plan(part))]))
     return plans.total(terms, weighted=case.weighted)
+
+
+def on_choice(case: Case, choice: Var) -> Steps[Plan]:
+    return _planned(case, _on_values(case, choice, _choice_values(case.forms, case.task, choice)))
 
 
 def on_decided(case: Case) -> Steps[Plan]:

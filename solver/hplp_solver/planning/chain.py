@@ -18,7 +18,7 @@ from hplp_solver.normal_form.structure import CONNECTIVES, atoms_of, components,
 from hplp_solver.planning import compiling
 from hplp_solver.planning.case import Case
 from hplp_solver.planning.continuation import is_continuation
-from hplp_solver.planning.cost import CELLS, MOST_AXES, TABLE, Offer
+from hplp_solver.planning.cost import CELLS, MOST_AXES, TABLE, Ceiling, Offer
 from hplp_solver.planning.links import FALSE, TRUE, Chain, Link
 from hplp_solver.planning.relax import with_relaxation
 from hplp_solver.planning.stages import Staging
@@ -33,7 +33,7 @@ COUNT_CELLS = 30  # What one more count multiplies the first link by.
 PAIR_OF_COUNTS, PAIR_OF_REALS = 10, CELLS**2 / 30  # Tables of two numbers, beside those of one.
 
 
-def offer(case: Case, ceiling: float) -> Offer | None:
+def offer(case: Case, ceiling: Ceiling) -> Offer | None:
     forms, weights = case.forms, flattened(case.task.weight)[0]
     if (
         not case.sites
@@ -45,14 +45,14 @@ def offer(case: Case, ceiling: float) -> Offer | None:
     atoms = [atom for atom in atoms_of([case.task.formula]) if type(atom) is not Const]
     groups = components([*atoms, *(term for _, term in weights)], forms.free)
     main = max(groups, key=lambda group: union(map(forms.free, group)).bit_count())
-    if LIKE_LINKS * TABLE * union(map(forms.free, main)).bit_count() >= ceiling:
+    if LIKE_LINKS * TABLE * union(map(forms.free, main)).bit_count() >= ceiling():
         return None
-    cuttings = [found for found in _cuttings(forms, main) if _cost(found[1]) < ceiling]
+    cuttings = [found for found in _cuttings(forms, main) if _cost(found[1]) < ceiling()]
     if not cuttings:
         return None
     staging, links = min(cuttings, key=lambda found: _cost(found[1]))
     _place_others(case, links, [group for group in groups if group is not main])
-    if not _route(case, links) or (cost := _cost(links)) >= ceiling:
+    if not _route(case, links) or (cost := _cost(links)) >= ceiling():
         return None
     return Offer(cost, _planned(case, staging, links))
 
@@ -105,6 +105,7 @@ def _link_cost(forms: Forms, link: Link) -> float:
     cells = COUNT_CELLS if counts and not link.state else CELLS
     rough = sum(stage.rough and not stage.nonlinear for stage in link.stages)
     steps = sum(stage.moving and stage.nonlinear for stage in link.stages)
+    steps -= len(link.state) > 1 and not counts  # Two real numbers can each take a step apart.
     cost = float(
         TABLE
         * (LIKE_LINKS * len(variables) + ROUGH_TERM * rough)

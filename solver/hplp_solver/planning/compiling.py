@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from hplp_solver import discrete
 from hplp_solver.discrete.diagrams import Diagram
@@ -25,10 +24,8 @@ from hplp_solver.normal_form.structure import (
 from hplp_solver.numerics.mass import NONE, Mass
 from hplp_solver.planning.case import Case
 from hplp_solver.planning.merged import MERGED
+from hplp_solver.planning.planner import Planner
 from hplp_solver.trampoline import Steps, run
-
-if TYPE_CHECKING:
-    from hplp_solver.planning.planner import Planner
 
 MOST_NODES = 200_000
 LARGEST_GROUP = 6

@@ -11,10 +11,10 @@ from decimal import Decimal
 from functools import reduce
 
 from hplp_solver.distributions import FLIP
-from hplp_solver.integration.plan import Compound, CompoundTerm, Constant, Plan
+from hplp_solver.integration.plan import Compound, CompoundTerm, Constant
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Apply, Cases, Node, Number, Sum, postorder
-from hplp_solver.ir.parts import flattened
+from hplp_solver.ir.parts import chooses, flattened
 from hplp_solver.normal_form.facts import CONTEXT
 from hplp_solver.normal_form.forms import Combination, Forms, Task, Terms
 from hplp_solver.normal_form.structure import components
@@ -23,7 +23,7 @@ from hplp_solver.numerics.mass import ALL, NONE, Mass
 from hplp_solver.planning.case import Case
 from hplp_solver.planning.merged import MERGED, OFF_ITS_ATOM
 from hplp_solver.planning.planner import Planner
-from hplp_solver.trampoline import Steps, run
+from hplp_solver.trampoline import Steps, each, run
 
 LEAST_TERMS = 5  # Fewer are as quickly branched on.
 MOST_OPTIONS = 32  # Of one term.
@@ -100,19 +100,13 @@ def _options(forms: Forms, root: Node) -> list[tuple[Node, Node]] | None:
             found.append((when, node))
             continue
         numbers = postorder([node], lambda n: not n.boolean)
-        choice = next((n for n in reversed(numbers) if _chooses(n) and not forms.smooth(n)), None)
+        choice = next((n for n in reversed(numbers) if chooses(n) and not forms.smooth(n)), None)
         if choice is None or len(found) + len(todo) > MOST_OPTIONS:
             return None
         for condition, value in _alternatives(forms, choice):
             if (both := forms.conjoin([when, condition])) is not forms.graph.false:
                 todo.append((both, forms.replace([node], {choice: value})[0]))
     return found if len({forms.smooth(value) for _, value in found}) == 2 else None
-
-
-def _chooses(node: Node) -> bool:
-    return not node.boolean and (
-        type(node) is Cases or (type(node) is Apply and bool(node.operator.extreme))
-    )
 
 
 def _alternatives(forms: Forms, node: Node) -> list[tuple[Node, Node]]:
@@ -129,7 +123,7 @@ def _term(
     planner: Planner, node: Node, options: list[tuple[Node, Node]]
 ) -> Steps[tuple[CompoundTerm, Number] | None]:
     """The term less its one constant value, and that value. Its chance must need no integral."""
-    forms, graph, outer = planner.forms, planner.forms.graph, planner.names
+    forms, graph = planner.forms, planner.forms.graph
     constants = {number for _, value in options if (number := number_of(value)) is not None}
     if len(constants) > 1:
         return None
@@ -139,11 +133,9 @@ def _term(
     atom, rest = (yield planner.event(graph.negate(moving))), (yield planner.event(moving))
     if type(atom) is not Constant or type(rest) is not Constant:
         return None
-    sides: list[Plan] = []
-    planner.names = ()
-    for side in (lambda under: under), graph.negate:
-        tails = (forms.conjoin([when, side(forms.less(x, graph.slot(0)))]) for when, x in smooth)
-        sides.append((yield planner.event(forms.disjoin(tails))))
-    planner.names = outer
+    unders = [(when, forms.less(x, graph.slot(0))) for when, x in smooth]
+    overs = [(when, graph.negate(under)) for when, under in unders]
+    tails = (planner.event(forms.disjoin(map(forms.conjoin, side))) for side in (unders, overs))
+    sides = yield planner.within((), each(tails))
     law = yield planner.merged_law(forms.sum([(1, node)], -constant), *sides)
     return CompoundTerm(law, atom.mass, rest.mass), constant

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from hplp_solver.integration.plan import Plan
@@ -39,6 +39,8 @@ CELLS = 1000  # What one more axis multiplies an integral by.
 ROUGH = 100  # A further factor where boxes converge to first order only.
 MOST_AXES = 4  # Integrals with more are all alike: too slow.
 MOST_SWITCHES = 300  # Keeps estimates finite.
+
+Ceiling = Callable[[], float]  # The cost that an offer must beat.
 
 
 class Offer(NamedTuple):

@@ -16,7 +16,7 @@ from hplp_solver.normal_form.structure import atoms_of, has_context, ladders_of,
 from hplp_solver.numerics.interval import quiet
 from hplp_solver.numerics.taylor import Array
 from hplp_solver.planning.case import Case
-from hplp_solver.planning.cost import CELLS, TABLE, Offer
+from hplp_solver.planning.cost import CELLS, TABLE, Ceiling, Offer
 from hplp_solver.planning.merge import variable_for
 from hplp_solver.planning.relax import with_relaxation
 from hplp_solver.trampoline import Steps, run
@@ -32,7 +32,7 @@ FLOOR = 0.003  # About where a term's envelope levels off.
 SAMPLES = 8  # Of the few hundred typical values of each term, to tell whether the event is rare.
 
 
-def offer(case: Case, ceiling: float) -> Offer | None:
+def offer(case: Case, ceiling: Ceiling) -> Offer | None:
     forms = case.forms
     if not case.plain or has_context(forms, case.task) or case.free.bit_count() < min(LEAST_TERMS):
         return None
@@ -50,7 +50,7 @@ def offer(case: Case, ceiling: float) -> Offer | None:
         for weight, term in flattened(ladder[0].args[0])[0]:
             columns[term][axis] = weight
     if (
-        not LEAST_TERMS[len(ladders) - 1] <= len(columns) < ceiling / TERM
+        not LEAST_TERMS[len(ladders) - 1] <= len(columns) < ceiling() / TERM
         or shared_bits(map(forms.free, columns))
         or not all(forms.free(term) and forms.smooth(term) for term in columns)
         or not (plan := _inversion(case, ladders, columns))
@@ -59,7 +59,7 @@ def offer(case: Case, ceiling: float) -> Offer | None:
     cost, reliable = _cost(case, plan)
     cost *= 1 if reliable else CELLS  # Any other plan that has a chance then comes first.
     steps = _given(plan) if reliable else with_relaxation(case, plan)
-    return Offer(cost, steps) if cost < ceiling else None
+    return Offer(cost, steps) if cost < ceiling() else None
 
 
 def _given(plan: Plan) -> Steps[Plan]:

@@ -2,32 +2,17 @@
 
 from __future__ import annotations
 
-import math
-from typing import TYPE_CHECKING
-
-from hplp_solver.integration.plan import (
-    Call,
-    Convolution,
-    Integral,
-    Law,
-    Plan,
-    below,
-)
-from hplp_solver.ir.nodes import Node
-from hplp_solver.normal_form.structure import (
-    Site,
-    has_context,
-)
+from hplp_solver.integration.plan import Call, Convolution, Integral, Plan, below
+from hplp_solver.ir.nodes import Var
+from hplp_solver.normal_form.forms import Task
+from hplp_solver.normal_form.structure import Site, has_context
 from hplp_solver.planning.case import Case
 from hplp_solver.planning.context import abstract
 from hplp_solver.planning.elimination import Candidate, choose, dependent_groups
-from hplp_solver.planning.moments import log_root_mean_square
+from hplp_solver.planning.planner import Planner
 from hplp_solver.planning.relax import with_relaxation
 from hplp_solver.planning.separate import separate
 from hplp_solver.trampoline import Steps
-
-if TYPE_CHECKING:
-    from hplp_solver.planning.planner import Planner
 
 RELAXED_DIMENSIONS = 3  # From here on, boxes converge so slowly that cheap relaxations help.
 HARD_DIMENSIONS = 4  # From here on, a careful choice of the next variable gains nothing.
@@ -35,29 +20,13 @@ HARD_DIMENSIONS = 4  # From here on, a careful choice of the next variable gains
 
 def eliminate(case: Case) -> Steps[Plan]:
     """The last rule, which always applies: a call of an integral on the context that it needs."""
-    planner, forms, outer = case.planner, case.forms, case.planner.names
-    arguments, inner = (
-        abstract(forms, case.task) if has_context(forms, case.task) else ([], case.task)
-    )
+    planner, forms = case.planner, case.forms
+    given = has_context(forms, case.task)
+    arguments, inner = abstract(forms, case.task) if given else ([], case.task)
     if inner not in planner.functions:
-        slots: dict[Node, Node] = {
-            forms.graph.slot(index): name for index, name in enumerate(outer)
-        }
-        planner.names = names = tuple(forms.graph.substitute(arguments, slots))
-        plan = yield _function(case.of(inner) if arguments else case, len(arguments))
-        planner.functions[inner], planner.names = plan, names
-        planner.note(plan, inner)
-        planner.names = outer
+        steps = _integral(case.of(inner) if arguments else case, len(arguments))
+        planner.functions[inner] = yield planner.within(planner.meanings(arguments), steps)
     return planner.plans.call(planner.functions[inner], arguments)
-
-
-def _function(case: Case, arity: int) -> Steps[Plan]:
-    """For a task whose context is slots 0 to arity - 1."""
-    forms = case.forms
-    sites = case.sites or [Site(case.task.formula, case.free & ~forms.choices, weight=True)]
-    choice = choose(forms, case.task, sites, arity)
-    assert choice is not None
-    return (yield _integral(case, arity, choice))
 
 
 def _dense(body: Plan) -> list[Integral]:
@@ -87,34 +56,37 @@ def _joined(planner: Planner, choice: Candidate, slot: int, hurry: bool) -> Step
     return choose(forms, choice.rest, sites, slot, choice, hurry)
 
 
-def _integral(case: Case, arity: int, first: Candidate) -> Steps[Plan]:
-    planner, forms, plans = case.planner, case.forms, case.planner.plans
-    laws: list[Law] = []
-    choice: Candidate | None = first
+def _integral(case: Case, arity: int) -> Steps[Plan]:
+    """For a task whose context is slots 0 to arity - 1."""
+    planner, forms, outer = case.planner, case.forms, case.planner.names
+    sites = case.sites or [Site(case.task.formula, case.free & ~forms.choices, weight=True)]
+    choice = choose(forms, case.task, sites, arity)
+    variables: list[Var] = []
     while choice:
         planner.charge()
-        laws.append((yield planner.law(choice.variable)))
+        variables.append(choice.variable)
         planner.names += (choice.variable,)
-        rest = choice.rest
-        choice = yield _joined(planner, choice, arity + len(laws), len(laws) >= HARD_DIMENSIONS)
-    body, law = (yield planner.plan(rest)), laws[0]
-    if body.closed:
+        rest, hurry = choice.rest, len(variables) >= HARD_DIMENSIONS
+        choice = yield _joined(planner, choice, arity + len(variables), hurry)
+    plan = yield _mean(case, arity, variables, rest)
+    planner.names = outer
+    planner.note(plan, case.task)
+    return plan
+
+
+def _mean(case: Case, arity: int, variables: list[Var], rest: Task) -> Steps[Plan]:
+    planner, forms, plans = case.planner, case.forms, case.planner.plans
+    if (body := (yield planner.plan(rest))).closed:
         return body
-    if (
-        arity == len(laws) == 1
-        and law.fixed
-        and not law.discrete
-        and (convolutions := separate(forms, plans, law, body))
-    ):
+    law, single = (yield planner.law(variables[0])), len(variables) == 1
+    separable = single and arity == 1 and law.fixed and not law.discrete
+    if separable and (convolutions := separate(forms, plans, law, body)):
         return convolutions
-    if not arity and len(laws) == 1 and law.merged:  # On a lattice, its CDF's errors cancel.
-        planner.names *= 2
-        kernel = yield planner.plan(
-            forms.substitute(rest, {forms.graph.slot(0): forms.graph.slot(1)})
-        )
+    if single and not arity and law.merged:  # On a lattice, its CDF's errors cancel.
+        moved = forms.substitute(rest, {forms.graph.slot(0): forms.graph.slot(1)})
+        kernel = yield planner.within(planner.names * 2, planner.plan(moved))
         table = plans.make(Convolution, law, plans.one, kernel)
         return plans.make(Integral, 0, (), plans.call(table, [forms.zero]))
-    size = math.inf if arity or body.bounded else log_root_mean_square(forms, case.task.weight)
-    integral = plans.make(Integral, arity, tuple(laws), body, size)
-    planner.axes.setdefault(integral, planner.names[arity:])
-    return (yield with_relaxation(case, integral)) if len(laws) >= RELAXED_DIMENSIONS else integral
+    integral = yield planner.integral(arity, variables, body, case.task.weight)
+    slow = len(variables) >= RELAXED_DIMENSIONS
+    return (yield with_relaxation(case, integral)) if slow else integral

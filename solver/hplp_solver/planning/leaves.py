@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from hplp_solver.conditioning.density import observed
 from hplp_solver.conditioning.stacks import stacked
@@ -16,10 +16,8 @@ from hplp_solver.normal_form.structure import atoms_of, ladders_of
 from hplp_solver.planning import branch
 from hplp_solver.planning.case import Case
 from hplp_solver.planning.continuation import is_continuation, is_later_chance
+from hplp_solver.planning.planner import Planner
 from hplp_solver.trampoline import Steps
-
-if TYPE_CHECKING:
-    from hplp_solver.planning.planner import Planner
 
 MOST_SPLITS = 8000
 MOST_SUMMED_VALUES = 64

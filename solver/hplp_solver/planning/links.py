@@ -11,15 +11,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
-from hplp_solver.integration.plan import (
-    Call,
-    Integral,
-    Placeholder,
-    Plan,
-    below,
-    inner_plans,
-    is_table,
-)
+from hplp_solver.integration.plan import Call, Placeholder, Plan, below, inner_plans, is_table
 from hplp_solver.ir.nodes import Node, Number, Var, postorder
 from hplp_solver.ir.parts import flattened
 from hplp_solver.normal_form.facts import CONTEXT
@@ -32,9 +24,11 @@ from hplp_solver.planning.merged import MERGED
 from hplp_solver.planning.pairs import addition
 from hplp_solver.planning.separate import separate
 from hplp_solver.planning.stages import Stage, Staging
-from hplp_solver.trampoline import Steps, each
+from hplp_solver.trampoline import Steps
 
 FALSE, TRUE = 0, 1  # The ends of a decision diagram.
+
+Parts = list[tuple[Task, Plan | None]]  # Each way through a link, with its continuation.
 
 
 @dataclass
@@ -171,59 +165,55 @@ class Chain:
             return variable
         return self._stand_ins.setdefault((position, variable.family, variable.args), variable)
 
-    def _smoothed(self, parts: list[tuple[Task, Plan | None]]) -> Steps[Plan | None]:
+    def _smoothed(self, parts: Parts) -> Steps[Plan | None]:
         """For a state of two real numbers: a table for each variable that is only added to one."""
-        planner, forms, plans = self.planner, self.forms, self.planner.plans
+        planner, forms, graph, plans = (
+            self.planner,
+            self.forms,
+            self.forms.graph,
+            self.planner.plans,
+        )
         tasks, laters = zip(*parts, strict=True) if parts else ((), ())
         last = union(free_in(forms, task) for task in tasks).bit_count() < 2 and not any(laters)
         if last or not (found := addition(forms, tasks)):  # An exact leaf is better than a table.
             return None
-        slots = list(map(forms.graph.slot, range(3)))
-        outer, meanings = planner.names, dict[Node, Node](zip(slots, planner.names, strict=False))
-        u, t = forms.graph.substitute(found.arguments, meanings)
-        planner.names = u, forms.graph.add(t, found.variable)
-        parts = list(zip(found.tasks, laters, strict=True))
-        kernel = (yield self._smoothed(parts)) or (
-            yield self._function(parts, (False, False), [], tabulate=False)
+        u, t = planner.meanings(found.arguments)
+        names, parts = (
+            (u, graph.add(t, found.variable)),
+            list(zip(found.tasks, laters, strict=True)),
         )
-        planner.names = outer
+        kernel = yield planner.within(names, self._smoothed(parts))
+        if not kernel:
+            kernel, _ = yield planner.within(names, self._total(parts, False))
         if kernel.closed:
             return kernel
-        body = plans.call(kernel, [slots[0], forms.graph.add(*slots[1:])])
-        laws = ((yield planner.law(found.variable)),)
-        table = plans.make(Integral, 2, laws, body, math.inf, (False, False))
-        planner.axes.setdefault(table, (found.variable,))
+        body = plans.call(kernel, [graph.slot(0), graph.add(graph.slot(1), graph.slot(2))])
+        table = yield planner.integral(2, [found.variable], body, whole=(False, False))
         return plans.call(table, found.arguments)
 
-    def _function(
-        self,
-        parts: list[tuple[Task, Plan | None]],
-        whole: tuple[bool, ...],
-        summed: list[Var],
-        tabulate: bool = True,
-    ) -> Steps[Plan]:
-        """The sum of the tasks, each with its continuation. The `summed` variables are its axes."""
-        planner, forms, plans, arity = self.planner, self.forms, self.planner.plans, len(whole)
+    def _function(self, parts: Parts, whole: tuple[bool, ...], summed: list[Var]) -> Steps[Plan]:
+        """A link as a function of its state. The `summed` variables are its axes."""
+        planner, forms, arity = self.planner, self.forms, len(whole)
         slots: dict[Node, Node] = {v: forms.graph.slot(i) for i, v in enumerate(summed, arity)}
-        outer, terms, exposed = planner.names, [], False
-        planner.names += tuple(summed)
+        parts = [(forms.substitute(task, slots), later) for task, later in parts]
+        names = (*planner.names, *summed)
+        body, exposed = yield planner.within(names, self._total(parts, any(whole)))
+        if body.closed or not (summed or (arity and exposed) or (arity > 1 and body.tabulated)):
+            return body
+        separable = arity == len(summed) == 1 and (law := (yield planner.law(summed[0]))).fixed
+        if separable and (convolutions := separate(forms, planner.plans, law, body)):
+            return convolutions
+        return (yield planner.integral(arity, summed, body, whole=whole))
+
+    def _total(self, parts: Parts, whole: bool) -> Steps[tuple[Plan, bool]]:
+        """The sum of the tasks, each with its continuation, and whether that needs a table."""
+        plans, terms, exposed = self.planner.plans, [], False
         for task, later in parts:
             if later is not plans.zero:
-                template = yield planner.plan(forms.substitute(task, slots))
+                template = yield self.planner.plan(task)
                 terms.append(self._filled(template, later) if later else template)
-                exposed |= self._needs_table(template, any(whole))
-        planner.names = outer
-        body = plans.total(terms, weighted=self.case.weighted)
-        laws = tuple((yield each(map(planner.law, summed))))
-        costly = (arity and exposed) or (arity > 1 and body.tabulated)
-        if body.closed or not (laws or (tabulate and costly)):
-            return body
-        separable = arity == len(laws) == 1 and laws[0].fixed
-        if separable and (convolutions := separate(forms, plans, laws[0], body)):
-            return convolutions
-        integral = plans.make(Integral, arity, laws, body, math.inf, whole)
-        planner.axes.setdefault(integral, tuple(summed))
-        return integral
+                exposed |= self._needs_table(template, whole)
+        return plans.total(terms, weighted=self.case.weighted), exposed
 
     def _needs_table(self, template: Plan, whole: bool) -> bool:
         """Whether it calls the next link directly. Untabulated, such calls would multiply.

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+import math
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import TypeVar
 
 from hplp_solver.budget import Budget
 from hplp_solver.distributions.terms import Terms
@@ -18,8 +20,10 @@ from hplp_solver.planning.case import Case
 from hplp_solver.planning.factory import Plans
 from hplp_solver.planning.likeness import Likeness
 from hplp_solver.planning.merged import MERGED, stands_for
-from hplp_solver.trampoline import Steps
+from hplp_solver.planning.moments import log_root_mean_square
+from hplp_solver.trampoline import Steps, each
 
+T = TypeVar("T")
 Rule = Callable[[Case], Steps[Plan | None]]  # Gives None if it does not apply.
 
 
@@ -53,6 +57,7 @@ class Planner:
         self.merged: dict[Task, Task] = {}  # What `merge.merged_case` has found.
         self.likeness = Likeness(forms)
         self.costs: dict[Hashable, float] = {}
+        self.committed: dict[Task, tuple[int, int]] = {}  # Choices to branch on, and how deep.
         self.compounds: dict[Node, Node] = {}  # What `compound` has made of each sum,
         self.given_laws: dict[Node, Law] = {}  # and the laws of its variables.
         self._tasks: dict[Hashable, Plan] = {}
@@ -86,6 +91,34 @@ class Planner:
 
     def event(self, formula: Node) -> Steps[Plan]:
         return self.plan(Task(formula, self.forms.zero))
+
+    def meanings(self, expressions: Sequence[Node]) -> list[Node]:
+        """With the slots spelled out."""
+        slots = map(self.forms.graph.slot, range(len(self.names)))
+        return self.forms.graph.substitute(expressions, dict(zip(slots, self.names, strict=True)))
+
+    def within(self, names: Iterable[Node], steps: Steps[T]) -> Steps[T]:
+        """Plans while the slots stand for these."""
+        outer, self.names = self.names, tuple(names)
+        result = yield steps
+        self.names = outer
+        return result
+
+    def integral(
+        self,
+        arity: int,
+        variables: Sequence[Var],
+        body: Plan,
+        weight: Node | None = None,
+        whole: tuple[bool, ...] = (),
+    ) -> Steps[Integral]:
+        """The variables get the slots after the arguments. `weight` still has them by name."""
+        laws = tuple((yield each(map(self.law, variables))))
+        unbounded = not arity and not body.bounded
+        size = log_root_mean_square(self.forms, weight) if weight and unbounded else math.inf
+        plan = self.plans.make(Integral, arity, laws, body, size, whole)
+        self.axes.setdefault(plan, tuple(variables))
+        return plan
 
     def either(self, condition: Node, yes: Plan, no: Plan) -> Steps[Plan]:
         """For a condition that is independent of both; no small probability comes from 1 - p."""
@@ -129,22 +162,16 @@ class Planner:
 
     def _law_of(self, expression: Node) -> Steps[Law]:
         """Its tails are tasks like any other."""
-        forms, outer = self.forms, self.names
-        under = forms.less(expression, forms.graph.slot(0))
-        self.names = ()
-        cdf = yield self.event(under)
-        sf = yield self.event(forms.graph.negate(under))
-        self.names = outer
-        return (yield from self.merged_law(expression, cdf, sf))
+        under = self.forms.less(expression, self.forms.graph.slot(0))
+        sides = map(self.event, (under, self.forms.graph.negate(under)))
+        return (yield self.merged_law(expression, *(yield self.within((), each(sides)))))
 
     def merged_law(self, expression: Node, cdf: Plan, sf: Plan) -> Steps[Law]:
         forms = self.forms
         if (cdf, sf) not in self._laws:
-            inner: dict[Node, Law] = {}
-            for own in forms.variables_in(
-                forms.free(expression) & ~forms.choices & ~forms.dependent
-            ):
-                inner[own] = yield self.law(own)
+            mask = forms.free(expression) & ~forms.choices & ~forms.dependent
+            own = list(forms.variables_in(mask))
+            inner = dict[Node, Law](zip(own, (yield each(map(self.law, own))), strict=True))
             support, merged = Interval(*forms.range(expression)), Merge(cdf, sf, expression, inner)
             self._laws[cdf, sf] = Law(MERGED, (), support, (), merged=merged)
         return self._laws[cdf, sf]

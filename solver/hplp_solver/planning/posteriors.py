@@ -65,13 +65,12 @@ def posteriors(planner: Planner, evidence: Task, queries: Sequence[Node]) -> Ste
         )
         task, shared = Task(formula, weight), [*shared, variable]
     plans, found = planner.plans, dict[int, Pair]()
-    laws = tuple((yield each(map(planner.law, shared))))
-    planner.names = tuple(shared)
     passes = _Passes(planner, found, weighted=evidence.weight is not forms.zero)
-    yield passes.up(root)
-    yield passes.down(root, (plans.one, plans.zero))
-    planner.names = ()
+    yield planner.within(
+        shared, each([passes.up(root), passes.down(root, (plans.one, plans.zero))])
+    )
     bodies = tuple(dict.fromkeys(p for pair in found.values() for p in pair if not p.closed))
+    laws = tuple((yield each(map(planner.law, shared))))
     log_size = log_root_mean_square(forms, evidence.weight)
     stack = plans.make(Integral, 0, laws, plans.make(Stacked, bodies), log_size)
     guide = plans.make(Integral, 0, laws, plans.make(Total, bodies, True))
@@ -179,10 +178,8 @@ class _Passes:
                     value = yield self._given(part, condition)
                 else:
                     chance = yield planner.event(condition)
-                    value = (
-                        plans.product([chance, part.value[0]]),
-                        plans.product([chance, part.value[1]]),
-                    )
+                    holds, fails = (plans.product([chance, own]) for own in part.value)
+                    value = holds, fails
                 masses.append(self._weighed(value, outside))
             self.found[index] = masses[0], masses[1]
         holds, fails = outside[::-1] if part.negated else outside

@@ -12,7 +12,7 @@ from hplp_solver.normal_form.facts import is_normal, variance_of
 from hplp_solver.normal_form.forms import Combination, Task, terms_of
 from hplp_solver.normal_form.structure import shared_bits
 from hplp_solver.planning.case import Case
-from hplp_solver.planning.cost import Offer, direct_cost
+from hplp_solver.planning.cost import Ceiling, Offer, direct_cost
 from hplp_solver.planning.merge import merged_case
 
 MOST_COORDINATES = 3  # With more, a rotation would only hide the chains and trees among them.
@@ -49,11 +49,11 @@ def _cost(uses: Sequence[set], sharp: Sequence[bool]) -> tuple[int, int]:
     return sum(count > 1 for count in counts.values()), slanted
 
 
-def offer(case: Case, ceiling: float) -> Offer | None:
+def offer(case: Case, ceiling: Ceiling) -> Offer | None:
     if not case.sites or not (rotated := _rotated(merged_case(case))):
         return None
     cost = FAVOUR * direct_cost(case.of(rotated))
-    return Offer(cost, case.planner.plan(rotated)) if cost < ceiling else None
+    return Offer(cost, case.planner.plan(rotated)) if cost < ceiling() else None
 
 
 def _rotated(case: Case) -> Task | None:

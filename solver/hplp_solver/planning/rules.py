@@ -27,11 +27,11 @@ from hplp_solver.planning import (
     votes,
 )
 from hplp_solver.planning.case import Case
-from hplp_solver.planning.cost import Offer, direct_cost
+from hplp_solver.planning.cost import Ceiling, Offer, direct_cost
 from hplp_solver.planning.planner import Planner, Rule
 from hplp_solver.trampoline import Steps
 
-Strategy = Callable[[Case, float], Offer | None]  # It offers only below the cost given.
+Strategy = Callable[[Case, Ceiling], Offer | None]
 
 
 def _rewriting(rewrite: Callable[[Case], Task]) -> Rule:
@@ -50,10 +50,15 @@ def _on_sites(rewrite: Callable[[Case], Task]) -> Rule:
 
 
 def _cheapest(case: Case) -> Steps[Plan | None]:
-    best, ceiling = None, direct_cost(case) if case.sites else math.inf
+    best: Offer | None = None
+
+    def ceiling() -> float:
+        """Estimates are dear, and most tasks get no offer at all."""
+        return best.cost if best else direct_cost(case) if case.sites else math.inf
+
     for switch, strategy in STRATEGIES:
-        if (not switch or switch in case.planner.switches) and (offer := strategy(case, ceiling)):
-            best, ceiling = offer, offer.cost
+        if not switch or switch in case.planner.switches:
+            best = strategy(case, ceiling) or best
         yield
     return (yield best.steps) if best else None
 
@@ -72,6 +77,7 @@ SIMPLIFICATIONS: list[tuple[str | None, Rule]] = [
     (None, leaves.thresholds),
     ("compile", compiling.diagram),
     ("merge", _on_sites(merge.take_logs)),
+    (None, branch.committed),
 ]
 STRATEGIES: list[tuple[str | None, Strategy]] = [
     ("fourier", fourier.offer),
@@ -80,8 +86,7 @@ STRATEGIES: list[tuple[str | None, Strategy]] = [
     (None, branch.offer),
 ]
 DIRECT: list[tuple[str | None, Rule]] = [
-    ("merge", _on_sites(merge.inline_sums)),
-    ("merge", _on_sites(merge.merge)),
+    ("merge", _rewriting(lambda case: merge.merged_case(case).task)),
     ("paths", _on_sites(invert.distribute_extremes)),
     (None, integrate.eliminate),
 ]

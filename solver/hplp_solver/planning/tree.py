@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from hplp_solver.conditioning.lower import choice_by_thresholds
-from hplp_solver.integration.plan import Integral, Law, Plan
-from hplp_solver.ir.nodes import Node, by_id
+from hplp_solver.integration.plan import Plan
+from hplp_solver.ir.nodes import Node, Var, by_id
 from hplp_solver.normal_form.forms import Task
 from hplp_solver.normal_form.structure import free_in
 from hplp_solver.planning.leaves import settled
@@ -19,12 +19,9 @@ def plain_tree(planner: Planner, task: Task) -> Steps[Plan]:
         for when, value in choice_by_thresholds(forms, choice, choice.args):
             atoms |= {} if value is graph.false else {graph.equal(choice, value): when}
     task = forms.substitute(task, atoms)
-    laws: list[Law] = []
-    variables: list[Node] = []
+    variables: list[Var] = []
     while free := free_in(forms, task):  # Parameters come before what depends on them.
         ready = sorted(forms.variables_in(free & ~forms.dependent), key=by_id)
-        for variable in ready:
-            laws.append((yield planner.law(variable)))
         task = forms.substitute(
             task, {v: graph.slot(i) for i, v in enumerate(ready, len(variables))}
         )
@@ -33,7 +30,6 @@ def plain_tree(planner: Planner, task: Task) -> Steps[Plan]:
     factors = test, (yield planner.plan(Task(graph.true, task.weight)))
     if (body := planner.plans.product(factors)).closed:
         return body
-    integral = planner.plans.make(Integral, 0, tuple(laws), body)
-    planner.axes.setdefault(integral, tuple(variables))
+    integral = yield planner.integral(0, variables, body)
     planner.note(integral, original)
     return integral

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
@@ -14,8 +13,8 @@ from hplp_solver.ir.parts import flattened
 from hplp_solver.ir.tallies import Tally, Votes, at_least
 from hplp_solver.normal_form.forms import Task, terms_of
 from hplp_solver.normal_form.structure import components, conjuncts, union
+from hplp_solver.planning.branch import on_choice
 from hplp_solver.planning.case import Case
-from hplp_solver.planning.moments import log_root_mean_square
 from hplp_solver.trampoline import Steps, each
 
 FEW_VOTES = 4  # So few are simplest as logic.
@@ -36,9 +35,11 @@ def count(case: Case) -> Steps[Plan | None]:
     node, tally = found
     if len(tally.votes) > FEW_VOTES:
         shared = _shared(case, tally)
-        choices = [variable for variable in shared if variable.family.kind in ("boolean", "index")]
+        choices = [
+            variable for variable in shared if case.forms.bits[variable] & case.forms.choices
+        ]
         if shared and len(choices) <= MOST_CHOICES and len(shared) - len(choices) <= MOST_AXES:
-            return (yield _branched(case, choices[0]) if choices else _integrated(case, shared))
+            return (yield on_choice(case, choices[0]) if choices else _integrated(case, shared))
         rest, groups = _groups(case, node, tally)
         if len(groups) > 1 or (groups and rest.votes):
             return (yield _counted(case, node, tally, rest, groups))
@@ -64,28 +65,14 @@ def _shared(case: Case, tally: Tally) -> list[Var]:
     return [variable for variable, number in uses.most_common() if number > least]
 
 
-def _branched(case: Case, choice: Var) -> Steps[Plan]:
-    planner, graph, terms = case.planner, case.forms.graph, []
-    for value in map(graph.const, (True, False) if choice.boolean else range(len(choice.args))):
-        chance = yield planner.event(graph.equal(choice, value))
-        given = yield planner.plan(case.forms.substitute(case.task, {choice: value}))
-        terms.append(planner.plans.product([chance, given]))
-    return planner.plans.total(terms, weighted=not case.plain)
-
-
 def _integrated(case: Case, shared: Sequence[Var]) -> Steps[Plan]:
     """Over shared variables, which get the slots after those of the context."""
-    planner, forms, graph, outer = case.planner, case.forms, case.forms.graph, case.planner.names
+    planner, forms = case.planner, case.forms
     arity = 1 + max((n.index for n in postorder(case.task) if type(n) is Slot), default=-1)
-    slots = [graph.slot(index) for index in range(arity + len(shared))]
-    laws = yield each(map(planner.law, shared))
+    slots = [forms.graph.slot(index) for index in range(arity + len(shared))]
     task = forms.substitute(case.task, dict(zip(shared, slots[arity:], strict=True)))
-    planner.names = (*outer[:arity], *shared)
-    body = yield planner.plan(task)
-    planner.names = outer
-    size = math.inf if arity or body.bounded else log_root_mean_square(forms, case.task.weight)
-    integral = planner.plans.make(Integral, arity, tuple(laws), body, size)
-    planner.axes.setdefault(integral, tuple(shared))
+    body = yield planner.within((*planner.names[:arity], *shared), planner.plan(task))
+    integral = yield planner.integral(arity, shared, body, case.task.weight)
     return planner.plans.call(integral, slots[:arity])
 
 

@@ -19,6 +19,7 @@ MOST_DIRECT_CELLS = 140_000  # Beyond this only the FFT is fast enough.
 MOST_KEPT_CELLS = 1 << 22  # Over the tables that are kept at once.
 CELLS_PER_LINK = 4  # A chain of tables that is coarser than this says nothing.
 TAIL_SHARE = 3e-4  # Of the error allowed; each table multiplies what those under it left out.
+CAUTION = 0.03  # Tails shrink this much faster than the gap has to.
 LEAST_TAIL = 1e-280
 FFT_NOISE = 1e-10
 MOST_GROWTH = {1: 16.0, 2: 3.0, 3: 2.0}  # Of the resolution in one round, by the power of its cost.
@@ -64,14 +65,18 @@ def _lost_in_tails(demand: Demand) -> bool:
     return demand.plan.bounded and times_up(demand.mass.lo, Decimal(100)) < demand.mass.hi < RARE
 
 
-def _accuracy(demand: Demand) -> float:
-    """The error that tables may add, for functions of size 1."""
+def _accuracy(demand: Demand, present: float) -> float:
+    """The error that tables may add, for functions of size 1. They now add at most `present`."""
     plan, mass, _, target = demand
     if target is None or not target.is_finite():
         return 1.0
     if _lost_in_tails(demand):
         return float(mass.hi) ** 2
-    return float(target if plan.bounded else UP.divide(target, mass.hi))
+    needed = float(target if plan.bounded else UP.divide(target, mass.hi))
+    # A long product of likely factors is small too, but needs no far tails. Digits show that.
+    if 0 < mass.gap < mass.lo:
+        return max(needed, present * CAUTION * float(UP.divide(target, mass.gap)))
+    return needed
 
 
 def rebuild_tables(evaluator: Evaluator, demands: Sequence[Demand]) -> Steps[None]:
@@ -87,7 +92,8 @@ def rebuild_tables(evaluator: Evaluator, demands: Sequence[Demand]) -> Steps[Non
         most = min(most, MOST_GRID_RESOLUTION)
     evaluator.resolution = int(min(max(cells, least), most))
 
-    accuracy = min(map(_accuracy, demands))
+    present = evaluator.tail * (len(under) + 1) / TAIL_SHARE
+    accuracy = min(_accuracy(demand, present) for demand in demands)
     tail = min(evaluator.tail, TAIL_SHARE * accuracy / (len(under) + 1))
     evaluator.tail = max(
         tail / (30 if evaluator.deep else 3), LEAST_TAIL

@@ -257,3 +257,15 @@ def test_a_stock_policy_that_is_declared_week_by_week():
     answer = model.query("s(12) < 3", eps=2e-3, timeout=20)
     assert answer.status == "converged"
     assert answer.estimate == pytest.approx(np.mean(stock < 3), abs=4e-3)
+
+
+@pytest.mark.parametrize(("law", "bounded"), [("exponential(1)", True), ("uniform(0, 1)", False)])
+def test_a_renewal_count_has_moments_if_one_step_can_end_it(law, bounded):
+    text = f"""g(_) ~ {law}. n(I, S, I) :- S + g(I) > 2.
+        n(I, S, N) :- T is S + g(I), T =< 2, J is I + 1, n(J, T, N)."""
+    problem = Grounder(Source(text, "f.pl", "pl")).ground(
+        Question(("n(0, 0, N)",), (), "number"), Budget()
+    )
+    outlines = [getattr(node, "outline", None) for node in postorder(problem.roots())]
+    [norm] = [outline.norm(2, ()) for outline in outlines if outline and outline.norm]
+    assert norm >= math.sqrt(6) and (norm < math.inf) == bounded  # A Poisson count with mean 2.

@@ -1,8 +1,10 @@
 """Lists of uncertain members, against the enumeration of worlds and the binomial law."""
 
 import math
+from functools import reduce
 from itertools import product
 
+import numpy as np
 import pytest
 
 import hplp
@@ -70,6 +72,12 @@ def test_forty_parts_are_counted_without_listing_them(count):
     text = f"0.1::down(_). parts(L) :- numlist(1, 40, L). {MAKERS} q :- {count}, N < 3."
     truth = sum(math.comb(40, k) * 0.1**k * 0.9 ** (40 - k) for k in range(3))
     assert hplp.parse(text).query("q", eps=1e-9).estimate == pytest.approx(truth)
+
+
+def test_the_capacity_of_sixty_unlike_units():
+    text = "0.1::down(_). q :- numlist(1, 60, L), include(down, L, D), sum_list(D, S), S >= 300."
+    law = reduce(np.convolve, ([0.9, *[0] * (size - 1), 0.1] for size in range(1, 61)))
+    assert hplp.parse(text).query("q", eps=1e-9).estimate == pytest.approx(law[300:].sum())
 
 
 def test_looking_at_a_long_sublist_is_refused_with_a_hint():

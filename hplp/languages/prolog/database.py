@@ -63,7 +63,8 @@ def listed_pairs(law: Term) -> list[Key] | None:
     """The weights and values of `{W: V, ...}` or `finite([W: V, ...])`, if all are spelt out."""
     if signature(law) not in (("{}", 1), ("finite", 1)):
         return None
-    items, tail = (operands(*law.args, ","), NIL) if law.name == "{}" else split_list(*law.args)
+    [listed] = law.args
+    items, tail = (operands(listed, ","), NIL) if law.name == "{}" else split_list(listed)
     is_whole = tail == NIL and all(signature(item) == (":", 2) for item in items)
     return [item.args for item in items] if is_whole else None
 

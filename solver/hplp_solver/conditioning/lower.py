@@ -42,7 +42,7 @@ from hplp_solver.normal_form.forms import Forms
 
 MOST_OPTIONS = 2048
 FEW_PAIRS = 16
-MOST_LISTED_EVENTS = 64
+MOST_LISTED_GATES = 64 * 64
 VAST = 10**280
 USE_SAMPLER = "use `hplp sample`"
 
@@ -321,11 +321,12 @@ class Lowering:
         )
 
     def _stays_a_tally(self, node: Sum) -> bool:
-        """Listing the values of a count of n events takes n squared gates."""
+        """Listing the values of a count of n events takes n gates for each value."""
         if len(node.args) <= FEW_EVENTS or not (tally := Tally.of(self.graph, node)):
             return False
         masks = (self.forms.mask(self.condition(event)) for _, event in tally.votes)
-        return len(node.args) > MOST_LISTED_EVENTS or any(m & ~self.forms.choices for m in masks)
+        gates = len(node.args) * min(tally.total, 2 ** len(node.args))
+        return gates > MOST_LISTED_GATES or any(m & ~self.forms.choices for m in masks)
 
     def _apply(self, node: Apply, args: Sequence[Node]) -> Options:
         operator = node.operator

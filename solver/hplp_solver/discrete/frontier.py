@@ -186,7 +186,7 @@ class _Lister:
                 self._gate(source)
         node = gates.expression.get(gate, gate)
         details = _DETAILS.get(kind := type(node))
-        shape: Hashable = kind, details and details(node), *map(gates.view.get, node.args)
+        shape: tuple[object, ...] = kind, details and details(node), *map(gates.view.get, node.args)
         self._emit(node, sources, shape, gate)
         for source in gate, *sources:
             if source in self.roots:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Container, Iterator
+from fractions import Fraction
 
 from hplp.languages.prolog.engine.exclusion import common
 from hplp.languages.prolog.engine.summaries import Entry, Summary, shape_of
@@ -19,7 +20,17 @@ from hplp.languages.prolog.unification import Key
 from hplp_solver.distributions.norms import Growth, growth, least_chance
 from hplp_solver.errors import Span
 from hplp_solver.ir.graph import number_of
-from hplp_solver.ir.nodes import CredalVar, Node, Number, Pending, Renewal, Var, postorder
+from hplp_solver.ir.nodes import (
+    CredalVar,
+    Less,
+    Node,
+    Not,
+    Number,
+    Pending,
+    Renewal,
+    Var,
+    postorder,
+)
 from hplp_solver.ir.parts import conjuncts, flattened
 from hplp_solver.numerics.rounding import inflated
 
@@ -132,9 +143,24 @@ class _Loop:
         going = [literals for literals in rows if not self.successes.isdisjoint(literals)]
         stops = [literals[0] for literals in rows if len(literals) == 1]
         stops += map(graph.negate, common(going) if going else ())
-        chances = filter(None, map(least_chance, stops))
+        chances = filter(None, (least_chance(test) for x in stops for test in self._implying(x)))
         usable = (p for coin, p in chances if self.is_own(coin) and coin.span not in changed)
         return max(usable, default=0.0)
+
+    def _implying(self, literal: Node) -> Iterator[Node]:
+        """The literal, and tests of its single terms that make it hold whatever the rest are."""
+        yield literal
+        graph, holds = self.graph, type(literal) is not Not
+        atom = literal if holds else literal.args[0]
+        if type(atom) is not Less or any(graph.defined(x) is not graph.true for x in atom.args):
+            return
+        terms, offset = flattened(graph.subtract(*atom.args[:: 1 if holds else -1]))
+        for weight, term in terms:  # A negative difference is enough.
+            rest = graph.linear(((w, x) for w, x in terms if x is not term), offset)
+            most = self.summary.engine.symbols.range(rest)[1]
+            if type(term) is Var and math.isfinite(most):
+                limit = graph.const(Fraction(-most) / weight)
+                yield graph.less(term, limit) if weight > 0 else graph.less(limit, term)
 
     def parts(self, position: int) -> Iterator[tuple[Node, list[Number]]]:
         """What each answer adds to the results of its calls, and the weights of those."""

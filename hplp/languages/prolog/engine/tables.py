@@ -146,7 +146,8 @@ class Table:
         for _ in range(CALLS_PER_LEVEL * levels):
             if above is None or not levels:
                 break
-            above, levels = above.parent, levels - (above.predicate is self.predicate)
+            levels -= above.predicate is self.predicate
+            above = above.parent
         return not levels
 
     def holds(self, graph: Graph) -> Node:

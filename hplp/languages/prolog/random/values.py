@@ -161,9 +161,9 @@ class _Application(NamedTuple):
 
 def evaluate(
     engine: Engine, table: Table, term: Term, state: State, needs: list[Node]
-) -> Task[arithmetic.RandomValue]:
+) -> Task[arithmetic.Value]:
     """Adds to `needs` the conditions under which the variables in the expression exist."""
-    values: list[arithmetic.RandomValue] = []
+    values: list[arithmetic.Value] = []
     stack = [resolve(term, state[0])]
     while stack:
         term = stack.pop()
@@ -201,7 +201,7 @@ def evaluate(
     return values[0]
 
 
-def _number(engine: Engine, name: Term, value: RandomValue) -> arithmetic.RandomValue:
+def _number(engine: Engine, name: Term, value: RandomValue) -> arithmetic.Value:
     if others := engine.symbols.non_numbers(value.node):
         shown = brief(engine.symbols.term(others[0]))
         raise ModelError(

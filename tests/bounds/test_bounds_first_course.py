@@ -75,6 +75,19 @@ CASES = {
         "n > 100",
         share(N**-3.0, N > 100),
     ),
+    "faces seen in part": (
+        """w ~ dirichlet([1, 1, 1, 1]).
+        r(_) ~ finite([A: 1, B: 2, C: 3, D: 4]) :- w ~= [A, B, C, D].
+        evidence(r(1) ~= 4). evidence(r(I) > 2) :- between(2, 7, I).""",
+        "r(0) ~= 4",
+        9 / 11 * 2 / 3,
+    ),
+    "a cyclic network under one load": (  # It takes the link a-b, and b-d or both b-c and c-d.
+        """t ~ normal(0, 1). w(_, _) ~ normal(0, 1). r(a).
+        r(Y) :- r(X), member(X-Y, [a-b, b-a, b-c, c-b, c-d, b-d]), w(X, Y) < t.""",
+        "r(d)",
+        1 / 3 + 1 / 4 - 1 / 5,
+    ),
     "two faces together": (f"{DIE} B + E > 0.5.", "q", stats.beta.sf(0.5, 18, 17)),
     "one face against another": (f"{DIE} E > 2 * B.", "q", stats.beta.sf(2 / 3, 11, 7)),
     "the likeliest face": (

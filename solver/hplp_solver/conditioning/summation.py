@@ -42,6 +42,7 @@ from hplp_solver.normal_form.structure import components, union
 
 MOST_MENTIONS = 4  # A variable in more pieces of evidence than this is a parameter of the model.
 MOST_VARIABLES = 32  # In one group.
+FEW_VARIABLES = 6  # The extremes of more are left to the planner's decision diagrams.
 MOST_CASES = 200  # That one group is expanded into.
 REPEATED = 4  # With fewer tails on a parameter, the planner's closed forms are the better way.
 REPEATED_SUMS = 12  # Likewise for mixtures.
@@ -123,7 +124,9 @@ class Summation:
         shared = variables & ~private & signs.continuous
         if not shared or not 0 < (variables & private).bit_count() <= MOST_VARIABLES:
             return pieces
-        condition = graph.conjoin(opened(graph, x, self.budget) for x in pieces if x.boolean)
+        condition = graph.conjoin(piece for piece in pieces if piece.boolean)
+        if self.thorough or (variables & private).bit_count() <= FEW_VARIABLES:
+            condition = opened(graph, condition, self.budget)
         log = graph.add(*(piece for piece in pieces if not piece.boolean))
         self._cases, self._repeated = 0, not shared & ~self._common
         try:

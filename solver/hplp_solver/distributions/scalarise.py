@@ -27,6 +27,7 @@ from hplp_solver.ir.nodes import (
     Var,
     postorder,
 )
+from hplp_solver.ir.parts import branches_of, with_branches
 from hplp_solver.ir.problem import Problem, Row
 
 MOST_ENTRIES = 1024
@@ -51,11 +52,6 @@ def scalarised(problem: Problem) -> Problem:
 
 def rewriter(graph: Graph) -> Callable[[Node], Node]:
     return graph.memo.setdefault(_Rewriter, _Rewriter(graph))
-
-
-def _branch_places(node: Node) -> Sequence[int]:
-    count = len(node.args)
-    return range(1, count) if type(node) is Select else [*range(1, count, 2), count - 1]
 
 
 class _Rewriter:
@@ -151,15 +147,15 @@ class _Rewriter:
         return guarded
 
     def _note_selection(self, node: Node) -> None:
-        graph, places = self.graph, _branch_places(node)
-        branches = {i: self._rows(node.args[i]) for i in places if node.args[i] is not graph.null}
+        graph, values = self.graph, branches_of(node)
+        branches = {x: self._rows(x) for x in values if x is not graph.null}
         shapes = {rows and (len(rows), len(rows[0])) for rows in branches.values()}
         if len(shapes) != 1 or not (shape := shapes.pop()):
             return
 
         def entry(i: int, j: int) -> Node:
-            args = (rows[i][j] if (rows := branches.get(k)) else x for k, x in enumerate(node.args))
-            return graph.rebuild(node, list(args))
+            entries = (rows[i][j] if (rows := branches.get(x)) else x for x in values)
+            return with_branches(graph, node, entries)
 
         rows = [[entry(i, j) for j in range(shape[1])] for i in range(shape[0])]
         self.assembled[node] = pack(graph, rows)
@@ -171,10 +167,8 @@ class _Rewriter:
         if not (first and second):
             return None
         if left in self.assembled and type(right) is Const:  # Each branch is observed on its own.
-            args = list(left.args)
-            for i in _branch_places(left):
-                args[i] = self._equality(args[i], right) or graph.equal(args[i], right)
-            return graph.rebuild(left, args)
+            tests = (self._equality(x, right) or graph.equal(x, right) for x in branches_of(left))
+            return with_branches(graph, left, tests)
         neither = graph.conjoin(graph.negate(graph.defined(side)) for side in (left, right))
         if list(map(len, first)) != list(map(len, second)):
             return neither

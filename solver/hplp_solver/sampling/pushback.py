@@ -162,31 +162,31 @@ class Observer:
 
     # Alternatives
 
-    def _hopes(self, conditions: list[Node], rows: Rows) -> tuple[list[Column], Column]:
+    def _possible(self, conditions: list[Node], rows: Rows) -> tuple[list[Column], Column]:
         """Where each condition holds, and how many of them do."""
         masks = [spread(truth(self.world.value(node, rows)), len(rows)) for node in conditions]
-        hopes = np.zeros(len(rows), np.min_scalar_type(len(masks)))
+        remaining = np.zeros(len(rows), np.min_scalar_type(len(masks)))
         for mask in masks:
-            hopes += mask.view(np.uint8)
-        return masks, hopes
+            remaining += mask.view(np.uint8)
+        return masks, remaining
 
     def _any_in_turn(self, node: Node, wanted: bool, rows: Rows) -> None:
-        """Draws the alternatives in turn, and forces a particle's last hope."""
+        """Draws the alternatives in turn, and forces the last that a particle can still meet."""
         world = self.world
         leads = [rules.leading(world, part) if wanted else self.graph.true for part in node.args]
-        guards, hopes = self._hopes(leads, rows)
-        world.kill(where(rows, hopes == 0) if hopes.min() == 0 else rows[:0])
-        exclusive = hopes.max() <= 1
+        guards, remaining = self._possible(leads, rows)
+        world.kill(where(rows, remaining == 0) if remaining.min() == 0 else rows[:0])
+        exclusive = remaining.max() <= 1
         for part, lead, guard in zip(node.args, leads, guards, strict=True):
             led = wanted and type(part) is And and lead is self.graph.conjoin(part.args[:-1])
-            last = guard if exclusive else guard & (hopes == 1)
+            last = guard if exclusive else guard & (remaining == 1)
             self.push(part.args[-1] if led else part, wanted, where(rows, last))
             if exclusive:
                 continue
-            places = (guard & (hopes > 1)).nonzero()[0]
-            hopes -= guard & (hopes > 0)
+            places = (guard & (remaining > 1)).nonzero()[0]
+            remaining -= guard & (remaining > 0)
             if len(places):
-                hopes[where(places, self._sample(part, wanted, narrow(rows, places)))] = 0
+                remaining[where(places, self._sample(part, wanted, narrow(rows, places)))] = 0
 
     def _any_at_random(self, node: Node, wanted: bool, rows: Rows) -> None:
         """Picks which alternative is the first to hold, since no draw would ever hit a density."""
@@ -231,14 +231,14 @@ class Observer:
                 yield none_yet * guard * cause.chance
                 none_yet = none_yet * (1 - guard * cause.chance)
 
-        total, hopes = sum(guesses()), sum(guards, np.zeros(1))
-        world.kill(where(rows, hopes == 0))
-        left, waiting = self._chance(node, wanted, rows), hopes > 0
-        likely, even = (1 - EVEN_SHARE) / total, EVEN_SHARE / hopes
+        total, remaining = sum(guesses()), sum(guards, np.zeros(1))
+        world.kill(where(rows, remaining == 0))
+        left, waiting = self._chance(node, wanted, rows), remaining > 0
+        likely, even = (1 - EVEN_SHARE) / total, EVEN_SHARE / remaining
         for guess, guard, cause in zip(guesses(), guards, causes.forced, strict=True):
             share = guess * likely + guard * even
-            left, hopes, able = left - share, hopes - guard, waiting & guard
-            picked = able & ((left < 0) | (hopes == 0))
+            left, remaining, able = left - share, remaining - guard, waiting & guard
+            picked = able & ((left < 0) | (remaining == 0))
             waiting = waiting & ~picked
             if len(places := picked.nonzero()[0]):
                 world.weigh(narrow(rows, places), -np.log(take(share, places)))

@@ -108,7 +108,7 @@ def _by_hand(model: ByHand, n: int) -> float:
 
 
 def _by_hplp(text: str, n: int) -> tuple[float, float]:
-    [answer] = hplp.parse(text).sample_all(n=n, seed=1)
+    [answer] = hplp.parse(text).sample_all(method="lw", n=n, seed=1)
     return answer.estimate, answer.stderr
 
 

@@ -7,14 +7,17 @@ rare value a small share of the particles, and their weights undo that.
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Iterator
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
 
 from hplp_solver.distributions.scalar import Scalar
 from hplp_solver.ir.nodes import Var
-from hplp_solver.sampling.columns import Column, spread, take
+from hplp_solver.sampling.columns import Column, Rows, spread, take
 from hplp_solver.sampling.laws import ParticleLaw
+from hplp_solver.sampling.memo import first, where
 
 RAREST_PLAIN = 0.01  # A likelier value is never rare,
 LEAST_HITS = 1000  # and neither is one that the run will draw this often.
@@ -48,28 +51,26 @@ class Alternative(NamedTuple):
     rare: Column  # In which particles it is possible but rare,
     probability: Column  # and how likely it is there.
 
+    def among(self, places: Rows) -> Alternative:
+        return Alternative(*(take(column, places) for column in self))
+
 
 def rare_values(law: ParticleLaw, limit: float) -> list[Alternative]:
-    found = []
-    for value, wanted in _candidates(law):
-        p = law.mass(value)
-        if (rare := p < limit).any() and (rare := rare & (p > 0) & wanted).any():
-            found.append(Alternative(value, rare, p))
-    return found
+    found = (Alternative(value, (p < limit) & (p > 0), p) for value, p in _candidates(law))
+    return [one for one in found if one.rare.any()]
 
 
 def _candidates(law: ParticleLaw) -> Iterator[tuple[Column, Column]]:
-    kind, everywhere = law.family.kind, np.ones(1, bool)
-    if kind == "boolean":
-        yield from ((np.array([value]), everywhere) for value in (True, False))
-    elif kind == "index":
-        yield from ((np.array([index]), everywhere) for index in range(len(law.var.args)))
+    """Values with their probabilities, or 0 where they are not to be proposed."""
+    if (kind := law.family.kind) in ("boolean", "index"):
+        values = (True, False) if kind == "boolean" else range(len(law.var.args))
+        yield from ((x, law.mass(x)) for x in np.array(values)[:, None])
     elif kind == "count" and law.regular:
         for end, inward in zip(law.family.support(*law.parts[0][1]), (1, -1), strict=True):
             if end is not None:
                 end = np.atleast_1d(end).astype(np.int64)
                 if (usual := law.mass(end) > USUAL).any():
-                    yield from ((end + inward * steps, usual) for steps in (1, 2))
+                    yield from ((x, law.mass(x) * usual) for x in (end + inward, end + 2 * inward))
 
 
 class Boosted(ParticleLaw):
@@ -92,16 +93,21 @@ class Boosted(ParticleLaw):
         return values
 
     def log_density(self, x: Column) -> Column:
-        return super().log_density(x) + self.log_ratio(x)
+        return super().log_density(x) + self.log_ratio(x, first(self.size))
 
-    def log_ratio(self, x: Column) -> Column:
-        """How much likelier the proposal makes x than the law does."""
-        alternatives = self._alternatives
+    def changed(self) -> Rows:
+        """The particles that have a rare value to propose."""
+        return where(first(self.size), reduce(or_, (one.rare for one in self._alternatives)))
+
+    def log_ratio(self, x: Column, places: Rows) -> Column:
+        """In these particles, how much likelier the proposal makes x than the law does."""
+        x, alternatives = take(x, places), [one.among(places) for one in self._alternatives]
         counts = sum((one.rare for one in alternatives), np.zeros(1, np.int16))
         usual = np.log1p(-self._share * np.arange(len(alternatives) + 1))
         ratios = spread(usual.take(counts), max(len(x), len(counts)))
         for value, rare, p in alternatives:
-            if len(hits := ((x == value) & rare).nonzero()[0]):
+            same = x == value  # NumPy is slow to broadcast a single truth value.
+            if len(hits := (same if rare.all() else same & rare).nonzero()[0]):
                 ratios[hits] = np.logaddexp(
                     ratios[hits], np.log(self._share) - np.log(take(p, hits))
                 )

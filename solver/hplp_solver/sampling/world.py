@@ -28,7 +28,7 @@ from hplp_solver.sampling.columns import (
 )
 from hplp_solver.sampling.cutoff import Cutoff
 from hplp_solver.sampling.laws import ParticleLaw
-from hplp_solver.sampling.memo import Memo, where
+from hplp_solver.sampling.memo import Memo, narrow, where
 from hplp_solver.sampling.rare import Boosted, Rarity, Tails, has_tails, rare_values
 from hplp_solver.sampling.scheduler import NodeScheduler, Steps
 from hplp_solver.sampling.traits import TINY_SHAPES, Traits, has_density
@@ -254,11 +254,11 @@ class World:
         usual = law.log_density(draws := law.draw(context.side_rng))
         if var in context.pretended:
             return np.where(self._pretend(var, rows), usual, logs)
-        narrow = (
+        is_narrow = (
             usual.max() + np.log(np.ptp(np.sort(draws)[[law.size // 4, 3 * law.size // 4]]))
             > NARROW
         )
-        if narrow and value.dtype.kind in "if" and draws.min() < value[0] < draws.max():
+        if is_narrow and value.dtype.kind in "if" and draws.min() < value[0] < draws.max():
             context.sight(var, logs > usual.max() - NEAR)
         return logs
 
@@ -280,7 +280,8 @@ class World:
         if not boosting or len(found) * rarity.share >= 1:
             return self.draw(var, law, rows)
         values = self.draw(var, proposal := Boosted(law, found, rarity.share), rows)
-        self._proposed(rows, proposal.log_ratio(values))
+        places = proposal.changed()
+        self._proposed(narrow(rows, places), proposal.log_ratio(values, places))
         return values
 
     def _proposed(self, rows: Rows, ratios: Column) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from scipy import integrate, linalg, special, stats
 
+import hplp
 from hplp.languages import prolog
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.distributions import GAMMA, UNIFORM
@@ -93,6 +94,11 @@ CHAINS = {
         + TOTAL
         + NEVER_LOW.format(8),
         stays_positive(8),
+    ),
+    "a product": (
+        "x(_) ~ lognormal(0, 1). q :- \\+ low. low :- between(1, 12, N), price(N, P), P < 5."
+        "price(0, 5). price(N, P) :- N > 0, M is N - 1, price(M, Q), P is Q * x(N).",
+        stays_positive(12),
     ),
     "falling order": (
         "x(_) ~ gamma(2, 1). up :- between(1, 5, I), J is I + 1, x(I) < x(J). q :- \\+ up.",
@@ -184,6 +190,12 @@ def test_a_position_and_its_velocity():
         state(N, X, V) :- N > 0, M is N - 1, state(M, Y, W), V is W + a(N), X is Y + V.
         q :- between(1, 7, N), state(N, X, _), X > 12."""
     assert_encloses(bounds(text, 5e-3), 0.1555, 5e-3)  # By the method of Genz.
+
+
+def test_an_order_statistic_is_not_taken_for_a_chain():
+    model = hplp.parse("""y(_) ~ uniform(0, 1).
+        s ~ val(T) :- findall(X, (between(1, 7, I), X is y(I)), L), sort(0, @>=, L, [_, T|_]).""")
+    assert_encloses(model.expect("s", eps=1e-4, risk=0), 6 / 8, 1e-4)
 
 
 def test_two_queues_in_tandem():

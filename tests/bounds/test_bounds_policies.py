@@ -89,3 +89,12 @@ def test_a_state_that_is_passed_on_as_an_argument_is_a_chain(spelling):
     truth = shortage(lambda p, d: p + 9 * (p < 5) - d, ever=False)
     assert answer.lower - 1e-12 <= truth <= answer.upper + 1e-12
     assert answer.upper - answer.lower <= 2e-4
+
+
+def test_a_count_of_resets_beside_a_running_sum():
+    """A part lasts 1 + poisson(2) steps, so its third end comes after 3 + poisson(6)."""
+    model = hplp.parse("""wear(_) ~ exponential(1). run(8, _, R, R). q :- run(0, 0, 0, R), R >= 3.
+        run(T, X, R, F) :- T < 8, U is T + 1, X + wear(T) > 2, S is R + 1, run(U, 0, S, F).
+        run(T, X, R, F) :- T < 8, U is T + 1, Y is X + wear(T), Y =< 2, run(U, Y, R, F).""")
+    answer = model.query("q", eps=0.01)
+    assert answer.lower <= poisson.cdf(5, 6) <= answer.upper <= answer.lower + 0.02

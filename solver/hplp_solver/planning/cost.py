@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from hplp_solver.integration.plan import Plan
-from hplp_solver.ir.nodes import Apply, Cases, Less, Node, postorder
+from hplp_solver.ir.nodes import Apply, Cases, Less, Node, Sum, postorder
 from hplp_solver.ir.operators import MOD
 from hplp_solver.normal_form.facts import CONTEXT
 from hplp_solver.normal_form.forms import Forms, Task
@@ -70,7 +70,9 @@ def _braid(forms: Forms, roots: list[Node]) -> int:
     """How many times in a row strands feed each other, as two queues do. No merging parts those."""
     nodes = postorder(roots, forms.is_random)
     uses = Counter(arg for node in nodes for arg in node.args)
-    shared = {n for n in uses if uses[n] > 1 and forms.free(n).bit_count() > 1}
+    # A network of maxima and minima alone, as for a median, becomes logic.
+    twice = (n for n in uses if uses[n] > 1 and type(n) is Sum)
+    shared: set[Node] = {node for node in twice if forms.free(node).bit_count() > 1}
     shared -= find_modules(forms, roots) if shared else shared
     depths: Counter[Node] = Counter()
     for node in nodes if shared else ():

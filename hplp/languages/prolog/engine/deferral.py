@@ -214,6 +214,11 @@ def _merged(owner: Deferrals, answers: Answers, calls: list[DeferredCall]) -> An
     )
     for call in needs:
         free = {i for i, own in call.entry.inputs.items() if not own.plain}
+        alike = (other for other in needs if other.entry is call.entry)
+        if any(call.key[i] != other.key[i] for other in alike for i in free):
+            # The paths would double, so a tally of events beside them becomes random too.
+            steps = partial(call.summary.steps, call.entry)
+            free |= {i for i in call.entry.inputs if graph.const(0) in steps(i)}
         fixed = (term for i, term in enumerate(call.key) if i not in free)
         rivals = groups.setdefault((call.entry, *fixed), [])
         apart = (g for g in rivals if all(excludes(graph, needs[call], needs[c]) for c in g))

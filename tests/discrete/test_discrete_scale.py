@@ -13,7 +13,7 @@ import pytest
 from propositional_oracle import choice, flip
 
 from hplp_solver.budget import Budget, Stopped
-from hplp_solver.discrete import inference, is_propositional, refine
+from hplp_solver.discrete import inference, is_propositional, refine, worker
 from hplp_solver.distributions import FAMILIES
 from hplp_solver.errors import EvidenceError
 from hplp_solver.ir import operators
@@ -235,6 +235,19 @@ def test_a_graph_too_dense_for_the_memory_still_gets_useful_bounds(monkeypatch):
             assert last[0] <= bounds.lower <= truth <= bounds.upper <= last[1]
             last = bounds
     assert last.lower > 0.9 and last.upper < 1
+
+
+def test_slow_operations_change_neither_the_bounds_nor_the_work(without, monkeypatch):
+    def run():
+        graph, budget = Graph(), Budget()
+        query, _ = reachable_in_a_clique(graph, 9, HALF)
+        return list(refine(graph, [query], graph.true, Tolerance(1e-9), budget)), budget.work
+
+    without("elimination")
+    usual = run()
+    monkeypatch.setattr(worker, "SECONDS_PER_ENTRY", -1)
+    monkeypatch.setattr(worker, "LARGEST_CACHE", 1 << 20)
+    assert run() == usual
 
 
 def test_a_deadline_stops_the_work_and_leaves_no_process():

@@ -25,6 +25,7 @@ READERS = {
     "solver/hplp_solver/integration/parallel.py": "stops a worker",
     "solver/hplp_solver/sampling/driver.py": "stops a worker",
     "solver/hplp_solver/sampling/finite/methods.py": "stops a run",
+    "solver/hplp_solver/discrete/compiler.py": "enlarges a cache",
     "solver/hplp_solver/workers.py": "starts workers",
     "hplp/questions/sweeps.py": "starts workers",
 }

@@ -151,7 +151,7 @@ def test_oxidd_starts_in_a_gigabyte_of_address_space(tmp_path):
         "used = int(open('/proc/self/statm').read().split()[0]) * resource.getpagesize()\n"
         "resource.setrlimit(resource.RLIMIT_AS, (used + 900 * 2**20,) * 2)\n"
         "job = compiler.BddJob([1], {1: (True, ())}, {1: [(0, True)]}, [2], 1)\n"
-        "print(compiler._attempt(job, 1000, sys.argv[1])[0])"
+        "print(compiler._attempt(job, 1000, 1000, 60, sys.argv[1])[0])"
     )
     line = [sys.executable, "-c", code, tmp_path / "bdd"]
     assert subprocess.run(line, capture_output=True, check=False).stdout == b"done\n"

@@ -12,12 +12,13 @@ import queue
 import signal
 import sys
 import threading
+import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Protocol
 
 STACK_BYTES_PER_LEVEL = 600
-SMALLEST_CACHE = 1 << 18  # With less, operations redo their work exponentially often.
+POLL_SECONDS = 0.02
 STEP = 1e-9  # The progress of one operation within a gate.
 CROWDED = 0.9  # Of the room. OxiDD's own thread starts to collect garbage at 0.95.
 MOST_COLLECTIONS = 12  # With more, the next larger room would have been quicker.
@@ -125,13 +126,13 @@ class NativeManager:
 
     negate = staticmethod(operator.invert)
 
-    def __init__(self, levels: int, capacity: int) -> None:
+    def __init__(self, levels: int, capacity: int, cache: int) -> None:
         from oxidd.bcdd import BCDDManager
 
         self._levels, self._capacity = levels, capacity
         self._collections_left = MOST_COLLECTIONS
         self.live = self._collections = 0  # The nodes in use after the latest collection.
-        self.store = BCDDManager(capacity, max(capacity // 2, SMALLEST_CACHE), 1)
+        self.store = BCDDManager(capacity, cache, 1)
         self.store.add_vars(levels)
         self.false, self.true = self.store.false(), self.store.true()
 
@@ -172,19 +173,22 @@ class NativeManager:
         self.live, self._collections = self.store.num_inner_nodes(), self.store.gc_count()
 
 
-def _attempt(job: BddJob, capacity: int, path: str) -> tuple[str, float]:
-    """How it ended ("done", "full" or "failed"), and its progress."""
+def _attempt(
+    job: BddJob, capacity: int, cache: int, seconds: float, path: str
+) -> tuple[str, float]:
+    """How it ended, and its progress: "done", "full", "failed", or "slow" in one operation."""
     # Operations recurse once for each level. OxiDD's own thread would reserve a gigabyte.
     stack_bytes = (8 + (job.levels * STACK_BYTES_PER_LEVEL >> 20)) << 20
     os.environ["OXIDD_STACK_SIZE"] = str(stack_bytes)
-    manager = NativeManager(job.levels, capacity)
+    manager = NativeManager(job.levels, capacity, cache)
     compiler = BddCompiler(job, manager)
     outcome = "failed"
 
     def work() -> None:
-        nonlocal outcome
+        nonlocal outcome, seconds
         try:
-            manager.store.export_dddmp(path, compiler.run(), ascii=True)
+            roots, seconds = compiler.run(), float("inf")
+            manager.store.export_dddmp(path, roots, ascii=True)
             outcome = "done"
         except MemoryError:
             outcome = "full"
@@ -192,7 +196,13 @@ def _attempt(job: BddJob, capacity: int, path: str) -> tuple[str, float]:
     threading.stack_size(stack_bytes)
     thread = threading.Thread(target=work, daemon=True)
     thread.start()
-    thread.join()
+    progress, since = -1.0, 0.0
+    while thread.is_alive():
+        if compiler.progress != progress:
+            progress, since = compiler.progress, time.process_time()
+        elif time.process_time() - since > seconds:
+            return "slow", progress
+        thread.join(POLL_SECONDS)
     # Of two orders that fail at the same step, the one with the smaller BDDs is ahead.
     return outcome, compiler.progress - STEP * min(manager.live / capacity, 1) / 2
 

@@ -6,6 +6,7 @@ A thread would not do: it would go on using a core after a timeout, and can cras
 from __future__ import annotations
 
 import marshal
+import math
 import os
 import sys
 from contextlib import ExitStack, suppress
@@ -15,13 +16,17 @@ import numpy as np
 
 from hplp_solver.budget import Budget
 from hplp_solver.discrete import compiler
-from hplp_solver.discrete.compiler import BddJob
+from hplp_solver.discrete.compiler import POLL_SECONDS, BddJob
 from hplp_solver.discrete.small import BddTable
 
 BYTES_PER_NODE = 110  # In OxiDD's store, unique table, cache and export.
 WORK_PER_GATE, NODES_PER_WORK = 20, 2
 IDLE_MEGABYTES = 25  # What the child takes before its first node.
-POLL_SECONDS = 0.02
+
+# An operation that outgrows its cache redoes its work exponentially often, and only a clock can
+# tell. The attempt then starts again with a larger cache, which changes neither outcome nor work.
+SMALLEST_CACHE, LARGEST_CACHE, CACHE_GROWTH = 1 << 18, 1 << 24, 8
+SECONDS_PER_ENTRY, BYTES_PER_ENTRY = 3e-6, 20
 
 
 class Worker:
@@ -31,6 +36,7 @@ class Worker:
         self.budget = budget
         self._resources = ExitStack()
         self._process: Any = None
+        self._cache = SMALLEST_CACHE
 
     @property
     def running(self) -> bool:
@@ -61,7 +67,11 @@ class Worker:
         if not self.running:
             self._start()
         process = self._process
-        request = marshal.dumps((tuple(job), capacity, self._path))
+        cache = max(capacity // 2, self._cache)
+        room = min(LARGEST_CACHE, self.budget.megabytes_left() * 2**20 / BYTES_PER_ENTRY / 2)
+        larger = int(min(CACHE_GROWTH * cache, room))
+        seconds = SECONDS_PER_ENTRY * cache if larger >= 2 * cache else math.inf
+        request = marshal.dumps((tuple(job), capacity, cache, seconds, self._path))
 
         def talk() -> bytes:
             with suppress(OSError):  # The child has died, and the empty answer says so.
@@ -81,8 +91,11 @@ class Worker:
         if outcome == b"failed" or (outcome == b"died" and process.wait() == 1):
             process.kill()
             raise RuntimeError(f"OxiDD failed: {process.stderr.read().decode(errors='replace')}")
-        if outcome != b"full":  # The system killed it for its size.
+        if outcome != b"full":  # It is still at work, or the system killed it for its size.
             self.close()
+        if outcome == b"slow":
+            self._cache = larger
+            return self.compile(job, capacity)
         self.budget.check(WORK_PER_GATE * len(job.gates) + capacity // NODES_PER_WORK)
         return float(progress)
 

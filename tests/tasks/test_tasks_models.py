@@ -130,6 +130,7 @@ def test_a_decision_may_follow_what_is_seen():
         ("x ~ normal(0, 1).", lambda model: model.map("x"), "continuous"),
         ("a.", lambda model: model.mpe(), "no discrete choice"),
         ("0.5::h(_). n(I) :- h(I) ; J is I + 1, n(J).", lambda model: model.mpe("n(0)"), "no end"),
+        ("k ~ {0.5: 1, 0.5: 3}. P::b :- P is k / 2. evidence(b).", hplp.Model.mpe, "invalid"),
         ("?::a.", lambda model: model.decide(), "no utility"),
         ("?::a; 0.5::b. utility(a, 1).", lambda model: model.decide(), "mix"),
     ],

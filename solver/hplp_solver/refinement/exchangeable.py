@@ -45,7 +45,7 @@ def refine(problem: Problem, groups: list[Group], tolerance: Tolerance, options:
         yield None
     # Apart from its guard a variable may be invalid, and then an atom has no law of its own.
     atoms = postorder(anonymous(graph, atoms[0]) for group in groups for atoms in group.classes)
-    check_random_parameters(graph, [n for n in atoms if type(n) is Var], budget, lambda _: True)
+    check_random_parameters(graph, [n for n in atoms if type(n) is Var], budget, lambda *_: True)
     options = replace(options, check_parameters=False, pausing=True, outlook=Outlook())
     asked = list(dict.fromkeys(chain.from_iterable(outcomes)))
     laws = Problem(graph, tuple(Row("", node) for node in asked))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
+from fractions import Fraction
 from functools import cache, partial
 
 from hplp_solver import regions
@@ -15,10 +17,17 @@ from hplp_solver.ir.nodes import Const, Less, Node, Var
 
 
 def check_random_parameters(
-    graph: Graph, variables: Iterable[Var], budget: Budget, is_possible: Callable[[Node], bool]
+    graph: Graph,
+    variables: Iterable[Var],
+    budget: Budget,
+    is_possible: Callable[[Node, dict[Node, Node]], bool],
 ) -> None:
-    """`is_possible` tries to show that a condition has positive probability given the evidence."""
+    """`is_possible` tries to show that a condition has positive probability given the evidence.
+
+    It gets fair choices for the choices at fault, so that evidence on them hides nothing.
+    """
     alarms: dict[Node, tuple[Var, str]] = {}
+    fair: dict[Node, dict[Node, Node]] = defaultdict(dict)
     signs = Signs(graph)
     broken = cache(partial(invalid, graph))  # Observations share their parameters.
     for variable in variables:
@@ -30,8 +39,11 @@ def check_random_parameters(
                     continue  # As for the root of a variance, which is 0 with probability 0.
                 alarm = graph.conjoin([variable.guard or graph.true, wrong])
                 alarms.setdefault(alarm, (variable, text))
+                if variable.family.kind in ("boolean", "index"):
+                    even = graph.const(Fraction(1, max(len(variable.args), 2)))
+                    fair[alarm][variable] = graph.rebuild(variable, [even] * len(variable.args))
     for alarm, (variable, text) in alarms.items():
-        if not regions.negligible(graph, alarm, budget) and is_possible(alarm):
+        if not regions.negligible(graph, alarm, budget) and is_possible(alarm, fair[alarm]):
             raise ModelError(
                 f"{variable.name} ~ {variable.family.name} can get an invalid parameter: {text}",
                 variable.span,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import dropwhile, islice
 
 from hplp_solver import discrete
@@ -34,8 +35,11 @@ MOST_GROWTH = 2.2  # A level adds at most this many times as much depth as the o
 Stage = Callable[[Prepared, int, bool], Rounds]
 
 
-def _is_shown_possible(problem: Problem, options: Options, condition: Node) -> bool:
+def _is_shown_possible(
+    problem: Problem, options: Options, condition: Node, fair: dict[Node, Node]
+) -> bool:
     alarm = replace(problem, queries=(Row("", condition),), log_weights=())
+    alarm = alarm.rewritten(problem.graph.substitute(alarm.roots(), fair))
     rounds = probabilities(
         alarm, Tolerance(), replace(options, check_parameters=False, pausing=False)
     )
@@ -66,7 +70,7 @@ def deepening(
                 problem.graph,
                 fresh,
                 options.budget,
-                lambda alarm: _is_shown_possible(problem, options, alarm),
+                partial(_is_shown_possible, problem, options),
             )
             checked.update(fresh)
         before, rounds = best, stage(prepared, level, excess < prepared.most_excess)

@@ -130,7 +130,7 @@ def test_a_tiny_effective_size_gives_no_tiny_error():
 
 
 def test_certain_bounds_refute_a_miss(monkeypatch):
-    monkeypatch.setattr("hplp_solver.sampling.method.LEAST_TRIES", math.inf)
+    monkeypatch.setattr("hplp_solver.sampling.world.LEAST_TRIES", math.inf)
     model = hplp.parse("x ~ normal(0, 1). 0.00001::broken. evidence((broken ; x > 4.5)).")
     answer = model.sample("broken", method="rejection", n=20_000, seed=1)
     assert "missed something" in answer.warnings[0]

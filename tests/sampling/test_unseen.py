@@ -132,6 +132,15 @@ def test_several_rare_things_at_once(name, options):
     assert not answer.warnings if summed else "rare case" in answer.warnings[-1]
 
 
+def test_a_stream_doubts_a_reading_that_a_rare_threshold_explains():
+    text = r"""x(0) ~ normal(0, 1). x(T) ~ normal(0.5 * x(S), 1) :- T > 0, S is T - 1.
+        y(T) ~ normal(14, 1) :- x(T) > 7. y(T) ~ normal(0, 1) :- x(T) =< 7."""
+    tracker = hplp.parse(text).filter(seed=1)
+    for reading, doubted in (0.3, False), (-2.5, False), (9.4, True):
+        tracker.step(given={"y": reading})
+        assert ("rare case" in "".join(tracker.sample("x > 7").warnings)) == doubted
+
+
 def test_a_run_that_is_stopped_is_still_checked():
     def stop(done, total):
         if done:

@@ -29,7 +29,6 @@ T = TypeVar("T")
 
 TRIAL_SIZE = 256
 RARE_SEARCHES = 3
-LEAST_TRIES = 2  # Particles of a trial that must have reached a condition for it to be a suspect.
 PROBE_HASTE = 4  # A loop that is pretended to go on may not end.
 LARGEST_CHUNK = 1 << 16
 CHUNK_BYTES = 96 << 20
@@ -107,13 +106,7 @@ class Method:
 
     def suspect(self, survey: ChunkContext) -> None:
         """Takes the trial's conditions that went one way, under the evidence or a mean."""
-        self.survey = survey
-        found = [
-            place
-            for place, (no, yes) in survey.sightings.items()
-            if no + yes >= LEAST_TRIES and not (yes and (no or not place.boolean))
-            if not survey.traits[place].dense[True]
-        ]
+        self.survey, found = survey, survey.one_sided()
         under = reached(sensitive(self.problem), survey.expansions) if found else ()
         self.suspects = {place: i for i, place in enumerate(x for x in found if x in under)}
 

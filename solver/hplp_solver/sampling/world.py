@@ -42,6 +42,7 @@ WATCHED = (Less, Equal, And, Or, Apply)
 CALL_COST = 1500  # Evaluating a node at all costs as much as doing so for this many more particles.
 NEAR = 3.0  # The log of how far below its usual height a density may be and still be hit.
 NARROW = 4.0  # The log of how much more the draws spread than a narrow density does.
+LEAST_TRIES = 2  # Particles that must have reached a condition for it to be a suspect.
 TALL = 16
 MOST = 0.8, 0.3  # If this share of the particles needs a value, or a condition, all get it.
 NODE_WORK = 50  # What evaluating a node for a small batch is charged.
@@ -101,6 +102,15 @@ class ChunkContext:
     def sight(self, node: Node, holds: Column) -> None:
         (no, yes), count = self.sightings.get(node, (0, 0)), int(np.count_nonzero(holds))
         self.sightings[node] = no + len(holds) - count, yes + count
+
+    def one_sided(self) -> list[Node]:
+        """Conditions that always went one way, numbers that were always 0, and missed densities."""
+        return [
+            place
+            for place, (no, yes) in self.sightings.items()
+            if no + yes >= LEAST_TRIES and not (yes and (no or not place.boolean))
+            if not self.traits[place].dense[True]
+        ]
 
 
 class World:

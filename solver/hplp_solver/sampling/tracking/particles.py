@@ -5,15 +5,16 @@ They live on islands that are resampled apart, and whose disagreement gives the 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import count
 
 import numpy as np
 
 from hplp_solver.budget import Budget
-from hplp_solver.errors import EvidenceError, LimitError
+from hplp_solver.errors import EvidenceError, HplpError, LimitError
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Node, Var, postorder
 from hplp_solver.ir.problem import Problem
@@ -34,13 +35,18 @@ MOST_PARTICLES = 5_000_000
 # one island had all the weight.
 FADING = 0.9
 RARE_SHARE = 0.05  # Of the particles, the most that one rare value is given.
+PROBE_SIZE, MOST_ODDS = 2048, 0.1  # Of what no particle has reached, against the particles.
 RECOVERY = 25  # For how many steps a collapse of the weights is reported.
 # Each of these has its own random numbers in every step, so a query changes no later answer.
 PURPOSES = RESAMPLING, HANDOVER, KERNEL, EVIDENCE, QUERIES = range(5)
 
 COLLAPSED = (
-    "Only about {ess:.0f} particles explained the evidence {when}, so the estimate may be far off. "
-    "Use more particles, or a model that allows for such a reading."
+    "Only about {ess:.0f} particles explained the evidence {{when}}, so the estimate may be far "
+    "off. Use more particles, or a model that allows for such a reading."
+)
+UNSEEN = (
+    "A rare case that no particle reached could explain the evidence {when}, so the estimate may "
+    "be far off. Use `hplp query`, or a model in which that case is a rare coin."
 )
 MOVED = (
     "Liu and West's kernel has moved {names}. The standard error leaves out its bias, which is "
@@ -73,7 +79,7 @@ class ParticleSet:
     log_evidence: float = 0.0
     confined: bool = False  # Whether evidence has ever ruled a particle out.
     moved: frozenset[str] = frozenset()  # The parameters that the kernel has moved.
-    collapse: tuple[int, float] | None = None  # The last step with too few particles, and its ESS.
+    doubt: tuple[int, str] | None = None  # The last step whose evidence was poorly explained.
     warnings: frozenset[str] = frozenset()
 
     @staticmethod
@@ -142,9 +148,9 @@ class ParticleSet:
         return outcome.estimates(problem, replace(blank, warnings=(*self._doubts(),)), False)
 
     def _doubts(self) -> Iterator[str]:
-        if self.collapse and (ago := self.steps - self.collapse[0]) < RECOVERY:
+        if self.doubt and (ago := self.steps - self.doubt[0]) < RECOVERY:
             when = f"{ago} step{'s' * (ago > 1)} ago" if ago else "of this step"
-            yield COLLAPSED.format(ess=self.collapse[1], when=when)
+            yield self.doubt[1].format(when=when)
         if self.moved:
             yield MOVED.format(names=", ".join(sorted(self.moved)))
 
@@ -177,7 +183,9 @@ class FilterStep:
         weights = spread(np.exp(world.log_weights - top), world.size)
         total = weights.sum()
         ess = float(total**2 / np.einsum("i,i", weights, weights))
-        collapsed = ess < min(LEAST_ESS, world.size / ISLANDS)
+        doubt = UNSEEN * self._misses_much(plan, held, world, budget)
+        if ess < min(LEAST_ESS, world.size / ISLANDS):
+            doubt = COLLAPSED.format(ess=ess)
         gain = top + np.log(total / np.exp(self.log_weights).sum())
         return replace(
             before,
@@ -187,16 +195,37 @@ class FilterStep:
             log_evidence=before.log_evidence + float(gain),
             confined=before.confined or bool(world.deaths),
             moved=moved,
-            collapse=(before.steps + 1, ess) if collapsed else before.collapse,
+            doubt=(before.steps + 1, doubt) if doubt else before.doubt,
             warnings=before.warnings | world.context.warnings,
         )
 
-    def _weighed(self, plan: SamplingPlan, held: dict[Var, Held], budget: Budget) -> World:
+    def _misses_much(
+        self, plan: SamplingPlan, held: dict[Var, Held], world: World, budget: Budget
+    ) -> bool:
+        """Gives the conditions that went one way the chance of one particle, as `unseen` does."""
+        if places := world.context.one_sided():
+            with suppress(Conflict, HplpError):  # A pretended world need not make sense.
+                probe = self._weighed(plan, held, budget, places)
+                weights = np.exp(probe.log_weights - probe.log_weights.max())
+                lucky = (weights * probe.pretending).sum()
+                return bool(lucky > (MOST_ODDS + 2 * len(places) / world.size) * weights.sum())
+        return False
+
+    def _weighed(
+        self, plan: SamplingPlan, held: dict[Var, Held], budget: Budget, places: Sequence[Node] = ()
+    ) -> World:
+        """With `places` to pretend about, it takes only some of the particles."""
         size, problem = len(self.log_weights), plan.problem
-        context = self.before.context(problem.graph, EVIDENCE, budget, _rarity(plan, held, size))
-        world = _StepWorld(context, size, plan.eagerness("adaptive"))
-        world.memo.full.update((var, one.column) for var, one in held.items())
-        world.log_weights = self.log_weights.copy()
+        nodes = postorder(part.node for step in plan.steps for part in step)
+        some = slice(None, None, 1 + size // PROBE_SIZE if places else 1)
+        context = self.before.context(
+            problem.graph, EVIDENCE, budget, _rarity(plan, nodes, held, size)
+        )
+        context.suspects = {node for node in nodes if type(node) is not Var}
+        context.pretended, context.chance = dict(zip(places, count())), 1 / size
+        world = _StepWorld(context, len(self.log_weights[some]), plan.eagerness("adaptive"))
+        world.memo.full.update((var, one.column[some]) for var, one in held.items())
+        world.log_weights = self.log_weights[some].copy()
         plan.prepare(world)
         rows = world.memo.everyone
         for number, parts in enumerate(plan.steps):
@@ -210,9 +239,8 @@ class FilterStep:
         return world
 
 
-def _rarity(plan: SamplingPlan, held: dict[Var, Held], size: int) -> Rarity:
+def _rarity(plan: SamplingPlan, nodes: list[Node], held: Iterable[Var], size: int) -> Rarity:
     """Proposes rare values of the variables under the evidence, as it may be their doing."""
-    nodes = postorder(part.node for step in plan.steps for part in step)
     discrete = {
         node
         for node in nodes

@@ -55,20 +55,25 @@ def normals(rng):
     return text, x, True, truth
 
 
-def uniforms(rng):
-    """By inclusion and exclusion over the ends of each uniform."""
-    parts = [
-        (Fraction(rng.randint(1, 7), 8), rng.randint(-2, 3), rng.randint(1, 4)) for _ in "12345"
-    ]
-    x, truth = rng.randint(-1, 8), 0
-    ways = [[(1 - p, 0, 0), (p / w, a, 1), (-p / w, a + w, 1)] for p, a, w in parts]
+def below(ways, x):
+    """P(sum <= x), where each term's CDF is a sum of weight * max(x - end, 0) ** power."""
+    truth = 0
     for way in itertools.product(*ways):
         weights, ends, powers = zip(*way, strict=True)
         if x >= sum(ends):
             k = sum(powers)
             truth += math.prod(weights) * (x - sum(ends)) ** k / math.factorial(k)
+    return truth
+
+
+def uniforms(rng):
+    parts = [
+        (Fraction(rng.randint(1, 7), 8), rng.randint(-2, 3), rng.randint(1, 4)) for _ in "12345"
+    ]
+    x = rng.randint(-1, 8)
+    ways = [[(1 - p, 0, 0), (p / w, a, 1), (-p / w, a + w, 1)] for p, a, w in parts]
     laws = [f"uniform({a}, {a + w})" for _, a, w in parts]
-    return program([float(p) for p, _, _ in parts], laws), x, False, float(truth)
+    return program([float(p) for p, _, _ in parts], laws), x, False, float(below(ways, x))
 
 
 def deductibles(rng):
@@ -80,7 +85,21 @@ def deductibles(rng):
     return text, x + sum(range(size)), True, gamma_tail(law, x)
 
 
-@pytest.mark.parametrize("family", [gammas, normals, uniforms, deductibles])
+def limits(rng):
+    """Uniform losses, each up to a limit, and one that is fixed."""
+    parts = [(Fraction(rng.randint(1, 7), 8), Fraction(rng.randint(2, 9), 5)) for _ in "123456"]
+    ways = [
+        [(1 - p, 0, 0), (p / 2, 0, 1), (-p / 2, c, 1), (p * (1 - c / 2), c, 0)] for p, c in parts
+    ]
+    ways[-1] = [(1 - parts[-1][0], 0, 0), (parts[-1][0], parts[-1][1], 0)]
+    x, upper = Fraction(rng.randint(1, 25), 5), rng.random() < 0.5
+    total = TOTAL.replace("sum(C)", "sum(min(C, L))").replace("fails(I)", "fails(I), limit(I, L)")
+    total += "".join(f"limit({i}, {float(c)}).\n" for i, (_, c) in enumerate(parts))
+    text = program([float(p) for p, _ in parts], ["uniform(0, 2)"] * 5 + ["val(2)"], total)
+    return text, float(x), upper, float(abs(upper - below(ways, x)))
+
+
+@pytest.mark.parametrize("family", [gammas, normals, uniforms, deductibles, limits])
 @pytest.mark.parametrize("seed", range(2))
 def test_every_step_holds_the_truth(family, seed):
     text, x, upper, truth = family(random.Random(seed))
@@ -109,6 +128,14 @@ def test_the_mean_beyond_a_limit():
     shapes = np.arange(1, len(LAW)) / 2
     truth = LAW[1:] @ (2 * shapes * special.gammaincc(shapes + 1, 10)) / gamma_tail(LAW, 20)
     answer = hplp.parse(PLANT).expect("t", given="t > 20", risk=0)
+    assert answer.status == "converged" and answer.lower <= truth <= answer.upper
+
+
+def test_a_common_cause():
+    storm = "sky ~ {0.1: storm, 0.9: calm}. 0.5::fails(I) :- sky ~= storm, between(0, 11, I)."
+    laws = halves_of_shape([(1 + p) / 2 for p in CHANCES], HALVES), LAW
+    truth = 0.1 * gamma_tail(laws[0], 30) + 0.9 * gamma_tail(laws[1], 30)
+    answer = hplp.parse(PLANT + storm).query("t > 30", risk=0)
     assert answer.status == "converged" and answer.lower <= truth <= answer.upper
 
 

@@ -1,6 +1,6 @@
-"""Tabulates a tail of a sum of independent terms, each of which is either 0 or has a density.
+"""Tabulates a tail of a sum of independent terms, each with a few point masses and a density.
 
-The point mass at 0 is kept apart, so what is tabulated is continuous: a broken line, give or take a
+The point masses are kept apart, so what is tabulated is continuous: a broken line, give or take a
 radius on each cell. Two lines convolve exactly at the lattice points, and each radius is convolved
 with the other side's masses, so the error is of second order in the step. The lattice ends where
 the table does, since no term can come back from further out. Heavy tails therefore cost nothing.
@@ -10,6 +10,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from fractions import Fraction
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -18,9 +20,10 @@ from hplp_solver.integration.convolution import correlate
 from hplp_solver.integration.evaluator import Evaluator
 from hplp_solver.integration.lookup import Table, lattice_step
 from hplp_solver.integration.placement import Spread
-from hplp_solver.integration.plan import Compound, CompoundTerm
+from hplp_solver.integration.plan import Atoms, Compound, CompoundTerm
+from hplp_solver.ir.nodes import Number
 from hplp_solver.numerics import semiring
-from hplp_solver.numerics.mass import NONE, Mass
+from hplp_solver.numerics.mass import NONE, Mass, total
 from hplp_solver.numerics.rounding import inflated, roundoff, underflow
 from hplp_solver.numerics.taylor import Array, Taylor
 from hplp_solver.trampoline import Steps
@@ -31,12 +34,23 @@ SUM_WORK, CELLS_PER_WORK, PRODUCTS_PER_WORK = 500, 4, 4000
 class PartialSum(NamedTuple):
     """The law of some of the terms' sum, in the worlds where none is left of its own lattice."""
 
-    atom: Mass  # That all of them are 0.
-    rest: Mass  # That some are not. The tail is of this part.
+    atoms: Atoms
+    rest: Mass  # That some term is at none of its own. The tail is of this part.
     first: int  # The lattice starts at this multiple of the step, which is not positive.
     values: Array  # Of the tail at the lattice points. Left of them it is level,
     level_error: float  # and within this of values[0].
     radius: Array  # How far it can be from the broken line, on each cell.
+
+
+def point_masses(a: Atoms, a_rest: Mass, b: Atoms, b_rest: Mass) -> tuple[Atoms, Mass]:
+    """Those of the sum of two terms, and the mass that is left."""
+    sums: dict[Number, Mass] = {}
+    for (x, p), (y, q) in product(a, b):
+        sums[x + y] = sums.get(x + y, NONE).plus(p.times(q))
+    a_fixed, b_fixed = (total(mass for _, mass in atoms) for atoms in (a, b))
+    return tuple(sorted(sums.items())), a_rest.times(b_rest.plus(b_fixed)).plus(
+        a_fixed.times(b_rest)
+    )
 
 
 def _centred(mass: Mass) -> tuple[float, float]:
@@ -45,13 +59,13 @@ def _centred(mass: Mass) -> tuple[float, float]:
 
 
 def _pinned(
-    atom: Mass, rest: Mass, first: int, values: Array, radius: Array, upper: bool
+    atoms: Atoms, rest: Mass, first: int, values: Array, radius: Array, upper: bool
 ) -> PartialSum:
     """A lower tail starts at 0, and an upper one at `rest`."""
     level, error = _centred(rest if upper else NONE)
     radius[0] += abs(values[0] - level)
     values[0] = level
-    return PartialSum(atom, rest, first, values, error, inflated(radius) + underflow(4))
+    return PartialSum(atoms, rest, first, values, error, inflated(radius) + underflow(4))
 
 
 def _term(
@@ -74,7 +88,7 @@ def _term(
     radius += roundoff(np.abs(left) + np.abs(right)) + (0.0 if upper else lost)
     dropped = Mass.between(0.0, lost)
     rest = term.rest.complement().plus(dropped).complement() if lost else term.rest
-    return _pinned(term.atom, rest, first, values, radius, upper), dropped
+    return _pinned(term.atoms, rest, first, values, radius, upper), dropped
 
 
 def _shifted(array: Array, cells: int, fill: float) -> Array:
@@ -93,11 +107,40 @@ def _spread(masses: Array, part: PartialSum, extra: Array, direct: bool) -> Arra
     count, level = len(masses), part.level_error + roundoff(part.values[0], len(masses))
     radius = part.radius + roundoff(_heights(part), count)
     widest = np.maximum(np.append(level, radius[:-1]), radius) + extra
-    total, slack = correlate(masses[::-1], _shifted(widest, count - 1, level), direct)
-    return total + slack
+    spread, slack = correlate(masses[::-1], _shifted(widest, count - 1, level), direct)
+    return spread + slack
 
 
-def _added(evaluator: Evaluator, a: PartialSum, b: PartialSum, upper: bool) -> PartialSum:
+def _kinks(part: PartialSum) -> Array:
+    return np.abs(np.diff(np.diff(part.values), prepend=0.0))
+
+
+def _moved(part: PartialSum, by: PartialSum, step: float, direct: bool) -> tuple[Array, Array]:
+    """The values and radius of `part`, convolved with the other's point masses."""
+    (_, at_zero), *others = by.atoms
+    count, level, (chance, error) = len(part.radius), part.values[0], _centred(at_zero)
+    values = chance * _shifted(part.values, -by.first, level)[: count + 1]
+    own = (chance + error) * part.radius + (error + roundoff(chance)) * _heights(part)
+    left = (chance + error) * part.level_error + (error + roundoff(chance)) * level
+    radius = _shifted(own, -by.first, left)[:count]
+    if not others:
+        return values, radius
+    # One that lies inside a cell is shared between its ends, which cuts the line's corners.
+    points, cells = np.zeros(count + 3), np.zeros(count + 2)
+    for value, mass in others:
+        cell, share = divmod(min(value / Fraction(step) - by.first, Fraction(count + 1)), 1)
+        chance, error = _centred(mass)
+        points[cell : cell + 2] += chance * float(1 - share), chance * float(share)
+        cells[cell] += chance + error
+        radius += (error + roundoff(chance, len(others))) * np.abs(part.values).max()
+    moved, slack = correlate(points[::-1], _shifted(part.values, count + 2, level), direct)
+    radius += slack + cells[count:].sum() * (part.level_error + roundoff(level, count))
+    return values + moved, radius + _spread(cells[:count], part, _kinks(part) / 4, direct)
+
+
+def _added(
+    evaluator: Evaluator, a: PartialSum, b: PartialSum, step: float, upper: bool
+) -> PartialSum:
     count, direct = len(a.radius), evaluator.direct
     evaluator.budget.check(
         SUM_WORK + count // CELLS_PER_WORK + direct * count * count // PRODUCTS_PER_WORK
@@ -106,21 +149,16 @@ def _added(evaluator: Evaluator, a: PartialSum, b: PartialSum, upper: bool) -> P
     means = _shifted(0.5 * (a.values[:-1] + a.values[1:]), count, a.values[0])
     values, slack = correlate((-others if upper else others)[::-1], means, direct)
     # Between lattice points the convolution is a parabola, which the line's kinks bend.
-    kinks = np.abs(np.diff(rises, prepend=0.0)) / 8
-    radius = slack + _spread(np.abs(others), a, kinks, direct)
+    radius = slack + _spread(np.abs(others), a, _kinks(a) / 8, direct)
     radius += _spread(np.abs(rises) + 2 * a.radius, b, 0.0, direct)
     # What lies right of one lattice meets only the level part of the other tail.
     values = values + (beyond := b.values[-1] * a.values[0])
     radius += abs(b.values[-1]) * a.level_error + roundoff(abs(beyond))
     radius += (abs(a.values[-1]) + a.radius[-1]) * b.level_error
-    for zero, part in (a, b), (b, a):
-        chance, error = _centred(zero.atom)
-        values = values + chance * _shifted(part.values, -zero.first, part.values[0])[: count + 1]
-        own = (chance + error) * part.radius + (error + roundoff(chance)) * _heights(part)
-        level = (chance + error) * part.level_error + (error + roundoff(chance)) * part.values[0]
-        radius += _shifted(own, -zero.first, level)[:count]
-    rest = a.rest.times(b.rest.plus(b.atom)).plus(a.atom.times(b.rest))
-    return _pinned(a.atom.times(b.atom), rest, a.first + b.first, values, radius, upper)
+    for moved, error in _moved(a, b, step, direct), _moved(b, a, step, direct):
+        values, radius = values + moved, radius + error
+    atoms, rest = point_masses(a.atoms, a.rest, b.atoms, b.rest)
+    return _pinned(atoms, rest, a.first + b.first, values, radius, upper)
 
 
 def _lattice(evaluator: Evaluator, plan: Compound, end: float) -> tuple[list[int], int, float]:
@@ -134,28 +172,22 @@ def _lattice(evaluator: Evaluator, plan: Compound, end: float) -> tuple[list[int
     return firsts.tolist(), math.floor(max(end, 0.0) / step) + 2 - int(firsts @ copies), step
 
 
-def reach(evaluator: Evaluator, plan: Compound, domain: Spread) -> list[Spread]:
-    """Where each term's own tails are read."""
-    firsts, count, step = _lattice(evaluator, plan, domain.hi)
-    return [Spread(domain.points, first * step, (first + count) * step) for first in firsts]
-
-
 def tabulate(evaluator: Evaluator, plan: Compound, domain: Sequence[Spread]) -> Steps[Table]:
     firsts, count, step = _lattice(evaluator, plan, domain[0].hi)
-    total, lost, upper = None, NONE, plan.upper
+    whole, lost, upper = None, NONE, plan.upper
     for (term, copies), first in zip(plan.terms, firsts, strict=True):
         part, dropped = _term(evaluator, term, first, count, step, upper)
         lost = lost.plus(dropped.times(Mass.exact(copies)))
         while copies:  # Like terms are added by doubling.
             if copies & 1:
-                total = _added(evaluator, part, total, upper) if total else part
+                whole = _added(evaluator, part, whole, step, upper) if whole else part
             if copies := copies >> 1:
-                part = _added(evaluator, part, part, upper)
+                part = _added(evaluator, part, part, step, upper)
             yield
-    assert total
+    assert whole
     least, error = _centred(plan.rest)
-    values, heights = total.values / least, _heights(total) / least
-    radius = (total.radius + lost.probability()[1]) / least + heights * (error / least)
+    values, heights = whole.values / least, _heights(whole) / least
+    radius = (whole.radius + lost.probability()[1]) / least + heights * (error / least)
     radius = inflated(radius + roundoff(heights))
     lo = np.minimum(values[:-1], values[1:]) - radius - roundoff(radius)
     hi = np.maximum(values[:-1], values[1:]) + radius + roundoff(radius)
@@ -163,4 +195,4 @@ def tabulate(evaluator: Evaluator, plan: Compound, domain: Sequence[Spread]) -> 
     along = slice(None, None, -1 if upper else 1)
     lo = np.maximum.accumulate(np.pad(np.fmax(lo, 0.0), 1)[along])[along]
     hi = np.minimum.accumulate(np.pad(np.fmin(hi, 1.0), 1, constant_values=1)[along][::-1])
-    return Table(total.first, step, values, radius, lo, hi[::-1][along], 0)
+    return Table(whole.first, step, values, radius, lo, hi[::-1][along], 0)

@@ -60,7 +60,9 @@ def _profile(law: Law, lo: Array, hi: Array, upper: bool, deep: bool, dense: boo
     """Unless `dense`, the density is left unknown."""
     family, values, cell = law.family, law.values or (), Interval(lo, hi)
     ends = Interval.point(lo), Interval.point(hi)
-    at_lo, at_hi = ((family.sf if upper else family.cdf)(end, *values) for end in ends)
+    tail = family.sf if upper else family.cdf
+    at_lo = tail(ends[0], *values)
+    at_hi = at_lo if np.ndim(lo) == np.ndim(hi) == 0 and lo == hi else tail(ends[1], *values)
     density = family.density(cell, *values) if dense else Interval(0.0, np.inf)
     if not deep or not (small := (at_lo if upper else at_hi).hi < UNDERFLOW).any():
         return Profile(at_lo, at_hi, density, None)

@@ -238,17 +238,20 @@ class Convolution(Plan):
         return (self.weight, self.kernel, *_law_functions([self.law]))
 
 
+Atoms = tuple[tuple[Number, Mass], ...]  # Point masses, in rising order from one at 0.
+
+
 class CompoundTerm(NamedTuple):
-    """It is 0 with chance `atom`. The tails of `law` leave that out, and so add up to `rest`."""
+    """The tails of `law` leave out the point masses, and so add up to `rest`."""
 
     law: Law
-    atom: Mass
+    atoms: Atoms
     rest: Mass
 
 
 @dataclass(eq=False, slots=True)
 class Compound(Plan):
-    """A tail of a sum of independent terms, given the event of mass `rest` that some is not 0."""
+    """A tail of a sum of independent terms, given that some is off its atoms, with mass `rest`."""
 
     terms: tuple[tuple[CompoundTerm, int], ...]  # Each with its number of copies.
     rest: Mass

@@ -116,9 +116,6 @@ def _domains(evaluator: Evaluator, roots: Sequence[Plan]) -> dict[Plan, tuple[Sp
                 send(plan.body, inner)
             case Compound():
                 domains[plan] = (slots[0],)
-                windows = compounds.reach(evaluator, plan, slots[0])
-                for (term, _), window in zip(plan.terms, windows, strict=True):
-                    ask(term.law, window)
             case Convolution():
                 t, x = domains[plan] = spreads.of_convolution(plan, slots[0], tail)
                 zero = placement.fixed(0.0)

@@ -1,33 +1,36 @@
-"""Sums of many independent terms that are each a fixed number or else continuous, as losses are.
+"""Sums of many independent terms that each have a few point masses and a density, as losses do.
 
-Such a sum has one point mass. It becomes a flip that chooses between that value and one merged
-variable, whose two tails are tables that serve every threshold.
+Such a sum becomes a choice among its own point masses and one merged variable, whose two tails are
+tables that serve every threshold.
 """
 
 from __future__ import annotations
 
 from collections import Counter
 from decimal import Decimal
-from functools import reduce
 
-from hplp_solver.distributions import FLIP
-from hplp_solver.integration.plan import Compound, CompoundTerm, Constant
+from hplp_solver.distributions import CATEGORICAL
+from hplp_solver.integration.compounds import point_masses
+from hplp_solver.integration.plan import Atoms, Compound, CompoundTerm, Constant
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Apply, Cases, Node, Number, Sum, postorder
 from hplp_solver.ir.parts import chooses, flattened
 from hplp_solver.normal_form.facts import CONTEXT
 from hplp_solver.normal_form.forms import Combination, Forms, Task, Terms
-from hplp_solver.normal_form.structure import components
+from hplp_solver.normal_form.structure import commonest, components
 from hplp_solver.numerics.interval import Interval
-from hplp_solver.numerics.mass import ALL, NONE, Mass
+from hplp_solver.numerics.mass import ALL, NONE
 from hplp_solver.planning.case import Case
 from hplp_solver.planning.merged import MERGED, OFF_ITS_ATOM
 from hplp_solver.planning.planner import Planner
 from hplp_solver.trampoline import Steps, each, run
 
-LEAST_TERMS = 5  # Fewer are as quickly branched on.
+# With fewer terms that have both kinds of value, or fewer splits in all, branching is as quick.
+LEAST_TERMS, LEAST_SPLITS = 3, 5
 MOST_OPTIONS = 32  # Of one term.
-RAREST = Decimal("1e-100")  # A table is divided by the chance that the sum is off its point mass.
+MOST_CASES = 16  # Of the common causes together.
+MOST_ATOMS = 256  # Of the sum. A term that would give it more is left out.
+RAREST = Decimal("1e-100")  # A table is divided by the chance that the sum is off its point masses.
 
 
 def compound(case: Case) -> Task:
@@ -51,25 +54,32 @@ def compound(case: Case) -> Task:
     return forms.substitute(case.task, new) if new else case.task
 
 
-def _compounded(planner: Planner, total: Node) -> Node:
+def _compounded(planner: Planner, total: Node, cases: int = 1) -> Node:
     """The sum with one variable for all such terms, or else itself."""
     forms, graph = planner.forms, planner.forms.graph
     terms, offset = flattened(total)
     clusters = list(map(forms.sum, components(terms, lambda term: forms.free(term[1]))))
+    if len(clusters) < LEAST_TERMS:
+        return _by_common_cause(planner, total, cases)
     rough = {node: options for node in clusters if (options := _options(forms, node))}
-    if len(rough) < LEAST_TERMS:
+    splits = [len(own) - 1 for own in rough.values() if any(forms.smooth(x) for _, x in own)]
+    if len(splits) < LEAST_TERMS or sum(splits) < LEAST_SPLITS:
         return total
     counts: Counter[CompoundTerm] = Counter()
     parts: Terms = []
     others: Terms = []
+    atoms: Atoms = ((0, ALL),)
+    rest = NONE
     for node in clusters:
-        if node in rough and (found := run(_term(planner, node, rough[node]))):
-            counts[found[0]] += 1
-            parts.append((1, forms.sum([(1, node)], -found[1])))
-            offset += found[1]
+        term, least = run(_term(planner, node, rough[node])) if node in rough else (None, 0)
+        both = term and point_masses(atoms, rest, term.atoms, term.rest)
+        if term and both and len(both[0]) <= MOST_ATOMS:
+            counts[term] += 1
+            parts.append((1, forms.sum([(1, node)], -least)))
+            (atoms, rest), offset = both, offset + least
+            forms.effort += len(atoms) * len(term.atoms)
         else:
             others.append((1, node))
-    atom, rest = reduce(_both, counts.elements(), (ALL, NONE))
     if len(parts) < LEAST_TERMS or rest.lo < RAREST:
         return total
     expression = forms.sum(parts)
@@ -77,21 +87,31 @@ def _compounded(planner: Planner, total: Node) -> Node:
     forms.ranges[variable] = Interval(*forms.range(expression))
     plans = (planner.plans.make(Compound, tuple(counts.items()), rest, up) for up in (False, True))
     planner.given_laws[variable] = run(planner.merged_law(expression, *plans))
-    rare = min(atom, rest, key=lambda mass: mass.hi)  # Its complement then loses no digits.
-    chance = graph.enclosed(expression, *rare.fractions())
-    name = f"{'all terms are' if rare is atom else 'some term is not'} 0"
-    flip = graph.variable(name, FLIP, [chance], expression)
-    value = graph.cases([(flip if rare is rest else graph.negate(flip), variable)], forms.zero)
-    return forms.sum([(1, value), *others], offset)
+    outcomes = [(variable, rest), *((graph.const(value), mass) for value, mass in atoms)]
+    weights = [graph.enclosed((expression, x), *mass.fractions()) for x, mass in outcomes]
+    index = graph.variable("the kind of total", CATEGORICAL, weights, expression)
+    branches = [(graph.equal(index, graph.const(i)), x) for i, (x, _) in enumerate(outcomes)]
+    return forms.sum([(1, graph.cases(branches[:-1], branches[-1][1])), *others], offset)
 
 
-def _both(so_far: tuple[Mass, Mass], term: CompoundTerm) -> tuple[Mass, Mass]:
-    atom, rest = so_far
-    return atom.times(term.atom), rest.plus(atom.times(term.rest))
+def _by_common_cause(planner: Planner, total: Node, cases: int) -> Node:
+    """Given the choice that most of them share, the terms may be independent."""
+    forms, graph = planner.forms, planner.forms.graph
+    masks = [forms.free(node) for _, node in flattened(total)[0]]
+    cause = next(forms.variables_in(commonest(masks, forms.choices & ~forms.dependent)), None)
+    if cause is None or sum(bool(mask & forms.bits[cause]) for mask in masks) < LEAST_TERMS:
+        return total
+    states = [True, False] if cause.boolean else range(len(cause.args))
+    if (cases := cases * len(states)) > MOST_CASES:
+        return total
+    given = [forms.replace([total], {cause: graph.const(state)})[0] for state in states]
+    sums = [_compounded(planner, own, cases) for own in given]
+    whens = (graph.equal(cause, graph.const(state)) for state in states)
+    return total if sums == given else graph.cases(zip(whens, sums[:-1], strict=False), sums[-1])
 
 
 def _options(forms: Forms, root: Node) -> list[tuple[Node, Node]] | None:
-    """Conditions that exclude each other, with values: some constant, and the others smooth."""
+    """Conditions that exclude each other, with values: some constant, and any others smooth."""
     found: list[tuple[Node, Node]] = []
     todo: list[tuple[Node, Node]] = [(forms.graph.true, root)]
     while todo:
@@ -106,7 +126,7 @@ def _options(forms: Forms, root: Node) -> list[tuple[Node, Node]] | None:
         for condition, value in _alternatives(forms, choice):
             if (both := forms.conjoin([when, condition])) is not forms.graph.false:
                 todo.append((both, forms.replace([node], {choice: value})[0]))
-    return found if len({forms.smooth(value) for _, value in found}) == 2 else None
+    return found if any(number_of(value) is not None for _, value in found) else None
 
 
 def _alternatives(forms: Forms, node: Node) -> list[tuple[Node, Node]]:
@@ -121,21 +141,25 @@ def _alternatives(forms: Forms, node: Node) -> list[tuple[Node, Node]]:
 
 def _term(
     planner: Planner, node: Node, options: list[tuple[Node, Node]]
-) -> Steps[tuple[CompoundTerm, Number] | None]:
-    """The term less its one constant value, and that value. Its chance must need no integral."""
+) -> Steps[tuple[CompoundTerm | None, Number]]:
+    """The term less its least constant value, and that value. It must need no integral."""
     forms, graph = planner.forms, planner.forms.graph
-    constants = {number for _, value in options if (number := number_of(value)) is not None}
-    if len(constants) > 1:
-        return None
-    [constant] = constants
-    smooth = [(when, forms.sum([(1, x)], -constant)) for when, x in options if forms.smooth(x)]
-    moving = forms.disjoin(when for when, _ in smooth)
-    atom, rest = (yield planner.event(graph.negate(moving))), (yield planner.event(moving))
-    if type(atom) is not Constant or type(rest) is not Constant:
-        return None
-    unders = [(when, forms.less(x, graph.slot(0))) for when, x in smooth]
+    conditions: dict[Number | None, list[Node]] = {None: []}
+    for when, value in options:
+        conditions.setdefault(number_of(value), []).append(when)
+    plans = yield each(planner.event(forms.disjoin(own)) for own in conditions.values())
+    if any(type(plan) is not Constant for plan in plans):
+        return None, 0
+    values = [value for value in conditions if value is not None]
+    least, (rest, *masses) = min(values), (plan.mass for plan in plans)
+    pairs = sorted(zip(values, masses, strict=True))
+    atoms = tuple((value - least, mass) for value, mass in pairs if mass.hi or value == least)
+    limit = forms.sum([(1, graph.slot(0))], least)
+    unders = [(when, forms.less(x, limit)) for when, x in options if number_of(x) is None]
     overs = [(when, graph.negate(under)) for when, under in unders]
     tails = (planner.event(forms.disjoin(map(forms.conjoin, side))) for side in (unders, overs))
-    sides = yield planner.within((), each(tails))
-    law = yield planner.merged_law(forms.sum([(1, node)], -constant), *sides)
-    return CompoundTerm(law, atom.mass, rest.mass), constant
+    cdf, sf = yield planner.within((), each(tails))
+    if cdf.tabulated or sf.tabulated:  # A chain's links have lattices that suit each table.
+        return None, 0
+    law = yield planner.merged_law(forms.sum([(1, node)], -least), cdf, sf)
+    return CompoundTerm(law, atoms, rest), least

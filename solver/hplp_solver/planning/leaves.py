@@ -11,7 +11,7 @@ from hplp_solver.integration.plan import Law, Meet, Placeholder, Plan, Range, Te
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.nodes import Const, Node
 from hplp_solver.ir.parts import flattened
-from hplp_solver.normal_form.forms import Forms, Task, terms_of
+from hplp_solver.normal_form.forms import Task, terms_of
 from hplp_solver.normal_form.structure import atoms_of, ladders_of
 from hplp_solver.planning import branch
 from hplp_solver.planning.case import Case
@@ -58,7 +58,7 @@ def thresholds(case: Case) -> Steps[Plan | None]:
         return None
     if 0 < len(case.decided) <= branch.FEW_DECIDED:  # They may guard an undefined threshold.
         return (yield branch.on_decided(case))
-    if (stretches := _stretches(case.forms, case.task.formula)) is None:
+    if (stretches := _stretches(planner, case.task.formula)) is None:
         return None
     law, terms = (yield planner.law(next(case.forms.variables_in(case.free)))), []
     for condition, low, high in stretches:
@@ -67,15 +67,16 @@ def thresholds(case: Case) -> Steps[Plan | None]:
     return planner.plans.total(terms)
 
 
-def _stretches(forms: Forms, formula: Node) -> list[Stretch] | None:
+def _stretches(planner: Planner, formula: Node) -> list[Stretch] | None:
     """The disjoint ranges of its one variable that make up a formula; None if they are many."""
-    graph = forms.graph
+    forms, graph = planner.forms, planner.forms.graph
     found: list[Stretch] = []
     # Each entry has the tightest lower and upper limit so far from each ladder.
     stack: list[tuple[Node, dict[Node, Node], dict[Node, Node]]] = [(formula, {}, {})]
     for _ in range(MOST_SPLITS):
         if not stack:
             return found
+        planner.charge()
         formula, lows, highs = stack.pop()
         if formula is graph.false:
             continue

@@ -269,3 +269,17 @@ def test_a_renewal_count_has_moments_if_one_step_can_end_it(law, bounded):
     outlines = [getattr(node, "outline", None) for node in postorder(problem.roots())]
     [norm] = [outline.norm(2, ()) for outline in outlines if outline and outline.norm]
     assert norm >= math.sqrt(6) and (norm < math.inf) == bounded  # A Poisson count with mean 2.
+
+
+def test_an_endless_stock_with_random_deliveries_is_one_chain():
+    model = hplp.parse("""sold(_) ~ poisson(3). 0.2::refill(_).
+        empty(W, L, W) :- sold(W) > L.
+        empty(W, L, E) :- sold(W) =< L, V is W + 1,
+            (refill(W) -> M is L - sold(W) + 5 ; M is L - sold(W)), empty(V, M, E).""")
+    stock, sales = np.eye(60)[12], [math.exp(-3) * 3**k / math.factorial(k) for k in range(60)]
+    for _ in range(8):
+        stock = np.correlate(stock, sales, "full")[59:]
+        stock = 0.8 * stock + 0.2 * np.roll(stock, 5)
+    answer = model.query("\\+ \\+ (empty(1, 12, E), E =< 8)", eps=1e-5, timeout=20)
+    assert answer.status == "converged"
+    assert answer.estimate == pytest.approx(1 - stock.sum(), abs=1e-5)

@@ -15,6 +15,7 @@ from hplp_solver.ir.nodes import Node
 Term = Any  # str, int, Real, Text, Symbolic, Variable, Compound or Pattern.
 NIL = "[]"
 CONS = "."
+OPTIONAL = "$optional"  # $optional(Item, Tail, Condition) is [Item | Tail] or else Tail.
 SLICED = "\0:"  # Ends the functor of a name whose last argument is its time slice.
 
 

@@ -44,7 +44,6 @@ class Deferrals:
         self.engine, self.means = engine, means
         self.predicates: set[Predicate] = {summary.predicate for summary in assumed}
         self._noticed: set[tuple[Predicate, bool]] = set()  # Considered for their size.
-        self._branching: set[Predicate] = set()  # Deferring these pays for discrete numbers too.
         self.attempt = Attempt(horizon.PROBE, horizon.SHALLOW, math.inf, deferrals=self)
         self.running: DeferredCall | None = None
         self.made: list[DeferredCall] = []  # By the call that is running.
@@ -64,14 +63,9 @@ class Deferrals:
                 raise RestartError(partial(self._adopt_if_doubling, outermost, branching))
 
     def _adopt_if_doubling(self, call: Table, branching: bool) -> bool:
-        if branching:
-            self._branching.add(call.predicate)
         summary = self._summary(call.predicate, call.key)
         entries = summary.entries.values() if summary else ()
         doubles = any(len(e.calls) > 1 if branching else len(e.rows) > 2 for e in entries)
-        if not doubles:
-            self._branching.discard(call.predicate)
-            self._summaries.pop(call.predicate, None)
         return doubles and self._adopt(call)
 
     def adopt_above(self, call: Table | None) -> bool:
@@ -121,9 +115,7 @@ class Deferrals:
             summary = Summary(self.engine, predicate, key)
             summary.solve(partial(self.run, summary))
             dense = any(o.dense for o in (*summary.outlines(False), *summary.outlines(True)))
-            useful = (
-                dense or predicate in self._branching or (self.means and summary.outlines(True))
-            )
+            useful = dense or summary.branches() or (self.means and summary.outlines(True))
             known.append(
                 summary if useful and summary.progresses() and summary.is_functional() else None
             )

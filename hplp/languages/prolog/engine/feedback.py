@@ -10,10 +10,19 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from hplp.languages.prolog.engine.exclusion import are_exclusive, chosen, common
-from hplp.languages.prolog.engine.sublists import OPTIONAL, sublist
+from hplp.languages.prolog.engine.sublists import sublist
 from hplp.languages.prolog.engine.tables import ANSWERS, Table, TabledAnswer
 from hplp.languages.prolog.numbers.symbols import Symbols
-from hplp.languages.prolog.terms import CONS, NIL, NUMERIC, Symbolic, Term, has_functor, is_symbolic
+from hplp.languages.prolog.terms import (
+    CONS,
+    NIL,
+    NUMERIC,
+    OPTIONAL,
+    Symbolic,
+    Term,
+    has_functor,
+    is_symbolic,
+)
 from hplp.languages.prolog.unification import Key
 from hplp_solver.ir.nodes import Node, Sum
 from hplp_solver.ir.parts import conjuncts

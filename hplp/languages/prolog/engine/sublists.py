@@ -13,6 +13,7 @@ from hplp.languages.prolog.numbers.symbols import Symbols
 from hplp.languages.prolog.terms import (
     CONS,
     NIL,
+    OPTIONAL,
     Symbolic,
     Term,
     Variable,
@@ -29,7 +30,6 @@ from hplp_solver.budget import Budget
 from hplp_solver.errors import LimitError
 from hplp_solver.ir.nodes import Node, postorder
 
-OPTIONAL = "$optional"  # $optional(Item, Tail, Condition) is [Item | Tail] or else Tail.
 MAX_LISTS = 1 << 17
 COUNT_INSTEAD = "count with atleast/2 or aggregate_all/3, or use the list only in length/2"
 

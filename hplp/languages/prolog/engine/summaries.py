@@ -234,6 +234,13 @@ class Summary:
             return [o.outline for e in entries for own in e.outputs.values() for o in own.values()]
         return [own.outline for entry in entries for own in entry.inputs.values()]
 
+    def branches(self) -> bool:
+        """Whether a level has several calls on random numbers, which deferring makes one."""
+        return any(
+            len(entry.calls) > 1 and not all(own.plain for own in entry.inputs.values())
+            for entry in self.entries.values()
+        )
+
     def steps(self, entry: Entry, position: int) -> set[Node | None]:
         """What the recursive calls add to an argument; None where that is no number."""
         return {

@@ -14,6 +14,7 @@ from hplp.languages.prolog.syntax.operators import INFIX, PREFIX
 from hplp.languages.prolog.terms import (
     CONS,
     NIL,
+    OPTIONAL,
     Real,
     Structure,
     Symbolic,
@@ -60,6 +61,8 @@ def _layout(term: Structure, limit: int) -> list[str | tuple[Term, int]]:
         items, tail = split_list(term)
         body = [] if tail == NIL else ["|", (tail, ARGUMENT)]
         return ["[", *_commas(items), *body, "]"]
+    if name == OPTIONAL:
+        return ["<random list>"]
     if is_sliced(term):
         time = args[-1]
         shifted = isinstance(time, Structure) and time.name in "+-" and len(time.args) == 2

@@ -84,6 +84,17 @@ def test_a_formula_for_a_parameter_stays_in_its_range():
     assert 0 < base.estimate + effect.estimate < 0.01
 
 
+def test_the_rows_of_a_table_with_two_parents():
+    text = "a ~ {t(_): 0, t(_): 1}. b ~ {t(_): 0, t(_): 1}."
+    for i, j in np.ndindex(2, 2):
+        text += f" c ~ {{t(_): 0, t(_): 1}} :- a ~= {i}, b ~= {j}."
+    a, b, c = rng(8).integers(2, size=(3, 40))
+    found, estimates = learn(text, columns(a=a, b=b, c=c))
+    shares = [np.mean(c[(a == i) & (b == j)] == k) for i in (0, 1) for j in (0, 1) for k in (0, 1)]
+    assert estimates[4:] == pytest.approx(shares, abs=1e-4)
+    assert found[3].estimate == pytest.approx(b.mean(), abs=1e-4)
+
+
 def test_a_cycle_of_rules():
     text = "t(_)::own(X). 0.5::copies(X). s(X) :- own(X). s(X) :- copies(X), Y is 3 - X, s(Y)."
     seen = [{"s(1)": True, "s(2)": False}] * 2 + [{"s(1)": False}] * 5 + [{"s(2)": True}] * 3

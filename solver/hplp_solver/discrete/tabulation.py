@@ -29,8 +29,9 @@ from hplp_solver.ir.problem import Bounds, Problem
 from hplp_solver.numerics.products import SMALLEST_FLOAT_WEIGHT
 
 MOST_CELLS = 1 << 13
+LEAST_WEIGHT = Fraction(SMALLEST_FLOAT_WEIGHT)
 MOST_ENTRIES = 3e8  # Of an elimination. Past this, a BDD may well be quicker.
-GATES = {Const, ir.And, ir.Or, ir.Not, ir.Equal, ir.Less, ir.Sum, ir.Cases, ir.Select}
+GATES = {Const, ir.Param, ir.And, ir.Or, ir.Not, ir.Equal, ir.Less, ir.Sum, ir.Cases, ir.Select}
 
 
 class Grid(NamedTuple):
@@ -65,7 +66,7 @@ def tabulated(graph: Graph, roots: Sequence[Node], budget: Budget) -> list[Node]
 
 def by_tables(problem: Problem, budget: Budget) -> list[Bounds] | None:
     """Exact answers, if the problem is such a network and elimination is quick."""
-    if problem.log_weights:
+    if problem.log_weights or ir.Param in map(type, postorder(problem.roots())):
         return None
     graph, count = problem.graph, len(problem.queries)
     with suppress(TooWide):
@@ -80,12 +81,21 @@ class _Tables:
     def __init__(self, graph: Graph, budget: Budget) -> None:
         self._graph, self._budget = graph, budget
         self._grids: dict[Node, Grid] = {}
+        self._unknown: set[Node] = set()  # Parameters, and sums of them. Only laws read those.
         self._tables: list[ConditionalTable] = []
         self.has_rows = False  # Whether a table selects among draws by several parents.
         self._nodes: list[Node] = []  # Of each table: the number of its state.
 
     def add(self, node: Node) -> Grid:
         grids = self._grids
+        if type(node) is not Var and (type(node) is ir.Param or self._unknown & {*node.args}):
+            if node.boolean or any(grids[arg].scope or grids[arg].random for arg in node.args):
+                raise TooWide
+            self._unknown.add(node)
+            return grids.setdefault(node, Grid((), np.array(node, object)))
+        noises = (grids[arg].random and not grids[arg].scope for arg in node.args)
+        if type(node) is ir.And and any(noises):
+            raise TooWide  # The other methods know how to read noisy rules.
         # Only one branch is taken, and a function of one draw is as good as a draw.
         varying = [arg for arg in node.args if type(arg) is not Const]
         if type(node) is Var or len(varying) > 1:
@@ -117,13 +127,17 @@ class _Tables:
         places = {cell: i for i, cell in enumerate(dict.fromkeys(cells.flat))}
         laws = list(map(self._law, places))
         values = list(dict.fromkeys(value for law in laws for value in law))
-        exact = [[law.get(value, Fraction(0)) for value in values] for law in laws]
+        weights = [graph.linear(law.get(value, ())) for law in laws for value in values]
         which = np.array([places[cell] for cell in cells.flat]).reshape(cells.shape)
-        parents = [self._tables[v] for v in scope]
-        name = str(graph.labels.get(node, ""))
-        table = ConditionalTable(
-            name, None, parents, np.array(exact, float), 1, which, exact.__getitem__
+        exact = np.array([number_of(weight) or 0 for weight in weights], object).reshape(
+            len(laws), -1
         )
+        parents = [self._tables[v] for v in scope]
+        table = ConditionalTable(
+            "", None, parents, exact.astype(float), 1, which, exact.__getitem__
+        )
+        if any(type(weight) is not Const for weight in weights):
+            table.weights = weights
 
         def state() -> Node:
             tests = ((graph.equal(node, value), graph.const(i)) for i, value in enumerate(values))
@@ -133,23 +147,25 @@ class _Tables:
         self._tables.append(table)
         self._nodes.append(graph.pending(table, graph.true, graph.null, state))
 
-    def _law(self, cell: Node) -> dict[Const, Fraction]:
-        graph, law = self._graph, defaultdict[Const, Fraction](Fraction)
+    def _law(self, cell: Node) -> dict[Node, list[tuple[Fraction, Node]]]:
+        """The weight of each value, as the terms of a sum."""
+        graph, law = self._graph, defaultdict(list)
         if type(cell) is Const:
-            return {cell: Fraction(1)}
+            return {cell: [(Fraction(1), graph.const(1))]}
         self._budget.check(50)
-        draw = next(node for node in postorder([cell]) if type(node) is Var)
-        weights = [Fraction(w) for w in map(number_of, draw.args) if w is not None]
-        if len(weights) < len(draw.args):
+        if not (draws := [node for node in postorder([cell]) if type(node) is Var]):
             raise TooWide
-        weights = [1 - weights[0], *weights] if draw.boolean else weights
-        total = sum(weights)
-        if abs(total - 1) > SLACK or min(filter(None, weights)) < Fraction(SMALLEST_FLOAT_WEIGHT):
+        [draw] = draws
+        weights = [*draw.args]
+        if draw.boolean:
+            weights.insert(0, graph.linear([(-1, weights[0])], 1))
+        numbers = [number for number in map(number_of, weights) if number is not None]
+        total = Fraction(sum(numbers) if len(numbers) == len(weights) else 1)
+        if abs(total - 1) > SLACK or min(filter(None, numbers), default=1) < LEAST_WEIGHT:
             raise TooWide  # The other methods report a mistake, or count in decimals.
         for i, weight in enumerate(weights):
-            [value] = graph.substitute([cell], {draw: graph.const(bool(i) if draw.boolean else i)})
-            assert type(value) is Const
-            law[value] += weight / total
+            state = graph.const(bool(i) if draw.boolean else i)
+            law[graph.substitute([cell], {draw: state})[0]].append((1 / total, weight))
         return law
 
     def selection(self, node: Node) -> Node:

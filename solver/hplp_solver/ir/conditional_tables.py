@@ -34,6 +34,7 @@ class ConditionalTable:
     which: np.ndarray  # The number of the row, with an axis for each parent.
     exact: Callable[[int], Sequence[Fraction]] = field(repr=False)  # A row, summing to 1.
     states: Sequence[str] = ()  # Their names.
+    weights: Sequence[Node] = ()  # In place of the rows' values, while those are being learned.
 
     @property
     def size(self) -> int:

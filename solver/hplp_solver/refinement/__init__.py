@@ -83,6 +83,7 @@ def _refine(
         if not (rows and all(map(close.met, rows))):
             plain = None if boxes else propositional.over_flips(part, budget)
             rows = _as_chain(plain, budget) if long and plain and plain is not part else None
+            rows = _as_network(part, budget) if long and not plain else rows
         if rows and all(map(close.met, rows)):
             yield rows
             return

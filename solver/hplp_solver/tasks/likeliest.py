@@ -16,7 +16,6 @@ from hplp_solver.conditioning.weighted import weighted_model
 from hplp_solver.discrete.inference import IMPOSSIBLE
 from hplp_solver.discrete.junction import megabytes_allowed
 from hplp_solver.discrete.recipes import TooWide
-from hplp_solver.discrete.tabulation import tabulated
 from hplp_solver.distributions import CATEGORICAL
 from hplp_solver.distributions.terms import invalid
 from hplp_solver.errors import EvidenceError, LimitError, UnsupportedError
@@ -135,10 +134,6 @@ def _finite_models(problem: Problem, budget: Budget) -> Iterator[_Model]:
                 raise TooWide from None
             roots, most_excess = model.roots(), model.most_excess
         roots = discretised(graph, roots, budget)
-        if len(roots) == len(rows) + 1:
-            with suppress(TooWide):
-                found = tabulated(graph, [*roots[:-1], *conjuncts(graph, roots[-1])], budget)
-                roots = [*found[: len(rows)], graph.conjoin(found[len(rows) :])]
         logs = roots[len(rows) + 1 :]
         parts = [graph.scale(*part) for log in logs if log.args for part in flattened(log)[0]]
         given = graph.false if graph.null in logs else roots[len(rows)]

@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import product
 from typing import NamedTuple
@@ -18,6 +19,7 @@ import numpy as np
 
 from hplp_solver.budget import Budget
 from hplp_solver.discrete.recipes import TooWide
+from hplp_solver.discrete.tabulation import tabulated
 from hplp_solver.errors import ModelError
 from hplp_solver.ir import nodes as ir
 from hplp_solver.ir.conditional_tables import ConditionalTable, ancestry, table_of
@@ -73,7 +75,10 @@ class FactorGraph:
         self._tables: dict[ConditionalTable, int] = {}
         self._views: dict[Node, View] = {}
         roots = [*subjects, *others]
-        renamed = dict(zip(roots, grouped(graph, roots, budget), strict=True))
+        new = grouped(graph, roots, budget)
+        with suppress(TooWide):
+            new = new if free else tabulated(graph, new, budget)
+        renamed = dict(zip(roots, new, strict=True))
         nodes = postorder(renamed.values(), lambda node: not table_of(node))
         uses = Counter(arg for node in nodes for arg in node.args) + Counter(renamed.values())
         own = {renamed[subject] for subject in subjects}
@@ -226,13 +231,20 @@ class FactorGraph:
                 self._budget.check(20)
                 self._tables[table] = len(self.sizes)
                 self.sizes.append(table.size)
-                with np.errstate(divide="ignore"):
-                    logs = np.log(table.rows)
-                error = roundoff(1 - logs.min(where=table.rows > 0, initial=0), table.roundings)
                 scope = tuple(self._tables[own] for own in (*table.parents, table))
-                self.factors.append(Factor(scope, logs[table.which], (), error))
+                self.factors.append(_factor_of(table, scope))
         values: list[Node] = list(map(self.graph.const, range(wanted.size)))
         return View((self._tables[wanted],), np.arange(wanted.size), values)
+
+
+def _factor_of(table: ConditionalTable, scope: tuple[int, ...]) -> Factor:
+    if table.weights:
+        places = table.which[..., None] * table.size + np.arange(table.size)
+        return Factor(scope, places, list(map(ValueWeight, table.weights)))
+    with np.errstate(divide="ignore"):
+        logs = np.log(table.rows)
+    error = roundoff(1 - logs.min(where=table.rows > 0, initial=0), table.roundings)
+    return Factor(scope, logs[table.which], (), error)
 
 
 def _constant(value: Node) -> View:

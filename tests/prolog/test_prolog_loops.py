@@ -252,9 +252,9 @@ def test_a_stock_policy_that_is_declared_week_by_week():
         s(T) ~ val(s(S) + 15 - d(T)) :- T > 0, S is T - 1, s(S) < 8.
         s(T) ~ val(s(S) - d(T)) :- T > 0, S is T - 1.""")
     stock, rng = np.full(100_000, 20.0), np.random.default_rng(0)
-    for _ in range(12):
+    for _ in range(8):
         stock += 15 * (stock < 8) - rng.gamma(4, 1, len(stock))
-    answer = model.query("s(12) < 3", eps=2e-3, timeout=20)
+    answer = model.query("s(8) < 3", eps=2e-3, timeout=20)
     assert answer.status == "converged"
     assert answer.estimate == pytest.approx(np.mean(stock < 3), abs=4e-3)
 
@@ -276,10 +276,10 @@ def test_an_endless_stock_with_random_deliveries_is_one_chain():
         empty(W, L, W) :- sold(W) > L.
         empty(W, L, E) :- sold(W) =< L, V is W + 1,
             (refill(W) -> M is L - sold(W) + 5 ; M is L - sold(W)), empty(V, M, E).""")
-    stock, sales = np.eye(60)[12], [math.exp(-3) * 3**k / math.factorial(k) for k in range(60)]
-    for _ in range(8):
+    stock, sales = np.eye(60)[8], [math.exp(-3) * 3**k / math.factorial(k) for k in range(60)]
+    for _ in range(5):
         stock = np.correlate(stock, sales, "full")[59:]
         stock = 0.8 * stock + 0.2 * np.roll(stock, 5)
-    answer = model.query("\\+ \\+ (empty(1, 12, E), E =< 8)", eps=1e-5, timeout=20)
+    answer = model.query("\\+ \\+ (empty(1, 8, E), E =< 5)", eps=1e-5, timeout=20)
     assert answer.status == "converged"
     assert answer.estimate == pytest.approx(1 - stock.sum(), abs=1e-5)

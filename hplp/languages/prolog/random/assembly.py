@@ -81,7 +81,7 @@ def assemble(engine: Engine, table: Table) -> RandomValue:
         if len(options) > 1:
             _check_conflict(engine, name, clause, conditions, unclaimed)
         holds = graph.disjoin(conditions)
-        if earlier and table.gap is None:
+        if earlier and table.gap is None and _may_be_hidden(engine, clause):
             _check_hidden(engine, table, clause, holds, earlier)
         for law, condition in options:
             guard = graph.conjoin([unclaimed, condition])
@@ -170,13 +170,17 @@ def _check_conflict(
         )
 
 
+def _may_be_hidden(engine: Engine, clause: Clause) -> bool:
+    """A clause may be hidden for some of its names; it is a mistake only if it is for all."""
+    if (key := (_may_be_hidden, clause)) not in engine.memo:
+        engine.memo[key] = not _depends_on_name(clause)
+    return engine.memo[key]
+
+
 def _check_hidden(
     engine: Engine, table: Table, clause: Clause, holds: Node, earlier: list[tuple[Clause, Node]]
 ) -> None:
-    """A clause may be hidden for some of its names; it is a mistake only if it is for all."""
     if not all_plain(clause.head):
-        if _depends_on_name(clause):
-            return
         general = table.predicate.atom(clause.head)
         earlier = [
             (other, node)

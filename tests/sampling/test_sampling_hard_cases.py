@@ -133,6 +133,11 @@ def test_a_large_part_that_the_trial_missed_does_not_fill_the_memory(method, mon
     assert peak(2) < 0.6 * peak(1000)
 
 
+def test_a_whole_number_with_a_heavy_tail_gets_a_warning():
+    model = hplp.parse("u ~ uniform(0, 1).")
+    assert "extreme samples" in model.sample("floor(1 / u ** 2)", n=2000, seed=1).warnings[0]
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_a_count_with_very_many_values_gets_a_mean_but_no_table(method):
     answer = hplp.parse("k ~ poisson(1e12).").sample("k", method=method, n=30_000, seed=1)

@@ -27,7 +27,8 @@ LEAST_FOR_SPREAD = 5  # With a smaller ESS, the samples say nothing about a mean
 LEAST_HITS = 10  # An outcome with a smaller ESS of its own may have far more weight unseen.
 MOST_RHAT = 1.1
 LEVELS = (5, 25, 50, 75, 95)  # In percent.
-MOST_SHARE = 0.2  # Of a mean's variance, from one sample.
+MOST_SHARE = 0.2  # Of a mean's variance, from one sample,
+FEW_VALUES = 20  # unless a table of so few values shows that there is no tail.
 
 
 @dataclass(frozen=True)
@@ -219,7 +220,9 @@ def _with_moments(found: Estimate, node: Node, errors: Errors, tabled: bool) -> 
         stderr = found.stderr or 0.0  # Another value could have been missed.
     if type(node) is not Const and ess < LEAST_ESS:
         stderr = max(stderr, np.max(sd) / ess**0.5) if ess >= LEAST_FOR_SPREAD else math.inf
-    elif not tabled and np.any(second.peak > MOST_SHARE * scatter):
+    elif (not tabled or len(found.distribution or ()) > FEW_VALUES) and np.any(
+        second.peak > MOST_SHARE * scatter
+    ):
         warnings.append(
             f"A few extreme samples decide the mean of {found.query}, so it may be far off "
             "or not exist. Ask for a probability, or use `hplp expect`."

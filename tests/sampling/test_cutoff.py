@@ -101,6 +101,12 @@ def test_a_long_loop_with_a_light_tail_is_not_cut_off(monkeypatch):
     assert answer.undecided is None and abs(answer.mean - 100) < 4 * answer.stderr < 12
 
 
+def test_a_long_loop_that_all_the_living_need_is_not_cut_off():
+    text = """random Real u ~ UniformReal(0, 1); obs (u < 0.85) = true;
+        random Integer n(Integer i) ~ if i > 400 + u then i else n(i + 1);"""
+    assert blog(text).sample("n(0)", n=500, seed=1).distribution == {401: 1}
+
+
 def test_a_count_with_a_heavy_tail():
     text = """type Part; random Real u ~ UniformReal(0, 1);
         random Integer n ~ Geometric(u * u); #Part ~ n;

@@ -38,9 +38,10 @@ class Cutoff:
         self.refused: set[Node] = set()
         self.cut = np.zeros(size, bool)  # Particles in which those nodes have a placeholder.
         self.unweighed = np.zeros(size, bool)  # Those whose weight is only an upper bound.
-        self.restart()
+        self.restart(size)
 
-    def restart(self) -> None:
+    def restart(self, living: int) -> None:
+        self._living = living
         self.peak = -math.inf  # The highest log density, per number, of a law that is observed.
         self._total = 0
         self._own: np.ndarray | None = None
@@ -83,11 +84,9 @@ class Cutoff:
         if own == math.inf:
             return True
         inside, before = (max(int((self._own > x).sum()), len(rows)) for x in (own, own / 2))
-        if inside == len(self.cut):  # Nothing has ended, as in a counted loop.
-            return False
         if 2 * inside < before:  # They thin out faster than the work grows, so will end.
             return False
-        odds = inside / (len(self.cut) - inside)
+        odds = inside / (self._living - inside + 1)  # Vast in a counted loop, which all are inside.
         return bool(work > self._patience * (1 + CROWD * odds))
 
     def size_of(self, branch: Node) -> int:

@@ -174,7 +174,7 @@ class Method:
         for query in queries:
             node = self.plan.problem.queries[query].node
             if cutoff:
-                cutoff.restart()
+                cutoff.restart(len(rows))
             values[query] = world.value(node, rows)
             if cutoff and cutoff.refused and not world.context.pretended:
                 undecided[query] = take(cutoff.undecided(node, world.expansions), rows)

@@ -161,7 +161,7 @@ class SamplingPlan:
         parts, cutoff = self.steps[number], world.cutoff
         if not (cutoff and any(world.traits[part.node].lazy for part in parts)):
             return self._weigh(world, number, rows)
-        cutoff.restart()
+        cutoff.restart(len(rows))
         benched = world.benched = []
         before = world.log_weights.copy(), world.densities.copy()
         if cutoff.refused:

@@ -69,7 +69,10 @@ def doubted(problem: Problem, run: Method, rows: list[Estimate], budget: Budget)
 
 def _has_tests(problem: Problem, searched: bool) -> bool:
     nodes, traits = postorder(sensitive(problem)), Traits.of(problem.graph)
-    return any(_is_step(x, traits) if searched else type(x) is Less or is_lazy(x) for x in nodes)
+    if not searched:
+        return any(type(node) is Less or is_lazy(node) for node in nodes)
+    sides = (side for node in nodes if type(node) is Less for side in node.args)
+    return any(traits[x].continuous for x in sides) and any(_is_step(x, traits) for x in nodes)
 
 
 def _is_step(node: Node, traits: Traits) -> bool:

@@ -129,7 +129,7 @@ def _listed(
 
 
 def _refuse_credal(problem: Problem) -> None:
-    if has_credal(row.node for row in problem.queries + problem.evidence + problem.log_weights):
+    if has_credal(problem.roots()):
         hint = "compare the alternatives with `hplp query`"
         raise UnsupportedError("credal sets need not leave one assignment the best", hint=hint)
 
@@ -179,7 +179,7 @@ def decide(source: Source, given: tuple[str, ...], job: Job, top: int) -> Iterat
         found = gains(program)
         rows = tuple(Row(gain.label, node) for gain in found for node in gain[1:3])
         _refuse_credal(problem := replace(problem, queries=rows))
-        nodes = postorder(row.node for row in rows + problem.evidence + problem.log_weights)
+        nodes = postorder(problem.roots())
         if any(type(node) in (Pending, Lookup) and not table_of(node) for node in nodes):
             hint = "bound the recursion or the count that it depends on"
             raise UnsupportedError("decide needs a finite grounding", hint=hint)

@@ -121,7 +121,7 @@ def solve(problem: Problem, targets: Sequence[OutputRow], job: Job) -> Iterator[
             with Ending() as ending:
                 for step in steps:
                     for place, bounds in zip(places, step, strict=True):
-                        known[place] = _within(widest[place], bounds) if mean else bounds
+                        known[place] = bounds.clipped(*widest[place][:2]) if mean else bounds
                     if job.claim and _decided(job.claim, map(own.judged, step)):
                         break
                     yield answers()
@@ -137,12 +137,6 @@ def _range_of(row: Row) -> Bounds:
     """A mean lies within it, however little the solver has shown."""
     extent = enclose(row.node)
     return Bounds(float(extent.lo), float(extent.hi))
-
-
-def _within(widest: Bounds, bounds: Bounds) -> Bounds:
-    lower, upper = (min(max(end, widest.lower), widest.upper) for end in bounds[:2])
-    likely = bounds.likely and _within(widest, bounds.likely)
-    return bounds._replace(lower=lower, upper=upper, likely=likely)
 
 
 def _answer(job: Job, target: OutputRow, bounds: Bounds, status: Status) -> Answer:
@@ -172,7 +166,7 @@ def _steps(
         steps = solver.refine(problem, close, job.budget, job.method, job.workers, job.confidence)
     if claim := job.claim:
         return steps, lambda bounds: claim.verdict(bounds) is not None
-    return steps, lambda bounds: math.isfinite(bounds.upper - bounds.lower) and close.met(bounds)
+    return steps, close.met
 
 
 def _decided(claim: Claim, step: Iterable[Bounds]) -> bool:

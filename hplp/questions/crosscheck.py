@@ -27,8 +27,7 @@ ROUNDING = 1e-9
 def crosschecked(problem: Problem, rows: Sequence[Estimate], budget: Budget) -> list[Estimate]:
     """A row that the bounds refute gets a warning, and a standard error that reaches them."""
     found = list(rows)
-    parts = (*problem.queries, *problem.evidence, *problem.log_weights)
-    if len(postorder(row.node for row in parts)) > MOST_NODES:
+    if len(postorder(problem.roots())) > MOST_NODES:
         return found
     for mean in (False, True):
         places = [

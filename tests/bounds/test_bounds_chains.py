@@ -25,7 +25,7 @@ from hplp_solver.numerics.taylor import Taylor
 from hplp_solver.planning.planner import Planner
 from hplp_solver.planning.rules import RULES, new_planner
 from hplp_solver.refinement import solve
-from hplp_solver.refinement.session import Options
+from hplp_solver.refinement.options import SolverOptions
 from hplp_solver.trampoline import run
 
 TOTAL = "total(0, 0). total(N, T) :- N > 0, M is N - 1, total(M, S), T is S + x(N).\n"
@@ -38,7 +38,9 @@ def bounds(text, eps, rules=RULES, work=3_000_000):
     problem = prolog.read(text, "model.pl").ground(["q"], [], "goal", budget)
     try:
         with budget.allowing(work):
-            for rows in solve.probabilities(problem, Tolerance(eps), Options(budget, rules=rules)):
+            for rows in solve.probabilities(
+                problem, Tolerance(eps), SolverOptions(budget, rules=rules)
+            ):
                 [last] = rows
     except Stopped:
         pass

@@ -10,7 +10,7 @@ from hplp_solver.budget import Budget, Stopped
 from hplp_solver.ir.problem import Bounds, Tolerance
 from hplp_solver.planning import planner
 from hplp_solver.refinement import solve
-from hplp_solver.refinement.options import Options
+from hplp_solver.refinement.options import SolverOptions
 from hplp_solver.trampoline import SLICE
 
 WALK = """
@@ -32,7 +32,9 @@ def trace(text, budget, most_work):
     problem = prolog.read(text, "model.pl").ground(["q"], [], "goal", budget)
     seen = []
     try:
-        for [bounds] in solve.probabilities(problem, Tolerance(), Options(budget, pausing=True)):
+        for [bounds] in solve.probabilities(
+            problem, Tolerance(), SolverOptions(budget, pausing=True)
+        ):
             seen.append((budget.work, bounds))
             if budget.work > most_work:
                 break

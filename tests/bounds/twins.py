@@ -14,7 +14,7 @@ from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.problem import Problem, Row, Tolerance
 from hplp_solver.refinement import solve
-from hplp_solver.refinement.options import Options
+from hplp_solver.refinement.options import SolverOptions
 
 DRAWS = {
     "normal": lambda r, n, m, s: m + s * r.standard_normal(n),
@@ -143,7 +143,7 @@ class World:
         """The bounds after each of the first few rounds."""
         problem, tolerance, budget = self.problem(query, given), Tolerance(eps), Budget()
         if query.node.boolean:
-            steps = solve.probabilities(problem, tolerance, Options(budget, **options))
+            steps = solve.probabilities(problem, tolerance, SolverOptions(budget, **options))
         else:
             steps = bounds.expect(problem, tolerance, budget)
         seen = []

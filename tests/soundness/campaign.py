@@ -42,7 +42,7 @@ from hplp_solver.integration.evaluator import Evaluator
 from hplp_solver.ir.problem import Tolerance
 from hplp_solver.planning.rules import RULES
 from hplp_solver.refinement import solve
-from hplp_solver.refinement.session import Options
+from hplp_solver.refinement.options import SolverOptions
 
 
 class Family(NamedTuple):
@@ -213,7 +213,7 @@ def _solver_steps(case, tolerance, **options):
     try:
         problem = Grounder(Source(case.text, "<text>", case.language)).ground(question, budget)
         run = solve.means if case.mean else solve.probabilities
-        for rows in run(problem, Tolerance(relative=tolerance), Options(budget, **options)):
+        for rows in run(problem, Tolerance(relative=tolerance), SolverOptions(budget, **options)):
             yield from rows
     except Stopped:
         return

@@ -198,21 +198,14 @@ def linked(roots: Sequence[Node], fixed: Iterable[Node] = ()) -> list[Node]:
 
     The nodes in `fixed` count as constants.
     """
-    above_of: dict[Node, Node] = {}
     constants = set(fixed)
-
-    def leader(node: Node) -> Node:
-        while (above := above_of.get(node, node)) is not node:
-            above_of[node] = above_of[above]  # Path halving.
-            node = above_of[node]
-        return node
-
-    for node in postorder(roots, lambda node: node not in constants):
+    nodes = postorder(roots, lambda node: node not in constants)
+    random: dict[int, list[int]] = {}
+    for node in nodes:
         if type(node) is CredalVar or is_lazy(node):  # Their arguments do not show what they use.
             return [node] * len(roots)
-        random = [] if node in constants else [arg for arg in node.args if arg in above_of]
-        if random or (type(node) is Var and node not in constants):
-            above_of[node] = node
-            for arg in random:
-                above_of[leader(arg)] = node
-    return list(map(leader, roots))
+        below = [arg.id for arg in node.args if arg.id in random]
+        if node not in constants and (below or type(node) is Var):
+            random[node.id] = below
+    first, leader = {root.id: root for root in roots}, leaders(random, (root.id for root in roots))
+    return [first[leader[root.id]] for root in roots]

@@ -1,5 +1,6 @@
 """What a front end hands to the solver or a sampler, and what the solver hands back."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -56,6 +57,11 @@ class Bounds(NamedTuple):
             return (self.upper - self.lower) / 2 if self.lower < self.upper else 0.0
         return max(self.inner[0] - self.lower, self.upper - self.inner[1]) / 2
 
+    def clipped(self, least: float, most: float) -> "Bounds":
+        lower, upper = (min(max(end, least), most) for end in self[:2])
+        likely = self.likely and self.likely.clipped(least, most)
+        return self._replace(lower=lower, upper=upper, likely=likely)
+
 
 def tightest(old: list[Bounds], new: list[Bounds]) -> list[Bounds]:
     """What both say of each row, with the notes of `new`."""
@@ -101,4 +107,5 @@ class Tolerance:
         if bounds.inner is not None:
             ends = Bounds(bounds.lower, bounds.inner[0]), Bounds(bounds.inner[1], bounds.upper)
             return all(self.met(end) for end in ends)
-        return bounds.halfwidth() <= self.allowed(min(abs(bounds.lower), abs(bounds.upper)))
+        size = min(abs(bounds.lower), abs(bounds.upper))
+        return math.inf > bounds.halfwidth() <= self.allowed(size)

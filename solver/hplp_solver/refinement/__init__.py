@@ -18,7 +18,7 @@ from hplp_solver.ir.nodes import Const, CredalVar, Select, by_id, postorder
 from hplp_solver.ir.problem import CERTAIN, Bounds, Confidence, Problem, Tolerance
 from hplp_solver.refinement import propositional
 from hplp_solver.refinement.companion import Companion
-from hplp_solver.refinement.options import Options
+from hplp_solver.refinement.options import SolverOptions
 
 if TYPE_CHECKING:
     from hplp_solver.budget import Budget
@@ -39,7 +39,7 @@ def refine(
     confidence: Confidence = CERTAIN,
 ) -> Iterator[list[Bounds]]:
     """Ever tighter bounds on each query. Ends once the tolerance is met, or raises `Stopped`."""
-    problem, options = _in_scalars(problem), Options(budget, method, workers)
+    problem, options = _in_scalars(problem), SolverOptions(budget, method, workers)
     solver = _on_tables if has_tables(problem.graph) else _refine
     return solver(problem, tolerance, options, confidence)
 
@@ -53,7 +53,7 @@ def _in_scalars(problem: Problem) -> Problem:
 
 
 def _on_tables(
-    problem: Problem, tolerance: Tolerance, options: Options, confidence: Confidence
+    problem: Problem, tolerance: Tolerance, options: SolverOptions, confidence: Confidence
 ) -> Iterator[list[Bounds]]:
     """Elimination answers what it can on whole tables, and the rest is solved on their rows."""
     from hplp_solver.discrete.marginals import TooWide, marginals
@@ -74,7 +74,7 @@ def _on_tables(
 
 
 def _refine(
-    problem: Problem, tolerance: Tolerance, options: Options, confidence: Confidence
+    problem: Problem, tolerance: Tolerance, options: SolverOptions, confidence: Confidence
 ) -> Iterator[list[Bounds]]:
     def ordinary(part: Problem, close: Tolerance, own: Confidence) -> Iterator[list[Bounds]]:
         budget, boxes = options.budget, options.method == "tree"
@@ -132,7 +132,7 @@ def expect(
     from hplp_solver.refinement import expectation, renewal, solve
 
     problem = solve.as_numbers(expanded(_in_scalars(problem), budget))
-    options = Options(budget, workers=workers)
+    options = SolverOptions(budget, workers=workers)
 
     def general(part: Problem, aim: Tolerance | None, own: Confidence) -> Iterator[list[Bounds]]:
         planned = solve.means(part, aim, replace(options, pausing=True))

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING
 from hplp_solver.budget import Stopped
 from hplp_solver.errors import LimitError, UnsupportedError
 from hplp_solver.ir.nodes import postorder
-from hplp_solver.ir.problem import Bounds, Confidence, Problem, Tolerance
-from hplp_solver.refinement.options import Options
+from hplp_solver.ir.problem import Bounds, Confidence, Problem, Tolerance, tightest
+from hplp_solver.refinement.options import SolverOptions
 
 if TYPE_CHECKING:
     from hplp_solver.envelopes.estimator import Estimator
@@ -61,7 +61,7 @@ class Progress:
         return self.work * math.expm1(min(math.log(max(self.gap, 1)) / rate, 100))
 
 
-def _excess(bounds: Bounds, tolerance: Tolerance) -> float:
+def excess(bounds: Bounds, tolerance: Tolerance) -> float:
     """How many times too wide they are. Without a tolerance, the aim is the finest."""
     size = min(abs(bounds.lower), abs(bounds.upper)) or abs(bounds.upper - bounds.lower) * 1e-3
     allowed = tolerance.allowed(size) or FINEST * size
@@ -73,7 +73,7 @@ class Companion:
         self,
         problem: Problem,
         tolerance: Tolerance,
-        options: Options,
+        options: SolverOptions,
         confidence: Confidence,
         means: bool,
     ) -> None:
@@ -98,12 +98,14 @@ class Companion:
                 return
             else:
                 rows = self._planned
-            gap = max((_excess(row, self.tolerance) for row in rows), default=0.0)
+            gap = max((excess(row, self.tolerance) for row in rows), default=0.0)
             own.record(budget.work - before + 1, gap)
             if (known := self._combined()) is not self.known:
                 self.known = known
                 yield known
-                if self._estimator and all(map(self._is_met, map(self.confidence.judged, known))):
+                if self._estimator and all(
+                    map(self.tolerance.met, map(self.confidence.judged, known))
+                ):
                     return
         # With a likely interval there is an answer, even if the planner refused the model.
         if self._ended and not any(row.likely for row in self.known):
@@ -142,16 +144,13 @@ class Companion:
         """Whether samples could meet the tolerance."""
         return not 0 < self.tolerance.allowed(1.0) < 10 * FINEST
 
-    def _is_met(self, row: Bounds) -> bool:
-        return math.isfinite(row.upper - row.lower) and self.tolerance.met(row)
-
     def _open(self, likely: bool) -> list[int]:
         """The rows that envelopes might still help."""
         rows = (row.likely or row if likely else row for row in self.known)
         return [
             index
             for index, row in enumerate(rows)
-            if not self._is_met(row)
+            if not self.tolerance.met(row)
             and not row.halfwidth() <= FINEST * min(abs(row.lower), abs(row.upper)) < math.inf
         ]
 
@@ -238,28 +237,21 @@ class Companion:
             self._allowance = 0
             return self.known
         found = estimator.likely if sample else estimator.certain
-        return [_within(self._widest, interval) for interval in found]
+        return [_ends(interval).clipped(*self._widest[:2]) for interval in found]
 
     def _combined(self) -> list[Bounds]:
         if self._estimator is None:
             return self._planned
         rows, estimator = [], self._estimator
-        for row, certain, likely in zip(
-            self._planned, estimator.certain, estimator.likely, strict=True
-        ):
-            if max(row.lower, certain.lo) > min(row.upper, certain.hi):
-                # One of the two is wrong, so neither may be given as an answer.
-                raise AssertionError(f"bounds contradict each other: {row} and {certain}")
-            row = _within(row, certain)
+        certain = tightest(list(map(_ends, estimator.certain)), self._planned)
+        for row, likely in zip(certain, estimator.likely, strict=True):
+            # A likely interval that crosses, or leaves the bounds, has missed, as its risk allows.
             if likely.lo > row.lower or likely.hi < row.upper:
-                row = row._replace(likely=_within(Bounds(row.lower, row.upper), likely))
+                lower, upper = sorted(_ends(likely)[:2])
+                row = row._replace(likely=Bounds(lower, upper).clipped(*row[:2]))
             rows.append(row)
         return self.known if rows == self.known else rows
 
 
-def _within(row: Bounds, interval: Interval) -> Bounds:
-    """A likely interval whose ends cross, or leave the bounds, has missed, as its risk allows."""
-    lower, upper = sorted(
-        min(max(float(end), row.lower), row.upper) for end in (interval.lo, interval.hi)
-    )
-    return row._replace(lower=lower, upper=upper)
+def _ends(interval: Interval) -> Bounds:
+    return Bounds(float(interval.lo), float(interval.hi))

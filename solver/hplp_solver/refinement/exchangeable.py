@@ -5,7 +5,6 @@ The planner bounds each group's joint law, a small integral, and the discrete en
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -20,8 +19,9 @@ from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance
 from hplp_solver.numerics.interval import Interval
 from hplp_solver.numerics.mass import Mass
 from hplp_solver.refinement import solve
+from hplp_solver.refinement.companion import excess
 from hplp_solver.refinement.groups import Group, anonymous
-from hplp_solver.refinement.options import Options, Outlook
+from hplp_solver.refinement.options import Outlook, SolverOptions
 from hplp_solver.refinement.parameters import check_random_parameters
 from hplp_solver.refinement.propositional import with_flips
 from hplp_solver.refinement.session import Pausing
@@ -36,7 +36,9 @@ TOO_TIED = "many events share uncertain variables, and only their likelier combi
 Rounds = Iterator[list[Bounds] | None]
 
 
-def refine(problem: Problem, groups: list[Group], tolerance: Tolerance, options: Options) -> Rounds:
+def refine(
+    problem: Problem, groups: list[Group], tolerance: Tolerance, options: SolverOptions
+) -> Rounds:
     """Yields None to give other work a turn, and returns when it can do no better."""
     graph, budget = problem.graph, options.budget
     outcomes = []
@@ -61,12 +63,7 @@ def refine(problem: Problem, groups: list[Group], tolerance: Tolerance, options:
         for step in method(tables, tolerance):
             rows = step or rows
             yield step
-        error /= min(max(2 * max(_excess(row, tolerance) for row in rows), LEAST_GAIN), MOST_GAIN)
-
-
-def _excess(row: Bounds, tolerance: Tolerance) -> float:
-    allowed = tolerance.allowed(row.lower)
-    return row.halfwidth() / allowed if allowed else math.inf
+        error /= min(max(2 * max(excess(row, tolerance) for row in rows), LEAST_GAIN), MOST_GAIN)
 
 
 def _as_flips(

@@ -287,8 +287,7 @@ class Mean:
         return self.tolerance or Tolerance(DEFAULT_SPREADS * math.hypot(*spreads), DEFAULT_RELATIVE)
 
     def met(self, bounds: Bounds) -> bool:
-        finite = math.isfinite(bounds.upper - bounds.lower)
-        return finite and self.proved and self.wanted().met(bounds)
+        return self.proved and self.wanted().met(bounds)
 
     def next_round(self, bounds: Bounds, may_move: bool) -> tuple[bool, Amounts, str]:
         """Whether it must be planned again, the targets for refinement, and what holds it up."""

@@ -36,7 +36,7 @@ from hplp_solver.ir.problem import Bounds, Problem, Tolerance
 from hplp_solver.normal_form.forms import Combination
 from hplp_solver.numerics.mass import UP, float_down, float_up
 from hplp_solver.refinement import probability, solve
-from hplp_solver.refinement.options import Options
+from hplp_solver.refinement.options import SolverOptions
 from hplp_solver.refinement.scheduler import Amounts
 from hplp_solver.refinement.session import PlanSession
 from hplp_solver.refinement.wording import Wording, listed
@@ -161,7 +161,7 @@ def explain(
         raise UnsupportedError(
             "`explain` cannot show credal variables", hint="`hplp query` bounds them"
         )
-    options, planned = Options(budget, method), []
+    options, planned = SolverOptions(budget, method), []
 
     def stage(prepared: Prepared, level: int, cautious: bool) -> probability.Rounds:
         session = PlanSession(prepared, level, options)

@@ -21,7 +21,7 @@ class Outlook:
 
 
 @dataclass(frozen=True)
-class Options:
+class SolverOptions:
     budget: Budget
     method: str = "auto"
     workers: Workers | None = None

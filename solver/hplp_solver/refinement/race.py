@@ -18,7 +18,7 @@ from hplp_solver.errors import LimitError
 from hplp_solver.integration.plan import Inversion
 from hplp_solver.ir.problem import Bounds, Tolerance, tightest
 from hplp_solver.normal_form.structure import union
-from hplp_solver.refinement.options import Options
+from hplp_solver.refinement.options import SolverOptions
 from hplp_solver.refinement.probability import Rounds
 from hplp_solver.refinement.session import PlanSession
 
@@ -49,7 +49,7 @@ def _is_narrow(session: PlanSession) -> bool:
     return all(len(x.args) <= MOST_PLAIN_VALUES for x in forms.variables_in(forms.choices))
 
 
-def _rival(first: Runner, session: PlanSession, variables: int) -> Options | None:
+def _rival(first: Runner, session: PlanSession, variables: int) -> SolverOptions | None:
     """The options of a second plan, once there is reason for one."""
     options, accounts = session.options, session.scheduler.accounts
     if not session.planned:
@@ -80,13 +80,13 @@ def _turn(runner: Runner, runners: list[Runner]) -> tuple[bool, int]:
 def race(
     prepared: Prepared,
     level: int,
-    options: Options,
+    options: SolverOptions,
     start: Callable[[PlanSession], Rounds],
     outsider: tuple[Iterator[list[Bounds] | None], Tolerance] | None = None,
 ) -> Rounds:
     """An `outsider` is a method that ends when it can do no better, with the tolerance to meet."""
 
-    def enter(options: Options) -> Runner:
+    def enter(options: SolverOptions) -> Runner:
         session = PlanSession(prepared, level, options)
         return Runner(start(session), session)
 

@@ -20,7 +20,7 @@ from hplp_solver.planning.planner import TooHard
 from hplp_solver.planning.posteriors import posteriors
 from hplp_solver.planning.rules import RULES, new_planner
 from hplp_solver.planning.tree import plain_tree
-from hplp_solver.refinement.options import Options
+from hplp_solver.refinement.options import SolverOptions
 from hplp_solver.refinement.scheduler import Amounts, Scheduler
 from hplp_solver.refinement.wording import Wording
 from hplp_solver.trampoline import Steps, paced
@@ -55,7 +55,7 @@ def _require_enclosures(roots: list[Node]) -> None:
 
 
 class PlanSession:
-    def __init__(self, prepared: Prepared, level: int, options: Options) -> None:
+    def __init__(self, prepared: Prepared, level: int, options: SolverOptions) -> None:
         self.options, self.forms = options, prepared.forms
         forms, graph = prepared.forms, prepared.forms.graph
         prepared = prepared.rewritten(unrolled(graph, prepared.roots(), options.budget))

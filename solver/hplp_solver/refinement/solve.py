@@ -17,7 +17,7 @@ from hplp_solver.ir.nodes import Node, Var
 from hplp_solver.ir.problem import Bounds, Problem, Row, Tolerance, tightest
 from hplp_solver.refinement import probability
 from hplp_solver.refinement.expectation import ANYTHING, NO_BOUND, expectations
-from hplp_solver.refinement.options import Options
+from hplp_solver.refinement.options import SolverOptions
 from hplp_solver.refinement.parameters import check_random_parameters
 from hplp_solver.refinement.probability import Rounds
 from hplp_solver.refinement.propositional import located
@@ -36,7 +36,7 @@ Stage = Callable[[Prepared, int, bool], Rounds]
 
 
 def _is_shown_possible(
-    problem: Problem, options: Options, condition: Node, fair: dict[Node, Node]
+    problem: Problem, options: SolverOptions, condition: Node, fair: dict[Node, Node]
 ) -> bool:
     alarm = replace(problem, queries=(Row("", condition),), log_weights=())
     alarm = alarm.rewritten(problem.graph.substitute(alarm.roots(), fair))
@@ -53,7 +53,7 @@ def _is_shown_possible(
 
 def deepening(
     problem: Problem,
-    options: Options,
+    options: SolverOptions,
     stage: Stage,
     widest: Bounds,
     tolerance: Tolerance | None = None,
@@ -116,7 +116,7 @@ def _is_fruitless(level: int, before: list[Bounds], after: list[Bounds], same_mo
 
 
 def probabilities(
-    problem: Problem, tolerance: Tolerance, options: Options, by_groups: bool = False
+    problem: Problem, tolerance: Tolerance, options: SolverOptions, by_groups: bool = False
 ) -> Iterator[list[Bounds]]:
     """If `by_groups`, the method for exchangeable atoms joins in where the planner is slow."""
     structured = options.method != "tree"
@@ -138,7 +138,7 @@ def probabilities(
 
 
 def _by_groups(
-    problem: Problem, tolerance: Tolerance, options: Options
+    problem: Problem, tolerance: Tolerance, options: SolverOptions
 ) -> Iterator[list[Bounds] | None]:
     from hplp_solver.refinement import exchangeable, groups  # Most runs never get here.
 
@@ -152,7 +152,7 @@ def _by_groups(
 
 
 def means(
-    problem: Problem, tolerance: Tolerance | None, options: Options
+    problem: Problem, tolerance: Tolerance | None, options: SolverOptions
 ) -> Iterator[list[Bounds]]:
     problem = as_numbers(problem)
 

@@ -2,17 +2,19 @@
 
 import random
 from fractions import Fraction
+from unittest import mock
 
 import mpmath
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 from hplp_solver.distributions import FAMILIES
 from hplp_solver.envelopes.cautious import CautiousTape
 from hplp_solver.envelopes.coordinates import Axes
 from hplp_solver.envelopes.polyhedra import Polyhedron
 from hplp_solver.envelopes.relaxation import PlaneRelaxation
+from hplp_solver.envelopes.transport import Transport
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.tape import Tape
@@ -126,3 +128,14 @@ def test_a_polyhedron_bounds_its_weights_and_is_unbiased(count):
     assert (slopes @ points > -1e-9).all() and (-log_ratio <= polyhedron.log_mass.hi).all()
     assert np.exp(-log_ratio).mean() == pytest.approx(1 / (count + 1), rel=0.01)
     assert 1 <= np.exp(polyhedron.log_mass.hi) * (count + 1) < 1.5
+
+
+def test_a_steep_tail_gets_a_finer_table():
+    parameters = [Interval.exact(1) / 2, Interval.exact(1)]
+    transport = Transport(FAMILIES["inverse_gamma"], parameters, Interval(0.0, np.inf))
+    points = np.random.default_rng(0).uniform(2, 6, 20_000)
+    truth = special.erfinv(special.ndtr(-points)) ** -2  # Levy's law.
+    for _ in range(3):
+        assert np.allclose(transport.values(points), truth, rtol=1e-7, atol=0)
+    with mock.patch.object(transport, "_quantiles", side_effect=AssertionError):
+        assert np.allclose(transport.values(points), truth, rtol=1e-7, atol=0)

@@ -21,6 +21,7 @@ KNOTS_PER_UNIT = 64  # A power of 2, so that knots are exact.
 USUAL_REACH, MOST_REACH = 9, 37  # Beyond the latter, a normal tail underflows.
 NUDGE = 1e-7  # Quantiles this far to either side are then checked to enclose the true one.
 INTERPOLATION_ERROR = 1e-9  # In the normal's units. Cells that miss it use the quantile function.
+FINER, MOST_KNOTS_PER_UNIT = 4, 1024  # Steep tails need smaller cells to meet it.
 PIECES = 8  # A range is cut into this many, on each of which the function is all but straight.
 LARGEST = 1e150
 
@@ -55,6 +56,7 @@ class Transport:
         self.family, self.support, self._enclosed = family, support, parameters
         self.parameters = [float(parameter.mid()) for parameter in parameters]
         self._tables: dict[int, Polygon] = {}
+        self._density, self._misses = KNOTS_PER_UNIT, 0  # Of the cubics.
 
     def _quantiles(self, points: np.ndarray) -> np.ndarray:
         found = np.empty(points.shape)
@@ -74,21 +76,21 @@ class Transport:
     @cached_property
     def _cubics(self) -> np.ndarray:
         """Hermite's on each cell, as in Hoermann and Leydold's inversion; NaN where it is poor."""
-        knots = np.arange(-USUAL_REACH * KNOTS_PER_UNIT, USUAL_REACH * KNOTS_PER_UNIT + 1)
-        points = knots / KNOTS_PER_UNIT
+        knots = np.arange(-USUAL_REACH * self._density, USUAL_REACH * self._density + 1)
+        points = knots / self._density
         x = self._quantiles(points)
-        steps = self._slopes(Interval.point(points), Interval.point(x)).lo / KNOTS_PER_UNIT
+        steps = self._slopes(Interval.point(points), Interval.point(x)).lo / self._density
         rise, left, right = np.diff(x), steps[:-1], steps[1:]
         cubics = np.array([left + right - 2 * rise, 3 * rise - 2 * left - right, left, x[:-1]])
-        error = np.polyval(cubics, 0.5) - self._quantiles(points[:-1] + 0.5 / KNOTS_PER_UNIT)
-        poor = ~(np.abs(error) <= INTERPOLATION_ERROR * KNOTS_PER_UNIT * rise)
+        error = np.polyval(cubics, 0.5) - self._quantiles(points[:-1] + 0.5 / self._density)
+        poor = ~(np.abs(error) <= INTERPOLATION_ERROR * self._density * rise)
         poor[[0, -1]] = True  # Points beyond the table fall into these.
         cubics[-1, poor] = np.nan
         return cubics
 
     @quiet
     def values(self, points: np.ndarray) -> np.ndarray:
-        places = (points + USUAL_REACH) * KNOTS_PER_UNIT
+        places = (points + USUAL_REACH) * self._density
         cells = places.astype(np.intp)
         places -= cells
         found = self._cubics[0].take(cells, mode="clip")
@@ -97,6 +99,12 @@ class Transport:
             found += coefficients.take(cells, mode="clip")
         if (poor := np.isnan(found)).any():
             found[poor] = self._quantiles(points[poor])
+            self._misses += int(poor.sum())
+        # A finer table is made once the misses have cost as much as it will.
+        knots = FINER * len(self._cubics.T)
+        if self._misses > 2 * knots and self._density < MOST_KNOTS_PER_UNIT:
+            self._density *= FINER
+            del self._cubics
         return found
 
     def _checked(self, points: np.ndarray, sign: int) -> np.ndarray:

@@ -13,14 +13,14 @@ from hplp_solver.integration.plan import Plan
 from hplp_solver.ir.nodes import Const, Node, postorder
 from hplp_solver.ir.parts import flattened
 from hplp_solver.normal_form.facts import CONTEXT
-from hplp_solver.normal_form.forms import Forms
+from hplp_solver.normal_form.forms import Forms, Task
 from hplp_solver.normal_form.structure import CONNECTIVES, atoms_of, components, union
 from hplp_solver.planning import compiling
 from hplp_solver.planning.case import Case
 from hplp_solver.planning.continuation import is_continuation
-from hplp_solver.planning.cost import CELLS, MOST_AXES, TABLE, Ceiling, Offer
+from hplp_solver.planning.cost import CELLS, MOST_AXES, TABLE, Ceiling, Offer, direct_cost
 from hplp_solver.planning.links import FALSE, TRUE, Chain, Link
-from hplp_solver.planning.relax import with_relaxation
+from hplp_solver.planning.relax import EASY, with_relaxation
 from hplp_solver.planning.stages import Staging
 from hplp_solver.trampoline import Steps
 
@@ -60,7 +60,9 @@ def offer(case: Case, ceiling: Ceiling) -> Offer | None:
 def _planned(case: Case, staging: Staging, links: list[Link]) -> Steps[Plan]:
     plan = yield Chain(case, staging).plan(links)
     slow = any(link.cost >= CELLS * TABLE for link in links)
-    return (yield with_relaxation(case, plan)) if slow else plan
+    atoms = (case.of(Task(atom, case.forms.zero)) for atom in atoms_of([case.task.formula]))
+    helps = slow and all(direct_cost(atom) < EASY for atom in atoms)  # Or each is a chain too.
+    return (yield with_relaxation(case, plan)) if helps else plan
 
 
 def _cost(links: Sequence[Link]) -> float:

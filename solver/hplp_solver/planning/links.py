@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, fields
+from itertools import islice
 from typing import Any, NamedTuple
 
 from hplp_solver.integration.plan import Call, Placeholder, Plan, below, inner_plans, is_table
@@ -21,7 +22,7 @@ from hplp_solver.planning.case import Case
 from hplp_solver.planning.context import Row, origin
 from hplp_solver.planning.continuation import LATER_CHANCE, LATER_WEIGHT
 from hplp_solver.planning.merged import MERGED
-from hplp_solver.planning.pairs import addition
+from hplp_solver.planning.pairs import MOST_VARIABLES, addition
 from hplp_solver.planning.separate import separate
 from hplp_solver.planning.stages import Stage, Staging
 from hplp_solver.trampoline import Steps
@@ -86,12 +87,13 @@ class Chain:
             summed = list(forms.variables_in(counts)) if exact else []
             if whole == (False,) and len(arguments) == 1:
                 summed = self._only_step(tasks.values(), arguments)
-            reals = [c for c in (*incoming, *outgoing) if not c.whole]
-            paired = incoming and len(reals) == len(incoming) + len(outgoing) > 1 + bool(outgoing)
+            real = not any(coordinate.whole for coordinate in (*incoming, *outgoing))
+            paired = real and 2 in (len(incoming), len(outgoing))
+            smoothed = self._smoothed if incoming else self._opening
             functions = {}
             for entry, exits in link.ways.items():
                 parts = [(tasks[entry, target], later.get(target)) for target in exits]
-                plan = (yield self._smoothed(parts)) if paired else None
+                plan = (yield smoothed(parts)) if paired and parts else None
                 functions[entry] = plan or (yield self._function(parts, whole, summed))
             later, outgoing = functions, incoming
         return next(iter(later.values()))
@@ -165,23 +167,29 @@ class Chain:
             return variable
         return self._stand_ins.setdefault((position, variable.family, variable.args), variable)
 
+    def _opening(self, parts: Parts) -> Steps[Plan | None]:
+        """The first link as an integral over one variable, where boxes would have too many axes."""
+        planner, forms = self.planner, self.forms
+        free = union(free_in(forms, task) for task, _ in parts) & forms.continuous
+        if free.bit_count() <= 2 or has_context(forms, self.case.task):
+            return None
+        for variable in islice(forms.variables_in(free & ~forms.dependent), MOST_VARIABLES):
+            slots: dict[Node, Node] = {variable: forms.graph.slot(0)}
+            given = [(forms.substitute(task, slots), later) for task, later in parts]
+            if body := (yield planner.within([variable], self._smoothed(given))):
+                return body if body.closed else (yield planner.integral(0, [variable], body))
+        return None
+
     def _smoothed(self, parts: Parts) -> Steps[Plan | None]:
         """For a state of two real numbers: a table for each variable that is only added to one."""
-        planner, forms, graph, plans = (
-            self.planner,
-            self.forms,
-            self.forms.graph,
-            self.planner.plans,
-        )
-        tasks, laters = zip(*parts, strict=True) if parts else ((), ())
+        planner, forms, plans = self.planner, self.forms, self.planner.plans
+        graph, (tasks, laters) = forms.graph, zip(*parts, strict=True)
         last = union(free_in(forms, task) for task in tasks).bit_count() < 2 and not any(laters)
         if last or not (found := addition(forms, tasks)):  # An exact leaf is better than a table.
             return None
         u, t = planner.meanings(found.arguments)
-        names, parts = (
-            (u, graph.add(t, found.variable)),
-            list(zip(found.tasks, laters, strict=True)),
-        )
+        names = u, graph.add(t, found.variable)
+        parts = list(zip(found.tasks, laters, strict=True))
         kernel = yield planner.within(names, self._smoothed(parts))
         if not kernel:
             kernel, _ = yield planner.within(names, self._total(parts, False))

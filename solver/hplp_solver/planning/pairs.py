@@ -50,6 +50,7 @@ def _added(forms: Forms, tasks: Sequence[Task], variable: Var) -> Addition | Non
     moving: set[Node] = {own}
     for node in postorder(roots):
         moving.update(() if moving.isdisjoint(node.args) else [node])
+    moving.update(roots)  # A term of the weight, such as the continuation, is no state.
     for opaque in (True, False):
         rows = context_rows(forms, formulas, opaque, moving)  # A form that is tested comes first.
         rows += context_rows(forms, roots, opaque, moving)

@@ -129,13 +129,10 @@ class _Tables:
         values = list(dict.fromkeys(value for law in laws for value in law))
         weights = [graph.linear(law.get(value, ())) for law in laws for value in values]
         which = np.array([places[cell] for cell in cells.flat]).reshape(cells.shape)
-        exact = np.array([number_of(weight) or 0 for weight in weights], object).reshape(
-            len(laws), -1
-        )
-        parents = [self._tables[v] for v in scope]
-        table = ConditionalTable(
-            "", None, parents, exact.astype(float), 1, which, exact.__getitem__
-        )
+        exact = np.array([number_of(weight) or 0 for weight in weights], object)
+        exact, parents = exact.reshape(len(laws), -1), [self._tables[v] for v in scope]
+        rows = exact.astype(float)
+        table = ConditionalTable("", None, parents, rows, 1, which, exact.__getitem__)
         if any(type(weight) is not Const for weight in weights):
             table.weights = weights
 

@@ -129,9 +129,9 @@ def test_chains_hold_on_coarse_lattices(text, truth, monkeypatch):
 
 def test_like_links_are_planned_once(monkeypatch):
     def tasks(length):
-        seen, plan = set(), Planner.plan
+        seen, note = set(), Planner.note
         with monkeypatch.context() as patch:
-            patch.setattr(Planner, "plan", lambda self, task: seen.add(task) or plan(self, task))
+            patch.setattr(Planner, "note", lambda *args: seen.add(args[-1]) or note(*args))
             text = f"x(_) ~ normal(1, 2). q :- between(1, {length}, N), total(N, T), T > 30."
             bounds(text + TOTAL, 1.0)
         return len(seen)

@@ -12,7 +12,7 @@ from hplp_solver.integration.plan import Inversion, Law, Plan
 from hplp_solver.ir.nodes import Less, Node, Number, Var
 from hplp_solver.ir.parts import flattened
 from hplp_solver.normal_form.forms import terms_of
-from hplp_solver.normal_form.structure import atoms_of, has_context, ladders_of, shared_bits
+from hplp_solver.normal_form.structure import atoms_of, has_context, ladders_of
 from hplp_solver.numerics.interval import quiet
 from hplp_solver.numerics.taylor import Array
 from hplp_solver.planning.case import Case
@@ -51,7 +51,7 @@ def offer(case: Case, ceiling: Ceiling) -> Offer | None:
             columns[term][axis] = weight
     if (
         not LEAST_TERMS[len(ladders) - 1] <= len(columns) < ceiling() / TERM
-        or shared_bits(map(forms.free, columns))
+        or forms.shared(columns)
         or not all(forms.free(term) and forms.smooth(term) for term in columns)
         or not (plan := _inversion(case, ladders, columns))
     ):

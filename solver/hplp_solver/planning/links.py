@@ -1,13 +1,13 @@
 """Plans a chain backwards: each link is a function of its state that calls the next link's.
 
-A link's task has a placeholder for that call. Its variables are renamed, and its state is scaled
-and shifted, so that like links are one task and are planned once.
+A link's task has a placeholder for that call. Its state is scaled and shifted, so that like
+links differ only in their variables' names, and are planned once.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from itertools import islice
 from typing import Any, NamedTuple
@@ -21,7 +21,6 @@ from hplp_solver.normal_form.structure import free_in, has_context, union
 from hplp_solver.planning.case import Case
 from hplp_solver.planning.context import Row, origin
 from hplp_solver.planning.continuation import LATER_CHANCE, LATER_WEIGHT
-from hplp_solver.planning.merged import MERGED
 from hplp_solver.planning.pairs import MOST_VARIABLES, addition
 from hplp_solver.planning.separate import separate
 from hplp_solver.planning.stages import Stage, Staging
@@ -61,7 +60,6 @@ class Chain:
     def __init__(self, case: Case, staging: Staging) -> None:
         self.case, self.planner, self.forms, self.staging = case, case.planner, case.forms, staging
         self._scales = {term: scale for scale, term in flattened(case.task.weight)[0]}
-        self._stand_ins: dict[Hashable, Node] = {}
         self._around: dict[Plan, list[Plan]] = {}
 
     def plan(self, links: Sequence[Link]) -> Steps[Plan]:
@@ -137,15 +135,11 @@ class Chain:
         passed = [[node for node in c.row if node in new or is_local(node)] for c in outgoing]
         conditions = [when for exits in link.ways.values() for when in exits.values()]
         terms = [root for root in link.roots if not root.boolean]
-        position = 0
         for node in postorder([*conditions, *terms, *(n for ns in passed for n in ns)], is_local):
-            if not is_local(node):
-                new.setdefault(node, forms.zero)
-            elif type(built := forms.rebuild(node, [new[arg] for arg in node.args])) is Var:
-                new[node] = self._stand_in(built, position) if link.first else built
-                position += 1
+            if is_local(node):
+                new[node] = forms.rebuild(node, [new[arg] for arg in node.args])
             else:
-                new[node] = built
+                new.setdefault(node, forms.zero)
         arguments = [
             forms.sum(((ratio(c.row[node], c.scale), new[node]) for node in nodes), -c.shift)
             for c, nodes in zip(outgoing, passed, strict=True)
@@ -160,12 +154,6 @@ class Chain:
             for target, when in exits.items()
         }
         return tasks, arguments
-
-    def _stand_in(self, variable: Var, position: int) -> Node:
-        """The first variable that had this law at this position in a link."""
-        if variable.family is MERGED or self.forms.mask(variable) & self.forms.levels:
-            return variable
-        return self._stand_ins.setdefault((position, variable.family, variable.args), variable)
 
     def _opening(self, parts: Parts) -> Steps[Plan | None]:
         """The first link as an integral over one variable, where boxes would have too many axes."""

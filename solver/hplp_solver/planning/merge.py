@@ -12,7 +12,7 @@ from hplp_solver.ir.nodes import Apply, Less, Node, Not, Number, Sum, Var, posto
 from hplp_solver.ir.parts import flattened
 from hplp_solver.normal_form.facts import CONTEXT
 from hplp_solver.normal_form.forms import Combination, Forms, Task, Terms, ratio, split, terms_of
-from hplp_solver.normal_form.structure import atoms_of, components, has_context, shared_bits, union
+from hplp_solver.normal_form.structure import atoms_of, components, has_context, union
 from hplp_solver.numerics.interval import Interval
 from hplp_solver.planning.case import Case
 from hplp_solver.planning.closed_forms import added_up
@@ -175,12 +175,11 @@ def _merged(case: Case, group: Terms, parents: Parents) -> Node | None:
 def _convolves(forms: Forms, group: Terms) -> bool:
     """Whether variables meet only in sums, extremes and products of positive factors."""
     for node in postorder([node for _, node in group], lambda n: forms.free(n).bit_count() > 1):
-        masks = [mask for mask in map(forms.free, node.args) if mask]
-        if type(node) is not Apply or node.operator in (op.MIN, op.MAX) or len(masks) < 2:
+        if type(node) is not Apply or node.operator in (op.MIN, op.MAX):
             continue
-        if (
+        if sum(map(forms.is_random, node.args)) > 1 and (
             node.operator is not op.MUL
-            or shared_bits(masks)
+            or forms.shared(node.args)
             or not all(map(forms.is_positive, node.args))
         ):
             return False
@@ -221,9 +220,8 @@ def take_logs(case: Case) -> Task:
     nodes = postorder(products, lambda node: bool(parts(node)))
     used = dict.fromkeys([*products, *(part for node in nodes for _, part in parts(node))])
     factors = [node for node in used if not parts(node)]
-    masks = [mask for mask in map(forms.free, factors) if mask]
     joined = any(sum(forms.is_random(part) for _, part in parts(node)) > 1 for node in nodes)
-    if len(masks) < 2 or not joined or shared_bits(masks):
+    if not joined or sum(map(forms.is_random, factors)) < 2 or forms.shared(factors):
         return task
     if not all(map(forms.is_positive, factors)):
         return task

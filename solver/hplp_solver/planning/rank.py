@@ -10,7 +10,6 @@ from hplp_solver.ir.nodes import Cases, Node, Number, Sum, postorder
 from hplp_solver.ir.parts import flattened
 from hplp_solver.normal_form.facts import is_normal, variance_of
 from hplp_solver.normal_form.forms import Combination, Task, terms_of
-from hplp_solver.normal_form.structure import shared_bits
 from hplp_solver.planning.case import Case
 from hplp_solver.planning.cost import Ceiling, Offer, direct_cost
 from hplp_solver.planning.merge import merged_case
@@ -66,7 +65,7 @@ def _rotated(case: Case) -> Task | None:
     nodes = postorder(roots, lambda n: bool(forms.mask(n) & forms.normals))
     found = [arg for node in nodes if type(node) is not Sum for arg in node.args] + roots
     tops = [node for node in dict.fromkeys(found) if linear_in_normals(node)]
-    shared = shared_bits(map(forms.free, tops))
+    shared = forms.shared(tops)
     if (shared & forms.normals).bit_count() < 2 or any(type(node) is Cases for node in nodes):
         return None
     vectors, sharp = [], []

@@ -10,7 +10,7 @@ import hplp
 PARTS = """
 rate ~ lognormal(-1, 0.5).  other ~ uniform(1, 2).
 life(_) ~ exponential(rate).  spare ~ weibull(2, other).  hits ~ poisson(3 * rate).
-0.3::hot.  0.2::a; 0.5::b.
+0.3::hot.  0.2::a; 0.5::b.  faults ~ binomial(4, 0.6).
 seal ~ exponential(4 * rate) :- hot.
 seal ~ exponential(rate) :- \\+ hot.
 P::stuck :- P is rate / (1 + rate).
@@ -25,6 +25,7 @@ GOALS = [
     "load > strength ; rate > 1",
     "min(life(1), max(life(2), 2 * life(3))) < 1",
     "life(1) + life(2) > 3",
+    "faults ~= 2, stuck",
     "reading - strength < rate",
     "hits ~= 2 ; life(1) > sqrt(rate - 0.2), life(1) < 3",
     "\\+ repair > 1",

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from hplp_solver import refinement
 from hplp_solver.budget import Budget, Stopped
+from hplp_solver.discrete.model import constant_range
 from hplp_solver.distributions import EXPONENTIAL, GAMMA, GAUSSIAN, NORMAL
 from hplp_solver.distributions.tails import tail
 from hplp_solver.errors import UnsupportedError
@@ -113,7 +114,8 @@ class Outcomes:
         return self.graph.apply(op.MIN, weight, self._one) if is_mass else weight
 
     def _of_choice(self, variable: Var, events: Sequence[Node]) -> list[JointOutcome] | None:
-        graph, exists = self.graph, self.graph.conjoin(map(self.graph.defined, variable.args))
+        graph = self.graph
+        exists = graph.conjoin(graph.defined(w) for w in variable.args if not constant_range(w))
         weights = [self._where(exists, self._at_most_one(weight)) for weight in variable.args]
         values: list[Node] = list(map(graph.const, range(len(weights))))
         if variable.boolean:

@@ -28,6 +28,7 @@ USES = {
     "D == [] ; length(D, 4)": lambda d: len(d) in (0, 4),
     "[] \\= D, \\+ D = []": bool,
     "findall(N, (failed(_, E), length(E, N)), [2, 2, 2])": lambda d: len(d) == 2,
+    "sort(D, [1, 3])": lambda d: sorted(d) == [1, 3],
     "size(D, 2)": lambda d: len(d) == 2,
     "D = [_, 4|_]": lambda d: d[1:2] == [4],
     "E = [0|D], E \\= [0]": bool,

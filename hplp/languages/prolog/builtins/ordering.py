@@ -7,11 +7,11 @@ from functools import cmp_to_key, partial
 from typing import Any
 
 from hplp.languages.prolog.builtins.comparing import compare, valued
-from hplp.languages.prolog.builtins.registry import Context, builtin
+from hplp.languages.prolog.builtins.registry import Context, Solutions, builtin
 from hplp.languages.prolog.builtins.sorting import FEW_ITEMS, Sorted, Sorter
 from hplp.languages.prolog.database import is_plain
 from hplp.languages.prolog.engine.machine import Engine
-from hplp.languages.prolog.engine.sublists import sublist
+from hplp.languages.prolog.engine.sublists import possible_lists, sublist
 from hplp.languages.prolog.engine.tables import Task
 from hplp.languages.prolog.numbers.splitting import split
 from hplp.languages.prolog.random.names import name_or_value
@@ -30,9 +30,6 @@ from hplp_solver.ir.nodes import Node
 def _sorted(sorter: Sorter, listed: Term, *fixed: Term) -> Iterator[Any]:
     """A result written as `[First | _]` spares working out the order of the rest."""
     context = sorter.context
-    if members := context.members(listed):
-        yield listed, sublist(context.engine.symbols, sorter.members(members))
-        return
     items, source = context.items(listed), context.matcher.source
     front, tail = split_list(source[-1]) if source else ([], NIL)
     if front and type(tail) is Variable and tail.name.startswith("_#") and len(items) > FEW_ITEMS:
@@ -41,19 +38,30 @@ def _sorted(sorter: Sorter, listed: Term, *fixed: Term) -> Iterator[Any]:
         yield *fixed, listed, make_list(found, tail if is_partial else NIL), *conditions
 
 
+def _whole(sorter: Sorter, listed: Term, result: Term) -> list[tuple[Any, ...]]:
+    """Sorts a sublist as it stands. Only an unbound result can take it so."""
+    if (members := sorter.context.members(listed)) is None:
+        return []
+    engine, members = sorter.context.engine, sorter.members(members)
+    if type(result) is Variable:
+        return [(listed, sublist(engine.symbols, members))]
+    return [(listed, *case) for case in possible_lists(engine.symbols, engine.budget, members)]
+
+
 def _is_fixed(engine: Engine, item: Term) -> bool:
     """Whether its place in the order is the same in every world."""
     return is_plain(item) and not engine.declared.within(item)
 
 
 @builtin(2, "msort", reads=[0], takes=_is_fixed)
-def _msort(context: Context, items: Term, _result: Term) -> Iterator[Any]:
-    return _sorted(Sorter(context), items)
+def _msort(context: Context, items: Term, result: Term) -> Solutions:
+    return _whole(Sorter(context), items, result) or _sorted(Sorter(context), items)
 
 
 @builtin(2, "sort", "list_to_ord_set", reads=[0], takes=_is_fixed)
-def _sort(context: Context, items: Term, _result: Term) -> Iterator[Any]:
-    return _sorted(Sorter(context, unique=True), items)
+def _sort(context: Context, items: Term, result: Term) -> Solutions:
+    sorter = Sorter(context, unique=True)
+    return _whole(sorter, items, result) or _sorted(sorter, items)
 
 
 @builtin(4, "sort", splits="arguments", reads=[0, 2])

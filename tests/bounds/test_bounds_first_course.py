@@ -40,6 +40,16 @@ CASES = {
             * np.exp(-((m - 0.4) ** 2) / 2)
         ),
     ),
+    "a spread that may be negative": (
+        "m ~ normal(0, 2). x ~ normal(0, m + 1). evidence(x ~= 0.5).",
+        "m > 0",
+        positive_mean(lambda m: stats.norm.pdf(0.5, 0, m + 1) if m > -1 else 0),
+    ),
+    "a scale that may be negative": (
+        "m ~ normal(0, 2). x(_) ~ weibull(2, m + 3). evidence(x(I) ~= I) :- between(1, 4, I).",
+        "m > 0",
+        positive_mean(lambda m: stats.weibull_min.pdf(K[:4], 2, 0, m + 3).prod() if m > -3 else 0),
+    ),
     "rounded readings": (
         f"{NORMALS} evidence(round(x(I)) =:= K) :- member(I-K, [1-0, 2-(-1), 3-2, 4-0]).",
         "m > 0",

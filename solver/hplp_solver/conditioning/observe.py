@@ -17,6 +17,7 @@ from hplp_solver.conditioning.density import observation
 from hplp_solver.conditioning.disintegration import Delta, Disintegration, Disintegrator
 from hplp_solver.conditioning.signs import Signs
 from hplp_solver.distributions import CATEGORICAL
+from hplp_solver.distributions.scalar import POSITIVE, Scalar
 from hplp_solver.errors import HplpError, LimitError, UnsupportedError
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.graph import number_of
@@ -151,6 +152,9 @@ class Observations:
             for variable, value, slope in sorted(needed, key=lambda delta: delta.variable.id):
                 fixed[variable].append((selector, value))
                 logs.append(graph.apply(observation(graph, variable.family), value, *variable.args))
+                for scale in self._doubtful_scales(variable):
+                    valid = graph.less(graph.const(0), scale)
+                    self.conditions.append(graph.disjoin([graph.negate(selector), valid]))
                 if len(sets) == 1 and (size := number_of(slope)):
                     self.log_scale -= math.log(size.numerator) - math.log(size.denominator)
                 else:
@@ -169,6 +173,13 @@ class Observations:
                 self._poles.append((len(needed) - fewest, delta.variable))
                 self._at_poles.append(selector)
         return fixed
+
+    def _doubtful_scales(self, variable: Var) -> list[Node]:
+        """Parameters that may be negative but must not be. There it has no value to observe."""
+        if not isinstance(family := variable.family, Scalar):
+            return []
+        pairs = zip(variable.args, family.domains, strict=True)
+        return [arg for arg, own in pairs if own is POSITIVE and not self.signs.nonnegative(arg)]
 
     def _counted_once(self, found: Disintegration) -> list[Node]:
         """What each alternative needs. A world where several hold belongs to the densest.

@@ -15,9 +15,9 @@ from hplp_solver.integration.grids import Axis
 from hplp_solver.integration.placement import Spread
 from hplp_solver.numerics.taylor import Array
 
-PILOT_CELLS = 40  # Along each axis of a first table, which shows where the function bends.
-TAIL_MASS, TAIL_POWER = 0.02, 3  # Beyond the typical values, mass is taken to fall off like this.
-EVEN_SHARE = 0.15  # Of the cells, which are spread as the pilot's are.
+PILOT_CELLS = 60  # Along each axis of a first table, which shows where the function bends.
+TAIL_MASS, TAIL_POWER = 0.01, 3  # Beyond the typical values, mass is taken to fall off like this.
+EVEN_SHARE = 0.07  # Of the cells, which are spread as the pilot's are.
 MOST_ASPECT = 2.0  # How many times more cells than usual one axis may take from the other.
 CORRELATED = 0.4
 WIDEST_EVEN = 60  # In standard deviations.
@@ -48,7 +48,7 @@ def shear(first: Spread, second: Spread) -> float:
     return float(covariance[0, 1] / covariance[0, 0]) if worth else 0.0
 
 
-def sheared(first: Spread, second: Spread, share: float, tail: float) -> Spread:
+def off_diagonal(first: Spread, second: Spread, share: float, tail: float) -> Spread:
     return roomy(placement.total([(1, second), (-share, first)], 0, tail), tail)
 
 

@@ -204,7 +204,7 @@ def tabulate(
     (of_u, of_t), cuts = domain, spreads.cuts(kernel, 1)
     noise = spreads.of_law(law, tail)
     shear = meshes.shear(of_u, placement.total([(1, of_t), (1, noise)], 0, tail))
-    of_t = meshes.sheared(of_u, of_t, shear, tail)
+    of_t = meshes.off_diagonal(of_u, of_t, shear, tail)
     of_w = meshes.roomy(placement.total([(1, of_t), (1, noise)], 0, tail), tail)
 
     def on_cells(args: Sequence[Taylor]) -> Steps[Taylor]:

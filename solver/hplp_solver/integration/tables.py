@@ -138,7 +138,7 @@ def _tabulate(evaluator: Evaluator, plan: Integral, domain: Sequence[Spread]) ->
         if kernel := smoothing.kernel_of(plan):
             return (yield smoothing.tabulate(evaluator, plan.laws[0], kernel, domain, cells))
         shear = meshes.shear(*domain)
-        domain = domain[0], meshes.sheared(domain[0], domain[1], shear, evaluator.tail)
+        domain = domain[0], meshes.off_diagonal(domain[0], domain[1], shear, evaluator.tail)
         axes = list(map(meshes.pilot, domain))
         if cells > 2 * meshes.PILOT_CELLS:
             rough, _ = yield models_on(axes, integrate, scaled, shear)

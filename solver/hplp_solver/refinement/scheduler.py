@@ -170,13 +170,18 @@ class Scheduler:
         apart = any(self._depth[table] for table in tables.tables_under(reading))
         if reading and not apart:  # No table reads an integral, so one set serves all depths.
             yield self._rebuild(reading, targets)
+        evaluator = self.evaluator
+        before = finest = evaluator.resolution, evaluator.tail
         for depth in sorted({self._depth[plan] for plan in targets}):
             now = [plan for plan in targets if self._depth[plan] == depth]
             if apart and (reading := [plan for plan in now if plan.tabulated]):
+                evaluator.resolution, evaluator.tail = before  # Or each depth would refine anew.
                 yield self._rebuild(reading, targets)
+                finest = max(finest[0], evaluator.resolution), min(finest[1], evaluator.tail)
             for plan in now:
                 yield self._advance(plan, targets[plan])
             self._update()
+        evaluator.resolution, evaluator.tail = finest
         underflows = any(NIL < self.masses[plan].hi < UNDERFLOW for plan in self.accounts)
         if underflows and not self.evaluator.deep:
             self.evaluator.deep = True

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 from hplp_solver.distributions import LOGNORMAL
 from hplp_solver.ir import operators as op
@@ -62,15 +62,17 @@ def _halves(forms: Forms, terms: Terms) -> Terms:
 
 def merged_case(case: Case) -> Case:
     """What the planner's own rewritings will make of a task, looking ahead."""
-    rewritings = [lambda case: invert(case.forms, case.task)]
+    rewritings: list[Callable[[Case], Task]] = [lambda case: invert(case.forms, case.task)]
     if "merge" in case.planner.switches:
         rewritings += [inline_sums, take_logs, merge]
-    known, start = case.planner.merged, case.task
+    known, start, last = case.planner.merged, case.task, None
     while case.sites and case.task not in known:
-        simpler = (task for rewrite in rewritings if (task := rewrite(case)) != case.task)
+        # Along a running sum, inlining again and again would gain one term each time.
+        allowed = (rewrite for rewrite in rewritings if not rewrite is last is inline_sums)
+        simpler = ((own, task) for own in allowed if (task := own(case)) != case.task)
         if (found := next(simpler, None)) is None:
             break
-        case = case.of(found)
+        last, case = found[0], case.of(found[1])
     end = known[start] = known[case.task] = known.get(case.task, case.task)
     return case if end == case.task else case.of(end)
 

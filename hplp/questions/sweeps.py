@@ -108,7 +108,7 @@ def sweep(
     visit = partial(
         _visit,
         source,
-        Templates(),
+        Templates(share_routes=not job.workers),  # The clock decides which points are done here.
         task,
         replace(job, workers=None, confidence=job.confidence.part(0, len(points) or 1)),
     )

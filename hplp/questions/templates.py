@@ -19,7 +19,7 @@ from hplp_solver.errors import HplpError
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Const, Node, Number, Var
 from hplp_solver.ir.params import ProblemTemplate
-from hplp_solver.ir.problem import Problem
+from hplp_solver.ir.problem import ROUTES, Problem
 from hplp_solver.regions import UNDECIDED_FOR_PARAMS
 
 PROGRAMS_KEPT, TEMPLATES_KEPT = 32, 64
@@ -102,9 +102,10 @@ def _is_faithful(template: ProblemTemplate, problem: Problem, new: dict[Node, No
 class Templates:
     """Shared by models that differ in their settings alone."""
 
-    def __init__(self) -> None:
+    def __init__(self, share_routes: bool = True) -> None:
         self.costs = Recent[int](PROBLEMS_KEPT)  # The work of each latest grounding afresh.
         self._plans = KeptPlans()
+        self._routes: dict[int, Any] | None = {} if share_routes else None
         self._first: Mapping[str, Any] | None = None
         self._varied: frozenset[str] = frozenset()
         self._structural: frozenset[str] = frozenset()
@@ -116,6 +117,8 @@ class Templates:
 
     def share_plans(self, problem: Problem) -> None:
         problem.graph.memo[KeptPlans] = self._plans
+        if self._routes is not None:
+            problem.graph.memo[ROUTES] = self._routes
 
     def program_for(self, source: Source) -> OpenProgram | None:
         """A setting becomes a `Param` once it has been seen with two values."""

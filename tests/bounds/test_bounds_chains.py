@@ -222,7 +222,7 @@ def test_two_queues_in_tandem():
 def test_a_smoothed_table_encloses_its_mean_at_any_point(family, parameters, law, cells):
     """Of 1(-1 < w < 1) exp(-(w - u) ** 2), at w = t + X, where u and t are correlated."""
     forms, rng = Forms(graph := Graph()), np.random.default_rng(0)
-    planner, u, w = new_planner(forms, Budget(), 1e-9, RULES), graph.slot(0), graph.slot(1)
+    (planner, _), u, w = new_planner(forms, Budget(), 1e-9, RULES), graph.slot(0), graph.slot(1)
     inside = forms.conjoin([forms.less(graph.const(-1), w), forms.less(w, graph.const(1))])
     kernel = run(planner.plan(Task(inside, graph.scale(-1, forms.power(forms.subtract(w, u), 2)))))
     own = run(planner.law(graph.variable("x", family, map(graph.const, parameters))))
@@ -321,7 +321,7 @@ SUMS = {
 @pytest.mark.parametrize(("text", "truth"), SUMS.values(), ids=SUMS)
 def test_long_sums_by_their_series(text, truth, monkeypatch):
     monkeypatch.setattr("hplp_solver.planning.fourier.TERM", 1e-9)  # It then beats closed forms.
-    monkeypatch.setattr("hplp_solver.planning.rules.direct_cost", lambda case: 1e6)
+    monkeypatch.setattr("hplp_solver.planning.routes.direct_cost", lambda case: 1e6)
     assert_encloses(bounds(text, 1e-6, ONLY["fourier"] - {"branch"}), truth, 1e-6)
 
 

@@ -9,6 +9,8 @@ from hplp_solver.errors import Span
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Node
 
+ROUTES = "routes"  # In a graph's memo: the strategy that the planner chose for each shape of task.
+
 
 class Row(NamedTuple):
     """A condition or a value, with the text and the place that name it."""

@@ -31,6 +31,7 @@ from hplp_solver.planning.cost import (
     direct_cost,
     planning_cost,
     switching_thresholds,
+    tangled_axes,
 )
 from hplp_solver.trampoline import Steps
 
@@ -83,6 +84,8 @@ def _probe(
     A part that needs no further split is a leaf, so a loop's paths add up and do not multiply.
     """
     forms, branches, leaves, depth = case.forms, 1.0, 0.0, 0
+    # A part with these same sites costs no less, unless it is the logic that ties them together.
+    no_gain = None if tangled_axes(case) else case.sites
     while split:
         case.planner.charge()
         parts = [case.of(task) for task in dict.fromkeys(split.samples)]
@@ -97,7 +100,11 @@ def _probe(
         if (branches + leaves) * planning_cost(case.task) >= ceiling:
             break
         due = not split or depth.bit_count() == 1  # Estimates are dear, so they grow rarer.
-        if due and (cost := (branches + leaves) * direct_cost(case)) < ceiling:
+        if (
+            due
+            and case.sites != no_gain
+            and (cost := (branches + leaves) * direct_cost(case)) < ceiling
+        ):
             return cost, depth
     return None
 

@@ -86,7 +86,7 @@ def _boxes(case: Case) -> float:
         return 0.0
     if not variables & ~forms.dependent:  # Their parameters wait for a choice.
         return math.inf
-    evaluations = _evaluations(forms, case.sites, 0) * CELLS ** _tangled_axes(case)
+    evaluations = _evaluations(forms, case.sites, 0) * CELLS ** tangled_axes(case)
     if not _is_rough(case):
         return INTEGRAL + evaluations
     return INTEGRAL * (CELLS if _lands_on_steps(case) else 1) + evaluations * ROUGH
@@ -104,7 +104,7 @@ def _lands_on_steps(case: Case) -> bool:
     )
 
 
-def _tangled_axes(case: Case) -> int:
+def tangled_axes(case: Case) -> int:
     """Large groups of sites that only the logic ties together still end up in one integral."""
     forms, formula = case.forms, case.task.formula
     groups = components(case.sites, lambda site: site.mask)

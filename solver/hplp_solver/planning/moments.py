@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hplp_solver.conditioning.density import Observed, greatest
+from hplp_solver.conditioning.density import Observed
 from hplp_solver.conditioning.sums import Stack
 from hplp_solver.distributions import GAMMA, POISSON
 from hplp_solver.ir import operators as op
@@ -133,7 +133,7 @@ def log_root_mean_square(forms: Forms, weight: Node) -> float:
     total = Interval.exact(offset)
     unbounded: list[tuple[Number, Node]] = []  # Powers and bases, in the weight's envelope.
     for count, term in terms:
-        if math.isfinite(most := greatest(scaled := forms.sum([(count, term)]))):
+        if math.isfinite(most := forms.range(scaled := forms.sum([(count, term)]))[1]):
             total += most
         elif count > 0 and (envelope := _envelope(forms, term)):
             total += envelope.log_scale * Interval.exact(count)

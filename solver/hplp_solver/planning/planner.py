@@ -67,6 +67,10 @@ class Planner:
         self._evaluator.deep = True
         self.spreads = self._evaluator.spreads
 
+    def work(self) -> int:
+        """The run's so far, with what is yet to be charged."""
+        return self.budget.work + self.forms.effort * WORK_PER_EFFORT
+
     def charge(self) -> None:
         """Charges the work done since the last call. Raises `TooHard` past the allowance."""
         work, self.forms.effort = self.forms.effort * WORK_PER_EFFORT, 0

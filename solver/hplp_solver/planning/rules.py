@@ -6,7 +6,6 @@ the estimated cost of integrating the task as it stands. If none wins, that is w
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 
 from hplp_solver.budget import Budget
@@ -27,11 +26,9 @@ from hplp_solver.planning import (
     votes,
 )
 from hplp_solver.planning.case import Case
-from hplp_solver.planning.cost import Ceiling, Offer, direct_cost
 from hplp_solver.planning.planner import Planner, Rule
+from hplp_solver.planning.routes import Router, Strategy
 from hplp_solver.trampoline import Steps
-
-Strategy = Callable[[Case, Ceiling], Offer | None]
 
 
 def _rewriting(rewrite: Callable[[Case], Task]) -> Rule:
@@ -47,20 +44,6 @@ def _rewriting(rewrite: Callable[[Case], Task]) -> Rule:
 def _on_sites(rewrite: Callable[[Case], Task]) -> Rule:
     """For a rewriting that is of use only where something has to be integrated."""
     return _rewriting(lambda case: rewrite(case) if case.sites else case.task)
-
-
-def _cheapest(case: Case) -> Steps[Plan | None]:
-    best: Offer | None = None
-
-    def ceiling() -> float:
-        """Estimates are dear, and most tasks get no offer at all."""
-        return best.cost if best else direct_cost(case) if case.sites else math.inf
-
-    for switch, strategy in STRATEGIES:
-        if not switch or switch in case.planner.switches:
-            best = strategy(case, ceiling) or best
-        yield
-    return (yield best.steps) if best else None
 
 
 # What has a name can be switched off by it: answers stay valid, and only converge more slowly.
@@ -95,12 +78,17 @@ RULES = frozenset(
         "tables",
         "branch",
         "posteriors",
+        "routes",
         *(name for name, _ in (*SIMPLIFICATIONS, *STRATEGIES, *DIRECT) if name),
     }
 )
 
 
-def new_planner(forms: Forms, budget: Budget, tail: float, switches: frozenset[str]) -> Planner:
-    order = [*SIMPLIFICATIONS, (None, _cheapest), *DIRECT]
+def new_planner(
+    forms: Forms, budget: Budget, tail: float, switches: frozenset[str]
+) -> tuple[Planner, Router]:
+    strategies = [own for switch, own in STRATEGIES if not switch or switch in switches]
+    router = Router(forms, strategies, remembers="routes" in switches)
+    order = [*SIMPLIFICATIONS, (None, router.cheapest), *DIRECT]
     rules = [rule for switch, rule in order if not switch or switch in switches]
-    return Planner(forms, budget, tail, rules, switches)
+    return Planner(forms, budget, tail, rules, switches), router

@@ -35,6 +35,7 @@ from hplp_solver.ir.parts import flattened
 from hplp_solver.ir.problem import Bounds, Problem, Tolerance
 from hplp_solver.normal_form.forms import Combination
 from hplp_solver.numerics.mass import UP, float_down, float_up
+from hplp_solver.planning.rules import RULES
 from hplp_solver.refinement import probability, solve
 from hplp_solver.refinement.options import SolverOptions
 from hplp_solver.refinement.scheduler import Amounts
@@ -161,7 +162,8 @@ def explain(
         raise UnsupportedError(
             "`explain` cannot show credal variables", hint="`hplp query` bounds them"
         )
-    options, planned = SolverOptions(budget, method), []
+    # Only a race checks remembered routes.
+    options, planned = SolverOptions(budget, method, rules=RULES - {"routes"}), []
 
     def stage(prepared: Prepared, level: int, cautious: bool) -> probability.Rounds:
         session = PlanSession(prepared, level, options)

@@ -58,10 +58,10 @@ def _rival(first: Runner, session: PlanSession, variables: int) -> SolverOptions
         return replace(options, method="tree") if slow and few and _is_narrow(session) else None
     slow = first.stalled or first.work > INVERSION_HEAD_START
     if slow and any(type(plan) is Inversion for plan in accounts):
-        return replace(options, rules=session.rules - {"fourier"})
+        return replace(options, rules=session.rules - {"fourier", "routes"})
     slow = first.work > TABLE_HEAD_START and first.gap < math.inf
     if slow and variables <= MOST_VARIABLES and any(plan.tabulated for plan in accounts):
-        return replace(options, rules=session.rules - {"tables"})
+        return replace(options, rules=session.rules - {"tables", "routes"})
     return None
 
 
@@ -121,6 +121,10 @@ def race(
             if outsider and not runner.session and all(map(outsider[1].met, best)):
                 yield best
                 return True
+        spent = math.inf if first not in runners else 0 if first.session.finished else first.work
+        if (yield from first.session.is_misled(spent)):
+            thorough = replace(options, rules=first.session.rules - {"routes"})
+            return (yield from race(prepared, level, thorough, start, outsider))
         if (rival := _rival(first, first.session, variables)) and rival not in entered:
             entered.append(rival)
             runners.append(enter(rival))

@@ -31,6 +31,9 @@ UNBOUNDED_WEIGHT = (
     "priors that keep scales away from 0, or use `hplp sample`"
 )
 
+# A level may end before its routes are checked, so deep ones, which are the last hope, use none.
+LAST_ROUTED_LEVEL = 2
+
 T = TypeVar("T")
 Pausing = Generator[None, None, T]  # Yields now and then, so that other work can have a turn.
 
@@ -66,7 +69,9 @@ class PlanSession:
         self.tree = options.method == "tree"
         tail = max(10.0 ** -(5 << min(level, 6)), 1e-300)
         self.rules = RULES if options.rules is None else options.rules
-        self.planner = new_planner(forms, options.budget, tail, self.rules)
+        if level > LAST_ROUTED_LEVEL:
+            self.rules -= {"routes"}
+        self.planner, self._router = new_planner(forms, options.budget, tail, self.rules)
         settled = self.evidence[0] == self.evidence[1]
         self.pieces = independent_tasks(forms, self.evidence[0]) if settled else []
         self._apart: dict[Task, None] = {}
@@ -110,6 +115,13 @@ class PlanSession:
                 self.tree, self.planner.names = True, ()
         self.planner.allowance = math.inf
         return (yield from self._paced(plain_tree(self.planner, task)))
+
+    def is_misled(self, work: float) -> Pausing[bool]:
+        """Whether routes found for other numbers have made the plan much worse than it need be."""
+        try:
+            return (yield from self._paced(self._router.check(work)))
+        except TooHard:
+            return False
 
     def posteriors(self) -> Pausing[dict[int, tuple[Plan, Plan]]]:
         """By index, the evidence with and without each query that is best planned with others."""

@@ -40,6 +40,8 @@ FEW_DECIDED = 6
 MODEST = 10_000_000  # A search that costs less is not worth a second thought on the way down.
 HEAVIEST_LOG = 1e6  # Beyond this weight, the values that are left out would swamp the rest.
 LOPSIDED = 1.5  # What a split multiplies the work by if only one of its parts is left to integrate.
+# A probe's work, as a share of the cost to beat. The whole search would be several times its path.
+PROBE_SHARE, LEAST_PROBE = 0.05, 50_000
 
 Values = list[tuple[Node, Mass]]
 
@@ -86,7 +88,8 @@ def _probe(
     forms, branches, leaves, depth = case.forms, 1.0, 0.0, 0
     # A part with these same sites costs no less, unless it is the logic that ties them together.
     no_gain = None if tangled_axes(case) else case.sites
-    while split:
+    end = case.planner.work() + max(PROBE_SHARE * ceiling, LEAST_PROBE)
+    while split and case.planner.work() < end:
         case.planner.charge()
         parts = [case.of(task) for task in dict.fromkeys(split.samples)]
         live = [part for part in parts if part.free & ~forms.choices] or parts[:1]

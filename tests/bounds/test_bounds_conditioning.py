@@ -184,7 +184,7 @@ def test_posteriors_in_closed_form(text, goal, truth):
             "invalid",
         ),
         (
-            "t ~ normal(1, 1). x(_) ~ normal(0, t). evidence(x(I) ~= I) :- between(1, 9, I).",
+            "t ~ normal(1, 1). x(_) ~ normal(0, t). evidence(x(I) > I) :- between(1, 9, I).",
             "invalid",
         ),
     ],

@@ -41,9 +41,10 @@ CASES = {
         ),
     ),
     "a spread that may be negative": (
-        "m ~ normal(0, 2). x ~ normal(0, m + 1). evidence(x ~= 0.5).",
+        """m ~ normal(0, 2). x(_) ~ normal(0, m + 1).
+        evidence(x(I) ~= Y) :- between(1, 9, I), Y is I / 6.""",
         "m > 0",
-        positive_mean(lambda m: stats.norm.pdf(0.5, 0, m + 1) if m > -1 else 0),
+        positive_mean(lambda m: stats.norm.pdf(K[:9] / 6, 0, m + 1).prod() if m > -1 else 0),
     ),
     "a scale that may be negative": (
         "m ~ normal(0, 2). x(_) ~ weibull(2, m + 3). evidence(x(I) ~= I) :- between(1, 4, I).",

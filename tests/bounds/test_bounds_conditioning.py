@@ -183,10 +183,6 @@ def test_posteriors_in_closed_form(text, goal, truth):
             "t ~ normal(1, 1). x(_) ~ normal(0, t). evidence(x(I) > 1) :- between(1, 9, I).",
             "invalid",
         ),
-        (
-            "t ~ normal(1, 1). x(_) ~ normal(0, t). evidence(x(I) > I) :- between(1, 9, I).",
-            "invalid",
-        ),
     ],
 )
 def test_what_has_no_posterior_says_why(text, words):

@@ -26,6 +26,7 @@ import campaign_simulated as simulated
 import campaign_single as single
 import campaign_slices as dynamic
 import campaign_sums as sums
+import campaign_tables as tables
 import campaign_unbounded as unbounded
 import campaign_vectors as vectors
 import campaign_wide as wide
@@ -73,6 +74,8 @@ FAMILIES = {
         Family(sums.arrivals, 1, 0.3),
         Family(sums.contests, 1, 0.6),
         Family(sums.parts, 1, 0.4),
+        Family(tables.losses, 1, 0.3),
+        Family(tables.pairs, 1, 0),
         Family(evidence.gaussian, 5, 0.8),
         Family(evidence.conjugate, 3, 0.8),
         Family(evidence.compound, 3, 0.8),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from hplp.languages.tables import Blank
-from hplp.languages.tables.frames import is_missing, plain_value
+from hplp.languages.tables.frames import is_missing, plain_copy, plain_value
 
 
 class DataEvidence(str):
@@ -43,7 +43,7 @@ def data_evidence(values: Any) -> tuple[DataEvidence, ...]:
     for name, value in values.items():
         if not isinstance(name, str):
             raise TypeError(f"the keys of evidence are names, as in {{'rain': True}}, not {name!r}")
-        value = plain_value(value)
+        value = plain_copy(value)
         is_blank = isinstance(value, Blank) or (isinstance(value, str) and not value.strip())
         if not (value is None or is_missing(value) or is_blank):
             found.append(DataEvidence(plain_value(name), value))

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from hplp.languages import collector
 from hplp.languages.input_files import FilePath, read_bytes, read_text
 from hplp.languages.tables import Table
-from hplp.languages.tables.frames import as_table, plain_value
+from hplp.languages.tables.frames import as_table, plain_copy
 from hplp_solver.errors import ModelError
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ class Source:
             self,
             included=self.included + tuple((read_model(path), os.fspath(path)) for path in paths),
             facts={**self.facts, **{k: as_table(v) for k, v in (facts or {}).items()}},
-            settings={**self.settings, **{k: plain_value(v) for k, v in (settings or {}).items()}},
+            settings={**self.settings, **{k: plain_copy(v) for k, v in (settings or {}).items()}},
             distributions={**self.distributions, **(distributions or {})},
             functions={**self.functions, **(functions or {})},
             at_means=self.at_means if at_means is None else at_means,

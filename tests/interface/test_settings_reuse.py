@@ -90,6 +90,24 @@ def test_no_digit_depends_on_what_was_asked_before(rules):
         assert outcome(lambda: model, "q", given) == outcome(lambda: hplp.parse(text), "q", given)
 
 
+def test_arrays_that_print_alike_are_told_apart():
+    """NumPy prints neither the middle of a long array, nor more than eight digits."""
+    model = hplp.parse("p(1). rows([]). P::q :- p(A), rows([L]), sum_list(L, S), P is A * S.")
+    for middle in (0.25, 0.5):
+        for p in (0.25, 0.5, 1):
+            settings = {"p": p, "rows": [np.pad([middle], 500)]}
+            assert model.but(settings=settings).query("q").lower == p * middle
+    model = hplp.parse("x ~ finite([0.5:[[0.1]], 0.5:[[0.1000000001]]]). q :- x ~= [[0.1]].")
+    assert [model.query("q", {"x": [np.array([x])]}).upper for x in (0.1, 0.1000000001)] == [1, 0]
+
+
+def test_a_list_that_changes_later_does_not_change_a_model():
+    model, values = hplp.parse("p(1). xs([]). P::q :- p(A), xs([B]), P is A * B."), [0.5]
+    *_, last = (model.but(settings={"p": p, "xs": values}) for p in (0.25, 0.5))
+    values[0] = 1
+    assert last.query("q").lower == 0.25
+
+
 def test_a_sweep_reuses_the_grounding_beside_a_setting_that_decides_it():
     text = "n(2). p(0.1). P::a(I) :- n(N), between(1, N, I), p(P). q :- a(_)."
     points = hplp.parse(text).sweep("q", {"n": [1, 2, 3], "p": [0.1, 0.2, 0.3]})

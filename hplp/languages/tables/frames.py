@@ -19,6 +19,12 @@ def plain_value(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
+def plain_copy(value: Any) -> Any:
+    """At every depth, so that its `repr` omits nothing and the caller's later changes miss it."""
+    value = plain_value(value)
+    return type(value)(map(plain_copy, value)) if type(value) in (list, tuple, set) else value
+
+
 def is_missing(value: Any) -> bool:
     """NaN, or pandas's NA or NaT."""
     return type(value).__name__ in ("NAType", "NaTType") or (
@@ -42,7 +48,7 @@ def as_table(data: Any) -> Table:
         data = zip(*(plain_value(column) for _, column in data.items()), strict=True)  # type: ignore[attr-defined]
 
     def cell(value: Any, place: int, number: int) -> Any:
-        value = plain_value(value)
+        value = plain_copy(value)
         if is_missing(value) or (is_frame and value is None):
             return Blank(columns[place] if columns else str(place + 1), number)
         return value

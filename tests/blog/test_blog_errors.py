@@ -91,3 +91,12 @@ def mutants(draw):
 def test_only_hplp_errors_come_out(text):
     with contextlib.suppress(HplpError, Stopped):
         assert ground(text, seconds=0.2).graph
+
+
+def test_a_bracketed_run_of_else_if_is_not_nesting():
+    tests = "".join(f"if k == {i} then {i} else (" for i in range(200))
+    text = f"""random Integer k ~ UniformInt(0, 3);
+        query ({tests}-1{")" * 200}) == 2;
+        query (if k == 0 then 0 else (if k == 1 then 5 else 7) - 2 * k) == 3;"""
+    answers = hplp.parse(text, language="blog").query_all(eps=1e-9)
+    assert [answer.estimate for answer in answers] == pytest.approx([0.25, 0.5])

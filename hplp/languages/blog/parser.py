@@ -178,10 +178,11 @@ class _BlogParser(TokenReader):
 
     # Expressions
 
-    def _expression(self, level: int = 0) -> Syntax:
+    def _expression(self, level: int = 0, first: Syntax | None = None) -> Syntax:
+        """Its `first` atom may have been read already."""
         if level == len(_LEVELS):
-            return self._operand()
-        (form, marks), operands = _LEVELS[level], [self._expression(level + 1)]
+            return self._operand(first)
+        (form, marks), operands = _LEVELS[level], [self._expression(level + 1, first)]
         signs: list[Name] = []
         while self.next.text in marks and not (level == _COMPARISON and signs):
             signs.append(Name(self.next.text, self.here()))
@@ -195,11 +196,11 @@ class _BlogParser(TokenReader):
             check_powers(run, self._bracketed)
         return run
 
-    def _operand(self) -> Syntax:
+    def _operand(self, first: Syntax | None) -> Syntax:
         prefixes = []
-        while self.next.text in _PREFIXES:
+        while not first and self.next.text in _PREFIXES:
             prefixes.append((self.here(), self.take().text))
-        operand = self._atom()
+        operand = first or self._atom()
         while self.next.text == "[":
             self.take()
             operand = Syntax("index", operand.span, (operand, self._expression()))
@@ -260,16 +261,27 @@ class _BlogParser(TokenReader):
         return call
 
     def _conditional(self, span: Span) -> Syntax:
-        parts = []
+        """A run of `else if` or `else (if` may be long, so it is read in a loop."""
+        parts: list[Syntax] = []
+        outer = []
         while True:
             parts.append(self._expression())
             self.expect("then")
             parts.append(self._expression())
             if not self.accept("else"):
-                return Syntax("if", span, tuple(parts))
+                found = Syntax("if", span, tuple(parts))
+                break
+            if self.peek().lower() == "if" and self.accept("("):
+                outer.append((span, parts))
+                span, parts = self.here(), []
             if not self.accept("if"):
-                last = self._expression()
-                return Syntax("if", span, (*parts, *(last.args if last.form == "if" else [last])))
+                found = _otherwise(span, parts, self._expression())
+                break
+        for span, parts in reversed(outer):
+            self.expect(")")
+            self._bracketed.add(found)
+            found = _otherwise(span, parts, self._expression(first=found))
+        return found
 
     def _pairs(self, first: Syntax) -> tuple[Syntax, ...]:
         parts = [first]
@@ -294,6 +306,10 @@ class _BlogParser(TokenReader):
         if len(entries) == 1 and self.next.text == "->":
             return Syntax("map", span, self._pairs(*entries))
         return Syntax("set", span, entries)
+
+
+def _otherwise(span: Span, parts: list[Syntax], last: Syntax) -> Syntax:
+    return Syntax("if", span, (*parts, *(last.args if last.form == "if" else [last])))
 
 
 def _true(span: Span) -> Syntax:

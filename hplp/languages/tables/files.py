@@ -14,6 +14,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from ftfy import guess_bytes
+from ftfy.badness import is_bad
 
 from hplp.languages.input_files import FilePath, read_bytes
 from hplp.languages.tables import Blank, Table
@@ -21,7 +22,8 @@ from hplp.languages.tables.cells import NO_NUMBER, Column, is_numeral, is_value
 from hplp_solver.errors import ParseError, Span
 
 SEPARATORS = "\t;|,"  # Among equals the first wins, since commas also stand in numbers and prose.
-GARBLED = re.compile(r"[^\x00-\x7f]{4}|[ƒ\x80-\x9f]")  # As other scripts look when read as cp1252.
+# As other code pages look when read as Windows-1252: no ASCII, or signs within words.
+GARBLED = re.compile(r"[^\x00-\x7f]{4}|[ƒ\x80-\x9f]|[a-z][£¥¯¿„\u201a]|[£¥³¹Ÿ][a-zà-ÿ]{2}")
 LINES_SAMPLED = 200
 MOST_TITLE_ROWS = 20
 INDEXED = {1}, {0, 1}  # The filled cells of a header and a row, as pandas saves one column.
@@ -74,7 +76,11 @@ def _decoded(data: bytes, file: str) -> str:
         raise ParseError("this is a workbook, not text", Span(file, 1, 1), "save the sheet as CSV")
     with suppress(UnicodeDecodeError):  # UTF-16 that is cut off.
         text, encoding = guess_bytes(data)
-        if "\0" not in text and ("utf" in encoding or not GARBLED.search(text)):
+        # It takes any file whose lines end in CR for Mac Roman.
+        is_sure = "utf" in encoding or not (
+            encoding == "macroman" or GARBLED.search(text) or is_bad(text)
+        )
+        if is_sure and "\0" not in text:
             text = re.sub("\r\n?", "\n", text.removeprefix("\ufeff")).replace("\xa0", " ")
             return unicodedata.normalize("NFC", text)
     problem = "the table is not text in UTF-8, UTF-16 or Windows-1252"

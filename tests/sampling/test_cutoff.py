@@ -22,6 +22,7 @@ THIRD = CHANCES[TIMES % 3 == 0].sum() + (1 - CHANCES.sum()) / 3
 @pytest.fixture(autouse=True)
 def little_patience(monkeypatch):
     monkeypatch.setattr("hplp_solver.sampling.cutoff.PATIENCE", 130)
+    monkeypatch.setattr("hplp_solver.sampling.driver.MORE_PATIENCE", 2)
     monkeypatch.setattr("hplp.questions.crosscheck.MOST_NODES", 0)
 
 
@@ -64,7 +65,28 @@ def test_a_mean_has_no_finite_error_and_draws_warn():
     assert sum(answer.distribution.values()) + answer.undecided == pytest.approx(1)
     with pytest.warns(UserWarning, match="undecided"):
         draws = model.draws("hit(0)", n=1000, seed=1)
-    assert len(draws) == round(1000 * (1 - answer.undecided)) and (draws["hit(0)"] % 2 == 1).all()
+    assert 1 - answer.undecided < len(draws) / 1000 < 1 and (draws["hit(0)"] % 2 == 1).all()
+
+
+def test_a_loop_that_is_long_in_a_few_worlds_is_followed_to_its_end(monkeypatch):
+    monkeypatch.setattr("hplp_solver.sampling.driver.MORE_PATIENCE", 16)
+    model = blog("""random Boolean far ~ BooleanDistrib(0.1);
+        random Real w(Integer i) ~ UniformReal(0, 0.001);
+        random Integer n(Integer i) ~ if i + w(i) > (if far then 200 else 2) then i else n(i + 1);
+    """)
+    answer = model.sample("n(0)", n=1000, seed=1)
+    assert answer.undecided is None and abs(answer.mean - 21.8) < 4 * answer.stderr < 10
+    assert len(model.draws("n(0)", n=1000, seed=1)) == 1000
+
+
+@pytest.mark.parametrize(
+    "law", ["if late then 0.0 else Gaussian(0, 1)", "Gaussian(0, if late then 1e-12 else 1)"]
+)
+def test_a_reading_that_a_longer_run_may_fit_better_has_no_known_error(law):
+    """The truth is near 1, and the particles that finish say 1/2."""
+    text = f"{BLOG} random Real y ~ {law.replace('late', 'coin & hit(0) > 100000')}; obs y = 0.0;"
+    answer = blog(text).sample("coin", n=500, seed=1)
+    assert answer.stderr == np.inf and "the error is unknown" in answer.warnings[-1]
 
 
 def test_unfinished_evidence_keeps_its_weight():

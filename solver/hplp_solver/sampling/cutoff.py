@@ -13,9 +13,11 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 import numpy as np
 
 from hplp_solver.budget import Budget, Stopped
-from hplp_solver.ir.nodes import Node
+from hplp_solver.distributions.scaled import Symmetric
+from hplp_solver.ir.nodes import NULL, Cases, Const, Equal, Node, Select, Var
+from hplp_solver.ir.parts import branches_of
 from hplp_solver.sampling.columns import Column, Rows
-from hplp_solver.sampling.traits import reached
+from hplp_solver.sampling.traits import Traits, reached
 
 # In nodes, of which 30,000 take about a second to ground.
 PATIENCE = 12_000  # For the last few particles, in a run of up to
@@ -38,11 +40,13 @@ class Cutoff:
         self.refused: set[Node] = set()
         self.cut = np.zeros(size, bool)  # Particles in which those nodes have a placeholder.
         self.unweighed = np.zeros(size, bool)  # Those whose weight is only an upper bound.
+        self.guessed = False  # Whether such a bound only goes by what other particles met.
         self.restart(size)
 
     def restart(self, living: int) -> None:
         self._living = living
         self.peak = -math.inf  # The highest log density, per number, of a law that is observed.
+        self.peaked: set[Node] = set()  # Those laws.
         self._total = 0
         self._own: np.ndarray | None = None
         self._sizes: dict[Node, int] = {}
@@ -101,6 +105,27 @@ class Cutoff:
             self._sizes[branch] = size
             self._total += size
         return self._sizes[branch]
+
+    def has_peak(self, reading: Node, traits: Traits) -> bool:
+        """Whether `peak` holds however long a loop runs: it may only shift the laws, or pick one.
+
+        Otherwise a longer run could meet a narrower law, or a point mass.
+        """
+        if type(reading) is not Equal or type(reading.args[1]) is not Const:
+            return False
+        stack = [reading.args[0]]
+        while stack:
+            if type(node := stack.pop()) in (Cases, Select):
+                stack += branches_of(node)
+            elif type(node) is Var and node in self.peaked:
+                names = zip(node.family.parameters, node.args, strict=False)
+                shifts = [x for name, x in names if name in ("mean", "location")]
+                free = shifts if isinstance(node.family, Symmetric) else []
+                if sum(traits[x].lazy for x in node.args) > sum(traits[x].lazy for x in free):
+                    return False
+            elif type(node) is not Const or node.value is not NULL:
+                return False
+        return True
 
     def undecided(self, root: Node, expansions: Mapping[Node, Iterable[Node]]) -> Column:
         """For each particle, whether its weight or its value of `root` is unknown."""

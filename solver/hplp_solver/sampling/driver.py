@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from hplp_solver.budget import Budget, Stopped, keep_memory
-from hplp_solver.errors import EvidenceError, HplpError, UnsupportedError
+from hplp_solver.errors import EvidenceError, HplpError, LimitError, UnsupportedError
 from hplp_solver.ir.nodes import postorder
 from hplp_solver.ir.parts import is_lazy
 from hplp_solver.ir.problem import Problem, Row
@@ -24,7 +24,7 @@ from hplp_solver.sampling.draws import Draws
 from hplp_solver.sampling.estimates import LEAST_ESS, Estimate, Status
 from hplp_solver.sampling.filters import Filters
 from hplp_solver.sampling.method import Method, Settings
-from hplp_solver.sampling.outcomes import Outcome
+from hplp_solver.sampling.outcomes import UNKNOWN_WEIGHT, Outcome
 from hplp_solver.sampling.point_masses import narrowed
 from hplp_solver.sampling.unseen import doubted
 from hplp_solver.sampling.weighting import Weighting
@@ -41,6 +41,8 @@ MOST_GROWTH = 4  # The samples grow by at most this factor between two looks at 
 GOOD_RHAT = 1.05
 UNANIMOUS_EXCESS = 4  # So many dependent samples that all agree count for one.
 SWAMPED = 10  # Standard errors. If more than that is undecided, the ESS hardly matters.
+MORE_PATIENCE = 16  # Tells a loop that is only long from one that has no mean length.
+LEAST_ENDED = 30  # Such long samples, in a second run that is stopped. Fewer may end by luck.
 # For a run that is stopped with no samples yet:
 LAST_SAMPLES, LAST_HASTE, LAST_SECONDS = 2048, 16, 1.0
 MISSED_POINT_MASS = (
@@ -72,12 +74,16 @@ def sample(
     """
     settings = _settings(method, n, ess, seed, filtering, keep is not None)
     driver = Driver(problem, budget or Budget(), keep, progress, workers, recipe)
+    if keep or method == "mh":  # No second run: draws cannot be taken back, and chains refuse.
+        settings = settings._replace(haste=1 / MORE_PATIENCE)
     run, rows = driver.attempt(settings)
+    if not keep and any(_is_cut(row) and row.status == "converged" for row in rows):
+        run, rows = driver.patiently(settings, rows) or (run, rows)
     if stopped := any(row.status != "converged" for row in rows):
         driver = driver._replace(budget=Budget(LAST_SECONDS), workers=None)
         if run is None and rows[0].status != "memory" and not filtering:
             run, rows = driver.last_resort(settings, rows)
-    if run is None or not rows or any(row.undecided or not row.n for row in rows):
+    if run is None or not rows or any(_is_cut(row) or not row.n for row in rows):
         return rows
     found, tails = doubted(problem, run, rows, driver.budget)
     if found == rows or stopped or keep:  # Draws cannot be taken back.
@@ -145,6 +151,20 @@ class Driver(NamedTuple):
             raise _no_sample(problem, settings.method, total)
         return run, rows
 
+    def patiently(
+        self, settings: Settings, cut: list[Estimate]
+    ) -> tuple[Method, list[Estimate]] | None:
+        """A second run that follows loops further, if they all end in it."""
+        with suppress(LimitError):
+            run, rows = self.attempt(settings._replace(haste=1 / MORE_PATIENCE, whole=True))
+            if run and all(
+                new.status == "converged" or new.n * (old.undecided or 0) >= LEAST_ENDED
+                for old, new in zip(cut, rows, strict=True)
+                if _is_cut(old)
+            ):
+                return run, rows
+        return None
+
     def last_resort(
         self, settings: Settings, blank: list[Estimate]
     ) -> tuple[Method | None, list[Estimate]]:
@@ -186,6 +206,10 @@ class Driver(NamedTuple):
                 yield from outcomes
                 if signal:
                     raise signal
+
+
+def _is_cut(row: Estimate) -> bool:
+    return bool(row.undecided) or UNKNOWN_WEIGHT in row.warnings
 
 
 def _samples_due(run: Method, total: Outcome) -> int:

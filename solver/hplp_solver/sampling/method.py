@@ -49,7 +49,8 @@ class Settings(NamedTuple):
     forwards: bool = False  # Whether it is settled that `method` runs the model forwards.
     narrow: bool = False  # Whether to look only where the evidence meets point masses.
     most: int = 1 << 30  # Particles in a batch, whatever the trial shows.
-    haste: float = 1  # By how much sooner than usual particles are cut off.
+    haste: float = 1  # By how much sooner than usual particles are cut off. Later, if below 1.
+    whole: bool = False  # Whether to give up with a LimitError instead.
     tails: Tails | None = None
     doubted: bool = False  # Whether a run forwards may have missed something rare.
 
@@ -143,6 +144,7 @@ class Method:
             context.tails, context.suspects = self.settings.tails, self.suspects
             if samples is not None:
                 context.patience = patience_after(samples) / self.settings.haste
+                context.whole = self.settings.whole
             try:
                 with np.errstate(all="ignore"):
                     result = work(plan, context)
@@ -179,6 +181,7 @@ class Method:
             if cutoff and cutoff.refused and not world.context.pretended:
                 undecided[query] = take(cutoff.undecided(node, world.expansions), rows)
                 into.unweighed |= bool(cutoff.unweighed[rows].any())
+                into.guessed |= cutoff.guessed
         world.measure()
         groups = world.pretending if world.context.pretended else np.array([group])
         parts = (take(x, rows) for x in (world.log_weights, world.densities, groups))

@@ -18,6 +18,11 @@ from hplp_solver.sampling.tally import SampleTally, Sketch, Weights
 from hplp_solver.sampling.traits import is_continuous
 from hplp_solver.sampling.world import ChunkContext
 
+UNKNOWN_WEIGHT = (
+    "Some samples were cut off in a loop before they had met the evidence. A longer run may fit it "
+    "far better than any other did, so the error is unknown. Bound the loop's length."
+)
+
 
 class Samples(NamedTuple):
     size: int
@@ -58,7 +63,8 @@ class Outcome:
     rhats: list[float] = field(default_factory=list)
     warnings: set[str] = field(default_factory=set)
     crossed: set[int] = field(default_factory=set)  # The method's suspects that went both ways.
-    unweighed: bool = False  # Whether a particle was cut off in the evidence.
+    unweighed: bool = False  # Whether a particle was cut off in the evidence,
+    guessed: bool = False  # and whether it could weigh more than it was given.
 
     @property
     def densities(self) -> float:
@@ -104,6 +110,7 @@ class Outcome:
         self.warnings |= other.warnings
         self.crossed |= other.crossed
         self.unweighed |= other.unweighed
+        self.guessed |= other.guessed
         self.n += other.n
 
     def log_evidence(self) -> float | None:
@@ -126,5 +133,8 @@ class Outcome:
                 estimate = replace(estimate, n=self.n, rhat=rhat, warnings=warnings)
                 with np.errstate(all="ignore"):
                     estimate = summarise(estimate, row.node, tallies, sketch, independent)
+                if self.guessed:
+                    doubts = (*estimate.warnings, UNKNOWN_WEIGHT)
+                    estimate = replace(estimate, stderr=math.inf, warnings=doubts)
             found.append(estimate)
         return found

@@ -178,8 +178,11 @@ class SamplingPlan:
         added, gain = 0, -math.inf  # A probability needs no bound but 1.
         if len(finished):
             added = int((counts - old_counts)[finished].min())
-            if added or any(part.factor for part in parts):
+            factors = any(part.factor for part in parts)
+            if added or factors:
                 gain = (logs - old_logs)[finished].max()
+                known = sum(cutoff.has_peak(part.node, world.traits) for part in parts)
+                cutoff.guessed |= factors or known < added
         for own, own_logs, own_counts in benched:
             counts[own] = np.maximum(old_counts[own] + added, own_counts)
             missing = counts[own] - own_counts

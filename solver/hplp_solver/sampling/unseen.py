@@ -11,6 +11,7 @@ import math
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from hplp_solver.ir.nodes import Apply, Const, Equal, Less, Node, Sum, Var, post
 from hplp_solver.ir.parts import is_lazy
 from hplp_solver.ir.problem import Problem, Row
 from hplp_solver.ir.ranges import enclose
+from hplp_solver.numerics.interval import Interval
 from hplp_solver.sampling.choice import start
 from hplp_solver.sampling.columns import Oversized
 from hplp_solver.sampling.estimates import LEAST_ESS, Estimate, summarise
@@ -139,11 +141,12 @@ def _plausible(places: list[Node], run: Method) -> list[Node]:
         crossed = {x for x, counts in survey.sightings.items() if min(counts)} | run.crossed
         forms = {_form(x, survey) for x in crossed if _is_reachable(x, survey)}
         places = [x for x in places if type(x) in (Less, Var) and _form(x, survey) not in forms]
-    return [x for x in places if type(x) is not Less or survey.traits[x].lazy or _overlaps(x)]
+    overlaps = partial(_overlaps, {})  # The tests of a loop share their history.
+    return [x for x in places if type(x) is not Less or survey.traits[x].lazy or overlaps(x)]
 
 
-def _overlaps(test: Node) -> bool:
-    left, right = map(enclose, test.args)
+def _overlaps(ranges: dict[Node, Interval], test: Node) -> bool:
+    left, right = (enclose(side, ranges) for side in test.args)
     return left.hi >= right.lo and right.hi >= left.lo
 
 

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from hplp_solver.budget import Budget
-from hplp_solver.errors import ModelError
+from hplp_solver.errors import LimitError, ModelError
 from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import And, Apply, Const, Equal, Less, Node, Or, Var
 from hplp_solver.ir.ranges import enclose
@@ -82,7 +82,7 @@ class ChunkContext:
         self.sightings: dict[Node, tuple[int, int]] = {}
         self.suspects: Collection[Node] = ()  # After the trial, only these are watched.
         self.draws: Counter[Var] = Counter()  # In a trial.
-        self.patience = math.inf  # See `cutoff`.
+        self.patience, self.whole = math.inf, False  # See `cutoff`.
         self.tails: Tails | None = None
         self.pretended: Mapping[Node, int] = {}  # Numbered places that go the other way by chance.
         self.chance = 0.0
@@ -179,6 +179,8 @@ class World:
         self.context.budget.check()
         branch = self.cutoff.enter(node, rows, ground, expected) if self.cutoff else ground()
         if branch is None:
+            if self.context.whole:
+                raise LimitError("a sample stays in a loop too long")
             self.bench(rows())
             return self.graph.false if node.boolean else self.graph.null
         self.expansions.setdefault(node, {})[branch] = None
@@ -258,6 +260,7 @@ class World:
         if self.cutoff and self.cutoff.refused and has_density(var):
             peak = np.max(law.log_density(law.draw(context.side_rng))) / law.dimension(value)
             self.cutoff.peak = max(self.cutoff.peak, float(peak))
+            self.cutoff.peaked.add(var)
         watched = context.trial or var in context.suspects
         if not (watched and len(logs) > 1 and law.regular and has_tails(var)):
             return logs

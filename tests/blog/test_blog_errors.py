@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import hplp
 from hplp.languages.blog import read
 from hplp_solver.budget import Budget, Stopped
 from hplp_solver.errors import HplpError

@@ -147,3 +147,15 @@ def test_two_totals_keep_their_own_laws():
     for k, answer in enumerate(hplp.parse(PLANT + totals).query_all(["even", "odd"])):
         truth = gamma_tail(halves_of_shape(CHANCES[k::2], HALVES[k::2]), 9)
         assert answer.lower <= truth <= answer.upper
+
+
+def test_a_choice_that_both_scales_a_loss_and_shapes_its_law():
+    text = """k(_) ~ {0.6: 3, 0.4: 1}. n(_) ~ binomial(1, 0.5). x(I) ~ beta(k(I), 1 + n(I)).
+        loss(I) ~ val(V) :- V is max(k(I) * x(I) - 1, 0)."""
+    edges = np.linspace(1 / 3, 1, 2001)  # Each cell is a loss of 0.001.
+    cells = 0.3 * np.diff(special.betainc(3, 1, edges) + special.betainc(3, 2, edges))
+    # Losses that are rounded down, and then up.
+    laws = np.append(1 - cells.sum() + cells[0], cells[1:]), np.append(1 - cells.sum(), cells)
+    least, most = (np.polynomial.polynomial.polypow(law, 5)[3001:].sum() for law in laws)
+    answer = hplp.parse(text).query(" + ".join(f"loss({i})" for i in range(5)) + " > 3", risk=0)
+    assert answer.status == "converged" and answer.lower <= most and least <= answer.upper

@@ -13,7 +13,7 @@ from hplp_solver.distributions import CATEGORICAL
 from hplp_solver.integration.compounds import point_masses
 from hplp_solver.integration.plan import Atoms, Compound, CompoundTerm, Constant
 from hplp_solver.ir.graph import number_of
-from hplp_solver.ir.nodes import Apply, Cases, Node, Number, Sum, postorder
+from hplp_solver.ir.nodes import Apply, Cases, Node, Number, Sum, Var, postorder
 from hplp_solver.ir.parts import chooses, flattened
 from hplp_solver.normal_form.facts import CONTEXT
 from hplp_solver.normal_form.forms import Combination, Forms, Task, Terms
@@ -114,18 +114,20 @@ def _options(forms: Forms, root: Node) -> list[tuple[Node, Node]] | None:
     """Conditions that exclude each other, with values: some constant, and any others smooth."""
     found: list[tuple[Node, Node]] = []
     todo: list[tuple[Node, Node]] = [(forms.graph.true, root)]
+    # With other parameters, a variable in a value would no longer be the one in its condition.
+    kept: dict[Node, Node] = {x: x for x in forms.variables_in(forms.free(root) & forms.dependent)}
     while todo:
         when, node = todo.pop()
         if number_of(node) is not None or forms.smooth(node):
             found.append((when, node))
             continue
-        numbers = postorder([node], lambda n: not n.boolean)
+        numbers = postorder([node], lambda n: not n.boolean and type(n) is not Var)
         choice = next((n for n in reversed(numbers) if chooses(n) and not forms.smooth(n)), None)
         if choice is None or len(found) + len(todo) > MOST_OPTIONS:
             return None
         for condition, value in _alternatives(forms, choice):
             if (both := forms.conjoin([when, condition])) is not forms.graph.false:
-                todo.append((both, forms.replace([node], {choice: value})[0]))
+                todo.append((both, forms.replace([node], kept | {choice: value})[0]))
     return found if any(number_of(value) is not None for _, value in found) else None
 
 

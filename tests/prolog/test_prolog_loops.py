@@ -11,6 +11,7 @@ from hplp.questions.grounding import Grounder, Question
 from hplp_solver.budget import Budget
 from hplp_solver.conditioning.unfold import Unfolding
 from hplp_solver.ir.nodes import postorder
+from hplp_solver.refinement import expect
 
 PARTS = """
 0.1::pump(_). 0.2::valve(_). part(1). part(2). part(3).
@@ -283,3 +284,14 @@ def test_an_endless_stock_with_random_deliveries_is_one_chain():
     answer = model.query("\\+ \\+ (empty(1, 8, E), E =< 5)", eps=1e-5, timeout=20)
     assert answer.status == "converged"
     assert answer.estimate == pytest.approx(1 - stock.sum(), abs=1e-5)
+
+
+def test_a_mean_that_no_bound_reaches_has_an_infinite_end():
+    text = """0.25::s(_). stop(I) :- s(I), J is I + 1, s(J). x(_) ~ exponential(1).
+        w(I, 0) :- stop(I).
+        w(I, T) :- \\+ stop(I), J is I + 1, w(J, U), T is U + x(I)."""
+    problem = Grounder(Source(text, "f.pl", "pl")).ground(
+        Question(("w(0, T)",), (), "number"), Budget()
+    )
+    [bounds] = next(rows for rows in expect(problem, None, Budget()) if rows[0].note)
+    assert bounds.lower <= 18 and bounds.upper == math.inf

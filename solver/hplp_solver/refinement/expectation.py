@@ -287,7 +287,8 @@ class Mean:
         return self.tolerance or Tolerance(DEFAULT_SPREADS * math.hypot(*spreads), DEFAULT_RELATIVE)
 
     def met(self, bounds: Bounds) -> bool:
-        return self.proved and self.wanted().met(bounds)
+        # With a note, `read` has stopped before the terms, and so nothing is `wanted` yet.
+        return not bounds.note and self.proved and self.wanted().met(bounds)
 
     def next_round(self, bounds: Bounds, may_move: bool) -> tuple[bool, Amounts, str]:
         """Whether it must be planned again, the targets for refinement, and what holds it up."""

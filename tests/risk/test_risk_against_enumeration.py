@@ -159,3 +159,10 @@ def test_an_equality_of_conditions_is_a_gate_and_no_event(goal, expected):
     text = "".join(f"random Boolean {name} ~ BooleanDistrib(0.1);" for name in "abc")
     found = hplp.parse(text, "blog").cuts(goal)
     assert sorted("".join(sorted(cut.events)) for cut in found) == expected
+
+
+def test_a_selection_that_is_both_a_limit_and_a_parameter():
+    model = hplp.parse("""c ~ uniform([a, b]). rate(a) ~ val(1). rate(b) ~ val(3).
+        y ~ exponential(rate(c)). top :- y < rate(c), y > 0.5.""")
+    truths = [(math.exp(-rate / 2) - math.exp(-rate * rate)) / 2 for rate in (1, 3)]
+    assert [cut.lower for cut in model.cuts("top")] == pytest.approx(truths, rel=1e-3)

@@ -43,11 +43,15 @@ def opened(graph: Graph, atom: Node, budget: Budget) -> Node:
     if formula := as_vote(graph, atom, budget):
         return formula
     # A selection that the program does not name, as in life(chosen), would have no name to show.
-    nodes = postorder(atom.args, lambda node: node not in graph.labels and not node.boolean)
+    nodes = postorder(
+        atom.args, lambda n: n not in graph.labels and not n.boolean and type(n) is not Var
+    )
     nameless = [n for n in nodes if type(n) in (Cases, Select) and n not in graph.labels]
     if not 0 < len(nameless) <= MOST_SELECTIONS:
         return atom
-    return split_on(graph, atom, nameless[-1])
+    # With other parameters, a variable would no longer be the one that other events test.
+    variables = (node for node in postorder([atom]) if type(node) is Var)
+    return split_on(graph, atom, nameless[-1], variables)
 
 
 def split_on(graph: Graph, atom: Node, selection: Node, kept: Iterable[Node] = ()) -> Node:

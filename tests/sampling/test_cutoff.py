@@ -65,7 +65,7 @@ def test_a_mean_has_no_finite_error_and_draws_warn():
     assert sum(answer.distribution.values()) + answer.undecided == pytest.approx(1)
     with pytest.warns(UserWarning, match="undecided"):
         draws = model.draws("hit(0)", n=1000, seed=1)
-    assert 1 - answer.undecided < len(draws) / 1000 < 1 and (draws["hit(0)"] % 2 == 1).all()
+    assert len(draws) == round(1000 * (1 - answer.undecided)) and (draws["hit(0)"] % 2 == 1).all()
 
 
 def test_a_loop_that_is_long_in_a_few_worlds_is_followed_to_its_end(monkeypatch):

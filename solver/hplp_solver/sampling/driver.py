@@ -43,6 +43,7 @@ UNANIMOUS_EXCESS = 4  # So many dependent samples that all agree count for one.
 SWAMPED = 10  # Standard errors. If more than that is undecided, the ESS hardly matters.
 MORE_PATIENCE = 16  # Tells a loop that is only long from one that has no mean length.
 LEAST_ENDED = 30  # Such long samples, in a second run that is stopped. Fewer may end by luck.
+SCOUTS = 2048  # Samples that tell this beforehand, where there can be no second run.
 # For a run that is stopped with no samples yet:
 LAST_SAMPLES, LAST_HASTE, LAST_SECONDS = 2048, 16, 1.0
 MISSED_POINT_MASS = (
@@ -75,7 +76,7 @@ def sample(
     settings = _settings(method, n, ess, seed, filtering, keep is not None)
     driver = Driver(problem, budget or Budget(), keep, progress, workers, recipe)
     if keep or method == "mh":  # No second run: draws cannot be taken back, and chains refuse.
-        settings = settings._replace(haste=1 / MORE_PATIENCE)
+        settings = settings._replace(haste=driver.fitting_haste(settings))
     run, rows = driver.attempt(settings)
     if not keep and any(_is_cut(row) and row.status == "converged" for row in rows):
         run, rows = driver.patiently(settings, rows) or (run, rows)
@@ -164,6 +165,21 @@ class Driver(NamedTuple):
             ):
                 return run, rows
         return None
+
+    def fitting_haste(self, settings: Settings) -> float:
+        """Below 1 if a small run has loops that end only with more patience."""
+        if any(map(is_lazy, postorder(self.problem.roots()))):
+            scout = self._replace(keep=None, progress=None, workers=None)
+            small = Settings("lw", min(settings.n, SCOUTS), settings.seed, forwards=True)
+            for haste in 1, 1 / MORE_PATIENCE:
+                try:
+                    scout.attempt(small._replace(haste=haste, whole=True))
+                except LimitError:
+                    continue
+                except HplpError:  # The run itself reports it, unless its method copes.
+                    break
+                return haste
+        return 1
 
     def last_resort(
         self, settings: Settings, blank: list[Estimate]

@@ -36,6 +36,8 @@ class Weighting(Method):
         size = LIGHT_CHUNK if trial.peak <= LIGHT_BYTES else room(trial)
         if problem.graph.has_deferred:
             size = max(size, int(LOOP_BYTES / max(trial.peak, LOOP_BYTES / LIGHT_CHUNK)))
+        if trial.expansions:  # A loop's chunk may take seconds, and few may be needed.
+            self.chunks_per_task = 1
         self._size = min(size, settings.most)
         self._divide(settings.n, STEP if settings.ess else settings.n)
 

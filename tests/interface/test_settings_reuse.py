@@ -77,7 +77,7 @@ TWO_SETTINGS = [
 
 
 @pytest.mark.parametrize("rules", TWO_SETTINGS)
-def test_no_digit_depends_on_what_was_asked_before(rules):
+def test_a_reused_grounding_answers_as_a_fresh_one_does(rules):
     """The values change signs, leave supports and swap thresholds, and some come twice."""
     text, rng = "a(1). b(1). " + rules, random.Random(rules)
     model = hplp.parse(text)

@@ -124,7 +124,7 @@ def test_workers_run_ahead_in_a_dive_and_each_total_reaches_its_own_box(impatien
         return 1 - min(brentq(lambda z: math.sin(z) + z + y * y - 1, 0, 1) / y, 1)
 
     monkeypatch.setattr("hplp_solver.integration.boxes.STORED_ENDS", 1000)
-    monkeypatch.setattr("hplp_solver.integration.boxes.BATCH_WORK", 5000)
+    monkeypatch.setattr("hplp_solver.integration.boxes.PIPED_WORK", 5000)
     text = "x(_) ~ uniform(0, 1). q :- sin(x(1) * x(2)) + x(1) * x(2) + x(2) * x(2) > 1."
     spy = mock.Mock(wraps=done_at_once)
     answer = hplp.parse(text).query("q", eps=4e-3, risk=0, executor=mock.Mock(submit=spy), jobs=2)

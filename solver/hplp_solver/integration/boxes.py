@@ -47,7 +47,7 @@ PROBED_BOXES = 2048
 MANY_AXES = 4  # From here on a box is split along one axis at a time.
 MOST_STRIDES = 8  # The parts of an infinite side.
 STRIDE, LEAST_STRIDE = 0.25, 0.6  # The first: of the distance from the median, and of the scale.
-BATCH_WORK = 500_000  # Of the dives between two reports; enough to share among workers.
+BATCH_WORK, PIPED_WORK = 500_000, 200_000  # Of the dives between two reports; for each worker.
 ENDS_PER_WORK = 3  # Splitting, weighing and summing, apart from the integrand.
 WILD = 20  # A box is wild if its upper end is this many doublings above every lower end.
 
@@ -354,7 +354,7 @@ class Boxes:
         cells.high[batch] = np.minimum(high, totals[1])
         cells.exponent[batch] = self._unit
         self._queue, self._pipeline = self._queue[len(batch) :], pipeline
-        pace = BATCH_WORK / max(evaluator.budget.work - started, 1)
+        pace = (PIPED_WORK if pipeline else BATCH_WORK) / max(evaluator.budget.work - started, 1)
         self._batch = (
             max(int(len(batch) * min(pace, BATCH_GROWTH)), 1) if len(self._queue) else self._batch
         )

@@ -12,7 +12,7 @@ from hplp_solver.budget import Budget, Stopped
 from hplp_solver.errors import HplpError
 from hplp_solver.ir.nodes import And, Const, Equal, Less, Sum, Var, postorder
 from hplp_solver.ir.problem import Bounds, Problem, Tolerance
-from hplp_solver.sampling import Estimate
+from hplp_solver.sampling import SampledRow
 from hplp_solver.sampling.traits import Traits
 
 MOST_NODES = 400
@@ -24,7 +24,7 @@ LIGHT_TAILED = ("normal", "lognormal", "gamma", "exponential", "weibull", "unifo
 ROUNDING = 1e-9
 
 
-def crosschecked(problem: Problem, rows: Sequence[Estimate], budget: Budget) -> list[Estimate]:
+def crosschecked(problem: Problem, rows: Sequence[SampledRow], budget: Budget) -> list[SampledRow]:
     """A row that the bounds refute gets a warning, and a standard error that reaches them."""
     found = list(rows)
     if len(postorder(problem.roots())) > MOST_NODES:
@@ -44,7 +44,7 @@ def crosschecked(problem: Problem, rows: Sequence[Estimate], budget: Budget) -> 
     return found
 
 
-def _misses_little(problem: Problem, row: Estimate, mean: bool) -> bool:
+def _misses_little(problem: Problem, row: SampledRow, mean: bool) -> bool:
     """Where no weight exceeds 1, what n draws of the prior miss weighs about 1 / n at most.
 
     An unbounded model is slow to bound, so there a large effective sample size will do.
@@ -79,7 +79,7 @@ def _bounds(problem: Problem, close: Tolerance, mean: bool, budget: Budget) -> l
     return known[problem, mean]
 
 
-def _judged(row: Estimate, bounds: Bounds, mean: bool) -> Estimate:
+def _judged(row: SampledRow, bounds: Bounds, mean: bool) -> SampledRow:
     figure: float = row.mean if mean else row.estimate or 0.0
     gap = max(bounds.lower - figure, figure - bounds.upper)
     if not gap > MOST_ERRORS * (row.stderr or 0.0) + ROUNDING * abs(figure):

@@ -19,7 +19,7 @@ from hplp.questions.rankings import Ranked, to_the_end
 from hplp_solver.errors import LimitError, ModelError, UnsupportedError
 
 if TYPE_CHECKING:
-    from hplp.languages.prolog import Program
+    from hplp.languages.prolog import PrologProgram
     from hplp.languages.prolog.tunables import Tuned
     from hplp_solver.budget import Budget
     from hplp_solver.ir.graph import Graph
@@ -154,7 +154,7 @@ def _is_evidence_file(data: Any) -> bool:
     return isinstance(data, str | os.PathLike) and not os.fspath(data).lower().endswith(TABLES)
 
 
-def _examples(program: Program, problem: Problem, data: Any, budget: Budget) -> list[Example]:
+def _examples(program: PrologProgram, problem: Problem, data: Any, budget: Budget) -> list[Example]:
     """Like ones are merged. The program's own evidence holds in each."""
     from hplp.languages.prolog.examples import ExampleReader
     from hplp.languages.tables.files import read_table

@@ -6,12 +6,12 @@ from hplp.languages.program import Program, ReadsTables
 from hplp_solver.errors import ModelError
 
 
-def rules_of(program: Program, what: str) -> prolog.Program:
+def rules_of(program: Program, what: str) -> prolog.PrologProgram:
     if isinstance(program, ReadsTables):
         program = program.program
     if isinstance(program, NamedProgram) and program.rules:
         program = program.imports.program
-    if type(program) is not prolog.Program:
+    if type(program) is not prolog.PrologProgram:
         hint = "an Open-PSA or BIF model can --include one"
         raise ModelError(f"{what} are written in a .pl file", hint=hint)
     return program

@@ -38,7 +38,7 @@ class Sampling(NamedTuple):
         return self._replace(ess=size) if wanted else self
 
 
-class Estimate(sampler.Estimate):
+class Estimate(sampler.SampledRow):
     """Sampled figures, which are never bounds."""
 
     def cells(self) -> list[list[str]]:
@@ -147,7 +147,7 @@ def estimate(
     return Estimates(map(for_python, rows))
 
 
-def for_python(row: sampler.Estimate) -> Estimate:
+def for_python(row: sampler.SampledRow) -> Estimate:
     parts = {field.name: getattr(row, field.name) for field in fields(row)}
     if row.distribution is not None:
         parts["distribution"] = {python_value(value): p for value, p in row.distribution.items()}

@@ -101,9 +101,9 @@ def _origin(source: Source, timed: Sequence[str]) -> Slice:
         if timed:
             raise TypeError("`timed` is for .pl models; in BLOG, the Timestep is the time")
         return streaming.origin(program)  # type: ignore[arg-type]
-    from hplp.languages.prolog import Program
+    from hplp.languages.prolog import PrologProgram
     from hplp.languages.prolog.streaming import steps
 
-    if type(program) is not Program:
+    if type(program) is not PrologProgram:
         raise UnsupportedError("a filter needs a .pl, .blog or .dblog model with time in it")
     return steps.origin(program, timed)

@@ -2,6 +2,7 @@ import ast
 import re
 import subprocess
 import sys
+from collections import Counter
 from functools import cache
 
 import numpy as np
@@ -129,3 +130,10 @@ def test_a_small_query_loads_nothing_heavy(root):
         "hplp_solver.sampling",
     }
     assert "fails(0)" in done.stdout and not unwanted & set(done.stdout.split())
+
+
+def test_no_two_classes_share_a_name(root):
+    paths = (path for folder in ("hplp", "solver") for path in (root / folder).rglob("*.py"))
+    texts = (path.read_text(encoding="utf-8") for path in paths)
+    names = Counter(name for text in texts for name in re.findall(r"^class ([A-Z]\w*)", text, re.M))
+    assert [name for name, count in names.items() if count > 1] == []

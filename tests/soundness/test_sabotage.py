@@ -4,7 +4,7 @@ import campaign
 import numpy as np
 import pytest
 
-from hplp_solver.integration.lookup import Table
+from hplp_solver.integration.lookup import Polyline
 from hplp_solver.integration.placement import Spreads
 from hplp_solver.ir.graph import Graph
 from hplp_solver.numerics import taylor
@@ -66,7 +66,7 @@ def no_lattice_error(original):
         (Graph, "pending", no_undecided_rest, "recursion"),
         (taylor, "chord", no_curvature, "conjugate"),
         (taylor, "averaged", no_drift, "compound"),
-        (Table, "__init__", no_lattice_error, "walks"),
+        (Polyline, "__init__", no_lattice_error, "walks"),
     ],
     ids=lambda value: getattr(value, "__name__", "").rpartition(".")[2],
 )

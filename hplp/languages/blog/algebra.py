@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from hplp.languages.blog.builder import is_assembled
-from hplp.languages.blog.calls import Call
+from hplp.languages.blog.calls import BuiltinCall
 from hplp.languages.blog.core import Builtin
 from hplp.languages.blog.functions import Lower, check_index
 from hplp.languages.blog.parser import NUMERAL, parse_number
@@ -39,14 +39,14 @@ def _on_blocks(operator: Operator) -> Lower:
     return lambda call, *blocks: call.build.matrix(operator, blocks)
 
 
-def _with_number(operator: Operator, call: Call, m: Node, x: Node) -> Node:
+def _with_number(operator: Operator, call: BuiltinCall, m: Node, x: Node) -> Node:
     return call.build.matrix(operator, [m], x)
 
 
 _scale, _shift = partial(_with_number, mx.SCALE), partial(_with_number, mx.SHIFT)
 
 
-def _negate(call: Call, m: Node) -> Node:
+def _negate(call: BuiltinCall, m: Node) -> Node:
     return _scale(call, m, call.graph.const(-1))
 
 
@@ -59,7 +59,7 @@ def _whole(size: Any) -> int:
 def _sized(make: Callable[..., Node]) -> Lower:
     """For functions of a matrix whose other arguments decide the shape of the result."""
 
-    def lower(call: Call, m: Node, *sizes: Node) -> Node:
+    def lower(call: BuiltinCall, m: Node, *sizes: Node) -> Node:
         def branch(*known: Const) -> Node:
             return make(call, m, *(call.graph.const(_whole(size)) for size in known))
 
@@ -68,25 +68,25 @@ def _sized(make: Callable[..., Node]) -> Lower:
     return lower
 
 
-def _rows(call: Call, m: Node, first: Node, last: Node | None = None) -> Node:
+def _rows(call: BuiltinCall, m: Node, first: Node, last: Node | None = None) -> Node:
     return call.build.matrix(mx.ROWS, [m], first, last or first)
 
 
-def _columns(call: Call, m: Node, first: Node, last: Node | None = None) -> Node:
+def _columns(call: BuiltinCall, m: Node, first: Node, last: Node | None = None) -> Node:
     return call.build.matrix(mx.COLUMNS, [m], first, last or first)
 
 
-def _block(call: Call, m: Node, top: Node, left: Node, bottom: Node, right: Node) -> Node:
+def _block(call: BuiltinCall, m: Node, top: Node, left: Node, bottom: Node, right: Node) -> Node:
     return _columns(call, _rows(call, m, top, bottom), left, right)
 
 
-def _repeat(call: Call, m: Node, down: Node, across: Node) -> Node:
+def _repeat(call: BuiltinCall, m: Node, down: Node, across: Node) -> Node:
     if call.build.zero in (down, across):
         return call.graph.null
     return call.build.matrix(mx.REPEAT, [m], down, across)
 
 
-def _filled(fill: Callable[..., Any], square: bool, call: Call, *sizes: Node) -> Node:
+def _filled(fill: Callable[..., Any], square: bool, call: BuiltinCall, *sizes: Node) -> Node:
     def make(*known: Const) -> Node:
         rows = _whole(known[0])
         columns = _whole(known[1]) if known[1:] else rows if square else 1
@@ -97,13 +97,13 @@ def _filled(fill: Callable[..., Any], square: bool, call: Call, *sizes: Node) ->
     return call.build.spread_all(sizes, make, MATRIX)
 
 
-def _extent(axis: int, call: Call, m: Node) -> Node:
+def _extent(axis: int, call: BuiltinCall, m: Node) -> Node:
     if (shape := call.build.shape(m)) and call.build.defined(m) is call.graph.true:
         return call.graph.const(shape[axis])
     return call.graph.apply((mx.HEIGHT, mx.WIDTH)[axis], m)
 
 
-def entry(call: Call, m: Node, row: Node, column: Node) -> Node:
+def entry(call: BuiltinCall, m: Node, row: Node, column: Node) -> Node:
     """Plain selection where the entries are at hand, since bounds can be had on that."""
     build, shape = call.build, call.build.shape(m)
     assembled = is_assembled(m)
@@ -119,7 +119,7 @@ def entry(call: Call, m: Node, row: Node, column: Node) -> Node:
     return build.spread_all([row, column], at, REAL)
 
 
-def flat_entry(call: Call, m: Node, index: Node) -> Node:
+def flat_entry(call: BuiltinCall, m: Node, index: Node) -> Node:
     """Counts down the columns."""
     build, shape = call.build, call.build.shape(m)
     if shape and 1 in shape:
@@ -127,11 +127,11 @@ def flat_entry(call: Call, m: Node, index: Node) -> Node:
     return entry(call, build.matrix(mx.COLUMN, [m]), index, build.zero)
 
 
-def _first_entry(call: Call, m: Node) -> Node:
+def _first_entry(call: BuiltinCall, m: Node) -> Node:
     return entry(call, m, call.build.zero, call.build.zero)
 
 
-def _to_integer(call: Call, x: Node) -> Node:
+def _to_integer(call: BuiltinCall, x: Node) -> Node:
     kind = call.expression.args[0].type
     if kind.declared or kind in (INTEGER, TIMESTEP):
         return x
@@ -140,7 +140,7 @@ def _to_integer(call: Call, x: Node) -> Node:
     return call.graph.apply(operators.TRUNCATE, x if kind in (REAL, ANY) else _first_entry(call, x))
 
 
-def _only_entry(call: Call, m: Node) -> Node:
+def _only_entry(call: BuiltinCall, m: Node) -> Node:
     shape = call.build.shape(m)
     if shape and shape != (1, 1):
         problem = f"a number is needed here, but this is a {shape[0]}x{shape[1]} matrix"
@@ -148,18 +148,18 @@ def _only_entry(call: Call, m: Node) -> Node:
     return _first_entry(call, m) if shape else call.graph.apply(mx.ONLY_ENTRY, m)
 
 
-def _side_by_side(call: Call, array: Any) -> Node:
+def _side_by_side(call: BuiltinCall, array: Any) -> Node:
     def stack(ms: Any) -> Node:
         return ms if type(ms) is Const else call.build.matrix(mx.HSTACK, ms)
 
     return call.build.open(array, stack, MATRIX)
 
 
-def assemble(rows: int, call: Call, *entries: Node) -> Node:
+def assemble(rows: int, call: BuiltinCall, *entries: Node) -> Node:
     return call.build.assemble(rows, entries) if entries else call.graph.null
 
 
-def _load(call: Call, name: Node) -> Node:
+def _load(call: BuiltinCall, name: Node) -> Node:
     def load(name: Any) -> Node:
         path = name.value
         if not os.path.isfile(path):
@@ -172,7 +172,7 @@ def _load(call: Call, name: Node) -> Node:
     return call.build.spread_all([name], load, MATRIX)
 
 
-def _read_rows(file: str, call: Call) -> list[list[Number]]:
+def _read_rows(file: str, call: BuiltinCall) -> list[list[Number]]:
     text = read_text(file)
     rows: list[list[Number]] = []
     for number, line in enumerate(text.split("\n"), 1):

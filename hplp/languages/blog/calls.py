@@ -14,7 +14,7 @@ from hplp_solver.ir.nodes import Node
 
 
 @dataclass(slots=True)
-class Call:
+class BuiltinCall:
     graph: Graph
     build: Builder
     sets: Sets

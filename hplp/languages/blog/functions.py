@@ -7,7 +7,7 @@ from fractions import Fraction
 from functools import partial
 from typing import Any
 
-from hplp.languages.blog.calls import Call
+from hplp.languages.blog.calls import BuiltinCall
 from hplp.languages.blog.core import Builtin
 from hplp.languages.blog.display import spelled
 from hplp.languages.blog.sets import Fold
@@ -46,15 +46,15 @@ def element(container: Type, *_: Type) -> Type:
     return container.element
 
 
-def _same(call: Call, x: Node) -> Node:
+def _same(call: BuiltinCall, x: Node) -> Node:
     return x
 
 
-def _subtract(call: Call, x: Node, y: Node) -> Node:
+def _subtract(call: BuiltinCall, x: Node, y: Node) -> Node:
     return call.graph.subtract(x, y)
 
 
-def _multiply(call: Call, x: Node, y: Node) -> Node:
+def _multiply(call: BuiltinCall, x: Node, y: Node) -> Node:
     product = call.graph.multiply(x, y)
     value = number_of(product) or 0
     if max(abs(value.numerator), value.denominator).bit_length() > op.MAX_POWER_BITS:
@@ -63,14 +63,14 @@ def _multiply(call: Call, x: Node, y: Node) -> Node:
     return product
 
 
-def _quotient(call: Call, x: Node, y: Node) -> Node:
+def _quotient(call: BuiltinCall, x: Node, y: Node) -> Node:
     """Integer division. The added half keeps rounding errors from crossing a whole number."""
     graph = call.graph
     nudged = graph.linear([(1, x), (HALF, graph.apply(op.SIGN, x))])
     return graph.apply(op.TRUNCATE, graph.divide(nudged, y))
 
 
-def _remainder(call: Call, x: Node, y: Node) -> Node:
+def _remainder(call: BuiltinCall, x: Node, y: Node) -> Node:
     """Has the sign of x."""
     graph = call.graph
     size = graph.apply(op.MOD, graph.apply(op.ABS, x), graph.apply(op.ABS, y))
@@ -80,7 +80,7 @@ def _remainder(call: Call, x: Node, y: Node) -> Node:
 def _timestep(lower: Lower) -> Lower:
     """There is no time before @0."""
 
-    def checked(call: Call, *args: Node) -> Node:
+    def checked(call: BuiltinCall, *args: Node) -> Node:
         time, build = lower(call, *args), call.build
         return build.choose([(build.less(build.zero, time, strict=False), time)], call.graph.null)
 
@@ -91,11 +91,11 @@ def _step(by: int) -> Lower:
     return _timestep(lambda call, time: call.graph.linear([(1, time)], by))
 
 
-def _round(call: Call, x: Node) -> Node:
+def _round(call: BuiltinCall, x: Node) -> Node:
     return call.graph.apply(op.FLOOR, call.graph.linear([(1, x)], HALF))
 
 
-def _atan2(call: Call, y: Node, x: Node) -> Node:
+def _atan2(call: BuiltinCall, y: Node, x: Node) -> Node:
     graph, zero, pi = call.graph, call.build.zero, call.graph.apply(op.PI)
     steep = graph.apply(op.ATAN, graph.divide(x, y))
     branches = [
@@ -108,7 +108,7 @@ def _atan2(call: Call, y: Node, x: Node) -> Node:
     return graph.cases(branches, graph.null)
 
 
-def _join(call: Call, left: Node, right: Node) -> Node:
+def _join(call: BuiltinCall, left: Node, right: Node) -> Node:
     def join(a: Any, b: Any) -> Node:
         if len(a.value) + len(b.value) > MAX_STRING:
             raise LimitError(f"a string has more than {MAX_STRING:,} characters")
@@ -117,16 +117,16 @@ def _join(call: Call, left: Node, right: Node) -> Node:
     return call.build.spread_all([left, right], join, STRING)
 
 
-def _to_string(call: Call, x: Any) -> Node:
+def _to_string(call: BuiltinCall, x: Any) -> Node:
     return spelled(call.universe, x, call.expression.args[0].type)
 
 
-def _sum(call: Call, bag: Any) -> Node:
+def _sum(call: BuiltinCall, bag: Any) -> Node:
     total = call.sets.total._replace(kind=REAL)
     return call.sets.fold(bag, total, lambda x: x)
 
 
-def _first(call: Call, bag: Any) -> Any:
+def _first(call: BuiltinCall, bag: Any) -> Any:
     """The first member, or null."""
     build, sets, graph = call.build, call.sets, call.graph
     kind = call.expression.args[0].type.element
@@ -142,12 +142,12 @@ def _first(call: Call, bag: Any) -> Any:
     return build.choose([(filled, first)], graph.null)
 
 
-def _only(call: Call, bag: Any) -> Any:
+def _only(call: BuiltinCall, bag: Any) -> Any:
     alone = call.build.equal(call.sets.size(bag), call.build.one)
     return call.build.choose([(alone, _first(call, bag))], call.graph.null)
 
 
-def _extreme(operator: Operator, call: Call, bag: Any) -> Node:
+def _extreme(operator: Operator, call: BuiltinCall, bag: Any) -> Node:
     parts: Any = bag.parts if type(bag) is Union else []
     if (
         all(
@@ -167,7 +167,7 @@ def _extreme(operator: Operator, call: Call, bag: Any) -> Node:
     return call.sets.fold(bag, Fold(combine, _first(call, bag), REAL), lambda x: x)
 
 
-def _matrix_sum(call: Call, bag: Any) -> Node:
+def _matrix_sum(call: BuiltinCall, bag: Any) -> Node:
     build = call.build
 
     def combine(blocks: Any) -> Node:
@@ -187,7 +187,7 @@ def check_index(index: Any, length: int) -> int:
     return index.value
 
 
-def item(call: Call, array: Any, index: Node) -> Any:
+def item(call: BuiltinCall, array: Any, index: Node) -> Any:
     build, kind = call.build, call.expression.type
 
     def entry(items: Any) -> Any:
@@ -198,14 +198,14 @@ def item(call: Call, array: Any, index: Node) -> Any:
     return build.open(array, entry, kind)
 
 
-def _length(call: Call, array: Any) -> Node:
+def _length(call: BuiltinCall, array: Any) -> Node:
     def length(items: Any) -> Node:
         return items if type(items) is Const else call.graph.const(len(items))
 
     return call.build.open(array, length, INTEGER)
 
 
-def distinct_object(first: int, length: int, call: Call, index: Node) -> Node:
+def distinct_object(first: int, length: int, call: BuiltinCall, index: Node) -> Node:
     """An element of an array of distinct objects."""
 
     def number(i: Const) -> Node:
@@ -214,17 +214,17 @@ def distinct_object(first: int, length: int, call: Call, index: Node) -> Node:
     return call.build.spread_all([index], number, call.expression.type)
 
 
-def _nonempty(call: Call, bag: Any) -> Node:
+def _nonempty(call: BuiltinCall, bag: Any) -> Node:
     return call.sets.exists(bag, lambda _: call.graph.true)
 
 
-def _is_one(call: Call, x: Node) -> Node:
+def _is_one(call: BuiltinCall, x: Node) -> Node:
     build = call.build
     extent = build.supports.extent(x)
     return build.equal(x, build.one) if extent == (0, 1) else build.less(build.zero, x)
 
 
-def _indicator(call: Call, x: Node) -> Node:
+def _indicator(call: BuiltinCall, x: Node) -> Node:
     return call.build.indicator(x)
 
 

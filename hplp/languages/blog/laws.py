@@ -8,7 +8,7 @@ from typing import Any
 
 from hplp.languages.blog.algebra import flat_entry
 from hplp.languages.blog.builder import is_assembled
-from hplp.languages.blog.calls import Call
+from hplp.languages.blog.calls import BuiltinCall
 from hplp.languages.blog.core import Builtin
 from hplp.languages.blog.functions import Lower, element
 from hplp.languages.blog.types import BOOLEAN, COUNTS, INTEGER, MAP, MATRIX, REAL, SET, Type
@@ -25,7 +25,7 @@ from hplp_solver.ir.operators import ABS
 MAX_WEIGHTS = 64  # Choices with more random weights than this are not spelled out one by one.
 
 
-def draw(call: Call, family: Family, *parameters: Node, where: Node | None = None) -> Node:
+def draw(call: BuiltinCall, family: Family, *parameters: Node, where: Node | None = None) -> Node:
     """The variable that the call defines; `where` narrows the worlds that use it."""
     graph, span = call.graph, call.expression.span
     if family.name not in VECTOR_FAMILIES:
@@ -42,7 +42,7 @@ def _scalar(name: str) -> Lower:
 def _column(name: str, sized_by: int = 0) -> Lower:
     """A distribution over columns that are as long as one of its parameters."""
 
-    def lower(call: Call, *parameters: Node) -> Node:
+    def lower(call: BuiltinCall, *parameters: Node) -> Node:
         node = draw(call, VECTOR_FAMILIES[name], *parameters)
         shape = call.build.shape(parameters[sized_by])
         return _with_shape(call, node, shape and (prod(shape), 1))
@@ -50,27 +50,27 @@ def _column(name: str, sized_by: int = 0) -> Lower:
     return lower
 
 
-def _with_shape(call: Call, node: Node, shape: tuple[int, ...] | None) -> Node:
+def _with_shape(call: BuiltinCall, node: Node, shape: tuple[int, ...] | None) -> Node:
     if shape and type(node) is not Const:
         call.build.shapes[node] = shape
     return node
 
 
-def _gamma(call: Call, shape: Node, rate: Node) -> Node:
+def _gamma(call: BuiltinCall, shape: Node, rate: Node) -> Node:
     if (known := number_of(rate)) is not None and known <= 0:
         raise ModelError("the rate of Gamma must be positive", hint="write Gamma(shape, rate)")
     return draw(call, FAMILIES["gamma"], shape, call.graph.divide(call.build.one, rate))
 
 
-def _flip(call: Call, p: Node) -> Node:
+def _flip(call: BuiltinCall, p: Node) -> Node:
     return draw(call, FAMILIES["flip"], p)
 
 
-def _uniform_int(call: Call, low: Node, high: Node, where: Node | None = None) -> Node:
+def _uniform_int(call: BuiltinCall, low: Node, high: Node, where: Node | None = None) -> Node:
     return low if low is high else draw(call, FAMILIES["uniform_int"], low, high, where=where)
 
 
-def _index(call: Call, weights: Sequence[Node]) -> Node:
+def _index(call: BuiltinCall, weights: Sequence[Node]) -> Node:
     """A position among the weights, which need not sum to 1."""
     graph = call.graph
     total = graph.add(*weights)
@@ -80,7 +80,7 @@ def _index(call: Call, weights: Sequence[Node]) -> Node:
     return draw(call, FAMILIES["categorical"], *(graph.divide(w, total) for w in weights))
 
 
-def _categorical(call: Call, table: Any) -> Any:
+def _categorical(call: BuiltinCall, table: Any) -> Any:
     build = call.build
 
     def choose(pairs: Any) -> Any:
@@ -99,7 +99,7 @@ def _categorical(call: Call, table: Any) -> Any:
     return build.open(table, choose, call.expression.type)
 
 
-def _discrete(call: Call, weights: Node) -> Node:
+def _discrete(call: BuiltinCall, weights: Node) -> Node:
     shape = call.build.shape(weights)
     if shape and (type(weights) is Const or is_assembled(weights)) and prod(shape) <= MAX_WEIGHTS:
         positions = map(call.graph.const, range(prod(shape)))
@@ -110,7 +110,7 @@ def _discrete(call: Call, weights: Node) -> Node:
     return node
 
 
-def _uniform_choice(call: Call, bag: Any) -> Any:
+def _uniform_choice(call: BuiltinCall, bag: Any) -> Any:
     graph, build, kind = call.graph, call.build, call.expression.type
     size = call.sets.size(bag)
     filled = build.less(build.zero, size)
@@ -132,7 +132,7 @@ def _uniform_choice(call: Call, bag: Any) -> Any:
     return build.choose([(filled, chosen)], graph.null)
 
 
-def _multivariate_gaussian(call: Call, mean: Node, covariance: Node) -> Node:
+def _multivariate_gaussian(call: BuiltinCall, mean: Node, covariance: Node) -> Node:
     center, spread = call.build.shape(mean), call.build.shape(covariance)
     if center and spread and (1 not in center or spread != (prod(center),) * 2):
         raise ModelError(
@@ -143,7 +143,7 @@ def _multivariate_gaussian(call: Call, mean: Node, covariance: Node) -> Node:
     return _with_shape(call, node, (spread and (spread[0], 1)) or (center and (prod(center), 1)))
 
 
-def _uniform_vector(call: Call, *ranges: Node) -> Node:
+def _uniform_vector(call: BuiltinCall, *ranges: Node) -> Node:
     bounds = call.build.matrix(matrices.VSTACK, ranges)
     shape = call.build.shape(bounds)
     if shape and shape[1] != 2:
@@ -152,7 +152,7 @@ def _uniform_vector(call: Call, *ranges: Node) -> Node:
     return _with_shape(call, node, shape and (shape[0], 1))
 
 
-def _gem(call: Call, concentration: Node, length: Node) -> Node:
+def _gem(call: BuiltinCall, concentration: Node, length: Node) -> Node:
     node = draw(call, VECTOR_FAMILIES["gem"], concentration, length)
     known = number_of(length)
     if type(known) is int:
@@ -160,7 +160,7 @@ def _gem(call: Call, concentration: Node, length: Node) -> Node:
     return _with_shape(call, node, (known, 1) if type(known) is int else None)
 
 
-def _inverse_wishart(call: Call, scale: Node, degrees: Node) -> Node:
+def _inverse_wishart(call: BuiltinCall, scale: Node, degrees: Node) -> Node:
     node = draw(call, VECTOR_FAMILIES["inverse_wishart"], scale, degrees)
     return _with_shape(call, node, call.build.shape(scale))
 

@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from hplp.languages.blog.builder import EAGER, Builder
-from hplp.languages.blog.calls import Call
+from hplp.languages.blog.calls import BuiltinCall
 from hplp.languages.blog.core import Expr, Function
 from hplp.languages.blog.declarations import Declarations
 from hplp.languages.blog.instances import Instance, Instances
@@ -158,7 +158,7 @@ class BlogLowering:
     def _on_builtin(self, expression: Expr, scope: Scope) -> Any:
         spell = partial(self._spell, scope.owner)
         tools = self.graph, self.build, self.sets, self.universe
-        call = Call(*tools, expression, scope.owner, spell, scope.guard)
+        call = BuiltinCall(*tools, expression, scope.owner, spell, scope.guard)
         return expression.detail.lower(call, *self._values(expression, scope))
 
     def _on_table(self, expression: Expr, scope: Scope) -> Any:

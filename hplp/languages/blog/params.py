@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Set
 from functools import partial
 
-from hplp.languages.blog.calls import Call
+from hplp.languages.blog.calls import BuiltinCall
 from hplp.languages.blog.core import Builtin, Expr
 from hplp.languages.blog.program import BlogProgram
 from hplp.languages.blog.types import REAL
@@ -24,5 +24,5 @@ def open_settings(program: BlogProgram, names: Set[str]) -> frozenset[str]:
     return frozenset(opened)
 
 
-def _param(name: str, call: Call) -> Node:
+def _param(name: str, call: BuiltinCall) -> Node:
     return call.graph.param(name)

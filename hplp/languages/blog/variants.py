@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from hplp.languages.blog import laws
-from hplp.languages.blog.calls import Call
+from hplp.languages.blog.calls import BuiltinCall
 from hplp.languages.blog.core import Expr
 from hplp.languages.blog.overloads import convert
 from hplp.languages.blog.syntax import Syntax
@@ -24,7 +24,7 @@ def named(syntax: Syntax, check: Check) -> Expr:
         raise ModelError(f"{title} takes no named parameters", syntax.span, hint)
     family = FAMILIES[laws.FAMILY_NAMES[title]]
 
-    def lower(call: Call, *values: Node) -> Node:
+    def lower(call: BuiltinCall, *values: Node) -> Node:
         from hplp_solver.distributions.named import positional  # Few programs need it.
 
         parameters = positional(call.graph, family, list(zip(names, values, strict=True)))
@@ -48,7 +48,7 @@ def truncated(syntax: Syntax, check: Check) -> Expr:
     cuts = [not _is_infinite(end, sign) for end, sign in zip(syntax.args[1:], "-+", strict=True)]
     ends = [check(end) for end, cut in zip(syntax.args[1:], cuts, strict=True) if cut]
 
-    def lower(call: Call, *values: Node) -> Node:
+    def lower(call: BuiltinCall, *values: Node) -> Node:
         from hplp_solver.distributions.truncated import truncate  # Few programs need it.
 
         whole = base.detail.lower(call, *values[: len(base.args)])

@@ -9,7 +9,7 @@ from hplp.languages.program import ReadsTables
 from hplp.languages.prolog.data import apply_settings, python_facts
 from hplp.languages.prolog.database import Database
 from hplp.languages.prolog.loader import load
-from hplp.languages.prolog.program import Program
+from hplp.languages.prolog.program import PrologProgram
 from hplp.languages.prolog.syntax.parser import parse_program
 from hplp.languages.prolog.tabular import fit_tables
 from hplp.languages.tokens import SourceText
@@ -17,7 +17,7 @@ from hplp.languages.tokens import SourceText
 if TYPE_CHECKING:
     from hplp.languages.extensions import Extensions
 
-__all__ = ["Program", "load", "read", "read_database"]
+__all__ = ["PrologProgram", "load", "read", "read_database"]
 
 
 def read(
@@ -28,12 +28,12 @@ def read(
     facts: Mapping[str, Iterable[Any]] | None = None,
     settings: Mapping[str, Any] | None = None,
     extensions: Extensions | None = None,
-) -> Program | ReadsTables:
+) -> PrologProgram | ReadsTables:
     """`file` names the text in messages, and anchors the paths that it loads."""
     database = read_database([(text, file), *(included or ())], facts or {})
     apply_settings(database, settings or {})
     unread = fit_tables(database)
-    program = Program(database, extensions)
+    program = PrologProgram(database, extensions)
     program.lint(program.engine.declared)
     return ReadsTables(program, unread) if unread else program
 

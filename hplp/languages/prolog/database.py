@@ -31,7 +31,7 @@ from hplp.languages.prolog.terms import (
 from hplp.languages.prolog.unification import Key, picker
 
 if TYPE_CHECKING:
-    from hplp.languages.prolog.engine.tables import Table
+    from hplp.languages.prolog.engine.tables import AnswerTable
     from hplp_solver.ir.nodes import Node
 
 Signature = tuple[str, int]
@@ -106,7 +106,7 @@ class Predicate:
         self.draws_once = kind == "variable" or name.endswith(SLICED)
         self.gives_sublists = kind == "relation"  # Or else its answers are split into plain lists.
         self.first_only = False  # Solutions after a certain one are of no use.
-        self.tables: dict[Key, Table] = {}
+        self.tables: dict[Key, AnswerTable] = {}
         self.spaces = self.tables, dict(self.tables), dict(self.tables)  # One for each mode.
         self._indexes: dict[tuple[int, ...], _Index] = {}
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from hplp.languages.prolog.database import Choice
 from hplp.languages.prolog.engine import horizon
 from hplp.languages.prolog.engine.horizon import Attempt
-from hplp.languages.prolog.program import Program
+from hplp.languages.prolog.program import PrologProgram
 from hplp.languages.prolog.rows import RESULT, Found, TermQuestion
 from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import NUMERIC, Real, Term, Variable, joined, make
@@ -35,7 +35,7 @@ def choice_of(variable: Var) -> Choice | None:
     return None
 
 
-def open_decisions(program: Program) -> set[Choice]:
+def open_decisions(program: PrologProgram) -> set[Choice]:
     """Makes each decision a fair choice, before anything is ground. One of several heads holds."""
     database, found = program.engine.database, set()
     stated = database.relations.get(("decision", 1))
@@ -57,7 +57,7 @@ def open_decisions(program: Program) -> set[Choice]:
     return found
 
 
-def gains(program: Program) -> list[Gain]:
+def gains(program: PrologProgram) -> list[Gain]:
     predicate = program.engine.database.relations.get(("utility", 2))
     if predicate is None or not predicate.clauses:
         raise ModelError("the program has no utility", hint="state one, as in utility(dry, 60).")

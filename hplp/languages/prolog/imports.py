@@ -13,7 +13,7 @@ from hplp.languages.named import NamedModel, Nodes, Outside
 from hplp.languages.prolog.builtins.registry import Context, Solutions, builtin
 from hplp.languages.prolog.database import Clause, Database, Declaration, Predicate
 from hplp.languages.prolog.loader import RESERVED
-from hplp.languages.prolog.program import Program
+from hplp.languages.prolog.program import PrologProgram
 from hplp.languages.prolog.random.assembly import assemble
 from hplp.languages.prolog.syntax.source import Statement
 from hplp.languages.prolog.terms import Symbolic, Term, Variable, make
@@ -23,7 +23,7 @@ from hplp_solver.ir.nodes import Const, Node
 
 if TYPE_CHECKING:
     from hplp.languages.extensions import Extensions
-    from hplp.languages.prolog.engine.tables import Table
+    from hplp.languages.prolog.engine.tables import AnswerTable
 
 VALUE = Variable("Value")
 
@@ -44,7 +44,7 @@ class Imports(Outside):
                 if (name, 0) not in RESERVED:
                     _declare(database, name, is_event, len(self._names))
                     self._names.append((number, name))
-        self.program = Program(database, extensions)
+        self.program = PrologProgram(database, extensions)
         self.engine = self.program.engine
         self.engine.memo[Imports] = self
         known = {name: n.states for model in models for name, n in model.names.items() if n.states}
@@ -80,7 +80,7 @@ class Imports(Outside):
             raise ModelError(problem, span, "end with a declaration that has no body")
         return table.value.node
 
-    def _solve(self, predicate: Predicate) -> Table:
+    def _solve(self, predicate: Predicate) -> AnswerTable:
         try:
             table = self.engine.solve(predicate, (), self.engine.attempt)
         except UnsupportedError as error:

@@ -17,7 +17,7 @@ from hplp.languages.prolog.database import (
     Predicate,
     listed_pairs,
 )
-from hplp.languages.prolog.program import Program
+from hplp.languages.prolog.program import PrologProgram
 from hplp.languages.prolog.syntax.operators import COMPARISONS
 from hplp.languages.prolog.syntax.source import Statement
 from hplp.languages.prolog.terms import (
@@ -41,9 +41,9 @@ CONTROL = {(name, 2): (0, 1) for name in (",", ";", "->")} | {("\\+", 1): (0,), 
 ARITHMETIC = {"+", "-", "*", "/", "**", "^", "min", "max", "abs", *SPELLINGS}
 
 
-def open_settings(program: Program | ReadsTables, names: Set[str]) -> frozenset[str]:
+def open_settings(program: PrologProgram | ReadsTables, names: Set[str]) -> frozenset[str]:
     """Does so for those of `names` that qualify, before anything is ground, and returns them."""
-    if not isinstance(program, Program):
+    if not isinstance(program, PrologProgram):
         return frozenset()
     database, graph = program.engine.database, program.engine.graph
     opened = frozenset(name for name in names if _qualifies(database, name))

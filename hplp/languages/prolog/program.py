@@ -47,7 +47,7 @@ if TYPE_CHECKING:
     from hplp.languages.prolog.random.declared import Declared
 
 
-class Program:
+class PrologProgram:
     def __init__(self, database: Database, extensions: Extensions | None = None) -> None:
         self.engine, self.extensions = new_engine(database, extensions), extensions
         self._questions: dict[Term, TermQuestion] = {}

@@ -59,14 +59,16 @@ class Instruction(NamedTuple):
     observed: bool  # The expression must hold. Otherwise its value is appended.
 
 
-class Listing(NamedTuple):
+class InstructionList(NamedTuple):
     instructions: list[Instruction]
     sequence: list[int]  # Of their numbers.
     widths: list[int]  # How many values are live after each.
     queries: dict[int, Node]  # By their places in the sequence. They are listed as observed.
 
 
-def listing(graph: Graph, queries: Sequence[Node], evidence: list[Node], budget: Budget) -> Listing:
+def listing(
+    graph: Graph, queries: Sequence[Node], evidence: list[Node], budget: Budget
+) -> InstructionList:
     gates = _Gates(graph, [*evidence, *queries], budget)
     if max(gates.height.values(), default=0) < LEAST_HEIGHT:
         raise NoChainError
@@ -156,7 +158,7 @@ def _are_constant(nodes: Sequence[Node]) -> bool:
 class _Lister:
     def __init__(self, gates: _Gates, roots: list[tuple[Node, bool]], budget: Budget) -> None:
         self.gates, self.budget = gates, budget
-        self.listing = Listing([], [], [], {})
+        self.listing = InstructionList([], [], [], {})
         self.roots: dict[Node, list[tuple[Node, bool]]] = defaultdict(list)
         for root in roots:
             self.roots[gates.source[root[0]]].append(root)
@@ -166,7 +168,7 @@ class _Lister:
         self.reads[gates.true] += 1
         self.numbers: dict[Hashable, int] = {}
 
-    def run(self, times: dict[Node, int]) -> Listing:
+    def run(self, times: dict[Node, int]) -> InstructionList:
         gates = self.gates
         deep = [gate for gate in gates.sources if gates.height[gate] > SHALLOW]
         for count, gate in enumerate(sorted(deep, key=times.__getitem__)):

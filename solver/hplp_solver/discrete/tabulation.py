@@ -34,7 +34,7 @@ MOST_ENTRIES = 3e8  # Of an elimination. Past this, a BDD may well be quicker.
 GATES = {Const, ir.Param, ir.And, ir.Or, ir.Not, ir.Equal, ir.Less, ir.Sum, ir.Cases, ir.Select}
 
 
-class Grid(NamedTuple):
+class NodeGrid(NamedTuple):
     scope: tuple[int, ...]  # The numbers of some tables, in rising order.
     cells: np.ndarray  # Of nodes, by the states of those tables.
     random: bool = False  # Whether a cell holds a draw.
@@ -80,19 +80,19 @@ def by_tables(problem: Problem, budget: Budget) -> list[Bounds] | None:
 class _Tables:
     def __init__(self, graph: Graph, budget: Budget) -> None:
         self._graph, self._budget = graph, budget
-        self._grids: dict[Node, Grid] = {}
+        self._grids: dict[Node, NodeGrid] = {}
         self._unknown: set[Node] = set()  # Parameters, and sums of them. Only laws read those.
         self._tables: list[ConditionalTable] = []
         self.has_rows = False  # Whether a table selects among draws by several parents.
         self._nodes: list[Node] = []  # Of each table: the number of its state.
 
-    def add(self, node: Node) -> Grid:
+    def add(self, node: Node) -> NodeGrid:
         grids = self._grids
         if type(node) is not Var and (type(node) is ir.Param or self._unknown & {*node.args}):
             if node.boolean or any(grids[arg].scope or grids[arg].random for arg in node.args):
                 raise TooWide
             self._unknown.add(node)
-            return grids.setdefault(node, Grid((), np.array(node, object)))
+            return grids.setdefault(node, NodeGrid((), np.array(node, object)))
         noises = (grids[arg].random and not grids[arg].scope for arg in node.args)
         if type(node) is ir.And and any(noises):
             raise TooWide  # The other methods know how to read noisy rules.
@@ -117,7 +117,7 @@ class _Tables:
         if len(set(values.values())) == 1:
             scope, shape, rows = (), [], rows[:1]
         cells = np.array([values[row] for row in rows], object).reshape(shape)
-        grids[node] = Grid(scope, cells, any(type(x) is not Const for x in values.values()))
+        grids[node] = NodeGrid(scope, cells, any(type(x) is not Const for x in values.values()))
         return grids[node]
 
     def close(self, node: Node) -> None:
@@ -140,7 +140,7 @@ class _Tables:
             tests = ((graph.equal(node, value), graph.const(i)) for i, value in enumerate(values))
             return graph.cases(tests, graph.const(len(values) - 1))
 
-        self._grids[node] = Grid((len(self._tables),), np.array(values, object))
+        self._grids[node] = NodeGrid((len(self._tables),), np.array(values, object))
         self._tables.append(table)
         self._nodes.append(graph.pending(table, graph.true, graph.null, state))
 

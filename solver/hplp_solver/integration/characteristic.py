@@ -8,7 +8,7 @@ import numpy as np
 
 from hplp_solver.integration.evaluator import Evaluator
 from hplp_solver.integration.pieces import line_of
-from hplp_solver.integration.plan import Law
+from hplp_solver.integration.plan import SlotLaw
 from hplp_solver.numerics.interval import Interval
 from hplp_solver.numerics.rounding import inflated, roundoff, underflow
 from hplp_solver.numerics.taylor import Array
@@ -18,7 +18,7 @@ MOST_PHASES = 1 << 21  # Nodes times cells.
 CAPS = np.array([np.inf, 4, 1, 0.3])  # For a density, in its own scale: a high peak is best cut.
 
 
-def _density(law: Law, edges: Array) -> tuple[Array, Array]:
+def _density(law: SlotLaw, edges: Array) -> tuple[Array, Array]:
     if law.merged:
         return np.zeros(len(edges) - 1), np.full(len(edges) - 1, np.inf)
     density = law.family.density(Interval(edges[:-1], edges[1:]), *law.values or ())
@@ -28,7 +28,7 @@ def _density(law: Law, edges: Array) -> tuple[Array, Array]:
 class Characteristic:
     """Of X - centre. The law is replaced by point masses in the middles of cells."""
 
-    def __init__(self, evaluator: Evaluator, law: Law, cells: int, tail: float) -> None:
+    def __init__(self, evaluator: Evaluator, law: SlotLaw, cells: int, tail: float) -> None:
         edges = evaluator.spreads.edges(law, cells, tail, ())
         edges = edges[np.isfinite(edges)]
         thin, thick = _density(law, edges)

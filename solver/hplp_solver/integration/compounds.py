@@ -18,9 +18,9 @@ import numpy as np
 
 from hplp_solver.integration.convolution import correlate
 from hplp_solver.integration.evaluator import Evaluator
-from hplp_solver.integration.lookup import Table, lattice_step
+from hplp_solver.integration.lookup import Polyline, lattice_step
 from hplp_solver.integration.placement import Spread
-from hplp_solver.integration.plan import Atoms, Compound, CompoundTerm
+from hplp_solver.integration.plan import Atoms, CompoundTail, CompoundTerm
 from hplp_solver.ir.nodes import Number
 from hplp_solver.numerics import semiring
 from hplp_solver.numerics.mass import NONE, Mass, total
@@ -161,7 +161,7 @@ def _added(
     return _pinned(atoms, rest, a.first + b.first, values, radius, upper)
 
 
-def _lattice(evaluator: Evaluator, plan: Compound, end: float) -> tuple[list[int], int, float]:
+def _lattice(evaluator: Evaluator, plan: CompoundTail, end: float) -> tuple[list[int], int, float]:
     """Where each term's lattice starts, how many cells they all have, and their step."""
     spreads = (evaluator.spreads.of_law(term.law, evaluator.tail) for term, _ in plan.terms)
     starts = np.minimum([spread.lo for spread in spreads], 0.0)
@@ -172,7 +172,7 @@ def _lattice(evaluator: Evaluator, plan: Compound, end: float) -> tuple[list[int
     return firsts.tolist(), math.floor(max(end, 0.0) / step) + 2 - int(firsts @ copies), step
 
 
-def tabulate(evaluator: Evaluator, plan: Compound, domain: Sequence[Spread]) -> Steps[Table]:
+def tabulate(evaluator: Evaluator, plan: CompoundTail, domain: Sequence[Spread]) -> Steps[Polyline]:
     firsts, count, step = _lattice(evaluator, plan, domain[0].hi)
     whole, lost, upper = None, NONE, plan.upper
     for (term, copies), first in zip(plan.terms, firsts, strict=True):
@@ -195,4 +195,4 @@ def tabulate(evaluator: Evaluator, plan: Compound, domain: Sequence[Spread]) -> 
     along = slice(None, None, -1 if upper else 1)
     lo = np.maximum.accumulate(np.pad(np.fmax(lo, 0.0), 1)[along])[along]
     hi = np.minimum.accumulate(np.pad(np.fmin(hi, 1.0), 1, constant_values=1)[along][::-1])
-    return Table(whole.first, step, values, radius, lo, hi[::-1][along], 0)
+    return Polyline(whole.first, step, values, radius, lo, hi[::-1][along], 0)

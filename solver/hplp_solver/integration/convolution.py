@@ -17,7 +17,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hplp_solver.integration.evaluator import Evaluator
-from hplp_solver.integration.lookup import Table, lattice, lattice_step
+from hplp_solver.integration.lookup import Polyline, lattice, lattice_step
 from hplp_solver.integration.pieces import CellMasses, Pieces, masses_of, pairs, pieces_of
 from hplp_solver.integration.placement import Spread
 from hplp_solver.integration.plan import Constant, Convolution
@@ -104,7 +104,7 @@ def _beyond(masses: CellMasses, kernel: Pieces, count: int) -> tuple[Interval, I
     return Interval(np.fmax(ends[:2], 0.0), np.fmin(ends[2:], np.inf)) + tails[::2], tails[1]
 
 
-def convolve(evaluator: Evaluator, plan: Convolution, spreads: Sequence[Spread]) -> Steps[Table]:
+def convolve(evaluator: Evaluator, plan: Convolution, spreads: Sequence[Spread]) -> Steps[Polyline]:
     domain, (_, least, most) = spreads
     size = max(abs(domain.lo), abs(domain.hi)) + max(abs(least), abs(most))
     step = lattice_step(domain.hi - domain.lo + most - least, size, evaluator.resolution)
@@ -127,6 +127,6 @@ def convolve(evaluator: Evaluator, plan: Convolution, spreads: Sequence[Spread])
     ceiling = 1.0 if plan.bounded and not exponent else np.inf
     lo = np.fmax(np.concatenate([outer.lo[:1], lo, outer.lo[1:]]), 0.0)
     hi = np.fmin(np.concatenate([outer.hi[:1], hi, outer.hi[1:]]), ceiling)
-    return Table(
+    return Polyline(
         first, step, np.nan_to_num(values, posinf=0.0, neginf=0.0), radius, lo, hi, exponent
     )

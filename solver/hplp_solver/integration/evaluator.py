@@ -17,12 +17,12 @@ from hplp_solver.integration.plan import (
     Constant,
     Count,
     Integral,
-    Law,
     Meet,
     Mix,
     Plan,
     Product,
     Range,
+    SlotLaw,
     Stacked,
     Test,
     Total,
@@ -123,7 +123,7 @@ class Evaluator:
         """Drops what is quicker to work out again than to send to a worker."""
         self._schedules, self._constants, self.measures = {}, {}, {}
 
-    def median(self, law: Law) -> float:
+    def median(self, law: SlotLaw) -> float:
         return self.spreads.shape(law).median
 
     def schedule(self, root: Item) -> Schedule:

@@ -10,7 +10,7 @@ import numpy as np
 from hplp_solver.budget import Budget
 from hplp_solver.distributions import BETA, GAMMA
 from hplp_solver.integration import tails
-from hplp_solver.integration.plan import Law, Plan
+from hplp_solver.integration.plan import Plan, SlotLaw
 from hplp_solver.ir.nodes import Node
 from hplp_solver.numerics import semiring, taylor
 from hplp_solver.numerics.interval import Interval, outward
@@ -31,7 +31,7 @@ class TailEvaluator(Protocol):
     deep: bool
 
     def evaluate(self, root: Plan | Node, slots: Sequence[Taylor]) -> Taylor: ...
-    def median(self, law: Law) -> float: ...
+    def median(self, law: SlotLaw) -> float: ...
 
 
 class Profile(NamedTuple):
@@ -51,12 +51,12 @@ class Measure(NamedTuple):
     wobble: Array = None  # How far the CDF can stray from its chord; for fixed laws.
 
 
-def coordinate(law: Law, axis: int, lo: Array, hi: Array) -> Taylor:
+def coordinate(law: SlotLaw, axis: int, lo: Array, hi: Array) -> Taylor:
     """The cells of a count end halfway between integers."""
     return Taylor.axis(axis, lo + 0.5, hi - 0.5) if law.discrete else Taylor.axis(axis, lo, hi)
 
 
-def _profile(law: Law, lo: Array, hi: Array, upper: bool, deep: bool, dense: bool) -> Profile:
+def _profile(law: SlotLaw, lo: Array, hi: Array, upper: bool, deep: bool, dense: bool) -> Profile:
     """Unless `dense`, the density is left unknown."""
     family, values, cell = law.family, law.values or (), Interval(lo, hi)
     ends = Interval.point(lo), Interval.point(hi)
@@ -79,7 +79,7 @@ def _profile(law: Law, lo: Array, hi: Array, upper: bool, deep: bool, dense: boo
     return Profile(scaled(logs[0], at_lo), scaled(logs[1], at_hi), density, exponent)
 
 
-def _merged_tail(evaluator: TailEvaluator, law: Law, x: Taylor, upper: bool) -> Taylor:
+def _merged_tail(evaluator: TailEvaluator, law: SlotLaw, x: Taylor, upper: bool) -> Taylor:
     assert law.merged is not None
     own, other = (law.merged.sf, law.merged.cdf) if upper else (law.merged.cdf, law.merged.sf)
     result = evaluator.evaluate(own, [x])
@@ -98,7 +98,11 @@ def _merged_tail(evaluator: TailEvaluator, law: Law, x: Taylor, upper: bool) -> 
 
 
 def tail(
-    evaluator: TailEvaluator, law: Law, x: Taylor, upper: bool, parameters: Sequence[Taylor] = ()
+    evaluator: TailEvaluator,
+    law: SlotLaw,
+    x: Taylor,
+    upper: bool,
+    parameters: Sequence[Taylor] = (),
 ) -> Taylor:
     """P(X > x) or P(X < x). It holds whether or not the comparison is strict."""
     if law.merged:
@@ -124,7 +128,11 @@ def tail(
 
 
 def between(
-    evaluator: TailEvaluator, law: Law, low: Taylor, high: Taylor, parameters: Sequence[Taylor] = ()
+    evaluator: TailEvaluator,
+    law: SlotLaw,
+    low: Taylor,
+    high: Taylor,
+    parameters: Sequence[Taylor] = (),
 ) -> Taylor:
     """P(low < X < high), as a difference of whichever tails are the smaller."""
 
@@ -140,7 +148,7 @@ def between(
     return from_right if from_left is None else taylor.choose(right, from_right, from_left)
 
 
-def measure(evaluator: TailEvaluator, law: Law, lo: Array, hi: Array) -> Measure:
+def measure(evaluator: TailEvaluator, law: SlotLaw, lo: Array, hi: Array) -> Measure:
     """For a law with fixed parameters."""
     if law.merged:
         mass = between(evaluator, law, Taylor.flat(lo, lo), Taylor.flat(hi, hi))
@@ -189,7 +197,7 @@ def measure(evaluator: TailEvaluator, law: Law, lo: Array, hi: Array) -> Measure
 
 def conditional_measure(
     evaluator: TailEvaluator,
-    law: Law,
+    law: SlotLaw,
     x: Taylor,
     lo: Array,
     hi: Array,

@@ -53,7 +53,7 @@ def cover(left: Array, right: Array, starts: Array, most: int) -> list[Array]:
     return [start + np.minimum(block + k, last) for k in range(needed)]
 
 
-class Table:
+class Polyline:
     """Within `radius[k]` of the line through `values[k]` and `values[k + 1]` on cell k.
 
     Cell k runs from (first + k) * step; such products are exact. `lo` and `hi` are ranges, with

@@ -8,7 +8,7 @@ import numpy as np
 
 from hplp_solver.integration import laws
 from hplp_solver.integration.evaluator import Evaluator
-from hplp_solver.integration.plan import Law, Plan
+from hplp_solver.integration.plan import Plan, SlotLaw
 from hplp_solver.numerics import semiring, taylor
 from hplp_solver.numerics.interval import TINY, Interval
 from hplp_solver.numerics.rounding import roundoff
@@ -134,7 +134,7 @@ class BrokenLine(NamedTuple):
     outside: Interval  # The mass left and right of the edges.
 
 
-def line_of(evaluator: Evaluator, law: Law, edges: Array) -> BrokenLine:
+def line_of(evaluator: Evaluator, law: SlotLaw, edges: Array) -> BrokenLine:
     """Right of the median it works with the CDF less 1, which keeps the tail's digits."""
     count = len(edges) - 1
     split = int(np.clip(np.searchsorted(edges, evaluator.median(law)), 0, count))
@@ -178,7 +178,7 @@ def line_of(evaluator: Evaluator, law: Law, edges: Array) -> BrokenLine:
     return BrokenLine(2 * slope + before + after, strays, at_edges, outside)
 
 
-def masses_of(evaluator: Evaluator, law: Law, weight: Pieces) -> CellMasses:
+def masses_of(evaluator: Evaluator, law: SlotLaw, weight: Pieces) -> CellMasses:
     edges, line = evaluator.measures.get(law, (None, None))  # Like links of a chain share it.
     if line is None or not np.array_equal(edges, weight.edges):
         line = line_of(evaluator, law, weight.edges)

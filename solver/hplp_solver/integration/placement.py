@@ -10,7 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hplp_solver.integration.plan import Constant, Convolution, Integral, Law, Plan, Range, below
+from hplp_solver.integration.plan import (
+    Constant,
+    Convolution,
+    Integral,
+    Plan,
+    Range,
+    SlotLaw,
+    below,
+)
 from hplp_solver.ir.nodes import And, Apply, Cases, Const, Less, Node, Not, Slot, Sum, postorder
 from hplp_solver.ir.parts import flattened
 from hplp_solver.ir.ranges import enclose
@@ -116,8 +124,8 @@ def _comparisons(body: Plan) -> Iterator[tuple[Node, Interval]]:
 
 class Spreads:
     def __init__(self) -> None:
-        self._shapes: dict[Law, Shape] = {}
-        self._spreads: dict[tuple[Law, float], Spread] = {}
+        self._shapes: dict[SlotLaw, Shape] = {}
+        self._spreads: dict[tuple[SlotLaw, float], Spread] = {}
         self._merged: dict[float, dict[Node, Spread]] = {}  # Nested merges share their parts.
         self._cuts: dict[Plan, dict[int, Array]] = {}
         self.ranges: dict[Plan, list[Spread]] = {}  # Of the variables of inner integrals.
@@ -128,11 +136,11 @@ class Spreads:
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng(0)
 
-    def quantiles(self, law: Law, tails: Array, upper: bool) -> Array:
+    def quantiles(self, law: SlotLaw, tails: Array, upper: bool) -> Array:
         values = (float(value.lo) for value in law.values or ())
         return np.clip(law.family.quantile(tails, upper, *values), -LARGEST, LARGEST)
 
-    def shape(self, law: Law) -> Shape:
+    def shape(self, law: SlotLaw) -> Shape:
         if law not in self._shapes:
             if law.fixed and not law.merged:
                 points = self.quantiles(law, (np.arange(POINTS) + 0.5) / POINTS, False)
@@ -144,7 +152,7 @@ class Spreads:
             self._shapes[law] = Shape(float(median), float(scale), points)
         return self._shapes[law]
 
-    def of_law(self, law: Law, tail: float) -> Spread:
+    def of_law(self, law: SlotLaw, tail: float) -> Spread:
         """Its points are shuffled anew, as those of an independent variable."""
         if (law, tail) not in self._spreads:
             if law.merged:
@@ -172,7 +180,7 @@ class Spreads:
         points, lo, hi = self._spreads[law, tail]
         return Spread(self._rng.permutation(points), lo, hi)
 
-    def given(self, law: Law, slots: Sequence[Spread], tail: float) -> Spread:
+    def given(self, law: SlotLaw, slots: Sequence[Spread], tail: float) -> Spread:
         """As `of_law`, but it follows parameters that read the slots."""
         if law.fixed or law.merged:
             return self.of_law(law, tail)
@@ -310,7 +318,12 @@ class Spreads:
         return lo, hi
 
     def edges(
-        self, law: Law, count: int, tail: float, cuts: Iterable[float], spread: Spread | None = None
+        self,
+        law: SlotLaw,
+        count: int,
+        tail: float,
+        cuts: Iterable[float],
+        spread: Spread | None = None,
     ) -> Array:
         """About `count` cells that cover the support, closer together where the mass is."""
         _, lo, hi = self.of_law(law, tail)

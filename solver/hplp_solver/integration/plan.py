@@ -19,7 +19,7 @@ from hplp_solver.numerics.mass import Mass
 
 
 @dataclass(eq=False, slots=True)
-class Law:
+class SlotLaw:
     """A distribution. Its parameters may read slots."""
 
     family: Family
@@ -45,7 +45,7 @@ class Merge:
     cdf: Plan  # Both over one slot.
     sf: Plan
     expression: Node
-    laws: dict[Node, Law]  # Of the expression's variables.
+    laws: dict[Node, SlotLaw]  # Of the expression's variables.
 
 
 @dataclass(eq=False, slots=True)
@@ -67,7 +67,7 @@ class Plan:
         return ()
 
 
-def _law_functions(laws: Iterable[Law]) -> tuple[Plan, ...]:
+def _law_functions(laws: Iterable[SlotLaw]) -> tuple[Plan, ...]:
     return tuple(plan for law in laws if law.merged for plan in (law.merged.cdf, law.merged.sf))
 
 
@@ -98,7 +98,7 @@ class Weight(Plan):
 class Range(Plan):
     """The exact leaf P(low < X < high); None is no limit."""
 
-    law: Law
+    law: SlotLaw
     low: Node | None
     high: Node | None
 
@@ -214,7 +214,7 @@ class Integral(Plan):
     """
 
     arity: int
-    laws: tuple[Law, ...]
+    laws: tuple[SlotLaw, ...]
     body: Plan
     log_size: float = math.inf  # At least the log of an unbounded body's root mean square.
     whole: tuple[bool, ...] = ()  # For each argument: whether callers only pass whole numbers.
@@ -230,7 +230,7 @@ class Convolution(Plan):
     If X is a count, callers only pass whole numbers.
     """
 
-    law: Law
+    law: SlotLaw
     weight: Plan
     kernel: Plan
 
@@ -244,13 +244,13 @@ Atoms = tuple[tuple[Number, Mass], ...]  # Point masses, in rising order from on
 class CompoundTerm(NamedTuple):
     """The tails of `law` leave out the point masses, and so add up to `rest`."""
 
-    law: Law
+    law: SlotLaw
     atoms: Atoms
     rest: Mass
 
 
 @dataclass(eq=False, slots=True)
-class Compound(Plan):
+class CompoundTail(Plan):
     """A tail of a sum of independent terms, given that some is off its atoms, with mass `rest`."""
 
     terms: tuple[tuple[CompoundTerm, int], ...]  # Each with its number of copies.
@@ -287,7 +287,7 @@ class Output(Plan):
 class Inversion(Plan):
     """The probability that a few linear forms in independent variables lie in one of some boxes."""
 
-    laws: tuple[Law, ...]
+    laws: tuple[SlotLaw, ...]
     columns: tuple[tuple[Number, ...], ...]  # For each law, its variable's weight in each form.
     copies: tuple[int, ...]  # For each law, how many such variables there are.
     limits: tuple[tuple[Number, ...], ...]  # For each form, the points that divide its range.
@@ -318,7 +318,7 @@ def below(roots: Iterable[Plan], children: Callable[[Plan], Iterable[Plan]]) -> 
 def is_table(plan: Plan) -> bool:
     if type(plan) is Integral:
         return plan.arity == 1 or bool(plan.whole)
-    return type(plan) in (Convolution, Compound)
+    return type(plan) in (Convolution, CompoundTail)
 
 
 def inner_plans(plan: Plan) -> tuple[Plan, ...]:

@@ -19,7 +19,7 @@ from hplp_solver.integration import laws, meshes, placement
 from hplp_solver.integration.evaluator import Evaluator
 from hplp_solver.integration.grids import Axis, Grid, models_on, sheared
 from hplp_solver.integration.placement import Spread
-from hplp_solver.integration.plan import Call, Integral, Law, Plan
+from hplp_solver.integration.plan import Call, Integral, Plan, SlotLaw
 from hplp_solver.ir.nodes import Slot, Sum
 from hplp_solver.numerics import semiring, taylor
 from hplp_solver.numerics.interval import Interval
@@ -47,7 +47,7 @@ class Transition(NamedTuple):
 class BrokenCdf:
     """A CDF of straight pieces, within `error` of a law's own."""
 
-    def __init__(self, evaluator: Evaluator, law: Law, count: int) -> None:
+    def __init__(self, evaluator: Evaluator, law: SlotLaw, count: int) -> None:
         tails = 0.5 * max(evaluator.tail, LEAST_TAIL) ** (np.linspace(0.003, 1, count) ** 1.7)
         sides = [evaluator.spreads.quantiles(law, tails, upper) for upper in (False, True)]
         self.knots = knots = np.unique(np.nan_to_num([*sides[0], *sides[1], evaluator.median(law)]))
@@ -196,7 +196,7 @@ def kernel_of(plan: Integral) -> Plan | None:
 
 
 def tabulate(
-    evaluator: Evaluator, law: Law, kernel: Plan, domain: Sequence[Spread], cells: int
+    evaluator: Evaluator, law: SlotLaw, kernel: Plan, domain: Sequence[Spread], cells: int
 ) -> Steps[Grid]:
     if (BrokenCdf, law) not in evaluator.measures:  # Like links of a chain share it.
         evaluator.measures[BrokenCdf, law] = BrokenCdf(evaluator, law, KNOTS_PER_CELL * cells)

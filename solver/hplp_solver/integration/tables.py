@@ -11,19 +11,19 @@ import numpy as np
 from hplp_solver.integration import compounds, convolution, counts, meshes, placement, smoothing
 from hplp_solver.integration.evaluator import Evaluator
 from hplp_solver.integration.grids import Axis, Grid, models_on
-from hplp_solver.integration.lookup import Table, Tabulated
+from hplp_solver.integration.lookup import Polyline, Tabulated
 from hplp_solver.integration.placement import GRID_RATIO, Spread
 from hplp_solver.integration.plan import (
     Call,
-    Compound,
+    CompoundTail,
     Convolution,
     Integral,
     Inversion,
-    Law,
     Output,
     Plan,
     Product,
     Range,
+    SlotLaw,
     Test,
     below,
     is_table,
@@ -69,7 +69,7 @@ def _domains(evaluator: Evaluator, roots: Sequence[Plan]) -> dict[Plan, tuple[Sp
     def send(plan: Plan, slots: list[Spread]) -> None:
         callers[plan][id(slots)] = slots
 
-    def ask(law: Law, where: Spread) -> Spread:
+    def ask(law: SlotLaw, where: Spread) -> Spread:
         for function in (law.merged.cdf, law.merged.sf) if law.merged else ():
             send(function, [where])
         return where
@@ -114,7 +114,7 @@ def _domains(evaluator: Evaluator, roots: Sequence[Plan]) -> dict[Plan, tuple[Sp
                     inner.append(ask(law, spreads.given(law, inner, tail)))
                 spreads.ranges[plan] = inner[plan.arity :]
                 send(plan.body, inner)
-            case Compound():
+            case CompoundTail():
                 domains[plan] = (slots[0],)
             case Convolution():
                 t, x = domains[plan] = spreads.of_convolution(plan, slots[0], tail)
@@ -164,13 +164,13 @@ def _tabulate(evaluator: Evaluator, plan: Integral, domain: Sequence[Spread]) ->
     mismatch = np.maximum(np.abs(values[:-1] - left), np.abs(values[1:] - right))
     radius = inflated(y.radius[1:-1] + mismatch) + roundoff(np.abs(left) + np.abs(right))
     start, step = axes[0].edges[0], axes[0].edges[1] - axes[0].edges[0]
-    return Table(round(start / step), step, values, radius, y.lo, y.hi, exponent)
+    return Polyline(round(start / step), step, values, radius, y.lo, y.hi, exponent)
 
 
 def _table(evaluator: Evaluator, plan: Plan, domain: Sequence[Spread]) -> Steps[Tabulated]:
     if type(plan) is Integral:
         return _tabulate(evaluator, plan, domain)
-    if type(plan) is Compound:
+    if type(plan) is CompoundTail:
         return compounds.tabulate(evaluator, plan, domain)
     assert type(plan) is Convolution
     return (counts if plan.law.discrete else convolution).convolve(evaluator, plan, domain)

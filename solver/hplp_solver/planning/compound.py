@@ -11,7 +11,7 @@ from decimal import Decimal
 
 from hplp_solver.distributions import CATEGORICAL
 from hplp_solver.integration.compounds import point_masses
-from hplp_solver.integration.plan import Atoms, Compound, CompoundTerm, Constant
+from hplp_solver.integration.plan import Atoms, CompoundTail, CompoundTerm, Constant
 from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Apply, Cases, Node, Number, Sum, Var, postorder
 from hplp_solver.ir.parts import chooses, flattened
@@ -85,7 +85,9 @@ def _compounded(planner: Planner, total: Node, cases: int = 1) -> Node:
     expression = forms.sum(parts)
     variable = graph.variable(Combination(expression), MERGED, (), OFF_ITS_ATOM)
     forms.ranges[variable] = Interval(*forms.range(expression))
-    plans = (planner.plans.make(Compound, tuple(counts.items()), rest, up) for up in (False, True))
+    plans = (
+        planner.plans.make(CompoundTail, tuple(counts.items()), rest, up) for up in (False, True)
+    )
     planner.given_laws[variable] = run(planner.merged_law(expression, *plans))
     outcomes = [(variable, rest), *((graph.const(value), mass) for value, mass in atoms)]
     weights = [graph.enclosed((expression, x), *mass.fractions()) for x, mass in outcomes]

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from hplp_solver.integration.plan import (
     Batch,
     Call,
-    Compound,
+    CompoundTail,
     Constant,
     Convolution,
     Frechet,
@@ -54,9 +54,9 @@ class Plans:
             whole = kind in (Inversion, Output) or (isinstance(plan, Integral) and not plan.arity)
             plan.closed = whole or (combines and all(part.closed for part in inner))
             weighted = kind is Weight or (isinstance(plan, Total) and plan.weighted)
-            exact = kind in (Range, Inversion, Compound)
+            exact = kind in (Range, Inversion, CompoundTail)
             plan.bounded = exact or (not weighted and all(part.bounded for part in inner))
-        gridded = kind in (Convolution, Compound) or (kind is Integral and not plan.closed)
+        gridded = kind in (Convolution, CompoundTail) or (kind is Integral and not plan.closed)
         plan.tabulated = gridded or any(part.tabulated and not part.closed for part in inner)
         return plan
 

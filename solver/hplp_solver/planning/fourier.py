@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from hplp_solver.integration import inversion
-from hplp_solver.integration.plan import Inversion, Law, Plan
+from hplp_solver.integration.plan import Inversion, Plan, SlotLaw
 from hplp_solver.ir.nodes import Less, Node, Number, Var
 from hplp_solver.ir.parts import flattened
 from hplp_solver.normal_form.forms import terms_of
@@ -73,7 +73,7 @@ def _inversion(
     forms, planner, graph = case.forms, case.planner, case.forms.graph
     if "tables" not in planner.switches and any(type(term) is not Var for term in columns):
         return None
-    terms: Counter[tuple[Law, tuple[Number, ...]]] = Counter()
+    terms: Counter[tuple[SlotLaw, tuple[Number, ...]]] = Counter()
     for term, column in columns.items():
         variable = variable_for(forms, term)
         assert type(variable) is Var

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from hplp_solver.conditioning.density import observed
 from hplp_solver.conditioning.stacks import stacked
-from hplp_solver.integration.plan import Law, Meet, Placeholder, Plan, Range, Test, Weight
+from hplp_solver.integration.plan import Meet, Placeholder, Plan, Range, SlotLaw, Test, Weight
 from hplp_solver.ir import operators as op
 from hplp_solver.ir.nodes import Const, Node
 from hplp_solver.ir.parts import flattened
@@ -96,7 +96,7 @@ def _stretches(planner: Planner, formula: Node) -> list[Stretch] | None:
     return None
 
 
-def _range(planner: Planner, law: Law, low: Node | None, high: Node | None) -> Plan:
+def _range(planner: Planner, law: SlotLaw, low: Node | None, high: Node | None) -> Plan:
     plans = planner.plans
     if not low and not high:
         return plans.one
@@ -115,7 +115,7 @@ def _range(planner: Planner, law: Law, low: Node | None, high: Node | None) -> P
     return plan
 
 
-def _summed(planner: Planner, law: Law, values: range) -> Plan:
+def _summed(planner: Planner, law: SlotLaw, values: range) -> Plan:
     forms = planner.forms
     masses = (observed(forms, law.family, forms.graph.const(k), law.parameters) for k in values)
     return planner.plans.total(settled(planner, Task(*mass)) for mass in masses)

@@ -19,7 +19,7 @@ from hplp_solver.planning.merged import MERGED
 MOST_VARIABLES = 4  # In one link. More are better merged first.
 
 
-class Addition(NamedTuple):
+class AddedNoise(NamedTuple):
     """Some tasks, as functions of u in slot 0 and of t + `variable` in slot 1."""
 
     variable: Var
@@ -27,7 +27,7 @@ class Addition(NamedTuple):
     tasks: list[Task]
 
 
-def addition(forms: Forms, tasks: Sequence[Task]) -> Addition | None:
+def addition(forms: Forms, tasks: Sequence[Task]) -> AddedNoise | None:
     """For tasks whose context is at most slots 0 and 1."""
     free = union(free_in(forms, task) for task in tasks) & forms.continuous
     if free.bit_count() > MOST_VARIABLES:
@@ -42,7 +42,7 @@ def addition(forms: Forms, tasks: Sequence[Task]) -> Addition | None:
     return None
 
 
-def _added(forms: Forms, tasks: Sequence[Task], variable: Var) -> Addition | None:
+def _added(forms: Forms, tasks: Sequence[Task], variable: Var) -> AddedNoise | None:
     first, second, own = map(forms.graph.slot, range(3))
     tasks = [forms.substitute(task, {variable: own}) for task in tasks]
     formulas = [task.formula for task in tasks]
@@ -65,5 +65,5 @@ def _added(forms: Forms, tasks: Sequence[Task], variable: Var) -> Addition | Non
             forms.sum((weight, node) for node, weight in row.items() if node is not own)
             for row in (u, w)
         )
-        return Addition(variable, (u_form, t_form), [forms.substitute(x, new) for x in tasks])
+        return AddedNoise(variable, (u_form, t_form), [forms.substitute(x, new) for x in tasks])
     return None

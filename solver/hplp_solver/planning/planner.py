@@ -9,7 +9,7 @@ from typing import TypeVar
 from hplp_solver.budget import Budget
 from hplp_solver.distributions.terms import Terms
 from hplp_solver.integration.evaluator import Evaluator
-from hplp_solver.integration.plan import Integral, Law, Merge, Plan
+from hplp_solver.integration.plan import Integral, Merge, Plan, SlotLaw
 from hplp_solver.ir.nodes import Node, Var
 from hplp_solver.ir.ranges import enclose
 from hplp_solver.normal_form.facts import CONTEXT
@@ -59,9 +59,9 @@ class Planner:
         self.costs: dict[Hashable, float] = {}
         self.committed: dict[Task, tuple[int, int]] = {}  # Choices to branch on, and how deep.
         self.compounds: dict[Node, Node] = {}  # What `compound` has made of each sum,
-        self.given_laws: dict[Node, Law] = {}  # and the laws of its variables.
+        self.given_laws: dict[Node, SlotLaw] = {}  # and the laws of its variables.
         self._tasks: dict[Hashable, Plan] = {}
-        self._laws: dict[object, Law] = {}
+        self._laws: dict[object, SlotLaw] = {}
         self._numbers: dict[Plan, Plan] = {}
         self._evaluator = Evaluator(budget)
         self._evaluator.deep = True
@@ -147,7 +147,7 @@ class Planner:
             self._numbers[plan] = self.plans.constant(mass)
         return self._numbers[plan]
 
-    def law(self, variable: Var) -> Steps[Law]:
+    def law(self, variable: Var) -> Steps[SlotLaw]:
         if variable in self.given_laws:
             return self.given_laws[variable]
         if expression := stands_for(variable):
@@ -161,21 +161,21 @@ class Planner:
             slots = [ops.wrap(graph.slot(index)) for index in range(len(variable.args) + 1)]
             log_density = ops.node(family.log_density(ops, *slots))
             support = Interval(*self.forms.range(variable))
-            self._laws[key] = Law(family, variable.args, support, values, log_density)
+            self._laws[key] = SlotLaw(family, variable.args, support, values, log_density)
         return self._laws[key]
 
-    def _law_of(self, expression: Node) -> Steps[Law]:
+    def _law_of(self, expression: Node) -> Steps[SlotLaw]:
         """Its tails are tasks like any other."""
         under = self.forms.less(expression, self.forms.graph.slot(0))
         sides = map(self.event, (under, self.forms.graph.negate(under)))
         return (yield self.merged_law(expression, *(yield self.within((), each(sides)))))
 
-    def merged_law(self, expression: Node, cdf: Plan, sf: Plan) -> Steps[Law]:
+    def merged_law(self, expression: Node, cdf: Plan, sf: Plan) -> Steps[SlotLaw]:
         forms = self.forms
         if (cdf, sf) not in self._laws:
             mask = forms.free(expression) & ~forms.choices & ~forms.dependent
             own = list(forms.variables_in(mask))
-            inner = dict[Node, Law](zip(own, (yield each(map(self.law, own))), strict=True))
+            inner = dict[Node, SlotLaw](zip(own, (yield each(map(self.law, own))), strict=True))
             support, merged = Interval(*forms.range(expression)), Merge(cdf, sf, expression, inner)
-            self._laws[cdf, sf] = Law(MERGED, (), support, (), merged=merged)
+            self._laws[cdf, sf] = SlotLaw(MERGED, (), support, (), merged=merged)
         return self._laws[cdf, sf]

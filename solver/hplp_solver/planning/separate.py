@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from fractions import Fraction
 from typing import Literal, NamedTuple
 
-from hplp_solver.integration.plan import Convolution, Law, Mix, Plan, Product, Total, below
+from hplp_solver.integration.plan import Convolution, Mix, Plan, Product, SlotLaw, Total, below
 from hplp_solver.ir.nodes import Node, Slot, Sum, postorder
 from hplp_solver.normal_form.forms import Forms
 from hplp_solver.planning.factory import Plans
@@ -48,7 +48,7 @@ def _reads(forms: Forms, plans: list[Plan]) -> dict[Plan | Node, Reads]:
     return reads
 
 
-def separate(forms: Forms, plans: Plans, law: Law, body: Plan) -> Plan | None:
+def separate(forms: Forms, plans: Plans, law: SlotLaw, body: Plan) -> Plan | None:
     order = below([body], lambda plan: () if plan.closed else plan.parts())
     reads, one = _reads(forms, order), plans.one
     expanded: dict[Plan, list[SeparableTerm]] = {}

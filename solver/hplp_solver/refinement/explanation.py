@@ -13,7 +13,7 @@ from hplp_solver.errors import UnsupportedError
 from hplp_solver.integration.plan import (
     Batch,
     Call,
-    Compound,
+    CompoundTail,
     Constant,
     Convolution,
     Count,
@@ -69,7 +69,7 @@ def _kind(plan: Plan) -> str:
         Product: "product",
         Total: "sum",
         Convolution: "convolve",
-        Compound: "convolve",
+        CompoundTail: "convolve",
         Count: "count",
         Inversion: "invert",
         Output: "integrate",

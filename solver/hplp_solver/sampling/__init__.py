@@ -2,6 +2,6 @@
 
 from hplp_solver.sampling.draws import Draws, Reservoir
 from hplp_solver.sampling.driver import METHODS, USUAL_ESS, sample
-from hplp_solver.sampling.estimates import Estimate
+from hplp_solver.sampling.estimates import SampledRow
 
-__all__ = ["METHODS", "USUAL_ESS", "Draws", "Estimate", "Reservoir", "sample"]
+__all__ = ["METHODS", "USUAL_ESS", "Draws", "Reservoir", "SampledRow", "sample"]

@@ -21,7 +21,7 @@ from hplp_solver.regions import satisfiable
 from hplp_solver.sampling.choice import start
 from hplp_solver.sampling.columns import Oversized
 from hplp_solver.sampling.draws import Draws
-from hplp_solver.sampling.estimates import LEAST_ESS, Estimate, Status
+from hplp_solver.sampling.estimates import LEAST_ESS, SampledRow, Status
 from hplp_solver.sampling.filters import Filters
 from hplp_solver.sampling.method import Method, Settings
 from hplp_solver.sampling.outcomes import UNKNOWN_WEIGHT, Outcome
@@ -65,7 +65,7 @@ def sample(
     progress: Callable[[int, int], None] | None = None,
     workers: Workers | None = None,
     recipe: Callable[[], Problem] | None = None,
-) -> list[Estimate]:
+) -> list[SampledRow]:
     """Estimates each query from `n` samples, or from enough for an effective size of `ess`.
 
     A run that the budget stops answers from the samples so far. `progress` is told how many
@@ -114,7 +114,7 @@ class Driver(NamedTuple):
     workers: Workers | None
     recipe: Callable[[], Problem] | None
 
-    def attempt(self, settings: Settings) -> tuple[Method | None, list[Estimate]]:
+    def attempt(self, settings: Settings) -> tuple[Method | None, list[SampledRow]]:
         problem, total = self.problem, Outcome()
         status: Status = "converged"
         missing, report = math.inf, self.progress or (lambda done, n: None)
@@ -146,15 +146,15 @@ class Driver(NamedTuple):
         if total.densities > missing:
             total.warnings.add(MISSED_POINT_MASS)
         if run is None:
-            return None, [Estimate(row.label, status, 0, 0.0) for row in problem.queries]
+            return None, [SampledRow(row.label, status, 0, 0.0) for row in problem.queries]
         rows = run.estimates(total, status)
         if status == "converged" and not all(row.n for row in rows):
             raise _no_sample(problem, settings.method, total)
         return run, rows
 
     def patiently(
-        self, settings: Settings, cut: list[Estimate]
-    ) -> tuple[Method, list[Estimate]] | None:
+        self, settings: Settings, cut: list[SampledRow]
+    ) -> tuple[Method, list[SampledRow]] | None:
         """A second run that follows loops further, if they all end in it."""
         with suppress(LimitError):
             run, rows = self.attempt(settings._replace(haste=1 / MORE_PATIENCE, whole=True))
@@ -182,8 +182,8 @@ class Driver(NamedTuple):
         return 1
 
     def last_resort(
-        self, settings: Settings, blank: list[Estimate]
-    ) -> tuple[Method | None, list[Estimate]]:
+        self, settings: Settings, blank: list[SampledRow]
+    ) -> tuple[Method | None, list[SampledRow]]:
         """If a loop has taken all the time, a few samples that are cut off early still answer."""
         if any(map(is_lazy, postorder(self.problem.roots()))):
             size = min(settings.n, LAST_SAMPLES)
@@ -224,7 +224,7 @@ class Driver(NamedTuple):
                     raise signal
 
 
-def _is_cut(row: Estimate) -> bool:
+def _is_cut(row: SampledRow) -> bool:
     return bool(row.undecided) or UNKNOWN_WEIGHT in row.warnings
 
 

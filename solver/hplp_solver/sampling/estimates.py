@@ -32,7 +32,7 @@ FEW_VALUES = 20  # unless a table of so few values shows that there is no tail.
 
 
 @dataclass(frozen=True)
-class Estimate:
+class SampledRow:
     """Sampled figures, never bounds. A field that does not apply to the query is None."""
 
     query: str
@@ -124,12 +124,12 @@ class Errors:
 
 
 def summarise(
-    blank: Estimate,
+    blank: SampledRow,
     node: Node,
     groups: Sequence[SampleTally],
     sketch: Sketch | None,
     independent: bool,
-) -> Estimate:
+) -> SampledRow:
     """Fills in the figures of an estimate that has its label, status and R-hat."""
     errors = Errors(groups, independent)
     table = {key: sums for key, sums in (errors.total.table or {}).items() if sums[0] > 0}
@@ -148,7 +148,7 @@ def summarise(
     return replace(found, warnings=(*found.warnings, *doubts))
 
 
-def _with_undecided(found: Estimate, node: Node, share: float) -> Estimate:
+def _with_undecided(found: SampledRow, node: Node, share: float) -> SampledRow:
     """The samples that were cut off may have any value, and any weight up to theirs."""
     share = min(float(share), 1.0)
     reach, effect = share, "The standard error allows for any outcome of theirs."
@@ -173,7 +173,7 @@ def _with_undecided(found: Estimate, node: Node, share: float) -> Estimate:
     return replace(found, undecided=share, stderr=stderr, warnings=(*found.warnings, warning))
 
 
-def _with_table(found: Estimate, node: Node, table: dict[Key, Any], errors: Errors) -> Estimate:
+def _with_table(found: SampledRow, node: Node, table: dict[Key, Any], errors: Errors) -> SampledRow:
     weight, squares = errors.total.sums
     truth_value = any(key[0] for key in table) and all(b or v is NULL for b, v in table)
     keys: list[Key] = [(True, True)] if truth_value else list(table)
@@ -197,7 +197,7 @@ def _with_table(found: Estimate, node: Node, table: dict[Key, Any], errors: Erro
     return replace(found, distribution={value: float(share / weight) for value, share in pairs})
 
 
-def _with_moments(found: Estimate, node: Node, errors: Errors, tabled: bool) -> Estimate:
+def _with_moments(found: SampledRow, node: Node, errors: Errors, tabled: bool) -> SampledRow:
     moments, warnings = errors.total.moments, list(found.warnings)
     shape = max(moments, key=lambda shape: moments[shape][0].weight)
     first, second = moments[shape]
@@ -246,7 +246,7 @@ def _whole_sd(distribution: dict[Any, float]) -> Any:
     return np.sqrt(np.average((gaps - np.average(gaps, weights=shares)) ** 2, weights=shares))
 
 
-def _quantiles(found: Estimate, sketch: Sketch | None) -> dict[str, float] | None:
+def _quantiles(found: SampledRow, sketch: Sketch | None) -> dict[str, float] | None:
     levels = np.array(LEVELS) / 100
     if table := {x: p for x, p in (found.distribution or {}).items() if type(x) in (int, float)}:
         ends = np.cumsum(list(table.values()))
@@ -258,7 +258,7 @@ def _quantiles(found: Estimate, sketch: Sketch | None) -> dict[str, float] | Non
     return {f"{level}%": point for level, point in zip(LEVELS, points, strict=True)}
 
 
-def _doubts(found: Estimate, errors: Errors) -> Iterator[str]:
+def _doubts(found: SampledRow, errors: Errors) -> Iterator[str]:
     if found.ess < LEAST_ESS:
         yield (
             f"The effective sample size of {found.query} is only {found.ess:.0f}, too small to "

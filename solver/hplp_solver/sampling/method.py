@@ -16,7 +16,7 @@ from hplp_solver.ir.nodes import Node
 from hplp_solver.ir.problem import Problem
 from hplp_solver.sampling.columns import Column, Rows, take
 from hplp_solver.sampling.cutoff import PATIENCE, patience_after
-from hplp_solver.sampling.estimates import Estimate, Status
+from hplp_solver.sampling.estimates import SampledRow, Status
 from hplp_solver.sampling.outcomes import Outcome, Samples
 from hplp_solver.sampling.plan import SamplingPlan, pruned_plan
 from hplp_solver.sampling.point_masses import narrowed
@@ -100,9 +100,9 @@ class Method:
         """Runs every chunk, and gives the least effective sample size of any query."""
         return min((row.ess for row in self.estimates(self.outcome(budget))), default=math.inf)
 
-    def estimates(self, total: Outcome, status: Status = "converged") -> list[Estimate]:
+    def estimates(self, total: Outcome, status: Status = "converged") -> list[SampledRow]:
         evidence = total.log_evidence() if self.normalised and self.is_observed else None
-        blank = Estimate("", status, 0, 0.0, method=self.name, log_evidence=evidence)
+        blank = SampledRow("", status, 0, 0.0, method=self.name, log_evidence=evidence)
         return total.estimates(self.problem, blank, self.independent)
 
     def suspect(self, survey: ChunkContext) -> None:

@@ -13,7 +13,7 @@ from hplp_solver.ir.problem import Problem, Row
 from hplp_solver.sampling import columns
 from hplp_solver.sampling.columns import Column, Rows, SymbolCodes, take
 from hplp_solver.sampling.draws import Draws, plain_array
-from hplp_solver.sampling.estimates import Estimate, summarise
+from hplp_solver.sampling.estimates import SampledRow, summarise
 from hplp_solver.sampling.tally import SampleTally, Sketch, Weights
 from hplp_solver.sampling.traits import is_continuous
 from hplp_solver.sampling.world import ChunkContext
@@ -120,7 +120,7 @@ class Outcome:
         logs = [tally.scale + math.log(tally.sums[0] / self.n) for tally in own]
         return float(np.logaddexp.reduce(logs)) if logs and not self.unweighed else None
 
-    def estimates(self, problem: Problem, blank: Estimate, independent: bool) -> list[Estimate]:
+    def estimates(self, problem: Problem, blank: SampledRow, independent: bool) -> list[SampledRow]:
         """`blank` has what all rows share."""
         groups: list[list[SampleTally]] = [[] for _ in problem.queries]
         for (query, _), tally in self.tallies.items():

@@ -25,7 +25,7 @@ from hplp_solver.ir.ranges import enclose
 from hplp_solver.numerics.interval import Interval
 from hplp_solver.sampling.choice import start
 from hplp_solver.sampling.columns import Oversized
-from hplp_solver.sampling.estimates import LEAST_ESS, Estimate, summarise
+from hplp_solver.sampling.estimates import LEAST_ESS, SampledRow, summarise
 from hplp_solver.sampling.filters import Filters
 from hplp_solver.sampling.method import Method, Settings, sensitive
 from hplp_solver.sampling.outcomes import Outcome
@@ -50,11 +50,11 @@ UNCHECKED = (
 
 
 class Doubted(NamedTuple):
-    rows: list[Estimate]  # With warnings, and standard errors that allow for what is unseen.
+    rows: list[SampledRow]  # With warnings, and standard errors that allow for what is unseen.
     tails: Tails | None = None  # What another run should propose to see it.
 
 
-def doubted(problem: Problem, run: Method, rows: list[Estimate], budget: Budget) -> Doubted:
+def doubted(problem: Problem, run: Method, rows: list[SampledRow], budget: Budget) -> Doubted:
     try:
         # A pretended world need not make sense, so its errors are not the model's.
         with suppress(HplpError, Oversized, MemoryError), np.errstate(all="ignore"):
@@ -84,7 +84,7 @@ def _is_step(node: Node, traits: Traits) -> bool:
 
 
 def _probed_forwards(
-    problem: Problem, run: Method, rows: list[Estimate], chance: float, budget: Budget
+    problem: Problem, run: Method, rows: list[SampledRow], chance: float, budget: Budget
 ) -> Doubted:
     """Likelihood weighting stands in for a method that does not show what its evidence met."""
     settings = Settings("lw", PROBE_SIZE, run.settings.seed)
@@ -111,7 +111,7 @@ def _probed_forwards(
 
 
 def _probed(
-    run: Method, places: list[Node], rows: list[Estimate], chance: float, budget: Budget
+    run: Method, places: list[Node], rows: list[SampledRow], chance: float, budget: Budget
 ) -> Doubted:
     if not (places and (places := _plausible(places, run)) and _may_matter(run, rows, chance)):
         return Doubted(rows)
@@ -122,7 +122,7 @@ def _probed(
     return Doubted(found, _tails(places, run.survey) if found != rows else None)
 
 
-def _may_matter(run: Method, rows: list[Estimate], chance: float) -> bool:
+def _may_matter(run: Method, rows: list[SampledRow], chance: float) -> bool:
     """Where no weight exceeds 1, a probability moves by at most the chance over the evidence's."""
     problem = run.problem
     if problem.log_weights or not problem.evidence or run.trial.densities:
@@ -194,8 +194,8 @@ def _tails(places: Sequence[Node], survey: ChunkContext) -> Tails | None:
 
 
 def _widened(
-    run: Method, places: list[Node], rows: list[Estimate], chance: float, budget: Budget
-) -> list[Estimate]:
+    run: Method, places: list[Node], rows: list[SampledRow], chance: float, budget: Budget
+) -> list[SampledRow]:
     probe, found = run.probe(places, chance, PROBE_SIZE, budget), []
     for query, row in enumerate(rows):
         shift = 0.0
@@ -203,7 +203,7 @@ def _widened(
             odds = np.exp(_log_odds(run, probe, lucky, probe.tallies.get((query, False)), row))
             if row.mean is None:  # All that is unseen together has the chance of one suspect.
                 odds = max(odds - 2 * chance * len(places), odds / len(places))
-            node, blank = run.problem.queries[query].node, Estimate("", row.status, 0, 0.0)
+            node, blank = run.problem.queries[query].node, SampledRow("", row.status, 0, 0.0)
             shift = _distance(row, summarise(blank, node, [lucky], None, True)) / (1 + 1 / odds)
         if shift > MOST_ERRORS * (row.stderr or 0.0):
             command = "query" if row.mean is None else "expect"
@@ -214,7 +214,7 @@ def _widened(
 
 
 def _log_odds(
-    run: Method, probe: Outcome, lucky: SampleTally, plain: SampleTally | None, row: Estimate
+    run: Method, probe: Outcome, lucky: SampleTally, plain: SampleTally | None, row: SampledRow
 ) -> float:
     """Of the particles that have pretended, against the others."""
     if plain and plain.densities != lucky.densities:
@@ -232,7 +232,7 @@ def _names(places: Sequence[Node], survey: ChunkContext) -> str:
     return ", ".join(names[:3]) + " and others" * (len(names) > 3)
 
 
-def _distance(one: Estimate, other: Estimate) -> float:
+def _distance(one: SampledRow, other: SampledRow) -> float:
     if one.estimate is not None and other.estimate is not None:
         return abs(one.estimate - other.estimate)
     if one.mean is not None and np.shape(one.mean) == np.shape(other.mean or 0.0):

@@ -11,7 +11,7 @@ from hplp.languages.prolog.engine.calls import given, match
 from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.step import Step
 from hplp.languages.prolog.engine.sublists import Members, members_of
-from hplp.languages.prolog.engine.tables import State, Table, Task
+from hplp.languages.prolog.engine.tables import AnswerTable, State, Task
 from hplp.languages.prolog.numbers.splitting import split
 from hplp.languages.prolog.random.matching import Matcher
 from hplp.languages.prolog.syntax.writer import brief
@@ -54,7 +54,7 @@ class BuiltinPredicate(NamedTuple):
 @dataclass(slots=True)
 class Context:
     engine: Engine
-    table: Table
+    table: AnswerTable
     step: Step
     state: State
     matcher: Matcher
@@ -119,7 +119,7 @@ class Invoke(Step):
     def __init__(self, builtin: BuiltinPredicate, terms: Sequence[Term]) -> None:
         self.builtin, self.terms = builtin, terms
 
-    def inspected(self, engine: Engine, table: Table, frame: Frame) -> Sequence[Term]:
+    def inspected(self, engine: Engine, table: AnswerTable, frame: Frame) -> Sequence[Term]:
         if takes := self.builtin.takes:
             place = self.builtin.reads[0]
             members = members_of(engine.symbols, resolve(self.terms[place], frame))
@@ -127,7 +127,7 @@ class Invoke(Step):
                 return [term for i, term in enumerate(self.terms) if i != place]
         return self.terms
 
-    def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
+    def run(self, engine: Engine, table: AnswerTable, states: list[State]) -> Task[list[State]]:
         out: list[State] = []
         builtin, built = self.builtin, 0
         matcher = Matcher(engine, table, () if self.clause.library else self.terms)
@@ -158,7 +158,7 @@ class Invoke(Step):
         if isinstance(solutions, bool):
             solutions = [args] * solutions
         for solution in solutions:
-            if isinstance(solution, Table):
+            if isinstance(solution, AnswerTable):
                 yield solution
             elif new := match(engine, state, args, solution):
                 if new := given(engine, new, *solution[arity:]):

@@ -11,7 +11,7 @@ from hplp.languages.prolog.engine.control import Subgoal
 from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.step import Step
 from hplp.languages.prolog.engine.sublists import Members
-from hplp.languages.prolog.engine.tables import ANSWERS, State, Table, Task, disjoined
+from hplp.languages.prolog.engine.tables import ANSWERS, AnswerTable, State, Task, disjoined
 from hplp.languages.prolog.numbers.arithmetic import Value
 from hplp.languages.prolog.numbers.steps import compare
 from hplp.languages.prolog.random.matching import Matcher
@@ -72,7 +72,7 @@ class Aggregate(Subgoal):
         super().__init__(predicate, arguments)
         self.hidden, self.kind, self.result = hidden, kind, result
 
-    def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
+    def run(self, engine: Engine, table: AnswerTable, states: list[State]) -> Task[list[State]]:
         out: list[State] = []
         graph, matcher = engine.graph, Matcher(engine, table)
         for state in states:
@@ -87,7 +87,7 @@ class Aggregate(Subgoal):
         return out
 
 
-def instances(engine: Engine, table: Table, hidden: int) -> list[tuple[Key, Node]]:
+def instances(engine: Engine, table: AnswerTable, hidden: int) -> list[tuple[Key, Node]]:
     """The answers, told apart by all but their first `hidden` arguments.
 
     Two with symbolic numbers are one instance in the worlds where those are equal.
@@ -127,7 +127,7 @@ class AtLeast(Step):
     def __init__(self, count: Term, goals: Term) -> None:
         self.count, self.goals = count, goals
 
-    def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
+    def run(self, engine: Engine, table: AnswerTable, states: list[State]) -> Task[list[State]]:
         out: list[State] = []
         graph = engine.graph
         for state in states:
@@ -143,7 +143,7 @@ class AtLeast(Step):
             out += filter(None, [given(engine, state, *needs, enough)])
         return out
 
-    def _events(self, engine: Engine, table: Table, state: State) -> Task[list[Node] | None]:
+    def _events(self, engine: Engine, table: AnswerTable, state: State) -> Task[list[Node] | None]:
         goals, tail = split_list(listed := resolve(self.goals, state[0]))
         if tail != NIL or not all(map(is_callable, goals)):
             problem = f"atleast/2 needs a list of goals, but got {brief(listed)}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from hplp.languages.prolog.engine.tables import Rows, State, Table
+from hplp.languages.prolog.engine.tables import AnswerTable, Rows, State
 from hplp.languages.prolog.terms import (
     OPEN,
     Pattern,
@@ -46,7 +46,7 @@ class Arguments:
             return key
         return make_key(self.terms, frame)
 
-    def bind(self, state: State, callee: Table, rows: Rows, out: list[State]) -> None:
+    def bind(self, state: State, callee: AnswerTable, rows: Rows, out: list[State]) -> None:
         """Adds to `out` the state that each row leads to."""
         frame, condition = state
         if callee.ground:

@@ -9,7 +9,7 @@ from hplp.languages.prolog.database import Predicate
 from hplp.languages.prolog.engine.arguments import Arguments
 from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.step import BATCH, Lazy, Step
-from hplp.languages.prolog.engine.tables import Consumer, State, Table, Task
+from hplp.languages.prolog.engine.tables import AnswerTable, Consumer, State, Task
 from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import (
     OPEN,
@@ -32,7 +32,7 @@ class CallingStep(Step):
     def __init__(self, predicate: Predicate, arguments: Arguments) -> None:
         self.predicate, self.arguments = predicate, arguments
 
-    def inspected(self, engine: Engine, table: Table, frame: Frame) -> Sequence[Term]:
+    def inspected(self, engine: Engine, table: AnswerTable, frame: Frame) -> Sequence[Term]:
         """A ground sublist is passed on, if no head looks at it."""
         return [
             term
@@ -42,11 +42,13 @@ class CallingStep(Step):
 
 
 class PredicateCall(CallingStep):
-    def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State] | Lazy]:
+    def run(
+        self, engine: Engine, table: AnswerTable, states: list[State]
+    ) -> Task[list[State] | Lazy]:
         predicate, arguments, mode = self.predicate, self.arguments, table.mode
         known = predicate.spaces[mode].get
         out: list[State] = []
-        later: list[tuple[State, Table]] = []
+        later: list[tuple[State, AnswerTable]] = []
         for state in states:
             key = arguments.key(state[0])
             callee = known(key)
@@ -66,7 +68,9 @@ class PredicateCall(CallingStep):
                 arguments.bind(state, callee, rows, out)
         return Lazy(self._batches(out, later)) if later else out
 
-    def _batches(self, out: list[State], later: list[tuple[State, Table]]) -> Iterator[list[State]]:
+    def _batches(
+        self, out: list[State], later: list[tuple[State, AnswerTable]]
+    ) -> Iterator[list[State]]:
         for state, callee in later:
             rows = callee.rows or []
             for start in range(0, len(rows), BATCH):
@@ -83,7 +87,7 @@ class MetaCall(Step):
     def __init__(self, closure: Term, *extra: Term) -> None:
         self.closure, self.extra = closure, extra
 
-    def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
+    def run(self, engine: Engine, table: AnswerTable, states: list[State]) -> Task[list[State]]:
         out: list[State] = []
         for state in states:
             goal = resolve(self.closure, state[0])
@@ -112,10 +116,10 @@ class Conclude(Step):
     def __init__(self, head: Arguments) -> None:
         self.head = head
 
-    def inspected(self, engine: Engine, table: Table, frame: Frame) -> Sequence[Term]:
+    def inspected(self, engine: Engine, table: AnswerTable, frame: Frame) -> Sequence[Term]:
         return () if table.ground or table.predicate.gives_sublists else self.head.terms
 
-    def run(self, engine: Engine, table: Table, states: list[State]) -> list[State]:
+    def run(self, engine: Engine, table: AnswerTable, states: list[State]) -> list[State]:
         new = False
         for frame, condition in states:
             if table.done:

@@ -9,7 +9,7 @@ from hplp.languages.prolog.database import Choice
 from hplp.languages.prolog.engine.calls import given
 from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.step import Step
-from hplp.languages.prolog.engine.tables import State, Table, Task
+from hplp.languages.prolog.engine.tables import AnswerTable, State, Task
 from hplp.languages.prolog.numbers.splitting import split
 from hplp.languages.prolog.random.values import evaluate
 from hplp.languages.prolog.syntax.writer import brief
@@ -101,10 +101,10 @@ class Choose(Step):
         self._span: Span | None = None
         self.fixed = all(type(term) in (int, Real) for term in self.probabilities)
 
-    def inspected(self, engine: Engine, table: Table, frame: Frame) -> Sequence[Term]:
+    def inspected(self, engine: Engine, table: AnswerTable, frame: Frame) -> Sequence[Term]:
         return [*self.identity, *self.heads, *self.probabilities]
 
-    def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
+    def run(self, engine: Engine, table: AnswerTable, states: list[State]) -> Task[list[State]]:
         if self.choice.chosen is None:
             self.choice.chosen = {}
         out, chosen, self._span = [], self.choice.chosen, self._span or self.span()
@@ -135,7 +135,7 @@ class Choose(Step):
         return weights
 
     def _computed(
-        self, engine: Engine, table: Table, key: Key, state: State, needs: list[Node]
+        self, engine: Engine, table: AnswerTable, key: Key, state: State, needs: list[Node]
     ) -> Task[Key]:
         """Makes the choice for probabilities that the body works out, and gives its key."""
         name, weights = joined(self._instances(engine, state), ";"), []

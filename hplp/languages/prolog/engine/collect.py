@@ -9,7 +9,7 @@ from hplp.languages.prolog.engine.calls import given
 from hplp.languages.prolog.engine.control import Subgoal
 from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.sublists import Members, possible_lists, sublist
-from hplp.languages.prolog.engine.tables import ANSWERS, PROOFS, State, Table, Task
+from hplp.languages.prolog.engine.tables import ANSWERS, PROOFS, AnswerTable, State, Task
 from hplp.languages.prolog.numbers.splitting import split
 from hplp.languages.prolog.random.matching import Matcher
 from hplp.languages.prolog.terms import (
@@ -37,7 +37,7 @@ class Collect(Subgoal):
         self.template, self.result, self.mode = template, result, mode
         self.hidden = hidden
 
-    def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
+    def run(self, engine: Engine, table: AnswerTable, states: list[State]) -> Task[list[State]]:
         out: list[State] = []
         graph, matcher = engine.graph, Matcher(engine, table, (self.result,))
         for whole in states:
@@ -63,7 +63,9 @@ class Collect(Subgoal):
         lists = possible_lists(engine.symbols, engine.budget, solutions)
         return [(listed, node) for listed, node in lists if listed != NIL or may_be_empty]
 
-    def _solutions(self, engine: Engine, state: State, callee: Table, frame: Frame) -> Members:
+    def _solutions(
+        self, engine: Engine, state: State, callee: AnswerTable, frame: Frame
+    ) -> Members:
         """Copies of the template, whose own variables get new slots in `frame`."""
         graph = engine.graph
         found: list[State] = []

@@ -16,7 +16,7 @@ from hplp.languages.prolog.engine.calls import Conclude, given, match
 from hplp.languages.prolog.engine.choices import Choose
 from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.step import Step
-from hplp.languages.prolog.engine.tables import State, Table, Task
+from hplp.languages.prolog.engine.tables import AnswerTable, State, Task
 from hplp.languages.prolog.engine.usage import identifying
 from hplp.languages.prolog.random.definitions import DeclarationStart, Define
 from hplp.languages.prolog.random.matching import Matcher
@@ -46,7 +46,7 @@ class Code:
             )
             seen.update(occurrences(term) if type(term) in OPEN else ())
 
-    def enter(self, engine: Engine, table: Table) -> State | None:
+    def enter(self, engine: Engine, table: AnswerTable) -> State | None:
         frame = self.template[:]
         ties: Ties = []
         args = table.key if table.ground else import_key(table.key, frame)
@@ -65,7 +65,7 @@ class Code:
         return given(engine, (frame, ()), engine.symbols.tie(ties)) if ties else (frame, ())
 
     def enter_by_value(
-        self, engine: Engine, table: Table, loose: tuple[int, ...]
+        self, engine: Engine, table: AnswerTable, loose: tuple[int, ...]
     ) -> Task[list[State]]:
         frame = self.template[:]
         table.step = self.first

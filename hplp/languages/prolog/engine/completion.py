@@ -5,7 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from hplp.languages.prolog.engine.horizon import Attempt
-from hplp.languages.prolog.engine.tables import ANSWERS, Condition, Denial, Table, TabledAnswer
+from hplp.languages.prolog.engine.tables import (
+    ANSWERS,
+    AnswerTable,
+    Condition,
+    Denial,
+    TabledAnswer,
+)
 from hplp.languages.prolog.syntax.writer import brief
 from hplp_solver.budget import Budget
 from hplp_solver.errors import ModelError
@@ -13,7 +19,7 @@ from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Node
 
 
-def complete(graph: Graph, budget: Budget, attempt: Attempt, tables: list[Table]) -> None:
+def complete(graph: Graph, budget: Budget, attempt: Attempt, tables: list[AnswerTable]) -> None:
     if len(tables) == 1 and not tables[0].consumers:
         table = tables[0]
         if table.uncertain or table.cutoff:
@@ -40,13 +46,13 @@ def refutations(graph: Graph, proofs: list[Condition]) -> Iterator[Node]:
             yield graph.negate(graph.conjoin(proof))
 
 
-def _parts(table: Table) -> list[TabledAnswer]:
+def _parts(table: AnswerTable) -> list[TabledAnswer]:
     if table.some is None and table.cutoff is None:
         return table.answers
     return [*table.answers, *filter(None, (table.some, table.cutoff))]
 
 
-def _link(tables: list[Table]) -> None:
+def _link(tables: list[AnswerTable]) -> None:
     """Writes down what could not be known while the cycle was open."""
     if any(table.cutoff for table in tables):
         for table in tables:
@@ -149,7 +155,7 @@ def _negative_loop(owner: TabledAnswer, denial: Denial) -> ModelError:
     )
 
 
-def _publish(graph: Graph, attempt: Attempt, table: Table) -> None:
+def _publish(graph: Graph, attempt: Attempt, table: AnswerTable) -> None:
     predicate = table.predicate
     rows: list = []
     for answer in table.answers:

@@ -10,7 +10,15 @@ from hplp.languages.prolog.engine.arguments import Arguments
 from hplp.languages.prolog.engine.calls import CallingStep, given, match
 from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.step import Step
-from hplp.languages.prolog.engine.tables import ANSWERS, ORDER, Consumer, Denial, State, Table, Task
+from hplp.languages.prolog.engine.tables import (
+    ANSWERS,
+    ORDER,
+    AnswerTable,
+    Consumer,
+    Denial,
+    State,
+    Task,
+)
 from hplp.languages.prolog.numbers.splitting import split
 from hplp.languages.prolog.random.matching import Matcher
 from hplp.languages.prolog.terms import Term, Variable, is_symbolic
@@ -22,10 +30,12 @@ from hplp_solver.ir.nodes import Node
 class Subgoal(CallingStep):
     """A step that looks at all the solutions of a goal together."""
 
-    def inspected(self, engine: Engine, table: Table, frame: Frame) -> Sequence[Term]:
+    def inspected(self, engine: Engine, table: AnswerTable, frame: Frame) -> Sequence[Term]:
         return [self.goal]
 
-    def complete(self, engine: Engine, table: Table, state: State, mode: int) -> Task[Table]:
+    def complete(
+        self, engine: Engine, table: AnswerTable, state: State, mode: int
+    ) -> Task[AnswerTable]:
         key = self.arguments.key(state[0])
         callee = yield from engine.call(table, self.predicate, key, state, mode)
         if callee.rows is None:
@@ -35,7 +45,7 @@ class Subgoal(CallingStep):
             )
         return callee
 
-    def by_values(self, engine: Engine, table: Table, states: list[State]) -> list[State]:
+    def by_values(self, engine: Engine, table: AnswerTable, states: list[State]) -> list[State]:
         """Splits on discrete inputs, for a step that looks at a goal in all worlds at once."""
         cases = []
         for state in states:
@@ -45,7 +55,9 @@ class Subgoal(CallingStep):
             cases += [case for _, case in split(engine, table, inputs, state, partial=True)]
         return cases
 
-    def failure(self, engine: Engine, table: Table, state: State, callee: Table) -> State | None:
+    def failure(
+        self, engine: Engine, table: AnswerTable, state: State, callee: AnswerTable
+    ) -> State | None:
         """The state in the worlds where the call surely has no solution."""
         if callee.rows is None:
             engine.wait(Consumer(table, self, state, None, callee))
@@ -62,7 +74,7 @@ class Subgoal(CallingStep):
 class Negation(Subgoal):
     inspected = CallingStep.inspected
 
-    def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
+    def run(self, engine: Engine, table: AnswerTable, states: list[State]) -> Task[list[State]]:
         out = []
         for state in states:
             callee = yield from engine.call(
@@ -82,7 +94,7 @@ class FirstSolution(Subgoal):
         super().__init__(predicate, arguments)
         self.flag = flag
 
-    def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
+    def run(self, engine: Engine, table: AnswerTable, states: list[State]) -> Task[list[State]]:
         out: list[State] = []
         for state in states:
             key = self.arguments.key(state[0])
@@ -106,7 +118,7 @@ class FirstSolution(Subgoal):
         return out
 
 
-def _firsts(engine: Engine, callee: Table) -> list:
+def _firsts(engine: Engine, callee: AnswerTable) -> list:
     graph, rows = engine.graph, []
     none_yet: Node = graph.negate(callee.gap or graph.false)
     for args, node in callee.rows or ():
@@ -120,7 +132,7 @@ def _firsts(engine: Engine, callee: Table) -> list:
 class Possible(Subgoal):
     """Succeeds for certain with each instance that has a proof."""
 
-    def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
+    def run(self, engine: Engine, table: AnswerTable, states: list[State]) -> Task[list[State]]:
         out: list[State] = []
         for state in self.by_values(engine, table, states):
             callee = yield from self.complete(engine, table, state, mode=ANSWERS)
@@ -134,7 +146,7 @@ class Possible(Subgoal):
 class Try(Subgoal):
     """ProbLog's try_call: a goal whose grounding meets a mistake has no solutions."""
 
-    def run(self, engine: Engine, table: Table, states: list[State]) -> list[State]:
+    def run(self, engine: Engine, table: AnswerTable, states: list[State]) -> list[State]:
         out: list[State] = []
         for state in self.by_values(engine, table, states):
             try:
@@ -153,11 +165,11 @@ class Unify(Step):
     def __init__(self, left: Term, right: Term) -> None:
         self.left, self.right = (left,), (right,)
 
-    def inspected(self, engine: Engine, table: Table, frame: Frame) -> Sequence[Term]:
+    def inspected(self, engine: Engine, table: AnswerTable, frame: Frame) -> Sequence[Term]:
         sides = *self.left, *self.right
         return () if any(type(resolve(term, frame)) is Variable for term in sides) else sides
 
-    def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
+    def run(self, engine: Engine, table: AnswerTable, states: list[State]) -> Task[list[State]]:
         out = []
         for state in states:
             if new := match(engine, state, self.left, self.right):
@@ -192,10 +204,10 @@ class Relate(Approach):
     def __init__(self, left: Term, right: Term, wanted: bool, identity: bool) -> None:
         self.left, self.right, self.wanted, self.identity = left, right, wanted, identity
 
-    def inspected(self, engine: Engine, table: Table, frame: Frame) -> Sequence[Term]:
+    def inspected(self, engine: Engine, table: AnswerTable, frame: Frame) -> Sequence[Term]:
         return self.left, self.right
 
-    def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
+    def run(self, engine: Engine, table: AnswerTable, states: list[State]) -> Task[list[State]]:
         out, graph, declared = [], engine.graph, engine.database.variables
         for state in states:
             left, right = resolve(self.left, state[0]), resolve(self.right, state[0])
@@ -222,7 +234,7 @@ class Relate(Approach):
         return out
 
     def _by_value(
-        self, engine: Engine, table: Table, state: State, left: Term, right: Term
+        self, engine: Engine, table: AnswerTable, state: State, left: Term, right: Term
     ) -> Task[tuple[Node, Node]]:
         """Where the terms are equal if names stand for values, and where those values exist."""
         graph, source = engine.graph, _written(self, self.left, self.right)

@@ -27,7 +27,7 @@ from hplp.languages.prolog.engine.summaries import (
     exclusive,
     shape_of,
 )
-from hplp.languages.prolog.engine.tables import PROOFS, Table
+from hplp.languages.prolog.engine.tables import PROOFS, AnswerTable
 from hplp.languages.prolog.random.definitions import new_path, path_of
 from hplp.languages.prolog.unification import Key
 from hplp_solver.errors import HplpError, LimitError
@@ -52,7 +52,7 @@ class Deferrals:
         self._calls: dict[Hashable, DeferredCall] = {}
         self._guesses: dict[Hashable, Rows] = {}
 
-    def notice(self, call: Table, branching: bool) -> None:
+    def notice(self, call: AnswerTable, branching: bool) -> None:
         """A call has many answers, or if `branching`, its predicate has had many calls.
 
         The recursion may well be finite, but deferring it merges paths that would go on doubling.
@@ -62,17 +62,17 @@ class Deferrals:
             for outermost in (own for own in recursions(call) if own.predicate is call.predicate):
                 raise RestartError(partial(self._adopt_if_doubling, outermost, branching))
 
-    def _adopt_if_doubling(self, call: Table, branching: bool) -> bool:
+    def _adopt_if_doubling(self, call: AnswerTable, branching: bool) -> bool:
         summary = self._summary(call.predicate, call.key)
         entries = summary.entries.values() if summary else ()
         doubles = any(len(e.calls) > 1 if branching else len(e.rows) > 2 for e in entries)
         return doubles and self._adopt(call)
 
-    def adopt_above(self, call: Table | None) -> bool:
+    def adopt_above(self, call: AnswerTable | None) -> bool:
         """Starts to defer one of the recursions that led to a call, if it can."""
         return any(map(self._adopt, recursions(call)))
 
-    def _adopt(self, call: Table) -> bool:
+    def _adopt(self, call: AnswerTable) -> bool:
         if call.predicate in self.predicates or not self._summary(call.predicate, call.key):
             return False
         self.predicates.add(call.predicate)
@@ -81,7 +81,7 @@ class Deferrals:
                 del tables[key]
         return True
 
-    def answer(self, table: Table) -> bool:
+    def answer(self, table: AnswerTable) -> bool:
         """Gives a table its rows without evaluating it, if it can."""
         predicate, key = table.predicate, table.key
         if assumed := self._assumed.get(predicate):
@@ -123,13 +123,13 @@ class Deferrals:
             known.append(None)
         return known[-1]
 
-    def run(self, summary: Summary, key: Key) -> Table:
+    def run(self, summary: Summary, key: Key) -> AnswerTable:
         """The table of a call on unknown numbers."""
         engine = self.engine
         inner = Deferrals(engine, self.means, [*self._assumed.values(), summary])
         inner.predicates |= self.predicates
 
-        def ground(attempt: Attempt) -> Table:
+        def ground(attempt: Attempt) -> AnswerTable:
             inner._guesses.clear()
             attempt.generic = True
             return engine.solve(summary.predicate, key, attempt, new_path(engine, summary))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from hplp.languages.prolog.database import Choice, Clause, Predicate
-from hplp.languages.prolog.engine.tables import ANSWERS, Table, disjoined
+from hplp.languages.prolog.engine.tables import ANSWERS, AnswerTable, disjoined
 from hplp.languages.prolog.numbers.symbols import Symbols
 from hplp.languages.prolog.unification import Key
 from hplp_solver.budget import Budget
@@ -13,9 +13,9 @@ from hplp_solver.ir.nodes import Node
 
 def fact_table(
     symbols: Symbols, budget: Budget, predicate: Predicate, key: Key, mode: int
-) -> Table:
+) -> AnswerTable:
     """The table of a call to ground facts, straight from the index."""
-    table, graph = Table(predicate, key, mode, None not in key), symbols.graph
+    table, graph = AnswerTable(predicate, key, mode, None not in key), symbols.graph
     rows: list[tuple[Key, Node | None]] = []
     for clause in predicate.candidates(key):
         if clause.origin is None:

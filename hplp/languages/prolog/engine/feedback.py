@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 
 from hplp.languages.prolog.engine.exclusion import are_exclusive, chosen, common
 from hplp.languages.prolog.engine.sublists import sublist
-from hplp.languages.prolog.engine.tables import ANSWERS, Table, TabledAnswer
+from hplp.languages.prolog.engine.tables import ANSWERS, AnswerTable, TabledAnswer
 from hplp.languages.prolog.numbers.symbols import Symbols
 from hplp.languages.prolog.terms import (
     CONS,
@@ -32,7 +32,7 @@ TEST_DEPTH = 6  # How far under a guard to look for the earlier result.
 LONG_LIST = 10  # The possible lists of a shorter recursion are few enough to keep apart.
 
 
-def join_answers(symbols: Symbols, table: Table) -> None:
+def join_answers(symbols: Symbols, table: AnswerTable) -> None:
     """For a table outside any cycle, once it has all its proofs."""
     answers = table.answers
     if table.cutoff or table.deferred or not table.flat or len(answers) > MOST_WAYS:
@@ -53,7 +53,9 @@ def join_answers(symbols: Symbols, table: Table) -> None:
             _join(symbols, table, sorted(lists), None)
 
 
-def _join(symbols: Symbols, table: Table, places: list[int], earlier: set[Node] | None) -> None:
+def _join(
+    symbols: Symbols, table: AnswerTable, places: list[int], earlier: set[Node] | None
+) -> None:
     """Numbers are joined only if their guards read `earlier` ones."""
     groups: dict[Key, list[TabledAnswer]] = {}
     for answer in table.answers:

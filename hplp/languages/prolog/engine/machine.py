@@ -16,14 +16,14 @@ from hplp.languages.prolog.engine.tables import (
     ANSWERS,
     ORDER,
     PROOFS,
+    AnswerTable,
     Condition,
     Consumer,
     State,
     T,
-    Table,
     Task,
 )
-from hplp.languages.prolog.numbers.arithmetic import Arithmetic
+from hplp.languages.prolog.numbers.arithmetic import Calculator
 from hplp.languages.prolog.numbers.symbols import Symbols
 from hplp.languages.prolog.random.declared import Declared
 from hplp.languages.prolog.random.labels import Labels
@@ -61,11 +61,11 @@ RUNAWAY = "check that the recursion reaches its base case"
 class ClauseCode(Protocol):
     first: Step
 
-    def enter(self, engine: Engine, table: Table) -> State | None:
+    def enter(self, engine: Engine, table: AnswerTable) -> State | None:
         """The state in which the body starts, if the head unifies with the call."""
 
     def enter_by_value(
-        self, engine: Engine, table: Table, loose: tuple[int, ...]
+        self, engine: Engine, table: AnswerTable, loose: tuple[int, ...]
     ) -> Task[list[State]]:
         """For a head that differs from the call as syntax. Names count as values at `loose`."""
 
@@ -96,7 +96,7 @@ class Engine:
         self.database, self.graph = database, Graph()
         self.families = extensions.distributions if extensions else {}
         self.symbols = Symbols(self.graph)
-        self.arithmetic = Arithmetic(self.symbols, database, extensions)
+        self.arithmetic = Calculator(self.symbols, database, extensions)
         self.labels = Labels(database)
         self.declared = Declared(database, self.arithmetic, self.families)
         self.procedures = language(self)
@@ -104,21 +104,23 @@ class Engine:
         self.attempt = Attempt(0, 0, 0)
         self.memo: dict[Hashable, Any] = {}  # What built-ins remember, each under its own key.
         self._nesting = 0  # Of subqueries.
-        self._unfinished: list[Table] = []
+        self._unfinished: list[AnswerTable] = []
         self._code: dict[Clause, ClauseCode] = {}
         self._agenda: list[Consumer] = []
-        self._unknown = Table(Predicate("", 0), (), ANSWERS, False)  # Stands for a call not made.
+        self._unknown = AnswerTable(
+            Predicate("", 0), (), ANSWERS, False
+        )  # Stands for a call not made.
         self._unknown.rows, self._unknown.gap = [], self.graph.true
 
     def solve(
         self, predicate: Predicate, key: Key, attempt: Attempt, path: int | None = None
-    ) -> Table:
+    ) -> AnswerTable:
         """Completes a table. If it raises, only complete tables are left behind."""
-        root = Table(self._unknown.predicate, (), ANSWERS, False)
+        root = AnswerTable(self._unknown.predicate, (), ANSWERS, False)
         root.path = path
         root.low = mark = len(self._unfinished)
         waiting, outer = len(self._agenda), self.attempt
-        stack: list[tuple[Table, Task]] = [(root, self.call(root, predicate, key, ([], ())))]
+        stack: list[tuple[AnswerTable, Task]] = [(root, self.call(root, predicate, key, ([], ())))]
         self.attempt = attempt
         try:
             while True:
@@ -157,14 +159,14 @@ class Engine:
         return self.memo[key]
 
     @staticmethod
-    def _solved(table: Table) -> Table:
+    def _solved(table: AnswerTable) -> AnswerTable:
         if table.rows is None:
             raise UnsupportedError("this inner query depends on its own answer", hint=RUNAWAY)
         return table
 
     def call(
-        self, caller: Table, predicate: Predicate, key: Key, state: State, mode: int = ANSWERS
-    ) -> Task[Table]:
+        self, caller: AnswerTable, predicate: Predicate, key: Key, state: State, mode: int = ANSWERS
+    ) -> Task[AnswerTable]:
         """The table of a call. It has no rows yet if it is in a cycle with its caller."""
         table, is_new = self.find(caller, predicate, key, state, mode)
         if is_new:
@@ -174,8 +176,8 @@ class Engine:
         return table
 
     def find(
-        self, caller: Table, predicate: Predicate, key: Key, state: State, mode: int
-    ) -> tuple[Table, bool]:
+        self, caller: AnswerTable, predicate: Predicate, key: Key, state: State, mode: int
+    ) -> tuple[AnswerTable, bool]:
         """The table to use for a call, and whether it must be evaluated first."""
         if mode == ORDER and is_ground(key):
             mode = ANSWERS
@@ -207,14 +209,14 @@ class Engine:
         tables[key] = new
         return new, True
 
-    def _notice(self, table: Table, branching: bool) -> None:
+    def _notice(self, table: AnswerTable, branching: bool) -> None:
         if self.attempt.probe and self.attempt.deferrals:
             self.attempt.deferrals.notice(table, branching)
 
     def _by_value(self, predicate: Predicate, key: Key) -> tuple[int, ...]:
         return self.declared.by_value(predicate, key) if self.database.variables else ()
 
-    def link(self, caller: Table, table: Table, state: State) -> None:
+    def link(self, caller: AnswerTable, table: AnswerTable, state: State) -> None:
         """Passes on to the caller whatever keeps a table from being final."""
         if table.rows is None:
             caller.low = min(caller.low, table.low)
@@ -225,9 +227,9 @@ class Engine:
             caller.draws()
 
     def _open(
-        self, caller: Table, predicate: Predicate, key: Key, state: State, mode: int
-    ) -> Table:
-        table = Table(predicate, key, mode, is_ground(key))
+        self, caller: AnswerTable, predicate: Predicate, key: Key, state: State, mode: int
+    ) -> AnswerTable:
+        table = AnswerTable(predicate, key, mode, is_ground(key))
         table.parent, table.site, table.frame = caller, caller.step, state[0]
         table.path = None if caller.step else caller.path
         table.depth = caller.depth + 1 + (0 if _SMALL.issuperset(map(type, key)) else _bulk(key))
@@ -242,7 +244,7 @@ class Engine:
                 table.spent += 1
         return table
 
-    def cut(self, table: Table, condition: Condition) -> None:
+    def cut(self, table: AnswerTable, condition: Condition) -> None:
         """Records that `table` may miss answers where `condition` holds."""
         if table.predicate.first_only:  # What comes after a solution does not matter.
             proofs = [proof for answer in table.answers for proof in answer.proofs]
@@ -257,7 +259,7 @@ class Engine:
         if callee.answers:
             self._schedule(consumer)
 
-    def announce(self, table: Table) -> None:
+    def announce(self, table: AnswerTable) -> None:
         """Called when a table has new answers."""
         if len(table.answers) > MAX_ANSWERS:
             raise _runaway(table, f"one call has more than {MAX_ANSWERS:,} answers")
@@ -276,7 +278,7 @@ class Engine:
             consumer.scheduled = True
             self._agenda.append(consumer)
 
-    def _evaluate(self, table: Table) -> Task[None]:
+    def _evaluate(self, table: AnswerTable) -> Task[None]:
         mark, key, predicate = len(self._agenda), table.key, table.predicate
         loose = self._by_value(predicate, key)
         for clause in predicate.candidates(key, loose):
@@ -305,7 +307,7 @@ class Engine:
             )
             del self._unfinished[table.index :]
 
-    def _run(self, table: Table, step: Step, states: list[State]) -> Task[None]:
+    def _run(self, table: AnswerTable, step: Step, states: list[State]) -> Task[None]:
         backlog: list[tuple[Step, Iterator[list[State]]]] = []
         while True:
             while states:
@@ -332,11 +334,11 @@ class Engine:
                 backlog.pop()
             states, step = batch or [], step.next
 
-    def _plain(self, table: Table, step: Step, states: list[State]) -> list[State]:
+    def _plain(self, table: AnswerTable, step: Step, states: list[State]) -> list[State]:
         looks = ((state, step.inspected(self, table, state[0]), step.compares) for state in states)
         return [new for look in looks for new in expanded(self.symbols, self.budget, *look)]
 
-    def _iterate(self, leader: Table, mark: int) -> Task[None]:
+    def _iterate(self, leader: AnswerTable, mark: int) -> Task[None]:
         """Feeds answers to waiting calls, round by round, while `leader` heads their cycle."""
         agenda, rounds, spent = self._agenda, 0, leader.spent
         while len(agenda) > mark and leader.low == leader.index:
@@ -391,7 +393,7 @@ def _bulk(key: Key) -> int:
     return total
 
 
-def _runaway(table: Table, problem: str) -> LimitError:
+def _runaway(table: AnswerTable, problem: str) -> LimitError:
     while table.predicate.kind == "auxiliary" and table.parent is not None:
         table = table.parent
     at = f", at {brief(table.predicate.atom(table.key))}" if table.predicate.name else ""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from hplp.languages.prolog.database import Database, Predicate
-from hplp.languages.prolog.engine.tables import Table
+from hplp.languages.prolog.engine.tables import AnswerTable
 from hplp.languages.prolog.terms import Structure, Term
 
 ANCESTORS = 64  # How far up to look for the same predicate.
@@ -14,7 +14,7 @@ def is_novel(term: Term, database: Database) -> bool:
     return term is not None and type(term) is not str and term not in database.constants
 
 
-def is_charged(table: Table, database: Database) -> bool:
+def is_charged(table: AnswerTable, database: Database) -> bool:
     previous = table.parent
     for _ in range(ANCESTORS):
         if previous is None or previous.predicate is table.predicate:
@@ -32,7 +32,7 @@ def is_charged(table: Table, database: Database) -> bool:
     return previous.fresh or any(new != old and is_novel(new, database) for new, old in pairs)
 
 
-def is_bushy(call: Table, calls: int) -> bool:
+def is_bushy(call: AnswerTable, calls: int) -> bool:
     """Whether a predicate has had far more calls than it is deep. It looks when they double."""
     if calls < FEW_CALLS or calls.bit_count() > 1:
         return False
@@ -42,9 +42,9 @@ def is_bushy(call: Table, calls: int) -> bool:
     return 0 < depth < calls / 2
 
 
-def recursions(call: Table | None) -> list[Table]:
+def recursions(call: AnswerTable | None) -> list[AnswerTable]:
     """The outermost call of each predicate that recurs on the way to a call, commonest first."""
-    calls: dict[Predicate, list[Table]] = {}
+    calls: dict[Predicate, list[AnswerTable]] = {}
     while call:
         if call.predicate.kind == "relation":
             calls.setdefault(call.predicate, []).append(call)

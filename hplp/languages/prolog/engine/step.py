@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from hplp.languages.prolog.engine.tables import State, Table
+from hplp.languages.prolog.engine.tables import AnswerTable, State
 from hplp.languages.prolog.terms import Term
 from hplp.languages.prolog.unification import Frame
 
@@ -23,11 +23,11 @@ class Step:
     goal: Term = None
     compares = False  # Whether it only compares the two terms that it inspects.
 
-    def run(self, engine: Engine, table: Table, states: list[State]) -> Any:
+    def run(self, engine: Engine, table: AnswerTable, states: list[State]) -> Any:
         """Returns a list of states or a `Lazy`, or a `Task` that returns one of these."""
         raise NotImplementedError
 
-    def inspected(self, engine: Engine, table: Table, frame: Frame) -> Sequence[Term]:
+    def inspected(self, engine: Engine, table: AnswerTable, frame: Frame) -> Sequence[Term]:
         """The terms in which it must not meet a sublist."""
         return [self.goal]
 
@@ -41,7 +41,7 @@ class Fault(Step):
     def __init__(self, error: Callable[[], HplpError]) -> None:
         self.error = error
 
-    def run(self, engine: Engine, table: Table, states: list[State]) -> list[State]:
+    def run(self, engine: Engine, table: AnswerTable, states: list[State]) -> list[State]:
         raise self.error()
 
 

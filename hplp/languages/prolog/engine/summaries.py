@@ -16,7 +16,7 @@ from typing import NamedTuple
 from hplp.languages.prolog.database import Predicate
 from hplp.languages.prolog.engine.exclusion import difference, excludes
 from hplp.languages.prolog.engine.machine import Engine
-from hplp.languages.prolog.engine.tables import Table
+from hplp.languages.prolog.engine.tables import AnswerTable
 from hplp.languages.prolog.terms import NUMERIC, OPEN, Symbolic, Term, is_symbolic
 from hplp.languages.prolog.unification import Key
 from hplp_solver.distributions.terms import is_whole
@@ -129,7 +129,7 @@ class Summary:
         self._root, self._changed = key, True
         self._running = self.entries[shape_of(key)]
 
-    def solve(self, run: Callable[[Key], Table]) -> None:
+    def solve(self, run: Callable[[Key], AnswerTable]) -> None:
         """`run` completes a call's table, and has `assume` answer the recursive calls."""
         for _ in range(MOST_ROUNDS):
             self._changed = False
@@ -139,7 +139,7 @@ class Summary:
                 return
         raise NoSummaryError
 
-    def _run_once(self, entry: Entry, run: Callable[[Key], Table]) -> None:
+    def _run_once(self, entry: Entry, run: Callable[[Key], AnswerTable]) -> None:
         key, varying = list(entry.key), set(entry.inputs)
         for position, (outline, plain) in entry.inputs.items():
             key[position] = Symbolic(unknown := self._unknown(outline, False))

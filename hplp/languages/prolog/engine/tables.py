@@ -25,7 +25,7 @@ T = TypeVar("T")
 Condition = tuple[Any, ...]
 State = tuple[Frame, Condition]  # Steps share frames, so they copy one before they bind in it.
 Rows = Sequence[tuple[Key, Any]]  # Answers, each with its condition or None.
-Task = Generator["Table", None, T]  # It yields each table that it needs evaluated first.
+Task = Generator["AnswerTable", None, T]  # It yields each table that it needs evaluated first.
 
 
 class CallSite(Protocol):
@@ -38,7 +38,7 @@ class CallSite(Protocol):
 
 @dataclass(eq=False, slots=True)
 class TabledAnswer:
-    table: Table
+    table: AnswerTable
     args: Key | None
     proofs: list[Condition] = field(default_factory=list)
     certain: bool = False
@@ -54,18 +54,18 @@ class Denial(NamedTuple):
 class Consumer:
     """A call that waits for the answers of a table in its own cycle."""
 
-    table: Table
+    table: AnswerTable
     step: CallSite
     state: State
     # Takes new answers to states. None if it needs only to know where the table was cut off.
-    bind: Callable[[State, Table, Rows, list[State]], None] | None
-    callee: Table
+    bind: Callable[[State, AnswerTable, Rows, list[State]], None] | None
+    callee: AnswerTable
     seen: int = 0
     scheduled: bool = False
 
 
 @dataclass(eq=False, slots=True, repr=False)
-class Table:
+class AnswerTable:
     predicate: Predicate
     key: Key
     mode: int
@@ -84,7 +84,7 @@ class Table:
     cutoff: TabledAnswer | None = None  # Becomes `gap`.
 
     # How it was reached.
-    parent: Table | None = None
+    parent: AnswerTable | None = None
     site: CallSite | None = None
     frame: Frame | None = None
     depth: int = 0  # In calls. One that holds on to a large new term counts as several.
@@ -135,7 +135,7 @@ class Table:
 
     def draws(self) -> None:
         """Marks its callers too at once, or a recursive call would share their open tables."""
-        table: Table | None = self
+        table: AnswerTable | None = self
         while table and not table.fresh:
             table.fresh = True
             table = None if table.predicate.draws_once else table.parent

@@ -39,7 +39,7 @@ class NotPlainError(Exception):
     """A compiled expression met something other than an exact number."""
 
 
-class Arithmetic:
+class Calculator:
     def __init__(self, symbols: Symbols, database: Database, extensions: Extensions | None) -> None:
         self.symbols, self.graph, self.database = symbols, symbols.graph, database
         self.extensions = extensions.functions if extensions else {}

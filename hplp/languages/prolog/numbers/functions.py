@@ -18,7 +18,7 @@ from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Node
 
 if TYPE_CHECKING:
-    from hplp.languages.prolog.numbers.arithmetic import Arithmetic
+    from hplp.languages.prolog.numbers.arithmetic import Calculator
 
 HALF = Fraction(1, 2)
 
@@ -76,11 +76,11 @@ def _applying(operator: op.Operator) -> Callable[..., Node]:
     return lambda ops, *args: ops.apply(operator, *args)
 
 
-def _ceiling(ops: Arithmetic, x: Node) -> Node:
+def _ceiling(ops: Calculator, x: Node) -> Node:
     return ops.graph.scale(-1, ops.apply(op.FLOOR, ops.graph.scale(-1, x)))
 
 
-def _rounded(ops: Arithmetic, x: Node) -> Node:
+def _rounded(ops: Calculator, x: Node) -> Node:
     graph = ops.graph
     if ops.symbols.range(x)[0] >= 0:
         return ops.apply(op.FLOOR, graph.linear([(1, x)], HALF))
@@ -88,11 +88,11 @@ def _rounded(ops: Arithmetic, x: Node) -> Node:
     return ops.apply(op.MUL, ops.apply(op.SIGN, x), size)
 
 
-def _truncated(ops: Arithmetic, a: Node, b: Node) -> Node:
+def _truncated(ops: Calculator, a: Node, b: Node) -> Node:
     return ops.apply(op.TRUNCATE, ops.apply(op.DIV, a, b))
 
 
-def _atan2(ops: Arithmetic, y: Node, x: Node) -> Node:
+def _atan2(ops: Calculator, y: Node, x: Node) -> Node:
     graph, zero, pi = ops.graph, ops.graph.const(0), ops.apply(op.PI)
     below = ops.symbols.less(y, zero, True)
     turn = graph.cases([(below, graph.scale(-1, pi))], pi)
@@ -103,7 +103,7 @@ def _atan2(ops: Arithmetic, y: Node, x: Node) -> Node:
     return graph.needing([y, x], result)
 
 
-def _reflected(ops: Arithmetic, x: Node, above: Node, below: Callable[[Node, Node], Node]) -> Node:
+def _reflected(ops: Calculator, x: Node, above: Node, below: Callable[[Node, Node], Node]) -> Node:
     """Euler's reflection: gamma(x) is pi / sin(pi x) / gamma(1 - x), with poles at whole x."""
     graph, pi = ops.graph, ops.apply(op.PI)
     positive = ops.symbols.less(graph.const(0), x, True)
@@ -115,14 +115,14 @@ def _reflected(ops: Arithmetic, x: Node, above: Node, below: Callable[[Node, Nod
     return graph.cases([(positive, above), (between, below(ratio, log))], graph.null)
 
 
-def _gamma(ops: Arithmetic, x: Node) -> Node:
+def _gamma(ops: Calculator, x: Node) -> Node:
     above = ops.apply(op.EXP, ops.apply(op.LGAMMA, x))
     return _reflected(
         ops, x, above, lambda ratio, log: ops.apply(op.DIV, ratio, ops.apply(op.EXP, log))
     )
 
 
-def _log_gamma(ops: Arithmetic, x: Node) -> Node:
+def _log_gamma(ops: Calculator, x: Node) -> Node:
     """Of the absolute value, as in C."""
 
     def below(ratio: Node, log: Node) -> Node:

@@ -7,7 +7,7 @@ import sys
 
 from hplp.languages.prolog.engine.calls import given
 from hplp.languages.prolog.engine.machine import Engine
-from hplp.languages.prolog.engine.tables import State, Table
+from hplp.languages.prolog.engine.tables import AnswerTable, State
 from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import Symbolic, replaced, symbols
 from hplp.languages.prolog.unification import Key
@@ -18,7 +18,7 @@ from hplp_solver.ir.nodes import Const, Equal, Node, Not, Var
 MAX_WINDOW = 100_000
 
 
-def outcomes(engine: Engine, table: Table, node: Node, state: State) -> list[Node] | None:
+def outcomes(engine: Engine, table: AnswerTable, node: Node, state: State) -> list[Node] | None:
     """The values to try for `node`, or None if it is continuous. It cuts off an unbounded count."""
     graph, known = engine.graph, engine.symbols
     if (values := known.values(node)) is not None:
@@ -71,7 +71,7 @@ def assume(engine: Engine, state: State, test: Node) -> State | None:
 
 def split(
     engine: Engine,
-    table: Table,
+    table: AnswerTable,
     terms: Key,
     state: State,
     partial: bool = False,

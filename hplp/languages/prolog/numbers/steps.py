@@ -12,7 +12,7 @@ from hplp.languages.prolog.engine.calls import given, match
 from hplp.languages.prolog.engine.control import Approach
 from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.step import BATCH, Lazy, Step
-from hplp.languages.prolog.engine.tables import State, Table, Task
+from hplp.languages.prolog.engine.tables import AnswerTable, State, Task
 from hplp.languages.prolog.numbers.arithmetic import NotPlainError, Value
 from hplp.languages.prolog.numbers.splitting import split, window
 from hplp.languages.prolog.random.matching import Matcher
@@ -38,7 +38,7 @@ class Is(Step):
         self.result, self.expression = result, expression
         self.quick = engine.arithmetic.compile(expression) if type(result) is Variable else None
 
-    def run(self, engine: Engine, table: Table, states: list[State]) -> Any:
+    def run(self, engine: Engine, table: AnswerTable, states: list[State]) -> Any:
         if (quick := self.quick) is None:
             return self._general(engine, table, states)
         out, slot = [], self.result.index
@@ -61,7 +61,9 @@ class Is(Step):
             return self._general(engine, table, states)
         return out
 
-    def _general(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
+    def _general(
+        self, engine: Engine, table: AnswerTable, states: list[State]
+    ) -> Task[list[State]]:
         out = []
         for state in (yield from instances(engine, table, [self.expression], states, needed=True)):
             needs: list[Node] = []
@@ -79,7 +81,7 @@ class Compare(Approach):
         self.name, self.test, self.sides = name, _TESTS[name], [left, right]
         self.left, self.right = map(engine.arithmetic.compile, self.sides)
 
-    def run(self, engine: Engine, table: Table, states: list[State]) -> Any:
+    def run(self, engine: Engine, table: AnswerTable, states: list[State]) -> Any:
         left, right, test = self.left, self.right, self.test
         if left is None or right is None:
             return self._general(engine, table, states)
@@ -97,7 +99,9 @@ class Compare(Approach):
             self.note(engine, a, b)
         return out
 
-    def _general(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
+    def _general(
+        self, engine: Engine, table: AnswerTable, states: list[State]
+    ) -> Task[list[State]]:
         out = []
         for state in (yield from instances(engine, table, self.sides, states, needed=True)):
             needs: list[Node] = []
@@ -130,7 +134,9 @@ class Between(Step):
     def __init__(self, *terms: Term) -> None:
         self.terms = terms
 
-    def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State] | Lazy]:
+    def run(
+        self, engine: Engine, table: AnswerTable, states: list[State]
+    ) -> Task[list[State] | Lazy]:
         jobs: list[tuple[State, Any, Any, Term]] = []
         for whole in states:
             ends = [resolve(term, whole[0]) for term in self.terms[:2]]
@@ -165,7 +171,7 @@ class Between(Step):
             raise ModelError(f"between/3 needs integers, but got {brief(term)}", hint=hint)
 
     def _solve(
-        self, engine: Engine, table: Table, state: State, low: int, high: Value, value: Term
+        self, engine: Engine, table: AnswerTable, state: State, low: int, high: Value, value: Term
     ) -> Iterator[list[State]]:
         frame, condition = state
         if type(value) is not Variable:
@@ -182,7 +188,13 @@ class Between(Step):
             yield from self._reach(engine, table, state, low, high, value)
 
     def _reach(
-        self, engine: Engine, table: Table, state: State, low: int, high: Value, value: Variable
+        self,
+        engine: Engine,
+        table: AnswerTable,
+        state: State,
+        low: int,
+        high: Value,
+        value: Variable,
     ) -> Iterator[list[State]]:
         endless = type(high) is float
         last = low + engine.attempt.counts

@@ -11,7 +11,7 @@ from hplp.languages.prolog.checks import hidden
 from hplp.languages.prolog.database import Clause, all_plain
 from hplp.languages.prolog.engine.exclusion import chosen, common
 from hplp.languages.prolog.engine.machine import Engine
-from hplp.languages.prolog.engine.tables import Table
+from hplp.languages.prolog.engine.tables import AnswerTable
 from hplp.languages.prolog.random.names import undeclared
 from hplp.languages.prolog.syntax.writer import brief
 from hplp.languages.prolog.terms import Real, Term, occurrences
@@ -66,7 +66,7 @@ class GroundLaw(NamedTuple):
         return node if exists is graph.defined(node) else graph.cases([(exists, node)], graph.null)
 
 
-def assemble(engine: Engine, table: Table) -> RandomValue:
+def assemble(engine: Engine, table: AnswerTable) -> RandomValue:
     """The value of the name whose declarations `table` holds: the first that applies wins."""
     graph, name = engine.graph, table.predicate.atom(table.key)
     if not table.rows and table.gap is None and not _matches_a_head(table):
@@ -125,7 +125,7 @@ def _first_of(graph: Graph, branches: list[tuple[Node, Node]]) -> Node:
     return graph.cases([(graph.conjoin([*shared, graph.disjoin(guards)]), choice)], graph.null)
 
 
-def _matches_a_head(table: Table) -> bool:
+def _matches_a_head(table: AnswerTable) -> bool:
     for clause in table.predicate.candidates(table.key):
         frame: list[Term] = []
         pairs = zip(import_key(clause.head, frame), import_key(table.key, frame), strict=True)
@@ -178,7 +178,11 @@ def _may_be_hidden(engine: Engine, clause: Clause) -> bool:
 
 
 def _check_hidden(
-    engine: Engine, table: Table, clause: Clause, holds: Node, earlier: list[tuple[Clause, Node]]
+    engine: Engine,
+    table: AnswerTable,
+    clause: Clause,
+    holds: Node,
+    earlier: list[tuple[Clause, Node]],
 ) -> None:
     if not all_plain(clause.head):
         general = table.predicate.atom(clause.head)

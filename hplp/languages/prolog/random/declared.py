@@ -18,7 +18,7 @@ from hplp.languages.prolog.database import (
     Signature,
     listed_pairs,
 )
-from hplp.languages.prolog.numbers.arithmetic import Arithmetic
+from hplp.languages.prolog.numbers.arithmetic import Calculator
 from hplp.languages.prolog.terms import (
     NIL,
     NUMERIC,
@@ -48,7 +48,7 @@ class _Column(NamedTuple):
 
 
 class Declared:
-    def __init__(self, database: Database, arithmetic: Arithmetic, custom: Container[str]) -> None:
+    def __init__(self, database: Database, arithmetic: Calculator, custom: Container[str]) -> None:
         """`custom` names the distributions that the user supplies."""
         self.database, self.arithmetic, self.custom = database, arithmetic, custom
         self._within: dict[Term, frozenset[Signature]] = {}

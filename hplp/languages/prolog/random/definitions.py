@@ -9,7 +9,7 @@ from hplp.languages.prolog.engine.arguments import Arguments
 from hplp.languages.prolog.engine.calls import match
 from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.step import Step
-from hplp.languages.prolog.engine.tables import State, Table, Task
+from hplp.languages.prolog.engine.tables import AnswerTable, State, Task
 from hplp.languages.prolog.numbers.splitting import split
 from hplp.languages.prolog.random import credal
 from hplp.languages.prolog.random.assembly import GroundLaw, RandomValue
@@ -28,7 +28,7 @@ class DeclarationStart(Step):
     A clause for this name alone still runs, so that it can be reported if it is hidden.
     """
 
-    def run(self, engine: Engine, table: Table, states: list[State]) -> list[State]:
+    def run(self, engine: Engine, table: AnswerTable, states: list[State]) -> list[State]:
         settled = table.ground and any(answer.certain for answer in table.answers)
         return [] if settled and not all_plain(self.clause.head) else states
 
@@ -40,10 +40,10 @@ class Define(Step):
         self.head, self.names, self.distribution = head, terms[:-1], terms[-1]
         self._shared: GroundLaw | None = None  # A law that is the same for every instance.
 
-    def inspected(self, engine: Engine, table: Table, frame: Frame) -> Sequence[Term]:
+    def inspected(self, engine: Engine, table: AnswerTable, frame: Frame) -> Sequence[Term]:
         return [*self.names, self.distribution]
 
-    def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
+    def run(self, engine: Engine, table: AnswerTable, states: list[State]) -> Task[list[State]]:
         if not table.ground:
             for state in states:
                 self._list(engine, table, state)
@@ -54,7 +54,7 @@ class Define(Step):
             table.done = False  # The other ways in which a body holds are still to be checked.
         return []
 
-    def _list(self, engine: Engine, table: Table, whole: State) -> None:
+    def _list(self, engine: Engine, table: AnswerTable, whole: State) -> None:
         args = self.head.key(whole[0])
         if not is_ground(args):
             caller = table.site.span() if table.site else None
@@ -66,7 +66,7 @@ class Define(Step):
         for name, state in split(engine, table, args, whole):
             table.add(name, state[1])
 
-    def _law(self, engine: Engine, table: Table, state: State) -> Task[GroundLaw]:
+    def _law(self, engine: Engine, table: AnswerTable, state: State) -> Task[GroundLaw]:
         reader = Reader(engine, table, state, self.clause)
         distribution = resolve(self.distribution, state[0])
         items = weighted_items(distribution)
@@ -89,7 +89,7 @@ class Draw(Step):
     def __init__(self, distribution: Term, target: Term) -> None:
         self.distribution, self.target = distribution, target
 
-    def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
+    def run(self, engine: Engine, table: AnswerTable, states: list[State]) -> Task[list[State]]:
         table.draws()
         out, graph = [], engine.graph
         for state in states:
@@ -112,7 +112,7 @@ class Gensym(Step):
     def __init__(self, base: Term, target: Term) -> None:
         self.base, self.target = base, target
 
-    def run(self, engine: Engine, table: Table, states: list[State]) -> list[State]:
+    def run(self, engine: Engine, table: AnswerTable, states: list[State]) -> list[State]:
         table.draws()
         out = []
         for state in states:
@@ -130,7 +130,7 @@ def _extend(engine: Engine, path: object, step: object, frame: Frame | None) -> 
     return paths.setdefault((path, step, *(frame or ())), len(paths))
 
 
-def path_of(engine: Engine, table: Table) -> int:
+def path_of(engine: Engine, table: AnswerTable) -> int:
     """Numbers the chain of calls from a query or a declaration, alike in every grounding."""
     chain = []
     while table.path is None and table.site and table.parent and not table.predicate.draws_once:

@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import TYPE_CHECKING
 
 from hplp.languages.prolog.database import nearest
-from hplp.languages.prolog.engine.tables import State, Table, Task
+from hplp.languages.prolog.engine.tables import AnswerTable, State, Task
 from hplp.languages.prolog.random import vectors
 from hplp.languages.prolog.random.assembly import GroundLaw
 from hplp.languages.prolog.random.values import evaluate, read
@@ -88,7 +88,7 @@ def normalised(graph: Graph, weights: list[Node]) -> list[Node]:
 class Reader:
     """Reads one distribution in one state. `needs` gathers where its parameters exist."""
 
-    def __init__(self, engine: Engine, table: Table, state: State, tag: Hashable) -> None:
+    def __init__(self, engine: Engine, table: AnswerTable, state: State, tag: Hashable) -> None:
         self.engine, self.table, self.state, self.tag = engine, table, state, tag
         self.needs: list[Node] = []
         self.floats: set[int] = set()

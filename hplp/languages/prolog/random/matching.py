@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from hplp.languages.prolog.engine.calls import given, match
 from hplp.languages.prolog.engine.machine import Engine
-from hplp.languages.prolog.engine.tables import State, Table, Task
+from hplp.languages.prolog.engine.tables import AnswerTable, State, Task
 from hplp.languages.prolog.numbers.splitting import assume, is_discrete
 from hplp.languages.prolog.random.assembly import RandomValue
 from hplp.languages.prolog.random.names import label_or_name, name_or_value
@@ -36,7 +36,7 @@ class Matcher:
     """Matches terms for one goal. Each method gives the states in which they match."""
 
     engine: Engine
-    table: Table
+    table: AnswerTable
     source: Sequence[Term] = ()  # The goal's arguments as the program writes them.
     is_head: bool = False  # The left side is a clause's head.
     identity: bool = False  # As in `==`, two names are the same only if they are spelt alike.

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from hplp.languages.prolog.engine.calls import given, match
 from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.step import Step
-from hplp.languages.prolog.engine.tables import State, Table, Task
+from hplp.languages.prolog.engine.tables import AnswerTable, State, Task
 from hplp.languages.prolog.random.matching import Matcher
 from hplp.languages.prolog.random.names import not_a_value
 from hplp.languages.prolog.random.values import instances, read
@@ -25,7 +25,7 @@ class Observe(Step):
     differs: bool = False
     strict: bool = True
 
-    def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
+    def run(self, engine: Engine, table: AnswerTable, states: list[State]) -> Task[list[State]]:
         out: list[State] = []
         graph, sides = engine.graph, [self.name]
         if type(self.target) is Pattern and engine.declared.is_random(self.target):
@@ -53,7 +53,7 @@ class Fetch(Step):
     def __init__(self, expression: Term, result: Term) -> None:
         self.expression, self.result = expression, result
 
-    def run(self, engine: Engine, table: Table, states: list[State]) -> Task[list[State]]:
+    def run(self, engine: Engine, table: AnswerTable, states: list[State]) -> Task[list[State]]:
         out = []
         for state in (yield from instances(engine, table, [self.expression], states, True)):
             term = resolve(self.expression, state[0])

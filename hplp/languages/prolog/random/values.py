@@ -10,7 +10,7 @@ from hplp.languages.prolog.database import Predicate
 from hplp.languages.prolog.engine.arguments import Arguments
 from hplp.languages.prolog.engine.calls import match
 from hplp.languages.prolog.engine.machine import Engine
-from hplp.languages.prolog.engine.tables import State, Table, Task
+from hplp.languages.prolog.engine.tables import AnswerTable, State, Task
 from hplp.languages.prolog.numbers import arithmetic
 from hplp.languages.prolog.numbers.splitting import assume, continuous, outcomes
 from hplp.languages.prolog.random.assembly import RandomValue, assemble
@@ -34,7 +34,9 @@ from hplp_solver.ir.graph import number_of
 from hplp_solver.ir.nodes import Node
 
 
-def _declarations(engine: Engine, table: Table, name: Term, state: State) -> Task[Table]:
+def _declarations(
+    engine: Engine, table: AnswerTable, name: Term, state: State
+) -> Task[AnswerTable]:
     functor, args = parts(name)
     predicate = engine.database.variables[functor, len(args)]
     callee = yield from engine.call(table, predicate, Arguments(args).key(state[0]), state)
@@ -47,7 +49,7 @@ def _declarations(engine: Engine, table: Table, name: Term, state: State) -> Tas
 
 
 def instances(
-    engine: Engine, table: Table, terms: list[Term], states: list[State], needed: bool = False
+    engine: Engine, table: AnswerTable, terms: list[Term], states: list[State], needed: bool = False
 ) -> Task[list[State]]:
     """Binds the unbound arguments of the names in `terms`, in each way that is declared.
 
@@ -77,7 +79,7 @@ def instances(
 
 
 def _declared(
-    engine: Engine, table: Table, name: Term, state: State, needed: bool
+    engine: Engine, table: AnswerTable, name: Term, state: State, needed: bool
 ) -> Task[list[State]]:
     """A random part of the name matches anything here; `value_of` then selects by its value."""
     predicate = engine.database.variables[name.name, len(name.args)]
@@ -102,7 +104,7 @@ def _declared(
     return list(filter(None, (match(engine, state, name.args, row) for row in dict.fromkeys(rows))))
 
 
-def value_of(engine: Engine, table: Table, name: Term, state: State) -> Task[RandomValue]:
+def value_of(engine: Engine, table: AnswerTable, name: Term, state: State) -> Task[RandomValue]:
     """The value of a ground name. A random part inside the name selects among variables."""
     graph = engine.graph
     predicate: Predicate = engine.database.variables[parts(name)[0], len(parts(name)[1])]
@@ -142,7 +144,7 @@ def value_of(engine: Engine, table: Table, name: Term, state: State) -> Task[Ran
     return RandomValue(node, graph.conjoin([key.exists, present]), floats)
 
 
-def needed_value(engine: Engine, table: Table, name: Term, state: State) -> Task[RandomValue]:
+def needed_value(engine: Engine, table: AnswerTable, name: Term, state: State) -> Task[RandomValue]:
     """A name that has a value in no world is taken for a slip, which would drop a whole clause."""
     value = yield from value_of(engine, table, name, state)
     if value.node is engine.graph.null:
@@ -160,7 +162,7 @@ class _Application(NamedTuple):
 
 
 def evaluate(
-    engine: Engine, table: Table, term: Term, state: State, needs: list[Node]
+    engine: Engine, table: AnswerTable, term: Term, state: State, needs: list[Node]
 ) -> Task[arithmetic.Value]:
     """Adds to `needs` the conditions under which the variables in the expression exist."""
     values: list[arithmetic.Value] = []
@@ -215,7 +217,7 @@ def _number(engine: Engine, name: Term, value: RandomValue) -> arithmetic.Value:
 
 
 def read(
-    engine: Engine, table: Table, term: Term, state: State, needed: bool = False
+    engine: Engine, table: AnswerTable, term: Term, state: State, needed: bool = False
 ) -> Task[RandomValue]:
     """The value of a random variable of any type, or of an arithmetic expression."""
     if signature(term) in engine.database.variables and type(term) is not Pattern:

@@ -12,7 +12,7 @@ from hplp.languages.prolog.database import Choice, Clause, Declaration, Predicat
 from hplp.languages.prolog.engine import horizon
 from hplp.languages.prolog.engine.machine import Engine
 from hplp.languages.prolog.engine.sublists import plain_rows
-from hplp.languages.prolog.engine.tables import ANSWERS, Table
+from hplp.languages.prolog.engine.tables import ANSWERS, AnswerTable
 from hplp.languages.prolog.random.assembly import RandomValue, assemble
 from hplp.languages.prolog.syntax.source import Statement
 from hplp.languages.prolog.syntax.writer import brief
@@ -120,7 +120,7 @@ class Carrier:
             record.keys.append(key)
         return record
 
-    def _solved(self, predicate: Predicate, key: Key) -> Table:
+    def _solved(self, predicate: Predicate, key: Key) -> AnswerTable:
         """Deep enough for every particle."""
         solve = partial(self.engine.solve, predicate, key)
         table = horizon.first(solve)
@@ -188,7 +188,7 @@ class Carrier:
         """Once the next step's tables are in place."""
         for predicate, key, value in self.values:
             heir = self._heirs[predicate]
-            table = heir.tables[key] = Table(heir, key, ANSWERS, True)
+            table = heir.tables[key] = AnswerTable(heir, key, ANSWERS, True)
             table.rows, table.final, table.value = [], True, value
 
     def static_roots(self, choices: list[Choice]) -> Iterator[Node]:

@@ -13,7 +13,7 @@ from hplp.languages.data_evidence import DataEvidence
 from hplp.languages.prolog.data_evidence import observed_goal
 from hplp.languages.prolog.database import ASKING, Choice, Clause, Database, Predicate, Signature
 from hplp.languages.prolog.engine import horizon
-from hplp.languages.prolog.program import Program
+from hplp.languages.prolog.program import PrologProgram
 from hplp.languages.prolog.rows import TermQuestion
 from hplp.languages.prolog.streaming import inputs
 from hplp.languages.prolog.streaming.past import Carrier, PastPredicate, Timed, Window, respelled
@@ -34,7 +34,7 @@ class Layout:
     """What all steps share, until one of them brings facts for a further predicate."""
 
     def __init__(
-        self, base: Program, seeds: Positions | None, fed: frozenset[Signature] = frozenset()
+        self, base: PrologProgram, seeds: Positions | None, fed: frozenset[Signature] = frozenset()
     ) -> None:
         self.base, self.seeds, self.fed = base, seeds, fed
         database = base.engine.database
@@ -94,7 +94,7 @@ def _last_arguments(database: Database, goals: list[Term]) -> Positions:
     return {}
 
 
-def origin(program: Program, timed: Sequence[str]) -> PrologSlice:
+def origin(program: PrologProgram, timed: Sequence[str]) -> PrologSlice:
     """The program before its first step. In each of the `timed` names, `T` marks the time."""
     database, seeds = program.engine.database, {}
     for text in timed:
@@ -111,7 +111,7 @@ def origin(program: Program, timed: Sequence[str]) -> PrologSlice:
     return first
 
 
-class PrologSlice(Program):
+class PrologSlice(PrologProgram):
     def __init__(self, layout: Layout, time: int) -> None:
         database = copy(layout.database)
         database.relations = dict(database.relations)

@@ -19,7 +19,7 @@ from hplp_solver.ir.graph import Graph
 from hplp_solver.ir.nodes import Node, Var, postorder
 from hplp_solver.ir.problem import Problem
 from hplp_solver.sampling.columns import Column, Oversized, Rows, spread, take
-from hplp_solver.sampling.estimates import LEAST_ESS, Estimate
+from hplp_solver.sampling.estimates import LEAST_ESS, SampledRow
 from hplp_solver.sampling.method import generator
 from hplp_solver.sampling.outcomes import Outcome, Samples
 from hplp_solver.sampling.plan import SamplingPlan, first_plan
@@ -136,7 +136,7 @@ class ParticleSet:
 
     # Answers
 
-    def estimates(self, problem: Problem, budget: Budget) -> list[Estimate]:
+    def estimates(self, problem: Problem, budget: Budget) -> list[SampledRow]:
         world = self._copy(None, QUERIES, budget)
         rows = self.world.living(world.memo.everyone)
         values = {query: world.value(row.node, rows) for query, row in enumerate(problem.queries)}
@@ -144,7 +144,7 @@ class ParticleSet:
         outcome = Outcome(world.size, warnings=set(self.warnings))
         outcome.record(problem, world.context, Samples(len(rows), values, logs, groups=islands))
         name = "liu-west" if self.moved else "filter"
-        blank = Estimate("", "converged", 0, 0.0, method=name, log_evidence=self.log_evidence)
+        blank = SampledRow("", "converged", 0, 0.0, method=name, log_evidence=self.log_evidence)
         return outcome.estimates(problem, replace(blank, warnings=(*self._doubts(),)), False)
 
     def _doubts(self) -> Iterator[str]:

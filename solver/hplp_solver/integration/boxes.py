@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from decimal import Decimal
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -202,7 +202,13 @@ def _measured(
     workers: Workers | None, evaluator: Evaluator, plan: Integral, lo: Array, hi: Array
 ) -> Steps[Cells]:
     least = LEAST_SHARED_STEPS // (len(evaluator.schedule(plan.body).steps) + len(lo))
-    return _joined(*(yield shared_out(workers, measure, evaluator, plan, lo, hi, least)))
+    shares = yield shared_out(workers, _measures, evaluator, plan, lo, hi, least)
+    return Cells(lo, hi, *map(np.concatenate, zip(*shares, strict=True)))
+
+
+def _measures(evaluator: Evaluator, plan: Integral, lo: Array, hi: Array) -> Steps[Any]:
+    """Without the corners, which a worker need not send back."""
+    return (yield measure(evaluator, plan, lo, hi))[2:]
 
 
 def dive(
@@ -277,9 +283,10 @@ class Boxes:
 
     def _store(self, cells: Cells) -> None:
         self.cells = cells
-        sizes: Array = np.where(np.isfinite(cells.high), cells.high, cells.low)
-        if (some := sizes > 0).any() and math.isinf(self._grain):
-            self._unit = int((cells.exponent + np.frexp(sizes)[1])[some].max())
+        if math.isinf(self._grain):
+            sizes: Array = np.where(np.isfinite(cells.high), cells.high, cells.low)
+            if (some := sizes > 0).any():
+                self._unit = int((cells.exponent + np.frexp(sizes)[1])[some].max())
         total = bounded_sum(Interval(*cells.scaled(self._unit)))
         self.mass = self.mass.meet(Mass.between(total.lo, total.hi, self._unit))
 
@@ -292,11 +299,11 @@ class Boxes:
             self.exhausted = True
             yield self.evaluate(evaluator) if stale else None
             return
-        gaps, order = cells.gaps(self._unit), size / (size + 2)
         goal = max(float(UP.divide(target, Mass.between(1.0, 1.0, self._unit).hi)), 1 / MOST_GAIN)
         if self.full or math.isfinite(self._grain):
-            yield self._dive(evaluator, gaps, goal)
+            yield self._dive(evaluator, goal)
             return
+        gaps, order = cells.gaps(self._unit), size / (size + 2)
         # A box cut into n parts keeps n ** (-2 / size) of its gap; this shares out the least work.
         finite = np.isfinite(gaps)
         claims = np.where(finite, gaps, 0.0) ** order
@@ -324,11 +331,12 @@ class Boxes:
             kept = yield _measured(self._workers, evaluator, self.plan, kept.lo, kept.hi)
         self._store(_joined(kept, children))
 
-    def _dive(self, evaluator: Evaluator, gaps: Array, goal: float) -> Steps[None]:
+    def _dive(self, evaluator: Evaluator, goal: float) -> Steps[None]:
         """A slice of a pass over the stored boxes; each pass does `PASS_GROWTH` times the work."""
         assert self.cells is not None
         cells, size = self.cells, len(self.plan.laws)
         if not len(self._queue):
+            gaps = cells.gaps(self._unit)
             if not 0 < gaps.sum() < math.inf:
                 self.exhausted = True
                 return

@@ -28,7 +28,6 @@ def chance(write):
     "saved",
     [
         CLEAN.encode("utf-8-sig"),
-        CLEAN.encode("cp1252"),
         CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
         CLEAN.replace("ü", "u\u0308").replace("\n", "\r"),
         "tag;rate;vital\nfan;0,25;WAHR\nKühler;1.250,5;FALSCH\n",
@@ -46,6 +45,13 @@ def chance(write):
 def test_a_saved_table_reads_as_the_clean_one(write, saved):
     table = read_table(write(saved, "t.csv"))
     assert (table.columns, table.rows) == (("tag", "rate", "vital"), ROWS)
+
+
+def test_a_code_page_is_not_assumed_in_silence(write):
+    with pytest.warns(hplp.ModelWarning, match="t.csv:3:1: .*Windows-1252, with 'Kühler'"):
+        assert read_table(write(CLEAN.encode("cp1252"), "t.csv")).rows == ROWS
+    with pytest.warns(hplp.ModelWarning, match="'Èerpadlo'"):
+        read_table(write("tag,rate\nČerpadlo,0.5".encode("cp1250"), "t.csv"))
 
 
 @pytest.mark.parametrize(

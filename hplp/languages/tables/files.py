@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 from ftfy import guess_bytes
 from ftfy.badness import is_bad
 
+from hplp.languages.doubts import doubt
 from hplp.languages.input_files import FilePath, read_bytes
 from hplp.languages.tables import Blank, Table
 from hplp.languages.tables.cells import NO_NUMBER, Column, is_numeral, is_value
@@ -24,6 +25,7 @@ from hplp_solver.errors import ParseError, Span
 SEPARATORS = "\t;|,"  # Among equals the first wins, since commas also stand in numbers and prose.
 # As other code pages look when read as Windows-1252: no ASCII, or signs within words.
 GARBLED = re.compile(r"[^\x00-\x7f]{4}|[ƒ\x80-\x9f]|[a-z][£¥¯¿„\u201a]|[£¥³¹Ÿ][a-zà-ÿ]{2}")
+FOREIGN_WORD = re.compile(r"[A-Za-z]{0,20}[^\W\x00-\x7f]\w{0,20}")
 LINES_SAMPLED = 200
 MOST_TITLE_ROWS = 20
 INDEXED = {1}, {0, 1}  # The filled cells of a header and a row, as pandas saves one column.
@@ -82,6 +84,11 @@ def _decoded(data: bytes, file: str) -> str:
         )
         if is_sure and "\0" not in text:
             text = re.sub("\r\n?", "\n", text.removeprefix("\ufeff")).replace("\xa0", " ")
+            if "utf" not in encoding and (word := FOREIGN_WORD.search(text)):
+                # Czech and Turkish letters have the codes of Western ones, so only a reader knows.
+                place = Span(file, text.count("\n", 0, word.start()) + 1, 1)
+                problem = f"the table is not UTF-8, and is read as Windows-1252, with '{word[0]}'"
+                doubt(problem, place, "if that is misspelt, save the table as CSV UTF-8")
             return unicodedata.normalize("NFC", text)
     problem = "the table is not text in UTF-8, UTF-16 or Windows-1252"
     raise ParseError(problem, Span(file, 1, 1), "save it as CSV UTF-8")

@@ -85,3 +85,14 @@ def test_looking_at_a_long_sublist_is_refused_with_a_hint():
     text = f"0.1::down(_). parts(L) :- numlist(1, 40, L). {MAKERS} "
     with pytest.raises(hplp.LimitError, match="aggregate_all"):
         hplp.parse(text).query("failed(kept, D), size(D, 2)")
+
+
+@pytest.mark.parametrize(
+    "goal", ["sum_list(L, S), float(S)", "max_list(L, M), S is M + 1, integer(S)"]
+)
+def test_a_total_of_uncertain_floats_is_given_no_wrong_type(goal):
+    text = (
+        f"0.5::c(_). items(L) :- findall(2.0, (between(1, 12, I), c(I)), L). q :- items(L), {goal}."
+    )
+    with pytest.raises(hplp.UnsupportedError, match="has no type"):
+        hplp.parse(text).query("q")

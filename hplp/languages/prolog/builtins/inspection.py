@@ -31,7 +31,8 @@ from hplp.languages.prolog.terms import (
 )
 from hplp.languages.prolog.unification import Key, freeze, import_key, make_key
 from hplp_solver.distributions.terms import is_whole
-from hplp_solver.errors import ModelError
+from hplp_solver.errors import ModelError, UnsupportedError
+from hplp_solver.ir.nodes import postorder
 
 
 def _is_atomic(term: Term) -> bool:
@@ -80,6 +81,11 @@ def _number_type(wanted: type) -> Callable[[Context, Term], Solutions]:
         if type(term) is not Symbolic:
             return type(term) is wanted
         symbols, graph = context.engine.symbols, context.engine.graph
+        if symbols.untyped and not symbols.untyped.isdisjoint(postorder([term.node])):
+            raise UnsupportedError(
+                "a sum or extreme of uncertain floats is one random number, which has no type",
+                hint="test its value instead, as in X =:= floor(X)",
+            )
         if is_whole(term.node):
             return wanted is int
         wholes = [v for v in symbols.values(term.node) or () if type(symbols.term(v)) is int]

@@ -51,10 +51,14 @@ def aggregate(engine: Engine, kind: str, solutions: Members) -> tuple[Term, Node
         ), graph.true
     pairs = [(node, arithmetic.node(v)) for v, (_, node) in zip(values, solutions, strict=True)]
     if kind == "sum":
-        terms = (graph.cases([pair], graph.const(0)) for pair in pairs)
-        return engine.symbols.term(graph.add(*terms)), graph.true
-    extreme = engine.symbols.extreme(pairs, greatest=kind == "max")
-    return engine.symbols.term(extreme), graph.disjoin(node for node, _ in pairs)
+        result = graph.add(*(graph.cases([pair], graph.const(0)) for pair in pairs))
+        exists = graph.true
+    else:
+        result = engine.symbols.extreme(pairs, greatest=kind == "max")
+        exists = graph.disjoin(node for node, _ in pairs)
+    if result.args and any(type(term) is Real for term, _ in solutions):
+        engine.symbols.untyped.add(result)
+    return engine.symbols.term(result), exists
 
 
 def _number(term: Term) -> Value:

@@ -41,6 +41,7 @@ class Symbols:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.has_sublists = False  # Whether a term may hold one; see `engine.sublists`.
+        self.untyped: set[Node] = set()  # Aggregates of floats, which do not tell 4.0 from 4.
         self._ranges: dict[Node, Interval] = {}
         self._constant: dict[Node, bool] = {}
         self._leaves: dict[Node, Values] = {}

@@ -251,7 +251,10 @@ def hierarchies(rng):
     weights = weights * np.exp(logs - logs.max())
     pull = slope * (4 + a[:, 0] * (walk | (groups == 1)))  # The covariance of z(1) with the data.
     centre = 1 + (pull * (inverse @ residual)).sum(axis=1)
-    spread = np.sqrt(4 + a[:, 0, 0] - np.einsum("ni,nij,nj->n", pull, inverse, pull))
+    # As a sum of precisions, since a difference of variances cancels where the noise is tiny.
+    gain = pull / (4 + a[:, 0])
+    rest = np.linalg.inv(covariance - gain[:, :, None] * pull[:, None, :])
+    spread = (1 / (4 + a[:, 0, 0]) + np.einsum("ni,nij,nj->n", gain, rest, gain)) ** -0.5
     wants_mean, given = rng.random() < 0.4, tuple(f"y({i}, {j}) ~= {show(x)}" for i, j, x in rows)
     truth = weights @ (centre if wants_mean else special.ndtr(centre / spread)) / weights.sum()
     goal = "z(1)" if wants_mean else "z(1) > 0"

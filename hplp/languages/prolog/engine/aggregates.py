@@ -52,7 +52,7 @@ def aggregate(engine: Engine, kind: str, solutions: Members) -> tuple[Term, Node
     pairs = [(node, arithmetic.node(v)) for v, (_, node) in zip(values, solutions, strict=True)]
     if kind == "sum":
         result = graph.add(*(graph.cases([pair], graph.const(0)) for pair in pairs))
-        exists = graph.true
+        exists: Node = graph.true
     else:
         result = engine.symbols.extreme(pairs, greatest=kind == "max")
         exists = graph.disjoin(node for node, _ in pairs)

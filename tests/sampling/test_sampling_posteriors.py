@@ -200,3 +200,12 @@ def test_the_command_writes_a_histogram_and_unweighted_draws(tmp_path):
     options = ["--plot", str(picture), "--draws", str(table), "--size", "300", "--ess", "1000"]
     assert run(["sample", str(tmp_path / "m.pl"), "p", "k", *options]) == 0
     assert "density" in picture.read_text() and len(table.read_text().splitlines()) == 301
+
+
+def test_a_state_that_all_particles_share_is_not_taken_as_certain():
+    text = "worn:0 ~ flip(0.00001). worn:t+1 ~ val(W) := worn:t ~= W."
+    tracker = hplp.parse(text).filter(n=200, seed=1)
+    for _ in range(3):
+        tracker.step()
+    row = tracker.sample("worn ~= true")
+    assert row.estimate == 0 and row.stderr >= 1e-5

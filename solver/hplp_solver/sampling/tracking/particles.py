@@ -145,7 +145,11 @@ class ParticleSet:
         outcome.record(problem, world.context, Samples(len(rows), values, logs, groups=islands))
         name = "liu-west" if self.moved else "filter"
         blank = SampledRow("", "converged", 0, 0.0, method=name, log_evidence=self.log_evidence)
-        return outcome.estimates(problem, replace(blank, warnings=(*self._doubts(),)), False)
+        found = outcome.estimates(problem, replace(blank, warnings=(*self._doubts(),)), False)
+        # What all particles agree on is carried as a constant, but is no surer for that.
+        return [
+            row if row.stderr or not row.ess else replace(row, stderr=1 / row.ess) for row in found
+        ]
 
     def _doubts(self) -> Iterator[str]:
         if self.doubt and (ago := self.steps - self.doubt[0]) < RECOVERY:

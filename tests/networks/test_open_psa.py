@@ -392,3 +392,13 @@ def test_mistakes_have_a_place(part, words):
 def test_entities_and_external_references_are_refused(doctype):
     with pytest.raises(hplp.UnsupportedError, match=r"entities|external"):
         hplp.parse(f"<!DOCTYPE opsa-mef {doctype}><opsa-mef>&p;</opsa-mef>", "xml")
+
+
+@pytest.mark.parametrize("extreme", ["min", "max"])
+def test_the_extreme_of_one_number_is_that_number(tmp_path, extreme):
+    text = f"""<opsa-mef><define-fault-tree name="t">
+        <define-gate name="top"><basic-event name="a"/></define-gate>
+        <define-basic-event name="a"><{extreme}><float value="0.25"/></{extreme}>
+        </define-basic-event></define-fault-tree></opsa-mef>"""
+    (file := tmp_path / "tree.xml").write_text(text)
+    assert hplp.load(file).query("top").upper == pytest.approx(0.25)

@@ -28,6 +28,10 @@ def _applying(operator: op.Operator) -> Callable[..., Term]:
     return lambda *args: args[0].ops.apply(operator, *args)
 
 
+def _extreme(operator: op.Operator) -> Callable[..., Term]:
+    return lambda *args: _applying(operator)(*args) if len(args) > 1 else args[0]
+
+
 def _arcsine(x: Term) -> Term:
     return 2 * x.ops.apply(op.ATAN, x / (1 + x.ops.sqrt(1 - x * x)))
 
@@ -57,8 +61,8 @@ VARIADIC: dict[str, Callable[..., Term]] = {
     "sub": lambda *args: reduce(sub, args),
     "mul": lambda *args: reduce(mul, args),
     "div": lambda *args: reduce(truediv, args),
-    "min": _applying(op.MIN),
-    "max": _applying(op.MAX),
+    "min": _extreme(op.MIN),
+    "max": _extreme(op.MAX),
 }
 COMPARISONS = ("lt", "gt", "leq", "geq", "eq", "df")
 OTHERS = ("float", "int", "bool", "parameter", "system-mission-time", "pi", "ite", "switch")

@@ -26,9 +26,9 @@ LIKE_WORK = 10  # A rewritten program gets this many times the work that the fir
 
 
 @contextlib.contextmanager
-def allowing(work):
+def allowing(work, seconds=None):
     """Ends the library's runs by counted work. Gives their budget."""
-    budget = Budget()
+    budget = Budget(seconds)
     with mock.patch.object(jobs, "budget_for", lambda _: budget), budget.allowing(work):
         yield budget
 

@@ -185,7 +185,7 @@ def mutated(case, rng):
         command = rng.choice(["expect", "sample", "cdf"])
     options = {"n": 200, "seed": 1} if command == "sample" else {"eps": 0.1}
     try:
-        with allowing(WORK):
+        with allowing(WORK, seconds=10):  # Grounding charges no work, and may have become endless.
             ask = getattr(hplp.parse(text, case.language), command)
             assert repr(ask(case.goal, case.given, **options))
     except hplp.HplpError:
